@@ -1,13 +1,17 @@
-"""Argument validators. Each returns a plain Python value or raises a `ValueError`."""
+"""Argument validators. Each returns a value of a fixed type or raises a `ValueError`."""
 
 import math
 from collections.abc import Iterable
 from numbers import Integral, Real
+from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+LARGEST = 2**62  # leaves room to add two counts in 64 bits
 
 
-def whole(name: str, value: object, low: int = 0, high: int = 2**62) -> int:
+def whole(name: str, value: object, low: int = 0, high: int = LARGEST) -> int:
     """Return `value` as an int from `low` to `high`, both included.
 
     Examples
@@ -48,6 +52,22 @@ def choice(name: str, value: object, options: Iterable[str]) -> str:
     if not isinstance(value, str) or value not in options:
         raise _refusal(name, value, "one of " + ", ".join(map(repr, options)))
     return str(value)
+
+
+def steps(t: ArrayLike) -> NDArray[np.int64]:
+    """Return the time or times `t` as whole steps, rounded down and capped at `LARGEST`."""
+    array = np.asarray(t)
+    if array.dtype.kind == "O" and all(isinstance(item, Integral) for item in array.flat):
+        array = np.asarray(np.clip(array, -1, LARGEST), np.int64)  # integers beyond 64 bits
+    if array.dtype.kind not in "iuf" or not np.all(array >= 0):
+        raise _refusal("t", t, "a number of steps, 0 or more, or an array of them")
+    wide = array.astype(np.float64 if array.dtype.kind == "f" else np.uint64)
+    return np.asarray(np.minimum(wide, LARGEST), np.int64)
+
+
+def plain(result: NDArray | np.generic) -> Any:
+    """Return a Python number for a result with no dimensions, and an array as it is."""
+    return result.item() if result.ndim == 0 else result
 
 
 def _real(value: object) -> float:

@@ -1,0 +1,95 @@
+"""Exact binomial confidence limits, and a band that holds at all times at once."""
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from scipy import special
+
+# Limits move outwards by this share, to cover rounding in the incomplete beta function.
+_SLACK = 1e-11
+_ROUNDS = 48
+
+
+def upper_limit(k: ArrayLike, n: int, alpha: ArrayLike) -> NDArray[np.float64]:
+    """Return the one-sided Clopper-Pearson upper limit for `k` successes in `n` trials.
+
+    It is the p with P(Binomial(n, p) <= k) = `alpha`, rounded up, never below k/n, and 1 for k = n.
+
+    Parameters
+    ----------
+    k : int or array of int
+        Successes, from 0 to `n`.
+    n : int
+        Trials, fixed beforehand.
+    alpha : float or array of float
+        The chance, at most, that the limit is below the true probability.
+
+    Examples
+    --------
+    >>> print(f"{upper_limit(0, 100, 0.05):.4f}")
+    0.0295
+    """
+    k, alpha = _arguments(k, n, alpha)
+    share, cost = k / n, -np.log(alpha) / n
+    # Chernoff's bound brackets the root, so a few rounds give full relative precision.
+    outer = np.minimum(share + np.sqrt(2 * share * cost) + 2 * cost, 1.0)
+    limit = _bisect(special.betaincc, k + 1, np.maximum(n - k, 1), alpha, share, outer)
+    return np.minimum(limit * (1 + _SLACK), 1.0)
+
+
+def lower_limit(k: ArrayLike, n: int, alpha: ArrayLike) -> NDArray[np.float64]:
+    """Return the one-sided Clopper-Pearson lower limit for `k` successes in `n` trials.
+
+    It is the p with P(Binomial(n, p) >= k) = `alpha`, rounded down, never above k/n, and 0 for
+    k = 0. The arguments are those of `upper_limit`.
+
+    Examples
+    --------
+    >>> print(f"{lower_limit(100, 100, 0.05):.4f}")
+    0.9705
+    """
+    k, alpha = _arguments(k, n, alpha)
+    share = k / n
+    # Not 1 - upper_limit(n - k): the subtraction would lose the digits of a tiny limit.
+    # Markov's inequality brackets the root.
+    limit = _bisect(special.betainc, np.maximum(k, 1), n - k + 1, alpha, share, share * alpha)
+    return limit * (1 - _SLACK)
+
+
+def band(k: ArrayLike, n: int, alpha: float) -> NDArray[np.float64]:
+    """Return an upper band on P(T > t), where `k` of `n` independent copies of T exceed t.
+
+    The band is ``upper_limit(k, n, alpha / ((k + 1) H))``, with H the n-th harmonic number. Those
+    levels sum to `alpha` over k < n, so by a union bound over the order statistics it holds for
+    every t at once with probability at least 1 - `alpha`. Ties only make it safer.
+
+    Examples
+    --------
+    >>> print(f"{band(0, 10**8, 0.05):.1e}")
+    5.9e-08
+    """
+    successes, level = _arguments(k, n, alpha)
+    harmonic = special.digamma(n + 1.0) + np.euler_gamma
+    return upper_limit(successes, n, level / ((successes + 1) * harmonic))
+
+
+def _arguments(k: ArrayLike, n: int, alpha: ArrayLike) -> tuple[NDArray, NDArray]:
+    successes, level = np.broadcast_arrays(np.asarray(k, float), np.asarray(alpha, float))
+    if n < 1 or not np.all((successes >= 0) & (successes <= n) & (successes % 1 == 0)):
+        raise ValueError(f"k={k!r} of n={n!r} is not valid: pass whole 0 <= k <= n, with n >= 1")
+    if not np.all((level > 0) & (level < 1)):
+        raise ValueError(f"alpha={alpha!r} is not valid: pass a number strictly between 0 and 1")
+    return successes, level
+
+
+def _bisect(
+    tail: np.ufunc, a: NDArray, b: NDArray, alpha: NDArray, inner: NDArray, outer: NDArray
+) -> NDArray[np.float64]:
+    """Move `outer` towards `inner` for as long as ``tail(a, b, outer) <= alpha``.
+
+    SciPy's inverses, `beta.isf` and `beta.ppf`, can be far off on the unsafe side for large n.
+    """
+    for _ in range(_ROUNDS):
+        middle = (inner + outer) / 2
+        safe = tail(a, b, middle) <= alpha
+        inner, outer = np.where(safe, inner, middle), np.where(safe, middle, outer)
+    return outer

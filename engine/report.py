@@ -1,0 +1,94 @@
+"""Results in plain words. A printed figure never claims more than the computed one."""
+
+from __future__ import annotations
+
+from decimal import ROUND_CEILING, Context, Decimal
+from typing import TYPE_CHECKING
+
+from engine import checks
+
+if TYPE_CHECKING:
+    from engine.bounds import TVBound
+    from engine.results import MeetingTimes
+
+
+def round_up(value: float, digits: int = 3) -> str:
+    """Format `value` to `digits` significant digits, rounding up.
+
+    Examples
+    --------
+    >>> round_up(0.12301)
+    '0.124'
+    """
+    rounded = Context(prec=digits, rounding=ROUND_CEILING).create_decimal(repr(float(value)))
+    return f"{float(rounded):.{digits}g}"
+
+
+def percent(share: float) -> str:
+    """Format `share` as a percentage with all its digits, so that none reads as 100%."""
+    return f"{Decimal(repr(share)).scaleb(2):f}%"
+
+
+def assurance(bound: TVBound) -> str:
+    """Say how surely `bound` holds."""
+    level, caveat = percent(bound.confidence_level), bound.times.claim.caveat
+    if bound.certified:
+        words = f"certified with {level} confidence, at all times at once"
+    else:
+        words = f"an estimate, not certified, with a {level} normal-approximation margin"
+    return f"{words}, {caveat}" if caveat else words
+
+
+def describe_times(times: MeetingTimes) -> str:
+    """Return the lines that `times` prints."""
+    claim = times.claim
+    return _lines(
+        f"Meeting times for {claim.chain}",
+        bounding=", ".join(filter(None, (claim.subject, claim.caveat))),
+        **_evidence(times),
+    )
+
+
+def describe_bound(bound: TVBound, eps: float) -> str:
+    """Return the lines that `bound` prints, with the steps to reach `eps`."""
+    claim = bound.times.claim
+    steps = bound.steps_to(eps)
+    if steps is None:
+        result = f"{eps} is not established: {_shortfall(bound)}"
+    else:
+        verb = "at most" if bound.certified else "estimated at most"
+        result = f"{verb} {eps} after {steps:,} {claim.unit}"
+    evidence = _evidence(bound.times)
+    if bound.extrapolate:
+        evidence["method"] += ", extrapolated by submultiplicativity"
+    return _lines(
+        f"Total variation bound for {claim.chain}",
+        bounding=claim.subject,
+        result=result,
+        status=assurance(bound),
+        **evidence,
+    )
+
+
+def _shortfall(bound: TVBound) -> str:
+    """Say how low the bound gets, and what would take it lower."""
+    remedy = "raise max_steps" if bound.times.n_unmet else "use more runs"
+    if bound.scope == "worst" and not bound.extrapolate and bound.times.values.size:
+        remedy += " or extrapolate"
+    return f"the bound stops at {round_up(bound.upper(checks.LARGEST))}; {remedy}"
+
+
+def _evidence(times: MeetingTimes) -> dict[str, str]:
+    claim = times.claim
+    if times.n_unmet:
+        met = f"{times.n_unmet:,} unmet after {times.max_steps:,} {claim.unit}, counted as apart"
+    else:
+        met = f"all met, mean {times.mean():,.1f} and longest {times.values[-1]:,} {claim.unit}"
+    return {
+        "method": claim.method + (f", lag {claim.lag:,}" if claim.lag else ""),
+        "runs": f"{times.n_runs:,} from seed {times.seed}; {met}",
+    }
+
+
+def _lines(title: str, **rows: str) -> str:
+    return "\n".join([title, *(f"  {name + ':':<10}{text}" for name, text in rows.items())])
