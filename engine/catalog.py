@@ -1,0 +1,137 @@
+"""The chains that can be named in text: their parameters, and how to read a start.
+
+Every subcommand builds its options from `CHAINS`, so a new chain needs one entry here. Values are
+only parsed here: the chains validate them and supply the defaults.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from decimal import Decimal, InvalidOperation
+from typing import Any
+
+import engine
+from engine import checks
+from engine.families import resolve_graph
+
+
+def parse_whole(text: str) -> int:
+    """Read a whole number exactly, from forms such as ``12``, ``1e7`` and ``10_000``."""
+    try:
+        number = Decimal(text)
+        # The limit keeps 1e999999999 from filling the memory.
+        if number.is_finite() and number.adjusted() < 100 and number == number.to_integral_value():
+            return int(number)
+    except InvalidOperation:
+        pass
+    raise ValueError(f"{text!r} is not a whole number: write one such as 12 or 1e7")
+
+
+@dataclass(frozen=True)
+class Parameter:
+    """One argument of a chain.
+
+    Attributes
+    ----------
+    name : str
+        The keyword that `Entry.build` takes.
+    help : str
+    parse : callable
+        Reads the value from text; `bool` marks a switch, which takes no value.
+    flag : str or None
+        The command-line option, or None for a positional argument.
+    required : bool
+        Whether the chain has no default for it.
+    """
+
+    name: str
+    help: str
+    parse: Callable[[str], Any] = str
+    flag: str | None = None
+    required: bool = False
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One kind of chain.
+
+    Attributes
+    ----------
+    help : str
+    parameters : tuple of Parameter
+    build : callable
+        Makes the chain from the parameters that were given, as keywords.
+    parse_start : callable
+        Takes the chain and a text, and returns a state or `engine.RANDOM`.
+    start_help : str
+        How a state is written.
+    """
+
+    help: str
+    parameters: tuple[Parameter, ...]
+    build: Callable[..., Any]
+    parse_start: Callable[[Any, str], Any]
+    start_help: str
+
+
+def _vector_start(chain: Any, text: str) -> Any:
+    if text == "random":
+        return engine.RANDOM
+    try:
+        return [parse_whole(part) for part in text.split(",")]
+    except ValueError:
+        raise ValueError(
+            f"{text!r} is not a start: write whole numbers with commas, such as 0,1,0, or 'random'"
+        ) from None
+
+
+def _matrix_start(chain: Any, text: str) -> Any:
+    """Read a label, or else 'random' or a row index."""
+    labels = {} if chain.labels is None else {str(label): label for label in chain.labels}
+    if text in labels:
+        return labels[text]
+    if text == "random":
+        return engine.RANDOM
+    # Where labels are numbers too, a mistyped one must not pass for an index.
+    if text.isdecimal() and not any(name.isdecimal() for name in labels):
+        if not labels:
+            return int(text)
+        return chain.labels[checks.whole("row index", int(text), high=len(chain.labels) - 1)]
+    example = f"a label such as {next(iter(labels))!r}" if labels else "a row index from 0"
+    raise ValueError(f"{text!r} is not a state of the matrix: write {example}, or 'random'")
+
+
+_GRAPH = Parameter("graph", "a graph file, or a family such as torus:32x32", required=True)
+
+CHAINS = {
+    "hypercube": Entry(
+        help="a random walk on the corners of the n-dimensional cube",
+        parameters=(
+            Parameter("n", "the dimension", parse_whole, required=True),
+            Parameter("walk", "lazy (the default) holds 1/2; active holds 1/(n+1)", flag="--walk"),
+        ),
+        build=lambda **given: engine.Hypercube(**given),
+        parse_start=_vector_start,
+        start_help="n bits with commas",
+    ),
+    "colorings": Entry(
+        help="Glauber dynamics on the proper colorings of a graph",
+        parameters=(
+            _GRAPH,
+            Parameter("q", "the number of colors", parse_whole, flag="-q", required=True),
+            Parameter("dynamics", "metropolis (the default) or heat-bath", flag="--dynamics"),
+        ),
+        build=lambda graph, **given: engine.Colorings(resolve_graph(graph), **given),
+        parse_start=_vector_start,
+        start_help="a color from 0 to q-1 for each vertex, with commas",
+    ),
+    "matrix": Entry(
+        help="any finite chain, from a file that holds its transition matrix",
+        parameters=(
+            Parameter("file", "the matrix; each row sums to 1", required=True),
+            Parameter("transpose", "the columns sum to 1, not the rows", bool, flag="--transpose"),
+        ),
+        build=lambda file, **given: engine.read_matrix(file, **given),
+        parse_start=_matrix_start,
+        start_help="a state's label, or its row index from 0",
+    ),
+}

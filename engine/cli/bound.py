@@ -1,0 +1,86 @@
+"""``mixing bound``: simulate meeting times and print the bound that they give."""
+
+import argparse
+import json
+from typing import Any
+
+import engine
+from engine.bounds import TVBound
+from engine.cli import options
+
+_HELP = "bound the total variation distance from coupled runs"
+
+
+def register(commands: argparse._SubParsersAction) -> None:
+    """Add this subcommand to `commands`."""
+    command = commands.add_parser("bound", help=_HELP, description=_HELP)
+    command.set_defaults(run=run)
+    for parser, entry in options.chain_parsers(command):
+        parser.add_argument(
+            "--runs",
+            type=options.positive,
+            default=10_000,
+            metavar="N",
+            help="independent coupled runs, such as 1e7 (default: %(default)s)",
+        )
+        options.add_accuracy(parser)
+        parser.add_argument(
+            "--extrapolate",
+            action="store_true",
+            help="carry the bound below 1/runs (for the worst start only)",
+        )
+        parser.add_argument("--json", action="store_true", help="print one JSON object")
+        parser.add_argument("--plot", type=options.plot_path, metavar="FILE", help="save a figure")
+        starts = parser.add_argument_group(
+            "starts",
+            "With neither start, the bound holds from every start. With both, it bounds the "
+            f"distance between those two copies. A start is {entry.start_help}, or 'random'.",
+        )
+        starts.add_argument("--x0", metavar="START", help="the start of the first copy")
+        starts.add_argument("--y0", metavar="START", help="the start of the second copy")
+        starts.add_argument("--coupling", metavar="NAME", help="how the two copies move together")
+        options.add_simulation(parser)
+
+
+def run(args: argparse.Namespace) -> None:
+    """Simulate, print the bound, and save its figure if one was asked for."""
+    if args.extrapolate and (args.x0 is not None or args.y0 is not None):
+        raise ValueError("--extrapolate needs the worst start: leave it out, or --x0 and --y0")
+    chain = options.build_chain(args)
+    times = engine.meeting_times(
+        chain,
+        args.runs,
+        x0=options.read_start(args, chain, args.x0),
+        y0=options.read_start(args, chain, args.y0),
+        coupling=args.coupling,
+        **options.simulation(args),
+    )
+    bound = times.tv_bound(args.confidence, args.extrapolate)
+    if args.json:
+        print(json.dumps(record(bound, args.eps), allow_nan=False))
+    else:
+        print(bound.summary(args.eps))
+    if args.plot:
+        from matplotlib.figure import Figure  # pyplot would look for a display
+
+        figure = Figure(layout="constrained")
+        bound.plot(figure.subplots())
+        figure.savefig(args.plot, dpi=150)
+
+
+def record(bound: TVBound, eps: float) -> dict[str, Any]:
+    """Return the result as plain values, with None for a figure that is not established."""
+    times = bound.times
+    return {
+        **vars(times.claim),
+        "n_runs": times.n_runs,
+        "n_unmet": times.n_unmet,
+        "max_steps": times.max_steps,
+        "seed": int(times.seed),
+        "mean": None if times.n_unmet else times.mean(),
+        "confidence_level": bound.confidence_level,
+        "certified": bound.certified,
+        "extrapolate": bound.extrapolate,
+        "eps": eps,
+        "steps": bound.steps_to(eps),
+    }

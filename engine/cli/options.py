@@ -1,0 +1,121 @@
+"""Options that the subcommands share, checked as they are parsed."""
+
+import argparse
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+from engine import checks
+from engine.catalog import CHAINS, Entry, parse_whole
+
+_PLOT_SUFFIXES = (".png", ".pdf", ".svg", ".jpg", ".jpeg")
+
+
+def chain_parsers(
+    command: argparse.ArgumentParser,
+) -> Iterator[tuple[argparse.ArgumentParser, Entry]]:
+    """Give `command` a parser for each chain, and yield each for the command's own options."""
+    chains = command.add_subparsers(title="chains", metavar="CHAIN", required=True)
+    for name, entry in CHAINS.items():
+        parser = chains.add_parser(
+            name, help=entry.help, description=entry.help, allow_abbrev=False
+        )
+        parser.set_defaults(entry=entry)
+        group = parser.add_argument_group("the chain")
+        for parameter in entry.parameters:
+            settings: dict[str, Any] = {"help": parameter.help}
+            if parameter.parse is bool:
+                settings.update(action="store_true")
+            else:
+                settings.update(type=_typed(parameter.parse), metavar=parameter.name.upper())
+            if parameter.flag:
+                settings.update(dest=parameter.name, required=parameter.required)
+            group.add_argument(parameter.flag or parameter.name, **settings)
+        yield parser, entry
+
+
+def build_chain(args: argparse.Namespace) -> Any:
+    """Build the chain that `args` names; a parameter left out takes the chain's default."""
+    values = {parameter.name: getattr(args, parameter.name) for parameter in args.entry.parameters}
+    return args.entry.build(**{name: value for name, value in values.items() if value is not None})
+
+
+def read_start(args: argparse.Namespace, chain: Any, text: str | None) -> Any:
+    """Return the start that `text` names, or None if it was not given."""
+    return None if text is None else args.entry.parse_start(chain, text)
+
+
+def add_simulation(parser: argparse.ArgumentParser) -> None:
+    """Add the options of every command that simulates; `simulation` reads them back."""
+    group = parser.add_argument_group("simulation")
+    group.add_argument("--seed", type=_typed(_seed), help="default: a fresh one, which is printed")
+    group.add_argument(
+        "--max-steps",
+        type=positive,
+        metavar="N",
+        help="the cap on the length of a run (default: set by a short pilot)",
+    )
+    group.add_argument("--workers", type=positive, metavar="N", help="threads (default: all cores)")
+
+
+def simulation(args: argparse.Namespace) -> dict[str, Any]:
+    """Return the library's keywords for the options of `add_simulation`."""
+    return {"rng": args.seed, "max_steps": args.max_steps, "workers": args.workers}
+
+
+def add_accuracy(parser: argparse.ArgumentParser) -> None:
+    """Add ``--eps`` and ``--confidence``."""
+    parser.add_argument(
+        "--eps", type=fraction, default=0.25, help="the distance to reach (default: %(default)s)"
+    )
+    parser.add_argument(
+        "--confidence",
+        type=fraction,
+        default=0.99,
+        metavar="LEVEL",
+        help="the chance that the answer holds (default: %(default)s)",
+    )
+
+
+def _typed(parse: Callable[[str], Any]) -> Callable[[str], Any]:
+    """Keep the message of a refusal, which argparse would replace with its own."""
+
+    def convert(text: str) -> Any:
+        try:
+            return parse(text)
+        except (ValueError, OSError) as error:
+            raise argparse.ArgumentTypeError(str(error)) from None
+
+    return convert
+
+
+def _seed(text: str) -> int:
+    return checks.whole("value", parse_whole(text), high=2**256)
+
+
+@_typed
+def positive(text: str) -> int:
+    """Read a whole number of at least 1."""
+    return checks.whole("value", parse_whole(text), low=1)
+
+
+@_typed
+def fraction(text: str) -> float:
+    """Read a number strictly between 0 and 1."""
+    return checks.fraction("value", float(text))
+
+
+@_typed
+def plot_path(text: str) -> Path:
+    """Read the path of a figure, and prove it writable before any time is spent simulating."""
+    path = Path(text).expanduser()
+    if path.suffix.lower() not in _PLOT_SUFFIXES:
+        raise ValueError(f"{text!r} names no image format: end it in {', '.join(_PLOT_SUFFIXES)}")
+    existed = path.exists()
+    try:
+        path.open("ab").close()
+    except OSError as error:
+        raise ValueError(f"cannot write {text!r} ({error.strerror}): choose another path") from None
+    if not existed:
+        path.resolve().unlink()
+    return path

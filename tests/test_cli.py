@@ -1,0 +1,176 @@
+"""The ``mixing`` command, in this process except where the process itself matters."""
+
+import json
+import shlex
+import subprocess
+import sys
+import warnings
+from unittest.mock import Mock
+
+import pytest
+
+import engine
+from engine.cli import main
+from engine.results import Claim, MeetingTimes
+
+TIMES = MeetingTimes([3], [1000], 0, 50, 1, Claim("worst", "a chain", "steps", "it", "a coupling"))
+FILES = {
+    "weather.csv": ",sun,rain\nsun,0.75,0.25\nrain,0.5,0.5\n",
+    "columns.csv": "0.75,0.5\n0.25,0.5\n",
+    "short.csv": "0.5,0.4\n0.5,0.5\n",
+    "periodic.csv": "0,1\n1,0\n",
+    "path.col": "c a path\np edge 3 2\ne 1 2\ne 2 3\n",
+}
+
+
+@pytest.fixture
+def mixing(capsys, tmp_path, monkeypatch):
+    """Run a command line in a folder that holds `FILES`; return status, stdout and stderr."""
+    monkeypatch.chdir(tmp_path)
+    for name, text in FILES.items():
+        (tmp_path / name).write_text(text)
+    return lambda line: (main(shlex.split(line)), *capsys.readouterr())
+
+
+@pytest.fixture
+def simulate(monkeypatch):
+    """Stand in for the simulation."""
+    mock = Mock(return_value=TIMES)
+    monkeypatch.setattr(engine, "meeting_times", mock)
+    return mock
+
+
+def result(outcome):
+    status, out, err = outcome
+    assert status == 0, err
+    return json.loads(out, parse_constant=pytest.fail)
+
+
+def assert_refused(outcome, cause):
+    status, out, err = outcome
+    assert status in (1, 2)
+    assert out == ""
+    assert err.startswith("mixing: error: ")
+    assert err.count("\n") == 1
+    assert cause in err
+
+
+def test_json_matches_the_library(mixing):
+    found = result(mixing("bound hypercube 8 --runs 2e3 --seed 5 --eps .1 --confidence .9 --json"))
+    times = engine.meeting_times(engine.Hypercube(8), 2000, rng=5)
+    assert (found["scope"], found["n_runs"], found["n_unmet"]) == ("worst", 2000, 0)
+    assert (found["mean"], found["eps"]) == (times.mean(), 0.1)
+    assert found["steps"] == times.tv_bound(0.9).steps_to(0.1)
+
+
+def test_the_printed_seed_repeats_the_result(mixing):
+    first = result(mixing("bound hypercube 8 --json"))
+    assert result(mixing(f"bound hypercube 8 --json --workers 1 --seed {first['seed']}")) == first
+
+
+@pytest.mark.parametrize(
+    ("arguments", "scope"),
+    [
+        ("hypercube 5 --walk active --extrapolate --eps 1e-30", "worst"),
+        ("hypercube 3 --x0 0,0,1 --y0 random", "pair"),
+        ("colorings path.col -q 9", "worst"),
+        ("colorings torus:3x3 -q 17 --dynamics heat-bath", "worst"),
+        ("colorings path.col -q 9 --x0 0,1,0 --y0 1,0,1 --coupling identity", "pair"),
+        ("matrix weather.csv", "worst"),
+        ("matrix weather.csv --x0 sun --y0 rain", "pair"),
+        ("matrix columns.csv --transpose --x0 0 --y0 1 --coupling independent", "pair"),
+    ],
+)
+def test_each_chain_gives_a_bound(mixing, arguments, scope):
+    found = result(mixing(f"bound {arguments} --runs 500 --seed 1 --json"))
+    assert (found["scope"], found["n_unmet"], found["certified"]) == (scope, 0, True)
+    assert found["steps"] > 0
+
+
+def test_unmet_runs_give_nulls(mixing):
+    found = result(mixing("bound hypercube 8 --runs 100 --max-steps 3 --seed 1 --json"))
+    assert (found["n_unmet"], found["mean"], found["steps"]) == (100, None, None)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ("hypercube 0", "n=0"),
+        ("hypercube 3 --walk fast", "'fast'"),
+        ("hypercube 3 --x0 0,1 --y0 random", "x0"),
+        ("hypercube 3 --x0 random --y0 random --coupling best", "'best'"),
+        ("colorings path.col -q 9 --x0 0,0,1 --y0 0,1,0", "x0"),
+        ("colorings missing.col -q 9", "missing.col"),
+        ("matrix missing.csv", "missing.csv"),
+        ("matrix short.csv", "0.9"),
+        ("matrix periodic.csv", "period"),
+    ],
+)
+def test_bad_chains_and_starts_get_one_line(mixing, arguments, cause):
+    assert_refused(mixing(f"bound {arguments}"), cause)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ("", "CHAIN"),
+        ("cube 3", "'cube'"),
+        ("colorings path.col", "-q"),
+        ("hypercube 2.5", "'2.5'"),
+        ("hypercube 3 --runs 0", "--runs"),
+        ("hypercube 3 --runs nan", "--runs"),
+        ("hypercube 3 --runs 1e999999999", "--runs"),
+        ("hypercube 3 --eps 1", "--eps"),
+        ("hypercube 3 --confidence 99", "between 0 and 1"),
+        ("hypercube 3 --seed -1", "--seed"),
+        ("hypercube 3 --workers 0", "--workers"),
+        ("hypercube 3 --colour", "--colour"),
+        ("hypercube 3 --plot missing/bound.png", "missing/bound.png"),
+        ("hypercube 3 --plot bound.txt", ".png"),
+        ("hypercube 3 --x0 random --y0 random --extrapolate", "worst start"),
+        ("hypercube 3 --x0 a,b,c --y0 random", "'a,b,c'"),
+        ("matrix weather.csv --x0 snow --y0 sun", "'snow'"),
+        ("matrix weather.csv --x0 2 --y0 sun", "row index=2"),
+    ],
+)
+def test_bad_options_are_caught_before_simulating(mixing, simulate, arguments, cause):
+    assert_refused(mixing(f"bound {arguments}"), cause)
+    simulate.assert_not_called()
+
+
+def test_a_labelled_matrix_also_takes_an_index(mixing, simulate):
+    mixing("bound matrix weather.csv --x0 1 --y0 random")
+    assert simulate.call_args.kwargs["x0"] == "rain"
+    assert simulate.call_args.kwargs["y0"] is engine.RANDOM
+
+
+def test_text_and_figure(mixing, simulate, tmp_path):
+    status, out, _ = mixing("bound hypercube 3 --eps 0.1 --plot bound.png")
+    assert status == 0
+    assert "at most 0.1 after 3 steps" in out
+    assert (tmp_path / "bound.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_ctrl_c_is_quiet_and_leaves_figures_alone(mixing, simulate, tmp_path):
+    simulate.side_effect = KeyboardInterrupt
+    (tmp_path / "old.png").write_text("kept")
+    for name in ("old.png", "new.png"):
+        assert mixing(f"bound hypercube 3 --plot {name}") == (130, "", "")
+    assert [path.read_text() for path in tmp_path.glob("*.png")] == ["kept"]
+
+
+@pytest.mark.filterwarnings("default::UserWarning")
+def test_warnings_are_one_line_notices(mixing, simulate):
+    simulate.side_effect = lambda *_, **__: warnings.warn("two\nlines", stacklevel=1) or TIMES
+    outcome = mixing("bound hypercube 3 --json")
+    assert result(outcome)["steps"] == 3
+    assert outcome[2] == "mixing: note: two lines\n"
+
+
+def test_help_loads_no_heavy_library():
+    command = [sys.executable, "-X", "importtime", "-m", "engine", "bound", "matrix", "--help"]
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert "--transpose" in done.stdout
+    imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    assert "engine.cli" in imported
+    assert not imported & {"pandas", "matplotlib", "scipy.stats"}
