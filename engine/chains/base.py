@@ -1,0 +1,153 @@
+"""What the rest of the engine asks of a chain."""
+
+import enum
+import functools
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from engine import checks
+from engine.batch import Batch, Kernel
+
+T = TypeVar("T")
+
+
+class Random(enum.Enum):
+    """The type of `RANDOM`."""
+
+    RANDOM = "random"
+
+    def __repr__(self) -> str:
+        return "engine.RANDOM"
+
+
+RANDOM = Random.RANDOM
+"""A start that is drawn afresh for each copy, from a law that the chain documents."""
+
+
+@dataclass(frozen=True, eq=False)
+class Start:
+    """A checked start: a "state" (one row), a "law" (weights), "random" or "stationary"."""
+
+    kind: str
+    array: np.ndarray | None = None
+
+    @property
+    def identity(self) -> tuple[str, bytes]:
+        return self.kind, b"" if self.array is None else self.array.tobytes()
+
+
+class Grand(NamedTuple):
+    """A kernel and two starts whose meeting implies that of all starts."""
+
+    kernel: Kernel
+    x: np.ndarray
+    y: np.ndarray
+    method: str
+
+
+def remembered(function: Callable[..., T]) -> Callable[..., T]:
+    """Keep a method's result with its chain, so that tables are built once."""
+
+    @functools.wraps(function)
+    def lookup(chain: "Chain", *args: Any) -> T:
+        return chain._remember((function.__qualname__, *args), lambda: function(chain, *args))
+
+    return lookup
+
+
+class Chain(ABC):
+    """A Markov chain. Chains are immutable and can be pickled.
+
+    Attributes
+    ----------
+    unit : str
+        What one step is, as a plural noun.
+    couplings : tuple of str
+        The names that `coupling=` accepts, the default first.
+    """
+
+    unit: str
+    couplings: tuple[str, ...]
+    _size: int  # numbers in a state
+    _dtype: Any  # of a state, in kernels
+    _patience: int  # the steps that a pilot run may take
+    _caveat = ""
+    _memory: dict[Any, Any]
+
+    def _set(self, **fields: Any) -> None:
+        vars(self).update(fields, _memory=vars(self).get("_memory", {}))
+
+    def __setattr__(self, name: str, value: object) -> None:
+        raise AttributeError(f"chains are immutable: build a new {type(self).__name__} instead")
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_memory": {}}
+
+    def _remember(self, key: Any, compute: Callable[[], T]) -> T:
+        if key not in self._memory:
+            self._memory[key] = compute()
+        return self._memory[key]
+
+    def _coupling(self, name: object) -> str:
+        return self.couplings[0] if name is None else checks.choice("coupling", name, self.couplings)
+
+    def _start(self, name: str, value: Any) -> Start:
+        if value is RANDOM:
+            return Start("random")
+        return Start("state", self._state(name, value).astype(self._dtype)[None])
+
+    def _draw(self, start: Start, batch: Batch) -> np.ndarray:
+        """The start of each run, or one row for all."""
+        return self._random(batch) if start.array is None else start.array.copy()
+
+    def _meet(
+        self, coupling: str, batch: Batch, x: np.ndarray, y: np.ndarray, max_steps: int
+    ) -> np.ndarray:
+        return batch.meet(self._pair(coupling), x, y, max_steps)
+
+    def _advance(self, batch: Batch, x: np.ndarray, begin: int, end: int) -> np.ndarray:
+        """One copy, after the steps numbered from `begin` up to `end`."""
+        return batch.evolve(self._single(), x, x, begin, end)[0]
+
+    def _single(self) -> Kernel:
+        """The fastest kernel whose first copy follows the chain from equal starts."""
+        return self._pair(self.couplings[-1])
+
+    def _advice(self, scope: str) -> str:
+        """What to try when the copies do not meet."""
+        return ""
+
+    @abstractmethod
+    def _state(self, name: str, value: Any) -> np.ndarray:
+        """Check a user's state, and return it as kernels hold it."""
+
+    @abstractmethod
+    def _random(self, batch: Batch) -> np.ndarray:
+        """A draw of `RANDOM` for each run."""
+
+    @abstractmethod
+    def _pair(self, coupling: str) -> Kernel:
+        """The kernel of a named coupling."""
+
+    @abstractmethod
+    def _worst(self) -> Grand:
+        """The coupling of all starts; a `ValueError` says why there is none."""
+
+
+def vector_state(name: str, value: Any, size: int, allowed: range, what: str) -> np.ndarray:
+    """Check that `value` is `size` whole numbers from `allowed`, which `what` puts in words."""
+    try:
+        state = np.asarray(value)
+    except ValueError:
+        state = np.empty(0)
+    if state.shape != (size,) or state.dtype.kind not in "biuf":
+        found = f"shape {state.shape}" if state.dtype.kind in "biuf" else "no array of numbers"
+        raise ValueError(f"{name} has {found}: pass {size:,} numbers, each {what}, or engine.RANDOM")
+    if not (valid := np.isin(state, allowed)).all():
+        place = int(valid.argmin())
+        raise ValueError(f"{name}[{place}]={state[place]} is not valid: each entry must be {what}")
+    return state.astype(np.int64)

@@ -1,0 +1,112 @@
+"""Glauber dynamics on proper colorings."""
+
+from typing import Any
+
+import numpy as np
+
+from engine import checks
+from engine.batch import Batch, Kernel
+from engine.chains.base import Grand, remembered, vector_state
+from engine.chains.sites import SiteChain
+from kernels import color_sets, colorings, greedy
+from kernels.draws import uniform
+
+_RULES: dict[str, dict[str, Any]] = {
+    "metropolis": {"swap": colorings.Swap, "identity": colorings.Metropolis},
+    "heat-bath": {"maximal": colorings.HeatBath},
+}
+
+
+class Colorings(SiteChain):
+    """A chain on the proper colorings of a graph, whose stationary law is uniform.
+
+    A state gives each vertex, in the graph's order, a color from 0 to q-1. `RANDOM` is a greedy
+    coloring after one heat-bath sweep.
+
+    Parameters
+    ----------
+    graph : NetworkX graph, sparse adjacency matrix or the result of `read_graph`
+    q : int
+        The number of colors, at most 65,535.
+    dynamics : {"metropolis", "heat-bath"}
+        Metropolis tries a uniform color and holds if a neighbor has it; its couplings are "swap"
+        and "identity". Heat-bath takes a uniform unblocked color; its coupling is "maximal".
+    scan : {"random", "systematic"}
+        A step updates one uniform vertex, or every vertex in order.
+
+    Examples
+    --------
+    >>> import networkx as nx
+    >>> Colorings(nx.petersen_graph(), q=13)
+    Colorings(10 vertices, 15 edges, q=13, dynamics='metropolis')
+    """
+
+    q: int
+    dynamics: str
+    _dtype = np.uint16
+
+    def __init__(
+        self, graph: Any, q: int, dynamics: str = "metropolis", scan: str = "random"
+    ) -> None:
+        self._set_graph(graph, scan)
+        q = checks.whole("q", q, low=2 if self.graph.n_edges else 1, high=colorings.NO_COLOR)
+        dynamics = checks.choice("dynamics", dynamics, _RULES)
+        self._set(q=q, dynamics=dynamics, couplings=tuple(_RULES[dynamics]))
+
+    def __repr__(self) -> str:
+        return self._describe(q=self.q, dynamics=self.dynamics)
+
+    def _state(self, name: str, value: Any) -> np.ndarray:
+        colors = vector_state(
+            name, value, self._size, range(self.q), f"a color from 0 to {self.q - 1}"
+        )
+        ends = colors[self.graph.edges]
+        if len(clashes := self.graph.edges[ends[:, 0] == ends[:, 1]]):
+            (u, v), labels = clashes[0], self.graph.labels
+            raise ValueError(
+                f"{name} is not a proper coloring: the neighbors {labels[u]!r} and {labels[v]!r} "
+                f"both have color {colors[u]}; recolor one, or pass engine.RANDOM"
+            )
+        return colors
+
+    @remembered
+    def _greedy(self) -> tuple[np.ndarray, int]:
+        """A coloring with few colors, and the graph's degeneracy."""
+        return greedy.smallest_last(self.graph.indptr, self.graph.indices)
+
+    def _base(self) -> np.ndarray:
+        colors = self._greedy()[0]
+        if colors.max() >= self.q:
+            raise ValueError(
+                f"no proper coloring with q={self.q} was found (a greedy one needs "
+                f"{colors.max() + 1} colors): raise q, or pass a proper coloring as the start"
+            )
+        return colors.astype(self._dtype)[None]
+
+    def _random(self, batch: Batch) -> np.ndarray:
+        base = self._base()
+        return batch.evolve(self._rule(colorings.HeatBath, "systematic"), base, base, 0, 1)[0]
+
+    @remembered
+    def _rule(self, rule: Any, scan: str) -> Kernel:
+        return self._kernel(rule(self._neighbors(), uniform(self.q)), scan)
+
+    def _pair(self, coupling: str) -> Kernel:
+        return self._rule(_RULES[self.dynamics][coupling], self.scan)
+
+    @remembered
+    def _bounding(self, dynamics: str, scan: str) -> Grand:
+        rule = color_sets.Bounding(
+            self._neighbors(), uniform(self.q), color_sets.palette(self.q), dynamics == "metropolis"
+        )
+        least = np.zeros((1, self._size), self._dtype)
+        return Grand(self._kernel(rule, scan), least, least + (self.q - 1), "the bounding chain")
+
+    def _worst(self) -> Grand:
+        return self._bounding(self.dynamics, self.scan)
+
+    def _advice(self, scope: str) -> str:
+        more = f"more colors (q={self.q}, largest degree {self.graph.max_degree})"
+        if scope == "worst":
+            return f"The bounding chain needs more colors than a pair does: try x0= and y0=, or {more}."
+        return f"The chain may be frozen or slow: try {more}."

@@ -1,0 +1,121 @@
+"""Any finite chain, from its transition matrix."""
+
+from collections.abc import Hashable
+from typing import Any
+
+import numpy as np
+
+from engine import checks, structure
+from engine.batch import Batch, Kernel
+from engine.chains.base import RANDOM, Chain, Grand, Start, remembered
+from engine.distributions import as_distribution
+from engine.matrices import transition_matrix
+from kernels import finite, race, rows
+
+
+class FiniteChain(Chain):
+    """The chain with transition matrix P.
+
+    A state is a label, or a row index where there are no labels. A start may also be a vector of
+    probabilities; `RANDOM` is uniform. The couplings are "maximal", "independent" and "monotone"
+    (one shared uniform).
+
+    Parameters
+    ----------
+    P : array, SciPy sparse matrix or DataFrame
+        Each row sums to 1. A sparse matrix is never made dense.
+    labels : sequence, optional
+        The names of the states. A DataFrame brings its own.
+
+    Attributes
+    ----------
+    P : scipy.sparse.csr_array
+    labels : tuple or None
+    n_states : int
+
+    Examples
+    --------
+    >>> FiniteChain([[0.9, 0.1], [0.5, 0.5]], labels=["dry", "wet"])
+    FiniteChain(2 states, 4 transitions)
+    """
+
+    P: Any
+    labels: tuple[Any, ...] | None
+    n_states: int
+    unit = "steps"
+    couplings = ("maximal", "independent", "monotone")
+    _size = 1
+    _dtype = np.int32
+
+    def __init__(self, P: Any, labels: Any = None) -> None:
+        P, labels = transition_matrix(P, labels)
+        for array in P.data, P.indices, P.indptr:
+            array.setflags(write=False)
+        n = P.shape[0]
+        patience = max(100 * n, 40_000_000 // (4 + P.nnz // n // 8))
+        self._set(P=P, labels=labels, n_states=n, _patience=patience)
+
+    def __repr__(self) -> str:
+        return f"FiniteChain({self.n_states:,} states, {self.P.nnz:,} transitions)"
+
+    @remembered
+    def _places(self) -> dict[Any, int]:
+        return {label: place for place, label in enumerate(self.labels or ())}
+
+    def _start(self, name: str, value: Any) -> Start:
+        is_label = isinstance(value, Hashable) and value in self._places()
+        if value is RANDOM or is_label or not np.iterable(value) or isinstance(value, str):
+            return super()._start(name, value)
+        if self.labels and hasattr(value, "reindex"):  # a Series is matched by label
+            value = value.reindex(list(self.labels), fill_value=0)
+        return Start("law", as_distribution(name, value, self.n_states))
+
+    def _state(self, name: str, value: Any) -> np.ndarray:
+        if self.labels is None:
+            return np.array([checks.whole(name, value, high=self.n_states - 1)])
+        if value not in self._places():
+            raise ValueError(f"{name}={value!r} is not a state: pass a label such as {self.labels[0]!r}")
+        return np.array([self._places()[value]])
+
+    def _draw(self, start: Start, batch: Batch) -> np.ndarray:
+        if start.kind == "law" and start.array is not None:
+            return self._from_law(start.array, batch)
+        return super()._draw(start, batch)
+
+    def _from_law(self, law: np.ndarray, batch: Batch) -> np.ndarray:
+        # Integer sums are exact, so a state of probability 0 is never drawn.
+        ends = np.cumsum(np.rint(law * 2.0**62).astype(np.uint64))
+        last = np.searchsorted(ends, ends[-1])
+        return np.searchsorted(ends[:last], batch.words(1) >> 2, "right").astype(self._dtype)
+
+    def _random(self, batch: Batch) -> np.ndarray:
+        return (batch.words(1) % self.n_states).astype(self._dtype)
+
+    @remembered
+    def _rows(self) -> rows.Rows:
+        return rows.rows(self.P.indptr, self.P.indices, self.P.data)
+
+    @remembered
+    def _aliases(self) -> np.ndarray:
+        return rows.alias_table(self._rows())
+
+    @remembered
+    def _pair(self, coupling: str) -> Kernel:
+        if coupling == "monotone":
+            return Kernel(finite.Pairs(finite.Monotone(self._rows(), rows.cumulative_table(self._rows()))))
+        rule = finite.Maximal if coupling == "maximal" else finite.Independent
+        return Kernel(finite.Pairs(rule(self._rows(), self._aliases())))
+
+    def _single(self) -> Kernel:
+        return self._pair("independent")
+
+    @remembered
+    def _worst(self) -> Grand:
+        structure.require_convergent(self.P, self.labels)
+        unused = np.zeros((1, 1), self._dtype)
+        return Grand(Kernel(race.race(self._rows())), unused, unused, "the exponential race")
+
+    def _advice(self, scope: str) -> str:
+        if scope == "worst":
+            return "The chain mixes slowly."
+        return "The starts may lie in different closed classes or phases; or try coupling='maximal'."

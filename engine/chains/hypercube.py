@@ -1,0 +1,72 @@
+"""Random walks on the hypercube."""
+
+from typing import Any
+
+import numpy as np
+
+from engine import checks
+from engine.batch import Batch, Kernel
+from engine.chains.base import Chain, Grand, remembered, vector_state
+from kernels import hypercube
+from kernels.draws import uniform
+from kernels.scans import site_scan
+
+
+class Hypercube(Chain):
+    """A random walk on {0, 1}^n. A state is an array of n bits; `RANDOM` draws fair ones.
+
+    Parameters
+    ----------
+    n : int
+        The dimension.
+    walk : {"lazy", "active"}
+        The lazy walk holds with probability 1/2, and the active walk with probability 1/(n+1).
+        Otherwise they flip a uniform bit. Their couplings are "identity" and "cyclic".
+
+    Examples
+    --------
+    >>> Hypercube(64)
+    Hypercube(64, walk='lazy')
+    """
+
+    n: int
+    walk: str
+    unit = "steps"
+    _dtype = np.uint8
+    _patience = 1 << 48
+
+    def __init__(self, n: int, walk: str = "lazy") -> None:
+        n = checks.whole("n", n, low=1, high=10**9)
+        walk = checks.choice("walk", walk, ("lazy", "active"))
+        self._set(n=n, walk=walk, _size=n, couplings=("identity" if walk == "lazy" else "cyclic",))
+
+    def __repr__(self) -> str:
+        return f"Hypercube({self.n}, walk={self.walk!r})"
+
+    def _state(self, name: str, value: Any) -> np.ndarray:
+        return vector_state(name, value, self.n, range(2), "0 or 1")
+
+    def _random(self, batch: Batch) -> np.ndarray:
+        return batch.bits(self.n)
+
+    @remembered
+    def _pair(self, coupling: str) -> Kernel:
+        if self.walk == "lazy":
+            return Kernel(site_scan(hypercube.Lazy(uniform(2)), self.n))
+        return Kernel(site_scan(hypercube.Cyclic(uniform(1), self.n), self.n, choices=self.n + 1))
+
+    @remembered
+    def _jumps(self) -> Kernel:
+        return Kernel(hypercube.jumps(self.n, self.walk == "lazy"))
+
+    def _meet(
+        self, coupling: str, batch: Batch, x: np.ndarray, y: np.ndarray, max_steps: int
+    ) -> np.ndarray:
+        distances = np.count_nonzero(x != y, axis=1)[:, None]
+        return batch.meet(self._jumps(), distances, distances, max_steps)
+
+    def _worst(self) -> Grand:
+        # The cyclic coupling is slowest from the largest odd distance, not from opposite corners.
+        distance = self.n if self.walk == "lazy" else (self.n - 1) | 1
+        method = f"the {self.couplings[0]} coupling from its worst pair, at distance {distance:,}"
+        return Grand(self._jumps(), np.array([[distance]]), np.array([[distance]]), method)

@@ -1,0 +1,110 @@
+"""Scalar machine operations that Numba does not offer."""
+
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+
+from kernels.simd import Typed, address, primitive
+
+_I1, _I32, _I64, _I128 = (ir.IntType(size) for size in (1, 32, 64, 128))
+
+
+@primitive
+def at(_: Any, array: Any, index: Any) -> Typed:
+    """`array[index]` for an index that is known not to be negative."""
+    return array.dtype(array, index), lambda c, b, s, args: b.load(address(c, b, s.args, args))
+
+
+@primitive
+def put(_: Any, array: Any, index: Any, value: Any) -> Typed:
+    """`array[index] = value` for an index that is known not to be negative."""
+
+    def lower(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        builder.store(args[2], address(context, builder, signature.args, args))
+
+    return types.void(array, index, array.dtype), lower
+
+
+@primitive
+def poll(_: Any, flag: Any) -> Typed:
+    """`flag[0]`, read afresh each time because another thread may set it."""
+
+    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        first = address(context, builder, (flag, types.int64), (args[0], _I64(0)))
+        return builder.load_atomic(first, "monotonic", 1) if _on_cpu(context) else builder.load(first)
+
+    return flag.dtype(flag), lower
+
+
+@primitive
+def prefetch(_: Any, array: Any, index: Any) -> Typed:
+    """Start fetching `array[index]` into the cache."""
+
+    def lower(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        if _on_cpu(context):
+            target = builder.bitcast(address(context, builder, signature.args, args), cgutils.voidptr_t)
+            kind = ir.FunctionType(ir.VoidType(), [target.type, _I32, _I32, _I32])
+            function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+            builder.call(function, [target, _I32(0), _I32(3), _I32(1)])
+
+    return types.void(array, index), lower
+
+
+@primitive
+def keep_apart(_: Any) -> Typed:
+    """Stop the calling function from being inlined, so that its loop gets all the registers."""
+
+    def lower(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        builder.function.attributes.discard("alwaysinline")
+        builder.function.attributes.add("noinline")
+
+    return types.void(), lower
+
+
+def _on_cpu(context: Any) -> bool:
+    return "cuda" not in type(context).__name__.lower()
+
+
+@primitive
+def pick(_: Any, condition: Any, yes: Any, no: Any) -> Typed:
+    """`yes if condition else no` for integers, without a branch to mispredict."""
+
+    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        choice = builder.select(*args)
+        choice.set_metadata("unpredictable", builder.module.add_metadata([]))
+        return choice
+
+    return types.int64(types.boolean, types.int64, types.int64), lower
+
+
+@primitive
+def scale(_: Any, word: Any, n: Any) -> Typed:
+    """The high and low words of `word * n`: an integer below `n`, and the randomness left over."""
+    result = types.Tuple([types.int64, types.uint64])
+
+    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        product = builder.mul(*(builder.zext(arg, _I128) for arg in args))
+        words = builder.lshr(product, _I128(64)), product
+        return context.make_tuple(builder, result, [builder.trunc(word, _I64) for word in words])
+
+    return result(types.uint64, types.uint64), lower
+
+
+@primitive
+def popcount(_: Any, word: Any) -> Typed:
+    """The number of set bits."""
+    return types.int64(types.int64), lambda c, builder, s, args: builder.ctpop(args[0])
+
+
+@primitive
+def lowest_bit(_: Any, word: Any) -> Typed:
+    """The position of the lowest set bit."""
+    return types.int64(types.int64), lambda c, builder, s, args: builder.cttz(args[0], _I1(0))
+
+
+@primitive
+def highest_bit(_: Any, word: Any) -> Typed:
+    """The position of the highest set bit."""
+    return types.int64(types.int64), lambda c, b, s, args: b.sub(_I64(63), b.ctlz(args[0], _I1(0)))

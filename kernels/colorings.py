@@ -1,0 +1,196 @@
+"""Couplings of two proper colorings.
+
+Each rule first asks only whether the drawn color is blocked in either copy. The sets of blocked
+colors are built, as bit sets in `work.ints`, just when the two answers differ.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from kernels.bits import at, lowest_bit, popcount, put
+from kernels.cells import apart, pair, read, write
+from kernels.draws import Uniform
+from kernels.driver import Work
+from kernels.jit import inline, method
+from kernels.neighbors import Neighbors, fold
+from kernels.scans import Needs
+from kernels.simd import Vec, bitmask, lane, splat, where
+from kernels.streams import Dice, lesser, roll
+
+NO_COLOR = 0xFFFF
+_IN_X, _IN_Y, _IN_BOTH = 1, 2, 3
+
+
+def _needs(self: Any, n: int) -> Needs:
+    return Needs(ints=2 * set_words(self.draw.q + 1), dice=isinstance(self, HeatBath))
+
+
+def prepare(self: Any, work: Work, n: int, like: Vec) -> None:
+    write(work.cells, n, splat(NO_COLOR, np.uint16, like))
+
+
+class Metropolis(NamedTuple):
+    """Both copies try the same color."""
+
+    graph: Neighbors
+    draw: Uniform
+    needs = _needs
+    prepare = method(prepare)
+
+    @method
+    def update(self, work: Work, v: int, color: Vec, dice: Dice) -> Vec:
+        old = read(work.cells, v, color)
+        write(work.cells, v, where(blocked(self.graph, work.cells, v, color), old, color))
+        return old
+
+
+class Swap(NamedTuple):
+    """Jerrum's coupling: colors that are blocked in only one copy are paired with each other."""
+
+    graph: Neighbors
+    draw: Uniform
+    needs = _needs
+    prepare = method(prepare)
+
+    @method
+    def update(self, work: Work, v: int, color: Vec, dice: Dice) -> Vec:
+        old = read(work.cells, v, color)
+        colors, stuck = swapped(self, work, v, color)
+        write(work.cells, v, where(stuck, old, colors))
+        return old
+
+
+class HeatBath(NamedTuple):
+    """Each copy takes a uniform unblocked color, the same one as often as possible."""
+
+    graph: Neighbors
+    draw: Uniform
+    needs = _needs
+    prepare = method(prepare)
+
+    @method
+    def update(self, work: Work, v: int, color: Vec, dice: Dice) -> Vec:
+        old = read(work.cells, v, color)
+        while True:
+            stuck = bitmask(blocked(self.graph, work.cells, v, color))
+            if stuck != _IN_BOTH:
+                break
+            c, dice = roll(dice, self.draw.q)
+            color = pair(c, c, work.cells)
+        if stuck:
+            color = _maximal(self, work, v, np.int64(lane(color, 0)), dice)
+        write(work.cells, v, color)
+        return old
+
+
+@inline
+def set_words(q: int) -> int:
+    """The length of a bit set of q colors."""
+    return (q + 63) >> 6
+
+
+@inline
+def _nearest(gap: Vec, w: int, context: tuple[np.ndarray, Vec]) -> Vec:
+    cells, color = context
+    return lesser(gap, read(cells, w, color) ^ color)
+
+
+@inline
+def blocked(graph: Neighbors, cells: np.ndarray, v: int, color: Vec) -> Vec:
+    """The lanes in which a neighbor of v has that lane's color."""
+    return fold(graph, v, _nearest, splat(NO_COLOR, np.uint16, color), (cells, color)) == 0
+
+
+@inline
+def swapped(rule: Any, work: Work, v: int, color: Vec) -> tuple[Vec, Vec]:
+    """The colors that the two copies try under Jerrum's coupling, and whether each is blocked."""
+    stuck = blocked(rule.graph, work.cells, v, color)
+    sides = bitmask(stuck)
+    if ((sides == _IN_X) | (sides == _IN_Y)) & (apart(read(work.cells, v, color)) == 0):
+        c, side = np.int64(lane(color, 0)), sides - 1
+        _survey(rule, work, v)
+        partner = _nth_only(work.ints, 1 - side, _rank_only(work.ints, side, c))
+        if partner >= 0:
+            color = pair(c, partner, work.cells)
+            stuck = splat(side, np.uint16, color) == 0
+    return color, stuck
+
+
+@inline
+def _maximal(rule: HeatBath, work: Work, v: int, c: int, dice: Dice) -> Vec:
+    """Finish a heat-bath update whose color `c` is free in just one copy.
+
+    The copy with more free colors draws one. The other copy follows if it can, and otherwise
+    draws from what is left of its own law.
+    """
+    q, sets = rule.draw.q, work.ints
+    _survey(rule, work, v)
+    free_x = free_y = common = 64 * (len(sets) // 2)
+    for j in range(0, len(sets), 2):
+        free_x -= popcount(at(sets, j))
+        free_y -= popcount(at(sets, j + 1))
+        common -= popcount(at(sets, j) | at(sets, j + 1))
+    wide = np.int64(free_y > free_x)
+    many, few = max(free_x, free_y), min(free_x, free_y)
+    while _has(sets, wide, c):
+        c, dice = roll(dice, q)
+    other = c
+    if _has(sets, 1 - wide, c):
+        share, dice = roll(dice, few * (many - common))
+        if share < (few - common) * many:
+            other = _nth_only(sets, wide, share // many)
+        else:
+            while _has(sets, 0, other) | _has(sets, 1, other):
+                other, dice = roll(dice, q)
+    return pair(other, c, work.cells) if wide else pair(c, other, work.cells)
+
+
+@inline
+def _mark(q: int, w: int, work: Work) -> int:
+    for side in range(2):
+        c = min(np.int64(at(work.cells, 2 * w + side)), q)
+        place = 2 * (c >> 6) + side
+        put(work.ints, place, at(work.ints, place) | (1 << (c & 63)))
+    return q
+
+
+@inline
+def _survey(rule: Any, work: Work, v: int) -> None:
+    """Put word j of the colors blocked in copy `side` at 2j + side. Colors from q on are blocked."""
+    for j in range(len(work.ints) - 2):
+        put(work.ints, j, 0)
+    work.ints[-1] = work.ints[-2] = -1 << (rule.draw.q & 63)
+    fold(rule.graph, v, _mark, rule.draw.q, work)
+
+
+@inline
+def _has(sets: np.ndarray, side: int, c: int) -> bool:
+    return (at(sets, 2 * (c >> 6) + side) >> (c & 63)) & 1 == 1
+
+
+@inline
+def _only(sets: np.ndarray, side: int, j: int) -> int:
+    return at(sets, 2 * j + side) & ~at(sets, 2 * j + 1 - side)
+
+
+@inline
+def _rank_only(sets: np.ndarray, side: int, c: int) -> int:
+    """How many colors below c are blocked in this copy only."""
+    rank = popcount(_only(sets, side, c >> 6) & ~(-1 << (c & 63)))
+    for j in range(c >> 6):
+        rank += popcount(_only(sets, side, j))
+    return rank
+
+
+@inline
+def _nth_only(sets: np.ndarray, side: int, rank: int) -> int:
+    """The color of that rank among those blocked in this copy only, or -1."""
+    for j in range(len(sets) // 2):
+        colors = _only(sets, side, j)
+        if rank < popcount(colors):
+            for _ in range(rank):
+                colors &= colors - 1
+            return 64 * j + lowest_bit(colors)
+        rank -= popcount(colors)
+    return -1

@@ -1,0 +1,144 @@
+"""Walks on the hypercube: both copies in full, or just their distance."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from kernels.bits import at, lowest_bit, put
+from kernels.cells import CHUNK, apart, apart_from, pair, read, write
+from kernels.draws import Uniform
+from kernels.driver import DONE, UNMET, Span, Work, workspace
+from kernels.jit import inline, method
+from kernels.scans import Needs
+from kernels.simd import Vec, floor, load, splat, store, view, where
+from kernels.streams import Dice, exponential, philox
+
+_LANES = 16
+_JUMPS = 4096  # in one stretch of work
+
+
+class Lazy(NamedTuple):
+    """Both copies set a site to the same fair bit."""
+
+    draw: Uniform
+
+    def needs(self, n: int) -> Needs:
+        return Needs(np.uint8)
+
+    @method
+    def prepare(self, work: Work, n: int, like: Vec) -> None:
+        pass
+
+    @method
+    def update(self, work: Work, v: int, bit: Vec, dice: Dice) -> Vec:
+        old = read(work.cells, v, bit)
+        write(work.cells, v, bit)
+        return old
+
+
+class Cyclic(NamedTuple):
+    """X flips bit v, or holds if v is n. Where X flips a bit that differs, Y flips the next one.
+
+    When just one bit differs, the move to flip it and the move to hold are exchanged.
+    """
+
+    draw: Uniform
+    n: int
+
+    def needs(self, n: int) -> Needs:
+        return Needs(np.uint8)
+
+    @method
+    def prepare(self, work: Work, n: int, like: Vec) -> None:
+        pass
+
+    @method
+    def update(self, work: Work, v: int, unused: Vec, dice: Dice) -> Vec:
+        cells, n, w = work.cells, self.n, v
+        old = read(cells, v, unused)
+        if apart(old):
+            w = _next_apart(cells, n, v)
+            w = n if w == v else w
+        elif v == n:
+            only = _next_apart(cells, n, v)
+            if only < n and _next_apart(cells, n, only) == only:
+                w, old = only, read(cells, only, unused)
+        put(cells, 2 * v, at(cells, 2 * v) ^ 1)
+        put(cells, 2 * w + 1, at(cells, 2 * w + 1) ^ 1)
+        write(cells, n, pair(0, 0, cells))
+        return old
+
+
+@inline
+def _next_apart(cells: np.ndarray, n: int, v: int) -> int:
+    """The first site after v, going round, that is apart; n if there is none."""
+    for first in (v + 1, np.int64(0)):
+        for w in range(first, n, CHUNK):
+            if apart_from(cells, w):
+                return w + lowest_bit(apart_from(cells, w))
+    return n
+
+
+class Jumps(NamedTuple):
+    """The distance between the copies, skipping the steps that leave it as it is.
+
+    A start is the distance, in x. It falls by `fall` after a geometric number of steps, which at
+    distance k is `1 + floor(E * waits[k])` for E ~ Exp(1).
+    """
+
+    waits: np.ndarray
+    fall: int
+    cohort: int = _LANES
+
+    def workspace(self) -> Work:
+        return workspace(words=2 * _LANES, reals=_LANES, ints=1)
+
+    @method
+    def load(self, work: Work, x: np.ndarray, y: np.ndarray, times: np.ndarray) -> None:
+        farthest = 0
+        for j in range(len(times)):
+            distance = at(x, j if len(x) > 1 else 0)
+            put(work.words, j, distance)
+            farthest = max(farthest, distance)
+        work.ints[0] = farthest
+        store(work.reals, 0, splat(0, np.float64, _LANES))
+
+    @method
+    def advance(
+        self, work: Work, span: Span, runs: np.ndarray, times: np.ndarray, cursor: int
+    ) -> int:
+        for j in range(len(runs)):
+            put(work.words, _LANES + j, at(runs, j))
+        distance, ids = load(work.words, 0, _LANES), load(work.words, _LANES, _LANES)
+        total, farthest = load(work.reals, 0, _LANES), work.ints[0]
+        end = min(farthest, cursor + _JUMPS * self.fall)
+        for below in range(cursor, end, 2 * self.fall):
+            a, b = philox(span.key, below, ids)
+            total += _wait(self, a, distance, below) + _wait(self, b, distance, below + self.fall)
+        if end < farthest:
+            store(work.reals, 0, total)
+            return end
+        store(work.words, 0, view(total + 2.0**52, np.uint64) & ((1 << 52) - 1))
+        for j in range(len(runs)):
+            time = np.int64(at(work.words, j))
+            put(times, j, time if time <= span.end else UNMET)
+        return DONE
+
+    @method
+    def unload(self, work: Work, x: np.ndarray, y: np.ndarray) -> None:
+        pass
+
+
+@inline
+def _wait(jumps: Jumps, words: Vec, distance: Vec, below: int) -> Vec:
+    """The steps that each run spends at its distance in (below, below + fall], if it has one."""
+    odd, even = at(jumps.waits, below + 1), at(jumps.waits, below + jumps.fall)
+    wait = where((distance & 1) == 1, splat(odd, np.float64, words), even)
+    return where(distance > below, floor(exponential(words) * wait) + 1.0, 0.0)
+
+
+def jumps(n: int, lazy: bool) -> Jumps:
+    """The distance under the identity coupling of the lazy walk, or else the cyclic coupling."""
+    chances = np.arange(n + 5) / n if lazy else np.maximum(np.arange(n + 5), 2) / (n + 1)
+    with np.errstate(divide="ignore"):
+        return Jumps(-1 / np.log1p(-np.minimum(chances, 1)), 1 if lazy else 2)

@@ -1,0 +1,82 @@
+"""How kernel code is compiled, dispatched and cached."""
+
+import contextlib
+import functools
+import hashlib
+import threading
+from collections.abc import Callable
+from pathlib import Path
+from types import FunctionType
+from typing import Any, TypeVar
+
+import numba
+from numba import types
+from numba.extending import overload_method, register_jitable
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+# Kernels allocate nothing, so they are built without reference counting.
+_OPTIONS = {"_nrt": False, "error_model": "numpy"}
+_INLINED = {**_OPTIONS, "forceinline": True}
+METHODS: dict[str, Callable[..., Any]] = {}
+_dispatchers: dict[tuple[Any, ...], Any] = {}
+_lock = threading.Lock()
+
+
+def inline(function: F) -> F:
+    """Make a function callable from kernels, as part of its caller."""
+    return register_jitable(**_INLINED)(function)
+
+
+def method(function: F) -> F:
+    """Make a method of a `NamedTuple` callable from kernels.
+
+    The class is part of the tuple's Numba type, so the call is resolved when the driver is
+    compiled, and the result can be cached. Passing functions as arguments would defeat the cache.
+    Methods of one name must take the same number of arguments.
+    """
+    if function.__name__ not in METHODS:
+        METHODS[function.__name__] = function
+        declare(function, overload_method, jit_options=_INLINED)
+    return function
+
+
+def declare(function: Callable[..., Any], overloader: Any, **options: Any) -> None:
+    """Teach one of Numba's targets the methods that are named like `function`."""
+
+    # Numba looks at fields before it looks at BaseTuple, so no field of any tuple is hidden.
+    @overloader(types.BaseTuple, function.__name__, strict=False, **options)
+    @functools.wraps(function)
+    def resolve(self: Any, *args: Any) -> Any:
+        return getattr(getattr(self, "instance_class", None), function.__name__, None)
+
+
+def compiled(function: Callable[..., Any], *args: Any, cache: bool = True) -> Any:
+    """Return `function` compiled for the types of `args`. It runs without the GIL."""
+    signature = tuple(numba.typeof(arg) for arg in args)
+    with _lock:
+        if (function, signature) not in _dispatchers:
+            _dispatchers[function, signature] = _dispatcher(function, signature, cache)
+        return _dispatchers[function, signature]
+
+
+def _dispatcher(function: Any, signature: tuple[Any, ...], cache: bool) -> Any:
+    # Numba's cache notices edits only in the cached function's own file, ignores bounds checking,
+    # and can mix up signatures that two processes add at once. A name of its own for each
+    # (sources, setting, signature) avoids all three.
+    stamp = repr((_sources(), numba.config.BOUNDSCHECK, signature))
+    twin = FunctionType(function.__code__, function.__globals__)
+    twin.__qualname__ = f"{function.__name__}_{hashlib.sha256(stamp.encode()).hexdigest()[:20]}"
+    dispatcher = numba.njit(twin, nogil=True, no_cfunc_wrapper=True, **_OPTIONS)
+    if cache:
+        with contextlib.suppress(RuntimeError):  # no writable folder: compile in each process
+            dispatcher.enable_caching()
+    dispatcher.compile(signature)
+    dispatcher.disable_compile()
+    return dispatcher
+
+
+@functools.cache
+def _sources() -> str:
+    files = sorted(Path(__file__).parent.glob("*.py"))
+    return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()

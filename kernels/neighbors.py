@@ -1,0 +1,62 @@
+"""A graph laid out for branch-free visits to a vertex's neighbors."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from kernels.bits import at
+from kernels.jit import inline
+
+_WIDTHS = 2, 3, 4, 6, 8, 12, 16  # each one is compiled separately
+_STRIDE = 4
+_MISPREDICTION = 24  # what a missed branch costs, in neighbor visits
+
+
+class Neighbors(NamedTuple):
+    """The first few neighbors of each vertex in a table, and any others in lists.
+
+    Both are padded with the vertex number n, whose cell the update rule keeps neutral.
+    """
+
+    width: tuple[bool, ...]  # its length is the table's width, and so known when compiling
+    table: np.ndarray
+    spills: tuple[bool, ...]  # empty if the table holds every neighbor
+    starts: np.ndarray
+    rest: np.ndarray
+
+
+def neighbors(indptr: np.ndarray, indices: np.ndarray) -> Neighbors:
+    """Lay out a CSR graph, with the table width that makes the average visit cheapest."""
+    n, degrees = len(indptr) - 1, np.diff(indptr)
+    shares = np.bincount(degrees) / n
+
+    def cost(width: int) -> float:
+        spilled = shares[width + 1 :]
+        visits = spilled @ (np.arange(len(spilled)) + _STRIDE)
+        return width + visits + _MISPREDICTION * spilled.sum()
+
+    width = min(_WIDTHS, key=cost)
+    dtype = np.uint16 if n - (degrees == width).all() < 1 << 16 else np.uint32
+    extra = np.maximum(degrees - width, 0)
+    starts = np.concatenate([[0], np.cumsum(-(-extra // _STRIDE) * _STRIDE)])
+    in_table = np.arange(len(indices)) < np.repeat(indptr[:-1] + width, degrees)
+    table, rest = np.full((n, width), n).astype(dtype), np.full(starts[-1], n).astype(dtype)
+    table[np.arange(width) < degrees[:, None]] = indices[in_table]
+    shifts = np.repeat(starts[:-1] - (np.cumsum(extra) - extra), extra)
+    rest[np.arange(len(shifts)) + shifts] = indices[~in_table]
+    return Neighbors((True,) * width, table.ravel(), (True,) * bool(len(rest)), starts, rest)
+
+
+@inline
+def fold(graph: Neighbors, v: int, visit: Callable[..., Any], total: Any, context: Any) -> Any:
+    """Apply `total = visit(total, w, context)` to each neighbor w of v, and to the padding."""
+    for k in range(len(graph.width)):
+        total = visit(total, np.int64(at(graph.table, v * len(graph.width) + k)), context)
+    if len(graph.spills):
+        first, end = at(graph.starts, v), at(graph.starts, v + 1)
+        while first < end:
+            for k in range(_STRIDE):
+                total = visit(total, np.int64(at(graph.rest, first + k)), context)
+            first += _STRIDE
+    return total

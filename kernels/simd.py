@@ -1,0 +1,293 @@
+"""Fixed-width vectors for Numba, on LLVM's portable vector types.
+
+LLVM maps them to whatever registers the target has, so results never depend on the processor.
+Arithmetic keeps the element type and wraps; a scalar operand is converted to it. A `width` is an
+integer constant, or a vector whose width is copied.
+"""
+
+import operator
+from collections.abc import Callable, Iterable
+from typing import Any, TypeAlias
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+
+Vec: TypeAlias = Any  # exists only in compiled code
+Typed: TypeAlias = tuple[Any, Callable[..., Any]]
+
+_I32, _I64 = ir.IntType(32), ir.IntType(64)
+
+
+class VecType(types.Type):
+    def __init__(self, dtype: Any, width: int) -> None:
+        self.dtype, self.width = dtype, width
+        super().__init__(f"Vec({dtype} x {width})")
+
+
+@register_model(VecType)
+class _VecModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, vec: VecType) -> None:
+        element = manager.lookup(vec.dtype).get_value_type()
+        super().__init__(manager, vec, ir.VectorType(element, vec.width))
+
+
+primitive = intrinsic(prefer_literal=True)
+
+
+def _width(width: Any) -> int:
+    return width.width if isinstance(width, VecType) else width.literal_value
+
+
+def _shuffle(builder: Any, a: Any, b: Any, order: Iterable[int]) -> Any:
+    places = list(order)
+    return builder.shuffle_vector(a, b, ir.Constant(ir.VectorType(_I32, len(places)), places))
+
+
+def _spread(context: Any, builder: Any, value: Any, source: Any, vec: VecType) -> Any:
+    if isinstance(source, VecType):
+        return value
+    blank = ir.Constant(context.get_value_type(vec), ir.Undefined)
+    first = builder.insert_element(blank, context.cast(builder, value, source, vec.dtype), _I32(0))
+    return _shuffle(builder, first, blank, [0] * vec.width)
+
+
+def _operands(context: Any, builder: Any, kinds: Any, values: Any) -> tuple[VecType, list[Any]]:
+    vec = next(kind for kind in kinds if isinstance(kind, VecType))
+    return vec, [_spread(context, builder, *pair, vec) for pair in zip(values, kinds, strict=True)]
+
+
+def _define(symbol: str, functions: list[Any], names: tuple[str, str, str] | None = None) -> None:
+    """Define an operator by its unsigned, signed and float instructions, or a comparison."""
+
+    def typer(a: Any, b: Any) -> VecType | None:
+        vecs = {kind for kind in (a, b) if isinstance(kind, VecType)}
+        if len(vecs) != 1:
+            return None
+        vec = vecs.pop()
+        return vec if names else VecType(types.boolean, vec.width)
+
+    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        vec, pair = _operands(context, builder, signature.args, args)
+        kind = 2 if isinstance(vec.dtype, types.Float) else getattr(vec.dtype, "signed", 0)
+        if names:
+            return getattr(builder, names[kind])(*pair)
+        compare = (builder.icmp_unsigned, builder.icmp_signed, builder.fcmp_ordered)[kind]
+        return compare(symbol, *pair)
+
+    for function in functions:
+        type_callable(function)(lambda context: typer)
+        for kinds in (VecType, VecType), (VecType, types.Number), (types.Number, VecType):
+            lower_builtin(function, *kinds)(lower)
+
+
+_define("+", [operator.add, operator.iadd], ("add", "add", "fadd"))
+_define("-", [operator.sub], ("sub", "sub", "fsub"))
+_define("*", [operator.mul], ("mul", "mul", "fmul"))
+_define("/", [operator.truediv], ("", "", "fdiv"))
+_define("&", [operator.and_, operator.iand], ("and_", "and_", ""))
+_define("|", [operator.or_, operator.ior], ("or_", "or_", ""))
+_define("^", [operator.xor], ("xor", "xor", ""))
+_define("<<", [operator.lshift], ("shl", "shl", ""))
+_define(">>", [operator.rshift], ("lshr", "ashr", ""))
+_define("==", [operator.eq])
+_define("!=", [operator.ne])
+_define("<", [operator.lt])
+_define("<=", [operator.le])
+_define(">", [operator.gt])
+_define(">=", [operator.ge])
+
+
+@primitive
+def splat(_: Any, value: Any, dtype: Any, width: Any) -> Typed:
+    """`value` in every lane."""
+    vec = VecType(dtype.dtype, _width(width))
+    return vec(value, dtype, width), lambda c, b, s, args: _spread(c, b, args[0], value, vec)
+
+
+@primitive
+def iota(_: Any, width: Any) -> Typed:
+    """0, 1, 2, ... as unsigned 64-bit integers."""
+    vec = VecType(types.uint64, _width(width))
+    return vec(width), lambda c, b, s, a: ir.Constant(c.get_value_type(vec), list(range(vec.width)))
+
+
+def address(context: Any, builder: Any, kinds: Any, args: Any, count: int = 1) -> Any:
+    """Point at `array[index]`, the first of `count` items; honours Numba's bounds checks."""
+    array = context.make_array(kinds[0])(context, builder, args[0])
+    index = context.cast(builder, args[1], kinds[1], types.int64)
+    if context.enable_boundscheck:
+        for end in index, builder.add(index, _I64(count - 1)):
+            cgutils.do_boundscheck(context, builder, end, array.nitems)
+    return builder.gep(array.data, [index])
+
+
+@primitive
+def load(_: Any, array: Any, index: Any, width: Any) -> Typed:
+    """`array[index : index + width]`."""
+    vec = VecType(array.dtype, _width(width))
+
+    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        first = address(context, builder, signature.args, args, vec.width)
+        return builder.load(builder.bitcast(first, context.get_value_type(vec).as_pointer()), align=1)
+
+    return vec(array, index, width), lower
+
+
+@primitive
+def store(_: Any, array: Any, index: Any, vec: Any) -> Typed | None:
+    """`array[index : index + width] = vec`, for items of the same size."""
+
+    def lower(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        first = address(context, builder, signature.args, args, vec.width)
+        builder.store(args[2], builder.bitcast(first, args[2].type.as_pointer()), align=1)
+
+    fits = array.dtype.bitwidth == vec.dtype.bitwidth
+    return (types.void(array, index, vec), lower) if fits else None
+
+
+@primitive
+def gather(_: Any, array: Any, indices: Any) -> Typed:
+    """`array[indices]`."""
+    vec = VecType(array.dtype, indices.width)
+
+    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        result = ir.Constant(context.get_value_type(vec), ir.Undefined)
+        for j in map(_I32, range(vec.width)):
+            place = args[0], builder.extract_element(args[1], j)
+            item = builder.load(address(context, builder, (array, indices.dtype), place))
+            result = builder.insert_element(result, item, j)
+        return result
+
+    return vec(array, indices), lower
+
+
+@primitive
+def convert(_: Any, vec: Any, dtype: Any) -> Typed:
+    """Integers widened or truncated to another integer type."""
+    result = VecType(dtype.dtype, vec.width)
+
+    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        growth = result.dtype.bitwidth - vec.dtype.bitwidth
+        widen = builder.sext if vec.dtype.signed else builder.zext
+        change = widen if growth > 0 else builder.trunc if growth else builder.bitcast
+        return change(args[0], context.get_value_type(result))
+
+    return result(vec, dtype), lower
+
+
+@primitive
+def view(_: Any, vec: Any, dtype: Any) -> Typed:
+    """The same bits as lanes of another type."""
+    result = VecType(dtype.dtype, vec.width * vec.dtype.bitwidth // dtype.dtype.bitwidth)
+    return result(vec, dtype), lambda c, b, s, args: b.bitcast(args[0], c.get_value_type(result))
+
+
+@primitive
+def join(_: Any, a: Any, b: Any) -> Typed:
+    """`a` followed by `b`."""
+    vec = VecType(a.dtype, 2 * a.width)
+    return vec(a, b), lambda c, builder, s, args: _shuffle(builder, *args, range(vec.width))
+
+
+def _splitter(first: Callable[[int], range], second: Callable[[int], range]) -> Any:
+    def split(_: Any, vec: Any) -> Typed:
+        pair = types.UniTuple(VecType(vec.dtype, vec.width // 2), 2)
+
+        def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            parts = [_shuffle(builder, *args, *args, part(vec.width)) for part in (first, second)]
+            return context.make_tuple(builder, pair, parts)
+
+        return pair(vec), lower
+
+    return primitive(split)
+
+
+halves = _splitter(lambda n: range(n // 2), lambda n: range(n // 2, n))
+unzip = _splitter(lambda n: range(0, n, 2), lambda n: range(1, n, 2))
+
+
+@primitive
+def lane(_: Any, vec: Any, index: Any) -> Typed:
+    """`vec[index]`."""
+    return vec.dtype(vec, index), lambda c, builder, s, args: builder.extract_element(*args)
+
+
+@primitive
+def lanes(_: Any, vec: Any) -> Typed:
+    """The width of `vec`."""
+    return types.int64(vec), lambda c, b, s, args: _I64(vec.width)
+
+
+@primitive
+def where(_: Any, mask: Any, yes: Any, no: Any) -> Typed:
+    """`yes` in the lanes where `mask` holds, else `no`."""
+
+    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.select(args[0], *_operands(context, builder, (yes, no), args[1:])[1])
+
+    return (yes if isinstance(yes, VecType) else no)(mask, yes, no), lower
+
+
+@primitive
+def bitmask(_: Any, mask: Any) -> Typed:
+    """An integer whose bit j is lane j of `mask`, for at most 64 lanes."""
+    packed = ir.IntType(mask.width)
+    return types.int64(mask), lambda c, b, s, args: b.zext(b.bitcast(args[0], packed), _I64)
+
+
+@primitive
+def smallest(_: Any, vec: Any) -> Typed:
+    """The least lane of a float vector."""
+
+    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        least, reach = args[0], vec.width
+        while reach := reach // 2:
+            other = _shuffle(builder, least, least, (j ^ reach for j in range(vec.width)))
+            least = builder.select(builder.fcmp_ordered("<", other, least), other, least)
+        return builder.extract_element(least, _I32(0))
+
+    return vec.dtype(vec), lower
+
+
+@primitive
+def running_or(_: Any, vec: Any) -> Typed:
+    """Each lane combined with all the lanes before it."""
+
+    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        total, reach = args[0], 1
+        while reach < vec.width:
+            earlier = (max(j - reach, 0) for j in range(vec.width))
+            total, reach = builder.or_(total, _shuffle(builder, total, total, earlier)), 2 * reach
+        return total
+
+    return vec(vec), lower
+
+
+@primitive
+def popcounts(_: Any, vec: Any) -> Typed:
+    """The number of set bits in each lane."""
+    return vec(vec), lambda c, b, s, args: _call(c, b, "ctpop", s.args, args)
+
+
+def _call(context: Any, builder: Any, name: str, kinds: Any, args: Any) -> Any:
+    vec, values = _operands(context, builder, kinds, args)
+    kind = ir.FunctionType(values[0].type, [value.type for value in values])
+    element = ("f" if isinstance(vec.dtype, types.Float) else "i") + str(vec.dtype.bitwidth)
+    name = f"llvm.{name}.v{vec.width}{element}"
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), values)
+
+
+@primitive
+def fma(_: Any, a: Any, b: Any, c: Any) -> Typed:
+    """`a * b + c`, rounded once. Devices differ on whether they fuse the two-step form."""
+    return a(a, b, c), lambda context, builder, s, args: _call(
+        context, builder, "fma", s.args, args
+    )
+
+
+@primitive
+def floor(_: Any, vec: Any) -> Typed:
+    """Each lane rounded down."""
+    return vec(vec), lambda c, b, s, args: _call(c, b, "floor", s.args, args)

@@ -1,0 +1,122 @@
+"""Random numbers as a pure function of (key, page, position, run).
+
+The generator is Philox4x32-10 (Salmon, Moraes, Dror and Shaw, 2011). Its 128-bit counter is
+(position, run), and its key is the job's key plus a page number, so that one step can draw as much
+as it needs without moving the draws of any other step or run.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from kernels.bits import keep_apart, scale
+from kernels.jit import inline
+from kernels.simd import Vec, fma, lane, splat, view, where
+
+VERSION = 1  # raised whenever a seed stops giving the same runs
+
+_LOW = 0xFFFFFFFF
+_ONE = 0x3FF0000000000000  # the bits of 1.0
+_ROOT_HALF = 0x3FE6A09E667F3BCD  # the bits of sqrt(1/2)
+_ATANH = tuple(2 / k for k in range(19, 0, -2))
+_BUDGET = np.uint64(1 << 32)
+
+
+@inline
+def philox(key: Vec, position: Vec, run: Vec) -> tuple[Vec, Vec]:
+    """Two random 64-bit words a lane. `run` is a vector; the others may be scalars."""
+    zero = splat(0, np.uint64, run)
+    a, c, k = zero + position, run, zero + key
+    b, d, m = a >> 32, c >> 32, k >> 32
+    for _ in range(10):  # each name is a 32-bit word, with junk above it
+        p, q = (a & _LOW) * 0xD2511F53, (c & _LOW) * 0xCD9E8D57
+        a, b, c, d = (q >> 32) ^ b ^ k, q, (p >> 32) ^ d ^ m, p
+        k, m = k + 0x9E3779B9, m + 0xBB67AE85
+    return (a & _LOW) | (b << 32), (c & _LOW) | (d << 32)
+
+
+@inline
+def word(key: int, position: int, run: int) -> np.uint64:
+    """One random word, for rare needs."""
+    keep_apart()
+    return lane(philox(key, position, splat(run, np.uint64, 1))[0], 0)
+
+
+@inline
+def unit(bits: np.uint64) -> float:
+    """A uniform number in [0, 1) from a random word."""
+    return np.int64(bits >> np.uint64(11)) * 2.0**-53  # type: ignore[return-value]
+
+
+@inline
+def exponential(words: Vec) -> Vec:
+    """Positive Exp(1) draws from random words, by a logarithm that every device rounds alike."""
+    uniform = view((words >> 12) | _ONE, np.float64) - (1 - 2.0**-53)
+    shifted = view(uniform, np.uint64) + (_ONE - _ROOT_HALF)
+    # uniform = m / 2**halvings, with m between sqrt(1/2) and sqrt(2)
+    halvings = (2.0**52 + 1023) - view((shifted >> 52) | 0x4330000000000000, np.float64)
+    m = view((shifted & ((1 << 52) - 1)) + _ROOT_HALF, np.float64)
+    s = (1.0 - m) / (1.0 + m)
+    square, series = s * s, splat(_ATANH[0], np.float64, words)
+    for k in range(1, len(_ATANH)):
+        series = fma(series, square, _ATANH[k])
+    return fma(halvings, 0.6931471805599453, s * series)
+
+
+@inline
+def lesser(a: Vec, b: Vec) -> Vec:
+    """The smaller of each pair of lanes."""
+    return where(a < b, a, b)
+
+
+@inline
+def below(words: Vec, n: int) -> Vec:
+    """The high words of `words * n` for n < 2**32: what `scale` gives, in each lane."""
+    small = np.uint32(n)
+    return ((words >> 32) * small + (((words & _LOW) * small) >> 32)) >> 32
+
+
+class Dice(NamedTuple):
+    """The draws of one step, beyond those made for it in bulk."""
+
+    key: int  # of the next unused page
+    position: int
+    run: int
+    bits: np.uint64
+    spent: np.uint64  # the number of outcomes that `bits` has been divided into
+
+
+@inline
+def new_dice(key: int, position: int, run: int, bits: np.uint64, loaded: bool) -> Dice:
+    """Dice that start from `bits` if `loaded`, and otherwise from the page of `key`."""
+    return Dice(key, position, run, bits, np.uint64(1) if loaded else _BUDGET)
+
+
+def strides(n: int, count: int) -> np.ndarray:
+    """Factors f such that `below(dice.bits * f, n)` are the first rolls of loaded dice.
+
+    Where one word yields fewer than `count` rolls, the last is repeated.
+    """
+    last = max(k for k in range(count) if n ** (k + 1) <= int(_BUDGET))
+    return np.array([n ** min(k, last) for k in range(count)], np.uint64)
+
+
+@inline
+def roll(dice: Dice, n: int) -> tuple[int, Dice]:
+    """An integer below `n` < 2**32, and the dice for the next roll.
+
+    A word is divided into at most 2**32 outcomes, so each is within 2**-32 of its due share.
+    """
+    key, position, run, bits, spent = dice
+    spent *= np.uint64(n)
+    if spent > _BUDGET:
+        key, bits, spent = key + 1, word(key, position, run), np.uint64(n)
+    value, bits = scale(bits, n)
+    return value, Dice(key, position, run, bits, spent)
+
+
+def fill_words(key: int, runs: np.ndarray, words: np.ndarray) -> None:
+    """Fill row i of `words` with the first words of run `runs[i]`."""
+    for i in range(len(runs)):
+        for j in range(words.shape[1]):
+            words[i, j] = word(key, j, runs[i])
