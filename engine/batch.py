@@ -101,7 +101,9 @@ class Batch:
         """Return `count` fair bits for each run."""
         return np.unpackbits(self.words(-(-count // 64)).view(np.uint8), axis=1, count=count)
 
-    def _launch(self, kernel: Kernel, span: driver.Span, x: np.ndarray, y: np.ndarray) -> np.ndarray:
+    def _launch(
+        self, kernel: Kernel, span: driver.Span, x: np.ndarray, y: np.ndarray
+    ) -> np.ndarray:
         times = np.empty(len(self), np.int64)
         kernel(span, self.runs, x, y, times, self.stop)
         if self.stop[0]:

@@ -48,7 +48,10 @@ class Job:
         if self.x0 is None or self.y0 is None:
             kernel, x, y, _ = chain._worst()
             return batch.meet(kernel, x, y, max_steps)
-        x, y = chain._draw(self.x0, batch.on(Stream.X_START)), chain._draw(self.y0, batch.on(Stream.Y_START))
+        x, y = (
+            chain._draw(self.x0, batch.on(Stream.X_START)),
+            chain._draw(self.y0, batch.on(Stream.Y_START)),
+        )
         return chain._meet(self.coupling, batch, x, y, max_steps)
 
     def task(self, key: int, max_steps: int) -> Task[Tally]:
@@ -56,7 +59,7 @@ class Job:
         kernel = self.chain._worst().kernel if self.x0 is None else self.chain._pair(self.coupling)
         shared = all(start is None or start.kind == "state" for start in (self.x0, self.y0))
         values = 1 if shared else self.chain._size
-        return Task(_Counter(self, max_steps), key, kernel.scheme.cohort, values)
+        return Task(_Counter(self, max_steps), key, min(kernel.scheme.cohort, 256), values)
 
 
 @dataclass(frozen=True)

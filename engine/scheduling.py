@@ -17,6 +17,7 @@ from engine.batch import Batch
 
 R = TypeVar("R")
 
+_CORES: int = numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
 _SECONDS = 0.1  # a chunk's length, aimed for
 _LEAST_SECONDS = 0.002  # shorter chunks cost more to hand out than they save
 _MOST_RUNS = 1 << 18
@@ -47,7 +48,7 @@ class Resources:
     progress: bool | None = None
 
     def __post_init__(self) -> None:
-        given = numba.config.NUMBA_NUM_THREADS if self.workers is None else self.workers
+        given = _CORES if self.workers is None else self.workers
         object.__setattr__(self, "workers", checks.whole("workers", given, low=1, high=4096))
         if self.progress not in (None, True, False):
             raise ValueError(f"progress={self.progress!r} is not valid: pass True, False or None")
@@ -79,7 +80,9 @@ class Resources:
                 elif self._shows_bar() and time.perf_counter() - began > _QUIET_SECONDS:
                     from tqdm import tqdm
 
-                    bar = tqdm(desc=label, total=end, initial=done, unit="", unit_scale=True, leave=False)
+                    bar = tqdm(
+                        desc=label, total=end, initial=done, unit="", unit_scale=True, leave=False
+                    )
                     stack.enter_context(bar)
                 yield result
 

@@ -1,12 +1,16 @@
 """Scalar machine operations that Numba does not offer."""
 
+from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
 from kernels.simd import Typed, address, primitive
+
+i64: Callable[[Any], int] = np.int64  # type: ignore[assignment]
 
 _I1, _I32, _I64, _I128 = (ir.IntType(size) for size in (1, 32, 64, 128))
 
@@ -28,12 +32,28 @@ def put(_: Any, array: Any, index: Any, value: Any) -> Typed:
 
 
 @primitive
+def section(_: Any, array: Any, index: Any, count: Any) -> Typed:
+    """Part number `index` of an array that is cut into `count` equal parts."""
+
+    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        whole = context.make_array(array)(context, builder, args[0])
+        whole.nitems = size = builder.udiv(whole.nitems, args[2])
+        whole.shape = cgutils.pack_array(builder, [size])
+        whole.data = builder.gep(whole.data, [builder.mul(args[1], size)])
+        return whole._getvalue()
+
+    return array(array, types.int64, types.int64), lower
+
+
+@primitive
 def poll(_: Any, flag: Any) -> Typed:
     """`flag[0]`, read afresh each time because another thread may set it."""
 
     def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         first = address(context, builder, (flag, types.int64), (args[0], _I64(0)))
-        return builder.load_atomic(first, "monotonic", 1) if _on_cpu(context) else builder.load(first)
+        return (
+            builder.load_atomic(first, "monotonic", 1) if _on_cpu(context) else builder.load(first)
+        )
 
     return flag.dtype(flag), lower
 
@@ -44,7 +64,9 @@ def prefetch(_: Any, array: Any, index: Any) -> Typed:
 
     def lower(context: Any, builder: Any, signature: Any, args: Any) -> None:
         if _on_cpu(context):
-            target = builder.bitcast(address(context, builder, signature.args, args), cgutils.voidptr_t)
+            target = builder.bitcast(
+                address(context, builder, signature.args, args), cgutils.voidptr_t
+            )
             kind = ir.FunctionType(ir.VoidType(), [target.type, _I32, _I32, _I32])
             function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
             builder.call(function, [target, _I32(0), _I32(3), _I32(1)])

@@ -1,122 +1,108 @@
-"""The bounding chain of colorings: the colors that each vertex might have, from any start.
-
-Every copy takes the first unblocked color of a shared random sequence (Huber's coupling). Under
-Metropolis dynamics it first holds if the drawn value is below its number of blocked colors. A
-*settled* vertex has one possible color, held in its cell; the cell of an *open* one is apart.
-A vertex whose two starts differ begins with every color.
-"""
+"""Two ways to store the color sets of `kernels.color_bounds`. Arguments are vectors over runs."""
 
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from kernels.bits import at, highest_bit, lowest_bit, pick, popcount, put
-from kernels.cells import apart, pair, read, write
-from kernels.colorings import NO_COLOR, set_words
-from kernels.draws import Uniform
+from kernels.bits import at, highest_bit, i64, lowest_bit, pick, popcount, put
+from kernels.colorings import set_words
 from kernels.driver import Work
 from kernels.jit import inline, method
 from kernels.neighbors import Neighbors, fold
-from kernels.scans import Needs
-from kernels.simd import Vec, bitmask, lane, load, popcounts, running_or
-from kernels.streams import Dice, below, roll, strides
+from kernels.simd import Vec, bitmask, gather, lane, load, popcounts, splat, store, view, where
 
-_GLANCE = 8
-_OPEN_FLAG = -1 << 63
-
-
-class Bounding(NamedTuple):
-    graph: Neighbors
-    draw: Uniform
-    palette: Any  # how sets of colors are stored
-    metropolis: bool
-
-    def needs(self, n: int) -> Needs:
-        return Needs(ints=self.palette.storage(n), dice=True)
-
-    @method
-    def prepare(self, work: Work, n: int, like: Vec) -> None:
-        write(work.cells, n, pair(NO_COLOR, NO_COLOR, work.cells))
-        for v in range(n):
-            self.palette.reset(work, v, read(work.cells, v, like))
-
-    @method
-    def update(self, work: Work, v: int, value: Vec, dice: Dice) -> Vec:
-        q, palette, old = self.draw.q, self.palette, read(work.cells, v, value)
-        sure, least, maybe, unsure, fresh = palette.survey(self.graph, work, v)
-        fresh, complete = palette.glance(dice, q, sure, maybe, unsure, fresh)
-        if not complete:
-            # The open neighbors can block at most `unsure` colors between them.
-            taken = 0
-            while taken <= unsure and least + taken < q:
-                c, dice = roll(dice, q)
-                if not (palette.has(sure, c) | palette.has(fresh, c)):
-                    fresh, taken = palette.add(fresh, c), taken + 1
-                    if not palette.has(maybe, c):
-                        break
-        u = pick(self.metropolis, lane(value, 0), q - 1)
-        some_hold = palette.exceeds(maybe, u, self.metropolis & (u < least + unsure))
-        palette.commit(work, v, fresh, u < least, some_hold)
-        return old
-
-
-@inline
-def _merge_word(total: tuple[int, int, int], w: int, sets: np.ndarray) -> tuple[int, int, int]:
-    colors = at(sets, w)
-    is_open = colors >> 63
-    return total[0] | (colors & ~is_open), total[1] | colors, total[2] - is_open
+_LANES = 16
+_NOBODY, _OPEN = 0, -1  # in the cells of `ManyWords`; a settled vertex holds its color plus one
 
 
 class OneWord(NamedTuple):
-    """Sets of at most 63 colors, each an integer whose sign bit marks an open vertex."""
+    """At most 64 colors: a set is a word, and `_LANES` runs are held.
+
+    `work.ints` holds the sets, vertex by vertex. `work.cells` holds vectors of scratch: the
+    vertices, their numbers of neighbors, their own sets, and then their neighbors' sets.
+    """
 
     every: int
-    strides: np.ndarray
+    most_neighbors: int
+    width: tuple[bool, ...] = (True,) * _LANES
 
-    def storage(self, n: int) -> int:
-        return n + 1
+    def sizes(self, n: int) -> dict[str, Any]:
+        return {
+            "cell": np.uint64,
+            "cells": (3 + self.most_neighbors) * _LANES,
+            "ints": (n + 1) * _LANES,
+        }
 
     @method
-    def reset(self, work: Work, v: int, cell: Vec) -> None:
-        settled = 1 << (np.int64(lane(cell, 0)) & 63)
-        put(work.ints, v, pick(apart(cell), self.every | _OPEN_FLAG, settled))
+    def reset(self, work: Work, slot: int, v: int, a: int, b: int) -> None:
+        put(work.ints, v * _LANES + slot, 1 << a if a == b else self.every)
 
     @method
-    def survey(self, graph: Neighbors, work: Work, v: int) -> tuple[int, int, int, int, int]:
+    def ends(self, work: Work, slot: int, v: int) -> tuple[int, int]:
+        """Two colors that are equal only if v is settled, with that color."""
+        colors = at(work.ints, v * _LANES + slot)
+        return lowest_bit(colors), highest_bit(colors)
+
+    @method
+    def survey(self, graph: Neighbors, work: Work, v: Vec) -> tuple[Vec, Vec, Vec, Vec, Vec]:
         """Settled neighbors' colors and their number; all possible ones; open neighbors; {}."""
-        zero = np.int64(0)
-        sure, maybe, unsure = fold(graph, v, _merge_word, (zero, zero, zero), work.ints)
-        return sure, popcount(sure), maybe & self.every, unsure, zero
+        scratch, longest = work.cells, 0
+        store(scratch, 0, v)
+        for slot in range(_LANES):
+            own = i64(at(scratch, slot))
+            put(scratch, 2 * _LANES + slot, at(work.ints, own * _LANES + slot))
+            count = fold(graph, own, _list_set, i64(0), (work, slot))
+            if len(graph.spills):
+                put(scratch, _LANES + slot, count)
+            longest = max(longest, count)
+        sure = maybe = unsure = nothing = splat(0, np.uint64, v)
+        for k in range(longest):
+            colors = load(scratch, (3 + k) * _LANES, v)
+            if len(graph.spills):
+                colors = where(load(scratch, _LANES, v) > k, colors, 0)
+            sure, maybe = sure | where(_is_open(colors), 0, colors), maybe | colors
+            unsure = where(_is_open(colors), unsure + 1, unsure)
+        return sure, popcounts(sure), maybe, unsure, nothing
 
     @method
-    def glance(
-        self, dice: Dice, q: int, sure: int, maybe: int, unsure: int, fresh: int
-    ) -> tuple[int, bool]:
-        """The new set and True, if the first few rolls decide it. This saves the loop's branches."""
-        seen = running_or(1 << below(load(self.strides, 0, _GLANCE) * dice.bits, q)) & ~sure
-        stops = bitmask(((seen & ~maybe) != 0) | (popcounts(seen) > unsure))
-        return pick(stops, lane(seen, lowest_bit(stops) & (_GLANCE - 1)), 0), stops != 0
+    def lacks(self, colors: Vec, c: Vec) -> Vec:
+        return colors & (1 << c) == 0
 
     @method
-    def has(self, colors: int, c: int) -> bool:
-        return (colors >> c) & 1 == 1
+    def add(self, colors: Vec, c: Vec, mask: Vec) -> Vec:
+        return where(mask, colors | (1 << c), colors)
 
     @method
-    def add(self, colors: int, c: int) -> int:
-        return colors | (1 << c)
+    def exceeds(self, colors: Vec, size: Vec, mask: Vec) -> Vec:
+        return mask & (popcounts(colors) > size)
 
     @method
-    def exceeds(self, colors: int, size: int, needed: bool) -> bool:
-        return needed & (popcount(colors) > size)
+    def commit(self, work: Work, v: Vec, fresh: Vec, keep: Vec) -> Vec:
+        """Give v the fresh colors, and its old ones where `keep`; return the change in openness."""
+        scratch = work.cells
+        old = load(scratch, 2 * _LANES, v)
+        new = where(keep, fresh | old, fresh)
+        store(scratch, 2 * _LANES, new)
+        for slot in range(_LANES):
+            put(
+                work.ints,
+                i64(at(scratch, slot)) * _LANES + slot,
+                at(scratch, 2 * _LANES + slot),
+            )
+        one = splat(1, np.int64, v)
+        return where(_is_open(new), one, 0) - where(_is_open(old), one, 0)
 
-    @method
-    def commit(self, work: Work, v: int, fresh: int, all_hold: bool, some_hold: bool) -> None:
-        kept = pick(all_hold | some_hold, at(work.ints, v) & self.every, 0)
-        colors = kept | pick(all_hold, 0, fresh)
-        others = colors & (colors - 1)
-        put(work.ints, v, colors | (-others & _OPEN_FLAG))
-        put(work.cells, 2 * v, lowest_bit(colors))
-        put(work.cells, 2 * v + 1, highest_bit(colors))
+
+@inline
+def _is_open(colors: Vec) -> Vec:
+    return colors & (colors - 1) != 0
+
+
+@inline
+def _list_set(count: int, w: int, context: tuple[Work, int]) -> int:
+    work, slot = context
+    put(work.cells, (3 + count) * _LANES + slot, at(work.ints, w * _LANES + slot))
+    return count + 1
 
 
 class _Row(NamedTuple):
@@ -128,97 +114,105 @@ class _Row(NamedTuple):
     most: int
 
 
-@inline
-def _empty(words: np.ndarray, first: int) -> _Row:
-    return _Row(words, first, np.int64(NO_COLOR), np.int64(0))
-
-
-@inline
-def _merge_row(total: tuple[int, int], w: int, context: Any) -> tuple[int, int]:
-    palette, work, sure, maybe = context
-    least, unsure = total
-    c, sets = np.int64(at(work.cells, 2 * w)), work.ints
-    if c != at(work.cells, 2 * w + 1):
-        for j in range(palette.size):
-            put(sets, maybe.first + j, at(sets, maybe.first + j) | at(sets, palette.row(w) + j))
-        unsure += 1
-    elif c != NO_COLOR:
-        least += not palette.has(sure, c)
-        palette.add(sure, c)
-        palette.add(maybe, c)
-    return least, unsure
-
-
 class ManyWords(NamedTuple):
-    """Sets of any number of colors: three scratch rows, then a row for each vertex while open."""
+    """Any number of colors, for one run: three scratch rows, then a row for each open vertex."""
 
     size: int
     last: int  # the last word of the full set
+    width: tuple[bool, ...] = (True,)
 
-    def storage(self, n: int) -> int:
-        return self.row(n)
+    def sizes(self, n: int) -> dict[str, Any]:
+        return {"cells": n + 1, "ints": self.row(n)}
 
     @method
     def row(self, v: int) -> int:
         return (3 + v) * self.size
 
     @method
-    def reset(self, work: Work, v: int, cell: Vec) -> None:
+    def reset(self, work: Work, slot: int, v: int, a: int, b: int) -> None:
+        put(work.cells, v, a + 1 if a == b else _OPEN)
         for j in range(self.size):
             put(work.ints, self.row(v) + j, pick(j + 1 < self.size, -1, self.last))
 
     @method
-    def survey(self, graph: Neighbors, work: Work, v: int) -> tuple[_Row, int, _Row, int, _Row]:
-        sets, zero = work.ints, np.int64(0)
+    def ends(self, work: Work, slot: int, v: int) -> tuple[int, int]:
+        c = at(work.cells, v) - 1
+        return pick(c < 0, 0, c), pick(c < 0, 1, c)
+
+    @method
+    def survey(self, graph: Neighbors, work: Work, v: Vec) -> tuple[_Row, Vec, _Row, Vec, _Row]:
+        sets, zero = work.ints, i64(0)
         for j in range(self.row(zero)):
             put(sets, j, 0)
-        sure, maybe = _empty(sets, zero), _empty(sets, self.size)
-        least, unsure = fold(graph, v, _merge_row, (zero, zero), (self, work, sure, maybe))
-        return sure, least, maybe, unsure, _empty(sets, 2 * self.size)
+        sure, maybe, fresh = (
+            _empty(sets, zero),
+            _empty(sets, self.size),
+            _empty(sets, 2 * self.size),
+        )
+        least, unsure = fold(graph, i64(lane(v, 0)), _merge, (zero, zero), (self, work))
+        return sure, splat(least, np.uint64, v), maybe, splat(unsure, np.uint64, v), fresh
 
     @method
-    def glance(
-        self, dice: Dice, q: int, sure: _Row, maybe: _Row, unsure: int, fresh: _Row
-    ) -> tuple[_Row, bool]:
-        first, dice = roll(dice, q)
-        c = pick(self.has(sure, first), roll(dice, q)[0], first)
-        return (fresh, False) if self.has(maybe, c) else (self.add(fresh, c), True)
+    def lacks(self, colors: _Row, c: Vec) -> Vec:
+        return view(gather(colors.words, (c >> 6) + colors.first), np.uint64) & (1 << (c & 63)) == 0
 
     @method
-    def has(self, colors: _Row, c: int) -> bool:
-        return (at(colors.words, colors.first + (c >> 6)) >> (c & 63)) & 1 == 1
+    def add(self, colors: _Row, c: Vec, mask: Vec) -> _Row:
+        return _with(colors, i64(lane(c, 0))) if bitmask(mask) else colors
 
     @method
-    def add(self, colors: _Row, c: int) -> _Row:
-        place = colors.first + (c >> 6)
-        put(colors.words, place, at(colors.words, place) | (1 << (c & 63)))
-        return _Row(colors.words, colors.first, min(colors.least, c), max(colors.most, c))
-
-    @method
-    def exceeds(self, colors: _Row, size: int, needed: bool) -> bool:
+    def exceeds(self, colors: _Row, size: Vec, mask: Vec) -> Vec:
         count = 0
-        for j in range(self.size if needed else 0):
+        for j in range(self.size if bitmask(mask) else 0):
             count += popcount(at(colors.words, colors.first + j))
-        return count > size
+        return size < count
 
     @method
-    def commit(self, work: Work, v: int, fresh: _Row, all_hold: bool, some_hold: bool) -> None:
-        if all_hold:
-            return
-        sets, x, y = work.ints, np.int64(at(work.cells, 2 * v)), at(work.cells, 2 * v + 1)
-        if some_hold and x == y:
-            fresh = self.add(fresh, x)
-        stays_open = some_hold and x != y
-        if stays_open or fresh.least != fresh.most:
-            for j in range(self.size):
-                before = pick(stays_open, at(sets, self.row(v) + j), 0)
-                put(sets, self.row(v) + j, at(sets, fresh.first + j) | before)
-        if not stays_open:
-            write(work.cells, v, pair(fresh.least, fresh.most, work.cells))
+    def commit(self, work: Work, v: Vec, fresh: _Row, keep: Vec) -> Vec:
+        sets, own = work.ints, i64(lane(v, 0))
+        was_open = at(work.cells, own) == _OPEN
+        if bitmask(keep) and not was_open:
+            fresh = _with(fresh, at(work.cells, own) - 1)
+        stays_open = was_open and bitmask(keep) != 0
+        is_open = stays_open or fresh.least != fresh.most
+        for j in range(self.size if is_open else 0):
+            before = pick(stays_open, at(sets, self.row(own) + j), 0)
+            put(sets, self.row(own) + j, at(sets, fresh.first + j) | before)
+        put(work.cells, own, _OPEN if is_open else fresh.least + 1)
+        return splat(i64(is_open) - i64(was_open), np.int64, v)
 
 
-def palette(q: int) -> OneWord | ManyWords:
+@inline
+def _empty(words: np.ndarray, first: int) -> _Row:
+    return _Row(words, first, i64(1 << 16), i64(0))
+
+
+@inline
+def _with(colors: _Row, c: int) -> _Row:
+    place = colors.first + (c >> 6)
+    put(colors.words, place, at(colors.words, place) | (1 << (c & 63)))
+    return _Row(colors.words, colors.first, min(colors.least, c), max(colors.most, c))
+
+
+@inline
+def _merge(total: tuple[int, int], w: int, context: tuple[ManyWords, Work]) -> tuple[int, int]:
+    (least, unsure), (palette, work) = total, context
+    cell, sets = i64(at(work.cells, w)), work.ints
+    if cell == _OPEN:
+        for j in range(palette.size):
+            put(sets, palette.size + j, at(sets, palette.size + j) | at(sets, palette.row(w) + j))
+        unsure += 1
+    elif cell != _NOBODY:
+        c = cell - 1
+        least += 1 - ((at(sets, c >> 6) >> (c & 63)) & 1)
+        _with(_empty(sets, i64(0)), c)
+        _with(_empty(sets, palette.size), c)
+    return least, unsure
+
+
+def palette(q: int, graph: Neighbors) -> OneWord | ManyWords:
     """The fastest storage for sets of q colors."""
-    if q < 64:
-        return OneWord((1 << q) - 1, strides(q, _GLANCE))
-    return ManyWords(set_words(q), (1 << q % 64) - 1 if q % 64 else -1)
+    last = (1 << q % 64) - 1 if q % 64 else -1
+    if q <= 64:
+        return OneWord(last, len(graph.width) + int(np.diff(graph.starts).max()))
+    return ManyWords(set_words(q), last)

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from kernels.bits import at, lowest_bit, popcount, put
+from kernels.bits import at, i64, lowest_bit, popcount, put
 from kernels.cells import apart, pair, read, write
 from kernels.draws import Uniform
 from kernels.driver import Work
@@ -22,21 +22,22 @@ NO_COLOR = 0xFFFF
 _IN_X, _IN_Y, _IN_BOTH = 1, 2, 3
 
 
-def _needs(self: Any, n: int) -> Needs:
-    return Needs(ints=2 * set_words(self.draw.q + 1), dice=isinstance(self, HeatBath))
-
-
-def prepare(self: Any, work: Work, n: int, like: Vec) -> None:
-    write(work.cells, n, splat(NO_COLOR, np.uint16, like))
-
-
-class Metropolis(NamedTuple):
-    """Both copies try the same color."""
+class ColorRule(NamedTuple):
+    """What the couplings share."""
 
     graph: Neighbors
     draw: Uniform
-    needs = _needs
-    prepare = method(prepare)
+
+    def needs(self, n: int) -> Needs:
+        return Needs(ints=2 * set_words(self.draw.q + 1))
+
+    @method
+    def prepare(self, work: Work, n: int, like: Vec) -> None:
+        write(work.cells, n, splat(NO_COLOR, np.uint16, like))
+
+
+class Metropolis(ColorRule):
+    """Both copies try the same color."""
 
     @method
     def update(self, work: Work, v: int, color: Vec, dice: Dice) -> Vec:
@@ -45,13 +46,8 @@ class Metropolis(NamedTuple):
         return old
 
 
-class Swap(NamedTuple):
+class Swap(ColorRule):
     """Jerrum's coupling: colors that are blocked in only one copy are paired with each other."""
-
-    graph: Neighbors
-    draw: Uniform
-    needs = _needs
-    prepare = method(prepare)
 
     @method
     def update(self, work: Work, v: int, color: Vec, dice: Dice) -> Vec:
@@ -61,13 +57,11 @@ class Swap(NamedTuple):
         return old
 
 
-class HeatBath(NamedTuple):
+class HeatBath(ColorRule):
     """Each copy takes a uniform unblocked color, the same one as often as possible."""
 
-    graph: Neighbors
-    draw: Uniform
-    needs = _needs
-    prepare = method(prepare)
+    def needs(self, n: int) -> Needs:
+        return super().needs(n)._replace(dice=True)
 
     @method
     def update(self, work: Work, v: int, color: Vec, dice: Dice) -> Vec:
@@ -79,7 +73,7 @@ class HeatBath(NamedTuple):
             c, dice = roll(dice, self.draw.q)
             color = pair(c, c, work.cells)
         if stuck:
-            color = _maximal(self, work, v, np.int64(lane(color, 0)), dice)
+            color = _maximal(self, work, v, i64(lane(color, 0)), dice)
         write(work.cells, v, color)
         return old
 
@@ -108,7 +102,7 @@ def swapped(rule: Any, work: Work, v: int, color: Vec) -> tuple[Vec, Vec]:
     stuck = blocked(rule.graph, work.cells, v, color)
     sides = bitmask(stuck)
     if ((sides == _IN_X) | (sides == _IN_Y)) & (apart(read(work.cells, v, color)) == 0):
-        c, side = np.int64(lane(color, 0)), sides - 1
+        c, side = i64(lane(color, 0)), sides - 1
         _survey(rule, work, v)
         partner = _nth_only(work.ints, 1 - side, _rank_only(work.ints, side, c))
         if partner >= 0:
@@ -131,7 +125,7 @@ def _maximal(rule: HeatBath, work: Work, v: int, c: int, dice: Dice) -> Vec:
         free_x -= popcount(at(sets, j))
         free_y -= popcount(at(sets, j + 1))
         common -= popcount(at(sets, j) | at(sets, j + 1))
-    wide = np.int64(free_y > free_x)
+    wide = i64(free_y > free_x)
     many, few = max(free_x, free_y), min(free_x, free_y)
     while _has(sets, wide, c):
         c, dice = roll(dice, q)
@@ -149,7 +143,7 @@ def _maximal(rule: HeatBath, work: Work, v: int, c: int, dice: Dice) -> Vec:
 @inline
 def _mark(q: int, w: int, work: Work) -> int:
     for side in range(2):
-        c = min(np.int64(at(work.cells, 2 * w + side)), q)
+        c = min(i64(at(work.cells, 2 * w + side)), q)
         place = 2 * (c >> 6) + side
         put(work.ints, place, at(work.ints, place) | (1 << (c & 63)))
     return q
@@ -157,7 +151,7 @@ def _mark(q: int, w: int, work: Work) -> int:
 
 @inline
 def _survey(rule: Any, work: Work, v: int) -> None:
-    """Put word j of the colors blocked in copy `side` at 2j + side. Colors from q on are blocked."""
+    """Put word j of a copy's blocked colors at 2j + side. Colors from q on count as blocked."""
     for j in range(len(work.ints) - 2):
         put(work.ints, j, 0)
     work.ints[-1] = work.ints[-2] = -1 << (rule.draw.q & 63)

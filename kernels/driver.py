@@ -19,7 +19,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike
 
-from kernels.bits import poll
+from kernels.bits import poll, section
 from kernels.jit import inline
 
 DONE = -1
@@ -45,12 +45,14 @@ class Work(NamedTuple):
     words: np.ndarray
     ints: np.ndarray
     reals: np.ndarray
+    notes: np.ndarray  # the scheme's own bookkeeping
 
 
 def workspace(cell: DTypeLike = np.int32, **sizes: int) -> Work:
     """Zeroed `Work` arrays of the given sizes; `cell` is the type of `cells` and `trace`."""
-    dtypes = cell, cell, np.uint32, np.uint16, np.uint64, np.int64, np.float64
-    lengths = [sizes.get(name, 0) * np.dtype(d).itemsize for name, d in zip(Work._fields, dtypes)]
+    dtypes = cell, cell, np.uint32, np.uint16, np.uint64, np.int64, np.float64, np.int64
+    fields = zip(Work._fields, dtypes, strict=True)
+    lengths = [sizes.get(name, 0) * np.dtype(dtype).itemsize for name, dtype in fields]
     arena = np.zeros(sum(lengths) + 64 * (len(lengths) + 2), np.uint8)
     offset, arrays = 0, []
     for length, dtype in zip(lengths, dtypes, strict=True):
@@ -58,6 +60,21 @@ def workspace(cell: DTypeLike = np.int32, **sizes: int) -> Work:
         arrays.append(arena[offset : offset + length].view(dtype))
         offset += length
     return Work(*arrays)
+
+
+@inline
+def share(work: Work, index: int, count: int) -> Work:
+    """One of `count` equal shares of each array."""
+    return Work(
+        section(work.cells, index, count),
+        section(work.trace, index, count),
+        section(work.sites, index, count),
+        section(work.values, index, count),
+        section(work.words, index, count),
+        section(work.ints, index, count),
+        section(work.reals, index, count),
+        section(work.notes, index, count),
+    )
 
 
 @inline

@@ -1,74 +1,70 @@
 """Couplings of two copies of a transition matrix, many runs at a time.
 
-A rule's `move(x, y, a, b)` takes two random words to the next states. It may leave Y's as `PENDING`;
-`retry` is then called with fresh words until it gives one. All runs of a cohort do each round
-together, so their cache misses overlap and no branch depends on a draw.
+A rule's `move(x, y, a, b)` takes two random words to the next states. It may leave Y's as
+`PENDING`; `retry` is then called with fresh words until it gives one. All runs of a cohort do each
+round together, so their cache misses overlap and no branch depends on a draw.
 """
 
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from kernels.bits import at, keep_apart, pick, put
-from kernels.driver import DONE, UNMET, Span, Work, workspace
+from kernels.bits import at, highest_bit, i64, keep_apart, pick, put
+from kernels.driver import DONE, Span, Work, workspace
 from kernels.jit import inline, method
 from kernels.rows import Rows, chance, extent, last_at_most, successor
-from kernels.simd import load, store
+from kernels.simd import bitmask, load, store
 from kernels.streams import philox, unit
 
 PENDING = -1
-_COHORT = 256
+_COHORT = 1024
+_SECTION = _COHORT + 80  # not a power of two, or the sections would share cache sets
 _LANES = 16
 _RETRIES = 64  # before the residual law is summed instead
 _STEPS = 64  # in one stretch of work
 
 # Sections of work.cells, and of work.words.
-_X, _Y, _NEXT_X, _NEXT_Y, _RUN, _WAITING = range(0, 6 * _COHORT, _COHORT)
-_ID, _WAITING_ID, _A, _B = range(0, 4 * _COHORT, _COHORT)
+_X, _Y, _NEXT_X, _NEXT_Y, _RUN, _WAITING = range(0, 6 * _SECTION, _SECTION)
+_ID, _WAITING_ID, _A, _B = range(0, 4 * _SECTION, _SECTION)
 
 
-@method
-def retry(self: Any, x: int, y: int, a: np.uint64, b: np.uint64, last: bool) -> int:
-    return y
-
-
-class Independent(NamedTuple):
-    """The copies move independently until they meet."""
+class MatrixRule(NamedTuple):
+    """A matrix, with the table that its rule draws from."""
 
     matrix: Rows
-    aliases: np.ndarray
-    retry = retry
+    table: np.ndarray
+
+    @method
+    def retry(self, x: int, y: int, a: np.uint64, b: np.uint64, last: bool) -> int:
+        return y
+
+
+class Independent(MatrixRule):
+    """The copies move independently until they meet. The table holds aliases."""
 
     @method
     def move(self, x: int, y: int, a: np.uint64, b: np.uint64) -> tuple[int, int]:
-        new_x = successor(self.matrix, self.aliases, x, a)
-        return new_x, pick(x == y, new_x, successor(self.matrix, self.aliases, y, b))
+        new_x = successor(self.matrix, self.table, x, a)
+        return new_x, pick(x == y, new_x, successor(self.matrix, self.table, y, b))
 
 
-class Monotone(NamedTuple):
-    """Both copies invert their row's distribution function at one uniform."""
-
-    matrix: Rows
-    before: np.ndarray
-    retry = retry
+class Monotone(MatrixRule):
+    """Both copies invert their row's cumulative table at one uniform."""
 
     @method
     def move(self, x: int, y: int, a: np.uint64, b: np.uint64) -> tuple[int, int]:
-        u = np.int64(a >> np.uint64(2))
+        u = i64(a >> np.uint64(2))
         return _invert(self, x, u), _invert(self, y, u)
 
 
 @inline
 def _invert(rule: Monotone, x: int, u: int) -> int:
     first, size = extent(rule.matrix, x)
-    return np.int64(at(rule.matrix.columns, last_at_most(rule.before, first, size, u)))
+    return i64(at(rule.matrix.columns, last_at_most(rule.table, first, size, u)))
 
 
-class Maximal(NamedTuple):
-    """The copies meet with the largest probability that their two rows allow."""
-
-    matrix: Rows
-    aliases: np.ndarray
+class Maximal(MatrixRule):
+    """The copies meet with the largest probability that their rows allow. It draws by aliases."""
 
     @method
     def move(self, x: int, y: int, a: np.uint64, b: np.uint64) -> tuple[int, int]:
@@ -86,7 +82,7 @@ class Maximal(NamedTuple):
 @inline
 def _propose(rule: Maximal, x: int, y: int, a: np.uint64, b: np.uint64) -> tuple[int, bool]:
     """A draw from row x, and whether it falls in the mass that row y shares."""
-    z = successor(rule.matrix, rule.aliases, x, a)
+    z = successor(rule.matrix, rule.table, x, a)
     return z, unit(b) * chance(rule.matrix, x, z) < chance(rule.matrix, y, z)
 
 
@@ -99,7 +95,7 @@ def _residual(matrix: Rows, x: int, y: int, u: float) -> int:
     for choosing in (False, True):
         goal, total = u * total, 0.0
         for place in range(first, first + size):
-            z = np.int64(at(matrix.columns, place))
+            z = i64(at(matrix.columns, place))
             total += max(at(matrix.chances, place) - chance(matrix, x, z), 0.0)
             if choosing and total > goal:
                 break
@@ -113,7 +109,7 @@ class Pairs(NamedTuple):
     cohort: int = _COHORT
 
     def workspace(self) -> Work:
-        return workspace(cells=6 * _COHORT, words=4 * _COHORT, ints=1)
+        return workspace(cells=6 * _SECTION, words=4 * _SECTION, notes=1)
 
     @method
     def load(self, work: Work, x: np.ndarray, y: np.ndarray, times: np.ndarray) -> None:
@@ -126,14 +122,19 @@ class Pairs(NamedTuple):
     def advance(
         self, work: Work, span: Span, runs: np.ndarray, times: np.ndarray, cursor: int
     ) -> int:
-        live = work.ints[0] if cursor else _retire(work, span, runs, times, len(runs), cursor)
-        end = min(cursor + _STEPS, span.end - span.begin)
-        while live and cursor < end:
-            _step(self.rule, work, span.key, span.begin + cursor, live)
+        if cursor == 0:
+            for j in range(len(runs)):
+                put(work.words, _ID + j, at(runs, j))
+            work.notes[0] = len(runs)
+        live, end = work.notes[0], cursor + _STEPS
+        while cursor < end:
+            live = _retire(work, span.until_met, times, live, cursor)
+            if live == 0 or cursor == span.end - span.begin:
+                return DONE
+            _step(self.rule, work.cells, work.words, span.key, span.begin + cursor, live)
             cursor += 1
-            live = _retire(work, span, runs, times, live, cursor)
-        work.ints[0] = live
-        return cursor if live and cursor < span.end - span.begin else DONE
+        work.notes[0] = live
+        return cursor
 
     @method
     def unload(self, work: Work, x: np.ndarray, y: np.ndarray) -> None:
@@ -143,7 +144,6 @@ class Pairs(NamedTuple):
 
 @inline
 def _draw(words: np.ndarray, key: int, position: int, ids: int, count: int) -> None:
-    keep_apart()
     for j in range(0, count, _LANES):
         a, b = philox(key, position, load(words, ids + j, _LANES))
         store(words, _A + j, a)
@@ -151,26 +151,27 @@ def _draw(words: np.ndarray, key: int, position: int, ids: int, count: int) -> N
 
 
 @inline
-def _step(rule: Any, work: Work, key: int, position: int, live: int) -> None:
+def _step(
+    rule: Any, cells: np.ndarray, words: np.ndarray, key: int, position: int, live: int
+) -> None:
     keep_apart()
-    cells, words, waiting = work.cells, work.words, 0
-    _draw(words, key, position, np.int64(_ID), live)
+    _draw(words, key, position, i64(_ID), live)
+    waiting = page = 0
     for j in range(live):
-        x, y = np.int64(at(cells, _X + j)), np.int64(at(cells, _Y + j))
+        x, y = i64(at(cells, _X + j)), i64(at(cells, _Y + j))
         x, y = rule.move(x, y, at(words, _A + j), at(words, _B + j))
         put(cells, _NEXT_X + j, x)
         put(cells, _NEXT_Y + j, y)
         put(cells, _WAITING + waiting, j)
         waiting += y == PENDING
-    page = 0
     while waiting:
         count, waiting, page = waiting, 0, page + 1
         for i in range(count):
             put(words, _WAITING_ID + i, at(words, _ID + at(cells, _WAITING + i)))
-        _draw(words, key + page, position, np.int64(_WAITING_ID), count)
+        _draw(words, key + page, position, i64(_WAITING_ID), count)
         for i in range(count):
-            j = np.int64(at(cells, _WAITING + i))
-            x, y = np.int64(at(cells, _X + j)), np.int64(at(cells, _Y + j))
+            j = i64(at(cells, _WAITING + i))
+            x, y = i64(at(cells, _X + j)), i64(at(cells, _Y + j))
             y = rule.retry(x, y, at(words, _A + i), at(words, _B + i), page > _RETRIES)
             put(cells, _NEXT_Y + j, y)
             put(cells, _WAITING + waiting, j)
@@ -178,17 +179,21 @@ def _step(rule: Any, work: Work, key: int, position: int, live: int) -> None:
 
 
 @inline
-def _retire(work: Work, span: Span, runs: np.ndarray, times: np.ndarray, live: int, t: int) -> int:
-    """Take up the next states, and close the gaps left by runs that met at time t."""
-    keep_apart()
-    cells, kept = work.cells, 0
-    for j in range(live):
-        x, y, run = at(cells, _NEXT_X + j), at(cells, _NEXT_Y + j), at(cells, _RUN + j)
-        put(cells, _X + kept, x)
-        put(cells, _Y + kept, y)
-        put(cells, _RUN + kept, run)
-        put(work.words, _ID + kept, at(runs, run))
-        met = (x == y) & span.until_met
-        put(times, run, pick(met, t, UNMET))
-        kept += not met
-    return kept
+def _retire(work: Work, until_met: bool, times: np.ndarray, live: int, t: int) -> int:
+    """Take up the next states, and fill the place of each run that met at time t with the last."""
+    cells = work.cells
+    for first in range((live - 1) & -64, -1, -64):
+        x, y = load(cells, _NEXT_X + first, 64), load(cells, _NEXT_Y + first, 64)
+        store(cells, _X + first, x)
+        store(cells, _Y + first, y)
+        met = bitmask(x == y) if until_met else 0
+        if live - first < 64:
+            met &= ~(-1 << (live - first))
+        while met:
+            j, live = first + highest_bit(met), live - 1
+            met ^= 1 << (j - first)
+            put(times, at(cells, _RUN + j), t)
+            for part in (_X, _Y, _RUN):
+                put(cells, part + j, at(cells, part + live))
+            put(work.words, _ID + j, at(work.words, _ID + live))
+    return live

@@ -6,7 +6,7 @@ from kernels.jit import compiled
 
 
 def smallest_last(indptr: np.ndarray, indices: np.ndarray) -> tuple[np.ndarray, int]:
-    """Return a greedy coloring of a CSR graph with at most degeneracy + 1 colors, and the degeneracy.
+    """Return a coloring of a CSR graph with at most degeneracy + 1 colors, and the degeneracy.
 
     NetworkX has this ordering too, but takes minutes on a million vertices.
     """

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kernels.bits import at, lowest_bit, put
+from kernels.bits import at, i64, lowest_bit, put
 from kernels.cells import CHUNK, apart, apart_from, pair, read, write
 from kernels.draws import Uniform
 from kernels.driver import DONE, UNMET, Span, Work, workspace
@@ -72,7 +72,7 @@ class Cyclic(NamedTuple):
 @inline
 def _next_apart(cells: np.ndarray, n: int, v: int) -> int:
     """The first site after v, going round, that is apart; n if there is none."""
-    for first in (v + 1, np.int64(0)):
+    for first in (v + 1, i64(0)):
         for w in range(first, n, CHUNK):
             if apart_from(cells, w):
                 return w + lowest_bit(apart_from(cells, w))
@@ -120,7 +120,7 @@ class Jumps(NamedTuple):
             return end
         store(work.words, 0, view(total + 2.0**52, np.uint64) & ((1 << 52) - 1))
         for j in range(len(runs)):
-            time = np.int64(at(work.words, j))
+            time = i64(at(work.words, j))
             put(times, j, time if time <= span.end else UNMET)
         return DONE
 

@@ -16,7 +16,7 @@ from numba.extending import overload_method, register_jitable
 F = TypeVar("F", bound=Callable[..., Any])
 
 # Kernels allocate nothing, so they are built without reference counting.
-_OPTIONS = {"_nrt": False, "error_model": "numpy"}
+_OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy"}
 _INLINED = {**_OPTIONS, "forceinline": True}
 METHODS: dict[str, Callable[..., Any]] = {}
 _dispatchers: dict[tuple[Any, ...], Any] = {}
@@ -64,10 +64,11 @@ def _dispatcher(function: Any, signature: tuple[Any, ...], cache: bool) -> Any:
     # Numba's cache notices edits only in the cached function's own file, ignores bounds checking,
     # and can mix up signatures that two processes add at once. A name of its own for each
     # (sources, setting, signature) avoids all three.
-    stamp = repr((_sources(), numba.config.BOUNDSCHECK, signature))
+    stamp = repr((_sources(), numba.config.BOUNDSCHECK, signature))  # type: ignore[attr-defined]
     twin = FunctionType(function.__code__, function.__globals__)
     twin.__qualname__ = f"{function.__name__}_{hashlib.sha256(stamp.encode()).hexdigest()[:20]}"
-    dispatcher = numba.njit(twin, nogil=True, no_cfunc_wrapper=True, **_OPTIONS)
+    options: dict[str, Any] = {**_OPTIONS, "nogil": True, "no_cfunc_wrapper": True}
+    dispatcher: Any = numba.njit(twin, **options)
     if cache:
         with contextlib.suppress(RuntimeError):  # no writable folder: compile in each process
             dispatcher.enable_caching()

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from kernels.bits import at
+from kernels.bits import at, i64
 from kernels.jit import inline
 
 _WIDTHS = 2, 3, 4, 6, 8, 12, 16  # each one is compiled separately
@@ -52,11 +52,11 @@ def neighbors(indptr: np.ndarray, indices: np.ndarray) -> Neighbors:
 def fold(graph: Neighbors, v: int, visit: Callable[..., Any], total: Any, context: Any) -> Any:
     """Apply `total = visit(total, w, context)` to each neighbor w of v, and to the padding."""
     for k in range(len(graph.width)):
-        total = visit(total, np.int64(at(graph.table, v * len(graph.width) + k)), context)
+        total = visit(total, i64(at(graph.table, v * len(graph.width) + k)), context)
     if len(graph.spills):
         first, end = at(graph.starts, v), at(graph.starts, v + 1)
         while first < end:
             for k in range(_STRIDE):
-                total = visit(total, np.int64(at(graph.rest, first + k)), context)
+                total = visit(total, i64(at(graph.rest, first + k)), context)
             first += _STRIDE
     return total

@@ -8,11 +8,23 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kernels.bits import at, lowest_bit, put
+from kernels.bits import at, i64, lowest_bit, put
 from kernels.driver import DONE, UNMET, Span, Work, workspace
 from kernels.jit import inline, method
 from kernels.rows import PADDING, Rows, extent
-from kernels.simd import Vec, bitmask, convert, gather, iota, lane, load, smallest, splat, store, where
+from kernels.simd import (
+    Vec,
+    bitmask,
+    convert,
+    gather,
+    iota,
+    lane,
+    load,
+    smallest,
+    splat,
+    store,
+    where,
+)
 from kernels.streams import exponential, philox
 
 _LANES = PADDING
@@ -83,7 +95,7 @@ def _step(
         store(clocks, z + _LANES, exponential(b))
     kept = entries = 0
     for i in range(live):
-        first, size = extent(matrix, np.int64(at(cells, i)))
+        first, size = extent(matrix, i64(at(cells, i)))
         best, winners = splat(np.inf, np.float64, _LANES), iota(_LANES)
         for j in range(0, size, _LANES):
             states = convert(load(matrix.columns, first + j, _LANES), np.uint64)
@@ -97,7 +109,7 @@ def _step(
             score = clock * load(race.inverses, first + j, _LANES)
             ahead = (score < best) & (iota(_LANES) < size - j)
             best, winners = where(ahead, score, best), where(ahead, states, winners)
-        z = np.int64(lane(winners, lowest_bit(bitmask(best == smallest(best)))))
+        z = i64(lane(winners, lowest_bit(bitmask(best == smallest(best)))))
         new = 1 - at(cells, marks + z)
         put(cells, marks + z, 1)
         put(cells, kept, z)

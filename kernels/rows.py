@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kernels.bits import at, pick, scale
+from kernels.bits import at, i64, pick, scale
 from kernels.jit import compiled, inline
 
 PADDING = 8  # entries past the last row, so that a vector can be read from any row
@@ -27,7 +27,7 @@ def rows(indptr: np.ndarray, indices: np.ndarray, data: np.ndarray) -> Rows:
 @inline
 def extent(matrix: Rows, x: int) -> tuple[int, int]:
     """Where row x begins, and its number of entries."""
-    first = np.int64(at(matrix.starts, x))
+    first = i64(at(matrix.starts, x))
     return first, at(matrix.starts, x + 1) - first
 
 
@@ -63,7 +63,7 @@ def slot(matrix: Rows, x: int, word: np.uint64) -> tuple[int, np.uint64]:
 def successor(matrix: Rows, aliases: np.ndarray, x: int, word: np.uint64) -> int:
     """A draw from row x."""
     place, rest = slot(matrix, x, word)
-    both = np.int64(at(aliases, 2 * place + 1))
+    both = i64(at(aliases, 2 * place + 1))
     return (both >> (32 * (rest >= at(aliases, 2 * place)))) & 0xFFFFFFFF
 
 
@@ -89,7 +89,7 @@ def _fill_aliases(matrix: Rows, table: np.ndarray, mass: np.ndarray, order: np.n
         first, size = extent(matrix, x)
         lights, heavy = 0, size  # two stacks, from either end of `order`
         for i in range(size):
-            column = np.int64(matrix.columns[first + i])
+            column = i64(matrix.columns[first + i])
             # An entry that rounding leaves unpaired is its own alias, so no draw leaves the row.
             table[2 * (first + i)], table[2 * (first + i) + 1] = 0, column | (column << 32)
             mass[i] = matrix.chances[first + i] * size
@@ -99,7 +99,7 @@ def _fill_aliases(matrix: Rows, table: np.ndarray, mass: np.ndarray, order: np.n
                 order[heavy - 1], heavy = i, heavy - 1
         while lights and heavy < size:
             i, j, lights = order[lights - 1], order[heavy], lights - 1
-            own, alias = np.int64(matrix.columns[first + i]), np.int64(matrix.columns[first + j])
+            own, alias = i64(matrix.columns[first + i]), i64(matrix.columns[first + j])
             table[2 * (first + i)] = np.uint64(mass[i] * 2.0**64)
             table[2 * (first + i) + 1] = own | (alias << 32)
             mass[j] = (mass[j] - 1) + mass[i]

@@ -1,4 +1,4 @@
-"""The scheme that runs a single-site chain one run at a time.
+"""The scheme that runs a single-site chain one update at a time.
 
 A *rule* is a `NamedTuple` with:
 
@@ -18,15 +18,16 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike
 
-from kernels.bits import at, highest_bit, keep_apart, lowest_bit, put, scale
+from kernels.bits import at, highest_bit, i64, keep_apart, lowest_bit, put, scale
 from kernels.cells import CHUNK, apart_from, pair, write
-from kernels.driver import DONE, UNMET, Span, Work, workspace
+from kernels.driver import DONE, UNMET, Span, Work, share, workspace
 from kernels.jit import inline, method
 from kernels.simd import bitmask, convert, iota, join, lane, splat, store, view
 from kernels.streams import new_dice, philox, word
 
 SITES, VALUES, SPARES, SITE_TIES, VALUE_TIES, DICE = range(6)  # pages
 _UNIT = 64  # updates whose draws are made together
+_CROWD = 32
 _BLOCK = 256  # updates between two looks at whether the copies have met
 
 
@@ -53,64 +54,91 @@ class SiteScan(NamedTuple):
     surplus: int
     stride: int  # updates a step: 1 for random scan, n for sweeps
     most_steps: int  # whose updates can be counted in 62 bits
-    block: int
     dice: tuple[bool, ...]  # empty unless the rule needs dice in bulk
-    cohort: int = 1
+    crowd: tuple[bool, ...]  # empty unless several runs take turns
+    cohort: int
 
     def workspace(self) -> Work:
-        needs = self.rule.needs(self.n)
-        return workspace(
-            needs.cell,
-            cells=2 * (self.n + needs.cells + CHUNK),
-            trace=2 * (CHUNK + _BLOCK),
-            sites=_BLOCK + 1,  # the last one holds the site that was apart
-            values=_BLOCK,
-            words=_BLOCK,
-            ints=needs.ints,
-        )
+        needs, block = self.rule.needs(self.n), _block(self)
+        sizes = {
+            "cells": 2 * (self.n + needs.cells + CHUNK),
+            "trace": 2 * (CHUNK + block),
+            "sites": block + CHUNK,
+            "values": block + 2 * CHUNK,
+            "words": (block + 8) * len(self.dice) or 1,
+            "ints": needs.ints,
+            "notes": 1,
+        }
+        return workspace(needs.cell, **{name: size * self.cohort for name, size in sizes.items()})
 
     @method
     def load(self, work: Work, x: np.ndarray, y: np.ndarray, times: np.ndarray) -> None:
-        differs = False
-        for v in range(self.n):
-            a, b = at(x, v), at(y, v)
-            put(work.cells, 2 * v, a)
-            put(work.cells, 2 * v + 1, b)
-            differs |= a != b
-        self.rule.prepare(work, self.n, pair(0, 0, work.cells))
-        times[0] = UNMET if differs else 0
+        for slot in range(len(times)):
+            own, differs, first = _own(self, work, slot), False, self.n * slot * (len(x) > 1)
+            for v in range(self.n):
+                a, b = at(x, first + v), at(y, first + v)
+                put(own.cells, 2 * v, a)
+                put(own.cells, 2 * v + 1, b)
+                differs |= a != b
+            self.rule.prepare(own, self.n, pair(0, 0, own.cells))
+            put(times, slot, UNMET if differs else 0)
 
     @method
     def advance(
         self, work: Work, span: Span, runs: np.ndarray, times: np.ndarray, cursor: int
     ) -> int:
-        if span.until_met and times[0] == 0:
-            return DONE
-        run, position = runs[0], span.begin * self.stride + cursor
+        position = span.begin * self.stride + cursor
         left = min(span.end - span.begin, self.most_steps) * self.stride - cursor
         first = position & (_UNIT - 1)
-        base, end = position - first, min(first + left, self.block)
-        for offset in range(0, end, _UNIT):
-            _draw(self, work, span.key, run, base + offset, offset)
-        _update(self, work, span.key, run, base, first, end)
-        if span.until_met and not _still_apart(work, self.n):
-            times[0] = (cursor - first + _last_apart(work.trace, end)) // self.stride + 1
-            return DONE
-        return cursor + end - first if end - first < left else DONE
+        base, end = position - first, min(first + left, _block(self))
+        live = 0  # a bit for each run that goes on
+        for slot in range(len(runs)):
+            live |= ((at(times, slot) == UNMET) | (not span.until_met)) << slot
+        rest = live
+        while rest:
+            slot, rest = lowest_bit(rest), rest & (rest - 1)
+            for offset in range(0, end, _UNIT):
+                _draw(self, _own(self, work, slot), span.key, at(runs, slot), base + offset, offset)
+        j = first
+        while live and j < end:
+            begin, j = j, min(j + (CHUNK if len(self.crowd) else _BLOCK), end)
+            _update(self, work, span.key, runs, live, base, begin, j)
+            rest = live if span.until_met else 0
+            while rest:
+                slot, rest = lowest_bit(rest), rest & (rest - 1)
+                own = _own(self, work, slot)
+                if not _still_apart(own, self.n):
+                    updates = cursor - first + _last_apart(own.trace, j)
+                    put(times, slot, (updates // self.stride if self.stride > 1 else updates) + 1)
+                    live ^= 1 << slot
+        return cursor + end - first if live and end - first < left else DONE
 
     @method
     def unload(self, work: Work, x: np.ndarray, y: np.ndarray) -> None:
-        for v in range(self.n):
-            x[0, v], y[0, v] = at(work.cells, 2 * v), at(work.cells, 2 * v + 1)
+        for slot in range(len(x)):
+            cells = _own(self, work, slot).cells
+            for v in range(self.n):
+                put(x, self.n * slot + v, at(cells, 2 * v))
+                put(y, self.n * slot + v, at(cells, 2 * v + 1))
 
 
 def site_scan(rule: Any, n: int, *, systematic: bool = False, choices: int = 0) -> SiteScan:
     """The scheme for `rule` on n sites."""
-    choices = choices or n
-    stride, block = n if systematic else 1, _UNIT if n <= 32 else _BLOCK
-    surplus = (1 << 32) % choices
-    dice = (True,) * rule.needs(n).dice
-    return SiteScan(rule, n, choices, surplus, stride, (1 << 62) // stride, block, dice)
+    choices, stride = choices or n, n if systematic else 1
+    # On a small graph each update waits for the one before, unless another run's comes between.
+    dice, crowd = (True,) * rule.needs(n).dice, (True,) * (n <= 32)
+    surplus, cohort = (1 << 32) % choices, _CROWD if crowd else 1
+    return SiteScan(rule, n, choices, surplus, stride, (1 << 62) // stride, dice, crowd, cohort)
+
+
+@inline
+def _block(scan: SiteScan) -> int:
+    return _UNIT if len(scan.crowd) else _BLOCK
+
+
+@inline
+def _own(scan: SiteScan, work: Work, slot: int) -> Work:
+    return share(work, slot, _CROWD) if len(scan.crowd) else work
 
 
 @inline
@@ -147,25 +175,32 @@ def _draw(scan: SiteScan, work: Work, key: int, run: int, position: int, offset:
 
 
 @inline
-def _update(scan: SiteScan, work: Work, key: int, run: int, base: int, j: int, end: int) -> None:
+def _update(
+    scan: SiteScan, work: Work, key: int, runs: np.ndarray, live: int, base: int, j: int, end: int
+) -> None:
     keep_apart()
     while j < end:
-        dice = new_dice(key + DICE, base + j, run, at(work.words, j), len(scan.dice) > 0)
-        value = splat(at(work.values, j), work.cells.dtype, 2)
-        before = scan.rule.update(work, np.int64(at(work.sites, j)), value, dice)
-        write(work.trace, CHUNK + j, before)
+        rest = live if len(scan.crowd) else 1
+        while rest:
+            slot, rest = lowest_bit(rest), rest & (rest - 1)
+            own = _own(scan, work, slot)
+            bits = at(own.words, j * len(scan.dice))
+            dice = new_dice(key + DICE, base + j, at(runs, slot), bits, len(scan.dice) > 0)
+            value = splat(at(own.values, j), own.cells.dtype, 2)
+            before = scan.rule.update(own, i64(at(own.sites, j)), value, dice)
+            write(own.trace, CHUNK + j, before)
         j += 1
 
 
 @inline
 def _still_apart(work: Work, n: int) -> bool:
-    v = np.int64(at(work.sites, _BLOCK))
+    v = at(work.notes, 0)
     for _ in range(0, n, CHUNK):
         found = apart_from(work.cells, v)
         if found and v + lowest_bit(found) < n:
-            put(work.sites, _BLOCK, v)
+            put(work.notes, 0, v)
             return True
-        v = v + CHUNK if v + CHUNK < n else np.int64(0)
+        v = v + CHUNK if v + CHUNK < n else i64(0)
     return False
 
 

@@ -2,7 +2,7 @@
 
 LLVM maps them to whatever registers the target has, so results never depend on the processor.
 Arithmetic keeps the element type and wraps; a scalar operand is converted to it. A `width` is an
-integer constant, or a vector whose width is copied.
+integer constant, or a vector or tuple of that length.
 """
 
 import operator
@@ -33,10 +33,14 @@ class _VecModel(models.PrimitiveModel):
         super().__init__(manager, vec, ir.VectorType(element, vec.width))
 
 
-primitive = intrinsic(prefer_literal=True)
+def primitive(definition: Callable[..., Any]) -> Callable[..., Any]:
+    """Make an operation of compiled code from a function that types it and emits its LLVM IR."""
+    return intrinsic(prefer_literal=True)(definition)
 
 
 def _width(width: Any) -> int:
+    if isinstance(width, types.BaseTuple):
+        return len(width)
     return width.width if isinstance(width, VecType) else width.literal_value
 
 
@@ -130,7 +134,9 @@ def load(_: Any, array: Any, index: Any, width: Any) -> Typed:
 
     def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         first = address(context, builder, signature.args, args, vec.width)
-        return builder.load(builder.bitcast(first, context.get_value_type(vec).as_pointer()), align=1)
+        return builder.load(
+            builder.bitcast(first, context.get_value_type(vec).as_pointer()), align=1
+        )
 
     return vec(array, index, width), lower
 
@@ -188,7 +194,9 @@ def view(_: Any, vec: Any, dtype: Any) -> Typed:
 def join(_: Any, a: Any, b: Any) -> Typed:
     """`a` followed by `b`."""
     vec = VecType(a.dtype, 2 * a.width)
-    return vec(a, b), lambda c, builder, s, args: _shuffle(builder, *args, range(vec.width))
+    return vec(a, b), lambda c, builder, s, args: _shuffle(
+        builder, args[0], args[1], range(vec.width)
+    )
 
 
 def _splitter(first: Callable[[int], range], second: Callable[[int], range]) -> Any:
@@ -196,7 +204,9 @@ def _splitter(first: Callable[[int], range], second: Callable[[int], range]) -> 
         pair = types.UniTuple(VecType(vec.dtype, vec.width // 2), 2)
 
         def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-            parts = [_shuffle(builder, *args, *args, part(vec.width)) for part in (first, second)]
+            parts = [
+                _shuffle(builder, args[0], args[0], part(vec.width)) for part in (first, second)
+            ]
             return context.make_tuple(builder, pair, parts)
 
         return pair(vec), lower
@@ -249,20 +259,6 @@ def smallest(_: Any, vec: Any) -> Typed:
         return builder.extract_element(least, _I32(0))
 
     return vec.dtype(vec), lower
-
-
-@primitive
-def running_or(_: Any, vec: Any) -> Typed:
-    """Each lane combined with all the lanes before it."""
-
-    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        total, reach = args[0], 1
-        while reach < vec.width:
-            earlier = (max(j - reach, 0) for j in range(vec.width))
-            total, reach = builder.or_(total, _shuffle(builder, total, total, earlier)), 2 * reach
-        return total
-
-    return vec(vec), lower
 
 
 @primitive

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kernels.bits import keep_apart, scale
+from kernels.bits import i64, keep_apart, scale
 from kernels.jit import inline
 from kernels.simd import Vec, fma, lane, splat, view, where
 
@@ -19,7 +19,7 @@ _LOW = 0xFFFFFFFF
 _ONE = 0x3FF0000000000000  # the bits of 1.0
 _ROOT_HALF = 0x3FE6A09E667F3BCD  # the bits of sqrt(1/2)
 _ATANH = tuple(2 / k for k in range(19, 0, -2))
-_BUDGET = np.uint64(1 << 32)
+OUTCOMES = 1 << 32  # into which one word is divided at most, so each has its share within 2**-32
 
 
 @inline
@@ -45,7 +45,7 @@ def word(key: int, position: int, run: int) -> np.uint64:
 @inline
 def unit(bits: np.uint64) -> float:
     """A uniform number in [0, 1) from a random word."""
-    return np.int64(bits >> np.uint64(11)) * 2.0**-53  # type: ignore[return-value]
+    return i64(bits >> np.uint64(11)) * 2.0**-53
 
 
 @inline
@@ -89,27 +89,15 @@ class Dice(NamedTuple):
 @inline
 def new_dice(key: int, position: int, run: int, bits: np.uint64, loaded: bool) -> Dice:
     """Dice that start from `bits` if `loaded`, and otherwise from the page of `key`."""
-    return Dice(key, position, run, bits, np.uint64(1) if loaded else _BUDGET)
-
-
-def strides(n: int, count: int) -> np.ndarray:
-    """Factors f such that `below(dice.bits * f, n)` are the first rolls of loaded dice.
-
-    Where one word yields fewer than `count` rolls, the last is repeated.
-    """
-    last = max(k for k in range(count) if n ** (k + 1) <= int(_BUDGET))
-    return np.array([n ** min(k, last) for k in range(count)], np.uint64)
+    return Dice(key, position, run, bits, np.uint64(1) if loaded else np.uint64(OUTCOMES))
 
 
 @inline
 def roll(dice: Dice, n: int) -> tuple[int, Dice]:
-    """An integer below `n` < 2**32, and the dice for the next roll.
-
-    A word is divided into at most 2**32 outcomes, so each is within 2**-32 of its due share.
-    """
+    """An integer below `n` < 2**32, and the dice for the next roll."""
     key, position, run, bits, spent = dice
     spent *= np.uint64(n)
-    if spent > _BUDGET:
+    if spent > np.uint64(OUTCOMES):
         key, bits, spent = key + 1, word(key, position, run), np.uint64(n)
     value, bits = scale(bits, n)
     return value, Dice(key, position, run, bits, spent)

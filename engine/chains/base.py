@@ -93,7 +93,9 @@ class Chain(ABC):
         return self._memory[key]
 
     def _coupling(self, name: object) -> str:
-        return self.couplings[0] if name is None else checks.choice("coupling", name, self.couplings)
+        return (
+            self.couplings[0] if name is None else checks.choice("coupling", name, self.couplings)
+        )
 
     def _start(self, name: str, value: Any) -> Start:
         if value is RANDOM:
@@ -146,7 +148,9 @@ def vector_state(name: str, value: Any, size: int, allowed: range, what: str) ->
         state = np.empty(0)
     if state.shape != (size,) or state.dtype.kind not in "biuf":
         found = f"shape {state.shape}" if state.dtype.kind in "biuf" else "no array of numbers"
-        raise ValueError(f"{name} has {found}: pass {size:,} numbers, each {what}, or engine.RANDOM")
+        raise ValueError(
+            f"{name} has {found}: pass {size:,} numbers, each {what}, or engine.RANDOM"
+        )
     if not (valid := np.isin(state, allowed)).all():
         place = int(valid.argmin())
         raise ValueError(f"{name}[{place}]={state[place]} is not valid: each entry must be {what}")

@@ -9,6 +9,7 @@ from engine.batch import Batch, Kernel
 from engine.chains.base import Grand, remembered, vector_state
 from engine.chains.sites import SiteChain
 from kernels import color_sets, colorings, greedy
+from kernels.color_bounds import Bounding
 from kernels.draws import uniform
 
 _RULES: dict[str, dict[str, Any]] = {
@@ -96,11 +97,13 @@ class Colorings(SiteChain):
 
     @remembered
     def _bounding(self, dynamics: str, scan: str) -> Grand:
-        rule = color_sets.Bounding(
-            self._neighbors(), uniform(self.q), color_sets.palette(self.q), dynamics == "metropolis"
+        graph, n = self._neighbors(), self._size
+        palette, stride = color_sets.palette(self.q, graph), 1 if scan == "random" else n
+        scheme = Bounding(
+            graph, palette, n, self.q, dynamics == "metropolis", stride, len(palette.width)
         )
-        least = np.zeros((1, self._size), self._dtype)
-        return Grand(self._kernel(rule, scan), least, least + (self.q - 1), "the bounding chain")
+        least = np.zeros((1, n), self._dtype)
+        return Grand(Kernel(scheme), least, least + (self.q - 1), "the bounding chain")
 
     def _worst(self) -> Grand:
         return self._bounding(self.dynamics, self.scan)
@@ -108,5 +111,5 @@ class Colorings(SiteChain):
     def _advice(self, scope: str) -> str:
         more = f"more colors (q={self.q}, largest degree {self.graph.max_degree})"
         if scope == "worst":
-            return f"The bounding chain needs more colors than a pair does: try x0= and y0=, or {more}."
+            return f"A bounding chain needs more colors than a pair does: try x0 and y0, or {more}."
         return f"The chain may be frozen or slow: try {more}."

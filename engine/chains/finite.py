@@ -74,7 +74,9 @@ class FiniteChain(Chain):
         if self.labels is None:
             return np.array([checks.whole(name, value, high=self.n_states - 1)])
         if value not in self._places():
-            raise ValueError(f"{name}={value!r} is not a state: pass a label such as {self.labels[0]!r}")
+            raise ValueError(
+                f"{name}={value!r} is not a state: pass a label such as {self.labels[0]!r}"
+            )
         return np.array([self._places()[value]])
 
     def _draw(self, start: Start, batch: Batch) -> np.ndarray:
@@ -102,7 +104,9 @@ class FiniteChain(Chain):
     @remembered
     def _pair(self, coupling: str) -> Kernel:
         if coupling == "monotone":
-            return Kernel(finite.Pairs(finite.Monotone(self._rows(), rows.cumulative_table(self._rows()))))
+            return Kernel(
+                finite.Pairs(finite.Monotone(self._rows(), rows.cumulative_table(self._rows())))
+            )
         rule = finite.Maximal if coupling == "maximal" else finite.Independent
         return Kernel(finite.Pairs(rule(self._rows(), self._aliases())))
 
@@ -118,4 +122,6 @@ class FiniteChain(Chain):
     def _advice(self, scope: str) -> str:
         if scope == "worst":
             return "The chain mixes slowly."
-        return "The starts may lie in different closed classes or phases; or try coupling='maximal'."
+        return (
+            "The starts may lie in different closed classes or phases; or try coupling='maximal'."
+        )

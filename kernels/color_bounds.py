@@ -1,0 +1,110 @@
+"""The bounding chain of colorings: the colors that each vertex might have, from any start.
+
+Every copy takes the first unblocked color of a shared random sequence (Huber's coupling). Under
+Metropolis dynamics it first holds if a shared integer below q is less than its number of blocked
+colors. A vertex with one possible color is *settled*, and any other is *open*.
+
+Runs go side by side in vector lanes, each with sites and colors of its own.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from kernels.bits import at, i64, keep_apart, lowest_bit, put
+from kernels.driver import DONE, UNMET, Span, Work, workspace
+from kernels.jit import inline, method
+from kernels.neighbors import Neighbors
+from kernels.simd import Vec, bitmask, load, splat, store, where
+from kernels.streams import OUTCOMES, below, philox
+
+_UPDATES = 256  # in one stretch of work
+
+
+class Bounding(NamedTuple):
+    """A vertex whose two starts differ begins with every color."""
+
+    graph: Neighbors
+    palette: Any  # how sets of colors are stored (see `kernels.color_sets`)
+    n: int
+    q: int
+    metropolis: bool
+    stride: int  # updates a step: 1 for random scan, n for sweeps
+    cohort: int
+
+    def workspace(self) -> Work:
+        return workspace(notes=self.cohort, words=self.cohort, **self.palette.sizes(self.n))
+
+    @method
+    def load(self, work: Work, x: np.ndarray, y: np.ndarray, times: np.ndarray) -> None:
+        for slot in range(len(times)):
+            n_open, first = 0, self.n * slot * (len(x) > 1)
+            for v in range(self.n):
+                a, b = i64(at(x, first + v)), i64(at(y, first + v))
+                self.palette.reset(work, slot, v, a, b)
+                n_open += a != b
+            put(work.notes, slot, n_open)
+            put(times, slot, UNMET if n_open else 0)
+
+    @method
+    def advance(
+        self, work: Work, span: Span, runs: np.ndarray, times: np.ndarray, cursor: int
+    ) -> int:
+        keep_apart()
+        live = 0
+        for slot in range(len(runs)):
+            put(work.words, slot, at(runs, slot))
+            live |= ((at(times, slot) == UNMET) | (not span.until_met)) << slot
+        ids, n_open = (
+            load(work.words, 0, self.palette.width),
+            load(work.notes, 0, self.palette.width),
+        )
+        total = min(span.end - span.begin, (1 << 62) // self.stride) * self.stride
+        end = min(cursor + _UPDATES, total)
+        ahead = philox(span.key, span.begin * self.stride + cursor, ids)
+        while live and cursor < end:
+            position = span.begin * self.stride + cursor
+            # Drawn a step early, the words are ready when the last update's loop ends.
+            (site_bits, bits), ahead = ahead, philox(span.key, position + 1, ids)
+            v = below(site_bits, self.n) if self.stride == 1 else ids * 0 + position % self.n
+            n_open += _update(self, work, v, bits, span.key, position, ids)
+            met = bitmask(n_open == 0) & live if span.until_met else 0
+            live ^= met
+            while met:
+                put(times, lowest_bit(met), cursor // self.stride + 1)
+                met &= met - 1
+            cursor += 1
+        store(work.notes, 0, n_open)
+        return cursor if live and cursor < total else DONE
+
+    @method
+    def unload(self, work: Work, x: np.ndarray, y: np.ndarray) -> None:
+        for slot in range(len(x)):
+            for v in range(self.n):
+                x[slot, v], y[slot, v] = self.palette.ends(work, slot, v)
+
+
+@inline
+def _update(
+    chain: Bounding, work: Work, v: Vec, bits: Vec, key: int, position: int, ids: Vec
+) -> Vec:
+    """Update one vertex in each run, and return the change in the number of open ones."""
+    palette, q = chain.palette, chain.q
+    u = below(bits, q) if chain.metropolis else splat(q - 1, np.uint64, ids)
+    # Every copy has the `sure` colors blocked, none has any outside `maybe`, and the open
+    # neighbors block at most `unsure` more.
+    sure, least, maybe, unsure, fresh = palette.survey(chain.graph, work, v)
+    all_hold = u < least
+    wanted = where(all_hold, 0, where(unsure < q - least, unsure + 1, q - least))
+    spent = q
+    while bitmask(wanted != 0):
+        bits, spent = bits * q, spent * q
+        if spent > OUTCOMES:
+            key, spent = key + 1, q
+            bits = philox(key, position, ids)[0]
+        c = below(bits, q)
+        new = (wanted != 0) & palette.lacks(sure, c) & palette.lacks(fresh, c)
+        fresh = palette.add(fresh, c, new)
+        wanted = where(new, where(palette.lacks(maybe, c), 0, wanted - 1), wanted)
+    some_hold = u < (least + unsure if chain.metropolis else least)
+    return palette.commit(work, v, fresh, palette.exceeds(maybe, u, some_hold))

@@ -1,0 +1,81 @@
+"""The small chains of the contract suite, each beside its naive model."""
+
+from dataclasses import dataclass
+
+import naive
+import networkx as nx
+import numpy as np
+import pytest
+from scipy import sparse
+
+import engine
+
+PAW = nx.Graph([(0, 1), (1, 2), (2, 0), (2, 3)])
+PATH = nx.path_graph(3)
+WITH_LONER = nx.disjoint_union(PATH, nx.empty_graph(1))
+DENSE = np.array([[5, 1, 3, 1], [1, 1, 7, 1], [2, 4, 3, 1], [1, 1, 1, 7]]) / 10
+# A lazy drift round a cycle, entered from a transient state; long enough for untabled clocks.
+SPARSE = np.pad(
+    0.3 * np.eye(18) + 0.5 * np.roll(np.eye(18), 1, 1) + 0.2 * np.roll(np.eye(18), 7, 1), (0, 1)
+)
+SPARSE[18, [3, 18]] = 0.5
+
+
+@dataclass
+class Case:
+    name: str
+    chain: object
+    model: naive.Model
+    x: tuple
+    y: tuple
+    horizon: int = 30
+    has_worst: bool = True
+
+    def start(self, state):
+        """A state as users write it."""
+        return state[0] if isinstance(self.chain, engine.FiniteChain) else state
+
+    def row(self, state):
+        """A state as kernels hold it."""
+        return self.chain._start("x0", self.start(state)).array
+
+
+def cube(walk, y):
+    n = len(y)
+    return Case(
+        f"cube-{walk}-{sum(y)}", engine.Hypercube(n, walk), naive.Cube(n, walk), (0,) * n, y
+    )
+
+
+def colors(name, graph, q, x, y, **options):
+    name = "-".join([name, *options.values()])
+    chain, model = engine.Colorings(graph, q, **options), naive.Colors(graph, q, **options)
+    return Case(name, chain, model, x, y, 6 if "scan" in options else 30)
+
+
+CASES = [
+    cube("lazy", (1, 0, 1, 1)),
+    cube("active", (1, 0, 1, 1)),
+    cube("active", (1, 1, 1, 1)),
+    Case("dense", engine.FiniteChain(DENSE), naive.Matrix(DENSE), (0,), (3,), 12),
+    Case("sparse", engine.FiniteChain(sparse.csr_array(SPARSE)), naive.Matrix(SPARSE), (18,), (9,)),
+    colors("paw", PAW, 4, (0, 1, 2, 3), (3, 0, 2, 0), dynamics="heat-bath"),
+    colors("path", PATH, 5, (0, 1, 0), (2, 1, 3), dynamics="metropolis"),
+    colors("loner", WITH_LONER, 4, (0, 1, 0, 0), (2, 1, 3, 1), dynamics="heat-bath"),
+    colors("path", PATH, 5, (0, 1, 0), (2, 1, 3), scan="systematic"),
+    colors("path", PATH, 4, (0, 1, 0), (2, 1, 3), dynamics="heat-bath", scan="systematic"),
+]
+CASES[5].has_worst = False  # too few colors for the bounding chain
+
+each_case = pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
+each_worst = pytest.mark.parametrize(
+    "case", [case for case in CASES if case.has_worst], ids=lambda case: case.name
+)
+each_coupling = pytest.mark.parametrize(
+    ("case", "coupling"),
+    [
+        pytest.param(case, coupling, id=f"{case.name}-{coupling}")
+        for case in CASES
+        for coupling in case.chain.couplings
+    ],
+)

@@ -1,0 +1,195 @@
+"""Slow, plain statements of each chain and coupling, as laws: dicts from outcomes to chances.
+
+They share no code with the engine. States are tuples.
+"""
+
+import functools
+import itertools
+from collections import defaultdict
+
+import numpy as np
+
+
+def mix(parts):
+    """The law that follows each of (weight, law) with that weight."""
+    total = defaultdict(float)
+    for weight, law in parts:
+        for outcome, chance in law.items():
+            if weight * chance > 1e-300:
+                total[outcome] += weight * chance
+    return dict(total)
+
+
+def evenly(laws):
+    laws = list(laws)
+    return mix((1 / len(laws), law) for law in laws)
+
+
+def then(law, step):
+    return mix((chance, step(outcome)) for outcome, chance in law.items())
+
+
+def changed(x, v, value):
+    return (*x[:v], value, *x[v + 1 :])
+
+
+def maximal(mu, nu):
+    common = {z: min(p, nu.get(z, 0)) for z, p in mu.items()}
+    left = 1 - sum(common.values())
+    joint = {(z, z): p for z, p in common.items() if p}
+    for (a, p), (b, r) in itertools.product(mu.items(), nu.items()):
+        if (rest := (p - common[a]) * (r - common.get(b, 0))) > 1e-14:
+            joint[a, b] = rest / left
+    return joint
+
+
+def monotone(mu, nu):
+    def pieces(law):
+        ends = np.cumsum([law[z] for z in sorted(law)])
+        return zip(sorted(law), [0, *ends], ends, strict=False)
+
+    return {
+        (a, b): min(hi, top) - max(lo, bottom)
+        for (a, lo, hi), (b, bottom, top) in itertools.product(pieces(mu), pieces(nu))
+        if min(hi, top) - max(lo, bottom) > 1e-14
+    }
+
+
+class Model:
+    """Subclasses give `states`, `step(x)` and `coupled(name, x, y)`."""
+
+    @functools.cached_property
+    def P(self):  # noqa: N802
+        places = {x: i for i, x in enumerate(self.states)}
+        P = np.zeros((len(places), len(places)))
+        for x, i in places.items():
+            for y, chance in self.step(x).items():
+                P[i, places[y]] = chance
+        return P
+
+    @functools.cached_property
+    def pi(self):
+        return np.linalg.matrix_power(self.P, 1 << 14)[0]
+
+    def law(self, x, t):
+        row = np.linalg.matrix_power(self.P, t)[self.states.index(x)]
+        return dict(zip(self.states, row, strict=True))
+
+    def distances(self, horizon):
+        """Entry (t, i) is the distance to stationarity after t steps from state i."""
+        power, rows = np.eye(len(self.P)), []
+        for _ in range(horizon + 1):
+            rows.append(abs(power - self.pi).sum(axis=1) / 2)
+            power = power @ self.P
+        return np.array(rows)
+
+    def tail(self, name, law, horizon):
+        """P(T > t) for t up to the horizon, from a law of pairs."""
+        step = functools.cache(lambda pair: self.coupled(name, *pair))
+        tail = []
+        for _ in range(horizon + 1):
+            law = {pair: chance for pair, chance in law.items() if pair[0] != pair[1]}
+            tail.append(sum(law.values()))
+            law = then(law, step)
+        return np.array(tail)
+
+
+class Matrix(Model):
+    def __init__(self, P):
+        self.rows, self.states = P, [(i,) for i in range(len(P))]
+
+    def step(self, x):
+        return {(z,): p for z, p in enumerate(self.rows[x[0]]) if p}
+
+    def coupled(self, name, x, y):
+        mu, nu = self.step(x), self.step(y)
+        if name == "independent" and x != y:
+            return {(a, b): mu[a] * nu[b] for a in mu for b in nu}
+        return monotone(mu, nu) if name == "monotone" else maximal(mu, nu)
+
+
+class Cube(Model):
+    def __init__(self, n, walk):
+        self.n, self.walk, self.states = n, walk, list(itertools.product((0, 1), repeat=n))
+
+    def flip(self, x, v):
+        return x if v == self.n else changed(x, v, 1 - x[v])
+
+    def step(self, x):
+        hold = 1 / 2 if self.walk == "lazy" else 1 / (self.n + 1)
+        return mix(
+            [(hold, {x: 1}), (1 - hold, evenly({self.flip(x, v): 1} for v in range(self.n)))]
+        )
+
+    def coupled(self, name, x, y):
+        if name == "identity":
+            moves = itertools.product(range(self.n), (0, 1))
+            return evenly({(changed(x, v, b), changed(y, v, b)): 1} for v, b in moves)
+        ring = [v for v in range(self.n) if x[v] != y[v]]
+        ring += [self.n] * (len(ring) == 1)
+        partner = dict(zip(ring, ring[1:] + ring[:1], strict=True))
+        moves = range(self.n + 1)
+        return evenly({(self.flip(x, v), self.flip(y, partner.get(v, v))): 1} for v in moves)
+
+
+class Sites(Model):
+    """Subclasses give `allowed(x)`, `update(x, v)` and `coupled_update(name, x, y, v)`."""
+
+    def __init__(self, graph, values, scan):
+        places = {v: i for i, v in enumerate(graph)}
+        self.near = [[places[w] for w in graph[v]] for v in graph]
+        self.values, self.scan = values, scan
+
+    @functools.cached_property
+    def states(self):
+        return list(filter(self.allowed, itertools.product(self.values, repeat=len(self.near))))
+
+    def scanned(self, start, update):
+        if self.scan == "random":
+            return evenly(update(start, v) for v in range(len(self.near)))
+        law = {start: 1}
+        for v in range(len(self.near)):
+            law = then(law, functools.partial(update, v=v))
+        return law
+
+    def step(self, x):
+        return self.scanned(x, self.update)
+
+    def coupled(self, name, x, y):
+        return self.scanned((x, y), lambda pair, v: self.coupled_update(name, *pair, v))
+
+
+class Colors(Sites):
+    def __init__(self, graph, q, dynamics="metropolis", scan="random"):
+        super().__init__(graph, range(q), scan)
+        self.dynamics = dynamics
+
+    def blocked(self, x, v):
+        return {x[w] for w in self.near[v]}
+
+    def allowed(self, x):
+        return all(x[v] not in self.blocked(x, v) for v in range(len(x)))
+
+    def attempt(self, x, v, c):
+        return x if c in self.blocked(x, v) else changed(x, v, c)
+
+    def update(self, x, v):
+        free = [c for c in self.values if c not in self.blocked(x, v)]
+        tried = free if self.dynamics == "heat-bath" else self.values
+        return evenly({self.attempt(x, v, c): 1} for c in tried)
+
+    def partners(self, name, x, y, v):
+        """Each color of X, with the one that Y tries beside it."""
+        swaps = {}
+        if name == "swap" and x[v] == y[v]:
+            in_x, in_y = self.blocked(x, v), self.blocked(y, v)
+            for a, b in zip(sorted(in_x - in_y), sorted(in_y - in_x), strict=False):
+                swaps |= {a: b, b: a}
+        return [(c, swaps.get(c, c)) for c in self.values]
+
+    def coupled_update(self, name, x, y, v):
+        if name == "maximal":
+            laws = ({z[v]: p for z, p in self.update(s, v).items()} for s in (x, y))
+            return {(changed(x, v, a), changed(y, v, b)): p for (a, b), p in maximal(*laws).items()}
+        tries = self.partners(name, x, y, v)
+        return evenly({(self.attempt(x, v, a), self.attempt(y, v, b)): 1} for a, b in tries)

@@ -1,0 +1,58 @@
+"""Statistical assertions. Each fails on correct code with probability at most `FALSE_ALARM`."""
+
+import json
+import math
+from collections import Counter
+from pathlib import Path
+
+import numpy as np
+from scipy import stats
+
+from engine.batch import Batch
+
+FALSE_ALARM = 1e-6
+REFERENCE = json.loads(Path(__file__).with_name("reference.json").read_text())
+
+
+def batch(count, key=1):
+    return Batch(key, np.arange(count), np.zeros(1, np.uint8))
+
+
+def margin(n_runs):
+    """How far an empirical distribution function strays at most (Dvoretzky-Kiefer-Wolfowitz)."""
+    return math.sqrt(math.log(2 / FALSE_ALARM) / (2 * n_runs))
+
+
+def outcomes(*arrays):
+    """The rows of one array as tuples, or those of several as tuples of tuples."""
+    rows = [map(tuple, array.tolist()) for array in arrays]
+    return list(rows[0] if len(rows) == 1 else zip(*rows, strict=True))
+
+
+def assert_law(draws, law):
+    """An exact binomial test of each outcome's count, with a union bound."""
+    counts = Counter(draws)
+    assert not [outcome for outcome in counts if not law.get(outcome)], "impossible outcomes"
+    seen, chances = np.array([counts[outcome] for outcome in law]), np.minimum([*law.values()], 1)
+    low, high = (
+        stats.binom.cdf(seen, len(draws), chances),
+        stats.binom.sf(seen - 1, len(draws), chances),
+    )
+    assert 2 * len(law) * np.minimum(low, high).min() > FALSE_ALARM
+
+
+def assert_tail(times, tail):
+    """`tail` maps t to P(T > t), or lists it from t = 0."""
+    tail = tail if isinstance(tail, dict) else dict(enumerate(tail))
+    steps = [int(t) for t in tail]
+    np.testing.assert_allclose(
+        times.tail(steps), [*tail.values()], rtol=0, atol=margin(times.n_runs)
+    )
+
+
+def same_counts(a, b):
+    return (a.values.tolist(), a.counts.tolist(), a.n_unmet) == (
+        b.values.tolist(),
+        b.counts.tolist(),
+        b.n_unmet,
+    )

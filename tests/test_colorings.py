@@ -1,0 +1,145 @@
+"""Colorings beyond the contract: the bounding chain, large graphs and many colors."""
+
+import naive
+import networkx as nx
+import numpy as np
+import pytest
+from cases import PATH, PAW
+from support import assert_law, batch, outcomes
+
+import engine
+from engine.batch import Kernel
+from kernels import color_sets, driver
+from kernels.jit import compiled
+
+HUBS = nx.disjoint_union(nx.barabasi_albert_graph(70, 2, seed=1), nx.empty_graph(2))
+each_dynamics = pytest.mark.parametrize("dynamics", ["metropolis", "heat-bath"])
+
+
+def possible_colors(kernel, x, y, run, t):
+    """The bounding chain's set at each vertex, as bits."""
+    work, one = kernel.scheme.workspace(), batch(run + 1).only([run])
+    span = driver.Span(one.key, 0, t, False)
+    args = kernel.scheme, work, span, one.runs, x.copy(), y.copy(), np.empty(1, np.int64), one.stop
+    compiled(driver.simulate, *args)(*args)
+    return work.ints[:: kernel.scheme.cohort][:-1]
+
+
+@each_dynamics
+@pytest.mark.parametrize("scan", ["random", "systematic"])
+def test_from_one_coloring_the_bounding_chain_is_its_own_dynamics(dynamics, scan):
+    kernel = engine.Colorings(PAW, 5, dynamics, scan)._worst().kernel
+    start = np.array([[0, 1, 2, 0]], np.uint16)
+    x, y = batch(200_000).evolve(kernel, start, start, 0, 2)
+    np.testing.assert_array_equal(x, y)
+    assert_law(outcomes(x), naive.Colors(PAW, 5, dynamics, scan).law((0, 1, 2, 0), 2))
+
+
+@each_dynamics
+def test_the_bounding_chain_contains_every_start_under_the_same_draws(dynamics):
+    kernel, everything, nothing, _ = engine.Colorings(PAW, 7, dynamics)._worst()
+    starts = np.array(naive.Colors(PAW, 7).states, np.uint16)
+    settled = 0
+    for run in range(40):
+        same_draws, states = batch(run + 1).only([run] * len(starts)), starts
+        for t in range(40):
+            states = same_draws.evolve(kernel, states, states, t, t + 1)[0]
+            seen = np.bitwise_or.reduce(1 << states.astype(np.int64))
+            sets = possible_colors(kernel, everything, nothing, run, t + 1)
+            assert not (seen & ~sets).any()
+        settled += not (sets & (sets - 1)).any()
+    assert settled >= 10
+
+
+@each_dynamics
+@pytest.mark.parametrize("q", [40, 64])
+def test_both_storages_of_color_sets_give_the_same_runs(dynamics, q):
+    kernel, x, y, _ = engine.Colorings(HUBS, q, dynamics)._worst()
+    palette = color_sets.ManyWords(1, kernel.scheme.palette.every)
+    other = Kernel(kernel.scheme._replace(palette=palette, cohort=1))
+    times = batch(100).meet(kernel, x, y, 20_000)
+    assert (times > 0).all()
+    np.testing.assert_array_equal(times, batch(100).meet(other, x, y, 20_000))
+
+
+@each_dynamics
+@pytest.mark.parametrize("q", [65, 130, 65_535])
+def test_with_many_colors_a_meeting_of_the_bounding_chain_is_one_of_all_starts(dynamics, q):
+    chain, runs = engine.Colorings(HUBS, q, dynamics), batch(20)
+    kernel, x, y, _ = chain._worst()
+    t = int(np.median(runs.meet(kernel, x, y, 10**5)))
+    low, high = runs.evolve(kernel, x, y, 0, t)
+    for key in range(3):
+        start = chain._random(batch(20, key))
+        states = runs.evolve(kernel, start, start, 0, t)[0]
+        np.testing.assert_array_equal(states[low == high], low[low == high])
+    assert 5 <= (low == high).all(axis=1).sum() < 20
+
+
+@pytest.mark.parametrize(
+    ("dynamics", "coupling"),
+    [("metropolis", "identity"), ("metropolis", "swap"), ("heat-bath", "maximal")],
+)
+class TestLargerGraphs:
+    def test_a_hub_with_colors_in_several_words(self, dynamics, coupling):
+        graph, rng = nx.star_graph(40), np.random.default_rng(0)
+        x, y = ((69, *rng.integers(69, size=40).tolist()) for _ in "xy")
+        chain, model = engine.Colorings(graph, 70, dynamics), naive.Colors(graph, 70, dynamics)
+        ends = batch(2_000_000 // 4).evolve(chain._pair(coupling), *np.uint16([[x], [y]]), 0, 1)
+        law = model.coupled(coupling, x, y)
+        at_hub = naive.mix((p, {((a[0],), (b[0],)): 1}) for (a, b), p in law.items())
+        assert_law(outcomes(ends[0][:, :1], ends[1][:, :1]), at_hub)
+
+    def test_meeting_times_are_exact_and_colorings_stay_proper(self, dynamics, coupling):
+        chain = engine.Colorings(HUBS, 30, dynamics)
+        kernel, x, y = (
+            chain._pair(coupling),
+            chain._random(batch(40, 2)),
+            chain._random(batch(40, 3)),
+        )
+        for run, t in enumerate(batch(40).meet(kernel, x, y, 10**6)):
+            one = batch(40).only([run])
+            before = one.evolve(kernel, x[[run]], y[[run]], 0, t - 1)
+            after = one.evolve(kernel, *before, t - 1, t)
+            assert not np.array_equal(*before)
+            np.testing.assert_array_equal(*(chain._state("x", state[0]) for state in after))
+
+
+def test_taking_turns_does_not_change_a_run():
+    chain = engine.Colorings(PATH, 5)
+    kernel, x, y = chain._pair("swap"), chain._random(batch(500, 2)), chain._random(batch(500, 3))
+    alone = Kernel(kernel.scheme._replace(crowd=(), cohort=1))
+    np.testing.assert_array_equal(
+        batch(500).meet(kernel, x, y, 999), batch(500).meet(alone, x, y, 999)
+    )
+
+
+def test_colors_are_uniform_where_sixteen_bits_are_not_enough():
+    q = 40_000  # a bare multiply-shift would favor 25,536 of them two to one
+    chain, start = engine.Colorings(nx.empty_graph(1), q), np.zeros((1, 1), np.uint16)
+    colors = chain._advance(batch(100_000), start, 0, 1)[:, 0]
+    favored = np.bincount(np.arange(1 << 16) * q >> 16) == 2
+    assert_law(favored[colors].tolist(), {True: favored.mean(), False: 1 - favored.mean()})
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_greedy_coloring_is_proper_and_within_the_degeneracy(seed):
+    graph = nx.gnm_random_graph(60, 300, seed=seed)
+    colors, degeneracy = engine.Colorings(graph, 50)._greedy()
+    assert degeneracy == max(nx.core_number(graph).values()) >= colors.max()
+    assert all(colors[u] != colors[v] for u, v in graph.edges)
+
+
+@pytest.mark.parametrize("options", [{}, {"x0": [0, 1, 2], "y0": [1, 2, 0]}])
+def test_a_frozen_chain_gives_no_bound(options):
+    chain = engine.Colorings(nx.complete_graph(3), 3)
+    with pytest.raises(engine.NoMeetingError, match="more colors"):
+        engine.meeting_times(chain, 10**9, **options)
+    times = engine.meeting_times(chain, 100, max_steps=1000, **options)
+    assert (times.n_unmet, times.tv_bound().steps_to(0.25)) == (100, None)
+
+
+def test_an_improper_start_names_the_edge():
+    chain = engine.Colorings(nx.Graph([("a", "b"), ("b", "c")]), 5)
+    with pytest.raises(ValueError, match="'b' and 'c' both have color 1"):
+        engine.meeting_times(chain, 1, x0=[0, 1, 1], y0=[0, 1, 2])

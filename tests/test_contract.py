@@ -1,0 +1,145 @@
+"""What every chain and coupling must do, checked against the laws in `naive`."""
+
+import pickle
+
+import naive
+import numpy as np
+import pytest
+from cases import CASES, each_case, each_coupling, each_worst
+from scipy import stats
+from support import FALSE_ALARM, assert_law, assert_tail, batch, margin, outcomes, same_counts
+
+import engine
+from engine.batch import Kernel
+from kernels import colorings, jit
+from kernels.cells import read, write
+from kernels.draws import uniform
+from kernels.scans import site_scan
+from kernels.simd import bitmask
+
+RUNS = 100_000
+
+
+def assert_marginals(case, kernel):
+    for t in 1, 3:
+        x, y = batch(RUNS).evolve(kernel, case.row(case.x), case.row(case.y), 0, t)
+        assert_law(outcomes(x), case.model.law(case.x, t))
+        assert_law(outcomes(y), case.model.law(case.y, t))
+
+
+@each_coupling
+def test_each_copy_follows_the_chain(case, coupling):
+    assert_marginals(case, case.chain._pair(coupling))
+
+
+@each_coupling
+def test_the_joint_step_is_the_named_coupling(case, coupling):
+    kernel, states = case.chain._pair(coupling), case.model.states
+    picks = np.random.default_rng(0).integers(len(states), size=(4, 2))
+    for key, (x, y) in enumerate([(case.x, case.y), *((states[i], states[j]) for i, j in picks)]):
+        pairs = batch(RUNS // 2, key).evolve(kernel, case.row(x), case.row(y), 0, 1)
+        assert_law(outcomes(*pairs), case.model.coupled(coupling, x, y))
+
+
+@each_case
+def test_a_single_copy_follows_the_chain(case):
+    states = case.chain._advance(batch(RUNS), case.row(case.x), 0, 4)
+    assert_law(outcomes(states), case.model.law(case.x, 4))
+
+
+@each_coupling
+def test_meeting_times_have_the_exact_law(case, coupling):
+    starts = {"x0": case.start(case.x), "y0": case.start(case.y)}
+    times = engine.meeting_times(case.chain, RUNS, coupling=coupling, rng=0, **starts)
+    assert times.scope == "pair"
+    assert_tail(times, case.model.tail(coupling, {(case.x, case.y): 1}, case.horizon))
+
+
+@each_coupling
+def test_copies_meet_at_the_reported_step_and_stay_together(case, coupling):
+    kernel, runs, x, y = case.chain._pair(coupling), batch(300), case.row(case.x), case.row(case.y)
+    times = runs.meet(kernel, x, y, 100)
+    for t in range(100):
+        x, y = runs.evolve(kernel, x, y, t, t + 1)
+        np.testing.assert_array_equal((x == y).all(axis=1), (times >= 0) & (times <= t + 1))
+
+
+@each_case
+def test_equal_starts_have_met(case):
+    times = engine.meeting_times(case.chain, 40, x0=case.start(case.x), y0=case.start(case.x))
+    assert (times.values.tolist(), times.n_unmet) == ([0], 0)
+
+
+@each_worst
+def test_the_worst_tail_is_never_below_the_distance_between_two_starts(case):
+    times = engine.meeting_times(case.chain, RUNS, rng=0)
+    power, bound = np.eye(len(case.model.P)), times.tv_bound(1 - FALSE_ALARM)
+    for t in range(case.horizon):
+        farthest = max(abs(power - row).sum(axis=1).max() / 2 for row in power)
+        assert times.tail(t) >= farthest - margin(RUNS)
+        assert bound.upper(t) >= farthest - 1e-12
+        power = power @ case.model.P
+    assert (times.scope, bound.certified) == ("worst", True)
+    assert bound.steps_to(0.25) is not None
+
+
+@each_case
+def test_counts_depend_on_the_seed_alone(case):
+    options = {"x0": engine.RANDOM, "y0": case.start(case.y), "max_steps": case.horizon}
+    one = engine.meeting_times(case.chain, 5000, rng=7, workers=1, **options)
+    copy = pickle.loads(pickle.dumps(case.chain))
+    assert same_counts(one, engine.meeting_times(copy, 5000, rng=7, workers=3, **options))
+    assert not same_counts(one, engine.meeting_times(copy, 5000, rng=8, **options))
+
+
+def times_of_each_run(case, runs):
+    yield case.chain._meet(case.chain.couplings[0], runs, case.row(case.x), case.row(case.y), 10**4)
+    if case.has_worst:
+        yield runs.meet(*case.chain._worst()[:3], 10**4)
+
+
+@each_case
+def test_a_run_does_not_depend_on_the_runs_beside_it(case):
+    some = np.random.default_rng(0).permutation(1500)[:70]
+    whole, part = (
+        times_of_each_run(case, batch(1500)),
+        times_of_each_run(case, batch(1500).only(some)),
+    )
+    for every, few in zip(whole, part, strict=True):
+        np.testing.assert_array_equal(every[some], few)
+
+
+@each_case
+def test_runs_are_independent(case):
+    gaps = 1, 2, 8, 16, 32
+    for times in times_of_each_run(case, batch(64_000)):
+        for gap in gaps:  # disjoint pairs of runs, this far apart
+            slow = (times > np.median(times)).reshape(-1, 2, gap)
+            table = stats.contingency.crosstab(slow[:, 0].ravel(), slow[:, 1].ravel()).count
+            assert stats.fisher_exact(table).pvalue > FALSE_ALARM / (2 * len(gaps))
+
+
+class Timid(colorings.ColorRule):
+    """Not a coupling: both copies hold when either is blocked."""
+
+    @jit.method
+    def update(self, work, v, color, dice):
+        old = read(work.cells, v, color)
+        if not bitmask(colorings.blocked(self.graph, work.cells, v, color)):
+            write(work.cells, v, color)
+        return old
+
+
+def test_a_broken_coupling_fails():
+    case = next(case for case in CASES if case.name == "path-metropolis")
+    broken = Kernel(site_scan(Timid(case.chain._neighbors(), uniform(5)), 3), cache=False)
+    with pytest.raises(AssertionError):
+        assert_marginals(case, broken)
+
+
+@each_coupling
+def test_the_naive_coupling_is_one(case, coupling):
+    joint = case.model.coupled(coupling, case.x, case.y)
+    for side, start in enumerate((case.x, case.y)):
+        marginal = naive.mix((chance, {pair[side]: 1}) for pair, chance in joint.items())
+        assert marginal == pytest.approx(case.model.step(start))
