@@ -1,0 +1,32 @@
+"""Proven bounds on mixing times, with no simulation.
+
+Write d(t) for the total variation distance to stationarity after t steps from the worst start. Each
+function returns a t with d(t) <= eps, and raises a `ValueError` outside its assumptions. Rounding
+is upward, so a formula that lands exactly on a whole number gives the next one.
+"""
+
+from engine.theory.catalog import proven
+from engine.theory.statements import (
+    active_hypercube,
+    boosting,
+    colorings_2delta,
+    colorings_4delta,
+    contraction,
+    doeblin,
+    lazy_hypercube,
+    path_coupling,
+)
+from engine.theory.theorem import Theorem
+
+__all__ = [
+    "Theorem",
+    "active_hypercube",
+    "boosting",
+    "colorings_2delta",
+    "colorings_4delta",
+    "contraction",
+    "doeblin",
+    "lazy_hypercube",
+    "path_coupling",
+    "proven",
+]

@@ -1,0 +1,100 @@
+"""Path coupling for colorings, with the influences of the actual graph.
+
+Both dynamics extend to improper colorings and never leave the proper ones, so a path between two
+proper colorings may change one vertex at a time. Let two colorings differ at w alone. An update of
+v leaves them apart at v with probability at most C[v, w], where
+
+    Metropolis: C = (D + A) / q        heat-bath: C = (qI - D)^-1 A
+
+for the adjacency matrix A and the degrees D. The expected Hamming distance after t steps is then at
+most 1'M^t 1, with M = (1 - 1/n) I + C/n. Writing M = (1 - p) I + pB makes that the mean of
+1'B^k 1 over k ~ Binomial(t, p), which takes about one matrix product for each sweep, not each step.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from engine.graphs import Graph
+
+# B = (1 - _PACE) I + _PACE C. Its diagonal damps the oscillation on bipartite graphs, and keeps
+# every entry of B^k 1 above 4^-k, which does not underflow within _MOST_TERMS.
+_PACE = 0.75
+_LEAST_TERMS, _MOST_TERMS = 32, 480
+_VISITS = 600_000_000  # to entries of arrays, over all terms
+_NEGLIGIBLE = 1e-20
+_TIMES = 1024  # evaluated at once
+
+
+@dataclass(frozen=True, eq=False)
+class Mixture:
+    """The mean of a_k over k ~ Binomial(t, p), where a_k is geometric after the listed terms."""
+
+    p: float
+    terms: NDArray[np.float64]
+    ratio: float
+
+    def __call__(self, t: NDArray[np.int64]) -> NDArray[np.float64]:
+        parts = np.array_split(t.ravel().astype(float), t.size // _TIMES + 1)
+        sums = [self._head(part) + self._tail(part) for part in parts]
+        return np.concatenate(sums).reshape(t.shape)
+
+    def _head(self, t: NDArray[np.float64]) -> NDArray[np.float64]:
+        """The part of the mean that comes before the last listed term."""
+        from scipy import special
+
+        k = np.arange(len(self.terms) - 1)
+        misses = np.maximum(t[:, None] - k, 0)
+        with np.errstate(divide="ignore"):
+            # A running product keeps the digits that a difference of log-gammas would lose.
+            logs = np.cumsum(np.log(misses * self.p / (k + 1)), axis=1)
+        logs = np.pad(logs, ((0, 0), (1, 0)))[:, :-1]
+        return np.exp(logs + special.xlog1py(misses, -self.p) + np.log(self.terms[:-1])).sum(axis=1)
+
+    def _tail(self, t: NDArray[np.float64]) -> NDArray[np.float64]:
+        """The geometric part: a tail of the binomial law, tilted by the ratio."""
+        from scipy import special
+
+        last, rate = len(self.terms) - 1, self.p * (1 - self.ratio)
+        scale = np.log(self.terms[-1]) - special.xlogy(last, self.ratio)
+        whole = np.exp(scale + special.xlog1py(t, -rate))
+        if not last:
+            return whole
+        tilted = self.p * self.ratio / (1 - rate)
+        return whole * special.betainc(last, np.maximum(t - last, 0) + 1, tilted) * (t >= last)
+
+
+def disagreements(graph: Graph, q: int, heat_bath: bool) -> Mixture | None:
+    """Return an upper bound on 1'M^t 1 as a function of t, or None if it is not shown to decay.
+
+    It decays just when q exceeds the largest eigenvalue of D + A.
+    """
+    from scipy.sparse import csr_array
+
+    n, degrees = graph.n_vertices, graph.degrees.astype(float)
+    if graph.n_edges and q <= graph.max_degree + 1:  # the eigenvalue of the largest star
+        return None
+    A = csr_array((np.ones(len(graph.indices)), graph.indices, graph.indptr), shape=(n, n))
+    pace = max(_PACE, 1 / n)
+    own = 1 - pace if heat_bath else 1 - pace + pace * degrees / q
+    near = pace / (q - degrees) if heat_bath else pace / q
+    room = q - degrees
+    # All terms are positive, so one product errs by at most this share.
+    rounding = 1 + (graph.max_degree + 16) * np.finfo(float).eps
+    budget = min(max(_VISITS // (A.nnz + 8 * n), _LEAST_TERMS), _MOST_TERMS)
+    v, terms = np.ones(n), []
+    for k in range(budget):
+        around = A @ v
+        following = own * v + near * around
+        terms.append(v.sum() * rounding**k)
+        # If Bv <= ratio * v, then B^j v <= ratio^j v for all j (Collatz and Wielandt).
+        ratio = float((following / v).max() * rounding)
+        if ratio < 1:
+            excess = ratio - following.sum() / v.sum()
+            if terms[-1] < _NEGLIGIBLE or excess < 1e-9 * (1 - ratio):
+                break
+        elif (v * (around - room * v)).sum() >= 0:  # a Rayleigh quotient of D + A has reached q
+            return None
+        v = following
+    return Mixture(1 / (pace * n), np.array(terms), ratio) if ratio < 1 else None

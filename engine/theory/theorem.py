@@ -1,0 +1,62 @@
+"""A proven bound on the distance to stationarity, as a curve over time."""
+
+from bisect import bisect_left
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from engine import checks
+
+_SLACK = 1e-10  # the share by which a curve is raised, to cover the rounding of its evaluation
+
+
+@dataclass(frozen=True, eq=False)
+class Theorem:
+    """A bound on the distance to stationarity from every start; `proven` lists a chain's.
+
+    Attributes
+    ----------
+    name : str
+
+    Examples
+    --------
+    >>> theorem = geometric("contraction", rate=0.1, scale=10)
+    >>> theorem.steps_to(0.25), round(theorem.upper(36), 3)
+    (36, 0.225)
+    """
+
+    name: str
+    _curve: Callable[[NDArray[np.int64]], NDArray[np.float64]] = field(repr=False)
+
+    def upper(self, t: ArrayLike) -> Any:
+        """Return the bound after `t` steps, rounded up and at most 1.
+
+        A number gives a float, and an array an array of the same shape.
+        """
+        raised = self._curve(checks.steps(t)) * (1 + _SLACK)
+        # An underflow to 0 would claim that the chain is exactly stationary.
+        return checks.plain(np.clip(raised, np.finfo(float).tiny, 1.0))
+
+    def steps_to(self, eps: float) -> int | None:
+        """Return the t at which `upper` falls to `eps`, or None if that is beyond 2**62."""
+        eps, end = checks.fraction("eps", eps), 1
+        while self.upper(end) > eps:
+            if end == checks.LARGEST:
+                return None
+            end = min(16 * end, checks.LARGEST)
+        return bisect_left(range(end), True, key=lambda t: self.upper(t) <= eps)
+
+
+def geometric(name: str, rate: float, scale: float = 1, block: int = 1) -> Theorem:
+    """The bound ``scale * (1 - rate) ** (t // block)``."""
+    return Theorem(name, partial(_geometric, rate, scale, block))
+
+
+def _geometric(rate: float, scale: float, block: int, t: NDArray[np.int64]) -> NDArray[np.float64]:
+    from scipy import special
+
+    return np.exp(np.log(scale) + special.xlog1py(t // block, -rate))
