@@ -1,0 +1,114 @@
+"""The hypercube's distance to stationarity, through the Hamming distance from the start.
+
+All starts are alike, and all states at one distance are equally likely. Once the chi-square
+distance is moderate, the law is a short sum over Krawtchouk polynomials. Before that the sum
+cancels badly, and the law is advanced step by step over the weights that have mass.
+"""
+
+import bisect
+import itertools
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from engine.chains.hypercube import Hypercube
+from engine.exact.limits import ROUNDOFF, Reading, crossing, too_large
+
+_MAX_DIMENSION = 10_000_000
+_MODES = 150  # at each end of the spectrum; later ones add less than 1e-40
+_MAX_NORM = 1e3  # of the coefficients, which multiplies rounding errors
+_NO_MASS = 1e-24
+_STRETCH = 64  # steps between moves of the window of weights
+_WORK = 200_000_000  # steps times the square root of the dimension
+
+
+class Weights:
+    """The law of the Hamming weight of a walk from 0."""
+
+    def __init__(self, chain: Hypercube) -> None:
+        n = self.n = chain.n
+        if n > _MAX_DIMENSION:
+            raise too_large(f"the dimension {n:,} is above {_MAX_DIMENSION:,}")
+        self.choices = 2 * n if chain.walk == "lazy" else n + 1  # n of them flip a bit
+        low = max(0, n // 2 - math.ceil(8 * math.sqrt(n)))  # 16 standard deviations
+        w = np.arange(low, n - low + 1)
+        pi = np.cumprod(np.append(1, (n - w[:-1]) / w[1:]))
+        self.window, self.pi = slice(low, n - low + 1), pi / pi.sum()
+
+        # Rows are pi times the orthonormal polynomials; mode n - j is mode j times (-1)^w.
+        j = np.arange(min(n // 2, _MODES) + 1)
+        link, modes = np.sqrt(j * (n - j + 1.0)), [0 * self.pi, self.pi]
+        for i in j[1:]:
+            modes.append(((n - 2 * w) * modes[-1] - link[i - 1] * modes[-2]) / link[i])
+        self.modes, self.signs = np.array(modes[1:]), 1 - 2 * (w % 2)
+        self.log_sizes = np.append(0, np.cumsum(np.log((n - j[1:] + 1) / j[1:]))) / 2
+        self.counted = np.array([j > 0, 2 * j < n])
+        flips = 2 * np.array([j, n - j])  # the eigenvalue is 1 - flips / choices
+        self.negative = flips > self.choices
+        with np.errstate(divide="ignore"):
+            self.log_rates = np.log1p(-np.minimum(flips, 2 * self.choices - flips) / self.choices)
+        self.settled = bisect.bisect(
+            range(100 * n), False, lo=1, key=lambda t: self._norm(t) <= _MAX_NORM
+        )
+
+    def _coefficients(self, t: int) -> np.ndarray:
+        sizes = np.exp(np.minimum(self.log_sizes + t * self.log_rates, 100)) * self.counted
+        return np.where(self.negative & bool(t % 2), -sizes, sizes)
+
+    def _norm(self, t: int) -> float:
+        return math.hypot(*self._coefficients(t).flat)
+
+    def _late(self, t: int) -> Reading:
+        slow, alternating = self._coefficients(t) @ self.modes
+        distance = np.abs(slow + self.signs * alternating).sum() / 2
+        return Reading(distance, 1e-12 * self._norm(t) + 1e-300)
+
+    def _early(self, last: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """The law and pi on the weights with mass, from time 0; the law is changed in place."""
+        n = self.n
+        if last * math.sqrt(n) > _WORK:
+            raise too_large(f"{last:,} steps before the cutoff in dimension {n:,} take too long")
+        law, pi = np.zeros(n + 1), np.zeros(n + 1)
+        law[0], pi[self.window], window = 1, self.pi, slice(0, 1)
+        downs = np.arange(n + 1) / self.choices
+        ups = downs[::-1].copy()
+        while True:
+            held = window.start + np.flatnonzero(law[window] > _NO_MASS)
+            window = slice(max(held[0] - _STRETCH, 0), held[-1] + _STRETCH + 1)
+            part, target, up, down = law[window], pi[window], ups[window][:-1], downs[window][1:]
+            lower, upper = part[:-1], part[1:]
+            for _ in range(_STRETCH):
+                yield part, target
+                flow = lower * up
+                flow -= upper * down
+                lower -= flow
+                upper += flow
+
+    def _read(self, t: int, law: np.ndarray, pi: np.ndarray) -> Reading:
+        return Reading(1 - np.minimum(law, pi).sum(), ROUNDOFF * (64 + t))
+
+    def distances(self, times: list[int]) -> list[float]:
+        """The distance at each of the ascending `times`."""
+        early = {t for t in times if t < self.settled}
+        last = max(early, default=-1)
+        laws = zip(range(last + 1), self._early(last), strict=False)
+        found = [self._read(t, *law) for t, law in laws if t in early]
+        return [reading.distance for reading in [*found, *map(self._late, times[len(early) :])]]
+
+    def mixing_time(self, eps: float) -> int:
+        """The first time within eps."""
+        if self._late(self.settled).exceeds(eps):
+            t = bisect.bisect(
+                range(2000 * self.n),
+                False,
+                lo=self.settled,
+                key=lambda t: not self._late(t).exceeds(eps),
+            )
+            return crossing(t, self._late(t - 1), self._late(t), eps)
+        before, laws = None, self._early(self.settled)
+        for t in itertools.count():
+            if not (now := self._read(t, *next(laws))).exceeds(eps):
+                break
+            before = now
+        return crossing(t, before, now, eps)

@@ -1,0 +1,164 @@
+"""Any small chain as a transition matrix."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from engine.chains.base import Chain, remembered
+from engine.chains.finite import FiniteChain
+from engine.chains.hypercube import Hypercube
+from engine.exact.limits import too_large
+from engine.stationary import law_and_error
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
+
+MAX_STATES = 1 << 17
+_MOVE_WORK = 200_000_000  # numbers in the states that all moves lead to
+_MAX_TRANSITIONS = 20_000_000
+
+
+def matrix(chain: Chain) -> FiniteChain:
+    """Return a chain as a `FiniteChain`, whose labels are the chain's own states.
+
+    Takes chains of up to 131,072 states, and fewer on a large graph. A `FiniteChain` is returned
+    as it is.
+
+    Examples
+    --------
+    >>> square = matrix(Hypercube(2))
+    >>> square.labels
+    ((0, 0), (0, 1), (1, 0), (1, 1))
+    >>> square.P.toarray()[0].tolist()
+    [0.5, 0.25, 0.25, 0.0]
+    """
+    if isinstance(chain, FiniteChain):
+        return chain
+    return FiniteChain(transitions(chain), [chain._label(row) for row in states(chain)])
+
+
+def stationary(chain: Chain) -> np.ndarray:
+    """Return the law pi with pi P = pi, in the row order of `matrix(chain)`.
+
+    The chain must have one closed class. `engine.stationary.stationary_law` has the methods.
+
+    Examples
+    --------
+    >>> stationary(FiniteChain([[0.9, 0.1], [0.3, 0.7]]))
+    array([0.75, 0.25])
+    """
+    return solved(require_chain(chain))[0].copy()
+
+
+def require_chain(chain: Any) -> Chain:
+    if not isinstance(chain, Chain):
+        raise ValueError(
+            f"chain is of type {type(chain).__name__}: pass a chain, such as engine.FiniteChain(P)"
+        )
+    return chain
+
+
+@remembered
+def solved(chain: Chain) -> tuple[np.ndarray, float]:
+    """The stationary law, and a bound on its L1 error."""
+    return law_and_error(transitions(chain))
+
+
+def states(chain: Any, limit: int = MAX_STATES) -> np.ndarray:
+    """All states as kernels hold them, one a row, unless there are more than `limit`."""
+    memory = require_chain(chain)._memory
+    if states.__qualname__ in memory:
+        found = memory[states.__qualname__]
+    elif isinstance(chain, FiniteChain):
+        found = np.arange(chain.n_states)[:, None]
+    elif isinstance(chain, Hypercube):
+        n = chain.n
+        fits = n < limit.bit_length()
+        found = np.indices((2,) * n, chain._dtype).reshape(n, -1).T if fits else None
+    elif hasattr(chain, "_states"):
+        limit = min(limit, _MOVE_WORK // (2 * chain._size**2))
+        found = chain._states(limit)
+    else:
+        raise too_large(f"the states of {chain!r} cannot be listed")
+    if found is None or len(found) > limit:
+        raise too_large(f"{chain!r} has too many states (the limit for this call is {limit:,})")
+    return chain._remember(states.__qualname__, lambda: found)
+
+
+def places(chain: Chain, rows: np.ndarray) -> np.ndarray:
+    """The index of each of `rows` among the chain's states."""
+    if isinstance(chain, FiniteChain):
+        return rows[:, 0]
+    weights, keys, order = _index(chain)
+    return order[np.searchsorted(keys, rows.astype(np.uint64) @ weights)]
+
+
+@remembered
+def _index(chain: Chain) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Hash weights that tell all states apart, the sorted hashes, and their states."""
+    rng, rows = np.random.default_rng(0), states(chain).astype(np.uint64)
+    while True:
+        weights = rng.integers(1 << 64, size=chain._size, dtype=np.uint64)
+        keys, order = np.unique(rows @ weights, return_index=True)
+        if len(keys) == len(rows):
+            return weights, keys, order
+
+
+def start_law(chain: Chain, name: str, value: Any) -> np.ndarray:
+    """A user's start as a vector of probabilities."""
+    start, n = require_chain(chain)._start(name, value), transitions(chain).shape[0]
+    if start.array is None:
+        if not isinstance(chain, FiniteChain | Hypercube):
+            raise too_large(f"the law of {name}=engine.RANDOM is not known for {chain!r}")
+        return np.full(n, 1 / n)
+    if start.kind == "law":
+        return start.array
+    return np.bincount(places(chain, start.array), minlength=n).astype(float)
+
+
+def site_moves(chain: Any) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """For each site, where its moves lead and their chances, with a row for each state."""
+    rows = states(chain)
+    for v in range(chain._size):
+        targets, chances = [], []
+        for moved, chance in chain._moves(rows, v):
+            targets.append(places(chain, moved))
+            chances.append(np.broadcast_to(chance, len(rows)))
+            if len(targets) * rows.size * chain._size > _MOVE_WORK:
+                raise too_large(f"the {len(rows):,} states of {chain!r} have too many moves")
+        yield np.stack(targets, axis=1), np.stack(chances, axis=1)
+
+
+def from_moves(targets: np.ndarray, chances: np.ndarray) -> csr_array:
+    """The matrix that sends i to targets[i, ...] with chances[i, ...]."""
+    from scipy.sparse import csr_array
+
+    where = np.nonzero(chances > 0)
+    return csr_array((chances[where], (where[0], targets[where])), shape=(len(targets),) * 2)
+
+
+def transitions(chain: Chain) -> csr_array:
+    """The transition matrix of one step."""
+    return chain.P if isinstance(chain, FiniteChain) else _enumerated(require_chain(chain))
+
+
+@remembered
+def _enumerated(chain: Any) -> csr_array:
+    n = len(states(chain))
+    if isinstance(chain, Hypercube):
+        hold = 1 / 2 if chain.walk == "lazy" else 1 / (chain.n + 1)
+        targets = np.arange(n)[:, None] ^ np.append(0, 1 << np.arange(chain.n))
+        return from_moves(targets, np.tile([hold] + [(1 - hold) / chain.n] * chain.n, (n, 1)))
+    updates = (from_moves(*moves) for moves in site_moves(chain))
+    P = next(updates)
+    if chain.scan == "random":
+        return sum(updates, P) / chain._size
+    for update in updates:
+        if min(np.diff(update.indptr)[P.indices].sum(), n * n) > _MAX_TRANSITIONS:
+            raise too_large(f"a sweep over the {n:,} states of {chain!r} has too many outcomes")
+        P = P @ update
+    P.sort_indices()
+    return P
