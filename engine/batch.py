@@ -10,6 +10,7 @@ from engine import checks
 from kernels import driver, streams
 from kernels.jit import compiled
 
+LANES = 32  # the fewest runs that keep every kernel's vectors full
 MOST_RUNS = 1 << 48  # the bits above a run's number name its stream
 
 

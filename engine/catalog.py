@@ -84,6 +84,15 @@ def _vector_start(chain: Any, text: str) -> Any:
         ) from None
 
 
+def _matching_start(chain: Any, text: str) -> Any:
+    if text in ("empty", ""):
+        return []
+    if "-" not in text:
+        return _vector_start(chain, text)
+    labels = {str(label): label for label in chain.graph.labels}
+    return [[labels.get(end.strip(), end) for end in edge.split("-")] for edge in text.split(",")]
+
+
 def _matrix_start(chain: Any, text: str) -> Any:
     """Read a label, or else 'random' or a row index."""
     labels = {} if chain.labels is None else {str(label): label for label in chain.labels}
@@ -102,6 +111,10 @@ def _matrix_start(chain: Any, text: str) -> Any:
 
 _GRAPH = Parameter("graph", "a graph file, or a family such as torus:32x32", required=True)
 
+_SCAN = Parameter(
+    "scan", "random (the default) or systematic, whose steps are sweeps", flag="--scan"
+)
+
 CHAINS = {
     "hypercube": Entry(
         help="a random walk on the corners of the n-dimensional cube",
@@ -119,10 +132,22 @@ CHAINS = {
             _GRAPH,
             Parameter("q", "the number of colors", parse_whole, flag="-q", required=True),
             Parameter("dynamics", "metropolis (the default) or heat-bath", flag="--dynamics"),
+            _SCAN,
         ),
         build=lambda graph, **given: engine.Colorings(resolve_graph(graph), **given),
         parse_start=_vector_start,
         start_help="a color from 0 to q-1 for each vertex, with commas",
+    ),
+    "matchings": Entry(
+        help="adding and removing the edges of a matching",
+        parameters=(
+            _GRAPH,
+            Parameter("fugacity", "the weight of an edge (default: 1)", float, flag="--fugacity"),
+            _SCAN,
+        ),
+        build=lambda graph, **given: engine.Matchings(resolve_graph(graph), **given),
+        parse_start=_matching_start,
+        start_help="edges such as 0-1,2-3, or 'empty'",
     ),
     "matrix": Entry(
         help="any finite chain, from a file that holds its transition matrix",

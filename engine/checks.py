@@ -32,6 +32,11 @@ def whole(name: str, value: object, low: int = 0, high: int = LARGEST) -> int:
     return number
 
 
+def optional_whole(name: str, value: object) -> int | None:
+    """Return None, or `value` as an int that is not negative."""
+    return None if value is None else whole(name, value)
+
+
 def fraction(name: str, value: object) -> float:
     """Return `value` as a float strictly between 0 and 1."""
     if not 0 < (number := _real(value)) < 1:

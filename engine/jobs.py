@@ -5,61 +5,71 @@ from typing import Any
 
 import numpy as np
 
-from engine.batch import Batch, Stream
+from engine.batch import LANES, Batch, Stream
 from engine.chains.base import Chain, Start
+from engine.perfect import from_the_past
 from engine.results import Claim
 from engine.scheduling import Task
 from engine.tally import Tally
+from kernels.driver import UNMET
+
+_MOST_GRAIN = 256
 
 
 @dataclass(frozen=True, eq=False)
 class Job:
-    """Checked options. With no starts, the job is the coupling of all starts."""
+    """Checked options. In the scope "start", Y starts stationary, or like X if there is a lag."""
 
     chain: Chain
-    x0: Start | None = None
-    y0: Start | None = None
+    scope: str = "worst"
+    starts: tuple[Start, ...] = ()  # of the two copies; none for the worst start
     coupling: str = ""
-
-    @property
-    def scope(self) -> str:
-        return "worst" if self.x0 is None else "pair"
+    lag: int = 0
 
     @property
     def identity(self) -> tuple[Any, ...]:
         """Equal for two jobs of one chain just when their runs are."""
-        starts = (start and start.identity for start in (self.x0, self.y0))
-        return *starts, self.coupling
+        return self.scope, *(start.identity for start in self.starts), self.coupling, self.lag
 
     def claim(self) -> Claim:
         """What the job's meeting times bound."""
         chain, method = self.chain, f"the {self.coupling} coupling"
-        if self.x0 is None or self.y0 is None:
-            subject, method = "the distance to stationarity from every start", chain._worst().method
-        elif self.x0.kind == self.y0.kind == "state":
+        subject = stationarity_from(*self.starts[:1])
+        if self.scope == "worst":
+            method = chain._worst().method
+        elif self.scope == "start":
+            method += "" if self.lag else " with an exact stationary partner"
+        elif all(start.kind == "state" for start in self.starts):
             subject = "the distance between the copies started at x0 and y0"
         else:
             subject = "the average distance between copies started from a draw of x0 and of y0"
-        return Claim(self.scope, repr(chain), chain.unit, subject, method, None, chain._caveat)
+        lag = self.lag or None
+        return Claim(self.scope, repr(chain), chain.unit, subject, method, lag, chain._caveat)
+
+    def pairs(self, batch: Batch) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The two copies when coupling begins, and which runs could be started."""
+        x, _ = draw(self.chain, self.starts[0], batch.on(Stream.X_START))
+        y, drawn = draw(self.chain, self.starts[1], batch.on(Stream.Y_START))
+        if self.lag:
+            x = self.chain._advance(batch.on(Stream.LAG), x, 0, self.lag)
+        return x, y, drawn
 
     def times(self, batch: Batch, max_steps: int) -> np.ndarray:
         """The meeting time of each run."""
-        chain = self.chain
-        if self.x0 is None or self.y0 is None:
-            kernel, x, y, _ = chain._worst()
-            return batch.meet(kernel, x, y, max_steps)
-        x, y = (
-            chain._draw(self.x0, batch.on(Stream.X_START)),
-            chain._draw(self.y0, batch.on(Stream.Y_START)),
-        )
-        return chain._meet(self.coupling, batch, x, y, max_steps)
+        if not self.starts:
+            return batch.meet(*self.chain._worst()[:3], max_steps)
+        x, y, drawn = self.pairs(batch)
+        if drawn.all():
+            return self.chain._meet(self.coupling, batch, x, y, max_steps)
+        y[~drawn] = batch.spread(x)[~drawn]
+        return np.where(drawn, self.chain._meet(self.coupling, batch, x, y, max_steps), UNMET)
 
     def task(self, key: int, max_steps: int) -> Task[Tally]:
         """The work of counting meeting times."""
-        kernel = self.chain._worst().kernel if self.x0 is None else self.chain._pair(self.coupling)
-        shared = all(start is None or start.kind == "state" for start in (self.x0, self.y0))
-        values = 1 if shared else self.chain._size
-        return Task(_Counter(self, max_steps), key, min(kernel.scheme.cohort, 256), values)
+        kernel = self.chain._pair(self.coupling) if self.starts else self.chain._worst().kernel
+        shared = not self.lag and all(start.kind == "state" for start in self.starts)
+        grain, values = min(kernel.scheme.cohort, _MOST_GRAIN), 1 if shared else self.chain._size
+        return Task(_Counter(self, max_steps), key, grain if shared else max(grain, LANES), values)
 
 
 @dataclass(frozen=True)
@@ -71,29 +81,14 @@ class _Counter:
         return Tally.of(self.job.times(batch, self.max_steps))
 
 
-def make_job(chain: Any, x0: Any, y0: Any, coupling: Any) -> Job:
-    """Check the user's options."""
-    chain = as_chain(chain)
-    if x0 is None:
-        if y0 is not None:
-            raise ValueError("y0 is given without x0: pass both for a pair, or neither")
-        if coupling is not None:
-            raise ValueError(
-                f"coupling={coupling!r} would be ignored, since the worst start has a coupling of "
-                "its own: leave it out, or pass x0"
-            )
-        chain._worst()
-        return Job(chain)
-    if y0 is None:
-        raise ValueError("x0 is given without y0: pass both for a pair, or neither")
-    return Job(chain, chain._start("x0", x0), chain._start("y0", y0), chain._coupling(coupling))
+def draw(chain: Chain, start: Start, batch: Batch) -> tuple[np.ndarray, np.ndarray]:
+    """Return each run's start, or one row for all, and whether each could be drawn."""
+    if start.kind == "past" and start.array is not None:
+        return from_the_past(chain, batch, *start.array.tolist())
+    return chain._draw(start, batch), np.ones(1, bool)
 
 
-def as_chain(chain: Any) -> Chain:
-    """Refuse what is not a chain."""
-    if not isinstance(chain, Chain):
-        raise ValueError(
-            f"chain is a {type(chain).__name__}: pass a chain, such as engine.FiniteChain(P) or "
-            "engine.Colorings(graph, q)"
-        )
-    return chain
+def stationarity_from(start: Start | None = None) -> str:
+    """Name the distance to stationarity from a start, or from the worst one."""
+    where = "every start" if start is None else "x0" if start.kind == "state" else "a draw of x0"
+    return f"the distance to stationarity from {where}"

@@ -1,12 +1,14 @@
 """A few trial runs that set the cap on a job's steps."""
 
+from engine import theory
 from engine.batch import key_from
+from engine.chains.base import Chain
 from engine.jobs import Job
 from engine.scheduling import Resources
 from engine.tally import Tally
 
 # The pilot's streams are the same for every seed and no job's, so its verdict can be kept.
-_KEY = key_from(0, 1 << 32)
+KEY = key_from(0, (1 << 32) - 1)
 _MARGIN = 50
 _LEAST_CAP = 1000
 
@@ -20,18 +22,24 @@ def trial(job: Job, resources: Resources) -> Tally:
     chain = job.chain
 
     def run() -> Tally:
-        total, task = Tally(), job.task(_KEY, chain._patience)
+        total, task = Tally(), job.task(KEY, chain._patience)
         for tally in resources.chunks(task, 32 if chain._size <= 2000 else 4, label="pilot"):
             if tally.n_unmet:
                 raise NoMeetingError(
                     f"under {job.claim().method}, a pilot run of {chain!r} had not met after "
                     f"{chain._patience:,} {chain.unit}. {chain._advice(job.scope)} "
-                    "To wait longer, pass max_steps."
+                    f"To wait longer, pass max_steps.{_proven(chain)}"
                 )
             total += tally
         return total
 
     return chain._remember(("pilot", job.identity), run)
+
+
+def _proven(chain: Chain) -> str:
+    limits = [(theorem.steps_to(0.25), theorem.name) for theorem in theory.proven(chain)]
+    steps, name = min((pair for pair in limits if pair[0] is not None), default=(None, ""))
+    return name and f" With no simulation, {name} gives 0.25 within {steps:,} {chain.unit}."
 
 
 def step_cap(job: Job, resources: Resources) -> int:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from decimal import ROUND_CEILING, Context, Decimal
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from engine import checks
 
@@ -29,6 +29,11 @@ def percent(share: float) -> str:
     return f"{Decimal(repr(share)).scaleb(2):f}%"
 
 
+def fields(result: object) -> dict[str, Any]:
+    """Return the public attributes of a result."""
+    return {name: value for name, value in vars(result).items() if not name.startswith("_")}
+
+
 def assurance(bound: TVBound) -> str:
     """Say how surely `bound` holds."""
     level, caveat = percent(bound.confidence_level), bound.times.claim.caveat
@@ -42,7 +47,7 @@ def assurance(bound: TVBound) -> str:
 def describe_times(times: MeetingTimes) -> str:
     """Return the lines that `times` prints."""
     claim = times.claim
-    return _lines(
+    return lines(
         f"Meeting times for {claim.chain}",
         bounding=", ".join(filter(None, (claim.subject, claim.caveat))),
         **_evidence(times),
@@ -61,7 +66,7 @@ def describe_bound(bound: TVBound, eps: float) -> str:
     evidence = _evidence(bound.times)
     if bound.extrapolate:
         evidence["method"] += ", extrapolated by submultiplicativity"
-    return _lines(
+    return lines(
         f"Total variation bound for {claim.chain}",
         bounding=claim.subject,
         result=result,
@@ -90,5 +95,6 @@ def _evidence(times: MeetingTimes) -> dict[str, str]:
     }
 
 
-def _lines(title: str, **rows: str) -> str:
+def lines(title: str, **rows: str) -> str:
+    """Lay out a result as a title and a few named rows."""
     return "\n".join([title, *(f"  {name + ':':<10}{text}" for name, text in rows.items())])

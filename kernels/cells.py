@@ -32,6 +32,13 @@ def pair(x: int, y: int, cells: np.ndarray) -> Vec:
 
 
 @inline
+def exchanged(cell: Vec) -> Vec:
+    """The cell with x and y exchanged."""
+    x, y = halves(cell)
+    return join(y, x)
+
+
+@inline
 def apart(cell: Vec) -> int:
     """A bit for each run whose copies differ in this cell."""
     x, y = halves(cell)

@@ -7,10 +7,15 @@
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from kernels.bits import scale
 from kernels.jit import method
-from kernels.simd import Vec, convert
+from kernels.simd import Vec, convert, gather, splat, where
+from kernels.streams import lesser
+
+_FEW_CUTS = 24
+_UNDECIDED = 0xFFFF
 
 
 class Uniform(NamedTuple):
@@ -32,3 +37,42 @@ class Uniform(NamedTuple):
 def uniform(q: int) -> Uniform:
     """The draw of an integer below `q` < 65,536."""
     return Uniform(q, (1 << 16) % q)
+
+
+class Cuts(NamedTuple):
+    """How many of some ascending 64-bit thresholds a uniform word reaches."""
+
+    cuts: np.ndarray
+    heads: np.ndarray  # their top 16 bits
+    table: np.ndarray  # if they are many: the value for each 16 bits, or `_UNDECIDED`
+
+    @method
+    def decode(self, bits: Vec) -> tuple[Vec, Vec]:
+        if len(self.table):
+            value = gather(self.table, bits)
+            return value, value == _UNDECIDED
+        value, gap = splat(0, np.uint16, bits), splat(1, np.uint16, bits)
+        for head in self.heads:
+            value, gap = where(bits > head, value + 1, value), lesser(gap, bits ^ head)
+        return value, gap == 0
+
+    @method
+    def refine(self, bits: int, word: np.uint64) -> int:
+        whole = (np.uint64(bits) << np.uint64(48)) | (word >> np.uint64(16))
+        low, high = 0, len(self.cuts)
+        while low < high:
+            middle = (low + high) >> 1
+            low, high = (middle + 1, high) if self.cuts[middle] <= whole else (low, middle)
+        return low
+
+
+def cuts(chances: ArrayLike) -> Cuts:
+    """The draw that is at most j with probability `chances[j]`, for fewer than 65,535 chances."""
+    scaled = np.array(chances, ndmin=1) * 2.0**64
+    thresholds = np.minimum(scaled, np.nextafter(2.0**64, 0)).astype(np.uint64)
+    heads = (thresholds >> 48).astype(np.uint16)
+    table = np.empty(0, np.uint16)
+    if len(heads) > _FEW_CUTS:
+        table = np.searchsorted(heads, np.arange(1 << 16)).astype(np.uint16)
+        table[heads] = _UNDECIDED
+    return Cuts(thresholds, heads, table)

@@ -11,6 +11,7 @@ from scipy import sparse
 import engine
 
 PAW = nx.Graph([(0, 1), (1, 2), (2, 0), (2, 3)])
+KITE = nx.Graph([(0, 1), (0, 2), (1, 2), (2, 3), (3, 4)])
 PATH = nx.path_graph(3)
 WITH_LONER = nx.disjoint_union(PATH, nx.empty_graph(1))
 DENSE = np.array([[5, 1, 3, 1], [1, 1, 7, 1], [2, 4, 3, 1], [1, 1, 1, 7]]) / 10
@@ -53,6 +54,12 @@ def colors(name, graph, q, x, y, **options):
     return Case(name, chain, model, x, y, 6 if "scan" in options else 30)
 
 
+def matchings(fugacity, scan):
+    chain, model = engine.Matchings(KITE, fugacity, scan), naive.matchings(KITE, fugacity, scan)
+    horizon = 30 if scan == "random" else 8
+    return Case(f"matchings-{scan}", chain, model, (1, 0, 0, 0, 1), (0, 1, 0, 0, 0), horizon)
+
+
 CASES = [
     cube("lazy", (1, 0, 1, 1)),
     cube("active", (1, 0, 1, 1)),
@@ -64,8 +71,9 @@ CASES = [
     colors("loner", WITH_LONER, 4, (0, 1, 0, 0), (2, 1, 3, 1), dynamics="heat-bath"),
     colors("path", PATH, 5, (0, 1, 0), (2, 1, 3), scan="systematic"),
     colors("path", PATH, 4, (0, 1, 0), (2, 1, 3), dynamics="heat-bath", scan="systematic"),
+    matchings(1.0, "random"),
+    matchings(0.7, "systematic"),
 ]
-CASES[5].has_worst = False  # too few colors for the bounding chain
 
 each_case = pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
 each_worst = pytest.mark.parametrize(

@@ -7,6 +7,7 @@ import functools
 import itertools
 from collections import defaultdict
 
+import networkx as nx
 import numpy as np
 
 
@@ -193,3 +194,32 @@ class Colors(Sites):
             return {(changed(x, v, a), changed(y, v, b)): p for (a, b), p in maximal(*laws).items()}
         tries = self.partners(name, x, y, v)
         return evenly({(self.attempt(x, v, a), self.attempt(y, v, b)): 1} for a, b in tries)
+
+
+class Packing(Sites):
+    """Independent sets of a graph of conflicts."""
+
+    def __init__(self, graph, fugacity, scan="random"):
+        super().__init__(graph, (0, 1), scan)
+        self.chance = fugacity / (1 + fugacity)
+
+    def allowed(self, x):
+        return not any(x[v] and x[w] for v in range(len(x)) for w in self.near[v])
+
+    def attempt(self, x, v, value):
+        return changed(x, v, value) if self.allowed(changed(x, v, value)) else x
+
+    def update(self, x, v):
+        return then({1: self.chance, 0: 1 - self.chance}, lambda b: {self.attempt(x, v, b): 1})
+
+    def coupled_update(self, name, x, y, v):
+        coin = {1: self.chance, 0: 1 - self.chance}
+        return then(coin, lambda b: {(self.attempt(x, v, b), self.attempt(y, v, b)): 1})
+
+
+def matchings(graph, fugacity=1.0, scan="random"):
+    conflicts = nx.empty_graph(graph.edges)
+    conflicts.add_edges_from(
+        (a, b) for a, b in itertools.combinations(graph.edges, 2) if set(a) & set(b)
+    )
+    return Packing(conflicts, fugacity, scan)

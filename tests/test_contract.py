@@ -83,6 +83,68 @@ def test_the_worst_tail_is_never_below_the_distance_between_two_starts(case):
     assert bound.steps_to(0.25) is not None
 
 
+@each_worst
+def test_the_start_scope_couples_with_an_exact_partner(case):
+    times = engine.meeting_times(case.chain, RUNS, x0=case.start(case.x), rng=0)
+    pairs = {
+        (case.x, y): chance for y, chance in zip(case.model.states, case.model.pi, strict=True)
+    }
+    assert_tail(times, case.model.tail(case.chain.couplings[0], pairs, case.horizon))
+    assert (times.scope, times.tv_bound().certified) == ("start", True)
+
+
+@each_case
+def test_a_lag_couples_with_a_copy_that_is_ahead(case):
+    times = engine.meeting_times(case.chain, RUNS, x0=case.start(case.x), lag=3, rng=0)
+    pairs = {(x, case.x): chance for x, chance in case.model.law(case.x, 3).items()}
+    assert_tail(times, case.model.tail(case.chain.couplings[0], pairs, case.horizon))
+    assert (times.scope, times.tv_bound().certified) == ("start", False)
+
+
+@each_case
+def test_the_estimate_with_an_automatic_lag_is_above_the_distance(case):
+    times = engine.meeting_times(case.chain, RUNS // 5, x0=case.start(case.x), lag="auto", rng=0)
+    exact = case.model.distances(case.horizon)[:, case.model.states.index(case.x)]
+    assert (times.tv_bound(1 - FALSE_ALARM).upper(range(len(exact))) >= np.minimum(exact, 1)).all()
+
+
+@each_case
+@pytest.mark.parametrize("given", [False, True])
+def test_the_lower_band_is_below_the_distance(case, given):
+    x0 = case.start(case.x) if given else None
+    band = engine.lower_bound(case.chain, 20_000, x0=x0, confidence_level=1 - FALSE_ALARM, rng=0)
+    exact = case.model.distances(100)
+    exact = exact[:, case.model.states.index(case.x)] if given else exact.max(axis=1)
+    assert (band.lower(range(101)) <= exact).all()
+    assert band.lower(0) > 0.4
+
+
+@each_case
+@pytest.mark.parametrize("given", [False, True])
+def test_the_range_holds_the_mixing_time_with_the_exact_route_off(case, given):
+    options = {"x0": case.start(case.x) if given else None, "confidence_level": 1 - FALSE_ALARM}
+    result = engine.mixing_time(case.chain, 0.2, exact=False, rng=0, **options)
+    exact = case.model.distances(300)
+    exact = exact[:, case.model.states.index(case.x)] if given else exact.max(axis=1)
+    truth = np.argmax(exact <= 0.2)
+    assert not result.exact
+    assert 1 <= result.lower <= truth
+    assert result.upper >= truth if case.has_worst else result.upper is None
+    computed = engine.mixing_time(case.chain, 0.2, **options)
+    assert (computed.lower, computed.upper, computed.exact) == (truth, truth, True)
+
+
+@each_coupling
+def test_the_mean_distance_follows_the_coupling(case, coupling):
+    starts = {"x0": case.start(case.x), "y0": case.start(case.y)}
+    result = engine.contraction(case.chain, RUNS, coupling=coupling, max_steps=3, rng=0, **starts)
+    law = {(case.x, case.y): 1}
+    for mean in result.mean:
+        exact = sum(chance * np.not_equal(x, y).sum() for (x, y), chance in law.items())
+        assert mean == pytest.approx(exact, abs=len(case.x) * margin(RUNS))
+        law = naive.then(law, lambda pair: case.model.coupled(coupling, *pair))
+
+
 @each_case
 def test_counts_depend_on_the_seed_alone(case):
     options = {"x0": engine.RANDOM, "y0": case.start(case.y), "max_steps": case.horizon}

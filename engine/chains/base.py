@@ -15,6 +15,10 @@ from engine.batch import Batch, Kernel
 T = TypeVar("T")
 
 
+class NoScopeError(ValueError):
+    """The chain lacks what this kind of answer needs."""
+
+
 class Random(enum.Enum):
     """The type of `RANDOM`."""
 
@@ -30,7 +34,10 @@ RANDOM = Random.RANDOM
 
 @dataclass(frozen=True, eq=False)
 class Start:
-    """A checked start: a "state" (one row), a "law" (weights), "random" or "stationary"."""
+    """A checked start: a "state" (one row), a "law" (weights), "random" or "stationary".
+
+    Or "past": an exact draw by coupling from the past, with the first and the last time to try.
+    """
 
     kind: str
     array: np.ndarray | None = None
@@ -75,7 +82,9 @@ class Chain(ABC):
     _size: int  # numbers in a state
     _dtype: Any  # of a state, in kernels
     _patience: int  # the steps that a pilot run may take
+    _step_cost = 1  # updates in a step
     _caveat = ""
+    _statistic_name = "the number of sites that differ from the start"
     _memory: dict[Any, Any]
 
     def _set(self, **fields: Any) -> None:
@@ -119,6 +128,33 @@ class Chain(ABC):
         """The fastest kernel whose first copy follows the chain from equal starts."""
         return self._pair(self.couplings[-1])
 
+    def _sampler(self) -> "Chain":
+        """A chain with this stationary law, whose `_worst` moves each state by the draws alone."""
+        return self
+
+    def _direct_draw(self, advice: str) -> Start | None:
+        """The stationary start, if it needs no coupling from the past."""
+        return None
+
+    def _require_convergence(self) -> None:
+        """Refuse a chain that may not converge from every start."""
+        return
+
+    def _vet(self, x0: Start, y0: Start, coupling: str) -> None:
+        """Refuse a coupling that is seen to be wrong."""
+        return
+
+    def _label(self, state: np.ndarray) -> Any:
+        """A kernel's state as users write it, hashable."""
+        return tuple(state.tolist())
+
+    def _distance(self, x: np.ndarray, y: np.ndarray) -> np.ndarray:
+        return np.count_nonzero(x != y, axis=1)
+
+    def _statistic(self, origin: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
+        """A function of states that tells copies started at `origin` from stationary ones."""
+        return functools.partial(self._distance, origin)
+
     def _advice(self, scope: str) -> str:
         """What to try when the copies do not meet."""
         return ""
@@ -132,12 +168,16 @@ class Chain(ABC):
         """A draw of `RANDOM` for each run."""
 
     @abstractmethod
+    def _extremes(self, batch: Batch) -> tuple[np.ndarray, np.ndarray]:
+        """Two distant states, the first of them slow to mix from. The batch is one run."""
+
+    @abstractmethod
     def _pair(self, coupling: str) -> Kernel:
         """The kernel of a named coupling."""
 
     @abstractmethod
     def _worst(self) -> Grand:
-        """The coupling of all starts; a `ValueError` says why there is none."""
+        """The coupling of all starts; a `NoScopeError` if the chain has none."""
 
 
 def vector_state(name: str, value: Any, size: int, allowed: range, what: str) -> np.ndarray:

@@ -6,8 +6,8 @@ import numpy as np
 
 from engine import checks
 from engine.batch import Batch, Kernel
-from engine.chains.base import Grand, remembered, vector_state
-from engine.chains.sites import SiteChain
+from engine.chains.base import Grand, NoScopeError, remembered, vector_state
+from engine.chains.sites import Moves, SiteChain, with_value
 from kernels import color_sets, colorings, greedy
 from kernels.color_bounds import Bounding
 from kernels.draws import uniform
@@ -52,7 +52,11 @@ class Colorings(SiteChain):
         self._set_graph(graph, scan)
         q = checks.whole("q", q, low=2 if self.graph.n_edges else 1, high=colorings.NO_COLOR)
         dynamics = checks.choice("dynamics", dynamics, _RULES)
-        self._set(q=q, dynamics=dynamics, couplings=tuple(_RULES[dynamics]))
+        self._set(q=q, dynamics=dynamics, _values=range(q))
+
+    @property
+    def couplings(self) -> tuple[str, ...]:  # type: ignore[override]
+        return tuple(_RULES[self.dynamics])
 
     def __repr__(self) -> str:
         return self._describe(q=self.q, dynamics=self.dynamics)
@@ -78,35 +82,60 @@ class Colorings(SiteChain):
     def _base(self) -> np.ndarray:
         colors = self._greedy()[0]
         if colors.max() >= self.q:
-            raise ValueError(
+            raise NoScopeError(
                 f"no proper coloring with q={self.q} was found (a greedy one needs "
                 f"{colors.max() + 1} colors): raise q, or pass a proper coloring as the start"
             )
         return colors.astype(self._dtype)[None]
 
     def _random(self, batch: Batch) -> np.ndarray:
-        base = self._base()
-        return batch.evolve(self._rule(colorings.HeatBath, "systematic"), base, base, 0, 1)[0]
+        return self._sampler()._advance(batch, self._base(), 0, 1)
+
+    def _extremes(self, batch: Batch) -> tuple[np.ndarray, np.ndarray]:
+        return self._base(), self.q - 1 - self._base()
 
     @remembered
-    def _rule(self, rule: Any, scan: str) -> Kernel:
-        return self._kernel(rule(self._neighbors(), uniform(self.q)), scan)
+    def _sampler(self) -> "Colorings":
+        return self._but(dynamics="heat-bath", scan="systematic")
 
+    def _require_convergence(self) -> None:
+        if self.q < (enough := self._greedy()[1] + 2):
+            raise ValueError(
+                f"with q={self.q} the chain may be reducible, and a frozen coloring would look "
+                f"mixed to an L-lag estimate: use q >= {enough} (the degeneracy plus 2), or no lag"
+            )
+
+    @remembered
     def _pair(self, coupling: str) -> Kernel:
-        return self._rule(_RULES[self.dynamics][coupling], self.scan)
+        return self._kernel(_RULES[self.dynamics][coupling](self._neighbors(), uniform(self.q)))
 
     @remembered
-    def _bounding(self, dynamics: str, scan: str) -> Grand:
-        graph, n = self._neighbors(), self._size
-        palette, stride = color_sets.palette(self.q, graph), 1 if scan == "random" else n
+    def _worst(self) -> Grand:
+        graph, n, metropolis = self._neighbors(), self._size, self.dynamics == "metropolis"
+        palette = color_sets.palette(self.q, graph)
         scheme = Bounding(
-            graph, palette, n, self.q, dynamics == "metropolis", stride, len(palette.width)
+            graph, palette, n, self.q, metropolis, self._step_cost, len(palette.width)
         )
         least = np.zeros((1, n), self._dtype)
         return Grand(Kernel(scheme), least, least + (self.q - 1), "the bounding chain")
 
-    def _worst(self) -> Grand:
-        return self._bounding(self.dynamics, self.scan)
+    def _fits(self, states: np.ndarray, v: int, value: int) -> np.ndarray:
+        near = self._near(v)
+        return (states[:, near[near < states.shape[1]]] != value).all(axis=1)
+
+    def _moves(self, states: np.ndarray, v: int) -> Moves:
+        free = np.array([self._fits(states, v, color) for color in range(self.q)])
+        chances = free / free.sum(axis=0) if self.dynamics == "heat-bath" else 0 * free + 1 / self.q
+        for color in range(self.q):
+            yield with_value(states, v, np.where(free[color], color, states[:, v])), chances[color]
+
+    def _partners(self, x: np.ndarray, y: np.ndarray, v: int) -> np.ndarray:
+        """For each color that x tries at v, the one that y tries under the swap coupling."""
+        partners, in_x, in_y = np.arange(self.q), x[self._near(v)], y[self._near(v)]
+        if x[v] == y[v]:
+            for a, b in zip(np.setdiff1d(in_x, in_y), np.setdiff1d(in_y, in_x), strict=False):
+                partners[a], partners[b] = b, a
+        return partners
 
     def _advice(self, scope: str) -> str:
         more = f"more colors (q={self.q}, largest degree {self.graph.max_degree})"

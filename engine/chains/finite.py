@@ -1,15 +1,19 @@
 """Any finite chain, from its transition matrix."""
 
-from collections.abc import Hashable
+import contextlib
+import functools
+from collections.abc import Callable, Hashable
 from typing import Any
 
 import numpy as np
 
-from engine import checks, structure
+from engine import checks, nearness, structure
 from engine.batch import Batch, Kernel
 from engine.chains.base import RANDOM, Chain, Grand, Start, remembered
 from engine.distributions import as_distribution
+from engine.errors import TooLargeError
 from engine.matrices import transition_matrix
+from engine.stationary import stationary_law
 from kernels import finite, race, rows
 
 
@@ -45,6 +49,7 @@ class FiniteChain(Chain):
     unit = "steps"
     couplings = ("maximal", "independent", "monotone")
     _size = 1
+    _statistic_name = "how near the start a state is"
     _dtype = np.int32
 
     def __init__(self, P: Any, labels: Any = None) -> None:
@@ -93,6 +98,31 @@ class FiniteChain(Chain):
     def _random(self, batch: Batch) -> np.ndarray:
         return (batch.words(1) % self.n_states).astype(self._dtype)
 
+    def _label(self, state: np.ndarray) -> Any:
+        return int(state[0]) if self.labels is None else self.labels[state[0]]
+
+    @remembered
+    def _require_convergence(self) -> None:
+        structure.require_convergent(self.P, self.labels)
+
+    @remembered
+    def _stationary_start(self) -> Start | None:
+        self._require_convergence()
+        with contextlib.suppress(TooLargeError):
+            return Start("law", stationary_law(self.P))
+        return None
+
+    def _direct_draw(self, advice: str) -> Start | None:
+        return self._stationary_start()
+
+    def _extremes(self, batch: Batch) -> tuple[np.ndarray, np.ndarray]:
+        first = nearness.remote_state(self.P)
+        second = nearness.ranks(self.P, first).argmax()
+        return np.array([[first]], self._dtype), np.array([[second]], self._dtype)
+
+    def _statistic(self, origin: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
+        return functools.partial(_look_up, nearness.ranks(self.P, origin.item()))
+
     @remembered
     def _rows(self) -> rows.Rows:
         return rows.rows(self.P.indptr, self.P.indices, self.P.data)
@@ -115,7 +145,7 @@ class FiniteChain(Chain):
 
     @remembered
     def _worst(self) -> Grand:
-        structure.require_convergent(self.P, self.labels)
+        self._require_convergence()
         unused = np.zeros((1, 1), self._dtype)
         return Grand(Kernel(race.race(self._rows())), unused, unused, "the exponential race")
 
@@ -125,3 +155,7 @@ class FiniteChain(Chain):
         return (
             "The starts may lie in different closed classes or phases; or try coupling='maximal'."
         )
+
+
+def _look_up(table: np.ndarray, states: np.ndarray) -> np.ndarray:
+    return table[states[:, 0]]

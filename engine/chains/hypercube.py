@@ -6,7 +6,7 @@ import numpy as np
 
 from engine import checks
 from engine.batch import Batch, Kernel
-from engine.chains.base import Chain, Grand, remembered, vector_state
+from engine.chains.base import Chain, Grand, Start, remembered, vector_state
 from kernels import hypercube
 from kernels.draws import uniform
 from kernels.scans import site_scan
@@ -49,6 +49,12 @@ class Hypercube(Chain):
     def _random(self, batch: Batch) -> np.ndarray:
         return batch.bits(self.n)
 
+    def _direct_draw(self, advice: str) -> Start:
+        return Start("random")
+
+    def _extremes(self, batch: Batch) -> tuple[np.ndarray, np.ndarray]:
+        return np.zeros((1, self.n), self._dtype), np.ones((1, self.n), self._dtype)
+
     @remembered
     def _pair(self, coupling: str) -> Kernel:
         if self.walk == "lazy":
@@ -62,7 +68,7 @@ class Hypercube(Chain):
     def _meet(
         self, coupling: str, batch: Batch, x: np.ndarray, y: np.ndarray, max_steps: int
     ) -> np.ndarray:
-        distances = np.count_nonzero(x != y, axis=1)[:, None]
+        distances = self._distance(x, y)[:, None]
         return batch.meet(self._jumps(), distances, distances, max_steps)
 
     def _worst(self) -> Grand:

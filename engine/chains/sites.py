@@ -1,15 +1,23 @@
 """What the chains that update one site of a graph at a time have in common."""
 
-from typing import Any
+import copy
+from abc import abstractmethod
+from collections.abc import Iterator
+from typing import Any, Self
+
+import numpy as np
 
 from engine import checks
-from engine.batch import Kernel
-from engine.chains.base import Chain, remembered
+from engine.batch import Batch, Kernel
+from engine.chains.base import Chain, Grand, remembered
 from engine.graphs import Graph, as_graph
+from kernels.draws import Cuts, cuts
 from kernels.neighbors import Neighbors, neighbors
 from kernels.scans import site_scan
 
-_PILOT_VISITS = 250_000_000  # to neighbors: a second or so
+Moves = Iterator[tuple[np.ndarray, np.ndarray]]
+
+_PILOT_VISITS = 60_000_000  # to neighbors: a second or so
 _PILOT_SWEEPS = 500
 
 
@@ -18,27 +26,49 @@ class SiteChain(Chain):
 
     graph: Graph
     scan: str
+    _values: range  # of one site
 
     def _set_graph(self, graph: Any, scan: str) -> None:
         graph, scan = as_graph(graph), checks.choice("scan", scan, ("random", "systematic"))
-        self._set(graph=graph, scan=scan, unit="site updates" if scan == "random" else "sweeps")
+        self._set(graph=graph, scan=scan)
+
+    @property
+    def unit(self) -> str:  # type: ignore[override]
+        return "site updates" if self.scan == "random" else "sweeps"
 
     @property
     def _size(self) -> int:  # type: ignore[override]
         return self.graph.n_vertices
 
     @property
+    def _step_cost(self) -> int:  # type: ignore[override]
+        return 1 if self.scan == "random" else self._size
+
+    @property
     def _patience(self) -> int:  # type: ignore[override]
         visits = 4 * self._size + 2 * self.graph.n_edges
-        sweeps = max(_PILOT_VISITS // visits, _PILOT_SWEEPS)
-        return sweeps * self._size if self.scan == "random" else sweeps
+        return max(_PILOT_VISITS // visits, _PILOT_SWEEPS) * self._size // self._step_cost
+
+    def _but(self, **changes: Any) -> Self:
+        """A copy with other settings."""
+        twin = copy.copy(self)
+        twin._set(**changes)
+        return twin
+
+    @remembered
+    def _sampler(self) -> Self:
+        # Sweeps have the same stationary law, and never wait for a site's turn.
+        return self._but(scan="systematic")
 
     @remembered
     def _neighbors(self) -> Neighbors:
         return neighbors(self.graph.indptr, self.graph.indices)
 
-    def _kernel(self, rule: Any, scan: str | None = None) -> Kernel:
-        return Kernel(site_scan(rule, self._size, systematic=(scan or self.scan) == "systematic"))
+    def _near(self, v: int) -> np.ndarray:
+        return self.graph.indices[self.graph.indptr[v] : self.graph.indptr[v + 1]]
+
+    def _kernel(self, rule: Any) -> Kernel:
+        return Kernel(site_scan(rule, self._size, systematic=self.scan == "systematic"))
 
     def _describe(self, **arguments: Any) -> str:
         if self.scan != "random":
@@ -46,3 +76,92 @@ class SiteChain(Chain):
         listed = "".join(f", {name}={value!r}" for name, value in arguments.items())
         sizes = f"{self.graph.n_vertices:,} vertices, {self.graph.n_edges:,} edges"
         return f"{type(self).__name__}({sizes}{listed})"
+
+    def _states(self, limit: int) -> np.ndarray | None:
+        """Every state, or None if there are too many."""
+        states = np.empty((1, 0), self._dtype)
+        for v in range(self._size):
+            parts, count = [], 0
+            for value in self._values:
+                kept = states[self._fits(states, v, value)]
+                parts.append(np.column_stack([kept, np.full(len(kept), value, self._dtype)]))
+                if (count := count + len(kept)) > limit:
+                    return None
+            states = np.concatenate(parts)
+        return states[np.lexsort(states.T[::-1])]
+
+    @abstractmethod
+    def _fits(self, states: np.ndarray, v: int, value: int) -> np.ndarray:
+        """Which states, or beginnings of states, allow that value at site v."""
+
+    @abstractmethod
+    def _moves(self, states: np.ndarray, v: int) -> Moves:
+        """The results of updating site v, and their chances, in the order of the shared draw."""
+
+
+def with_value(states: np.ndarray, v: int, values: Any) -> np.ndarray:
+    """A copy of `states` with site v changed."""
+    changed = states.copy()
+    changed[:, v] = values
+    return changed
+
+
+class Occupancy(SiteChain):
+    """A chain on sets of sites with no conflict, each weighted by fugacity ** (its size)."""
+
+    fugacity: float
+    couplings = ("identity",)
+    _dtype = np.uint8
+    _values = range(2)
+
+    def __init__(self, graph: Any, fugacity: float, scan: str = "random") -> None:
+        self._set_graph(graph, scan)
+        if not (fugacity := checks.finite("fugacity", fugacity)) > 0:
+            raise ValueError(f"fugacity={fugacity} is not valid: pass a positive number")
+        self._set(fugacity=fugacity)
+
+    def __repr__(self) -> str:
+        return self._describe(fugacity=self.fugacity)
+
+    @abstractmethod
+    def _conflicts(self, site: int) -> np.ndarray:
+        """The sites that cannot be occupied along with this one."""
+
+    @abstractmethod
+    def _rule(self, coin: Cuts, bounding: bool) -> Any:
+        """The update rule, which tries to occupy its site when the coin shows 0."""
+
+    @property
+    def _chance(self) -> float:
+        return self.fugacity / (1 + self.fugacity)
+
+    @remembered
+    def _pair(self, coupling: str) -> Kernel:
+        return self._kernel(self._rule(cuts(self._chance), False))
+
+    @remembered
+    def _worst(self) -> Grand:
+        empty = np.zeros((1, self._size), self._dtype)
+        kernel = self._kernel(self._rule(cuts(self._chance), True))
+        return Grand(kernel, empty, empty + 1, "the bounding chain")
+
+    def _random(self, batch: Batch) -> np.ndarray:
+        return self._sampler()._advance(batch, np.zeros((1, self._size), self._dtype), 0, 1)
+
+    def _extremes(self, batch: Batch) -> tuple[np.ndarray, np.ndarray]:
+        greedy = self._but(scan="systematic", fugacity=1e300)
+        return greedy._random(batch), np.zeros((1, self._size), self._dtype)
+
+    def _fits(self, states: np.ndarray, v: int, value: int) -> np.ndarray:
+        others = self._conflicts(v)
+        return ~(value * states[:, others[others < states.shape[1]]]).any(axis=1)
+
+    def _moves(self, states: np.ndarray, v: int) -> Moves:
+        chances = np.full(len(states), self._chance)
+        yield with_value(states, v, self._fits(states, v, 1)), chances
+        yield with_value(states, v, 0), 1 - chances
+
+    def _advice(self, scope: str) -> str:
+        if scope == "worst":
+            return "A bounding chain stalls at a lower fugacity than a pair: try x0 and y0."
+        return "The chain may be slow: try a lower fugacity."

@@ -7,9 +7,9 @@ import warnings
 from collections.abc import Sequence
 from typing import NoReturn
 
-from engine.cli import bound
+from engine.cli import bound, time
 
-_SUBCOMMANDS = (bound,)
+_SUBCOMMANDS = (bound, time)
 
 
 class _Parser(argparse.ArgumentParser):

@@ -1,7 +1,6 @@
 """``mixing bound``: simulate meeting times and print the bound that they give."""
 
 import argparse
-import json
 from typing import Any
 
 import engine
@@ -29,15 +28,21 @@ def register(commands: argparse._SubParsersAction) -> None:
             action="store_true",
             help="carry the bound below 1/runs (for the worst start only)",
         )
-        parser.add_argument("--json", action="store_true", help="print one JSON object")
-        parser.add_argument("--plot", type=options.plot_path, metavar="FILE", help="save a figure")
+        options.add_outputs(parser)
         starts = parser.add_argument_group(
             "starts",
-            "With neither start, the bound holds from every start. With both, it bounds the "
+            "With neither start, the bound holds from every start, and with --x0 from that one. "
+            "With both, it bounds the "
             f"distance between those two copies. A start is {entry.start_help}, or 'random'.",
         )
         starts.add_argument("--x0", metavar="START", help="the start of the first copy")
         starts.add_argument("--y0", metavar="START", help="the start of the second copy")
+        starts.add_argument(
+            "--lag",
+            type=options.lag,
+            metavar="L",
+            help="with --x0 alone: an L-lag estimate, for a number of steps or 'auto'",
+        )
         starts.add_argument("--coupling", metavar="NAME", help="how the two copies move together")
         options.add_simulation(parser)
 
@@ -52,20 +57,12 @@ def run(args: argparse.Namespace) -> None:
         args.runs,
         x0=options.read_start(args, chain, args.x0),
         y0=options.read_start(args, chain, args.y0),
+        lag=args.lag,
         coupling=args.coupling,
         **options.simulation(args),
     )
     bound = times.tv_bound(args.confidence, args.extrapolate)
-    if args.json:
-        print(json.dumps(record(bound, args.eps), allow_nan=False))
-    else:
-        print(bound.summary(args.eps))
-    if args.plot:
-        from matplotlib.figure import Figure  # pyplot would look for a display
-
-        figure = Figure(layout="constrained")
-        bound.plot(figure.subplots())
-        figure.savefig(args.plot, dpi=150)
+    options.emit(args, bound.summary(args.eps), record(bound, args.eps), bound.plot)
 
 
 def record(bound: TVBound, eps: float) -> dict[str, Any]:

@@ -1,11 +1,12 @@
 """Options that the subcommands share, checked as they are parsed."""
 
 import argparse
+import json
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-from engine import checks
+from engine import checks, plots
 from engine.catalog import CHAINS, Entry, parse_whole
 
 _PLOT_SUFFIXES = (".png", ".pdf", ".svg", ".jpg", ".jpeg")
@@ -77,6 +78,22 @@ def add_accuracy(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def add_outputs(parser: argparse.ArgumentParser, *, plot: bool = True) -> None:
+    """Add ``--json`` and ``--plot``, which `emit` obeys."""
+    parser.add_argument("--json", action="store_true", help="print one JSON object")
+    if plot:
+        parser.add_argument("--plot", type=plot_path, metavar="FILE", help="save a figure")
+
+
+def emit(
+    args: argparse.Namespace, text: str, record: dict[str, Any], draw: Callable | None = None
+) -> None:
+    """Print a result, and save its figure if one was asked for."""
+    print(json.dumps(record, allow_nan=False) if args.json else text)
+    if draw is not None and args.plot:
+        plots.save(draw, args.plot)
+
+
 def _typed(parse: Callable[[str], Any]) -> Callable[[str], Any]:
     """Keep the message of a refusal, which argparse would replace with its own."""
 
@@ -97,6 +114,11 @@ def _seed(text: str) -> int:
 def positive(text: str) -> int:
     """Read a whole number of at least 1."""
     return checks.whole("value", parse_whole(text), low=1)
+
+
+def lag(text: str) -> int | str:
+    """Read a number of steps, or 'auto'."""
+    return text if text == "auto" else positive(text)
 
 
 @_typed

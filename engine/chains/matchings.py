@@ -1,0 +1,84 @@
+"""The chain on matchings."""
+
+from typing import Any
+
+import numpy as np
+
+from engine.chains.base import remembered, vector_state
+from engine.chains.sites import Occupancy
+from kernels.draws import Cuts
+from kernels.matchings import AddOrRemove
+
+
+class Matchings(Occupancy):
+    """A chain on the matchings of a graph, which weights each by fugacity ** (its edges).
+
+    An update picks an edge and adds it, if it can, with probability fugacity / (1 + fugacity), and
+    otherwise removes it. A state is a list of edges, or 0 or 1 for each edge in the graph's order.
+    `RANDOM` is the empty matching after one sweep. The coupling is "identity".
+
+    Parameters
+    ----------
+    graph : NetworkX graph, sparse adjacency matrix or the result of `read_graph`
+    fugacity : float
+    scan : {"random", "systematic"}
+        A step updates one uniform edge, or every edge in order.
+
+    Examples
+    --------
+    >>> import networkx as nx
+    >>> Matchings(nx.petersen_graph())
+    Matchings(10 vertices, 15 edges, fugacity=1.0)
+    """
+
+    def __init__(self, graph: Any, fugacity: float = 1.0, scan: str = "random") -> None:
+        super().__init__(graph, fugacity, scan)
+        if not self.graph.n_edges:
+            raise ValueError("the graph has no edges, so the chain has no moves: add an edge")
+
+    @property
+    def unit(self) -> str:  # type: ignore[override]
+        return "edge updates" if self.scan == "random" else "sweeps"
+
+    @property
+    def _size(self) -> int:  # type: ignore[override]
+        return self.graph.n_edges
+
+    @remembered
+    def _places(self) -> dict[frozenset[Any], int]:
+        labels = self.graph.labels
+        edges = enumerate(self.graph.edges.tolist())
+        return {frozenset((labels[u], labels[v])): place for place, (u, v) in edges}
+
+    def _state(self, name: str, value: Any) -> np.ndarray:
+        items = list(value) if np.iterable(value) else value
+        if isinstance(items, list) and all(map(np.iterable, items)):
+            value = np.zeros(self._size, np.int64)
+            for edge in items:
+                try:
+                    value[self._places()[frozenset(edge)]] = 1
+                except (KeyError, TypeError):
+                    raise ValueError(
+                        f"{name} holds {edge!r}, which is not an edge: pass pairs of neighbors"
+                    ) from None
+        state = vector_state(name, value, self._size, range(2), "0 or 1 (or pass a list of edges)")
+        uses = np.bincount(self.graph.edges[state == 1].ravel(), minlength=1)
+        if uses.max() > 1:
+            raise ValueError(
+                f"{name} is not a matching: {uses.max()} of its edges meet at vertex "
+                f"{self.graph.labels[uses.argmax()]!r}; keep one of them"
+            )
+        return state
+
+    def _label(self, state: np.ndarray) -> Any:
+        labels = self.graph.labels
+        return tuple((labels[u], labels[v]) for u, v in self.graph.edges[state == 1].tolist())
+
+    def _conflicts(self, site: int) -> np.ndarray:
+        touching = np.isin(self.graph.edges, self.graph.edges[site]).any(axis=1)
+        return np.setdiff1d(np.flatnonzero(touching), site)
+
+    def _rule(self, coin: Cuts, bounding: bool) -> Any:
+        graph = self.graph
+        ends = (graph.edges.ravel().astype(np.int64) + graph.n_edges).astype(np.uint32)
+        return AddOrRemove(ends, graph.n_vertices, graph.max_degree, coin, bounding)

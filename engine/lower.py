@@ -1,0 +1,221 @@
+"""`lower_bound`: a certified lower band, from a statistic that tells two laws apart."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from engine import checks, pilot, plots, report
+from engine.batch import LANES, MOST_RUNS, Batch, Stream, key_from, seed_from
+from engine.chains.base import Chain, NoScopeError, Start
+from engine.jobs import draw, stationarity_from
+from engine.planning import as_chain, stationary
+from engine.scheduling import Resources, Task
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_TRIAL_RUNS = 64
+_TRIAL_NOISE = 0.3  # a gap that two trial samples of one law seldom reach
+_THRESHOLDS = 1024
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class LowerBound:
+    """A lower bound on the distance to stationarity, which holds at all times at once.
+
+    Attributes
+    ----------
+    t, values : arrays
+        The times that were looked at, and the bound at each.
+    scope : {"worst", "start"}
+    chain, unit, subject, method : str
+    confidence_level : float
+    n_runs, seed : int
+    """
+
+    t: np.ndarray
+    values: np.ndarray
+    scope: str
+    chain: str
+    unit: str
+    subject: str
+    method: str
+    confidence_level: float
+    n_runs: int
+    seed: int
+
+    def lower(self, t: ArrayLike) -> Any:
+        """Return the bound after `t` steps: a float for a number, or an array for an array."""
+        return checks.plain(np.append(self.values, 0)[np.searchsorted(self.t, checks.steps(t))])
+
+    def steps_to(self, eps: float) -> int | None:
+        """Return a number of steps that reaching `eps` takes at least, or None if none is shown."""
+        above = self.t[self.values > checks.fraction("eps", eps)]
+        return int(above[-1]) + 1 if len(above) else None
+
+    def plot(self, ax: Axes | None = None) -> Axes:
+        """Draw the bound against time on `ax`, or on new axes, and return the axes."""
+        return plots.plot_lower(self, ax)
+
+    def __repr__(self) -> str:
+        steps, level = self.steps_to(0.25), report.percent(self.confidence_level)
+        found = f"reaching 0.25 takes at least {steps or 0:,} {self.unit}"
+        return report.lines(
+            f"Lower bound for {self.chain}",
+            bounding=self.subject,
+            result=found if steps else "a distance above 0.25 is not established",
+            status=f"certified with {level} confidence, at all times at once",
+            method=self.method,
+            runs=f"{self.n_runs:,} from seed {self.seed}",
+        )
+
+
+def lower_bound(
+    chain: Chain,
+    n_runs: int,
+    *,
+    x0: Any = None,
+    confidence_level: float = 0.99,
+    max_steps: int | None = None,
+    rng: Any = None,
+    workers: int | None = None,
+    progress: bool | None = None,
+) -> LowerBound:
+    """Bound the distance to stationarity from below, from `x0` or from the worst start.
+
+    The largest gap between the distribution functions of a statistic under two laws is at most
+    their distance, and the Dvoretzky-Kiefer-Wolfowitz inequality bounds its sampling error. Runs
+    are compared with exact stationary draws. Where there are none, they are compared with runs from
+    another start, or with themselves at a later time, which gives half the gap.
+
+    The statistic is the number of sites that differ from the start; for a matrix, a ranking of the
+    states by how near the start they are. The times, up to `max_steps`, are chosen by trial runs on
+    streams of their own. The other arguments are those of `meeting_times`.
+
+    Examples
+    --------
+    >>> import engine
+    >>> 140 < engine.lower_bound(engine.Hypercube(64), 20_000, rng=0).steps_to(0.25) <= 162
+    True
+    """
+    n_runs = checks.whole("n_runs", n_runs, low=1, high=MOST_RUNS)
+    level = checks.fraction("confidence_level", confidence_level)
+    max_steps = checks.optional_whole("max_steps", max_steps)
+    seed, resources = seed_from(rng), Resources(workers, progress)
+    return design(as_chain(chain), x0, max_steps, resources).run(n_runs, level, seed, resources)
+
+
+@dataclass(frozen=True, eq=False)
+class Comparison:
+    """A test that is fixed before its runs. Called on a batch, it counts values by threshold."""
+
+    chain: Chain
+    x0: Start | None
+    start: Start
+    other: Start | None  # None compares the runs with themselves at the last time
+    is_stationary: bool
+    statistic: Callable[[np.ndarray], np.ndarray]
+    t: np.ndarray
+    thresholds: np.ndarray
+
+    def values(self, batch: Batch) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """At each time, the statistic of the runs and of what they are compared with."""
+        chain, known = self.chain, np.empty(0)
+        x = chain._draw(self.start, batch.on(Stream.X_START))
+        if self.other is not None:
+            y, drawn = draw(chain, self.other, batch.on(Stream.Y_START))
+            known = self.statistic(batch.spread(y))[np.broadcast_to(drawn, len(batch))]
+        for begin, end in itertools.pairwise([0, *self.t.tolist()]):
+            x = chain._advance(batch, x, begin, end)
+            if self.other is not None and not self.is_stationary:
+                y = chain._advance(batch, y, begin, end)
+                known = self.statistic(y)
+            yield self.statistic(x), known
+
+    def __call__(self, batch: Batch) -> np.ndarray:
+        return np.array([[self.count(side) for side in sides] for sides in self.values(batch)])
+
+    def count(self, values: np.ndarray) -> np.ndarray:
+        """How many values are at most each threshold, and then how many there are."""
+        return np.append(np.searchsorted(np.sort(values), self.thresholds, "right"), len(values))
+
+    def gaps(self, counts: np.ndarray, n_runs: int) -> np.ndarray:
+        """The largest gap between the two distribution functions at each time."""
+        ours, theirs = counts[:, 0], counts[-1:, 0] if self.other is None else counts[:, 1]
+        missing = n_runs - theirs[:, -1]  # a draw that did not finish could have been anything
+        return (abs(ours - theirs)[:, :-1].max(axis=1) - missing) / n_runs
+
+    def task(self, function: Callable[[Batch], Any], key: int) -> Task[Any]:
+        return Task(function, key, LANES, self.chain._size)
+
+    def run(self, n_runs: int, level: float, seed: int, resources: Resources) -> LowerBound:
+        counts = sum(resources.chunks(self.task(self, key_from(seed)), n_runs), np.array(0))
+        # Half of the error probability goes to each side, and is shared among that side's samples.
+        samples = len(self.t), 1 if self.is_stationary or self.other is None else len(self.t)
+        noise = sum(math.sqrt(math.log(4 * k / (1 - level)) / (2 * n_runs)) for k in samples)
+        values = (self.gaps(counts, n_runs) - noise).clip(0) / (1 if self.is_stationary else 2)
+        values = np.maximum.accumulate(values[::-1])[::-1]  # the distance never rises
+        against = "a later time" if self.other is None else "a second start"
+        method = f"{self.chain._statistic_name}, against "
+        method += "exact draws" if self.is_stationary else against
+        scope, subject = "start", stationarity_from(self.x0)
+        if self.x0 is None:
+            scope, subject = "worst", "the distance to stationarity from the worst start"
+        chain = repr(self.chain), self.chain.unit
+        return LowerBound(self.t, values, scope, *chain, subject, method, level, n_runs, seed)
+
+
+def design(chain: Chain, x0: Any, max_steps: int | None, resources: Resources) -> Comparison:
+    """Choose the start, the comparison, the times and the thresholds."""
+    given = None if x0 is None else chain._start("x0", x0)
+    one_run = Batch(pilot.KEY, np.arange(1), np.zeros(1, np.uint8))
+    if given is not None and given.kind == "state" and given.array is not None:
+        origin, second = given.array, None
+    else:
+        origin, second = chain._extremes(one_run)
+    try:
+        other, is_stationary = stationary(chain, resources), True
+    except (pilot.NoMeetingError, NoScopeError):
+        other, is_stationary = Start("state", second) if given is None else None, False
+    start, nothing = given or Start("state", origin), np.empty(0)
+    test = Comparison(
+        chain, given, start, other, is_stationary, chain._statistic(origin), nothing, nothing
+    )
+
+    limit = chain._patience if max_steps is None else max_steps
+    end = min(max(4 * chain._size // chain._step_cost, 4), limit)
+    while True:
+        test = replace(test, t=np.array([0, end // 8, end // 4, end // 2, end]))
+        chunks = list(
+            resources.chunks(test.task(_Trial(test), pilot.KEY), _TRIAL_RUNS, label="pilot")
+        )
+        values = [np.concatenate(parts) for parts in zip(*chunks, strict=True)]
+        seen = np.unique(np.concatenate(values))
+        test = replace(test, thresholds=seen[:: len(seen) // _THRESHOLDS + 1])
+        counts = np.array([test.count(part) for part in values]).reshape(len(test.t), 2, -1)
+        if (
+            test.gaps(counts, _TRIAL_RUNS)[2 if other is None else -1] < _TRIAL_NOISE
+            or end == limit
+        ):
+            break
+        end = min(2 * end, limit)
+    end = min(2 * end, limit)
+    times = np.concatenate(
+        [[0], np.geomspace(end / 1024, end / 32, 12), np.geomspace(end / 32, end, 80)]
+    )
+    return replace(test, t=np.unique(times.round().astype(np.int64)))
+
+
+@dataclass(frozen=True)
+class _Trial:
+    test: Comparison
+
+    def __call__(self, batch: Batch) -> list[np.ndarray]:
+        return [side for sides in self.test.values(batch) for side in sides]

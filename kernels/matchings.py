@@ -1,0 +1,52 @@
+"""Heat-bath dynamics on matchings. The sites are the edges."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from kernels.bits import at, i64
+from kernels.cells import exchanged, read, write
+from kernels.draws import Cuts
+from kernels.driver import Work
+from kernels.jit import method
+from kernels.scans import Needs
+from kernels.simd import Vec, where
+from kernels.streams import Dice
+
+
+class AddOrRemove(NamedTuple):
+    """On a draw of 0 both copies add the edge if they can, and otherwise they remove it.
+
+    After the edges' cells come the vertices', which count the edges at each. With `bounding`, x
+    holds the edges that every copy has and y those that some may have, so each looks at the other.
+    """
+
+    ends: np.ndarray  # the cells of each edge's two vertices
+    n_vertices: int
+    max_degree: int
+    draw: Cuts
+    bounding: bool
+
+    def needs(self, n: int) -> Needs:
+        return Needs(np.uint16 if self.max_degree < 1 << 15 else np.uint32, cells=self.n_vertices)
+
+    @method
+    def prepare(self, work: Work, n: int, like: Vec) -> None:
+        cells = work.cells
+        for v in range(n, n + self.n_vertices):
+            write(cells, v, like & 0)
+        for end in range(2 * n):
+            v = i64(at(self.ends, end))
+            write(cells, v, read(cells, v, like) + read(cells, end >> 1, like))
+
+    @method
+    def update(self, work: Work, edge: int, value: Vec, dice: Dice) -> Vec:
+        cells, u, v = work.cells, i64(at(self.ends, 2 * edge)), i64(at(self.ends, 2 * edge + 1))
+        old = read(cells, edge, value)
+        at_u, at_v = read(cells, u, value) - old, read(cells, v, value) - old
+        others = exchanged(at_u | at_v) if self.bounding else at_u | at_v
+        new = where((others | value) == 0, (value & 0) + 1, 0)
+        write(cells, edge, new)
+        write(cells, u, at_u + new)
+        write(cells, v, at_v + new)
+        return old
