@@ -102,7 +102,7 @@ def contraction(
     job = plan(chain, resources, x0, y0, coupling=coupling)
     end = pilot.trial(job, resources).values[-1] if max_steps is None else max_steps
     t = np.unique(np.linspace(0, end, _POINTS).round().astype(np.int64))
-    task = Task(_Moments(job, t), key_from(seed), LANES, chain._size)
+    task = Task(_Moments(job, t), key_from(seed), LANES, job.chain._size)
     mean, square = sum(resources.chunks(task, n_runs), np.zeros((len(t), 2))).T / n_runs
     error = np.sqrt(np.maximum(square - mean**2, 0) / (n_runs - 1))
     return Contraction(t, mean, error, repr(chain), chain.unit, job.coupling, n_runs, seed)

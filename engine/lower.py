@@ -109,7 +109,7 @@ def lower_bound(
     level = checks.fraction("confidence_level", confidence_level)
     max_steps = checks.optional_whole("max_steps", max_steps)
     seed, resources = seed_from(rng), Resources(workers, progress)
-    return design(as_chain(chain), x0, max_steps, resources).run(n_runs, level, seed, resources)
+    return design(as_chain(chain, x0), x0, max_steps, resources).run(n_runs, level, seed, resources)
 
 
 @dataclass(frozen=True, eq=False)
@@ -180,6 +180,7 @@ def design(chain: Chain, x0: Any, max_steps: int | None, resources: Resources) -
         origin, second = given.array, None
     else:
         origin, second = chain._extremes(one_run)
+    other: Start | None
     try:
         other, is_stationary = stationary(chain, resources), True
     except (pilot.NoMeetingError, NoScopeError):

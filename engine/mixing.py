@@ -22,8 +22,9 @@ from engine.scheduling import Resources
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+_EXACT = "exact computation"
 _UPDATES = 5e8  # spent on each simulated limit: a few seconds
-_FEWEST_RUNS, _MOST_RUNS, _MOST_COMPARED = 256, 200_000, 20_000
+_FEWEST_RUNS, _MOST_RUNS, _MOST_COMPARED = 256, 200_000, 8000
 
 
 @dataclass(frozen=True)
@@ -129,7 +130,7 @@ def mixing_time(
     >>> result.lower, result.upper
     (162, 162)
     """
-    chain, eps = as_chain(chain), checks.fraction("eps", eps)
+    chain, eps = as_chain(chain, x0), checks.fraction("eps", eps)
     level = checks.fraction("confidence_level", confidence_level)
     max_steps = checks.optional_whole("max_steps", max_steps)
     start, seed = None if x0 is None else chain._start("x0", x0), seed_from(rng)
@@ -148,7 +149,7 @@ def mixing_time(
     if exact:
         with contextlib.suppress(TooLargeError):
             steps = engine.exact.mixing_time(chain, eps, x0)
-            return MixingTime(steps, steps, *["exact computation"] * 2, True, *about, evidence)
+            return MixingTime(steps, steps, _EXACT, _EXACT, True, *about, evidence)
 
     bands = evidence.bands
     limits = [(theorem.steps_to(eps), theorem.name) for theorem in evidence.theorems]
@@ -205,9 +206,10 @@ class Evidence:
                 job, self._runs(steps), self.max_steps, self._seed(part), self.resources
             )
             uppers.append(times.tv_bound(level, extrapolate=job.scope == "worst"))
-        band = test and test.run(
-            min(self._runs(test.t[-1]), _MOST_COMPARED), level, self._seed(0), self.resources
-        )
+        band = None
+        if test is not None:
+            n_runs = min(self._runs(test.t[-1]), _MOST_COMPARED)
+            band = test.run(n_runs, level, self._seed(0), self.resources)
         return Bands(tuple(uppers), band, obstacle)
 
     def _usual_steps(self, job: Job) -> int:

@@ -14,14 +14,14 @@ _TRIAL_LAG = 1000  # updates
 _LAG_ROUNDS = 8
 
 
-def as_chain(chain: Any) -> Chain:
-    """Refuse what is not a chain."""
+def as_chain(chain: Any, *starts: Any) -> Chain:
+    """Refuse what is not a chain, and fit a chain to the user's starts."""
     if not isinstance(chain, Chain):
         raise ValueError(
             f"chain is a {type(chain).__name__}: pass a chain, such as engine.FiniteChain(P) or "
             "engine.Colorings(graph, q)"
         )
-    return chain
+    return chain._for_starts(*(start for start in starts if start is not None))
 
 
 def plan(
@@ -33,7 +33,7 @@ def plan(
     coupling: Any = None,
 ) -> Job:
     """Check the options, and return the job that they ask for."""
-    chain = as_chain(chain)
+    chain = as_chain(chain, x0, y0)
     if x0 is None:
         for name, value in {"y0": y0, "lag": lag, "coupling": coupling}.items():
             if value is not None:

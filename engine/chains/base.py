@@ -101,6 +101,10 @@ class Chain(ABC):
             self._memory[key] = compute()
         return self._memory[key]
 
+    def _for_starts(self, *starts: Any) -> "Chain":
+        """The chain to run from these starts, which may set the shape of its states."""
+        return self
+
     def _coupling(self, name: object) -> str:
         return (
             self.couplings[0] if name is None else checks.choice("coupling", name, self.couplings)

@@ -66,7 +66,7 @@ class Matchings(Occupancy):
         if uses.max() > 1:
             raise ValueError(
                 f"{name} is not a matching: {uses.max()} of its edges meet at vertex "
-                f"{self.graph.labels[uses.argmax()]!r}; keep one of them"
+                f"{self.graph.labels[int(uses.argmax())]!r}; keep one of them"
             )
         return state
 
