@@ -5,26 +5,33 @@ from engine.bounds import TVBound
 from engine.chains.base import RANDOM
 from engine.chains.colorings import Colorings
 from engine.chains.finite import FiniteChain
+from engine.chains.hardcore import HardCore
 from engine.chains.hypercube import Hypercube
+from engine.chains.ising import Ising
 from engine.chains.matchings import Matchings
 from engine.contracting import contraction
+from engine.counting import count
 from engine.lower import lower_bound
 from engine.mixing import mixing_time
 from engine.pilot import NoMeetingError
 from engine.readers import read_graph, read_matrix
 from engine.results import MeetingTimes
+from engine.sampling import sample
 from engine.simulation import meeting_times
 
 __all__ = [
     "RANDOM",
     "Colorings",
     "FiniteChain",
+    "HardCore",
     "Hypercube",
+    "Ising",
     "Matchings",
     "MeetingTimes",
     "NoMeetingError",
     "TVBound",
     "contraction",
+    "count",
     "distributions",
     "exact",
     "lower_bound",
@@ -32,5 +39,6 @@ __all__ = [
     "mixing_time",
     "read_graph",
     "read_matrix",
+    "sample",
     "theory",
 ]

@@ -131,7 +131,7 @@ CHAINS = {
         parameters=(
             _GRAPH,
             Parameter("q", "the number of colors", parse_whole, flag="-q", required=True),
-            Parameter("dynamics", "metropolis (the default) or heat-bath", flag="--dynamics"),
+            Parameter("dynamics", "metropolis (the default), heat-bath or flip", flag="--dynamics"),
             _SCAN,
         ),
         build=lambda graph, **given: engine.Colorings(resolve_graph(graph), **given),
@@ -148,6 +148,31 @@ CHAINS = {
         build=lambda graph, **given: engine.Matchings(resolve_graph(graph), **given),
         parse_start=_matching_start,
         start_help="edges such as 0-1,2-3, or 'empty'",
+    ),
+    "hardcore": Entry(
+        help="occupying and emptying the vertices of an independent set",
+        parameters=(
+            _GRAPH,
+            Parameter(
+                "fugacity", "the weight of a vertex", float, flag="--fugacity", required=True
+            ),
+            _SCAN,
+        ),
+        build=lambda graph, **given: engine.HardCore(resolve_graph(graph), **given),
+        parse_start=_vector_start,
+        start_help="0 or 1 for each vertex, with commas",
+    ),
+    "ising": Entry(
+        help="heat-bath dynamics for the Ising model",
+        parameters=(
+            _GRAPH,
+            Parameter("beta", "the inverse temperature", float, flag="--beta", required=True),
+            Parameter("field", "the external field (default: 0)", float, flag="--field"),
+            _SCAN,
+        ),
+        build=lambda graph, **given: engine.Ising(resolve_graph(graph), **given),
+        parse_start=_vector_start,
+        start_help="1 or -1 for each vertex, with commas (write --x0=-1,1)",
     ),
     "matrix": Entry(
         help="any finite chain, from a file that holds its transition matrix",

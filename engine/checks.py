@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+_TRIFLE = 1 << 26  # bytes
 LARGEST = 2**62  # leaves room to add two counts in 64 bits
 
 
@@ -57,6 +58,24 @@ def choice(name: str, value: object, options: Iterable[str]) -> str:
     if not isinstance(value, str) or value not in options:
         raise _refusal(name, value, "one of " + ", ".join(map(repr, options)))
     return str(value)
+
+
+def memory(what: str, needed: float) -> None:
+    """Refuse to allocate `needed` bytes for `what` if this process cannot have them."""
+    if needed < _TRIFLE:
+        return
+    import psutil
+
+    free = psutil.virtual_memory().available
+    if hasattr(psutil, "RLIMIT_AS"):
+        process = psutil.Process()
+        if (cap := process.rlimit(psutil.RLIMIT_AS)[0]) != psutil.RLIM_INFINITY:
+            free = min(free, cap - process.memory_info().vms)
+    if needed > free:
+        raise ValueError(
+            f"{what} would need {needed / 1e9:,.1f} GB of memory, and {free / 1e9:,.1f} GB is "
+            "free: ask for less, or use a larger machine"
+        )
 
 
 def steps(t: ArrayLike) -> NDArray[np.int64]:

@@ -60,20 +60,26 @@ def plan(
     return _with_lag(job, resources) if automatic else job
 
 
-def stationary(chain: Chain, resources: Resources, advice: str = "") -> Start:
-    """Return the start that is an exact draw from the stationary law."""
+def stationary(
+    chain: Chain, resources: Resources, advice: str = "", most: int | None = None
+) -> Start:
+    """Return the start that is an exact stationary draw, from at most `most` steps in the past."""
     if (direct := chain._direct_draw(advice)) is not None:
         return direct
     sampler = Job(chain._sampler())
+    patience = sampler.chain._patience
+    if most is not None and patience < most < checks.LARGEST:  # the user will wait longer
+        return Start("past", np.array([1, most]))
     try:
         trial = pilot.trial(sampler, resources)
     except pilot.NoMeetingError:
         raise pilot.NoMeetingError(
             f"no exact draws from {chain!r}: coupling from the past had not coalesced after "
-            f"{sampler.chain._patience:,} {sampler.chain.unit}. {advice}"
+            f"{patience:,} {sampler.chain.unit}. {advice}"
         ) from None
     usual = np.quantile(np.repeat(trial.values, trial.counts), 0.9) * 1.2
-    return Start("past", np.array([int(usual) + 1, pilot.step_cap(sampler, resources)]))
+    most = pilot.step_cap(sampler, resources) if most is None else most
+    return Start("past", np.array([int(usual) + 1, most]))
 
 
 def _with_lag(job: Job, resources: Resources) -> Job:

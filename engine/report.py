@@ -29,6 +29,14 @@ def percent(share: float) -> str:
     return f"{Decimal(repr(share)).scaleb(2):f}%"
 
 
+def duration(seconds: float) -> str:
+    """Format a length of time in a unit that suits it."""
+    for length, name in (86400, "days"), (3600, "hours"), (60, "minutes"):
+        if seconds >= 2 * length:
+            return f"{seconds / length:,.0f} {name}"
+    return f"{seconds:.0f} seconds"
+
+
 def fields(result: object) -> dict[str, Any]:
     """Return the public attributes of a result."""
     return {name: value for name, value in vars(result).items() if not name.startswith("_")}

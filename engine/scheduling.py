@@ -1,12 +1,11 @@
 """Splits runs into chunks, spreads them over workers, and shows progress."""
 
-import sys
 import time
 from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Generic, TypeVar
 
 import numba
@@ -14,6 +13,7 @@ import numpy as np
 
 from engine import checks
 from engine.batch import Batch
+from engine.progress import Progress
 
 R = TypeVar("R")
 
@@ -22,7 +22,6 @@ _SECONDS = 0.1  # a chunk's length, aimed for
 _LEAST_SECONDS = 0.002  # shorter chunks cost more to hand out than they save
 _MOST_RUNS = 1 << 18
 _MOST_VALUES = 1 << 22  # of states, in one chunk
-_QUIET_SECONDS = 1.0
 
 
 @dataclass(frozen=True)
@@ -53,14 +52,25 @@ class Resources:
         if self.progress not in (None, True, False):
             raise ValueError(f"progress={self.progress!r} is not valid: pass True, False or None")
 
+    def quiet(self) -> "Resources":
+        """The same resources, with no progress bar."""
+        return replace(self, progress=False)
+
     def chunks(self, task: Task[R], end: int, first: int = 0, label: str = "runs") -> Iterator[R]:
         """Yield the results of runs `first` up to `end`, chunk by chunk and in order."""
+        return (result for result, _ in self.timed_chunks(task, end, first, label))
+
+    def timed_chunks(
+        self, task: Task[R], end: int, first: int = 0, label: str = "runs"
+    ) -> Iterator[tuple[R, float]]:
+        """Yield each chunk's result with the seconds that it took."""
         stop, workers = np.zeros(1, np.uint8), self.workers or 1
         task(0, 0, stop)  # compiles on this thread, where Ctrl-C can reach it
         most = max(min(_MOST_RUNS, _MOST_VALUES // task.values_per_run), 1)
-        size, rate, bar, began = task.grain, 0.0, None, time.perf_counter()
+        size, rate = task.grain, 0.0
         pending: deque[tuple[int, Any]] = deque()
         with ExitStack() as stack:
+            bar = stack.enter_context(Progress(self.progress, label, end, first))
             pool = stack.enter_context(ThreadPoolExecutor(workers))
             stack.callback(stop.fill, 1)
             done = submitted = first
@@ -75,18 +85,5 @@ class Resources:
                 result, seconds = future.result()
                 rate = count / max(seconds, 1e-6)
                 size, done = min(int(rate * _SECONDS), 256 * count), done + count
-                if bar is not None:
-                    bar.update(count)
-                elif self._shows_bar() and time.perf_counter() - began > _QUIET_SECONDS:
-                    from tqdm import tqdm
-
-                    bar = tqdm(
-                        desc=label, total=end, initial=done, unit="", unit_scale=True, leave=False
-                    )
-                    stack.enter_context(bar)
-                yield result
-
-    def _shows_bar(self) -> bool:
-        if self.progress is None:
-            return "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
-        return self.progress
+                bar.update(count)
+                yield result, seconds

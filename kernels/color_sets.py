@@ -214,5 +214,5 @@ def palette(q: int, graph: Neighbors) -> OneWord | ManyWords:
     """The fastest storage for sets of q colors."""
     last = (1 << q % 64) - 1 if q % 64 else -1
     if q <= 64:
-        return OneWord(last, len(graph.width) + int(np.diff(graph.starts).max()))
+        return OneWord(last, graph.largest_degree())
     return ManyWords(set_words(q), last)

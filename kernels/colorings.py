@@ -15,11 +15,11 @@ from kernels.driver import Work
 from kernels.jit import inline, method
 from kernels.neighbors import Neighbors, fold
 from kernels.scans import Needs
-from kernels.simd import Vec, bitmask, lane, splat, where
+from kernels.simd import Vec, bitmask, halves, lane, lanes, splat, where, with_lane
 from kernels.streams import Dice, lesser, roll
 
 NO_COLOR = 0xFFFF
-_IN_X, _IN_Y, _IN_BOTH = 1, 2, 3
+_IN_BOTH = 0b11
 
 
 class ColorRule(NamedTuple):
@@ -99,15 +99,17 @@ def blocked(graph: Neighbors, cells: np.ndarray, v: int, color: Vec) -> Vec:
 @inline
 def swapped(rule: Any, work: Work, v: int, color: Vec) -> tuple[Vec, Vec]:
     """The colors that the two copies try under Jerrum's coupling, and whether each is blocked."""
-    stuck = blocked(rule.graph, work.cells, v, color)
-    sides = bitmask(stuck)
-    if ((sides == _IN_X) | (sides == _IN_Y)) & (apart(read(work.cells, v, color)) == 0):
-        c, side = i64(lane(color, 0)), sides - 1
-        _survey(rule, work, v)
+    stuck, runs = blocked(rule.graph, work.cells, v, color), lanes(color) // 2
+    in_x, in_y = halves(stuck)
+    lopsided = bitmask(in_x != in_y) & ~apart(read(work.cells, v, color))
+    while lopsided:
+        run, lopsided = lowest_bit(lopsided), lopsided & (lopsided - 1)
+        c, side = i64(lane(color, run)), (bitmask(in_y) >> run) & 1
+        _survey(rule, work, v, run, runs)
         partner = _nth_only(work.ints, 1 - side, _rank_only(work.ints, side, c))
-        if partner >= 0:
-            color = pair(c, partner, work.cells)
-            stuck = splat(side, np.uint16, color) == 0
+        if partner >= 0:  # then it is blocked in Y just if c is in X
+            color = with_lane(color, runs + run, partner)
+            stuck = with_lane(stuck, runs + run, side == 0)
     return color, stuck
 
 
@@ -119,7 +121,7 @@ def _maximal(rule: HeatBath, work: Work, v: int, c: int, dice: Dice) -> Vec:
     draws from what is left of its own law.
     """
     q, sets = rule.draw.q, work.ints
-    _survey(rule, work, v)
+    _survey(rule, work, v, i64(0), i64(1))
     free_x = free_y = common = 64 * (len(sets) // 2)
     for j in range(0, len(sets), 2):
         free_x -= popcount(at(sets, j))
@@ -141,21 +143,22 @@ def _maximal(rule: HeatBath, work: Work, v: int, c: int, dice: Dice) -> Vec:
 
 
 @inline
-def _mark(q: int, w: int, work: Work) -> int:
+def _mark(q: int, w: int, context: tuple[Work, int, int]) -> int:
+    work, run, runs = context
     for side in range(2):
-        c = min(i64(at(work.cells, 2 * w + side)), q)
+        c = min(i64(at(work.cells, (2 * w + side) * runs + run)), q)
         place = 2 * (c >> 6) + side
         put(work.ints, place, at(work.ints, place) | (1 << (c & 63)))
     return q
 
 
 @inline
-def _survey(rule: Any, work: Work, v: int) -> None:
+def _survey(rule: Any, work: Work, v: int, run: int, runs: int) -> None:
     """Put word j of a copy's blocked colors at 2j + side. Colors from q on count as blocked."""
     for j in range(len(work.ints) - 2):
         put(work.ints, j, 0)
     work.ints[-1] = work.ints[-2] = -1 << (rule.draw.q & 63)
-    fold(rule.graph, v, _mark, rule.draw.q, work)
+    fold(rule.graph, v, _mark, rule.draw.q, (work, run, runs))
 
 
 @inline

@@ -25,9 +25,13 @@ class Neighbors(NamedTuple):
     starts: np.ndarray
     rest: np.ndarray
 
+    def largest_degree(self) -> int:
+        """The most visits that `fold` makes, padding included."""
+        return len(self.width) + int(np.diff(self.starts).max())
 
-def neighbors(indptr: np.ndarray, indices: np.ndarray) -> Neighbors:
-    """Lay out a CSR graph, with the table width that makes the average visit cheapest."""
+
+def neighbors(indptr: np.ndarray, indices: np.ndarray, like: Neighbors | None = None) -> Neighbors:
+    """Lay out a CSR graph like a graph that holds it, or so that the average visit is cheapest."""
     n, degrees = len(indptr) - 1, np.diff(indptr)
     shares = np.bincount(degrees) / n
 
@@ -36,7 +40,7 @@ def neighbors(indptr: np.ndarray, indices: np.ndarray) -> Neighbors:
         visits = spilled @ (np.arange(len(spilled)) + _STRIDE)
         return width + visits + _MISPREDICTION * spilled.sum()
 
-    width = min(_WIDTHS, key=cost)
+    width = min(_WIDTHS, key=cost) if like is None else len(like.width)
     dtype = np.uint16 if n - (degrees == width).all() < 1 << 16 else np.uint32
     extra = np.maximum(degrees - width, 0)
     starts = np.concatenate([[0], np.cumsum(-(-extra // _STRIDE) * _STRIDE)])
@@ -45,7 +49,8 @@ def neighbors(indptr: np.ndarray, indices: np.ndarray) -> Neighbors:
     table[np.arange(width) < degrees[:, None]] = indices[in_table]
     shifts = np.repeat(starts[:-1] - (np.cumsum(extra) - extra), extra)
     rest[np.arange(len(shifts)) + shifts] = indices[~in_table]
-    return Neighbors((True,) * width, table.ravel(), (True,) * bool(len(rest)), starts, rest)
+    spills = (True,) * bool(len(rest)) if like is None else like.spills
+    return Neighbors((True,) * width, table.ravel(), spills, starts, rest)
 
 
 @inline

@@ -37,6 +37,7 @@ class Needs(NamedTuple):
     cell: DTypeLike = np.uint16
     cells: int = 1  # beyond one a site
     ints: int = 0
+    notes: int = 0
     dice: bool = False  # most updates roll dice, so draw their first word in bulk
 
 
@@ -67,7 +68,7 @@ class SiteScan(NamedTuple):
             "values": block + 2 * CHUNK,
             "words": (block + 8) * len(self.dice) or 1,
             "ints": needs.ints,
-            "notes": 1,
+            "notes": needs.notes + 1,
         }
         return workspace(needs.cell, **{name: size * self.cohort for name, size in sizes.items()})
 
@@ -194,11 +195,11 @@ def _update(
 
 @inline
 def _still_apart(work: Work, n: int) -> bool:
-    v = at(work.notes, 0)
+    v = at(work.notes, len(work.notes) - 1)
     for _ in range(0, n, CHUNK):
         found = apart_from(work.cells, v)
         if found and v + lowest_bit(found) < n:
-            put(work.notes, 0, v)
+            put(work.notes, len(work.notes) - 1, v)
             return True
         v = v + CHUNK if v + CHUNK < n else i64(0)
     return False

@@ -225,6 +225,20 @@ def lane(_: Any, vec: Any, index: Any) -> Typed:
 
 
 @primitive
+def with_lane(_: Any, vec: Any, index: Any, value: Any) -> Typed:
+    """A copy of `vec` with one lane changed."""
+    signature = vec(vec, types.int64, vec.dtype)
+
+    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        places = ir.Constant(ir.VectorType(ir.IntType(16), vec.width), list(range(vec.width)))
+        wanted = _spread(context, builder, args[1], types.int64, VecType(types.uint16, vec.width))
+        values = _spread(context, builder, args[2], vec.dtype, vec)
+        return builder.select(builder.icmp_unsigned("==", places, wanted), values, args[0])
+
+    return signature, lower
+
+
+@primitive
 def lanes(_: Any, vec: Any) -> Typed:
     """The width of `vec`."""
     return types.int64(vec), lambda c, b, s, args: _I64(vec.width)

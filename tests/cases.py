@@ -60,6 +60,24 @@ def matchings(fugacity, scan):
     return Case(f"matchings-{scan}", chain, model, (1, 0, 0, 0, 1), (0, 1, 0, 0, 0), horizon)
 
 
+def hardcore(fugacity, scan):
+    chain, model = engine.HardCore(KITE, fugacity, scan), naive.Packing(KITE, fugacity, scan)
+    horizon = 30 if scan == "random" else 8
+    return Case(f"hardcore-{scan}", chain, model, (1, 0, 0, 1, 0), (0, 0, 1, 0, 1), horizon)
+
+
+def ising(graph, beta, field, scan):
+    chain, model = engine.Ising(graph, beta, field, scan), naive.Spins(graph, beta, field, scan)
+    horizon = 30 if scan == "random" else 8
+    return Case(f"ising-{beta}-{scan}", chain, model, (1, 1, -1, 1), (-1, 1, 1, -1), horizon)
+
+
+def flip(scan):
+    chain, model = engine.Colorings(PATH, 4, "flip", scan), naive.Flips(PATH, 4, "flip", scan)
+    horizon = 20 if scan == "random" else 3
+    return Case(f"flip-{scan}", chain, model, (0, 1, 0), (2, 1, 3), horizon, has_worst=False)
+
+
 CASES = [
     cube("lazy", (1, 0, 1, 1)),
     cube("active", (1, 0, 1, 1)),
@@ -73,6 +91,14 @@ CASES = [
     colors("path", PATH, 4, (0, 1, 0), (2, 1, 3), dynamics="heat-bath", scan="systematic"),
     matchings(1.0, "random"),
     matchings(0.7, "systematic"),
+    hardcore(1.5, "random"),
+    hardcore(0.8, "systematic"),
+    ising(PAW, 0.4, 0.1, "random"),
+    ising(PAW, -0.5, 0.2, "random"),
+    ising(nx.cycle_graph(4), 0.3, 0.0, "systematic"),
+    ising(PAW, -0.3, -0.2, "systematic"),
+    flip("random"),
+    flip("systematic"),
 ]
 
 each_case = pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)

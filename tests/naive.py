@@ -223,3 +223,53 @@ def matchings(graph, fugacity=1.0, scan="random"):
         (a, b) for a, b in itertools.combinations(graph.edges, 2) if set(a) & set(b)
     )
     return Packing(conflicts, fugacity, scan)
+
+
+class Spins(Sites):
+    def __init__(self, graph, beta, field=0.0, scan="random"):
+        super().__init__(graph, (-1, 1), scan)
+        self.beta, self.field = beta, field
+
+    def allowed(self, x):
+        return True
+
+    def weight(self, x):
+        bonds = sum(x[v] * x[w] for v in range(len(x)) for w in self.near[v] if v < w)
+        return np.exp(self.beta * bonds + self.field * sum(x))
+
+    def update(self, x, v):
+        weights = {z: self.weight(z) for z in (changed(x, v, -1), changed(x, v, 1))}
+        return {z: weight / sum(weights.values()) for z, weight in weights.items()}
+
+    def coupled_update(self, name, x, y, v):
+        return monotone(self.update(x, v), self.update(y, v))
+
+
+class Flips(Colors):
+    CHANCES = (1, 13 / 42, 1 / 6, 2 / 21, 1 / 21, 1 / 84)
+
+    @functools.cache  # noqa: B019
+    def flip(self, x, v, c):
+        """The flipped coloring, and the chance of taking it."""
+        both = [w for w in range(len(x)) if x[w] in (x[v], c)]
+        graph = nx.from_dict_of_lists(dict(enumerate(self.near))).subgraph(both)
+        members = nx.node_connected_component(graph, v)
+        flipped = tuple(x[v] + c - x[w] if w in members else x[w] for w in range(len(x)))
+        return flipped, self.CHANCES[len(members) - 1] / len(members) if len(members) < 7 else 0
+
+    def update(self, x, v):
+        flips = (self.flip(x, v, c) for c in self.values)
+        return evenly(mix([(p, {z: 1}), (1 - p, {x: 1})]) for z, p in flips)
+
+    def coupled_update(self, name, x, y, v):
+        def together(a, b):
+            (new_x, p), (new_y, r) = self.flip(x, v, a), self.flip(y, v, b)
+            parts = (
+                (min(p, r), new_x, new_y),
+                (p - r, new_x, y),
+                (r - p, x, new_y),
+                (1 - max(p, r), x, y),
+            )
+            return mix((weight, {tuple(pair): 1}) for weight, *pair in parts)
+
+        return evenly(together(a, b) for a, b in self.partners(name, x, y, v))

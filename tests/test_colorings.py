@@ -141,5 +141,5 @@ def test_a_frozen_chain_gives_no_bound(options):
 
 def test_an_improper_start_names_the_edge():
     chain = engine.Colorings(nx.Graph([("a", "b"), ("b", "c")]), 5)
-    with pytest.raises(ValueError, match="'b' and 'c' both have color 1"):
+    with pytest.raises(ValueError, match="'b' and 'c' have the same color"):
         engine.meeting_times(chain, 1, x0=[0, 1, 1], y0=[0, 1, 2])

@@ -1,6 +1,7 @@
 """What every chain and coupling must do, checked against the laws in `naive`."""
 
 import pickle
+from collections import Counter
 
 import naive
 import numpy as np
@@ -83,7 +84,23 @@ def test_the_worst_tail_is_never_below_the_distance_between_two_starts(case):
     assert bound.steps_to(0.25) is not None
 
 
-@each_worst
+@each_case
+def test_samples_are_stationary(case):
+    draws = engine.sample(case.chain, RUNS, rng=0).reshape(RUNS, -1)
+    law = dict(zip(case.model.states, case.model.pi.round(14), strict=True))
+    assert_law(outcomes(draws), law)
+    counts, possible = Counter(outcomes(draws)), [x for x in law if law[x]]
+    seen, expected = [counts[x] for x in possible], [RUNS * law[x] for x in possible]
+    assert stats.chisquare(seen, expected).pvalue > FALSE_ALARM
+
+
+@each_case
+def test_samples_after_some_steps_follow_the_chain(case):
+    draws = engine.sample(case.chain, RUNS, steps=2, x0=case.start(case.x), rng=0)
+    assert_law(outcomes(draws.reshape(RUNS, -1)), case.model.law(case.x, 2))
+
+
+@each_case
 def test_the_start_scope_couples_with_an_exact_partner(case):
     times = engine.meeting_times(case.chain, RUNS, x0=case.start(case.x), rng=0)
     pairs = {
@@ -129,7 +146,7 @@ def test_the_range_holds_the_mixing_time_with_the_exact_route_off(case, given):
     truth = np.argmax(exact <= 0.2)
     assert not result.exact
     assert 1 <= result.lower <= truth
-    assert result.upper >= truth if case.has_worst else result.upper is None
+    assert result.upper >= truth if case.has_worst or given else result.upper is None
     computed = engine.mixing_time(case.chain, 0.2, **options)
     assert (computed.lower, computed.upper, computed.exact) == (truth, truth, True)
 

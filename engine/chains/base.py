@@ -152,6 +152,10 @@ class Chain(ABC):
         """A kernel's state as users write it, hashable."""
         return tuple(state.tolist())
 
+    def _as_samples(self, states: np.ndarray) -> np.ndarray:
+        """Rows of states, as `sample` returns them."""
+        return states
+
     def _distance(self, x: np.ndarray, y: np.ndarray) -> np.ndarray:
         return np.count_nonzero(x != y, axis=1)
 

@@ -1,5 +1,6 @@
 """Glauber dynamics on proper colorings."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -7,14 +8,16 @@ import numpy as np
 from engine import checks
 from engine.batch import Batch, Kernel
 from engine.chains.base import Grand, NoScopeError, remembered, vector_state
-from engine.chains.sites import Moves, SiteChain, with_value
-from kernels import color_sets, colorings, greedy
+from engine.chains.sites import Moves, Reduction, SiteChain, Stage, with_value
+from engine.graphs import Graph
+from kernels import color_sets, colorings, flips, greedy
 from kernels.color_bounds import Bounding
 from kernels.draws import uniform
 
 _RULES: dict[str, dict[str, Any]] = {
     "metropolis": {"swap": colorings.Swap, "identity": colorings.Metropolis},
     "heat-bath": {"maximal": colorings.HeatBath},
+    "flip": {"swap": flips.SwapFlip, "identity": flips.Flip},
 }
 
 
@@ -29,9 +32,11 @@ class Colorings(SiteChain):
     graph : NetworkX graph, sparse adjacency matrix or the result of `read_graph`
     q : int
         The number of colors, at most 65,535.
-    dynamics : {"metropolis", "heat-bath"}
+    dynamics : {"metropolis", "heat-bath", "flip"}
         Metropolis tries a uniform color and holds if a neighbor has it; its couplings are "swap"
         and "identity". Heat-bath takes a uniform unblocked color; its coupling is "maximal".
+        Vigoda's flip dynamics exchanges two colors on a small component; it has the couplings of
+        Metropolis, and no bound from the worst start.
     scan : {"random", "systematic"}
         A step updates one uniform vertex, or every vertex in order.
 
@@ -45,6 +50,7 @@ class Colorings(SiteChain):
     q: int
     dynamics: str
     _dtype = np.uint16
+    _counted = "proper colorings"
 
     def __init__(
         self, graph: Any, q: int, dynamics: str = "metropolis", scan: str = "random"
@@ -65,12 +71,10 @@ class Colorings(SiteChain):
         colors = vector_state(
             name, value, self._size, range(self.q), f"a color from 0 to {self.q - 1}"
         )
-        ends = colors[self.graph.edges]
-        if len(clashes := self.graph.edges[ends[:, 0] == ends[:, 1]]):
-            (u, v), labels = clashes[0], self.graph.labels
+        if clash := self._first_edge(np.equal(*colors[self.graph.edges].T)):
             raise ValueError(
-                f"{name} is not a proper coloring: the neighbors {labels[u]!r} and {labels[v]!r} "
-                f"both have color {colors[u]}; recolor one, or pass engine.RANDOM"
+                f"{name} is not a proper coloring: {clash} have the same color; recolor one, "
+                "or pass engine.RANDOM"
             )
         return colors
 
@@ -94,9 +98,20 @@ class Colorings(SiteChain):
     def _extremes(self, batch: Batch) -> tuple[np.ndarray, np.ndarray]:
         return self._base(), self.q - 1 - self._base()
 
-    @remembered
     def _sampler(self) -> "Colorings":
-        return self._but(dynamics="heat-bath", scan="systematic")
+        return self._like(dynamics="heat-bath", scan="systematic")
+
+    def _reduction(self, rng: np.random.Generator) -> Reduction:
+        self._base()  # with no proper coloring, some stage would never succeed
+        edges = rng.permutation(self.graph.edges)
+
+        def stage(i: int) -> Stage:
+            return self._stage(Graph.from_edges(self._size, *edges[:i].T), edges[i].tolist())
+
+        return Reduction(self._size * math.log(self.q), 1, len(edges), stage)
+
+    def _succeeds(self, values: np.ndarray) -> np.ndarray:
+        return values[:, 0] != values[:, 1]
 
     def _require_convergence(self) -> None:
         if self.q < (enough := self._greedy()[1] + 2):
@@ -111,6 +126,11 @@ class Colorings(SiteChain):
 
     @remembered
     def _worst(self) -> Grand:
+        if self.dynamics == "flip":
+            raise NoScopeError(
+                "flip dynamics has no bounding chain, so no bound from the worst start: "
+                "call meeting_times(chain, n_runs, x0=...) for one start"
+            )
         graph, n, metropolis = self._neighbors(), self._size, self.dynamics == "metropolis"
         palette = color_sets.palette(self.q, graph)
         scheme = Bounding(
@@ -123,19 +143,36 @@ class Colorings(SiteChain):
         near = self._near(v)
         return (states[:, near[near < states.shape[1]]] != value).all(axis=1)
 
+    def _flips(self, states: np.ndarray, v: int) -> Moves:
+        adjacency, own = self.graph.adjacency().toarray().astype(np.float32), states[:, [v]]
+        by_size = np.array([0, *flips.CHANCES, 0]) / flips.OUT_OF
+        for color in range(self.q):
+            either, members = (states == own) | (states == color), np.arange(self._size) == v
+            for _ in flips.CHANCES:
+                members = either & (members | (members @ adjacency > 0))
+            chances = by_size[members.sum(axis=1).clip(max=len(by_size) - 1)]
+            yield (
+                np.where(members & (chances > 0)[:, None], states ^ own ^ color, states),
+                chances / self.q,
+            )
+            yield states, (1 - chances) / self.q
+
     def _moves(self, states: np.ndarray, v: int) -> Moves:
+        return self._flips(states, v) if self.dynamics == "flip" else self._recolorings(states, v)
+
+    def _recolorings(self, states: np.ndarray, v: int) -> Moves:
         free = np.array([self._fits(states, v, color) for color in range(self.q)])
         chances = free / free.sum(axis=0) if self.dynamics == "heat-bath" else 0 * free + 1 / self.q
         for color in range(self.q):
             yield with_value(states, v, np.where(free[color], color, states[:, v])), chances[color]
 
     def _partners(self, x: np.ndarray, y: np.ndarray, v: int) -> np.ndarray:
-        """For each color that x tries at v, the one that y tries under the swap coupling."""
+        """For each of x's moves at v, the move of y that goes with it under the swap coupling."""
         partners, in_x, in_y = np.arange(self.q), x[self._near(v)], y[self._near(v)]
         if x[v] == y[v]:
             for a, b in zip(np.setdiff1d(in_x, in_y), np.setdiff1d(in_y, in_x), strict=False):
                 partners[a], partners[b] = b, a
-        return partners
+        return (2 * partners[:, None] + [0, 1]).ravel() if self.dynamics == "flip" else partners
 
     def _advice(self, scope: str) -> str:
         more = f"more colors (q={self.q}, largest degree {self.graph.max_degree})"

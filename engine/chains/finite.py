@@ -98,6 +98,11 @@ class FiniteChain(Chain):
     def _random(self, batch: Batch) -> np.ndarray:
         return (batch.words(1) % self.n_states).astype(self._dtype)
 
+    def _as_samples(self, states: np.ndarray) -> np.ndarray:
+        if self.labels is None:
+            return states[:, 0]
+        return np.fromiter(self.labels, object, self.n_states)[states[:, 0]]
+
     def _label(self, state: np.ndarray) -> Any:
         return int(state[0]) if self.labels is None else self.labels[state[0]]
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from engine.chains.base import remembered, vector_state
 from engine.chains.sites import Occupancy
+from engine.graphs import Graph
 from kernels.draws import Cuts
 from kernels.matchings import AddOrRemove
 
@@ -30,6 +31,8 @@ class Matchings(Occupancy):
     >>> Matchings(nx.petersen_graph())
     Matchings(10 vertices, 15 edges, fugacity=1.0)
     """
+
+    _counted = "matchings"
 
     def __init__(self, graph: Any, fugacity: float = 1.0, scan: str = "random") -> None:
         super().__init__(graph, fugacity, scan)
@@ -77,6 +80,11 @@ class Matchings(Occupancy):
     def _conflicts(self, site: int) -> np.ndarray:
         touching = np.isin(self.graph.edges, self.graph.edges[site]).any(axis=1)
         return np.setdiff1d(np.flatnonzero(touching), site)
+
+    def _on_sites(self, sites: np.ndarray) -> tuple[Graph, int]:
+        vertices, ends = np.unique(self.graph.edges[sites], return_inverse=True)
+        graph = Graph.from_edges(len(vertices), *ends.reshape(-1, 2).T)
+        return graph, int((np.sort(graph.edges) == np.sort(ends.flat[-2:])).all(axis=1).argmax())
 
     def _rule(self, coin: Cuts, bounding: bool) -> Any:
         graph = self.graph

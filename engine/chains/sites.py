@@ -2,8 +2,8 @@
 
 import copy
 from abc import abstractmethod
-from collections.abc import Iterator
-from typing import Any, Self
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -14,11 +14,28 @@ from engine.graphs import Graph, as_graph
 from kernels.draws import Cuts, cuts
 from kernels.neighbors import Neighbors, neighbors
 from kernels.scans import site_scan
+from kernels.sweeps import Sweeps
 
 Moves = Iterator[tuple[np.ndarray, np.ndarray]]
 
 _PILOT_VISITS = 60_000_000  # to neighbors: a second or so
 _PILOT_SWEEPS = 500
+
+
+class Stage(NamedTuple):
+    """One factor of a count: the chance that a draw from `chain` succeeds at `sites`."""
+
+    chain: "SiteChain"
+    sites: list[int]
+
+
+class Reduction(NamedTuple):
+    """A count, as exp(log_first) times the product of its stages to the power `sign`."""
+
+    log_first: float
+    sign: int
+    length: int
+    stage: Callable[[int], Stage]
 
 
 class SiteChain(Chain):
@@ -27,6 +44,8 @@ class SiteChain(Chain):
     graph: Graph
     scan: str
     _values: range  # of one site
+    _counted = ""  # what `count` counts, if anything
+    _layout: Neighbors | None = None  # to copy, so that subgraphs share one compiled kernel
 
     def _set_graph(self, graph: Any, scan: str) -> None:
         graph, scan = as_graph(graph), checks.choice("scan", scan, ("random", "systematic"))
@@ -55,20 +74,43 @@ class SiteChain(Chain):
         twin._set(**changes)
         return twin
 
-    @remembered
     def _sampler(self) -> Self:
         # Sweeps have the same stationary law, and never wait for a site's turn.
-        return self._but(scan="systematic")
+        return self._like(scan="systematic")
+
+    def _like(self, **settings: Any) -> Self:
+        """The chain with these settings: this one, or a copy that is kept."""
+        if all(getattr(self, name) == value for name, value in settings.items()):
+            return self
+        return self._remember(tuple(settings.items()), lambda: self._but(**settings))
 
     @remembered
     def _neighbors(self) -> Neighbors:
-        return neighbors(self.graph.indptr, self.graph.indices)
+        return neighbors(self.graph.indptr, self.graph.indices, self._layout)
 
     def _near(self, v: int) -> np.ndarray:
         return self.graph.indices[self.graph.indptr[v] : self.graph.indptr[v + 1]]
 
     def _kernel(self, rule: Any) -> Kernel:
+        if self.scan == "systematic" and not rule.needs(self._size).dice:
+            return Kernel(Sweeps(rule, self._size))
         return Kernel(site_scan(rule, self._size, systematic=self.scan == "systematic"))
+
+    def _first_edge(self, wrong: np.ndarray) -> str:
+        """Name the ends of the first edge that is marked, if there is one."""
+        ends = [self.graph.labels[v] for v in self.graph.edges[wrong][:1].ravel().tolist()]
+        return f"the neighbors {ends[0]!r} and {ends[1]!r}" if ends else ""
+
+    def _reduction(self, rng: np.random.Generator) -> Reduction:
+        """How to count the states, for a chain with `_counted`."""
+        raise NotImplementedError
+
+    def _succeeds(self, values: np.ndarray) -> np.ndarray:
+        """Which draws of a stage's sites are successes."""
+        raise NotImplementedError
+
+    def _stage(self, graph: Graph, sites: list[int]) -> Stage:
+        return Stage(self._sampler()._but(graph=graph, _layout=self._neighbors()), sites)
 
     def _describe(self, **arguments: Any) -> str:
         if self.scan != "random":
@@ -130,6 +172,22 @@ class Occupancy(SiteChain):
     @abstractmethod
     def _rule(self, coin: Cuts, bounding: bool) -> Any:
         """The update rule, which tries to occupy its site when the coin shows 0."""
+
+    @abstractmethod
+    def _on_sites(self, sites: np.ndarray) -> tuple[Graph, int]:
+        """The graph with only these sites, and the place of the last of them in it."""
+
+    def _reduction(self, rng: np.random.Generator) -> Reduction:
+        order = rng.permutation(self._size)
+
+        def stage(i: int) -> Stage:
+            graph, site = self._on_sites(order[: i + 1])
+            return self._stage(graph, [site])
+
+        return Reduction(0.0, -1, self._size, stage)
+
+    def _succeeds(self, values: np.ndarray) -> np.ndarray:
+        return values[:, 0] == 0
 
     @property
     def _chance(self) -> float:

@@ -7,9 +7,9 @@ import warnings
 from collections.abc import Sequence
 from typing import NoReturn
 
-from engine.cli import bound, time
+from engine.cli import bound, count, sample, time
 
-_SUBCOMMANDS = (bound, time)
+_SUBCOMMANDS = (bound, time, sample, count)
 
 
 class _Parser(argparse.ArgumentParser):

@@ -69,6 +69,11 @@ def add_accuracy(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--eps", type=fraction, default=0.25, help="the distance to reach (default: %(default)s)"
     )
+    add_confidence(parser)
+
+
+def add_confidence(parser: argparse.ArgumentParser) -> None:
+    """Add ``--confidence``."""
     parser.add_argument(
         "--confidence",
         type=fraction,

@@ -1,0 +1,53 @@
+"""The hard-core model."""
+
+from typing import Any
+
+import numpy as np
+
+from engine.chains.base import vector_state
+from engine.chains.sites import Occupancy
+from engine.graphs import Graph
+from kernels.draws import Cuts
+from kernels.spins import Occupy
+
+
+class HardCore(Occupancy):
+    """A chain on the independent sets of a graph, which weights each by fugacity ** (its size).
+
+    An update picks a vertex and occupies it, if no neighbor is occupied, with probability
+    fugacity / (1 + fugacity), and otherwise empties it. A state is 0 or 1 for each vertex in the
+    graph's order. `RANDOM` is the empty set after one sweep. The coupling is "identity".
+
+    Parameters
+    ----------
+    graph : NetworkX graph, sparse adjacency matrix or the result of `read_graph`
+    fugacity : float
+    scan : {"random", "systematic"}
+        A step updates one uniform vertex, or every vertex in order.
+
+    Examples
+    --------
+    >>> import networkx as nx
+    >>> HardCore(nx.petersen_graph(), 0.5)
+    HardCore(10 vertices, 15 edges, fugacity=0.5)
+    """
+
+    _counted = "independent sets"
+
+    def _state(self, name: str, value: Any) -> np.ndarray:
+        state = vector_state(name, value, self._size, self._values, "0 or 1")
+        if clash := self._first_edge(np.logical_and(*state[self.graph.edges].T)):
+            raise ValueError(f"{name} is not an independent set: {clash} are occupied; empty one")
+        return state
+
+    def _conflicts(self, site: int) -> np.ndarray:
+        return self._near(site)
+
+    def _rule(self, coin: Cuts, bounding: bool) -> Any:
+        return Occupy(self._neighbors(), coin, bounding)
+
+    def _on_sites(self, sites: np.ndarray) -> tuple[Graph, int]:
+        places = np.full(self._size, -1)
+        places[sites] = range(len(sites))
+        edges = places[self.graph.edges]
+        return Graph.from_edges(len(sites), *edges[edges.min(axis=1) >= 0].T), len(sites) - 1

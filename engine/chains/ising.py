@@ -1,0 +1,106 @@
+"""The Ising model."""
+
+import math
+from typing import Any
+
+import numpy as np
+from scipy.special import expit
+
+from engine import checks
+from engine.batch import Batch, Kernel
+from engine.chains.base import Grand, remembered, vector_state
+from engine.chains.sites import Moves, SiteChain, with_value
+from kernels.draws import cuts
+from kernels.spins import Spin
+
+_SATURATED = 23  # a local field beyond this decides a spin, to within 2**-64
+_MOST_LEVELS = 65_000
+
+
+class Ising(SiteChain):
+    """Heat-bath dynamics for the weights exp(beta * sum of s_u s_v + field * sum of s_v).
+
+    A state gives each vertex, in the graph's order, the spin -1 or 1; `RANDOM` draws fair ones.
+    The coupling is "identity": one shared uniform.
+
+    Parameters
+    ----------
+    graph : NetworkX graph, sparse adjacency matrix or the result of `read_graph`
+    beta : float
+        Of either sign.
+    field : float
+    scan : {"random", "systematic"}
+        A step updates one uniform vertex, or every vertex in order.
+
+    Examples
+    --------
+    >>> import networkx as nx
+    >>> Ising(nx.petersen_graph(), 0.3)
+    Ising(10 vertices, 15 edges, beta=0.3, field=0.0)
+    """
+
+    beta: float
+    field: float
+    couplings = ("identity",)
+    _dtype = np.int8
+    _values = range(-1, 2, 2)
+
+    def __init__(self, graph: Any, beta: float, field: float = 0.0, scan: str = "random") -> None:
+        self._set_graph(graph, scan)
+        self._set(beta=checks.finite("beta", beta), field=checks.finite("field", field))
+        if len(self._sums()) > _MOST_LEVELS:
+            raise ValueError(
+                f"beta={beta} is too weak for a vertex of degree {self.graph.max_degree:,}: "
+                f"at most {_MOST_LEVELS:,} sums of neighbors can have different effects"
+            )
+
+    def __repr__(self) -> str:
+        return self._describe(beta=self.beta, field=self.field)
+
+    def _state(self, name: str, value: Any) -> np.ndarray:
+        return vector_state(name, value, self._size, self._values, "-1 or 1")
+
+    def _random(self, batch: Batch) -> np.ndarray:
+        return 2 * batch.bits(self._size).view(self._dtype) - 1
+
+    def _extremes(self, batch: Batch) -> tuple[np.ndarray, np.ndarray]:
+        spins = np.full((1, self._size), -1 if self.field > 0 else 1, self._dtype)
+        if self.beta < 0:  # a ground state is slower to leave than equal spins
+            spins = self._but(beta=-1e3, field=0.0, scan="systematic")._advance(batch, spins, 0, 4)
+        return spins, -spins
+
+    def _sums(self) -> range:
+        """The sums of neighbors that need a threshold of their own."""
+        reach, parities = self.graph.max_degree, self.graph.degrees % 2
+        if abs(self.beta) * reach > _SATURATED + abs(self.field):
+            reach -= (reach - math.ceil((_SATURATED + abs(self.field)) / abs(self.beta))) // 2 * 2
+        return range(-reach, reach + 1, 1 if np.ptp(parities) else 2)
+
+    @remembered
+    def _rule(self, bounding: bool) -> Kernel:
+        sums, sign = self._sums(), -1 if self.beta < 0 else 1
+        draw = cuts(expit(2 * (abs(self.beta) * np.array(sums) + self.field)))
+        return self._kernel(Spin(self._neighbors(), draw, sums.start, sums.step, sign, bounding))
+
+    def _pair(self, coupling: str) -> Kernel:
+        return self._rule(False)
+
+    def _worst(self) -> Grand:
+        up = np.ones((1, self._size), self._dtype)
+        method = (
+            "the bounding chain"
+            if self.beta < 0
+            else "the monotone coupling of all spins up and all down"
+        )
+        return Grand(self._rule(self.beta < 0), -up, up, method)
+
+    def _fits(self, states: np.ndarray, v: int, value: int) -> np.ndarray:
+        return np.ones(len(states), bool)
+
+    def _moves(self, states: np.ndarray, v: int) -> Moves:
+        pull = 2 * (self.beta * states[:, self._near(v)].sum(axis=1) + self.field)
+        yield with_value(states, v, 1), expit(pull)
+        yield with_value(states, v, -1), expit(-pull)
+
+    def _advice(self, scope: str) -> str:
+        return "At this temperature the chain may mix very slowly: try a beta nearer 0."

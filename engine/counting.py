@@ -1,0 +1,198 @@
+"""`count`: the number of matchings, colorings or independent sets, by self-reduction."""
+
+import math
+import sys
+from bisect import bisect_left
+from dataclasses import dataclass
+from decimal import MAX_EMAX, ROUND_CEILING, ROUND_FLOOR, ROUND_HALF_EVEN, Context, Decimal
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from engine import checks, pilot, report
+from engine.batch import LANES, Batch, key_from, seed_from
+from engine.chains.base import Chain
+from engine.chains.sites import Reduction, SiteChain, Stage
+from engine.perfect import from_the_past
+from engine.planning import as_chain
+from engine.progress import Progress
+from engine.sampling import require_drawn
+from engine.scheduling import Resources, Task
+
+_FIRST_SWEEPS = 6
+_TRIAL_RUNS = 64
+_LONG_SECONDS = 5
+_MOST = 10**10  # successes a stage
+
+
+@dataclass(frozen=True, repr=False)
+class Count:
+    """A count, weighted by the fugacity if there is one, and its interval, in natural logarithms.
+
+    Attributes
+    ----------
+    log_estimate, log_low, log_high : float
+    confidence_level : float
+    counted, chain : str
+    n_draws, seed : int
+    """
+
+    log_estimate: float
+    log_low: float
+    log_high: float
+    confidence_level: float
+    counted: str
+    chain: str
+    n_draws: int
+    seed: int
+
+    def __repr__(self) -> str:
+        low, high = _exp(self.log_low, ROUND_FLOOR), _exp(self.log_high, ROUND_CEILING)
+        estimate, level = _exp(self.log_estimate, ROUND_HALF_EVEN), self.confidence_level
+        return report.lines(
+            f"Number of {self.counted} for {self.chain}",
+            result=f"about {estimate} (log {self.log_estimate:.4f})",
+            status=f"between {low} and {high}, with {report.percent(level)} confidence",
+            runs=f"{self.n_draws:,} exact draws from seed {self.seed}",
+        )
+
+
+def _exp(log: float, rounding: str) -> str:
+    wide, short = Context(Emax=MAX_EMAX), Context(4, rounding, Emax=MAX_EMAX)
+    return f"{short.create_decimal(wide.exp(Decimal(log))):g}"
+
+
+def count(
+    chain: Chain,
+    rel_error: float = 0.1,
+    *,
+    confidence_level: float = 0.99,
+    max_steps: int | None = None,
+    rng: Any = None,
+    workers: int | None = None,
+    progress: bool | None = None,
+) -> Count:
+    """Count the states of `Matchings`, `Colorings` or `HardCore`, weighted by any fugacity.
+
+    The graph is built up an edge or a vertex at a time, and each step changes the count by a factor
+    r that is a probability. Exact draws are made until k of them succeed. If that takes n draws and
+    g is Gamma(n), then r * g is exactly Gamma(k) (Huber), so Chernoff's bound gives an interval for
+    the product with no asymptotics. The expected time of a long job is written to stderr first,
+    unless `progress` is False.
+
+    Parameters
+    ----------
+    chain : Matchings, Colorings or HardCore
+    rel_error : float
+        The interval's ends have a ratio of at most (1 + rel_error) / (1 - rel_error).
+    confidence_level : float
+    max_steps, rng, workers, progress
+        As for `sample`.
+
+    Examples
+    --------
+    >>> import engine, math, networkx as nx
+    >>> result = engine.count(engine.Matchings(nx.petersen_graph()), rng=0)
+    >>> result.log_low < math.log(332) < result.log_high
+    True
+    """
+    chain, error = as_chain(chain), checks.fraction("rel_error", rel_error)
+    level = checks.fraction("confidence_level", confidence_level)
+    most = checks.optional_whole("max_steps", max_steps)
+    seed, resources = seed_from(rng), Resources(workers, progress)
+    if not isinstance(chain, SiteChain) or not chain._counted:
+        raise ValueError(f"{chain!r} has nothing to count: pass Matchings, Colorings or HardCore")
+    generator = np.random.default_rng(seed)
+    plan, log_ratios, low, high, n_draws = chain._reduction(generator), 0.0, 0.0, 0.0, 0
+    if plan.length:
+        k = successes_needed(plan.length, 1 - level, math.log((1 + error) / (1 - error)))
+        seconds = _rehearse(plan, k, most, resources)
+        if seconds > _LONG_SECONDS and progress is not False:
+            print(f"counting will take about {report.duration(seconds)}", file=sys.stderr)
+        with Progress(progress, "stages", plan.length) as bar:
+            for i in range(plan.length):
+                n = _draws_until(
+                    k, _task(plan.stage(i), key_from(seed, i), most), resources.quiet()
+                )
+                log_ratios, n_draws = log_ratios - math.log(generator.gamma(n)), n_draws + n
+                bar.update(1)
+        low, high = gamma_interval(plan.length, k, 1 - level)
+        middle = plan.length * float(special.digamma(k))
+        logs = [plan.log_first + plan.sign * (log_ratios + g) for g in (low, middle, high)]
+    else:
+        logs = [plan.log_first] * 3
+    low, estimate, high = sorted(logs)
+    return Count(estimate, low, high, level, chain._counted, repr(chain), n_draws, seed)
+
+
+def gamma_interval(m: int, k: int, alpha: float) -> tuple[float, float]:
+    """Return limits that the sum of the logs of m Gamma(k) variables leaves with chance `alpha`."""
+    # Every s gives a valid limit, so a grid around the best one loses only a little width.
+    s = math.sqrt(2 * k * math.log(2 / alpha) / m) * np.geomspace(0.01, 100, 999)
+    s = np.concatenate([s, -s[s < k]])
+    log_moments = np.sign(s) * (
+        special.gammaln(abs(s)) - special.betaln(np.minimum(k, k + s), abs(s))
+    )
+    limits = (m * log_moments + math.log(2 / alpha)) / s
+    return float(limits[s < 0].max(initial=-math.inf)), float(limits[s > 0].min())
+
+
+def successes_needed(m: int, alpha: float, width: float) -> int:
+    """Return a k whose interval over m stages is no wider than `width`."""
+
+    def enough(k: int) -> bool:
+        low, high = gamma_interval(m, k, alpha)
+        return high - low <= width
+
+    if not enough(_MOST):
+        raise ValueError(
+            f"rel_error needs over {_MOST:.0e} draws for each of {m:,} stages: raise it"
+        )
+    return 1 + bisect_left(range(1, _MOST), True, key=enough)
+
+
+@dataclass(frozen=True)
+class _Successes:
+    stage: Stage
+    most: int
+
+    def __call__(self, batch: Batch) -> np.ndarray:
+        chain, sites = self.stage
+        states, drawn = from_the_past(chain, batch, _FIRST_SWEEPS, self.most, sites)
+        require_drawn(drawn)
+        return chain._succeeds(states[:, sites])
+
+
+def _task(stage: Stage, key: int, most: int | None) -> Task[np.ndarray]:
+    draws = _Successes(stage, checks.LARGEST if most is None else most)
+    return Task(draws, key, LANES, stage.chain._size)
+
+
+def _draws_until(k: int, task: Task[np.ndarray], resources: Resources) -> int:
+    """Return the number of runs, in their order, that it takes to see k successes."""
+    done, seen, end = 0, 0, k
+    while True:
+        for successes in resources.chunks(task, end, done):
+            if seen + successes.sum() >= k:
+                return done + int(np.flatnonzero(successes)[k - seen - 1]) + 1
+            done, seen = done + len(successes), seen + int(successes.sum())
+        end += min(int(1.05 * (k - seen) * done / (seen + 1)), 100 * done) + 4 * LANES
+
+
+def _rehearse(plan: Reduction, k: int, most: int | None, resources: Resources) -> float:
+    """Try a few stages, the hardest first, and return the seconds that all of them should take."""
+    seconds = []
+    for i in np.linspace(plan.length - 1, 0, 9).astype(int).tolist():
+        stage = plan.stage(i)
+        limit = stage.chain._patience if most is None else most
+        task = _task(stage, pilot.KEY, limit)
+        try:
+            timed = list(resources.quiet().timed_chunks(task, _TRIAL_RUNS))
+        except pilot.NoMeetingError:
+            raise pilot.NoMeetingError(
+                f"counting needs exact draws, and coupling from the past had not coalesced after "
+                f"{limit:,} sweeps. To wait longer, pass a larger max_steps."
+            ) from None
+        seconds.append(sum(t for _, t in timed) / (1 + sum(s.sum() for s, _ in timed)))
+    return float(np.mean(seconds)) * k * plan.length / (resources.workers or 1)

@@ -1,0 +1,125 @@
+"""`sample` and `count`."""
+
+import json
+import math
+
+import naive
+import networkx as nx
+import numpy as np
+import pytest
+from cases import KITE
+from scipy import stats
+from support import FALSE_ALARM, REFERENCE
+
+import engine
+from engine import cli, counting
+
+PETERSEN, GRID = nx.petersen_graph(), nx.grid_2d_graph(4, 4)
+MATCHINGS, COLORINGS = REFERENCE["matchings"], REFERENCE["proper_colorings"]
+
+
+def weighted(model, fugacity):
+    return sum(fugacity ** sum(x) for x in model.states)
+
+
+@pytest.mark.parametrize(
+    ("chain", "truth"),
+    [
+        (engine.Matchings(PETERSEN), MATCHINGS["petersen"]),
+        (engine.Matchings(GRID), MATCHINGS["grid_4x4"]),
+        (engine.Colorings(PETERSEN, 7), COLORINGS["petersen_q7"]),
+        (engine.Colorings(GRID, 9, "flip"), COLORINGS["grid_4x4_q9"]),
+        (engine.Matchings(KITE, 2.5), weighted(naive.matchings(KITE), 2.5)),
+        (engine.HardCore(PETERSEN, 0.7), weighted(naive.Packing(PETERSEN, 0.7), 0.7)),
+        (engine.Colorings(nx.empty_graph(900), 5), 5**900),
+    ],
+    ids=str,
+)
+def test_the_interval_holds_the_count(chain, truth):
+    result = engine.count(chain, 0.1, confidence_level=1 - FALSE_ALARM, rng=0)
+    assert result.log_low - 1e-9 <= math.log(truth) <= result.log_high + 1e-9
+    assert result.log_low <= result.log_estimate <= result.log_high
+    assert result.log_high - result.log_low <= math.log(1.1 / 0.9)
+    assert "99.9999% confidence" in str(result)
+
+
+@pytest.mark.parametrize(("m", "k"), [(1, 1), (3, 20), (112, 10_000), (50, 10**10)])
+def test_the_gamma_interval_covers_and_is_not_much_too_wide(m, k):
+    sums = np.log(np.random.default_rng(0).gamma(k, size=(20_000, m))).sum(axis=1)
+    low, high = counting.gamma_interval(m, k, 0.2)
+    assert ((sums < low) | (sums > high)).sum() <= stats.binom.isf(FALSE_ALARM, len(sums), 0.2)
+    assert high - low < 2.5 * np.ptp(np.quantile(sums, [0.1, 0.9])) or k == 1
+
+
+def test_a_count_does_not_depend_on_the_workers():
+    one, three = (engine.count(engine.Matchings(KITE), 0.3, rng=1, workers=w) for w in (1, 3))
+    assert one == three
+
+
+def test_the_expected_time_comes_before_a_long_job(monkeypatch, capsys):
+    monkeypatch.setattr(counting, "_LONG_SECONDS", 0)
+    engine.count(engine.Matchings(KITE), 0.5)
+    assert "will take about" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("chain", "message"),
+    [
+        (engine.Ising(KITE, 0.1), "nothing to count"),
+        (engine.Colorings(nx.complete_graph(4), 3), "no proper coloring"),
+        (engine.Colorings(nx.complete_graph(4), 4), "had not coalesced"),
+    ],
+)
+def test_what_cannot_be_counted_is_refused(chain, message):
+    with pytest.raises(ValueError, match=message):
+        engine.count(chain, max_steps=100)
+
+
+def test_where_exact_draws_fail_the_error_offers_steps():
+    chain = engine.Matchings(nx.complete_graph(12))
+    with pytest.raises(engine.NoMeetingError, match="steps="):
+        engine.sample(chain, 5)
+    assert engine.sample(chain, 5, steps=100).shape == (5, 66)
+
+
+def test_a_slow_run_is_never_dropped():
+    with pytest.raises(engine.NoMeetingError, match="would bias"):
+        engine.sample(engine.Matchings(KITE), 1000, max_steps=3, rng=0)
+
+
+def test_more_draws_begin_with_the_same_ones():
+    few, many = (engine.sample(engine.Matchings(GRID), n, rng=0) for n in (7, 500))
+    np.testing.assert_array_equal(few, many[:7])
+
+
+def test_the_command_line_samples_and_counts(capsys, tmp_path):
+    assert cli.main(["sample", "ising", "cycle:5", "--beta", "-0.2", "-n", "3", "--seed", "4"]) == 0
+    printed = np.loadtxt(capsys.readouterr().out.splitlines(), delimiter=",")
+    np.testing.assert_array_equal(
+        printed, engine.sample(engine.Ising(nx.cycle_graph(5), -0.2), 3, rng=4)
+    )
+    assert (
+        cli.main(
+            [
+                "count",
+                "hardcore",
+                "cycle:5",
+                "--fugacity",
+                "1",
+                "--json",
+                "--seed",
+                "0",
+                "--confidence",
+                "0.999999",
+            ]
+        )
+        == 0
+    )
+    record = json.loads(capsys.readouterr().out)
+    assert record["log_low"] < math.log(11) < record["log_high"]
+
+
+def test_a_label_that_looks_like_a_formula_is_printed_as_text(capsys, tmp_path):
+    (tmp_path / "P.csv").write_text(",=A1,b\n=A1,1,0\nb,1,0\n")
+    assert cli.main(["sample", "matrix", str(tmp_path / "P.csv")]) == 0
+    assert capsys.readouterr().out == "'=A1\n"

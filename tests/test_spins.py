@@ -1,0 +1,84 @@
+"""The Ising and hard-core models, flip dynamics and sweeps, beyond the contract."""
+
+import naive
+import networkx as nx
+import numpy as np
+import pytest
+from scipy.special import expit
+from support import assert_law, batch, outcomes
+
+import engine
+
+HUBS = nx.barabasi_albert_graph(50, 2, seed=1)
+each_scan = pytest.mark.parametrize("scan", ["random", "systematic"])
+
+
+@each_scan
+@pytest.mark.parametrize(
+    "build",
+    [
+        lambda scan: engine.Ising(HUBS, 0.15, -0.1, scan),
+        lambda scan: engine.Ising(HUBS, -0.15, 0.1, scan),
+        lambda scan: engine.HardCore(HUBS, 0.3, scan),
+    ],
+    ids=["attracting", "repelling", "hardcore"],
+)
+def test_the_bounding_chain_contains_other_starts_under_the_same_draws(build, scan):
+    chain = build(scan)
+    kernel, low, high, _ = chain._worst()
+    starts = [chain._random(batch(200, key)) for key in range(2, 12)]
+    for t in np.array([1, 2, 4, 8, 60]) * 50 // chain._step_cost:
+        least, most = batch(200).evolve(kernel, low, high, 0, t)
+        for start in starts:
+            states = chain._advance(batch(200), start, 0, t)
+            assert ((least <= states) & (states <= most)).all()
+    assert (least == most).all()
+
+
+@pytest.mark.parametrize(
+    ("leaves", "up", "beta"),
+    [(300, 160, 0.02), (300, 151, 0.4), (301, 0, 0.4), (40_000, 20_010, 0.01)],
+)
+def test_a_hub_takes_its_spin_from_the_sum_of_its_neighbors(leaves, up, beta):
+    chain = engine.Ising(nx.star_graph(leaves), beta, 0.1, "systematic")
+    start = [1] * (1 + up) + [-1] * (leaves - up)
+    hub = engine.sample(chain, 10**7 // leaves, steps=1, x0=start, rng=0)[:, 0]
+    chance = expit(2 * (beta * (2 * up - leaves) + 0.1))
+    assert_law(hub.tolist(), {1: chance, -1: 1 - chance})
+
+
+def test_a_chance_below_two_to_the_minus_sixteen_is_drawn_rightly():
+    chain = engine.HardCore(nx.empty_graph(1000), 5e-6, "systematic")
+    occupied = engine.sample(chain, 20_000, steps=1, x0=[0] * 1000, rng=0).any(axis=1)
+    chance = 1 - (1 + 5e-6) ** -1000
+    assert_law(occupied.tolist(), {True: chance, False: 1 - chance})
+
+
+@pytest.mark.parametrize("coupling", ["swap", "identity"])
+def test_flips_of_every_size_have_their_chance(coupling):
+    graph = nx.path_graph(14)
+    x, y = (0, 1, 0, 1, 0, 1, 0, 2, 1, 2, 1, 2, 0, 2), (0, 1, 0, 1, 0, 2, 0, 2, 0, 2, 1, 2, 1, 0)
+    kernel = engine.Colorings(graph, 3, "flip")._pair(coupling)
+    pairs = batch(500_000).evolve(kernel, np.uint16([x]), np.uint16([y]), 0, 1)
+    assert_law(outcomes(*pairs), naive.Flips(graph, 3).coupled(coupling, x, y))
+
+
+@pytest.mark.parametrize("coupling", ["swap", "identity"])
+def test_sweeps_longer_than_a_stretch_of_work_meet_when_they_say(coupling):
+    chain, runs = engine.Colorings(nx.cycle_graph(4501), 9, scan="systematic"), batch(40)
+    x, y, kernel = chain._random(batch(40, 2)), chain._random(batch(40, 3)), chain._pair(coupling)
+    times = runs.meet(kernel, x, y, 1000)
+    for t in range(times.max()):
+        x, y = runs.evolve(kernel, x, y, t, t + 1)
+        np.testing.assert_array_equal((x == y).all(axis=1), times <= t + 1)
+    chain._state("x", x[-1])
+
+
+def test_flip_dynamics_names_the_call_that_works():
+    with pytest.raises(ValueError, match="x0="):
+        engine.meeting_times(engine.Colorings(HUBS, 30, "flip"), 10)
+
+
+def test_adjacent_occupied_vertices_are_refused():
+    with pytest.raises(ValueError, match="neighbors 1 and 2 are occupied"):
+        engine.meeting_times(engine.HardCore(nx.path_graph(3), 1), 1, x0=[0, 1, 1])
