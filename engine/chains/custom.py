@@ -1,0 +1,320 @@
+"""A user's own chain, from plain Python functions."""
+
+import copy
+import functools
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+import cloudpickle
+import numpy as np
+from numba.extending import is_jitted
+
+from engine import checking, pilot
+from engine.batch import Batch, Kernel, StoppedError, Stream
+from engine.chains.base import RANDOM, Chain, Grand, NoScopeError, Start, remembered
+from engine.chains.custom_compiling import Compiled, CompileError, blaming, compiled
+from engine.chains.custom_freezing import digest, freeze, frozen_params
+from kernels import custom
+
+_ARGUMENTS = {
+    "step": ("x", "rng", "params"),
+    "coupled_step": ("x", "y", "rng", "params"),
+    "initial": ("rng", "params"),
+    "stationary": ("rng", "params"),
+    "statistic": ("x", "params"),
+}
+_PILOT_STEPS = 20_000_000  # for a small state
+_PILOT_SWEEPS = 100
+
+Function = Callable[..., Any]
+
+
+class CustomChain(Chain):
+    """A chain that you write in plain Python, and Numba compiles.
+
+    A state is a 1-D array. It holds 64-bit integers if the starts do and the steps store no real
+    number in it, and otherwise 64-bit reals. `rng` offers ``random()``, ``integers(n)`` in [0, n)
+    and ``normal()``. The functions, their helpers and the globals that they read are copied when
+    the chain is built.
+
+    Parameters
+    ----------
+    step : function
+        ``step(x, rng, params)`` takes one step, changing `x` in place.
+    coupled_step : function, optional
+        ``coupled_step(x, y, rng, params)`` moves two unequal copies, each by the law of `step`.
+        Without it both replay the same draws, which never couples a move that is a bijection.
+    params : tuple
+        Numbers and arrays. The arrays are copied, and are read-only.
+    initial : function, optional
+        ``initial(rng, params)`` returns a draw of `engine.RANDOM`.
+    stationary : function, optional
+        ``stationary(rng, params)`` returns an exact stationary draw, which is taken on trust. It
+        makes the bound from `x0` certified; without it, pass ``lag="auto"`` for an estimate.
+    statistic : function, optional
+        ``statistic(x, params)`` returns a number, for lower bounds. By default it is the distance
+        from the start: Hamming for integers and Euclidean for reals.
+
+    Examples
+    --------
+    >>> import engine
+    >>> def step(x, rng, params):  # a lazy walk on 0, 1, ..., n
+    ...     x[0] = min(max(x[0] + rng.integers(3) - 1, 0), params[0])
+    >>> chain = CustomChain(step, params=(5,))
+    >>> engine.meeting_times(chain, 1000, x0=[0], y0=[5], rng=0).n_unmet
+    0
+    """
+
+    params: tuple[Any, ...]
+    unit = "steps"
+    _functions: dict[str, Any]
+    _size = 0  # until starts fix it
+    _caveat = "if your coupling is valid"
+
+    def __init__(
+        self,
+        step: Function,
+        coupled_step: Function | None = None,
+        params: tuple[Any, ...] = (),
+        *,
+        initial: Function | None = None,
+        stationary: Function | None = None,
+        statistic: Function | None = None,
+    ) -> None:
+        given = zip(_ARGUMENTS, (step, coupled_step, initial, stationary, statistic), strict=True)
+        functions = {
+            role: freeze(_function(role, function))
+            for role, function in given
+            if function is not None or role == "step"
+        }
+        if not isinstance(params, tuple):
+            raise ValueError(f"params is a {type(params).__name__}: pass a tuple, such as (n,)")
+        couplings = ("replay" if coupled_step is None else "custom",)
+        self._set(_functions=functions, params=frozen_params(params), couplings=couplings)
+
+    def __repr__(self) -> str:
+        steps = [self._functions.get(role) for role in ("step", "coupled_step")]
+        names = ", ".join(step.__name__ for step in steps if step)
+        return f"CustomChain({names}{f', params={_brief(self.params)}' if self.params else ''})"
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = super().__getstate__()
+        return {**state, "params": None, "_functions": self._pickled()}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        functions, params = cloudpickle.loads(state["_functions"])
+        vars(self).update(state, _functions=functions, params=frozen_params(params))
+
+    @remembered
+    def _pickled(self) -> bytes:
+        return cloudpickle.dumps((self._functions, self.params))
+
+    def __copy__(self) -> "CustomChain":
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self), _memory={})
+        return twin
+
+    @remembered
+    def _fingerprint(self) -> str:
+        """A hash of the code and all that it reads, the same in each process of one Python."""
+        return digest((self._functions, self.params))
+
+    @remembered
+    def _code(self, role: str) -> Compiled:
+        return compiled(role, self._functions[role])
+
+    def _for_starts(self, *starts: Any) -> "CustomChain":
+        if self._size:
+            return self
+        named = zip(("x0", "y0"), starts, strict=False)
+        states = [_numbers(name, start) for name, start in named if start is not RANDOM]
+        if len(states) < len(starts):
+            self._require_initial()
+        states += [self._sample(role)[0] for role in self._sources()]
+        if not states:
+            return self
+        dtypes: tuple[Any, ...] = np.int64, np.float64
+        if any(state.dtype.kind == "f" for state in states):
+            whole = all((state == np.floor(state)).all() for state in states)
+            dtypes = (np.float64, np.int64) if whole else (np.float64,)
+        return self._shaped(len(states[0]), self._first_fit(dtypes))
+
+    @remembered
+    def _first_fit(self, dtypes: tuple[Any, ...]) -> Any:
+        """The first type of state that the steps can be compiled for, with nothing truncated."""
+        failures = []
+        for dtype in dtypes:
+            try:
+                for copies, role in enumerate(("step", "coupled_step"), start=1):
+                    if role in self._functions:
+                        self._code(role).require_step(dtype, copies, self.params)
+                return dtype
+            except CompileError as error:
+                failures.append(error)
+        raise ValueError("\n".join(dict.fromkeys(map(str, failures))))
+
+    @remembered
+    def _shaped(self, size: int, dtype: Any) -> "CustomChain":
+        twin = copy.copy(self)
+        patience = max(_PILOT_STEPS // (1 + size // 4), _PILOT_SWEEPS * size)
+        twin._set(_size=size, _dtype=dtype, _patience=patience)
+        if "statistic" in self._functions:
+            twin._set(_statistic_name="your statistic")
+        elif dtype is np.float64:
+            twin._set(_statistic_name="the Euclidean distance from the start")
+        return twin
+
+    def _sources(self) -> list[str]:
+        return [role for role in ("initial", "stationary") if role in self._functions]
+
+    def _require_initial(self) -> None:
+        if "initial" not in self._functions:
+            raise ValueError(
+                "engine.RANDOM has no law for this chain: build it with initial=, or pass a state"
+            )
+
+    def _start(self, name: str, value: Any) -> Start:
+        if value is RANDOM:
+            self._require_initial()
+        return Chain._start(self._for_starts(value), name, value)
+
+    def _state(self, name: str, value: Any) -> np.ndarray:
+        return self._fitted(name, _numbers(name, value)[None])[0]
+
+    def _fitted(self, name: str, states: np.ndarray) -> np.ndarray:
+        if states.shape[1] != self._size:
+            raise ValueError(
+                f"{name} has {states.shape[1]:,} numbers, and another start has {self._size:,}: "
+                "all states must have one length"
+            )
+        with np.errstate(invalid="ignore"):
+            fitted = states.astype(self._dtype)
+            exact = (fitted.astype(states.dtype) == states).all() and (fitted == states).all()
+        if not exact:
+            raise ValueError(f"{name} has a value that a state of {fitted.dtype} cannot hold")
+        return fitted
+
+    @remembered
+    def _sample(self, role: str) -> np.ndarray:
+        return self._drawn(role, Batch(pilot.KEY, np.arange(1), np.zeros(1, np.uint8)))
+
+    def _drawn(self, role: str, batch: Batch) -> np.ndarray:
+        code = self._code(role)
+        code.require_draw(self.params)
+        runs = batch.runs if len(batch) else np.arange(1)  # a first draw gives the shape
+        with blaming(role):
+            states = custom.drawing(code.dispatcher)(batch.key, runs, self.params, batch.stop)
+        if batch.stop[0]:
+            raise StoppedError
+        if not states.size or np.isnan(states).any():
+            raise ValueError(f"{role} returned an empty state or NaN: return at least one number")
+        return states[: len(batch)]
+
+    def _from(self, role: str, batch: Batch) -> np.ndarray:
+        return self._fitted(f"a draw of {role}", self._drawn(role, batch))
+
+    def _random(self, batch: Batch) -> np.ndarray:
+        return self._from("initial", batch)
+
+    def _draw(self, start: Start, batch: Batch) -> np.ndarray:
+        if start.kind == "stationary":
+            return self._from("stationary", batch)
+        return super()._draw(start, batch)
+
+    def _direct_draw(self, advice: str) -> Start:
+        if "stationary" not in self._functions:
+            raise NoScopeError(
+                f"no exact draws from {self!r}: build it with stationary=, or call "
+                'meeting_times with x0 and lag="auto" for an L-lag estimate'
+            )
+        return Start("stationary")
+
+    def _worst(self) -> Grand:
+        lag = "" if "stationary" in self._functions else ', lag="auto"'
+        raise NoScopeError(
+            f"{self!r} has no coupling of all starts: call meeting_times(chain, n_runs, "
+            f"x0=...{lag}) for one start, or pass x0 and y0 for a pair"
+        )
+
+    def _extremes(self, batch: Batch) -> tuple[np.ndarray, np.ndarray]:
+        if not (sources := self._sources()):
+            raise NoScopeError(f"{self!r} has no start of its own: pass x0, or give it initial=")
+        return self._from(sources[0], batch), self._from(sources[0], batch.on(Stream.Y_START))
+
+    @remembered
+    def _pair(self, coupling: str) -> Kernel:
+        step, blank = self._code("step").dispatcher, np.zeros(self._size, self._dtype)
+        both = self._code("coupled_step").dispatcher if coupling == "custom" else None
+        return _Blamed(custom.custom(step, both, self.params, blank), cache=False)
+
+    def _vet(self, x0: Start, y0: Start, coupling: str) -> None:
+        if coupling == "replay":  # valid whatever the step is
+            return
+        key = "vet", x0.identity, y0.identity, x0 is y0
+        check = self._remember(key, lambda: checking.quick_check(self, x0, y0, coupling))
+        if not check.ok:
+            raise ValueError(
+                f"coupled_step is not a coupling of step, so it bounds nothing: {check.evidence[0]}"
+                ". engine.check_coupling shows more."
+            )
+
+    def _distance(self, x: np.ndarray, y: np.ndarray) -> np.ndarray:
+        real = self._dtype is np.float64
+        return np.linalg.norm(x - y, axis=1) if real else super()._distance(x, y)
+
+    def _statistic(self, origin: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
+        if "statistic" not in self._functions:
+            return super()._statistic(origin)
+        self._code("statistic").require_statistic(self._dtype, self.params)
+        return functools.partial(_measure, self)
+
+    def _advice(self, scope: str) -> str:
+        if "coupled_step" in self._functions:
+            return "Copies meet only when exactly equal: check that coupled_step can make them so."
+        return (
+            "Both copies replay the same draws, which never couples a move that is a bijection, "
+            "such as a shift or a shuffle: write a coupled_step."
+        )
+
+
+class _Blamed(Kernel):
+    def __call__(self, *args: Any) -> None:
+        with blaming("step or coupled_step"):
+            super().__call__(*args)
+
+
+def _measure(chain: CustomChain, states: np.ndarray) -> np.ndarray:
+    values, states = np.empty(len(states)), np.ascontiguousarray(states).view()
+    states.setflags(write=False)
+    with blaming("statistic"):
+        custom.measuring(chain._code("statistic").dispatcher)(states, chain.params, values)
+    return values
+
+
+def _function(role: str, value: Any) -> Any:
+    function = value.py_func if is_jitted(value) else value
+    wanted = f"pass a plain function {role}({', '.join(_ARGUMENTS[role])})"
+    if not inspect.isfunction(function):
+        raise ValueError(f"{role} is a {type(value).__name__}: {wanted}")
+    if list(inspect.getfullargspec(function)[1:3]) != [None, None] or (
+        function.__code__.co_argcount + function.__code__.co_kwonlyargcount != len(_ARGUMENTS[role])
+    ):
+        raise ValueError(f"{role} takes {inspect.signature(function)}: {wanted}")
+    return function
+
+
+def _numbers(name: str, value: Any) -> np.ndarray:
+    try:
+        state = np.atleast_1d(value)
+    except ValueError:
+        state = np.empty(0)
+    if state.ndim != 1 or not state.size or state.dtype.kind not in "biuf" or np.isnan(state).any():
+        raise ValueError(f"{name} is not a state: pass a 1-D array of numbers, with no NaN")
+    return state
+
+
+def _brief(value: Any) -> str:
+    if isinstance(value, tuple):
+        return f"({', '.join(map(_brief, value))}{',' if len(value) == 1 else ''})"
+    return f"<{'x'.join(map(str, value.shape))} array>" if value.ndim else str(value)

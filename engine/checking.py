@@ -1,0 +1,314 @@
+"""`check_coupling`: tests that each copy of a coupling moves as the chain does."""
+
+import contextlib
+import functools
+import itertools
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from engine import checks, pilot, report
+from engine.batch import LANES, Batch, Stream, key_from, seed_from
+from engine.chains.base import Chain, NoScopeError, Start
+from engine.checking_events import Events, events_for, show
+from engine.jobs import Job
+from engine.planning import as_chain
+from engine.scheduling import Resources, Task
+
+_FALSE_ALARM = 1e-9
+_VALUES = 1 << 20  # of states, held at once
+_BLOCK = 4096  # draws made at once
+_TRIAL_DRAWS = 512
+_PATHS, _TIMES = 256, 80
+_SUSPICIOUS = 2.5  # standard errors
+
+
+class _Effort(NamedTuple):
+    """The most to spend. Large states get fewer pairs, and then fewer draws."""
+
+    pairs: int
+    draws: int  # at each pair
+    suspects: int
+    retests: int  # times as many draws, for each suspect
+    values: float  # of states, in the draws of one copy at all pairs
+
+
+# A gap of 0.02 is at least 5.7 standard errors in the full screen, and 12.8 in the retest.
+_FULL = _Effort(96, 40_960, 12, 5, 1e8)
+_QUICK = _Effort(32, 4096, 3, 24, 2e6)
+
+
+@dataclass(frozen=True)
+class Discrepancy:
+    """An event whose chance under the coupling is not its chance under a single step.
+
+    Attributes
+    ----------
+    x, y : state
+        The pair that the step was taken from.
+    copy : {"x", "y"}
+    event : str
+    coupled, single : float
+        The event's share of `n_draws` coupled steps, and of as many single ones.
+    n_draws : int
+    p_value : float
+        Of Fisher's exact test, two-sided.
+    """
+
+    x: Any
+    y: Any
+    copy: str
+    event: str
+    coupled: float
+    single: float
+    n_draws: int
+    p_value: float
+
+    def __str__(self) -> str:
+        return (
+            f"from x={show(self.x)}, y={show(self.y)}, the chance that {self.event} is "
+            f"{self.coupled:.4f} in a coupled step but {self.single:.4f} in a single step "
+            f"({self.n_draws:,} draws each, p < {report.round_up(max(self.p_value, 1e-300), 1)})"
+        )
+
+
+@dataclass(frozen=True, repr=False)
+class CouplingCheck:
+    """The verdict of `check_coupling`. A pass is evidence, not proof.
+
+    Attributes
+    ----------
+    evidence : tuple of Discrepancy
+        The strongest first.
+    n_pairs, n_draws : int
+        The pairs that were tested, and the steps that were drawn from each.
+    false_alarm : float
+        The chance, at most, that a valid coupling fails.
+    chain, coupling : str
+    seed : int
+    """
+
+    evidence: tuple[Discrepancy, ...]
+    n_pairs: int
+    n_draws: int
+    false_alarm: float
+    chain: str
+    coupling: str
+    seed: int
+
+    @property
+    def ok(self) -> bool:
+        """Whether no marginal was found to be wrong."""
+        return not self.evidence
+
+    def __bool__(self) -> bool:
+        return self.ok
+
+    def __repr__(self) -> str:
+        summary = report.lines(
+            f"Check of the {self.coupling} coupling of {self.chain}",
+            result="no marginal was found to be wrong" if self.ok else "a marginal is wrong",
+            tested=f"{self.n_pairs:,} pairs, {self.n_draws:,} steps each, from seed {self.seed}",
+            status=f"a valid coupling fails with probability at most {self.false_alarm:g}",
+        )
+        return "\n  - ".join([summary, *map(str, self.evidence[:3])])
+
+
+def check_coupling(
+    chain: Chain,
+    x0: Any,
+    y0: Any,
+    *,
+    coupling: str | None = None,
+    max_steps: int | None = None,
+    rng: Any = None,
+    workers: int | None = None,
+    progress: bool | None = None,
+) -> CouplingCheck:
+    """Test both marginals of a coupling against the chain's single step.
+
+    Up to 96 unequal pairs are taken from coupled paths that begin at `x0` and `y0`, to cover as
+    many states of each copy, and differences between them, as possible. Equal starts are first
+    moved apart. At each pair, coupled steps are compared with independent single steps on many
+    events, and the most suspicious events get Fisher's exact test on fresh draws. A valid coupling
+    fails with probability at most 1e-9. For states of up to 600 numbers, an event whose chance is
+    off by 0.02 at a tested pair stands out by 5.7 standard errors or more, and is seldom missed.
+
+    `max_steps` is how far the paths are followed. The other arguments are those of `meeting_times`.
+
+    Examples
+    --------
+    >>> import engine
+    >>> check_coupling(engine.Hypercube(2), [0, 0], [1, 1], rng=0).ok
+    True
+    """
+    if x0 is None or y0 is None:
+        raise ValueError("x0 or y0 is None: pass two states, or engine.RANDOM")
+    max_steps = checks.optional_whole("max_steps", max_steps)
+    seed, resources = seed_from(rng), Resources(workers, progress)
+    chain = as_chain(chain, x0, y0)
+    x, y = chain._start("x0", x0), chain._start("y0", y0)
+    alone = x.kind == "state" and x.identity == y.identity
+    jobs = _jobs(chain, x, None if alone else y, chain._coupling(coupling))
+    return _check(jobs, _FULL, max_steps, seed, resources)
+
+
+def quick_check(chain: Chain, x0: Start, y0: Start, coupling: str) -> CouplingCheck:
+    """A short check on the pilot's streams. `y0` is `x0` if the partner is yet to be chosen."""
+    jobs = _jobs(chain, x0, None if y0 is x0 else y0, coupling)
+    return _check(jobs, _QUICK, None, pilot.KEY % (1 << 53), Resources(1, False))
+
+
+def _jobs(chain: Chain, x: Start, y: Start | None, coupling: str) -> list[Job]:
+    """The ways in which runs begin: from a pair, or from one start with each kind of partner."""
+    if y is not None:
+        return [Job(chain, "pair", (x, y), coupling)]
+    jobs = [Job(chain, "start", (x, x), coupling, lag) for lag in (3, _horizon(chain) // 4)]
+    with contextlib.suppress(NoScopeError):
+        if (partner := chain._direct_draw("")) is not None:
+            jobs.append(Job(chain, "start", (x, partner), coupling))
+    return jobs
+
+
+def _horizon(chain: Chain) -> int:
+    return max(max(2000, 10 * chain._size) // chain._step_cost, 20)
+
+
+def _check(
+    jobs: list[Job], effort: _Effort, max_steps: int | None, seed: int, resources: Resources
+) -> CouplingCheck:
+    chain, coupling = jobs[0].chain, jobs[0].coupling
+    cost = chain._size + 8
+    most = int(np.clip(effort.values / (effort.draws * cost), 4, effort.pairs))
+    draws = int(np.clip(effort.values / (most * cost), LANES, effort.draws))
+    draws = effort.draws if most > 4 else draws
+    block = min(max(_VALUES // chain._size, LANES), _BLOCK, draws)
+    blocks = -(-draws // block)
+
+    def each(function: Callable[..., Any], items: list[Any], repeats: int, part: int) -> list[Any]:
+        work = _Blocks(functools.partial(function, chain, coupling), items, repeats, block)
+        task = Task(work, key_from(seed, part), 1, 32 * chain._size)
+        totals: list[Any] = [None] * len(items)
+        for chunk in resources.chunks(task, len(items) * repeats, label="checking"):
+            for i, result in chunk:
+                totals[i] = result if totals[i] is None else totals[i] + result
+        return totals
+
+    end = _horizon(chain) if max_steps is None else max_steps
+    pairs = _covering(_visited(jobs, end, effort, seed, resources), most, seed)
+    probes = each(_design, list(pairs), 1, 2)
+    scores = [
+        (z[event], i, side, event)
+        for i, sides in enumerate(each(_count, probes, blocks, 3))
+        for side, z in enumerate(_z_scores(sides, blocks * block))
+        if z[event := int(z.argmax())] > _SUSPICIOUS
+    ]
+    suspects = sorted(scores, reverse=True)[: max(effort.suspects * most // effort.pairs, 2)]
+    retests = each(_count, [probes[i] for _, i, _, _ in suspects], blocks * effort.retests, 4)
+    evidence, n = [], blocks * block * effort.retests
+    for (_, i, side, event), counts in zip(suspects, retests, strict=True):
+        a, b = counts[side, :, event].tolist()
+        if (p := _fisher(a, b, n)) * len(suspects) <= _FALSE_ALARM:
+            words = probes[i][side].describe(event, "xy"[side], chain._label)
+            x, y = map(chain._label, pairs[i])
+            evidence.append(Discrepancy(x, y, "xy"[side], words, a / n, b / n, n, p))
+    evidence.sort(key=lambda found: (found.p_value, -abs(found.coupled - found.single)))
+    about = len(pairs), blocks * block, _FALSE_ALARM, repr(chain), coupling, seed
+    return CouplingCheck(tuple(evidence), *about)
+
+
+def _visited(
+    jobs: list[Job], end: int, effort: _Effort, seed: int, resources: Resources
+) -> np.ndarray:
+    """Unequal pairs along coupled paths, with shape (pairs, 2, size)."""
+    found: list[np.ndarray] = []
+    room = max(_VALUES // (jobs[0].chain._size * len(jobs)), 16)
+    paths = int(np.clip(room // _TIMES, 2, _PATHS * effort.pairs // _FULL.pairs))
+    times = np.geomspace(1, end + 1, min(room // paths, _TIMES)).round().astype(np.int64) - 1
+    for part, job in enumerate(jobs):
+        task = Task(functools.partial(_follow, job, np.unique(times)), key_from(seed, 0, part), 8)
+        found += resources.chunks(task, paths, label="paths")
+    return np.concatenate(found)
+
+
+def _follow(job: Job, times: np.ndarray, batch: Batch) -> np.ndarray:
+    (x, y, _), kernel, seen = job.pairs(batch), job.chain._pair(job.coupling), []
+    for begin, end in itertools.pairwise([0, *times.tolist()]):
+        x, y = batch.evolve(kernel, x, y, begin, end)
+        seen.append(np.stack([x, y], axis=1))
+        if (x == y).all():
+            break
+    pairs = np.stack(seen, axis=1).reshape(-1, 2, x.shape[1])
+    return pairs[(pairs[:, 0] != pairs[:, 1]).any(axis=1)]
+
+
+def _covering(pairs: np.ndarray, most: int, seed: int) -> np.ndarray:
+    """The first pair, then ones with a new x, y or difference in turn, then any new ones."""
+    order = np.random.default_rng(key_from(seed, 1) % (1 << 63)).permutation(len(pairs))
+    pairs = np.concatenate([pairs[:1], pairs[order]])
+
+    def firsts(rows: np.ndarray) -> list[int]:
+        places: dict[bytes, int] = {}
+        for i, row in enumerate(rows):
+            places.setdefault(row.tobytes(), i)
+            if len(places) == most:
+                break
+        return list(places.values())
+
+    with np.errstate(invalid="ignore"):
+        kinds = map(firsts, (pairs[:, 0], pairs[:, 1], pairs[:, 0] - pairs[:, 1]))
+    turns = [i for turn in itertools.zip_longest(*kinds) for i in turn if i is not None]
+    return pairs[list(dict.fromkeys(turns + firsts(pairs)))[:most]]
+
+
+@dataclass(frozen=True)
+class _Blocks:
+    """Work in which a "run" is a block of draws for one item."""
+
+    function: Callable[[Any, Batch], Any]
+    items: list[Any]
+    repeats: int  # blocks for each item
+    size: int
+
+    def __call__(self, batch: Batch) -> list[tuple[int, Any]]:
+        results = []
+        for run in batch.runs.tolist():
+            block = Batch(batch.key, np.arange(self.size) + run * self.size, batch.stop)
+            item = run // self.repeats
+            results.append((item, self.function(self.items[item], block)))
+        return results
+
+
+def _steps(chain: Chain, coupling: str, pair: Any, batch: Batch) -> list[tuple[Any, Any]]:
+    """For each copy, its states after coupled steps and after independent single steps."""
+    x, y = pair[0][None], pair[1][None]
+    coupled = batch.evolve(chain._pair(coupling), x, y, 0, 1)
+    return [
+        (coupled[0], chain._advance(batch.on(Stream.X_START), x, 0, 1)),
+        (coupled[1], chain._advance(batch.on(Stream.Y_START), y, 0, 1)),
+    ]
+
+
+def _design(chain: Chain, coupling: str, pair: np.ndarray, batch: Batch) -> list[Events]:
+    sides = _steps(chain, coupling, pair, batch.only(batch.runs < batch.runs[0] + _TRIAL_DRAWS))
+    return [events_for(pair[i], pair[1 - i], np.concatenate(sides[i])) for i in range(2)]
+
+
+def _count(chain: Chain, coupling: str, probe: list[Events], batch: Batch) -> np.ndarray:
+    """Counts by copy, by coupled or single step, and by event."""
+    sides = _steps(chain, coupling, [events.start for events in probe], batch)
+    return np.array([[probe[i].count(states) for states in sides[i]] for i in range(2)])
+
+
+def _z_scores(counts: np.ndarray, n: int) -> np.ndarray:
+    total = counts.sum(axis=1)
+    return abs(counts[:, 0] - counts[:, 1]) / np.sqrt(np.maximum(total * (1 - total / (2 * n)), 1))
+
+
+def _fisher(a: int, b: int, n: int) -> float:
+    """The two-sided p-value of `a` and `b` successes in `n` trials each, if their chances agree."""
+    from scipy.stats import hypergeom
+
+    return min(2 * float(hypergeom.cdf(min(a, b), 2 * n, a + b, n)), 1.0)

@@ -1,0 +1,183 @@
+"""The scheme that runs a user's own step and coupling, and the loops over their other functions.
+
+A user's step takes any number of draws, so a run reads its stream in order. Each beginning of a
+span has a stream of its own: spans that are run one after another use fresh draws.
+"""
+
+import functools
+import itertools
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numba
+import numpy as np
+from numba import types
+
+from kernels.bits import keep_apart, poll
+from kernels.custom_rng import BUFFER, NORMALS, Rng, as_array, new_rng, stack
+from kernels.driver import DONE, UNMET, Span, Work, workspace
+from kernels.jit import inline, method
+from kernels.simd import Typed, primitive
+
+_SMALL = 4  # states up to this size are compiled for their size, and can stay in registers
+_STRETCH = 512  # steps between looks at the stop flag, for a small state
+_names = itertools.count()
+
+
+def jit(function: Callable[..., Any], *, entry: bool = False) -> Any:
+    """Compile a user's function when it is needed. It may allocate, and its indices are checked.
+
+    Only an `entry` may be called from Python.
+    """
+    options: dict[str, Any] = {"_nrt": True, "boundscheck": True, "forceinline": True}
+    options.update(no_cfunc_wrapper=True, no_cpython_wrapper=not entry)
+    return numba.njit(function, error_model="python", nogil=True, **options)
+
+
+class Custom(NamedTuple):
+    """One run at a time. A subclass for each user's code gives `step_one` and `step_both`."""
+
+    params: tuple[Any, ...]
+    blank: np.ndarray  # a state, for its size and type
+    small: tuple[int, ...]  # as long as a small state, or else empty
+    cohort: int = 1
+
+    def workspace(self) -> Work:
+        # notes: the place in the stream, and a site where the copies differ or -1
+        return workspace(self.blank.dtype, cells=len(self.blank), trace=len(self.blank), notes=2)
+
+    @method
+    def load(self, work: Work, x: np.ndarray, y: np.ndarray, times: np.ndarray) -> None:
+        _copy(x[0], work.cells)
+        _copy(y[0], work.trace)
+        work.notes[0], work.notes[1] = 0, _differing(work.cells, work.trace, 0)
+        times[0] = 0 if work.notes[1] < 0 else UNMET
+
+    @method
+    def advance(
+        self, work: Work, span: Span, runs: np.ndarray, times: np.ndarray, cursor: int
+    ) -> int:
+        keep_apart()
+        small, params, site = len(self.small), _uncounted(self.params), work.notes[1]
+        room = stack(np.uint32, BUFFER), stack(np.float64, NORMALS), stack(np.int64, 3)
+        rng = new_rng(room, span.key + span.begin, runs[0], work.notes[0])
+        x, y = _uncounted(work.cells), _uncounted(work.trace)
+        if small:
+            x, y = as_array(stack(x.dtype, _SMALL), small), as_array(stack(y.dtype, _SMALL), small)
+            _copy(work.cells, x)
+            _copy(work.trace, y)
+        steps = span.end - span.begin
+        end = min(steps, cursor + max(_STRETCH // (1 + len(x) // 64), 1))
+        while site >= 0 and cursor < end:
+            self.step_both(x, y, rng, params)
+            cursor += 1
+            site = _differing(x, y, small - 1 if small else site)
+        if site < 0 and span.until_met:
+            times[0] = cursor
+            return DONE
+        while cursor < end:  # copies that have met move as one, whatever the coupling would do
+            self.step_one(x, rng, params)
+            cursor += 1
+        if small:
+            _copy(x, work.cells)
+            _copy(y, work.trace)
+        work.notes[0], work.notes[1] = rng.place[0], site
+        return cursor if cursor < steps else DONE
+
+    @method
+    def unload(self, work: Work, x: np.ndarray, y: np.ndarray) -> None:
+        _copy(work.cells, x[0])
+        _copy(work.cells if work.notes[1] < 0 else work.trace, y[0])
+
+    @method
+    def step_one(self, x: np.ndarray, rng: Rng, params: Any) -> None:
+        raise NotImplementedError
+
+    @method
+    def step_both(self, x: np.ndarray, y: np.ndarray, rng: Rng, params: Any) -> None:
+        """Both copies replay the same draws, and none that either has seen is used again."""
+        start = rng.place[0]
+        self.step_one(x, rng, params)
+        end, rng.place[0] = rng.place[0], start
+        self.step_one(y, rng, params)
+        rng.place[0] = max(rng.place[0], end)
+
+
+def custom(step: Any, coupled_step: Any, params: tuple[Any, ...], blank: np.ndarray) -> Custom:
+    """The scheme of functions from `jit`, for states like `blank`. `coupled_step` may be None."""
+    small = (0,) * len(blank) if len(blank) <= _SMALL else ()
+    return _subclass(step, coupled_step)(params, blank, small)
+
+
+@functools.cache
+def _subclass(step: Any, coupled_step: Any) -> type[Custom]:
+    methods: dict[str, Any] = {"step_one": lambda self, x, rng, params: step(x, rng, params)}
+    if coupled_step is not None:
+        methods["step_both"] = lambda self, x, y, rng, params: coupled_step(x, y, rng, params)
+    return type(f"Custom{next(_names)}", (Custom,), methods)  # Numba tells classes apart by name
+
+
+@functools.cache
+def drawing(function: Any) -> Any:
+    """A loop that returns the state that `function(rng, params)` draws for each run."""
+
+    def draw(key: int, runs: np.ndarray, params: Any, stop: np.ndarray) -> np.ndarray:
+        room = stack(np.uint32, BUFFER), stack(np.float64, NORMALS), stack(np.int64, 3)
+        for i in range(len(runs)):
+            state = np.asarray(function(new_rng(room, key, runs[i], 0), params))
+            if i == 0:
+                states = np.zeros((len(runs), len(state)), state.dtype)
+            if len(state) != states.shape[1]:
+                raise ValueError("it returned states of different lengths")
+            _copy(state, states[i])
+            if poll(stop):
+                break
+        return states
+
+    return jit(draw, entry=True)
+
+
+@functools.cache
+def measuring(function: Any) -> Any:
+    """A loop that writes `function(x, params)` for each row x."""
+
+    def measure(states: np.ndarray, params: Any, values: np.ndarray) -> None:
+        for i in range(len(states)):
+            values[i] = function(states[i], params)
+
+    return jit(measure, entry=True)
+
+
+@inline
+def _copy(source: np.ndarray, target: np.ndarray) -> None:
+    for i in range(min(len(source), len(target))):
+        target[i] = source[i]
+
+
+@inline
+def _differing(x: np.ndarray, y: np.ndarray, hint: int) -> int:
+    """A site where the copies differ, or -1. The last one found usually still does."""
+    for site in range(hint, -1, -1):
+        if x[np.uint64(site)] != y[np.uint64(site)]:
+            return site
+    for site in range(len(x) - 1, hint, -1):
+        if x[np.uint64(site)] != y[np.uint64(site)]:
+            return site
+    return -1
+
+
+@primitive
+def _uncounted(_: Any, value: Any) -> Typed:
+    """An array or tuple whose arrays visibly have no owner, so that no references are counted."""
+
+    def strip(context: Any, builder: Any, kind: Any, item: Any) -> Any:
+        if isinstance(kind, types.Array):
+            array = context.make_array(kind)(context, builder, item)
+            array.meminfo = array.meminfo.type(None)
+            return array._getvalue()
+        for i, part in enumerate(getattr(kind, "types", ())):
+            stripped = strip(context, builder, part, builder.extract_value(item, i))
+            item = builder.insert_value(item, stripped, i)
+        return item
+
+    return value(value), lambda c, b, s, args: strip(c, b, value, args[0])
