@@ -1,0 +1,181 @@
+"""Three custom chains, to run or to copy."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from engine import checks
+from engine.chains.custom import CustomChain
+
+__all__ = ["lazy_cycle", "metropolis", "random_to_top"]
+
+
+def lazy_cycle(n: int) -> CustomChain:
+    """Return the lazy walk on a cycle of `n` states. A state is ``[position]``.
+
+    A fair coin picks the one copy that moves, so copies k apart meet after k (n - k) steps on
+    average. `engine.RANDOM` is uniform.
+
+    Examples
+    --------
+    >>> import engine
+    >>> round(engine.meeting_times(lazy_cycle(8), 100_000, x0=[0], y0=[4], rng=0).mean())
+    16
+    """
+
+    def step(x: np.ndarray, rng: Any, params: Any) -> None:
+        move = rng.integers(4)
+        x[0] = _around(x[0] + (move == 0) - (move == 1), params[0])
+
+    def coupled_step(x: np.ndarray, y: np.ndarray, rng: Any, params: Any) -> None:
+        move = rng.integers(4)
+        x[0] = _around(x[0] + (move == 0) - (move == 1), params[0])
+        y[0] = _around(y[0] + (move == 2) - (move == 3), params[0])
+
+    def uniform(rng: Any, params: Any) -> np.ndarray:
+        return np.full(1, rng.integers(params[0]))
+
+    def distance(x: np.ndarray, params: Any) -> int:
+        return min(x[0], params[0] - x[0])
+
+    params = (checks.whole("n", n, low=2),)
+    return CustomChain(
+        step, coupled_step, params, initial=uniform, stationary=uniform, statistic=distance
+    )
+
+
+def _around(position: int, n: int) -> int:
+    return position + n * (position < 0) - n * (position >= n)
+
+
+def random_to_top(n: int) -> CustomChain:
+    """Return the shuffle that moves a random card to the top. A state lists the cards 0 to n - 1.
+
+    Both decks move the same card, so they agree once every card has been picked. `engine.RANDOM`
+    is uniform.
+
+    Examples
+    --------
+    >>> import engine
+    >>> times = engine.meeting_times(random_to_top(52), 10_000, x0=range(52), rng=0)
+    >>> times.tv_bound().steps_to(0.25) < 52 * math.log(52 * 4)
+    True
+    """
+
+    def step(x: np.ndarray, rng: Any, params: Any) -> None:
+        _to_top(x, rng.integers(params[0]))
+
+    def shuffled(rng: Any, params: Any) -> np.ndarray:
+        deck = np.arange(params[0])
+        for i in range(1, len(deck)):
+            j = rng.integers(i + 1)
+            deck[i], deck[j] = deck[j], deck[i]
+        return deck
+
+    def rising(x: np.ndarray, params: Any) -> int:
+        """The cards in order at the bottom, where those never picked collect."""
+        count = 1
+        while count < len(x) and x[-count - 1] < x[-count]:
+            count += 1
+        return count
+
+    params = (checks.whole("n", n, low=1, high=10**7),)
+    return CustomChain(step, None, params, initial=shuffled, stationary=shuffled, statistic=rising)
+
+
+def _to_top(deck: np.ndarray, card: int) -> None:
+    # An unsigned index is never counted from the end, and a missing card runs out of range.
+    held, i = card, np.uint64(0)
+    while True:
+        deck[i], held = held, deck[i]
+        if held == card:
+            return
+        i += np.uint64(1)
+
+
+def metropolis(dimension: int = 1, scale: float = 1.0) -> CustomChain:
+    """Return random-walk Metropolis for a standard normal law, with proposals N(x, scale^2 I).
+
+    The proposals have the reflection-maximal coupling: they are equal as often as can be, and
+    otherwise mirror images. One uniform decides both acceptances. `engine.RANDOM` is stationary.
+
+    Examples
+    --------
+    >>> import engine
+    >>> times = engine.meeting_times(metropolis(), 10_000, x0=[10], rng=0)
+    >>> times.scope, times.tv_bound().certified
+    ('start', True)
+    """
+
+    def normal(rng: Any, params: Any) -> np.ndarray:
+        x = np.empty(params[0])
+        for i in range(len(x)):
+            x[i] = rng.normal()
+        return x
+
+    if not (scale := checks.finite("scale", scale)) > 0:
+        raise ValueError(f"scale={scale} is not valid: pass a positive number")
+    params = checks.whole("dimension", dimension, low=1, high=10**7), scale
+    # On a line, allocating the proposals would cost as much as the rest of the step.
+    steps = (_line_step, _line_coupling) if params[0] == 1 else (_space_step, _space_coupling)
+    return CustomChain(*steps, params, initial=normal, stationary=normal)
+
+
+def _log_uniform(rng: Any) -> float:
+    return math.log(1 - rng.random())
+
+
+def _line_step(x: np.ndarray, rng: Any, params: Any) -> None:
+    x[0] = _kept(x[0], x[0] + params[1] * rng.normal(), _log_uniform(rng))
+
+
+def _line_coupling(x: np.ndarray, y: np.ndarray, rng: Any, params: Any) -> None:
+    noise, gap = rng.normal(), (x[0] - y[0]) / params[1]
+    proposal = x[0] + params[1] * noise
+    shared = _log_uniform(rng) <= -noise * gap - gap * gap / 2
+    mirrored = proposal if shared else y[0] - params[1] * noise
+    threshold = _log_uniform(rng)
+    x[0], y[0] = _kept(x[0], proposal, threshold), _kept(y[0], mirrored, threshold)
+
+
+def _kept(x: float, proposal: float, threshold: float) -> float:
+    return proposal if threshold <= (x * x - proposal * proposal) / 2 else x
+
+
+def _space_step(x: np.ndarray, rng: Any, params: Any) -> None:
+    proposal = np.empty(len(x))
+    for i in range(len(x)):
+        proposal[i] = x[i] + params[1] * rng.normal()
+    _accept(x, proposal, _log_uniform(rng))
+
+
+def _space_coupling(x: np.ndarray, y: np.ndarray, rng: Any, params: Any) -> None:
+    proposal, scale = np.empty(len(x)), params[1]
+    along = square = 0.0
+    for i in range(len(x)):
+        noise, gap = rng.normal(), (x[i] - y[i]) / scale
+        proposal[i] = x[i] + scale * noise
+        along, square = along + noise * gap, square + gap * gap
+    shared = _log_uniform(rng) <= -along - square / 2
+    shift, threshold = 0.0 if shared else 1 + 2 * along / square, _log_uniform(rng)
+    moves = threshold <= _gain(x, proposal)
+    for i in range(len(x)):  # x takes its proposal as that turns into y's
+        mirrored = proposal[i] + shift * (y[i] - x[i])
+        x[i] = proposal[i] if moves else x[i]
+        proposal[i] = mirrored
+    _accept(y, proposal, threshold)
+
+
+def _gain(x: np.ndarray, proposal: np.ndarray) -> float:
+    """The rise in the target's log density."""
+    total = 0.0
+    for i in range(len(x)):
+        total += (x[i] * x[i] - proposal[i] * proposal[i]) / 2
+    return total
+
+
+def _accept(x: np.ndarray, proposal: np.ndarray, threshold: float) -> None:
+    if threshold <= _gain(x, proposal):
+        for i in range(len(x)):
+            x[i] = proposal[i]
