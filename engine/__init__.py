@@ -1,14 +1,16 @@
 """Certified bounds on the mixing times of Markov chains, from coupled runs."""
 
-from engine import distributions, exact, theory
+from engine import distributions, exact, examples, theory
 from engine.bounds import TVBound
 from engine.chains.base import RANDOM
 from engine.chains.colorings import Colorings
+from engine.chains.custom import CustomChain
 from engine.chains.finite import FiniteChain
 from engine.chains.hardcore import HardCore
 from engine.chains.hypercube import Hypercube
 from engine.chains.ising import Ising
 from engine.chains.matchings import Matchings
+from engine.checking import check_coupling
 from engine.contracting import contraction
 from engine.counting import count
 from engine.lower import lower_bound
@@ -22,6 +24,7 @@ from engine.simulation import meeting_times
 __all__ = [
     "RANDOM",
     "Colorings",
+    "CustomChain",
     "FiniteChain",
     "HardCore",
     "Hypercube",
@@ -30,10 +33,12 @@ __all__ = [
     "MeetingTimes",
     "NoMeetingError",
     "TVBound",
+    "check_coupling",
     "contraction",
     "count",
     "distributions",
     "exact",
+    "examples",
     "lower_bound",
     "meeting_times",
     "mixing_time",

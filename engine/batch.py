@@ -48,6 +48,11 @@ class Kernel:
         self.scheme, self._cache = scheme, cache
         self._function: Any = None
 
+    @property
+    def grain(self) -> int:
+        """The fewest runs that keep it busy."""
+        return getattr(self.scheme, "grain", self.scheme.cohort)
+
     def __call__(self, *args: Any) -> None:
         args = self.scheme, self.scheme.workspace(), *args
         if self._function is None:

@@ -4,6 +4,8 @@ Every subcommand builds its options from `CHAINS`, so a new chain needs one entr
 only parsed here: the chains validate them and supply the defaults.
 """
 
+import contextlib
+import runpy
 from collections.abc import Callable
 from dataclasses import dataclass
 from decimal import Decimal, InvalidOperation
@@ -82,6 +84,29 @@ def _vector_start(chain: Any, text: str) -> Any:
         raise ValueError(
             f"{text!r} is not a start: write whole numbers with commas, such as 0,1,0, or 'random'"
         ) from None
+
+
+def _real_start(chain: Any, text: str) -> Any:
+    with contextlib.suppress(ValueError):
+        return _vector_start(chain, text)
+    return [float(part) for part in text.split(",")]
+
+
+def _from_script(script: str) -> Any:
+    path, name = (
+        script.rsplit(":", 1)
+        if not script.lower().endswith(".py") and ":" in script
+        else (script, "chain")
+    )
+    try:
+        names = runpy.run_path(path)
+    except Exception as error:
+        raise ValueError(f"{path} could not be run: {type(error).__name__}: {error}") from error
+    if name not in names:
+        raise ValueError(
+            f"{path} defines no {name!r}: write {name} = engine.CustomChain(...) in it"
+        )
+    return names[name]
 
 
 def _matching_start(chain: Any, text: str) -> Any:
@@ -173,6 +198,13 @@ CHAINS = {
         build=lambda graph, **given: engine.Ising(resolve_graph(graph), **given),
         parse_start=_vector_start,
         start_help="1 or -1 for each vertex, with commas (write --x0=-1,1)",
+    ),
+    "custom": Entry(
+        help="your own chain, from a Python file, which is run",
+        parameters=(Parameter("script", "FILE.py, or FILE.py:NAME if not 'chain'", required=True),),
+        build=_from_script,
+        parse_start=_real_start,
+        start_help="numbers with commas",
     ),
     "matrix": Entry(
         help="any finite chain, from a file that holds its transition matrix",

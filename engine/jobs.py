@@ -13,8 +13,6 @@ from engine.scheduling import Task
 from engine.tally import Tally
 from kernels.driver import UNMET
 
-_MOST_GRAIN = 256
-
 
 @dataclass(frozen=True, eq=False)
 class Job:
@@ -68,8 +66,9 @@ class Job:
         """The work of counting meeting times."""
         kernel = self.chain._pair(self.coupling) if self.starts else self.chain._worst().kernel
         shared = not self.lag and all(start.kind == "state" for start in self.starts)
-        grain, values = min(kernel.scheme.cohort, _MOST_GRAIN), 1 if shared else self.chain._size
-        return Task(_Counter(self, max_steps), key, grain if shared else max(grain, LANES), values)
+        if shared:
+            return Task(_Counter(self, max_steps), key, kernel.grain)
+        return Task(_Counter(self, max_steps), key, max(kernel.grain, LANES), self.chain._size)
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,8 @@ class Progress:
 
     def __init__(self, wanted: bool | None, label: str, total: int, done: int = 0) -> None:
         if wanted is None:
-            wanted = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
+            in_notebook = type(sys.stderr).__module__.startswith("ipykernel")
+            wanted = in_notebook or (sys.stderr is not None and sys.stderr.isatty())
         self._wanted, self._label, self._total, self._done = wanted, label, total, done
         self._began = time.perf_counter()
         self._bar: Any = None

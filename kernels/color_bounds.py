@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from kernels.bits import at, i64, keep_apart, lowest_bit, put
-from kernels.driver import DONE, UNMET, Span, Work, workspace
+from kernels.driver import DONE, UNMET, Cohort, Span, Work, workspace
 from kernels.jit import inline, method
 from kernels.neighbors import Neighbors
 from kernels.simd import Vec, bitmask, load, splat, store, where
@@ -36,7 +36,8 @@ class Bounding(NamedTuple):
         return workspace(notes=self.cohort, words=self.cohort, **self.palette.sizes(self.n))
 
     @method
-    def load(self, work: Work, x: np.ndarray, y: np.ndarray, times: np.ndarray) -> None:
+    def load(self, work: Work, cohort: Cohort) -> None:
+        x, y, times = cohort.x, cohort.y, cohort.times
         for slot in range(len(times)):
             n_open, first = 0, self.n * slot * (len(x) > 1)
             for v in range(self.n):
@@ -47,9 +48,8 @@ class Bounding(NamedTuple):
             put(times, slot, UNMET if n_open else 0)
 
     @method
-    def advance(
-        self, work: Work, span: Span, runs: np.ndarray, times: np.ndarray, cursor: int
-    ) -> int:
+    def advance(self, work: Work, span: Span, cohort: Cohort, cursor: int) -> int:
+        runs, times = cohort.runs, cohort.times
         keep_apart()
         live = 0
         for slot in range(len(runs)):
@@ -78,7 +78,8 @@ class Bounding(NamedTuple):
         return cursor if live and cursor < total else DONE
 
     @method
-    def unload(self, work: Work, x: np.ndarray, y: np.ndarray) -> None:
+    def unload(self, work: Work, cohort: Cohort) -> None:
+        x, y = cohort.x, cohort.y
         for slot in range(len(x)):
             for v in range(self.n):
                 x[slot, v], y[slot, v] = self.palette.ends(work, slot, v)

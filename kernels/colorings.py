@@ -15,10 +15,10 @@ from kernels.driver import Work
 from kernels.jit import inline, method
 from kernels.neighbors import Neighbors, fold
 from kernels.scans import Needs
-from kernels.simd import Vec, bitmask, halves, lane, lanes, splat, where, with_lane
+from kernels.simd import Vec, bitmask, halves, lane, lanes, where, with_lane
 from kernels.streams import Dice, lesser, roll
 
-NO_COLOR = 0xFFFF
+NO_COLOR = 0xFFFF  # or as many of its bits as a cell has
 _IN_BOTH = 0b11
 
 
@@ -29,11 +29,11 @@ class ColorRule(NamedTuple):
     draw: Uniform
 
     def needs(self, n: int) -> Needs:
-        return Needs(ints=2 * set_words(self.draw.q + 1))
+        return Needs(np.min_scalar_type(self.draw.q), ints=2 * set_words(self.draw.q + 1))
 
     @method
     def prepare(self, work: Work, n: int, like: Vec) -> None:
-        write(work.cells, n, splat(NO_COLOR, np.uint16, like))
+        write(work.cells, n, like | NO_COLOR)
 
 
 class Metropolis(ColorRule):
@@ -93,7 +93,7 @@ def _nearest(gap: Vec, w: int, context: tuple[np.ndarray, Vec]) -> Vec:
 @inline
 def blocked(graph: Neighbors, cells: np.ndarray, v: int, color: Vec) -> Vec:
     """The lanes in which a neighbor of v has that lane's color."""
-    return fold(graph, v, _nearest, splat(NO_COLOR, np.uint16, color), (cells, color)) == 0
+    return fold(graph, v, _nearest, color | NO_COLOR, (cells, color)) == 0
 
 
 @inline

@@ -15,7 +15,7 @@ from numba import types
 
 from kernels.bits import keep_apart, poll
 from kernels.custom_rng import BUFFER, NORMALS, Rng, as_array, new_rng, stack
-from kernels.driver import DONE, UNMET, Span, Work, workspace
+from kernels.driver import DONE, UNMET, Cohort, Span, Work, workspace
 from kernels.jit import inline, method
 from kernels.simd import Typed, primitive
 
@@ -47,16 +47,16 @@ class Custom(NamedTuple):
         return workspace(self.blank.dtype, cells=len(self.blank), trace=len(self.blank), notes=2)
 
     @method
-    def load(self, work: Work, x: np.ndarray, y: np.ndarray, times: np.ndarray) -> None:
+    def load(self, work: Work, cohort: Cohort) -> None:
+        x, y, times = cohort.x, cohort.y, cohort.times
         _copy(x[0], work.cells)
         _copy(y[0], work.trace)
         work.notes[0], work.notes[1] = 0, _differing(work.cells, work.trace, 0)
         times[0] = 0 if work.notes[1] < 0 else UNMET
 
     @method
-    def advance(
-        self, work: Work, span: Span, runs: np.ndarray, times: np.ndarray, cursor: int
-    ) -> int:
+    def advance(self, work: Work, span: Span, cohort: Cohort, cursor: int) -> int:
+        runs, times = cohort.runs, cohort.times
         keep_apart()
         small, params, site = len(self.small), _uncounted(self.params), work.notes[1]
         room = stack(np.uint32, BUFFER), stack(np.float64, NORMALS), stack(np.int64, 3)
@@ -85,7 +85,8 @@ class Custom(NamedTuple):
         return cursor if cursor < steps else DONE
 
     @method
-    def unload(self, work: Work, x: np.ndarray, y: np.ndarray) -> None:
+    def unload(self, work: Work, cohort: Cohort) -> None:
+        x, y = cohort.x, cohort.y
         _copy(work.cells, x[0])
         _copy(work.cells if work.notes[1] < 0 else work.trace, y[0])
 

@@ -11,13 +11,13 @@ from kernels.jit import inline, method
 from kernels.simd import (
     Typed,
     Vec,
-    _call,
     bitmask,
     fma,
     iota,
     load,
     primitive,
     splat,
+    sqrt,
     store,
     view,
     where,
@@ -181,7 +181,7 @@ def _convert(words: Any, normals: Any) -> None:
 def gaussian(words: Vec) -> Vec:
     """The z with P(|Z| > |z|) = u, for the u in a word's top 52 bits. Its last bit is the sign."""
     q = ((2.0 - view((words >> 12) | 0x3FF0000000000000, np.float64)) - 2.0**-53) * 0.5
-    r, square = _sqrt(exponential(words) + 0.6931471805599453), 0.180625 - q * q
+    r, square = sqrt(exponential(words) + 0.6931471805599453), 0.180625 - q * q
     above = where(q <= 0.425, q * _horner(_CENTER[0], square), _horner(_TAIL[0], r - 1.6))
     below = where(q <= 0.425, _horner(_CENTER[1], square), _horner(_TAIL[1], r - 1.6))
     if bitmask(r > 5.0):
@@ -196,8 +196,3 @@ def _horner(coefficients: Any, r: Vec) -> Vec:
     for k in range(1, len(coefficients)):
         total = fma(total, r, coefficients[k])
     return total
-
-
-@primitive
-def _sqrt(_: Any, vec: Any) -> Typed:
-    return vec(vec), lambda c, b, s, args: _call(c, b, "sqrt", s.args, args)

@@ -4,7 +4,7 @@
 `refine(bits, word)` decides one of those.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,7 +14,7 @@ from kernels.jit import method
 from kernels.simd import Vec, convert, gather, splat, where
 from kernels.streams import lesser
 
-_FEW_CUTS = 24
+_FEW_CUTS = 1, 5, 9, 17, 33  # each one is compiled separately
 _UNDECIDED = 0xFFFF
 
 
@@ -43,14 +43,10 @@ class Cuts(NamedTuple):
     """How many of some ascending 64-bit thresholds a uniform word reaches."""
 
     cuts: np.ndarray
-    heads: np.ndarray  # their top 16 bits
-    table: np.ndarray  # if they are many: the value for each 16 bits, or `_UNDECIDED`
+    heads: Any  # their top 16 bits, padded with 0xFFFF to a length that is known when compiling
 
     @method
     def decode(self, bits: Vec) -> tuple[Vec, Vec]:
-        if len(self.table):
-            value = gather(self.table, bits)
-            return value, value == _UNDECIDED
         value, gap = splat(0, np.uint16, bits), splat(1, np.uint16, bits)
         for head in self.heads:
             value, gap = where(bits > head, value + 1, value), lesser(gap, bits ^ head)
@@ -66,13 +62,25 @@ class Cuts(NamedTuple):
         return low
 
 
+class ManyCuts(Cuts):
+    """The same, with `heads` a table of the value for each 16 bits, or `_UNDECIDED`."""
+
+    @method
+    def decode(self, bits: Vec) -> tuple[Vec, Vec]:
+        value = gather(self.heads, bits)
+        return value, value == _UNDECIDED
+
+
 def cuts(chances: ArrayLike) -> Cuts:
     """The draw that is at most j with probability `chances[j]`, for fewer than 65,535 chances."""
     scaled = np.array(chances, ndmin=1) * 2.0**64
     thresholds = np.minimum(scaled, np.nextafter(2.0**64, 0)).astype(np.uint64)
     heads = (thresholds >> 48).astype(np.uint16)
-    table = np.empty(0, np.uint16)
-    if len(heads) > _FEW_CUTS:
-        table = np.searchsorted(heads, np.arange(1 << 16)).astype(np.uint16)
-        table[heads] = _UNDECIDED
-    return Cuts(thresholds, heads, table)
+    for length in _FEW_CUTS:
+        if len(heads) <= length:
+            return Cuts(
+                thresholds, tuple(np.pad(heads, (0, length - len(heads)), constant_values=0xFFFF))
+            )
+    table = np.searchsorted(heads, np.arange(1 << 16)).astype(np.uint16)
+    table[heads] = _UNDECIDED
+    return ManyCuts(thresholds, table)

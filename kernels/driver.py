@@ -3,14 +3,14 @@
 A *scheme* is a `NamedTuple` of plain arrays that advances a cohort of runs, two copies each:
 
 `cohort`
-    How many runs it holds at once.
+    How many runs it takes at once. An optional `grain` says that fewer are enough to be fast.
 `workspace()`
     In Python: the `Work` arrays that it needs.
-`load(work, x, y, times)`
-    Take the starts, a row a run or one row for all; set the time of equal starts to 0.
-`advance(work, span, runs, times, cursor)`
+`load(work, cohort)`
+    Take the starts.
+`advance(work, span, cohort, cursor)`
     Do a short stretch of work. The cursor starts at 0; return the next one, or `DONE`.
-`unload(work, x, y)`
+`unload(work, cohort)`
     Write out the states, when the span is run to its end.
 """
 
@@ -27,12 +27,25 @@ UNMET = -1
 
 
 class Span(NamedTuple):
-    """Which steps to take. A step's draws depend only on the key, the run and its number."""
+    """Which steps to take.
+
+    For the built-in chains a step's draws depend only on the key, the run and the step's number, so
+    a span may be run in pieces, or begun further in the past.
+    """
 
     key: int
     begin: int
     end: int
     until_met: bool  # stop each run when its copies meet, and time that; else keep the states
+
+
+class Cohort(NamedTuple):
+    """Some runs: their numbers, meeting times, and states (a row a run, or one row for all)."""
+
+    runs: np.ndarray
+    times: np.ndarray
+    x: np.ndarray
+    y: np.ndarray
 
 
 class Work(NamedTuple):
@@ -91,14 +104,13 @@ def simulate(
     """Run a span, filling `times` or updating `x` and `y`. Returns early once `stop[0]` is set."""
     for lo in range(0, len(runs), scheme.cohort):
         hi = min(lo + scheme.cohort, len(runs))
-        for run in range(lo, hi):
-            times[run] = UNMET
         first, last = (lo, hi) if len(x) > 1 else (0, 1)
-        scheme.load(work, x[first:last], y[first:last], times[lo:hi])
-        cursor = 0
+        cohort, cursor = Cohort(runs[lo:hi], times[lo:hi], x[first:last], y[first:last]), 0
+        cohort.times[:] = UNMET
+        scheme.load(work, cohort)
         while cursor != DONE:
             if poll(stop):
                 return
-            cursor = scheme.advance(work, span, runs[lo:hi], times[lo:hi], cursor)
+            cursor = scheme.advance(work, span, cohort, cursor)
         if not span.until_met:
-            scheme.unload(work, x[lo:hi], y[lo:hi])
+            scheme.unload(work, cohort)

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from kernels.bits import at, highest_bit, i64, keep_apart, pick, put
-from kernels.driver import DONE, Span, Work, workspace
+from kernels.driver import DONE, Cohort, Span, Work, workspace
 from kernels.jit import inline, method
 from kernels.rows import Rows, chance, extent, last_at_most, successor
 from kernels.simd import bitmask, load, store
@@ -107,21 +107,22 @@ class Pairs(NamedTuple):
 
     rule: Any
     cohort: int = _COHORT
+    grain: int = 256
 
     def workspace(self) -> Work:
         return workspace(cells=6 * _SECTION, words=4 * _SECTION, notes=1)
 
     @method
-    def load(self, work: Work, x: np.ndarray, y: np.ndarray, times: np.ndarray) -> None:
+    def load(self, work: Work, cohort: Cohort) -> None:
+        x, y, times = cohort.x, cohort.y, cohort.times
         for j in range(len(times)):
             put(work.cells, _NEXT_X + j, at(x, j if len(x) > 1 else 0))
             put(work.cells, _NEXT_Y + j, at(y, j if len(y) > 1 else 0))
             put(work.cells, _RUN + j, j)
 
     @method
-    def advance(
-        self, work: Work, span: Span, runs: np.ndarray, times: np.ndarray, cursor: int
-    ) -> int:
+    def advance(self, work: Work, span: Span, cohort: Cohort, cursor: int) -> int:
+        runs, times = cohort.runs, cohort.times
         if cursor == 0:
             for j in range(len(runs)):
                 put(work.words, _ID + j, at(runs, j))
@@ -137,7 +138,8 @@ class Pairs(NamedTuple):
         return cursor
 
     @method
-    def unload(self, work: Work, x: np.ndarray, y: np.ndarray) -> None:
+    def unload(self, work: Work, cohort: Cohort) -> None:
+        x, y = cohort.x, cohort.y
         for j in range(len(x)):
             x[j, 0], y[j, 0] = at(work.cells, _X + j), at(work.cells, _Y + j)
 

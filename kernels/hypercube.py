@@ -7,7 +7,7 @@ import numpy as np
 from kernels.bits import at, i64, lowest_bit, put
 from kernels.cells import CHUNK, apart, apart_from, pair, read, write
 from kernels.draws import Uniform
-from kernels.driver import DONE, UNMET, Span, Work, workspace
+from kernels.driver import DONE, UNMET, Cohort, Span, Work, workspace
 from kernels.jit import inline, method
 from kernels.scans import Needs
 from kernels.simd import Vec, floor, load, splat, store, view, where
@@ -94,7 +94,8 @@ class Jumps(NamedTuple):
         return workspace(words=2 * _LANES, reals=_LANES, ints=1)
 
     @method
-    def load(self, work: Work, x: np.ndarray, y: np.ndarray, times: np.ndarray) -> None:
+    def load(self, work: Work, cohort: Cohort) -> None:
+        x, times = cohort.x, cohort.times
         farthest = 0
         for j in range(len(times)):
             distance = at(x, j if len(x) > 1 else 0)
@@ -104,9 +105,8 @@ class Jumps(NamedTuple):
         store(work.reals, 0, splat(0, np.float64, _LANES))
 
     @method
-    def advance(
-        self, work: Work, span: Span, runs: np.ndarray, times: np.ndarray, cursor: int
-    ) -> int:
+    def advance(self, work: Work, span: Span, cohort: Cohort, cursor: int) -> int:
+        runs, times = cohort.runs, cohort.times
         for j in range(len(runs)):
             put(work.words, _LANES + j, at(runs, j))
         distance, ids = load(work.words, 0, _LANES), load(work.words, _LANES, _LANES)
@@ -125,7 +125,7 @@ class Jumps(NamedTuple):
         return DONE
 
     @method
-    def unload(self, work: Work, x: np.ndarray, y: np.ndarray) -> None:
+    def unload(self, work: Work, cohort: Cohort) -> None:
         pass
 
 

@@ -28,7 +28,7 @@ class AddOrRemove(NamedTuple):
     bounding: bool
 
     def needs(self, n: int) -> Needs:
-        return Needs(np.uint16 if self.max_degree < 1 << 15 else np.uint32, cells=self.n_vertices)
+        return Needs(np.min_scalar_type(self.max_degree), cells=self.n_vertices)
 
     @method
     def prepare(self, work: Work, n: int, like: Vec) -> None:

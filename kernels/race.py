@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from kernels.bits import at, i64, lowest_bit, put
-from kernels.driver import DONE, UNMET, Span, Work, workspace
+from kernels.driver import DONE, UNMET, Cohort, Span, Work, workspace
 from kernels.jit import inline, method
 from kernels.rows import PADDING, Rows, extent
 from kernels.simd import (
@@ -44,16 +44,16 @@ class Race(NamedTuple):
         return workspace(cells=2 * self.n + 1, reals=self.n + 2 * _LANES, ints=2)
 
     @method
-    def load(self, work: Work, x: np.ndarray, y: np.ndarray, times: np.ndarray) -> None:
+    def load(self, work: Work, cohort: Cohort) -> None:
+        times = cohort.times
         for state in range(self.n):
             put(work.cells, state, state)
         work.ints[0], work.ints[1] = self.n, self.matrix.starts[self.n]
         times[0] = UNMET if self.n > 1 else 0
 
     @method
-    def advance(
-        self, work: Work, span: Span, runs: np.ndarray, times: np.ndarray, cursor: int
-    ) -> int:
+    def advance(self, work: Work, span: Span, cohort: Cohort, cursor: int) -> int:
+        runs, times = cohort.runs, cohort.times
         live, entries, done = work.ints[0], work.ints[1], 0
         while cursor < span.end - span.begin and (live > 1 or not span.until_met):
             if done > _ENTRIES:
@@ -67,7 +67,8 @@ class Race(NamedTuple):
         return DONE
 
     @method
-    def unload(self, work: Work, x: np.ndarray, y: np.ndarray) -> None:
+    def unload(self, work: Work, cohort: Cohort) -> None:
+        x, y = cohort.x, cohort.y
         x[0, 0], y[0, 0] = work.cells[0], work.cells[work.ints[0] - 1]
 
 

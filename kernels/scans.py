@@ -20,7 +20,7 @@ from numpy.typing import DTypeLike
 
 from kernels.bits import at, highest_bit, i64, keep_apart, lowest_bit, put, scale
 from kernels.cells import CHUNK, apart_from, pair, write
-from kernels.driver import DONE, UNMET, Span, Work, share, workspace
+from kernels.driver import DONE, UNMET, Cohort, Span, Work, share, workspace
 from kernels.jit import inline, method
 from kernels.simd import bitmask, convert, iota, join, lane, splat, store, view
 from kernels.streams import new_dice, philox, word
@@ -34,7 +34,7 @@ _BLOCK = 256  # updates between two looks at whether the copies have met
 class Needs(NamedTuple):
     """What a rule asks of its scheme."""
 
-    cell: DTypeLike = np.uint16
+    cell: DTypeLike  # the narrowest type that will do
     cells: int = 1  # beyond one a site
     ints: int = 0
     notes: int = 0
@@ -70,10 +70,15 @@ class SiteScan(NamedTuple):
             "ints": needs.ints,
             "notes": needs.notes + 1,
         }
-        return workspace(needs.cell, **{name: size * self.cohort for name, size in sizes.items()})
+        cell = np.dtype(needs.cell)  # a pair of bytes is slow to move in and out of a vector
+        return workspace(
+            f"{cell.kind}{max(cell.itemsize, 2)}",
+            **{name: size * self.cohort for name, size in sizes.items()},
+        )
 
     @method
-    def load(self, work: Work, x: np.ndarray, y: np.ndarray, times: np.ndarray) -> None:
+    def load(self, work: Work, cohort: Cohort) -> None:
+        x, y, times = cohort.x, cohort.y, cohort.times
         for slot in range(len(times)):
             own, differs, first = _own(self, work, slot), False, self.n * slot * (len(x) > 1)
             for v in range(self.n):
@@ -85,9 +90,8 @@ class SiteScan(NamedTuple):
             put(times, slot, UNMET if differs else 0)
 
     @method
-    def advance(
-        self, work: Work, span: Span, runs: np.ndarray, times: np.ndarray, cursor: int
-    ) -> int:
+    def advance(self, work: Work, span: Span, cohort: Cohort, cursor: int) -> int:
+        runs, times = cohort.runs, cohort.times
         position = span.begin * self.stride + cursor
         left = min(span.end - span.begin, self.most_steps) * self.stride - cursor
         first = position & (_UNIT - 1)
@@ -115,7 +119,8 @@ class SiteScan(NamedTuple):
         return cursor + end - first if live and end - first < left else DONE
 
     @method
-    def unload(self, work: Work, x: np.ndarray, y: np.ndarray) -> None:
+    def unload(self, work: Work, cohort: Cohort) -> None:
+        x, y = cohort.x, cohort.y
         for slot in range(len(x)):
             cells = _own(self, work, slot).cells
             for v in range(self.n):

@@ -57,7 +57,8 @@ def _spread(context: Any, builder: Any, value: Any, source: Any, vec: VecType) -
     return _shuffle(builder, first, blank, [0] * vec.width)
 
 
-def _operands(context: Any, builder: Any, kinds: Any, values: Any) -> tuple[VecType, list[Any]]:
+def operands(context: Any, builder: Any, kinds: Any, values: Any) -> tuple[VecType, list[Any]]:
+    """The vector type among `kinds`, and each value as such a vector."""
     vec = next(kind for kind in kinds if isinstance(kind, VecType))
     return vec, [_spread(context, builder, *pair, vec) for pair in zip(values, kinds, strict=True)]
 
@@ -73,7 +74,7 @@ def _define(symbol: str, functions: list[Any], names: tuple[str, str, str] | Non
         return vec if names else VecType(types.boolean, vec.width)
 
     def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        vec, pair = _operands(context, builder, signature.args, args)
+        vec, pair = operands(context, builder, signature.args, args)
         kind = 2 if isinstance(vec.dtype, types.Float) else getattr(vec.dtype, "signed", 0)
         if names:
             return getattr(builder, names[kind])(*pair)
@@ -249,7 +250,7 @@ def where(_: Any, mask: Any, yes: Any, no: Any) -> Typed:
     """`yes` in the lanes where `mask` holds, else `no`."""
 
     def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.select(args[0], *_operands(context, builder, (yes, no), args[1:])[1])
+        return builder.select(args[0], *operands(context, builder, (yes, no), args[1:])[1])
 
     return (yes if isinstance(yes, VecType) else no)(mask, yes, no), lower
 
@@ -282,7 +283,7 @@ def popcounts(_: Any, vec: Any) -> Typed:
 
 
 def _call(context: Any, builder: Any, name: str, kinds: Any, args: Any) -> Any:
-    vec, values = _operands(context, builder, kinds, args)
+    vec, values = operands(context, builder, kinds, args)
     kind = ir.FunctionType(values[0].type, [value.type for value in values])
     element = ("f" if isinstance(vec.dtype, types.Float) else "i") + str(vec.dtype.bitwidth)
     name = f"llvm.{name}.v{vec.width}{element}"
@@ -301,3 +302,9 @@ def fma(_: Any, a: Any, b: Any, c: Any) -> Typed:
 def floor(_: Any, vec: Any) -> Typed:
     """Each lane rounded down."""
     return vec(vec), lambda c, b, s, args: _call(c, b, "floor", s.args, args)
+
+
+@primitive
+def sqrt(_: Any, vec: Any) -> Typed:
+    """The square root of each lane."""
+    return vec(vec), lambda c, b, s, args: _call(c, b, "sqrt", s.args, args)

@@ -29,7 +29,7 @@ class Spin(NamedTuple):
 
     def needs(self, n: int) -> Needs:
         largest = max(self.graph.largest_degree(), self.spacing - self.lowest)
-        return Needs(np.int16 if largest < 1 << 15 else np.int32)
+        return Needs(np.min_scalar_type(-largest - 1))
 
     @method
     def prepare(self, work: Work, n: int, like: Vec) -> None:

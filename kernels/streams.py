@@ -5,13 +5,14 @@ The generator is Philox4x32-10 (Salmon, Moraes, Dror and Shaw, 2011). Its 128-bi
 as it needs without moving the draws of any other step or run.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numba import types
 
 from kernels.bits import i64, keep_apart, scale
 from kernels.jit import inline
-from kernels.simd import Vec, fma, lane, splat, view, where
+from kernels.simd import Typed, Vec, fma, lane, operands, primitive, splat, view, where
 
 VERSION = 1  # raised whenever a seed stops giving the same runs
 
@@ -22,17 +23,52 @@ _ATANH = tuple(2 / k for k in range(19, 0, -2))
 OUTCOMES = 1 << 32  # into which one word is divided at most, so each has its share within 2**-32
 
 
+@primitive
+def philox(_: Any, key: Any, position: Any, run: Any) -> Typed:
+    """Two random 64-bit words a lane. `run` is a vector; the others may be scalars.
+
+    It emits its rounds directly, since LLVM would not unroll them for wide vectors.
+    """
+    result = types.UniTuple(run, 2)
+
+    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        k, a, c = operands(context, builder, signature.args, args)[1]
+        low, half = a.type([_LOW] * run.width), a.type([32] * run.width)
+        m, b, d = (builder.lshr(whole, half) for whole in (k, a, c))
+        for r in range(10):  # each name is a 32-bit word, with junk above it
+            p, q = (
+                builder.mul(builder.and_(x, low), a.type([factor] * run.width))
+                for x, factor in ((a, 0xD2511F53), (c, 0xCD9E8D57))
+            )
+            a, c = (
+                builder.xor(
+                    builder.xor(builder.lshr(product, half), x),
+                    builder.add(base, a.type([r * bump] * run.width)),
+                )
+                for product, x, base, bump in ((q, b, k, 0x9E3779B9), (p, d, m, 0xBB67AE85))
+            )
+            b, d = q, p
+        pairs = (a, b), (c, d)
+        words = [builder.or_(builder.and_(x, low), builder.shl(y, half)) for x, y in pairs]
+        return context.make_tuple(builder, result, words)
+
+    return result(key, position, run), lower
+
+
 @inline
-def philox(key: Vec, position: Vec, run: Vec) -> tuple[Vec, Vec]:
-    """Two random 64-bit words a lane. `run` is a vector; the others may be scalars."""
-    zero = splat(0, np.uint64, run)
-    a, c, k = zero + position, run, zero + key
-    b, d, m = a >> 32, c >> 32, k >> 32
-    for _ in range(10):  # each name is a 32-bit word, with junk above it
-        p, q = (a & _LOW) * 0xD2511F53, (c & _LOW) * 0xCD9E8D57
-        a, b, c, d = (q >> 32) ^ b ^ k, q, (p >> 32) ^ d ^ m, p
-        k, m = k + 0x9E3779B9, m + 0xBB67AE85
-    return (a & _LOW) | (b << 32), (c & _LOW) | (d << 32)
+def xoroshiro(state: tuple[Vec, Vec]) -> tuple[Vec, tuple[Vec, Vec]]:
+    """The next word of xoroshiro128++ (Blackman and Vigna, 2021), and its next state.
+
+    It stretches one block of Philox over a few dozen words, at a quarter of the cost.
+    """
+    a, b = state
+    mixed = a ^ b
+    return _rotated(a + b, 17) + a, (_rotated(a, 49) ^ mixed ^ (mixed << 21), _rotated(mixed, 28))
+
+
+@inline
+def _rotated(words: Vec, places: int) -> Vec:
+    return (words << places) | (words >> (64 - places))
 
 
 @inline

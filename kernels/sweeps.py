@@ -1,7 +1,7 @@
 """The scheme that sweeps many runs at once, one in each vector lane.
 
-In a sweep every run visits the same site, so runs can share vectors and stay independent. It takes
-the rules of `kernels.scans` that roll no dice.
+In a sweep every run visits the same site, so runs can share vectors and stay independent. When a
+run ends, the next one takes its lane. The rules are those of `kernels.scans` that roll no dice.
 """
 
 from typing import Any, NamedTuple
@@ -9,119 +9,193 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from kernels.bits import at, i64, keep_apart, lowest_bit, put
-from kernels.cells import apart, read, write
-from kernels.driver import DONE, UNMET, Span, Work, workspace
+from kernels.cells import exchanged, read, write
+from kernels.driver import DONE, Cohort, Span, Work, workspace
 from kernels.jit import inline, method
 from kernels.scans import VALUE_TIES, VALUES
-from kernels.simd import Vec, bitmask, convert, join, lane, load, splat, store, unzip, view
-from kernels.streams import new_dice, philox, word
+from kernels.simd import (
+    Vec,
+    bitmask,
+    convert,
+    halves,
+    iota,
+    join,
+    lane,
+    load,
+    splat,
+    store,
+    unzip,
+    view,
+    where,
+)
+from kernels.streams import new_dice, philox, word, xoroshiro
 
 _LANES = 32
 _CELL = 2 * _LANES
-_GROUP = 8  # updates served by one block of the generator
 _UPDATES = 128  # whose draws are made together
 _STRETCH = 4096  # updates in one stretch of work
 
+# Sections of work.words, with an entry for each lane; and entries of work.notes.
+_ID, _PLACE, _SWEEPS = range(0, 3 * _LANES, _LANES)
+_LIVE, _TAKEN = range(2)
+
 
 class Sweeps(NamedTuple):
-    """Sweeps over n sites in order."""
+    """Sweeps over n sites in order. The cursor is the next site, plus one."""
 
     rule: Any
     n: int
-    cohort: int = _LANES
+    cohort: int = 1 << 16
+    grain: int = _LANES
 
     def workspace(self) -> Work:
         needs = self.rule.needs(self.n)
-        cells, values = _CELL * (self.n + needs.cells), _LANES * (_UPDATES + _GROUP)
-        return workspace(needs.cell, cells=cells, values=values, words=_LANES, ints=needs.ints)
+        return workspace(
+            needs.cell,
+            cells=_CELL * (self.n + needs.cells),
+            values=_LANES * _UPDATES,
+            words=3 * _LANES,
+            ints=needs.ints,
+            notes=2,
+        )
 
     @method
-    def load(self, work: Work, x: np.ndarray, y: np.ndarray, times: np.ndarray) -> None:
-        cells = work.cells
-        for v in range(self.n):
-            first = splat(at(x, v), cells.dtype, _LANES), splat(at(y, v), cells.dtype, _LANES)
-            write(cells, v, join(first[0], first[1]))
-            for slot in range(1, len(x)):
-                put(cells, v * _CELL + slot, at(x, slot * self.n + v))
-                put(cells, v * _CELL + _LANES + slot, at(y, slot * self.n + v))
-        self.rule.prepare(work, self.n, splat(0, cells.dtype, _CELL))
-        _record(self, work, times, i64(0))
+    def load(self, work: Work, cohort: Cohort) -> None:
+        work.notes[_LIVE] = work.notes[_TAKEN] = 0
 
     @method
-    def advance(
-        self, work: Work, span: Span, runs: np.ndarray, times: np.ndarray, cursor: int
-    ) -> int:
-        live = False
-        for slot in range(len(runs)):
-            put(work.words, slot, at(runs, slot))
-            live |= (at(times, slot) == UNMET) | (not span.until_met)
-        total, pause = min(span.end - span.begin, (1 << 62) // self.n) * self.n, cursor + _STRETCH
-        sweep, v = divmod(cursor, self.n)
-        while live and cursor < min(total, pause):
-            position, count = span.begin * self.n + cursor, min(_UPDATES, self.n - v)
-            skipped = position & (_GROUP - 1)
-            _draw(self.rule.draw, work, span.key, position - skipped, skipped + count)
-            _update(self.rule, work, v, skipped, count)
-            cursor, v = cursor + count, v + count
+    def advance(self, work: Work, span: Span, cohort: Cohort, cursor: int) -> int:
+        v, done = max(cursor - 1, 0), 0
+        while done < _STRETCH:
+            if v == 0 and not _change_runs(self, work, span, cohort):
+                return DONE
+            count = min(_UPDATES, self.n - v)
+            positions = (load(work.words, _SWEEPS, _LANES) + span.begin) * self.n + v
+            _draw(self.rule.draw, work, span.key, positions, count)
+            _update(self.rule, work, v, count)
+            v, done = v + count, done + count
             if v == self.n:
-                sweep, v = sweep + 1, i64(0)
-                live = not span.until_met or _record(self, work, times, sweep)
-        return cursor if live and cursor < total else DONE
+                store(work.words, _SWEEPS, load(work.words, _SWEEPS, _LANES) + 1)
+                v = 0
+        return v + 1
 
     @method
-    def unload(self, work: Work, x: np.ndarray, y: np.ndarray) -> None:
-        for v in range(self.n):
-            for slot in range(len(x)):
-                put(x, slot * self.n + v, at(work.cells, v * _CELL + slot))
-                put(y, slot * self.n + v, at(work.cells, v * _CELL + _LANES + slot))
+    def unload(self, work: Work, cohort: Cohort) -> None:
+        pass  # each run is written out as it ends
 
 
 @inline
-def _record(scheme: Sweeps, work: Work, times: np.ndarray, sweep: int) -> bool:
-    """Note the runs that have met by this sweep, and say whether any is left."""
-    live = 0
-    for slot in range(len(times)):
-        live |= (at(times, slot) == UNMET) << slot
-    met, v = live, 0
-    while met and v < scheme.n:
-        met &= ~apart(read(work.cells, v, splat(0, work.cells.dtype, _CELL)))
-        v += 1
-    left = live != met
-    while met:
-        put(times, lowest_bit(met), sweep)
-        met &= met - 1
-    return left
+def _change_runs(scheme: Sweeps, work: Work, span: Span, cohort: Cohort) -> bool:
+    """Between sweeps: retire runs that have ended, start others, and say whether any is left."""
+    words, live = work.words, work.notes[_LIVE]
+    while True:
+        ended = live & bitmask(load(words, _SWEEPS, _LANES) == span.end - span.begin)
+        met = _met(scheme, work, live) if span.until_met else 0
+        if ended and not span.until_met:
+            _copy(scheme, work, cohort, ended, False)
+        live &= ~(ended | met)
+        while met:
+            slot, met = lowest_bit(met), met & (met - 1)
+            put(cohort.times, at(words, _PLACE + slot), at(words, _SWEEPS + slot))
+        free, fresh = ~live & ((1 << _LANES) - 1), 0
+        while free and work.notes[_TAKEN] < len(cohort.runs):
+            slot, place = lowest_bit(free), work.notes[_TAKEN]
+            put(words, _ID + slot, at(cohort.runs, place))
+            put(words, _PLACE + slot, place)
+            put(words, _SWEEPS + slot, 0)
+            free, fresh, work.notes[_TAKEN] = free & (free - 1), fresh | (1 << slot), place + 1
+        work.notes[_LIVE] = live = live | fresh
+        if not fresh:
+            return live != 0
+        _start(scheme, work, cohort, fresh)
 
 
 @inline
-def _draw(draw: Any, work: Work, key: int, position: int, count: int) -> None:
-    """Fill in the values of `count` updates from `position` on, in whole groups."""
+def _met(scheme: Sweeps, work: Work, candidates: int) -> int:
+    like = splat(0, work.cells.dtype, _CELL)
+    for first in range(0, scheme.n, 32):
+        differences = like
+        for v in range(first, min(first + 32, scheme.n)):
+            cell = read(work.cells, v, like)
+            differences |= cell ^ exchanged(cell)
+        candidates &= ~bitmask(halves(differences)[0] != 0)
+        if not candidates:
+            break
+    return candidates
+
+
+@inline
+def _start(scheme: Sweeps, work: Work, cohort: Cohort, fresh: int) -> None:
+    cells = work.cells
+    if len(cohort.x) > 1:
+        _copy(scheme, work, cohort, fresh, True)
+    else:
+        chosen = (fresh >> iota(_LANES)) & 1 == 1
+        for v in range(scheme.n):
+            x, y = (
+                splat(at(cohort.x, v), cells.dtype, _LANES),
+                splat(at(cohort.y, v), cells.dtype, _LANES),
+            )
+            write(cells, v, where(join(chosen, chosen), join(x, y), load(cells, v * _CELL, _CELL)))
+    scheme.rule.prepare(work, scheme.n, splat(0, cells.dtype, _CELL))
+
+
+@inline
+def _copy(scheme: Sweeps, work: Work, cohort: Cohort, slots: int, inward: bool) -> None:
+    """Move the states of some lanes from the cohort's rows, or to them."""
+    for first in range(0, scheme.n, 256):  # a tile of cells stays in the cache for every lane
+        rest = slots
+        while rest:
+            slot, rest = lowest_bit(rest), rest & (rest - 1)
+            row = i64(at(work.words, _PLACE + slot)) * scheme.n
+            for v in range(first, min(first + 256, scheme.n)):
+                if inward:
+                    put(work.cells, v * _CELL + slot, at(cohort.x, row + v))
+                    put(work.cells, v * _CELL + _LANES + slot, at(cohort.y, row + v))
+                else:
+                    put(cohort.x, row + v, at(work.cells, v * _CELL + slot))
+                    put(cohort.y, row + v, at(work.cells, v * _CELL + _LANES + slot))
+
+
+@inline
+def _draw(draw: Any, work: Work, key: int, positions: Vec, count: int) -> None:
+    """Fill in the values of `count` updates, from each lane's position on."""
     keep_apart()
-    for group in range(0, count, _GROUP):
-        words = philox(key + VALUES, position + group, load(work.words, 0, _LANES))
-        for half in range(2):
-            pairs = unzip(view(words[half], np.uint32))
-            for k in range(2):
-                even, odd = unzip(view(pairs[k], np.uint16))
-                _decode(draw, work, key, position, group + 4 * half + 2 * k, even)
-                _decode(draw, work, key, position, group + 4 * half + 2 * k + 1, odd)
+    state = philox(key + VALUES, positions, load(work.words, _ID, _LANES))
+    for j in range(0, count, 4):
+        bits, state = xoroshiro(state)
+        even, odd = unzip(view(bits, np.uint16))
+        (a, b), (c, d) = unzip(even), unzip(odd)
+        _decode(draw, work, key, positions, j, a)
+        _decode(draw, work, key, positions, j + 1, b)
+        _decode(draw, work, key, positions, j + 2, c)
+        _decode(draw, work, key, positions, j + 3, d)
 
 
 @inline
-def _decode(draw: Any, work: Work, key: int, position: int, j: int, bits: Vec) -> None:
+def _decode(draw: Any, work: Work, key: int, positions: Vec, j: int, bits: Vec) -> None:
     values, undecided = draw.decode(bits)
     store(work.values, j * _LANES, values)
-    ties = bitmask(undecided)
-    while ties:
-        slot, ties = lowest_bit(ties), ties & (ties - 1)
-        more = word(key + VALUE_TIES, position + j, i64(at(work.words, slot)))
-        put(work.values, j * _LANES + slot, draw.refine(lane(bits, slot), more))
+    if bitmask(undecided):
+        _break_ties(draw, work.values, work.words, key, positions, j, bits)
 
 
 @inline
-def _update(rule: Any, work: Work, v: int, first: int, count: int) -> None:
+def _break_ties(
+    draw: Any, values: np.ndarray, words: np.ndarray, key: int, positions: Vec, j: int, bits: Vec
+) -> None:
+    keep_apart()
+    ties = bitmask(draw.decode(bits)[1])
+    while ties:
+        slot, ties = lowest_bit(ties), ties & (ties - 1)
+        more = word(key + VALUE_TIES, i64(lane(positions, slot)) + j, i64(at(words, _ID + slot)))
+        put(values, j * _LANES + slot, draw.refine(lane(bits, slot), more))
+
+
+@inline
+def _update(rule: Any, work: Work, v: int, count: int) -> None:
     keep_apart()
     no_dice = new_dice(i64(0), i64(0), i64(0), np.uint64(0), False)
     for j in range(count):
-        values = convert(load(work.values, (first + j) * _LANES, _LANES), work.cells.dtype)
+        values = convert(load(work.values, j * _LANES, _LANES), work.cells.dtype)
         rule.update(work, v + j, join(values, values), no_dice)

@@ -174,3 +174,12 @@ def test_help_loads_no_heavy_library():
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "engine.cli" in imported
     assert not imported & {"pandas", "matplotlib", "scipy.stats"}
+
+
+def test_a_custom_chain_is_read_from_its_script(tmp_path, capsys):
+    script = tmp_path / "mine.py"
+    script.write_text("import engine\nwalk = engine.examples.lazy_cycle(10)\n")
+    assert main(["bound", "custom", f"{script}:walk", "--x0", "0", "--y0", "5", "--json"]) == 0
+    assert json.loads(capsys.readouterr().out)["caveat"] == "if your coupling is valid"
+    assert main(["bound", "custom", str(script)]) == 1
+    assert "defines no 'chain'" in capsys.readouterr().err

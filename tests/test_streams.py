@@ -66,3 +66,16 @@ def test_fields_of_users_tuples_are_not_hidden_by_kernel_methods():
 
     point = namedtuple("Point", "load update")(1, 2.5)
     assert numba.njit(lambda p: p.load + p.update)(point) == 3.5
+
+
+def test_xoroshiro_gives_the_published_answers():
+    @numba.njit
+    def from_one_and_two(out):
+        state = simd.splat(1, np.uint64, 4), simd.splat(2, np.uint64, 4)
+        for j in range(len(out)):
+            bits, state = streams.xoroshiro(state)
+            out[j] = simd.lane(bits, 3)
+        return out
+
+    answers = [393217, 669327710093319, 1732421326133921491, 11394790081659126983]
+    assert from_one_and_two(np.empty(4, np.uint64)).tolist() == answers
