@@ -20,6 +20,7 @@ from engine.readers import read_graph, read_matrix
 from engine.results import MeetingTimes
 from engine.sampling import sample
 from engine.simulation import meeting_times
+from engine.storage import load
 
 __all__ = [
     "RANDOM",
@@ -39,6 +40,7 @@ __all__ = [
     "distributions",
     "exact",
     "examples",
+    "load",
     "lower_bound",
     "meeting_times",
     "mixing_time",

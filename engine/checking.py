@@ -125,6 +125,7 @@ def check_coupling(
     max_steps: int | None = None,
     rng: Any = None,
     workers: int | None = None,
+    executor: Any = None,
     progress: bool | None = None,
 ) -> CouplingCheck:
     """Test both marginals of a coupling against the chain's single step.
@@ -147,7 +148,7 @@ def check_coupling(
     if x0 is None or y0 is None:
         raise ValueError("x0 or y0 is None: pass two states, or engine.RANDOM")
     max_steps = checks.optional_whole("max_steps", max_steps)
-    seed, resources = seed_from(rng), Resources(workers, progress)
+    seed, resources = seed_from(rng), Resources(workers, progress, executor)
     chain = as_chain(chain, x0, y0)
     x, y = chain._start("x0", x0), chain._start("y0", y0)
     alone = x.kind == "state" and x.identity == y.identity

@@ -79,6 +79,7 @@ def contraction(
     max_steps: int | None = None,
     rng: Any = None,
     workers: int | None = None,
+    executor: Any = None,
     progress: bool | None = None,
 ) -> Contraction:
     """Estimate the mean distance between coupled copies started at `x0` and `y0`, over time.
@@ -98,7 +99,7 @@ def contraction(
     max_steps = checks.optional_whole("max_steps", max_steps)
     if x0 is None or y0 is None:
         raise ValueError("x0 or y0 is None: pass two states, or engine.RANDOM")
-    seed, resources = seed_from(rng), Resources(workers, progress)
+    seed, resources = seed_from(rng), Resources(workers, progress, executor)
     job = plan(chain, resources, x0, y0, coupling=coupling)
     end = pilot.trial(job, resources).values[-1] if max_steps is None else max_steps
     t = np.unique(np.linspace(0, end, _POINTS).round().astype(np.int64))

@@ -71,6 +71,7 @@ def count(
     max_steps: int | None = None,
     rng: Any = None,
     workers: int | None = None,
+    executor: Any = None,
     progress: bool | None = None,
 ) -> Count:
     """Count the states of `Matchings`, `Colorings` or `HardCore`, weighted by any fugacity.
@@ -87,7 +88,7 @@ def count(
     rel_error : float
         The interval's ends have a ratio of at most (1 + rel_error) / (1 - rel_error).
     confidence_level : float
-    max_steps, rng, workers, progress
+    max_steps, rng, workers, executor, progress
         As for `sample`.
 
     Examples
@@ -100,7 +101,7 @@ def count(
     chain, error = as_chain(chain), checks.fraction("rel_error", rel_error)
     level = checks.fraction("confidence_level", confidence_level)
     most = checks.optional_whole("max_steps", max_steps)
-    seed, resources = seed_from(rng), Resources(workers, progress)
+    seed, resources = seed_from(rng), Resources(workers, progress, executor)
     if not isinstance(chain, SiteChain) or not chain._counted:
         raise ValueError(f"{chain!r} has nothing to count: pass Matchings, Colorings or HardCore")
     generator = np.random.default_rng(seed)
@@ -188,11 +189,11 @@ def _rehearse(plan: Reduction, k: int, most: int | None, resources: Resources) -
         limit = stage.chain._patience if most is None else most
         task = _task(stage, pilot.KEY, limit)
         try:
-            timed = list(resources.quiet().timed_chunks(task, _TRIAL_RUNS))
+            timed = list(resources.local().quiet().timed_chunks(task, _TRIAL_RUNS))
         except pilot.NoMeetingError:
             raise pilot.NoMeetingError(
                 f"counting needs exact draws, and coupling from the past had not coalesced after "
                 f"{limit:,} sweeps. To wait longer, pass a larger max_steps."
             ) from None
         seconds.append(sum(t for _, t in timed) / (1 + sum(s.sum() for s, _ in timed)))
-    return float(np.mean(seconds)) * k * plan.length / (resources.workers or 1)
+    return float(np.mean(seconds)) * k * plan.length / resources.size()

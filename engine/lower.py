@@ -86,6 +86,7 @@ def lower_bound(
     max_steps: int | None = None,
     rng: Any = None,
     workers: int | None = None,
+    executor: Any = None,
     progress: bool | None = None,
 ) -> LowerBound:
     """Bound the distance to stationarity from below, from `x0` or from the worst start.
@@ -108,7 +109,7 @@ def lower_bound(
     n_runs = checks.whole("n_runs", n_runs, low=1, high=MOST_RUNS)
     level = checks.fraction("confidence_level", confidence_level)
     max_steps = checks.optional_whole("max_steps", max_steps)
-    seed, resources = seed_from(rng), Resources(workers, progress)
+    seed, resources = seed_from(rng), Resources(workers, progress, executor)
     return design(as_chain(chain, x0), x0, max_steps, resources).run(n_runs, level, seed, resources)
 
 
@@ -195,7 +196,7 @@ def design(chain: Chain, x0: Any, max_steps: int | None, resources: Resources) -
     while True:
         test = replace(test, t=np.array([0, end // 8, end // 4, end // 2, end]))
         chunks = list(
-            resources.chunks(test.task(_Trial(test), pilot.KEY), _TRIAL_RUNS, label="pilot")
+            resources.local().chunks(test.task(_Trial(test), pilot.KEY), _TRIAL_RUNS, label="pilot")
         )
         values = [np.concatenate(parts) for parts in zip(*chunks, strict=True)]
         seen = np.unique(np.concatenate(values))

@@ -102,6 +102,7 @@ def mixing_time(
     max_steps: int | None = None,
     rng: Any = None,
     workers: int | None = None,
+    executor: Any = None,
     progress: bool | None = None,
 ) -> MixingTime:
     """Find how many steps bring the distance to stationarity down to `eps`.
@@ -120,7 +121,7 @@ def mixing_time(
         The chance, at least, that both limits hold.
     exact : bool
         False skips the exact computation.
-    max_steps, rng, workers, progress
+    max_steps, rng, workers, executor, progress
         As for `meeting_times`.
 
     Examples
@@ -134,7 +135,9 @@ def mixing_time(
     level = checks.fraction("confidence_level", confidence_level)
     max_steps = checks.optional_whole("max_steps", max_steps)
     start, seed = None if x0 is None else chain._start("x0", x0), seed_from(rng)
-    evidence = Evidence(chain, x0, eps, level, max_steps, seed, Resources(workers, progress))
+    evidence = Evidence(
+        chain, x0, eps, level, max_steps, seed, Resources(workers, progress, executor)
+    )
     scope = "worst" if start is None else "start"
     about = (
         eps,

@@ -23,7 +23,9 @@ def trial(job: Job, resources: Resources) -> Tally:
 
     def run() -> Tally:
         total, task = Tally(), job.task(KEY, chain._patience)
-        for tally in resources.chunks(task, 32 if chain._size <= 2000 else 4, label="pilot"):
+        for tally in resources.local().chunks(
+            task, 32 if chain._size <= 2000 else 4, label="pilot"
+        ):
             if tally.n_unmet:
                 raise NoMeetingError(
                     f"under {job.claim().method}, a pilot run of {chain!r} had not met after "

@@ -7,8 +7,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from engine import checks, report
+from engine import checks, files, report
+from engine.batch import MOST_RUNS
 from engine.bounds import TVBound
+from engine.scheduling import Resources
+from kernels import streams
 
 
 @dataclass(frozen=True)
@@ -80,6 +83,9 @@ class MeetingTimes:
     max_steps: int
     seed: int
     claim: Claim
+    _job: Any = None  # how to make more runs
+    _stream_version: int = streams.VERSION
+    _recipe: tuple[dict[str, Any], dict[str, Any]] = ({}, {})  # the job as it was read from a file
 
     def __post_init__(self) -> None:
         for name in ("values", "counts"):
@@ -145,6 +151,32 @@ class MeetingTimes:
             Carry the bound below 1/n_runs by submultiplicativity. For the worst start only.
         """
         return TVBound(self, confidence_level, extrapolate)
+
+    def extend(
+        self,
+        n: int,
+        *,
+        workers: int | None = None,
+        executor: Any = None,
+        progress: bool | None = None,
+    ) -> "MeetingTimes":
+        """Return a new result with n more runs: the counts that one longer call would have given.
+
+        Decide on n without looking at the bound, or its confidence no longer holds.
+        """
+        from engine import simulation
+
+        n = checks.whole("n", n, high=MOST_RUNS - self.n_runs)
+        return simulation.extend(self, self.n_runs + n, Resources(workers, progress, executor))
+
+    def save(self, path: files.PathLike) -> None:
+        """Write the result, with its chain, options and seed, for `engine.load`.
+
+        The file is a NumPy archive (name it .npz), and replaces an old one only once it is whole.
+        """
+        from engine import storage
+
+        storage.save(self, path)
 
     def __repr__(self) -> str:
         return report.describe_times(self)

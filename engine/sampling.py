@@ -22,6 +22,7 @@ def sample(
     max_steps: int | None = None,
     rng: Any = None,
     workers: int | None = None,
+    executor: Any = None,
     progress: bool | None = None,
 ) -> np.ndarray:
     """Return n independent states, one a row: exact stationary draws unless `steps` is given.
@@ -41,7 +42,7 @@ def sample(
     max_steps : int, optional
         How far back coupling from the past may go, in sweeps for a chain on a graph. By default
         there is no limit, once a short pilot has coalesced.
-    rng, workers, progress
+    rng, workers, executor, progress
         As for `meeting_times`.
 
     Raises
@@ -57,7 +58,11 @@ def sample(
     """
     n, steps = checks.whole("n", n, high=MOST_RUNS), checks.optional_whole("steps", steps)
     max_steps = checks.optional_whole("max_steps", max_steps)
-    chain, seed, resources = as_chain(chain, x0), seed_from(rng), Resources(workers, progress)
+    chain, seed, resources = (
+        as_chain(chain, x0),
+        seed_from(rng),
+        Resources(workers, progress, executor),
+    )
     if steps is None and x0 is not None:
         raise ValueError("x0 would be ignored by exact draws: leave it out, or pass steps")
     if steps is not None and max_steps is not None:

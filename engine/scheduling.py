@@ -1,17 +1,17 @@
 """Splits runs into chunks, spreads them over workers, and shows progress."""
 
+import contextlib
 import time
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from typing import Any, Generic, TypeVar
 
 import numba
 import numpy as np
 
-from engine import checks
+from engine import checks, cluster
 from engine.batch import Batch
 from engine.progress import Progress
 
@@ -19,7 +19,10 @@ R = TypeVar("R")
 
 _CORES: int = numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
 _SECONDS = 0.1  # a chunk's length, aimed for
-_LEAST_SECONDS = 0.002  # shorter chunks cost more to hand out than they save
+_SHORTEST = 0.02  # of that length; shorter chunks cost more to hand out than they save
+_REMOTE_STRETCH = 8  # chunks that are sent away are this much longer
+_BACKLOG = 3  # chunks in flight for each worker
+_MOST_WORKERS = 1 << 16
 _MOST_RUNS = 1 << 18
 _MOST_VALUES = 1 << 22  # of states, in one chunk
 
@@ -45,45 +48,75 @@ class Resources:
 
     workers: int | None = None
     progress: bool | None = None
+    executor: Any = None
 
     def __post_init__(self) -> None:
-        given = _CORES if self.workers is None else self.workers
-        object.__setattr__(self, "workers", checks.whole("workers", given, low=1, high=4096))
+        if self.workers is not None:
+            workers = checks.whole("workers", self.workers, low=1, high=_MOST_WORKERS)
+            object.__setattr__(self, "workers", workers)
         if self.progress not in (None, True, False):
             raise ValueError(f"progress={self.progress!r} is not valid: pass True, False or None")
+        if self.executor is not None and not hasattr(self.executor, "submit"):
+            raise ValueError(
+                f"executor={self.executor!r} is not valid: pass a dask.distributed.Client or a "
+                "concurrent.futures executor"
+            )
+
+    def size(self) -> int:
+        """How many chunks can run at once."""
+        return self.workers or (_CORES if self.executor is None else cluster.size(self.executor))
+
+    def local(self) -> "Resources":
+        """This machine's threads, for work too short to send away."""
+        return self if self.executor is None else Resources(None, self.progress)
 
     def quiet(self) -> "Resources":
         """The same resources, with no progress bar."""
         return replace(self, progress=False)
 
-    def chunks(self, task: Task[R], end: int, first: int = 0, label: str = "runs") -> Iterator[R]:
+    def chunks(self, task: Task[R], end: int, first: int = 0, label: str = "runs") -> Generator[R]:
         """Yield the results of runs `first` up to `end`, chunk by chunk and in order."""
-        return (result for result, _ in self.timed_chunks(task, end, first, label))
+        with contextlib.closing(self.timed_chunks(task, end, first, label)) as timed:
+            for result, _ in timed:
+                yield result
 
     def timed_chunks(
         self, task: Task[R], end: int, first: int = 0, label: str = "runs"
-    ) -> Iterator[tuple[R, float]]:
+    ) -> Generator[tuple[R, float]]:
         """Yield each chunk's result with the seconds that it took."""
-        stop, workers = np.zeros(1, np.uint8), self.workers or 1
-        task(0, 0, stop)  # compiles on this thread, where Ctrl-C can reach it
-        most = max(min(_MOST_RUNS, _MOST_VALUES // task.values_per_run), 1)
-        size, rate = task.grain, 0.0
-        pending: deque[tuple[int, Any]] = deque()
-        with ExitStack() as stack:
-            bar = stack.enter_context(Progress(self.progress, label, end, first))
-            pool = stack.enter_context(ThreadPoolExecutor(workers))
-            stack.callback(stop.fill, 1)
-            done = submitted = first
+        stretch = 1 if self.executor is None else _REMOTE_STRETCH
+        most = max(min(stretch * _MOST_RUNS, _MOST_VALUES // task.values_per_run), 1)
+        length = stretch * _SECONDS
+        size, rate, done, submitted = task.grain, 0.0, first, first
+        pending: deque[tuple[int, Callable[[], tuple[R, float]]]] = deque()
+        opened = (
+            _threads(task, self.size())
+            if self.executor is None
+            else cluster.pool(self.executor, task, self.size())
+        )
+        with Progress(self.progress, label, end, first) as bar, opened as submit:
             while done < end:
-                while submitted < end and len(pending) < (2 * workers if rate else workers):
-                    share = max((end - submitted) // (2 * workers), int(rate * _LEAST_SECONDS))
+                workers = self.size()  # a cluster may grow
+                while submitted < end and len(pending) < (_BACKLOG * workers if rate else workers):
+                    share = max((end - submitted) // (2 * workers), int(rate * length * _SHORTEST))
                     count = -(-max(min(size, share, most), 1) // task.grain) * task.grain
                     count = min(count, end - submitted)
-                    pending.append((count, pool.submit(task, submitted, submitted + count, stop)))
+                    pending.append((count, submit(submitted, submitted + count)))
                     submitted += count
-                count, future = pending.popleft()
-                result, seconds = future.result()
+                count, wait = pending.popleft()
+                result, seconds = wait()
                 rate = count / max(seconds, 1e-6)
-                size, done = min(int(rate * _SECONDS), 256 * count), done + count
+                size, done = min(int(rate * length), 256 * count), done + count
                 bar.update(count)
                 yield result, seconds
+
+
+@contextlib.contextmanager
+def _threads(task: Task[Any], workers: int) -> Iterator[cluster.Submit]:
+    stop = np.zeros(1, np.uint8)
+    task(0, 0, stop)  # compiles on this thread, where Ctrl-C can reach it
+    with ThreadPoolExecutor(workers) as pool:
+        try:
+            yield lambda first, end: pool.submit(task, first, end, stop).result
+        finally:
+            stop[0] = 1

@@ -1,8 +1,12 @@
 """`meeting_times`: the simulation that every upper bound rests on."""
 
+import contextlib
+import time
+from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
-from engine import checks, pilot
+from engine import checkpoints, checks, files, pilot
 from engine.batch import MOST_RUNS, key_from, seed_from
 from engine.chains.base import Chain
 from engine.jobs import Job
@@ -10,6 +14,9 @@ from engine.planning import plan
 from engine.results import MeetingTimes
 from engine.scheduling import Resources
 from engine.tally import Tally
+from kernels import streams
+
+_CHECKPOINT_SECONDS = 2.0
 
 
 def meeting_times(
@@ -23,6 +30,9 @@ def meeting_times(
     max_steps: int | None = None,
     rng: Any = None,
     workers: int | None = None,
+    device: str = "cpu",
+    executor: Any = None,
+    checkpoint: files.PathLike | None = None,
     progress: bool | None = None,
 ) -> MeetingTimes:
     """Run independent couplings of a chain until they meet, and count the meeting times.
@@ -55,7 +65,12 @@ def meeting_times(
     rng : int or numpy.random.Generator, optional
         The seed. The counts depend on nothing else but the chain and the options above.
     workers : int, optional
-        Threads; all cores by default.
+        Threads; all cores by default. With an executor, how many chunks it can run at once.
+    device : {"cpu", "cuda"}
+    executor : dask.distributed.Client or concurrent.futures.Executor, optional
+    checkpoint : str or path, optional
+        A file that holds the runs so far, and at the end the saved result. The same call resumes
+        from it, and adopts its seed if `rng` is None.
     progress : bool, optional
         Show a bar on long work; by default, only in a terminal or a notebook.
 
@@ -73,14 +88,79 @@ def meeting_times(
     """
     n_runs = checks.whole("n_runs", n_runs, low=1, high=MOST_RUNS)
     max_steps = checks.optional_whole("max_steps", max_steps)
-    seed, resources = seed_from(rng), Resources(workers, progress)
-    return run(plan(chain, resources, x0, y0, lag, coupling), n_runs, max_steps, seed, resources)
+    seed, resources = seed_from(rng), Resources(workers, progress, executor)
+    path = None if checkpoint is None else files.as_path("checkpoint", checkpoint)
+    if checks.choice("device", device, ("cpu", "cuda")) == "cuda":
+        if executor is not None:
+            raise ValueError("executor would be ignored with device='cuda': pass one of them")
+        from engine import gpu
+
+        gpu.require()
+    job = plan(chain, resources, x0, y0, lag, coupling)
+    if path and (
+        saved := checkpoints.resume(path, job, n_runs, max_steps, None if rng is None else seed)
+    ):
+        return saved if saved.n_runs == n_runs else extend(saved, n_runs, resources, device, path)
+    return run(job, n_runs, max_steps, seed, resources, device, path)
+
+
+def extend(
+    times: MeetingTimes,
+    n_runs: int,
+    resources: Resources,
+    device: str = "cpu",
+    path: Path | None = None,
+) -> MeetingTimes:
+    """Go on with a result's job until it has `n_runs`."""
+    if times._job is None:
+        raise ValueError("this result lacks its chain: read it with engine.load(path, chain=...)")
+    if times._stream_version != streams.VERSION:
+        raise ValueError(
+            f"this result has random streams of version {times._stream_version}, and this release "
+            f"has {streams.VERSION}: it can be used as it is, but more runs need a new job"
+        )
+    so_far = Tally(times.values, times.counts, times.n_unmet)
+    return run(times._job, n_runs, times.max_steps, times.seed, resources, device, path, so_far)
 
 
 def run(
-    job: Job, n_runs: int, max_steps: int | None, seed: int, resources: Resources
+    job: Job,
+    n_runs: int,
+    max_steps: int | None,
+    seed: int,
+    resources: Resources,
+    device: str = "cpu",
+    path: Path | None = None,
+    tally: Tally | None = None,
 ) -> MeetingTimes:
-    """Simulate a checked job."""
-    max_steps = pilot.step_cap(job, resources) if max_steps is None else max_steps
-    tally = sum(resources.chunks(job.task(key_from(seed), max_steps), n_runs), Tally())
-    return MeetingTimes(tally.values, tally.counts, tally.n_unmet, max_steps, seed, job.claim())
+    """Simulate a checked job, after the runs in `tally`, saving to `path` as it goes."""
+    cap = pilot.step_cap(job, resources) if max_steps is None else max_steps
+    counted = tally or Tally()
+    if device == "cuda":
+        from engine import gpu
+
+        task, resources = gpu.task(job, key_from(seed), cap), replace(resources, workers=1)
+    else:
+        task = job.task(key_from(seed), cap)
+
+    def result() -> MeetingTimes:
+        times = MeetingTimes(
+            counted.values, counted.counts, counted.n_unmet, cap, seed, job.claim(), job
+        )
+        if path:
+            times.save(path)
+        return times
+
+    due = 0.0  # the first chunk is saved at once, which shows that the file can be written
+    try:
+        with contextlib.closing(resources.chunks(task, n_runs, counted.n_runs)) as chunks:
+            for chunk in chunks:
+                counted += chunk
+                if path and time.monotonic() > due:
+                    result()
+                    due = time.monotonic() + _CHECKPOINT_SECONDS
+    except KeyboardInterrupt:
+        if counted.n_runs:
+            result()
+        raise
+    return result()

@@ -1,6 +1,7 @@
 """The ``mixing`` command. A subcommand is a module with a `register` function."""
 
 import argparse
+import contextlib
 import os
 import sys
 import warnings
@@ -33,9 +34,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     for module in _SUBCOMMANDS:
         module.register(commands)
     try:
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(), contextlib.ExitStack() as cleanup:
             warnings.showwarning = lambda message, *_, **__: _notice("note", message)
             args = parser.parse_args(argv)
+            args.cleanup = cleanup
             args.run(args)
         sys.stdout.flush()
     except SystemExit as stop:

@@ -44,6 +44,9 @@ def register(commands: argparse._SubParsersAction) -> None:
             help="with --x0 alone: an L-lag estimate, for a number of steps or 'auto'",
         )
         starts.add_argument("--coupling", metavar="NAME", help="how the two copies move together")
+        keep = "a file that holds the runs so far, and then the result; the same command resumes"
+        parser.add_argument("--checkpoint", metavar="FILE", help=keep)
+        options.add_device(parser)
         options.add_simulation(parser)
 
 
@@ -58,6 +61,8 @@ def run(args: argparse.Namespace) -> None:
         x0=options.read_start(args, chain, args.x0),
         y0=options.read_start(args, chain, args.y0),
         lag=args.lag,
+        checkpoint=args.checkpoint,
+        device=args.device,
         coupling=args.coupling,
         **options.simulation(args),
     )

@@ -56,12 +56,36 @@ def add_simulation(parser: argparse.ArgumentParser) -> None:
         metavar="N",
         help="the cap on the length of a run (default: set by a short pilot)",
     )
-    group.add_argument("--workers", type=positive, metavar="N", help="threads (default: all cores)")
+    add_resources(parser)
 
 
 def simulation(args: argparse.Namespace) -> dict[str, Any]:
     """Return the library's keywords for the options of `add_simulation`."""
-    return {"rng": args.seed, "max_steps": args.max_steps, "workers": args.workers}
+    return {"rng": args.seed, "max_steps": args.max_steps, **resources(args)}
+
+
+def add_resources(parser: argparse.ArgumentParser) -> None:
+    """Add ``--workers`` and ``--scheduler``; `resources` reads them back."""
+    group = parser.add_argument_group("where to run (no result depends on it)")
+    group.add_argument("--workers", type=positive, metavar="N", help="threads (default: all cores)")
+    group.add_argument("--scheduler", metavar="ADDRESS", help="a Dask scheduler to send runs to")
+
+
+def add_device(parser: argparse.ArgumentParser) -> None:
+    """Add ``--device``."""
+    parser.add_argument("--device", choices=("cpu", "cuda"), default="cpu", help="default: cpu")
+
+
+def resources(args: argparse.Namespace) -> dict[str, Any]:
+    """Return the library's keywords for the options of `add_resources`."""
+    if args.scheduler is None:
+        return {"workers": args.workers}
+    try:
+        from distributed import Client
+    except ImportError:
+        raise ValueError("--scheduler needs Dask: install the extra [dask]") from None
+    client = Client(args.scheduler, set_as_default=False)
+    return {"workers": args.workers, "executor": args.cleanup.enter_context(client)}
 
 
 def add_accuracy(parser: argparse.ArgumentParser) -> None:
