@@ -1,19 +1,27 @@
 """The chains that can be named in text: their parameters, and how to read a start.
 
-Every subcommand builds its options from `CHAINS`, so a new chain needs one entry here. Values are
-only parsed here: the chains validate them and supply the defaults.
+Subcommands and studies take their options from `CHAINS`, so a new chain needs one entry here.
+Values are only parsed here: the chains validate them and supply the defaults.
 """
 
 import contextlib
+import os
 import runpy
 from collections.abc import Callable
 from dataclasses import dataclass
 from decimal import Decimal, InvalidOperation
+from pathlib import Path
 from typing import Any
 
-import engine
 from engine import checks
+from engine.chains.base import RANDOM
+from engine.chains.colorings import Colorings
+from engine.chains.hardcore import HardCore
+from engine.chains.hypercube import Hypercube
+from engine.chains.ising import Ising
+from engine.chains.matchings import Matchings
 from engine.families import resolve_graph
+from engine.readers import read_matrix
 
 
 def parse_whole(text: str) -> int:
@@ -61,7 +69,8 @@ class Entry:
     help : str
     parameters : tuple of Parameter
     build : callable
-        Makes the chain from the parameters that were given, as keywords.
+        Makes the chain from the parameters that were given, as keywords. File names are relative
+        to the keyword `folder`, or without it to the working directory.
     parse_start : callable
         Takes the chain and a text, and returns a state or `engine.RANDOM`.
     start_help : str
@@ -77,7 +86,7 @@ class Entry:
 
 def _vector_start(chain: Any, text: str) -> Any:
     if text == "random":
-        return engine.RANDOM
+        return RANDOM
     try:
         return [parse_whole(part) for part in text.split(",")]
     except ValueError:
@@ -92,12 +101,21 @@ def _real_start(chain: Any, text: str) -> Any:
     return [float(part) for part in text.split(",")]
 
 
-def _from_script(script: str) -> Any:
+def _on_graph(chain: Callable[..., Any]) -> Callable[..., Any]:
+    return lambda graph, folder=None, **given: chain(resolve_graph(graph, folder), **given)
+
+
+def _locate(name: str, folder: Path | None) -> Path:
+    return Path(folder or "", os.path.expanduser(name))
+
+
+def _from_script(script: str, folder: Path | None = None) -> Any:
     path, name = (
         script.rsplit(":", 1)
         if not script.lower().endswith(".py") and ":" in script
         else (script, "chain")
     )
+    path = str(_locate(path, folder))
     try:
         names = runpy.run_path(path)
     except Exception as error:
@@ -124,7 +142,7 @@ def _matrix_start(chain: Any, text: str) -> Any:
     if text in labels:
         return labels[text]
     if text == "random":
-        return engine.RANDOM
+        return RANDOM
     # Where labels are numbers too, a mistyped one must not pass for an index.
     if text.isdecimal() and not any(name.isdecimal() for name in labels):
         if not labels:
@@ -147,7 +165,7 @@ CHAINS = {
             Parameter("n", "the dimension", parse_whole, required=True),
             Parameter("walk", "lazy (the default) holds 1/2; active holds 1/(n+1)", flag="--walk"),
         ),
-        build=lambda **given: engine.Hypercube(**given),
+        build=lambda folder=None, **given: Hypercube(**given),
         parse_start=_vector_start,
         start_help="n bits with commas",
     ),
@@ -159,7 +177,7 @@ CHAINS = {
             Parameter("dynamics", "metropolis (the default), heat-bath or flip", flag="--dynamics"),
             _SCAN,
         ),
-        build=lambda graph, **given: engine.Colorings(resolve_graph(graph), **given),
+        build=_on_graph(Colorings),
         parse_start=_vector_start,
         start_help="a color from 0 to q-1 for each vertex, with commas",
     ),
@@ -170,7 +188,7 @@ CHAINS = {
             Parameter("fugacity", "the weight of an edge (default: 1)", float, flag="--fugacity"),
             _SCAN,
         ),
-        build=lambda graph, **given: engine.Matchings(resolve_graph(graph), **given),
+        build=_on_graph(Matchings),
         parse_start=_matching_start,
         start_help="edges such as 0-1,2-3, or 'empty'",
     ),
@@ -183,7 +201,7 @@ CHAINS = {
             ),
             _SCAN,
         ),
-        build=lambda graph, **given: engine.HardCore(resolve_graph(graph), **given),
+        build=_on_graph(HardCore),
         parse_start=_vector_start,
         start_help="0 or 1 for each vertex, with commas",
     ),
@@ -195,7 +213,7 @@ CHAINS = {
             Parameter("field", "the external field (default: 0)", float, flag="--field"),
             _SCAN,
         ),
-        build=lambda graph, **given: engine.Ising(resolve_graph(graph), **given),
+        build=_on_graph(Ising),
         parse_start=_vector_start,
         start_help="1 or -1 for each vertex, with commas (write --x0=-1,1)",
     ),
@@ -212,7 +230,7 @@ CHAINS = {
             Parameter("file", "the matrix; each row sums to 1", required=True),
             Parameter("transpose", "the columns sum to 1, not the rows", bool, flag="--transpose"),
         ),
-        build=lambda file, **given: engine.read_matrix(file, **given),
+        build=lambda file, folder=None, **given: read_matrix(_locate(file, folder), **given),
         parse_start=_matrix_start,
         start_help="a state's label, or its row index from 0",
     ),

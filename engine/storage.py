@@ -77,7 +77,7 @@ def load(path: files.PathLike, chain: Chain | None = None) -> MeetingTimes:
     with path.open("rb") as file:
         try:
             with np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
-                if archive.zip.testzip() is not None:
+                if archive.zip is not None and archive.zip.testzip() is not None:
                     raise ValueError("a checksum is wrong")
                 arrays = dict(archive)
             header = json.loads(arrays.pop("header").tobytes())
@@ -183,7 +183,7 @@ def _built(kind: str, arguments: dict[str, Any], arrays: Arrays) -> Chain:
 
 def _result(header: dict[str, Any], arrays: Arrays, chain: Chain | None) -> MeetingTimes:
     values, counts, job = arrays.pop("values"), arrays.pop("counts"), None
-    recipe = {name: header[name] for name in ("chain", "job") if name in header}
+    recipe: dict[str, Any] = {name: header[name] for name in ("chain", "job") if name in header}
     if recipe:
         stored, options = recipe["chain"], recipe["job"]
         if chain is not None and not (

@@ -8,7 +8,7 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
-from kernels.simd import Typed, address, primitive
+from kernels.simd import Typed, address, on_cpu, primitive
 
 i64: Callable[[Any], int] = np.int64  # type: ignore[assignment]
 
@@ -47,13 +47,15 @@ def section(_: Any, array: Any, index: Any, count: Any) -> Typed:
 
 @primitive
 def poll(_: Any, flag: Any) -> Typed:
-    """`flag[0]`, read afresh each time because another thread may set it."""
+    """The byte `flag[0]`, read afresh each time because another thread may set it."""
 
     def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         first = address(context, builder, (flag, types.int64), (args[0], _I64(0)))
-        return (
-            builder.load_atomic(first, "monotonic", 1) if _on_cpu(context) else builder.load(first)
-        )
+        if on_cpu(context):
+            return builder.load_atomic(first, "monotonic", 1)
+        kind = ir.FunctionType(_I32, [first.type])  # NVVM has no atomic loads
+        byte = builder.asm(kind, "ld.volatile.u8 $0, [$1];", "=r,l", [first], side_effect=True)
+        return builder.trunc(byte, ir.IntType(8))
 
     return flag.dtype(flag), lower
 
@@ -63,7 +65,7 @@ def prefetch(_: Any, array: Any, index: Any) -> Typed:
     """Start fetching `array[index]` into the cache."""
 
     def lower(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        if _on_cpu(context):
+        if on_cpu(context):
             target = builder.bitcast(
                 address(context, builder, signature.args, args), cgutils.voidptr_t
             )
@@ -79,14 +81,11 @@ def keep_apart(_: Any) -> Typed:
     """Stop the calling function from being inlined, so that its loop gets all the registers."""
 
     def lower(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        builder.function.attributes.discard("alwaysinline")
-        builder.function.attributes.add("noinline")
+        if on_cpu(context):  # PTX cannot pass a vector of more than 128 bytes in a call
+            builder.function.attributes.discard("alwaysinline")
+            builder.function.attributes.add("noinline")
 
     return types.void(), lower
-
-
-def _on_cpu(context: Any) -> bool:
-    return "cuda" not in type(context).__name__.lower()
 
 
 @primitive

@@ -38,6 +38,16 @@ def primitive(definition: Callable[..., Any]) -> Callable[..., Any]:
     return intrinsic(prefer_literal=True)(definition)
 
 
+def on_cpu(context: Any) -> bool:
+    """Whether code is being emitted for the CPU, and not for CUDA."""
+    return "cuda" not in type(context).__name__.lower()
+
+
+def _alignment(context: Any, vec: VecType) -> int:
+    # A GPU faults on a misaligned access, so with no promise it would move a byte at a time.
+    return 1 if on_cpu(context) else vec.dtype.bitwidth // 8
+
+
 def _width(width: Any) -> int:
     if isinstance(width, types.BaseTuple):
         return len(width)
@@ -135,9 +145,8 @@ def load(_: Any, array: Any, index: Any, width: Any) -> Typed:
 
     def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         first = address(context, builder, signature.args, args, vec.width)
-        return builder.load(
-            builder.bitcast(first, context.get_value_type(vec).as_pointer()), align=1
-        )
+        pointer = builder.bitcast(first, context.get_value_type(vec).as_pointer())
+        return builder.load(pointer, align=_alignment(context, vec))
 
     return vec(array, index, width), lower
 
@@ -148,7 +157,8 @@ def store(_: Any, array: Any, index: Any, vec: Any) -> Typed | None:
 
     def lower(context: Any, builder: Any, signature: Any, args: Any) -> None:
         first = address(context, builder, signature.args, args, vec.width)
-        builder.store(args[2], builder.bitcast(first, args[2].type.as_pointer()), align=1)
+        pointer = builder.bitcast(first, args[2].type.as_pointer())
+        builder.store(args[2], pointer, align=_alignment(context, vec))
 
     fits = array.dtype.bitwidth == vec.dtype.bitwidth
     return (types.void(array, index, vec), lower) if fits else None
