@@ -21,6 +21,7 @@ from engine.results import MeetingTimes
 from engine.sampling import sample
 from engine.simulation import meeting_times
 from engine.storage import load
+from engine.studies import study
 
 __all__ = [
     "RANDOM",
@@ -47,5 +48,6 @@ __all__ = [
     "read_graph",
     "read_matrix",
     "sample",
+    "study",
     "theory",
 ]

@@ -8,9 +8,9 @@ import warnings
 from collections.abc import Sequence
 from typing import NoReturn
 
-from engine.cli import bound, count, sample, time
+from engine.cli import bound, count, sample, study, time
 
-_SUBCOMMANDS = (bound, time, sample, count)
+_SUBCOMMANDS = (bound, time, sample, count, study)
 
 
 class _Parser(argparse.ArgumentParser):

@@ -1,0 +1,9 @@
+"""Studies: a file of sweeps in, a folder of results out.
+
+`reading` checks the file and expands it into `cases`. `running` finds their `outcomes`, and writes
+the table and the `figures` into a `folder`.
+"""
+
+from engine.studies.running import study
+
+__all__ = ["study"]

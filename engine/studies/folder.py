@@ -1,0 +1,95 @@
+"""A study's folder, and its record of which files there are the study's own."""
+
+import json
+import os
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from engine import checks, files
+from engine.batch import seed_from
+
+_FORMAT = 1
+_RECORD = "study.json"
+
+
+class Folder:
+    """Where a study writes. It replaces or removes only files that it has on record.
+
+    Saved cases need no record: a name is a hash of its content, and a file that holds anything else
+    is refused when it is read.
+    """
+
+    def __init__(self, path: str | os.PathLike[str], wanted: Iterable[str]) -> None:
+        """Open the folder, unless someone else's file has one of the `wanted` names."""
+        self.path = Path(path).expanduser()
+        self._record: dict[str, Any] = {"fresh_seed": None, "files": []}
+        if os.path.lexists(self.path / _RECORD):
+            self._record = read_json(self.path / _RECORD, fresh_seed=int | None, files=list)
+        for name in wanted:
+            self._require_free(name)
+        parts = self.path, self.path / "cases", self.path / "plots"
+        for part in parts:
+            if os.path.lexists(part) and not part.is_dir():
+                raise ValueError(
+                    f"{str(part)!r} is not a folder: move it, or choose another folder"
+                )
+        for part in parts:
+            part.mkdir(parents=True, exist_ok=True)
+
+    def fresh_seed(self) -> int:
+        """Return the seed of a study that names none, drawn once for this folder."""
+        if self._record["fresh_seed"] is None:
+            self._update(fresh_seed=seed_from(None))
+        return checks.whole("fresh_seed", self._record["fresh_seed"])
+
+    def write(self, name: str, content: bytes) -> None:
+        """Write a file atomically. It is recorded first, so that a kill cannot disown it."""
+        if name not in self._record["files"]:
+            self._require_free(name)
+            self._update(files=[*self._record["files"], name])
+        with files.atomic(self.path / name) as file:
+            file.write(content)
+
+    def prune_plots(self, current: Iterable[str]) -> None:
+        """Remove the study's own plots that are not `current`."""
+        # Only what is found in the folder is removed, whatever paths the record holds.
+        found = {f"plots/{path.name}" for path in (self.path / "plots").iterdir()}
+        stale = [name for name in found - set(current) if name in self._record["files"]]
+        for name in stale:
+            (self.path / name).unlink()
+        self._update(files=[name for name in self._record["files"] if name not in stale])
+
+    def _require_free(self, name: str) -> None:
+        path = self.path / name
+        if path.is_symlink() or (path.exists() and name not in self._record["files"]):
+            raise ValueError(
+                f"{str(path)!r} was not written by a study, and would be replaced: "
+                "move it, or choose another folder"
+            )
+
+    def _update(self, **fields: Any) -> None:
+        self._record.update(fields)
+        write_json(self.path / _RECORD, self._record)
+
+
+def write_json(path: Path, content: dict[str, Any]) -> None:
+    """Write `content` and the format's version, atomically."""
+    with files.atomic(path) as file:
+        file.write(json.dumps({"format": _FORMAT, **content}, allow_nan=False).encode())
+
+
+def read_json(path: Path, **types: Any) -> dict[str, Any]:
+    """Read what `write_json` wrote, which must hold fields of the given types."""
+    try:
+        content = json.loads(path.read_bytes())
+        version = content["format"]
+        if version > _FORMAT:
+            cause = f"has the newer format {version}: upgrade coupling-engine"
+        elif all(isinstance(content[name], kind) for name, kind in types.items()):
+            return {name: content[name] for name in types}
+        else:
+            raise TypeError
+    except (ValueError, KeyError, TypeError):
+        cause = "is damaged, or was not written by a study: move it"
+    raise ValueError(f"{str(path)!r} {cause}, or choose another folder")
