@@ -82,7 +82,7 @@ class Bounding(NamedTuple):
         x, y = cohort.x, cohort.y
         for slot in range(len(x)):
             for v in range(self.n):
-                x[slot, v], y[slot, v] = self.palette.ends(work, slot, v)
+                x[slot, v], y[slot, v] = self.palette.extremes(work, slot, v)
 
 
 @inline

@@ -38,7 +38,7 @@ class OneWord(NamedTuple):
         put(work.ints, v * _LANES + slot, 1 << a if a == b else self.every)
 
     @method
-    def ends(self, work: Work, slot: int, v: int) -> tuple[int, int]:
+    def extremes(self, work: Work, slot: int, v: int) -> tuple[int, int]:
         """Two colors that are equal only if v is settled, with that color."""
         colors = at(work.ints, v * _LANES + slot)
         return lowest_bit(colors), highest_bit(colors)
@@ -135,7 +135,7 @@ class ManyWords(NamedTuple):
             put(work.ints, self.row(v) + j, pick(j + 1 < self.size, -1, self.last))
 
     @method
-    def ends(self, work: Work, slot: int, v: int) -> tuple[int, int]:
+    def extremes(self, work: Work, slot: int, v: int) -> tuple[int, int]:
         c = at(work.cells, v) - 1
         return pick(c < 0, 0, c), pick(c < 0, 1, c)
 

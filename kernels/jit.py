@@ -45,6 +45,7 @@ def declare(function: Callable[..., Any], overloader: Any, **options: Any) -> No
     """Teach one of Numba's targets the methods that are named like `function`."""
 
     # Numba looks at fields before it looks at BaseTuple, so no field of any tuple is hidden.
+    # Its CUDA target does not: there, no field that is read may be named like any method.
     @overloader(types.BaseTuple, function.__name__, strict=False, **options)
     @functools.wraps(function)
     def resolve(self: Any, *args: Any) -> Any:
