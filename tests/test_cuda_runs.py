@@ -1,0 +1,156 @@
+"""Jobs on a GPU give the CPU's counts. With no GPU, `test_cuda.py` runs these in the simulator."""
+
+import os
+import threading
+
+import networkx as nx
+import numpy as np
+import pytest
+from cases import CASES, DENSE
+
+import engine
+from engine import gpu
+from engine.batch import Batch, StoppedError
+from engine.planning import plan
+from engine.scheduling import Resources
+from engine.tally import Tally
+from kernels.jit import compiled
+
+pytest.importorskip("numba_cuda")
+from kernels import cuda
+
+SIMULATED = os.environ.get("NUMBA_ENABLE_CUDASIM") == "1"
+pytestmark = pytest.mark.skipif(not cuda.available(), reason="needs an NVIDIA GPU")
+on_hardware = pytest.mark.skipif(SIMULATED, reason="the simulator would add nothing")
+
+ONE = Resources(1, False)
+TORUS = engine.Colorings(nx.grid_2d_graph(6, 6, periodic=True), 17)
+RANDOM = {"x0": engine.RANDOM, "y0": engine.RANDOM}
+JOBS = {
+    "cube-worst": (engine.Hypercube(20), {}),
+    "cube-pair": (engine.Hypercube(20, "active"), RANDOM),
+    "colorings-worst": (TORUS, {}),
+    "colorings-pair": (TORUS, RANDOM),
+    "finite-worst": (engine.FiniteChain(DENSE), {}),
+    "finite-pair": (engine.FiniteChain(DENSE), {"x0": 0, "y0": 3}),
+    "finite-lag": (engine.FiniteChain(DENSE), {"x0": 0, "lag": 3}),
+}
+
+
+@pytest.fixture(autouse=True)
+def _thread_body_on_the_cpu(monkeypatch):
+    """The simulator cannot run intrinsics, so its threads call their body compiled for the CPU."""
+    body = cuda.thread
+
+    def thread(index, launch):
+        launch = cuda.each_leaf(lambda leaf: getattr(leaf, "_ary", leaf), launch)
+        compiled(body, index, launch)(index, launch)
+
+    if SIMULATED:
+        monkeypatch.setattr(cuda, "thread", thread)
+        monkeypatch.setattr(cuda, "_LEAST_BLOCKS", 2)
+
+
+@pytest.fixture
+def launches(monkeypatch):
+    seen, arguments = [], cuda.Resident.arguments
+
+    def record(*args):
+        seen.append(arguments(*args))
+        return seen[-1]
+
+    monkeypatch.setattr(cuda.Resident, "arguments", record)
+    return seen
+
+
+def job_named(name):
+    chain, options = JOBS[name]
+    return plan(chain, ONE, **options)
+
+
+def counts(task, n_runs, first=0):
+    tally = sum(ONE.chunks(task, n_runs, first), Tally())
+    return tally.values.tolist(), tally.counts.tolist(), tally.n_unmet
+
+
+def assert_same_counts(job, n_runs, max_steps=10**6, first=0):
+    found = counts(gpu.task(job, 7, max_steps), n_runs, first)
+    assert found == counts(job.task(7, max_steps), n_runs, first)
+    return found
+
+
+@pytest.mark.parametrize("n_runs", [1, 101])
+@pytest.mark.parametrize("name", JOBS)
+def test_counts_equal_the_cpus(name, n_runs):
+    assert_same_counts(job_named(name), n_runs)
+
+
+def test_capped_runs_from_the_middle_of_a_job():
+    values, _, n_unmet = assert_same_counts(job_named("cube-worst"), 300, 70, first=100)
+    assert values
+    assert n_unmet
+
+
+def test_tables_are_uploaded_once_for_many_chunks(monkeypatch, launches):
+    monkeypatch.setattr(cuda, "MOST_THREADS", 3)
+    assert_same_counts(job_named("finite-worst"), 40)
+    assert len(launches) > 2
+    assert len({id(launch.scheme) for launch in launches}) == 1
+    assert max(launch.threads for launch in launches) == 3
+
+
+@pytest.mark.parametrize("name", ["colorings-pair", "colorings-worst"])
+def test_launches_fit_a_small_card(name, monkeypatch, launches):
+    monkeypatch.setattr(cuda, "_free_memory", lambda: 50_000)
+    assert_same_counts(job_named(name), 150)
+    assert 1 < max(launch.n_runs for launch in launches) < 150
+    for launch in launches:
+        arrays = *launch.work, launch.runs, launch.x, launch.y, launch.times
+        assert sum(array.nbytes for array in arrays) < 25_100
+
+
+def test_a_card_too_small_for_one_run(monkeypatch):
+    monkeypatch.setattr(cuda, "_free_memory", lambda: 100)
+    with pytest.raises(ValueError, match=r"one run needs .* MB on the GPU"):
+        counts(gpu.task(job_named("colorings-worst"), 7, 100), 10)
+
+
+def test_a_wrong_gpu_stops_the_job(monkeypatch):
+    call = cuda.Resident.__call__
+
+    def last_run_is_wrong(self, span, runs, x, y, times, stop):
+        call(self, span, runs, x, y, times, stop)
+        times[-1:] += 1
+
+    monkeypatch.setattr(cuda.Resident, "__call__", last_run_is_wrong)
+    with pytest.raises(gpu.MismatchError, match=r"1 of 32 runs compared \(run 99 has"):
+        next(ONE.chunks(gpu.task(job_named("cube-worst"), 7, 1000), 100))
+
+
+def test_a_stop_reaches_a_running_kernel(monkeypatch):
+    never_meets = plan(engine.FiniteChain(np.eye(2)), ONE, 0, 1)
+    stop, relaying = np.zeros(1, np.uint8), cuda.Resident._relaying
+
+    def stop_soon(*args):
+        threading.Timer(0.1, stop.fill, [1]).start()
+        return relaying(*args)
+
+    monkeypatch.setattr(cuda.Resident, "_relaying", stop_soon)
+    with pytest.raises(StoppedError):
+        gpu.task(never_meets, 7, 1 << 60).function(Batch(7, np.arange(4), stop))
+
+
+@on_hardware
+@pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
+def test_every_contract_case(case):
+    x0, y0 = case.start(case.x), case.start(case.y)
+    for coupling in case.chain.couplings:
+        assert_same_counts(plan(case.chain, ONE, x0, y0, coupling=coupling), 20_000, 1000)
+    if case.has_worst:
+        assert_same_counts(plan(case.chain, ONE), 20_000, 1000)
+
+
+@on_hardware
+@pytest.mark.parametrize("name", JOBS)
+def test_a_full_card(name):
+    assert_same_counts(job_named(name), 2_500_000)
