@@ -13,7 +13,7 @@ from engine.scheduling import Task
 from engine.tally import Tally
 
 _MOST_VALUES = 1 << 26  # of states, held by the host for one chunk
-_INSTALL = "pip install 'coupling-engine[cuda]'"
+_INSTALL = "pip install '.[cuda]' in a clone"
 
 
 class MismatchError(ValueError):

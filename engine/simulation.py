@@ -90,18 +90,24 @@ def meeting_times(
     max_steps = checks.optional_whole("max_steps", max_steps)
     seed, resources = seed_from(rng), Resources(workers, progress, executor)
     path = None if checkpoint is None else files.as_path("checkpoint", checkpoint)
-    if checks.choice("device", device, ("cpu", "cuda")) == "cuda":
-        if executor is not None:
-            raise ValueError("executor would be ignored with device='cuda': pass one of them")
-        from engine import gpu
-
-        gpu.require()
+    check_device(device, resources)
     job = plan(chain, resources, x0, y0, lag, coupling)
+    check_device(device, resources, job)
     if path and (
         saved := checkpoints.resume(path, job, n_runs, max_steps, None if rng is None else seed)
     ):
         return saved if saved.n_runs == n_runs else extend(saved, n_runs, resources, device, path)
     return run(job, n_runs, max_steps, seed, resources, device, path)
+
+
+def check_device(device: str, resources: Resources, job: Job | None = None) -> None:
+    """Refuse a device that is missing, or that cannot run `job`."""
+    if checks.choice("device", device, ("cpu", "cuda")) == "cuda":
+        if resources.executor is not None:
+            raise ValueError("executor would be ignored with device='cuda': pass one of them")
+        from engine import gpu
+
+        gpu.require(job)
 
 
 def extend(

@@ -7,10 +7,11 @@ import itertools
 import os
 from typing import TYPE_CHECKING, Any
 
-from engine import checks, tables
+from engine import tables
 from engine.catalog import CHAINS
 from engine.progress import Progress
 from engine.scheduling import Resources
+from engine.simulation import check_device
 from engine.studies import figures, outcomes, reading
 from engine.studies.cases import Case
 from engine.studies.folder import Folder
@@ -77,7 +78,7 @@ def study(
 
     resources: dict[str, Any] = {"workers": workers, "executor": executor, "progress": progress}
     seed, cases = reading.read(source)
-    _require_device(device, Resources(**resources))
+    check_device(device, Resources(**resources))
     plots = [name for sweep in range(cases[-1].sweep) for name in figures.names(sweep + 1)]
     folder = Folder(out, [_TABLE, *plots])
     seed = folder.fresh_seed() if seed is None else seed
@@ -106,16 +107,6 @@ def study(
     table = pd.DataFrame([rows[case] for case in cases], columns=columns, dtype=object)
     counts = [column for column in _COUNTS if column in columns]
     return table.astype(dict.fromkeys(counts, "Int64") | {"mean": "float64"}).infer_objects()
-
-
-def _require_device(device: str, resources: Resources) -> None:
-    """Refuse now what would otherwise fail every case."""
-    if checks.choice("device", device, ("cpu", "cuda")) == "cuda":
-        if resources.executor is not None:
-            raise ValueError("executor would be ignored with device='cuda': pass one of them")
-        from engine import gpu
-
-        gpu.require()
 
 
 def _columns(cases: list[Case]) -> list[str]:
