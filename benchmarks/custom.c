@@ -1,34 +1,8 @@
 /* The couplings of engine.examples in scalar C. Each function returns the sum of `count` meeting
-   times. Build with: cc -O3 -march=native -shared -fPIC custom.c -lm */
-#include <math.h>
-#include <stdint.h>
-#include <stdlib.h>
-#include <string.h>
+   times. */
+#include "common.h"
 
-typedef struct { uint64_t s[4]; } Rng; /* xoshiro256++ */
-
-static inline uint64_t rotl(uint64_t x, int k) { return (x << k) | (x >> (64 - k)); }
-
-static inline uint64_t next(Rng *r) {
-    uint64_t *s = r->s, out = rotl(s[0] + s[3], 23) + s[0], t = s[1] << 17;
-    s[2] ^= s[0]; s[3] ^= s[1]; s[1] ^= s[2]; s[0] ^= s[3]; s[2] ^= t; s[3] = rotl(s[3], 45);
-    return out;
-}
-
-static Rng seeded(uint64_t seed) {
-    Rng r;
-    for (int i = 0; i < 4; i++) {
-        uint64_t z = (seed += 0x9e3779b97f4a7c15);
-        z = (z ^ (z >> 30)) * 0xbf58476d1ce4e5b9;
-        z = (z ^ (z >> 27)) * 0x94d049bb133111eb;
-        r.s[i] = z ^ (z >> 31);
-    }
-    return r;
-}
-
-static inline int64_t below(Rng *r, uint64_t n) { return ((__uint128_t)next(r) * n) >> 64; }
-
-static inline double uniform(Rng *r) { return (int64_t)(next(r) >> 11) * 0x1p-53; }
+static inline int64_t integers(Rng *r, uint64_t n) { return ((__uint128_t)next(r) * n) >> 64; }
 
 /* Marsaglia's polar method, which makes two at a time. */
 static inline double normal(Rng *r, double *spare) {
@@ -51,7 +25,7 @@ int64_t lazy_cycle(int64_t n, int64_t count, uint64_t seed) {
     int64_t total = 0;
     while (count--)
         for (int64_t x = 0, y = n / 2; x != y; total++) {
-            int64_t move = below(&rng, 4);
+            int64_t move = integers(&rng, 4);
             x = around(x + (move == 0) - (move == 1), n);
             y = around(y + (move == 2) - (move == 3), n);
         }
@@ -74,7 +48,7 @@ int64_t random_to_top(int64_t n, int64_t count, uint64_t seed) {
     while (count--) {
         for (int64_t i = 0; i < n; i++) x[i] = y[n - 1 - i] = i;
         for (; x[n - 1] != y[n - 1] || memcmp(x, y, n * sizeof *x); total++) {
-            int64_t card = below(&rng, n);
+            int64_t card = integers(&rng, n);
             to_top(x, card);
             to_top(y, card);
         }
@@ -96,8 +70,7 @@ static inline int differ(int64_t d, const double *x, const double *y) {
     return 0;
 }
 
-static inline __attribute__((always_inline))
-int64_t reflected(int64_t d, double scale, double start, int64_t count, uint64_t seed) {
+TEMPLATE int64_t reflected(int64_t d, double scale, double start, int64_t count, uint64_t seed) {
     Rng rng = seeded(seed);
     double x[d], y[d], proposal[d], mirrored[d], spare = NAN;
     int64_t total = 0;

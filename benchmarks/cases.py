@@ -1,0 +1,103 @@
+"""The couplings that are timed beside C, with the ratio that each should reach."""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import NamedTuple
+
+from benchmarks import couplings as c
+
+TORUS, CUBE, HUBS, DENSE = "torus:32x32", "torus:12x12x12", "hubs:2000x3", "gnm:100x2000"
+MILLION = "torus:1000x1000"
+
+
+class Case(NamedTuple):
+    target: float
+    build: Callable[[], c.Coupling]
+
+
+_GROUPS: dict[str, dict[str, tuple[float, Callable[[], c.Coupling]]]] = {
+    "core": {
+        "hypercube 64": (6, lambda: c.hypercube(64)),
+        "hypercube 1000": (8, lambda: c.hypercube(1000)),
+        "hypercube 100000": (8, lambda: c.hypercube(100_000)),
+        "coloring petersen": (3, lambda: c.coloring("petersen", 13)),
+        "coloring torus 32x32": (4, lambda: c.coloring(TORUS, 17)),
+        "coloring torus 256x256": (3, lambda: c.coloring("torus:256x256", 17)),
+        "coloring irregular": (3, lambda: c.coloring("gnm:2000x6000", 25)),
+        "coloring degree 16": (3, lambda: c.coloring("regular:16x1000", 65)),
+        "coloring worst start": (3, lambda: c.coloring_worst(TORUS, 17)),
+        "finite dense 50": (2, lambda: c.finite("independent", 50)),
+        "finite dense 1000": (4, lambda: c.finite("independent", 1000)),
+        "finite sparse 100000": (4, lambda: c.finite("independent", 100_000, 8)),
+        "ising": (3, lambda: c.ising(TORUS, 0.3)),
+        "systematic colors": (20, lambda: c.coloring(TORUS, 17, scan="systematic")),
+        "systematic spins": (20, lambda: c.ising(TORUS, 0.3, "systematic")),
+    },
+    "default": {
+        "swap torus": (2, lambda: c.coloring(TORUS, 17, "swap")),
+        "swap irregular": (2, lambda: c.coloring("gnm:2000x6000", 25, "swap")),
+        "heat-bath torus": (2, lambda: c.coloring(TORUS, 13, "maximal")),
+        "heat-bath irregular": (2, lambda: c.coloring("gnm:2000x6000", 25, "maximal")),
+        "flip torus": (2, lambda: c.coloring(TORUS, 13, "flip")),
+        "maximal dense 50": (2, lambda: c.finite("maximal", 50)),
+        "maximal dense 1000": (2, lambda: c.finite("maximal", 1000)),
+        "maximal sparse 100000": (2, lambda: c.finite("maximal", 100_000, 8)),
+        "race dense 50": (2, lambda: c.finite("race", 50)),
+        "race dense 1000": (2, lambda: c.finite("race", 1000)),
+        "race sparse 10000": (2, lambda: c.finite("race", 10_000, 8)),
+    },
+    "other": {
+        "heat-bath worst start": (3, lambda: c.coloring_worst(TORUS, 13, "heat-bath")),
+        "worst start q=100": (3, lambda: c.coloring_worst("regular:16x1000", 100)),
+        "active hypercube 64": (3, lambda: c.hypercube(64, "active")),
+        "active hypercube 10000": (3, lambda: c.hypercube(10_000, "active")),
+        "monotone dense 50": (2, lambda: c.finite("monotone", 50)),
+        "monotone dense 1000": (3, lambda: c.finite("monotone", 1000)),
+        "monotone sparse 100000": (3, lambda: c.finite("monotone", 100_000, 8)),
+        "matchings cubic": (3, lambda: c.matchings("regular:3x1000", 1)),
+        "hard-core torus": (3, lambda: c.hardcore(TORUS, 1)),
+    },
+    "untuned": {
+        "hypercube 20": (3, lambda: c.hypercube(20)),
+        "coloring 20 vertices": (3, lambda: c.coloring("regular:3x20", 11)),
+        "coloring 1e6 vertices": (3, lambda: c.coloring(MILLION, 25)),
+        "coloring hubs": (3, lambda: c.coloring(HUBS, 200)),
+        "coloring dense": (3, lambda: c.coloring(DENSE, 200)),
+        "coloring q=250": (3, lambda: c.coloring(TORUS, 250)),
+        "coloring 3-D": (3, lambda: c.coloring(CUBE, 25)),
+        "swap hubs": (2, lambda: c.coloring(HUBS, 200, "swap")),
+        "swap q=1000": (2, lambda: c.coloring(TORUS, 1000, "swap")),
+        "heat-bath dense": (2, lambda: c.coloring(DENSE, 120, "maximal")),
+        "worst start 3-D": (3, lambda: c.coloring_worst(CUBE, 30)),
+        "worst start hubs": (3, lambda: c.coloring_worst(HUBS, 250, "heat-bath")),
+        "ising 20 vertices": (3, lambda: c.ising("regular:3x20", 0.3)),
+        "ising 1e6 vertices": (3, lambda: c.ising(MILLION, 0.1)),
+        "ising 3-D": (3, lambda: c.ising(CUBE, 0.15)),
+        "ising dense": (3, lambda: c.ising("regular:100x300", 0.005)),
+        "hard-core hubs": (3, lambda: c.hardcore(HUBS, 0.2)),
+        "matchings 3-D": (3, lambda: c.matchings(CUBE, 0.15)),
+        "finite dense 10": (2, lambda: c.finite("independent", 10)),
+        "finite dense 300": (3, lambda: c.finite("independent", 300)),
+        "finite banded 300": (3, lambda: c.finite("independent", 300, 21, banded=True)),
+        "finite sparse 20000": (3, lambda: c.finite("independent", 20_000, 50)),
+    },
+    "custom": {
+        "lazy cycle": (0.7, lambda: c.lazy_cycle(64)),
+        "random to top": (0.7, lambda: c.random_to_top(52)),
+        "metropolis line": (0.7, lambda: c.metropolis(1, 1.0, 10.0)),
+        "metropolis 10-D": (0.7, lambda: c.metropolis(10, 0.5, 3.0)),
+    },
+}
+
+CASES = {
+    f"{group}: {name}": Case(*case)
+    for group, cases in _GROUPS.items()
+    for name, case in cases.items()
+}
+
+
+def select(names: Iterable[str], words: Sequence[str]) -> list[str]:
+    """Return the names that hold one of `words`; with no words, all."""
+    chosen = [name for name in names if not words or any(word in name for word in words)]
+    if not chosen:
+        raise SystemExit(f"no case has {' or '.join(map(repr, words))} in its name")
+    return chosen
