@@ -23,7 +23,7 @@ _SHORTEST = 0.02  # of that length; shorter chunks cost more to hand out than th
 _REMOTE_STRETCH = 8  # chunks that are sent away are this much longer
 _BACKLOG = 3  # chunks in flight for each worker
 _MOST_WORKERS = 1 << 16
-_MOST_RUNS = 1 << 18
+_MOST_RUNS = 1 << 16
 _MOST_VALUES = 1 << 22  # of states, in one chunk
 
 
@@ -85,7 +85,7 @@ class Resources:
     ) -> Generator[tuple[R, float]]:
         """Yield each chunk's result with the seconds that it took."""
         stretch = 1 if self.executor is None else _REMOTE_STRETCH
-        most = max(min(stretch * _MOST_RUNS, _MOST_VALUES // task.values_per_run), 1)
+        most = max(min(stretch**2 * _MOST_RUNS, _MOST_VALUES // task.values_per_run), 1)
         length = stretch * _SECONDS
         size, rate, done, submitted = task.grain, 0.0, first, first
         pending: deque[tuple[int, Callable[[], tuple[R, float]]]] = deque()

@@ -16,9 +16,9 @@ from kernels.driver import DONE, UNMET, Cohort, Span, Work, workspace
 from kernels.jit import inline, method
 from kernels.neighbors import Neighbors
 from kernels.simd import Vec, bitmask, load, splat, store, where
-from kernels.streams import OUTCOMES, below, philox
+from kernels.streams import OUTCOMES, below, philox, xoroshiro
 
-_UPDATES = 256  # in one stretch of work
+_UPDATES = 64  # in one stretch of work, which draws from one seeding
 
 
 class Bounding(NamedTuple):
@@ -60,13 +60,22 @@ class Bounding(NamedTuple):
             load(work.notes, 0, self.palette.width),
         )
         total = min(span.end - span.begin, (1 << 62) // self.stride) * self.stride
-        end = min(cursor + _UPDATES, total)
-        ahead = philox(span.key, span.begin * self.stride + cursor, ids)
+        position = span.begin * self.stride + cursor
+        skipped = position & (_UPDATES - 1)
+        end, state = (
+            min(cursor - skipped + _UPDATES, total),
+            philox(span.key, position - skipped, ids),
+        )
+        for _ in range(skipped * (2 if self.stride == 1 else 1)):
+            state = xoroshiro(state)[1]
         while live and cursor < end:
             position = span.begin * self.stride + cursor
-            # Drawn a step early, the words are ready when the last update's loop ends.
-            (site_bits, bits), ahead = ahead, philox(span.key, position + 1, ids)
-            v = below(site_bits, self.n) if self.stride == 1 else ids * 0 + position % self.n
+            if self.stride == 1:
+                bits, state = xoroshiro(state)
+                v = below(bits, self.n)
+            else:
+                v = splat(position % self.n, np.uint64, ids)
+            bits, state = xoroshiro(state)
             n_open += _update(self, work, v, bits, span.key, position, ids)
             met = bitmask(n_open == 0) & live if span.until_met else 0
             live ^= met

@@ -22,13 +22,11 @@ from kernels.bits import at, highest_bit, i64, keep_apart, lowest_bit, put, scal
 from kernels.cells import CHUNK, apart_from, pair, write
 from kernels.driver import DONE, UNMET, Cohort, Span, Work, share, workspace
 from kernels.jit import inline, method
-from kernels.simd import bitmask, convert, iota, join, lane, splat, store, view
-from kernels.streams import new_dice, philox, word
+from kernels.simd import Vec, bitmask, iota, lane, load, splat, store, view
+from kernels.streams import new_dice, philox, word, xoroshiro
 
-SITES, VALUES, SPARES, SITE_TIES, VALUE_TIES, DICE = range(6)  # pages
-_UNIT = 64  # updates whose draws are made together
-_CROWD = 32
-_BLOCK = 256  # updates between two looks at whether the copies have met
+VALUES, SITE_TIES, VALUE_TIES, DICE = range(4)  # pages
+_LANES = 16  # of the generator: runs of a crowd, or parts of one run's block
 
 
 class Needs(NamedTuple):
@@ -55,25 +53,23 @@ class SiteScan(NamedTuple):
     surplus: int
     stride: int  # updates a step: 1 for random scan, n for sweeps
     most_steps: int  # whose updates can be counted in 62 bits
+    block: int  # updates that draw from one seeding; a power of two
     dice: tuple[bool, ...]  # empty unless the rule needs dice in bulk
     crowd: tuple[bool, ...]  # empty unless several runs take turns
     cohort: int
 
     def workspace(self) -> Work:
-        needs, block = self.rule.needs(self.n), _block(self)
-        sizes = {
-            "cells": 2 * (self.n + needs.cells + CHUNK),
-            "trace": 2 * (CHUNK + block),
-            "sites": block + CHUNK,
-            "values": block + 2 * CHUNK,
-            "words": (block + 8) * len(self.dice) or 1,
-            "ints": needs.ints,
-            "notes": needs.notes + 1,
-        }
+        needs, draws = self.rule.needs(self.n), self.block * self.cohort
         cell = np.dtype(needs.cell)  # a pair of bytes is slow to move in and out of a vector
         return workspace(
             f"{cell.kind}{max(cell.itemsize, 2)}",
-            **{name: size * self.cohort for name, size in sizes.items()},
+            cells=2 * (self.n + needs.cells + CHUNK) * self.cohort,
+            trace=2 * (draws + CHUNK * self.cohort),
+            sites=draws,
+            values=draws,
+            words=_LANES + draws * len(self.dice),  # the runs' numbers, then the dice
+            ints=needs.ints * self.cohort,
+            notes=(needs.notes + 1) * self.cohort,
         )
 
     @method
@@ -91,31 +87,25 @@ class SiteScan(NamedTuple):
 
     @method
     def advance(self, work: Work, span: Span, cohort: Cohort, cursor: int) -> int:
-        runs, times = cohort.runs, cohort.times
-        position = span.begin * self.stride + cursor
+        times, position = cohort.times, span.begin * self.stride + cursor
         left = min(span.end - span.begin, self.most_steps) * self.stride - cursor
-        first = position & (_UNIT - 1)
-        base, end = position - first, min(first + left, _block(self))
+        first = position & (self.block - 1)
+        base, end = position - first, min(first + left, self.block)
         live = 0  # a bit for each run that goes on
-        for slot in range(len(runs)):
+        for slot in range(len(times)):
+            put(work.words, slot, at(cohort.runs, slot))
             live |= ((at(times, slot) == UNMET) | (not span.until_met)) << slot
-        rest = live
+        if live:
+            _draw(self, work, span.key, base, end)
+            _update(self, work, span.key, live, base, first, end)
+        rest = live if span.until_met else 0
         while rest:
             slot, rest = lowest_bit(rest), rest & (rest - 1)
-            for offset in range(0, end, _UNIT):
-                _draw(self, _own(self, work, slot), span.key, at(runs, slot), base + offset, offset)
-        j = first
-        while live and j < end:
-            begin, j = j, min(j + (CHUNK if len(self.crowd) else _BLOCK), end)
-            _update(self, work, span.key, runs, live, base, begin, j)
-            rest = live if span.until_met else 0
-            while rest:
-                slot, rest = lowest_bit(rest), rest & (rest - 1)
-                own = _own(self, work, slot)
-                if not _still_apart(own, self.n):
-                    updates = cursor - first + _last_apart(own.trace, j)
-                    put(times, slot, (updates // self.stride if self.stride > 1 else updates) + 1)
-                    live ^= 1 << slot
+            own = _own(self, work, slot)
+            if not _still_apart(own, self.n):
+                updates = cursor - first + _last_apart(own.trace, end)
+                put(times, slot, (updates // self.stride if self.stride > 1 else updates) + 1)
+                live ^= 1 << slot
         return cursor + end - first if live and end - first < left else DONE
 
     @method
@@ -133,67 +123,96 @@ def site_scan(rule: Any, n: int, *, systematic: bool = False, choices: int = 0) 
     choices, stride = choices or n, n if systematic else 1
     # On a small graph each update waits for the one before, unless another run's comes between.
     dice, crowd = (True,) * rule.needs(n).dice, (True,) * (n <= 32)
-    surplus, cohort = (1 << 32) % choices, _CROWD if crowd else 1
-    return SiteScan(rule, n, choices, surplus, stride, (1 << 62) // stride, dice, crowd, cohort)
-
-
-@inline
-def _block(scan: SiteScan) -> int:
-    return _UNIT if len(scan.crowd) else _BLOCK
+    block = CHUNK if crowd else min(1 << (2 * n).bit_length(), 1024)
+    surplus, cohort = (1 << 32) % choices, _LANES if crowd else 1
+    return SiteScan(
+        rule, n, choices, surplus, stride, (1 << 62) // stride, block, dice, crowd, cohort
+    )
 
 
 @inline
 def _own(scan: SiteScan, work: Work, slot: int) -> Work:
-    return share(work, slot, _CROWD) if len(scan.crowd) else work
+    return share(work, slot, _LANES) if len(scan.crowd) else work
 
 
 @inline
-def _draw(scan: SiteScan, work: Work, key: int, run: int, position: int, offset: int) -> None:
-    """Fill in the draws of `_UNIT` updates from `position` on."""
-    if scan.stride > 1:
-        v = position % scan.n
-        for j in range(_UNIT):
-            put(work.sites, offset + j, v)
-            v = v + 1 if v + 1 < scan.n else 0
+def _place(scan: SiteScan, j: int, slot: int, per_word: int) -> int:
+    """Where a run's draw for update j lies. In a crowd, each run has a lane of every vector."""
+    return (
+        (j & -per_word) * _LANES + slot * per_word + (j & (per_word - 1)) if len(scan.crowd) else j
+    )
+
+
+@inline
+def _tie_word(
+    scan: SiteScan, work: Work, key: int, base: int, place: int, per_word: int
+) -> np.uint64:
+    """More bits for the draw at `place`."""
+    if not len(scan.crowd):
+        return word(key, base + place, i64(at(work.words, 0)))
+    j = place // (_LANES * per_word) * per_word + place % per_word
+    return word(key, base + j, i64(at(work.words, place // per_word % _LANES)))
+
+
+@inline
+def _draw(scan: SiteScan, work: Work, key: int, base: int, end: int) -> None:
+    """Fill in the draws of the block of updates at `base`, at least up to number `end` in it."""
+    if len(scan.crowd):
+        count, state = end * _LANES, philox(key + VALUES, base, load(work.words, 0, _LANES))
     else:
-        a, b = philox(key + SITES, iota(16) + position, splat(run, np.uint64, 16))
-        bits = view(join(a, b), np.uint32)
-        sites = (convert(bits, np.uint64) * np.uint32(scan.choices)) >> 32
-        store(work.sites, offset, convert(sites, np.uint32))
-        ties = bitmask(bits * scan.choices < scan.surplus)
+        run = splat(at(work.words, 0), np.uint64, _LANES)
+        count, state = end, philox(key + VALUES, iota(_LANES) + base, run)
+    for place in range(0, count, 4 * _LANES):
+        if scan.stride == 1:
+            for half in (place, place + 2 * _LANES):
+                bits, state = xoroshiro(state)
+                _pick_sites(scan, work, key, base, half, bits)
+        bits, state = xoroshiro(state)
+        short = view(bits, np.uint16)
+        values, undecided = scan.rule.draw.decode(short)
+        store(work.values, place, values)
+        ties = bitmask(undecided)
         while ties:
-            j, ties = lowest_bit(ties), ties & (ties - 1)
-            more = word(key + SITE_TIES, position + j, run)
-            put(work.sites, offset + j, scale(more, scan.choices)[0])
-    a, b = philox(key + VALUES, iota(8) + position, splat(run, np.uint64, 8))
-    short = view(join(a, b), np.uint16)
-    values, undecided = scan.rule.draw.decode(short)
-    store(work.values, offset, values)
-    ties = bitmask(undecided)
-    while ties:
-        j, ties = lowest_bit(ties), ties & (ties - 1)
-        more = word(key + VALUE_TIES, position + j, run)
-        put(work.values, offset + j, scan.rule.draw.refine(lane(short, j), more))
-    if len(scan.dice):
-        for j in range(0, _UNIT, 32):
-            a, b = philox(key + SPARES, iota(16) + (position + j), splat(run, np.uint64, 16))
-            store(work.words, offset + j, join(a, b))
+            k, ties = lowest_bit(ties), ties & (ties - 1)
+            more = _tie_word(scan, work, key + VALUE_TIES, base, place + k, 4)
+            put(work.values, place + k, scan.rule.draw.refine(lane(short, k), more))
+        for k in range(4 * len(scan.dice)):
+            bits, state = xoroshiro(state)
+            store(work.words, place + (k + 1) * _LANES, bits)
+    if scan.stride > 1:
+        v = base % scan.n
+        for j in range(end):
+            for slot in range(_LANES if len(scan.crowd) else 1):
+                put(work.sites, _place(scan, j, slot, 2), v)
+            v = v + 1 if v + 1 < scan.n else 0
 
 
 @inline
-def _update(
-    scan: SiteScan, work: Work, key: int, runs: np.ndarray, live: int, base: int, j: int, end: int
-) -> None:
+def _pick_sites(scan: SiteScan, work: Work, key: int, base: int, place: int, bits: Vec) -> None:
+    """Two uniform sites from each word, by Lemire's multiply-and-reject."""
+    choices = np.uint32(scan.choices)
+    even, odd = (bits & 0xFFFFFFFF) * choices, (bits >> 32) * choices
+    store(work.sites, place, view((even >> 32) | (odd & (-1 << 32)), np.uint32))
+    ties = bitmask(view(bits, np.uint32) * choices < scan.surplus)
+    while ties:
+        k, ties = place + lowest_bit(ties), ties & (ties - 1)
+        put(work.sites, k, scale(_tie_word(scan, work, key + SITE_TIES, base, k, 2), choices)[0])
+
+
+@inline
+def _update(scan: SiteScan, work: Work, key: int, live: int, base: int, j: int, end: int) -> None:
     keep_apart()
     while j < end:
         rest = live if len(scan.crowd) else 1
         while rest:
             slot, rest = lowest_bit(rest), rest & (rest - 1)
-            own = _own(scan, work, slot)
-            bits = at(own.words, j * len(scan.dice))
-            dice = new_dice(key + DICE, base + j, at(runs, slot), bits, len(scan.dice) > 0)
-            value = splat(at(own.values, j), own.cells.dtype, 2)
-            before = scan.rule.update(own, i64(at(own.sites, j)), value, dice)
+            own, v = _own(scan, work, slot), i64(at(work.sites, _place(scan, j, slot, 2)))
+            value = splat(at(work.values, _place(scan, j, slot, 4)), own.cells.dtype, 2)
+            bits = at(work.words, (_LANES + _place(scan, j, slot, 1)) * len(scan.dice))
+            run, loaded = i64(at(work.words, slot)), len(scan.dice) > 0
+            before = scan.rule.update(
+                own, v, value, new_dice(key + DICE, base + j, run, bits, loaded)
+            )
             write(own.trace, CHUNK + j, before)
         j += 1
 

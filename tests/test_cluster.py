@@ -28,7 +28,7 @@ def client():
 
 @pytest.fixture
 def many_chunks(monkeypatch):
-    monkeypatch.setattr(scheduling, "_MOST_RUNS", 64)
+    monkeypatch.setattr(scheduling, "_MOST_RUNS", 8)
 
 
 def drifting_walk():

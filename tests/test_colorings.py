@@ -4,7 +4,7 @@ import naive
 import networkx as nx
 import numpy as np
 import pytest
-from cases import PATH, PAW
+from cases import PAW
 from support import assert_law, batch, outcomes
 
 import engine
@@ -105,19 +105,11 @@ class TestLargerGraphs:
             np.testing.assert_array_equal(*(chain._state("x", state[0]) for state in after))
 
 
-def test_taking_turns_does_not_change_a_run():
-    chain = engine.Colorings(PATH, 5)
-    kernel, x, y = chain._pair("swap"), chain._random(batch(500, 2)), chain._random(batch(500, 3))
-    alone = Kernel(kernel.scheme._replace(crowd=(), cohort=1))
-    np.testing.assert_array_equal(
-        batch(500).meet(kernel, x, y, 999), batch(500).meet(alone, x, y, 999)
-    )
-
-
-def test_colors_are_uniform_where_sixteen_bits_are_not_enough():
+@pytest.mark.parametrize("n", [1, 40])
+def test_colors_are_uniform_where_sixteen_bits_are_not_enough(n):
     q = 40_000  # a bare multiply-shift would favor 25,536 of them two to one
-    chain, start = engine.Colorings(nx.empty_graph(1), q), np.zeros((1, 1), np.uint16)
-    colors = chain._advance(batch(100_000), start, 0, 1)[:, 0]
+    chain, start = engine.Colorings(nx.empty_graph(n), q), np.zeros((1, n), np.uint16)
+    colors = chain._advance(batch(100_000 // n), start, 0, 30 * n).ravel()
     favored = np.bincount(np.arange(1 << 16) * q >> 16) == 2
     assert_law(favored[colors].tolist(), {True: favored.mean(), False: 1 - favored.mean()})
 

@@ -42,6 +42,16 @@ def test_the_joint_step_is_the_named_coupling(case, coupling):
         assert_law(outcomes(*pairs), case.model.coupled(coupling, x, y))
 
 
+@pytest.mark.parametrize("case", [CASES[1], CASES[5], CASES[9]], ids=lambda case: case.name)
+def test_runs_that_go_alone_as_on_a_large_graph_have_the_exact_law(case):
+    coupling = case.chain.couplings[0]
+    alone = Kernel(case.chain._pair(coupling).scheme._replace(crowd=(), cohort=1, block=64))
+    assert_marginals(case, alone)
+    times = batch(RUNS).meet(alone, case.row(case.x), case.row(case.y), 10**6)
+    tail = case.model.tail(coupling, {(case.x, case.y): 1}, 70)
+    assert [(times > t).mean() for t in range(71)] == pytest.approx(tail, abs=margin(RUNS))
+
+
 @each_case
 def test_a_single_copy_follows_the_chain(case):
     states = case.chain._advance(batch(RUNS), case.row(case.x), 0, 4)
