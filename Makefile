@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.installed
 
-.PHONY: demo test lint bench setup
+.PHONY: demo test lint bench bench-table bench-plot compare setup
 
 demo: $(READY)
 	$(BIN)/mixing bound hypercube 64 --runs 1e7
@@ -16,8 +16,19 @@ lint: $(READY)
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
+# ONLY='WORD ...' keeps the benchmarks whose name holds one of the words.
 bench: $(READY)
-	$(BIN)/python -m pytest benchmarks --benchmark-only
+	$(BIN)/python -m pytest benchmarks/test_suite.py -q --benchmark-autosave --benchmark-quiet \
+		-k '$(subst $() , or ,$(strip $(ONLY)))'
+
+bench-table: $(READY)
+	@$(BIN)/python -m benchmarks.targets $(ONLY)
+
+bench-plot: $(READY)
+	$(BIN)/python -m benchmarks.plot $(ONLY)
+
+compare: $(READY)
+	$(BIN)/python -m benchmarks.compare '$(or $(REV),HEAD)' $(ONLY)
 
 setup: $(READY)
 

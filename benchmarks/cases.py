@@ -1,5 +1,6 @@
 """The couplings that are timed beside C, with the ratio that each should reach."""
 
+import argparse
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
@@ -93,6 +94,17 @@ CASES = {
     for group, cases in _GROUPS.items()
     for name, case in cases.items()
 }
+
+
+def parser(description: str, *positional: str) -> argparse.ArgumentParser:
+    """Return a parser whose last arguments are the words for `select`."""
+    result = argparse.ArgumentParser(
+        description=description, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    for name in positional:
+        result.add_argument(name)
+    result.add_argument("words", nargs="*", metavar="WORD", help="only cases with one in the name")
+    return result
 
 
 def select(names: Iterable[str], words: Sequence[str]) -> list[str]:

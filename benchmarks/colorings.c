@@ -144,7 +144,7 @@ PAIRS(coloring_maximal, MAXIMAL)
 PAIRS(coloring_flip, FLIP)
 
 /* Huber's bounding chain; with `holds`, that of Metropolis. */
-TEMPLATE int64_t bounding(int W, int holds, Graph g, int64_t n, int64_t q, int64_t count, uint64_t seed) {
+TEMPLATE int64_t bounding(int W, int holds, Graph g, uint32_t n, int64_t q, int64_t count, uint64_t seed) {
     Rng rng = seeded(seed);
     uint64_t *sets = malloc(n * W * sizeof *sets);
     uint8_t *several = malloc(n);

@@ -37,6 +37,7 @@ _FAMILIES = {
 }
 
 
+@functools.lru_cache(2)
 def graph(spec: str, tiny: str = "path:3") -> sp.csr_array:
     """Return the adjacency matrix of a graph such as "torus:32x32" or "regular:16x1000"."""
     family, _, sizes = sized(spec, tiny).partition(":")
@@ -56,6 +57,7 @@ def greedy_coloring(adjacency: sp.csr_array) -> np.ndarray:
     return np.array(colors)
 
 
+@functools.lru_cache(2)
 def matrix(n: int, per_row: int | None = None, banded: bool = False) -> sp.csr_array:
     """Return a random transition matrix: dense, or with about `per_row` entries a row."""
     n, per_row = sized((n, per_row), (19, 3) if per_row else (4, None))

@@ -5,7 +5,6 @@
 Prints a row a case, and exits 1 if a case is under its target or the two disagree on the mean.
 """
 
-import argparse
 import math
 import statistics
 import sys
@@ -13,12 +12,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from benchmarks.cases import CASES, select
+from benchmarks.cases import CASES, parser, select
 from benchmarks.couplings import Coupling
-from benchmarks.timing import calibrated, timed
-
-SECONDS = 0.3  # for each timing
-ROUNDS = 3
+from benchmarks.inputs import sized
+from benchmarks.timing import ROUNDS, SECONDS, calibrated, in_turn
 
 
 class Measured(NamedTuple):
@@ -33,12 +30,9 @@ def measure(coupling: Coupling) -> Measured:
     """Time the two sides in turn, and take the median ratio."""
     coupling.in_engine(1, 0)
     coupling.in_c(0, 0)
-    c_count = calibrated(lambda count: coupling.in_c(count, 0), SECONDS)
-    count = calibrated(lambda count: coupling.in_engine(count, 0), SECONDS, least=3)
-    c_rounds, rounds = [], []
-    for seed in range(1, ROUNDS + 1):
-        c_rounds.append(timed(coupling.in_c, c_count, seed))
-        rounds.append(timed(coupling.in_engine, count, seed))
+    c_count = calibrated(coupling.in_c, SECONDS, least=sized(1, 5000))
+    count = calibrated(coupling.in_engine, SECONDS, least=sized(3, 5000))
+    c_rounds, rounds = in_turn((coupling.in_c, c_count), (coupling.in_engine, count))
 
     values = np.concatenate([times.values for times, _ in rounds])
     counts = np.concatenate([times.counts for times, _ in rounds])
@@ -56,10 +50,8 @@ def measure(coupling: Coupling) -> Measured:
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("words", nargs="*", metavar="WORD")
     ratios, short = [], []
-    for name in select(CASES, parser.parse_args().words):
+    for name in select(CASES, parser(__doc__).parse_args().words):
         target, build = CASES[name]
         found = measure(build())
         ratios.append(found.ratio)

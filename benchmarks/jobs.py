@@ -1,0 +1,6 @@
+"""Every benchmark, by name. The suite, the target table and the comparison all read this."""
+
+from benchmarks import calls, overheads, rivals
+
+TARGETED = rivals.JOBS | overheads.JOBS
+JOBS = TARGETED | calls.JOBS

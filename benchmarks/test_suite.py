@@ -1,0 +1,35 @@
+"""Every job under pytest-benchmark. It asserts that work was done, and nothing about time."""
+
+from typing import Any
+
+import pytest
+from numba.core import event
+
+from benchmarks.jobs import JOBS
+from benchmarks.timing import ROUNDS, calibrated, peak_bytes, timed
+
+SECONDS = 0.1
+
+
+@pytest.mark.parametrize("name", JOBS)
+def test_job(benchmark: Any, name: str) -> None:
+    compiling: list[float] = []
+    with event.install_timer("numba:compile", compiling.append):
+        job = JOBS[name]()
+        first_call = timed(job.run, 1, 0)[1]
+    count = calibrated(job.run, SECONDS)
+    benchmark.name, benchmark.group = name, name.partition(":")[0]
+    steps = benchmark.pedantic(job.run, (count, 1), rounds=ROUNDS)
+    seconds = benchmark.stats["median"]
+    benchmark.extra_info.update(
+        count=count,
+        runs_per_second=count / seconds,
+        steps_per_second=steps and steps / seconds,
+        peak_bytes=job.peak() if job.peak else peak_bytes(job.run, count, 1),
+        compile_seconds=sum(compiling),
+        first_call_seconds=first_call,
+    )
+    if job.judge:  # which refuses a mean meeting time that differs from C's
+        row = job.judge()
+        benchmark.extra_info["row"] = row._replace(met=None if row.met is None else bool(row.met))
+    assert benchmark.extra_info["peak_bytes"] > 0
