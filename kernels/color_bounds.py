@@ -33,7 +33,8 @@ class Bounding(NamedTuple):
     cohort: int
 
     def workspace(self) -> Work:
-        return workspace(notes=self.cohort, words=self.cohort, **self.palette.sizes(self.n))
+        width = len(self.palette.width)
+        return workspace(notes=width, words=width, **self.palette.sizes(self.n))
 
     @method
     def load(self, work: Work, cohort: Cohort) -> None:
@@ -44,17 +45,18 @@ class Bounding(NamedTuple):
                 a, b = i64(at(x, first + v)), i64(at(y, first + v))
                 self.palette.reset(work, slot, v, a, b)
                 n_open += a != b
-            put(work.notes, slot, n_open)
+            group = self.palette.group
+            store(work.notes, slot * len(group), splat(n_open, np.int64, group))
             put(times, slot, UNMET if n_open else 0)
 
     @method
     def advance(self, work: Work, span: Span, cohort: Cohort, cursor: int) -> int:
         runs, times = cohort.runs, cohort.times
         keep_apart()
-        live = 0
+        live, group = 0, self.palette.group  # a run's numbers are repeated in each of its lanes
         for slot in range(len(runs)):
-            put(work.words, slot, at(runs, slot))
-            live |= ((at(times, slot) == UNMET) | (not span.until_met)) << slot
+            store(work.words, slot * len(group), splat(at(runs, slot), np.uint64, group))
+            live |= ((at(times, slot) == UNMET) | (not span.until_met)) << (slot * len(group))
         ids, n_open = (
             load(work.words, 0, self.palette.width),
             load(work.notes, 0, self.palette.width),
@@ -80,7 +82,7 @@ class Bounding(NamedTuple):
             met = bitmask(n_open == 0) & live if span.until_met else 0
             live ^= met
             while met:
-                put(times, lowest_bit(met), cursor // self.stride + 1)
+                put(times, lowest_bit(met) // len(group), cursor // self.stride + 1)
                 met &= met - 1
             cursor += 1
         store(work.notes, 0, n_open)
@@ -106,12 +108,13 @@ def _update(
     sure, least, maybe, unsure, fresh = palette.survey(chain.graph, work, v)
     all_hold = u < least
     wanted = where(all_hold, 0, where(unsure < q - least, unsure + 1, q - least))
-    spent = q
+    spent, state, seeded = q, (ids, ids), False
     while bitmask(wanted != 0):
         bits, spent = bits * q, spent * q
         if spent > OUTCOMES:
-            key, spent = key + 1, q
-            bits = philox(key, position, ids)[0]
+            if not seeded:
+                state, seeded = philox(key + 1, position, ids), True
+            (bits, state), spent = xoroshiro(state), q
         c = below(bits, q)
         new = (wanted != 0) & palette.lacks(sure, c) & palette.lacks(fresh, c)
         fresh = palette.add(fresh, c, new)

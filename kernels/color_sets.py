@@ -9,99 +9,135 @@ from kernels.colorings import set_words
 from kernels.driver import Work
 from kernels.jit import inline, method
 from kernels.neighbors import Neighbors, fold
-from kernels.simd import Vec, bitmask, gather, lane, load, popcounts, splat, store, view, where
+from kernels.simd import (
+    Vec,
+    bitmask,
+    gather,
+    group_sums,
+    iota,
+    lane,
+    load,
+    popcounts,
+    splat,
+    store,
+    view,
+    where,
+)
 
-_LANES = 16
 _NOBODY, _OPEN = 0, -1  # in the cells of `ManyWords`; a settled vertex holds its color plus one
 
 
-class OneWord(NamedTuple):
-    """At most 64 colors: a set is a word, and `_LANES` runs are held.
+class FewWords(NamedTuple):
+    """At most 512 colors. A run takes a group of lanes, with a word of each set in each lane.
 
     `work.ints` holds the sets, vertex by vertex. `work.cells` holds vectors of scratch: the
     vertices, their numbers of neighbors, their own sets, and then their neighbors' sets.
     """
 
-    every: int
+    every: np.ndarray
     most_neighbors: int
-    width: tuple[bool, ...] = (True,) * _LANES
+    width: tuple[bool, ...]  # the lengths of these two are known when compiling
+    group: tuple[bool, ...]
 
     def sizes(self, n: int) -> dict[str, Any]:
+        width = len(self.width)
         return {
-            "cell": np.uint64,
-            "cells": (3 + self.most_neighbors) * _LANES,
-            "ints": (n + 1) * _LANES,
+            "cell": np.int64,
+            "cells": (3 + self.most_neighbors) * width,
+            "ints": (n + 1) * width,
         }
 
     @method
     def reset(self, work: Work, slot: int, v: int, a: int, b: int) -> None:
-        put(work.ints, v * _LANES + slot, 1 << a if a == b else self.every)
+        colors = (
+            _bit(self, splat(a, np.uint64, self.group))
+            if a == b
+            else load(self.every, 0, self.group)
+        )
+        store(work.ints, v * len(self.width) + slot * len(self.group), colors)
 
     @method
     def extremes(self, work: Work, slot: int, v: int) -> tuple[int, int]:
         """Two colors that are equal only if v is settled, with that color."""
-        colors = at(work.ints, v * _LANES + slot)
-        return lowest_bit(colors), highest_bit(colors)
+        least, most = i64(1 << 16), i64(0)
+        for j in range(len(self.group)):
+            colors = at(work.ints, v * len(self.width) + slot * len(self.group) + j)
+            least = min(least, pick(colors, 64 * j + lowest_bit(colors), least))
+            most = pick(colors, 64 * j + highest_bit(colors), most)
+        return least, most
 
     @method
     def survey(self, graph: Neighbors, work: Work, v: Vec) -> tuple[Vec, Vec, Vec, Vec, Vec]:
         """Settled neighbors' colors and their number; all possible ones; open neighbors; {}."""
-        scratch, longest = work.cells, 0
+        scratch, width, longest = work.cells, len(self.width), 0
         store(scratch, 0, v)
-        for slot in range(_LANES):
-            own = i64(at(scratch, slot))
-            put(scratch, 2 * _LANES + slot, at(work.ints, own * _LANES + slot))
-            count = fold(graph, own, _list_set, i64(0), (work, slot))
+        for first in range(0, len(self.width), len(self.group)):
+            own, context = at(scratch, first), (self, work, first)
+            _list_set(i64(-1), own, context)
+            count = fold(graph, own, _list_set, i64(0), context)
             if len(graph.spills):
-                put(scratch, _LANES + slot, count)
+                store(scratch, width + first, splat(count, np.int64, self.group))
             longest = max(longest, count)
         sure = maybe = unsure = nothing = splat(0, np.uint64, v)
         for k in range(longest):
-            colors = load(scratch, (3 + k) * _LANES, v)
+            colors = view(load(scratch, (3 + k) * width, v), np.uint64)
             if len(graph.spills):
-                colors = where(load(scratch, _LANES, v) > k, colors, 0)
-            sure, maybe = sure | where(_is_open(colors), 0, colors), maybe | colors
-            unsure = where(_is_open(colors), unsure + 1, unsure)
-        return sure, popcounts(sure), maybe, unsure, nothing
+                colors = where(load(scratch, width, v) > k, colors, 0)
+            is_open = _is_open(self, colors)
+            sure, maybe = where(is_open, sure, sure | colors), maybe | colors
+            unsure = where(is_open, unsure + 1, unsure)
+        return sure, _size(self, sure), maybe, unsure, nothing
 
     @method
     def lacks(self, colors: Vec, c: Vec) -> Vec:
-        return colors & (1 << c) == 0
+        return group_sums(colors & _bit(self, c), self.group) == 0
 
     @method
     def add(self, colors: Vec, c: Vec, mask: Vec) -> Vec:
-        return where(mask, colors | (1 << c), colors)
+        return where(mask, colors | _bit(self, c), colors)
 
     @method
     def exceeds(self, colors: Vec, size: Vec, mask: Vec) -> Vec:
-        return mask & (popcounts(colors) > size)
+        return mask & (_size(self, colors) > size)
 
     @method
     def commit(self, work: Work, v: Vec, fresh: Vec, keep: Vec) -> Vec:
         """Give v the fresh colors, and its old ones where `keep`; return the change in openness."""
-        scratch = work.cells
-        old = load(scratch, 2 * _LANES, v)
+        scratch, width = work.cells, len(self.width)
+        old = view(load(scratch, 2 * width, v), np.uint64)
         new = where(keep, fresh | old, fresh)
-        store(scratch, 2 * _LANES, new)
-        for slot in range(_LANES):
-            put(
-                work.ints,
-                i64(at(scratch, slot)) * _LANES + slot,
-                at(scratch, 2 * _LANES + slot),
-            )
+        store(scratch, 2 * width, new)
+        for first in range(0, len(self.width), len(self.group)):
+            colors = load(scratch, 2 * width + first, self.group)
+            store(work.ints, at(scratch, first) * width + first, colors)
         one = splat(1, np.int64, v)
-        return where(_is_open(new), one, 0) - where(_is_open(old), one, 0)
+        return where(_is_open(self, new), one, 0) - where(_is_open(self, old), one, 0)
 
 
 @inline
-def _is_open(colors: Vec) -> Vec:
-    return colors & (colors - 1) != 0
+def _bit(palette: FewWords, c: Vec) -> Vec:
+    if len(palette.group) == 1:
+        return 1 << c
+    return where(c >> 6 == iota(c) & (len(palette.group) - 1), 1 << (c & 63), 0)
 
 
 @inline
-def _list_set(count: int, w: int, context: tuple[Work, int]) -> int:
-    work, slot = context
-    put(work.cells, (3 + count) * _LANES + slot, at(work.ints, w * _LANES + slot))
+def _size(palette: FewWords, colors: Vec) -> Vec:
+    return group_sums(popcounts(colors), palette.group)
+
+
+@inline
+def _is_open(palette: FewWords, colors: Vec) -> Vec:
+    return colors & (colors - 1) != 0 if len(palette.group) == 1 else _size(palette, colors) > 1
+
+
+@inline
+def _list_set(count: int, w: int, context: tuple[FewWords, Work, int]) -> int:
+    palette, work, first = context
+    width = len(palette.width)
+    store(
+        work.cells, (3 + count) * width + first, load(work.ints, w * width + first, palette.group)
+    )
     return count + 1
 
 
@@ -120,6 +156,7 @@ class ManyWords(NamedTuple):
     size: int
     last: int  # the last word of the full set
     width: tuple[bool, ...] = (True,)
+    group: tuple[bool, ...] = (True,)
 
     def sizes(self, n: int) -> dict[str, Any]:
         return {"cells": n + 1, "ints": self.row(n)}
@@ -210,9 +247,12 @@ def _merge(total: tuple[int, int], w: int, context: tuple[ManyWords, Work]) -> t
     return least, unsure
 
 
-def palette(q: int, graph: Neighbors) -> OneWord | ManyWords:
+def palette(q: int, graph: Neighbors) -> FewWords | ManyWords:
     """The fastest storage for sets of q colors."""
-    last = (1 << q % 64) - 1 if q % 64 else -1
-    if q <= 64:
-        return OneWord(last, graph.largest_degree())
-    return ManyWords(set_words(q), last)
+    if q > 512:
+        return ManyWords(set_words(q), (1 << q % 64) - 1 if q % 64 else -1)
+    size = 1 << (set_words(q) - 1).bit_length()
+    every = np.packbits(np.arange(64 * size) < q, bitorder="little").view(np.uint64)
+    return FewWords(
+        every, graph.largest_degree(), (True,) * (16 if size == 1 else 32), (True,) * size
+    )

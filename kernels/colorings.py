@@ -15,8 +15,22 @@ from kernels.driver import Work
 from kernels.jit import inline, method
 from kernels.neighbors import Neighbors, fold
 from kernels.scans import Needs
-from kernels.simd import Vec, bitmask, halves, lane, lanes, where, with_lane
-from kernels.streams import Dice, lesser, roll
+from kernels.simd import (
+    Vec,
+    bitmask,
+    convert,
+    halves,
+    join,
+    lane,
+    lanes,
+    load,
+    splat,
+    store,
+    view,
+    where,
+    with_lane,
+)
+from kernels.streams import Dice, lesser, new_dice, roll
 
 NO_COLOR = 0xFFFF  # or as many of its bits as a cell has
 _IN_BOTH = 0b11
@@ -66,14 +80,17 @@ class HeatBath(ColorRule):
     @method
     def update(self, work: Work, v: int, color: Vec, dice: Dice) -> Vec:
         old = read(work.cells, v, color)
-        while True:
-            stuck = bitmask(blocked(self.graph, work.cells, v, color))
-            if stuck != _IN_BOTH:
-                break
-            c, dice = roll(dice, self.draw.q)
-            color = pair(c, c, work.cells)
+        c, stuck = _first_of_four(self, work, v, dice.bits)
+        dice = new_dice(dice.key, dice.position, dice.run, dice.bits, False)
+        if stuck == _IN_BOTH:
+            c = i64(lane(color, 0))
+        while stuck == _IN_BOTH:
+            stuck = bitmask(blocked(self.graph, work.cells, v, pair(c, c, work.cells)))
+            if stuck == _IN_BOTH:
+                c, dice = roll(dice, self.draw.q)
+        color = pair(c, c, work.cells)
         if stuck:
-            color = _maximal(self, work, v, i64(lane(color, 0)), dice)
+            color = _maximal(self, work, v, c, dice)
         write(work.cells, v, color)
         return old
 
@@ -94,6 +111,27 @@ def _nearest(gap: Vec, w: int, context: tuple[np.ndarray, Vec]) -> Vec:
 def blocked(graph: Neighbors, cells: np.ndarray, v: int, color: Vec) -> Vec:
     """The lanes in which a neighbor of v has that lane's color."""
     return fold(graph, v, _nearest, color | NO_COLOR, (cells, color)) == 0
+
+
+@inline
+def _nearest_of_four(gap: Vec, w: int, context: tuple[np.ndarray, Vec]) -> Vec:
+    cells, colors = context
+    cell = lane(view(load(cells, 2 * w, 2), np.uint32), 0)
+    return lesser(gap, view(splat(cell, np.uint32, 4), np.uint16) ^ colors)
+
+
+@inline
+def _first_of_four(rule: HeatBath, work: Work, v: int, bits: np.uint64) -> tuple[int, int]:
+    """The first of a word's four colors that is free in some copy, and where it is blocked.
+
+    Trying them at once spares a branch that would often be mispredicted.
+    """
+    shorts = convert(view(splat(bits, np.uint64, 1), np.uint16), np.uint32)
+    colors, rejected = rule.draw.decode(view(shorts | (shorts << 16), np.uint16))
+    gaps = fold(rule.graph, v, _nearest_of_four, colors | NO_COLOR, (work.cells, colors))
+    stuck = bitmask((gaps == 0) | rejected)
+    first = lowest_bit(~(stuck & (stuck >> 1)) & 0b01010101 | 0b01000000)
+    return i64(lane(colors, first)), (stuck >> first) & _IN_BOTH
 
 
 @inline
@@ -153,8 +191,19 @@ def _mark(q: int, w: int, context: tuple[Work, int, int]) -> int:
 
 
 @inline
+def _mark_in_registers(sets: Vec, w: int, context: tuple[Work, int, int]) -> Vec:
+    work, run, runs = context
+    x, y = load(work.cells, 2 * w * runs + run, 1), load(work.cells, (2 * w + 1) * runs + run, 1)
+    return sets | (1 << (convert(join(x, y), np.int64) & 63))  # no color becomes 63
+
+
+@inline
 def _survey(rule: Any, work: Work, v: int, run: int, runs: int) -> None:
     """Put word j of a copy's blocked colors at 2j + side. Colors from q on count as blocked."""
+    if len(work.ints) == 2:
+        beyond = splat(-1 << rule.draw.q, np.int64, 2)
+        store(work.ints, 0, fold(rule.graph, v, _mark_in_registers, beyond, (work, run, runs)))
+        return
     for j in range(len(work.ints) - 2):
         put(work.ints, j, 0)
     work.ints[-1] = work.ints[-2] = -1 << (rule.draw.q & 63)

@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from kernels.bits import at, highest_bit, i64, keep_apart, pick, put
+from kernels.bits import at, highest_bit, i64, keep_apart, pick, prefetch, put
 from kernels.driver import DONE, Cohort, Span, Work, workspace
 from kernels.jit import inline, method
-from kernels.rows import Rows, chance, extent, last_at_most, successor
+from kernels.rows import Rows, chance, extent, last_at_most, slot, successor
 from kernels.simd import bitmask, load, store
 from kernels.streams import philox, unit
 
@@ -20,6 +20,7 @@ PENDING = -1
 _COHORT = 1024
 _SECTION = _COHORT + 80  # not a power of two, or the sections would share cache sets
 _LANES = 16
+_CACHED = 1 << 16  # entries of a table that is likely to stay in the cache
 _RETRIES = 64  # before the residual law is summed instead
 _STEPS = 64  # in one stretch of work
 
@@ -38,6 +39,10 @@ class MatrixRule(NamedTuple):
     def retry(self, x: int, y: int, a: np.uint64, b: np.uint64, last: bool) -> int:
         return y
 
+    @method
+    def foresee(self, x: int, y: int, a: np.uint64) -> None:
+        """Start fetching what a move from x with the word `a` will read, if that saves time."""
+
 
 class Independent(MatrixRule):
     """The copies move independently until they meet. The table holds aliases."""
@@ -50,6 +55,13 @@ class Independent(MatrixRule):
 
 class Monotone(MatrixRule):
     """Both copies invert their row's cumulative table at one uniform."""
+
+    @method
+    def foresee(self, x: int, y: int, a: np.uint64) -> None:
+        for state in (x, y):  # the search ends near the entry that a uniform row would give
+            place = slot(self.matrix, state, a)[0]
+            prefetch(self.table, place)
+            prefetch(self.matrix.columns, place)
 
     @method
     def move(self, x: int, y: int, a: np.uint64, b: np.uint64) -> tuple[int, int]:
@@ -65,6 +77,11 @@ def _invert(rule: Monotone, x: int, u: int) -> int:
 
 class Maximal(MatrixRule):
     """The copies meet with the largest probability that their rows allow. It draws by aliases."""
+
+    @method
+    def foresee(self, x: int, y: int, a: np.uint64) -> None:
+        prefetch(self.table, 2 * slot(self.matrix, x, a)[0])
+        prefetch(self.matrix.columns, extent(self.matrix, y)[0])
 
     @method
     def move(self, x: int, y: int, a: np.uint64, b: np.uint64) -> tuple[int, int]:
@@ -83,7 +100,8 @@ class Maximal(MatrixRule):
 def _propose(rule: Maximal, x: int, y: int, a: np.uint64, b: np.uint64) -> tuple[int, bool]:
     """A draw from row x, and whether it falls in the mass that row y shares."""
     z = successor(rule.matrix, rule.table, x, a)
-    return z, unit(b) * chance(rule.matrix, x, z) < chance(rule.matrix, y, z)
+    theirs = chance(rule.matrix, y, z)
+    return z, theirs > 0 and unit(b) * chance(rule.matrix, x, z) < theirs
 
 
 @inline
@@ -159,6 +177,9 @@ def _step(
     keep_apart()
     _draw(words, key, position, i64(_ID), live)
     waiting = page = 0
+    far = len(rule.table) > _CACHED
+    for j in range(live if far else 0):
+        rule.foresee(i64(at(cells, _X + j)), i64(at(cells, _Y + j)), at(words, _A + j))
     for j in range(live):
         x, y = i64(at(cells, _X + j)), i64(at(cells, _Y + j))
         x, y = rule.move(x, y, at(words, _A + j), at(words, _B + j))
@@ -171,6 +192,9 @@ def _step(
         for i in range(count):
             put(words, _WAITING_ID + i, at(words, _ID + at(cells, _WAITING + i)))
         _draw(words, key + page, position, i64(_WAITING_ID), count)
+        for i in range(count if far else 0):
+            j = i64(at(cells, _WAITING + i))
+            rule.foresee(i64(at(cells, _Y + j)), i64(at(cells, _X + j)), at(words, _A + i))
         for i in range(count):
             j = i64(at(cells, _WAITING + i))
             x, y = i64(at(cells, _X + j)), i64(at(cells, _Y + j))

@@ -11,7 +11,7 @@ import numpy as np
 from kernels.bits import at, i64, lowest_bit, put
 from kernels.driver import DONE, UNMET, Cohort, Span, Work, workspace
 from kernels.jit import inline, method
-from kernels.rows import PADDING, Rows, extent
+from kernels.rows import Rows, extent
 from kernels.simd import (
     Vec,
     bitmask,
@@ -27,7 +27,7 @@ from kernels.simd import (
 )
 from kernels.streams import exponential, philox
 
-_LANES = PADDING
+_LANES = 8
 _ENTRIES = 1 << 16  # raced in one stretch of work
 
 

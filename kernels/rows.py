@@ -4,10 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kernels.bits import at, i64, pick, scale
+from kernels.bits import at, i64, pick, popcount, scale
 from kernels.jit import compiled, inline
+from kernels.simd import bitmask, load
 
-PADDING = 8  # entries past the last row, so that a vector can be read from any row
+PADDING = 16  # entries past the last row, so that a vector can be read from any row
 
 
 class Rows(NamedTuple):
@@ -34,11 +35,12 @@ def extent(matrix: Rows, x: int) -> tuple[int, int]:
 @inline
 def last_at_most(ascending: np.ndarray, first: int, size: int, value: int) -> int:
     """The last of `size` places from `first` whose entry is at most `value`, or else `first`."""
-    while size > 1:
+    while size > PADDING:
         half = size >> 1
         first = pick(at(ascending, first + half) <= value, first + half, first)
         size -= half
-    return first
+    reached = bitmask(load(ascending, first, PADDING) <= value) & ~(-1 << size)
+    return first + popcount(reached >> 1)
 
 
 @inline
@@ -48,7 +50,7 @@ def chance(matrix: Rows, x: int, z: int) -> float:
     if size == len(matrix.starts) - 1:
         return at(matrix.chances, first + z)
     place = last_at_most(matrix.columns, first, size, z)
-    return at(matrix.chances, place) * (at(matrix.columns, place) == z)
+    return at(matrix.chances, place) if at(matrix.columns, place) == z else 0.0
 
 
 @inline
@@ -81,7 +83,8 @@ def cumulative_table(matrix: Rows) -> np.ndarray:
     units = np.rint(matrix.chances * 2.0**62).astype(np.int64)
     before = np.cumsum(units) - units  # wraps round, which the subtraction below undoes
     sizes = np.diff(matrix.starts)
-    return before[:-PADDING] - np.repeat(before[matrix.starts[:-1]], sizes)
+    before[:-PADDING] -= np.repeat(before[matrix.starts[:-1]], sizes)
+    return before
 
 
 def _fill_aliases(matrix: Rows, table: np.ndarray, mass: np.ndarray, order: np.ndarray) -> None:

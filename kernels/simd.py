@@ -292,6 +292,20 @@ def popcounts(_: Any, vec: Any) -> Typed:
     return vec(vec), lambda c, b, s, args: _call(c, b, "ctpop", s.args, args)
 
 
+@primitive
+def group_sums(_: Any, vec: Any, size: Any) -> Typed:
+    """In each lane, the sum over its group of `size` adjacent lanes, a power of two."""
+
+    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        total, reach = args[0], _width(size)
+        while reach := reach // 2:
+            others = _shuffle(builder, total, total, (j ^ reach for j in range(vec.width)))
+            total = builder.add(total, others)
+        return total
+
+    return vec(vec, size), lower
+
+
 def _call(context: Any, builder: Any, name: str, kinds: Any, args: Any) -> Any:
     vec, values = operands(context, builder, kinds, args)
     kind = ir.FunctionType(values[0].type, [value.type for value in values])

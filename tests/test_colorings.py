@@ -52,10 +52,10 @@ def test_the_bounding_chain_contains_every_start_under_the_same_draws(dynamics):
 
 
 @each_dynamics
-@pytest.mark.parametrize("q", [40, 64])
+@pytest.mark.parametrize("q", [40, 64, 65, 200])
 def test_both_storages_of_color_sets_give_the_same_runs(dynamics, q):
     kernel, x, y, _ = engine.Colorings(HUBS, q, dynamics)._worst()
-    palette = color_sets.ManyWords(1, kernel.scheme.palette.every)
+    palette = color_sets.ManyWords(-(-q // 64), (1 << q % 64) - 1 if q % 64 else -1)
     other = Kernel(kernel.scheme._replace(palette=palette, cohort=1))
     times = batch(100).meet(kernel, x, y, 20_000)
     assert (times > 0).all()
@@ -63,7 +63,7 @@ def test_both_storages_of_color_sets_give_the_same_runs(dynamics, q):
 
 
 @each_dynamics
-@pytest.mark.parametrize("q", [65, 130, 65_535])
+@pytest.mark.parametrize("q", [65, 65_535])
 def test_with_many_colors_a_meeting_of_the_bounding_chain_is_one_of_all_starts(dynamics, q):
     chain, runs = engine.Colorings(HUBS, q, dynamics), batch(20)
     kernel, x, y, _ = chain._worst()
