@@ -16,6 +16,7 @@ from benchmarks.cases import CASES, TORUS, Case
 from benchmarks.inputs import TINY, sized
 from benchmarks.timing import SECONDS, Job, Row, Run, calibrated, in_turn
 
+WRONG_MEAN = "WRONG MEAN"
 _NO_COMPILER = "there is no C compiler"
 
 
@@ -31,7 +32,7 @@ def _beside_c(case: Case) -> Job:
             return Row("", target, None, _NO_COMPILER)
         found = yardstick.measure(coupling)
         if not found.agree:
-            raise ValueError(f"WRONG MEAN: {found.relative_mean:.4f} of C's")
+            return Row(WRONG_MEAN, target, False, f"{found.relative_mean:.4f} of C's")
         detail = f"{found.steps_per_second:.3g} steps/s; C {found.c_steps_per_second:.3g}"
         return Row(f"{found.ratio:.2f}x C", target, found.ratio >= case.target, detail)
 

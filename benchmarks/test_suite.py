@@ -6,6 +6,7 @@ import pytest
 from numba.core import event
 
 from benchmarks.jobs import JOBS
+from benchmarks.rivals import WRONG_MEAN
 from benchmarks.timing import ROUNDS, calibrated, peak_bytes, timed
 
 SECONDS = 0.1
@@ -29,7 +30,8 @@ def test_job(benchmark: Any, name: str) -> None:
         compile_seconds=sum(compiling),
         first_call_seconds=first_call,
     )
-    if job.judge:  # which refuses a mean meeting time that differs from C's
+    if job.judge:
         row = job.judge()
         benchmark.extra_info["row"] = row._replace(met=None if row.met is None else bool(row.met))
+        assert row.measured != WRONG_MEAN, row.detail
     assert benchmark.extra_info["peak_bytes"] > 0
