@@ -8,7 +8,7 @@ from kernels.bits import at, highest_bit, i64, lowest_bit, pick, popcount, put
 from kernels.colorings import set_words
 from kernels.driver import Work
 from kernels.jit import inline, method
-from kernels.neighbors import Neighbors, fold
+from kernels.neighbors import Neighbors, fold, fold_rest, fold_table
 from kernels.simd import (
     Vec,
     bitmask,
@@ -16,6 +16,7 @@ from kernels.simd import (
     group_sums,
     iota,
     lane,
+    lanes,
     load,
     popcounts,
     splat,
@@ -31,11 +32,11 @@ class FewWords(NamedTuple):
     """At most 512 colors. A run takes a group of lanes, with a word of each set in each lane.
 
     `work.ints` holds the sets, vertex by vertex. `work.cells` holds vectors of scratch: the
-    vertices, their numbers of neighbors, their own sets, and then their neighbors' sets.
+    vertices, their sets, three totals over neighbors beyond the table, and the others' sets.
     """
 
     every: np.ndarray
-    most_neighbors: int
+    listed: int  # neighbors in the graph's table
     width: tuple[bool, ...]  # the lengths of these two are known when compiling
     group: tuple[bool, ...]
 
@@ -43,7 +44,7 @@ class FewWords(NamedTuple):
         width = len(self.width)
         return {
             "cell": np.int64,
-            "cells": (3 + self.most_neighbors) * width,
+            "cells": (5 + self.listed) * width,
             "ints": (n + 1) * width,
         }
 
@@ -69,23 +70,23 @@ class FewWords(NamedTuple):
     @method
     def survey(self, graph: Neighbors, work: Work, v: Vec) -> tuple[Vec, Vec, Vec, Vec, Vec]:
         """Settled neighbors' colors and their number; all possible ones; open neighbors; {}."""
-        scratch, width, longest = work.cells, len(self.width), 0
+        scratch, width, none = work.cells, len(self.width), splat(0, np.uint64, self.group)
         store(scratch, 0, v)
         for first in range(0, len(self.width), len(self.group)):
             own, context = at(scratch, first), (self, work, first)
-            _list_set(i64(-1), own, context)
-            count = fold(graph, own, _list_set, i64(0), context)
+            store(scratch, width + first, load(work.ints, own * width + first, self.group))
+            fold_table(graph, own, _list_set, i64(0), context)
             if len(graph.spills):
-                store(scratch, width + first, splat(count, np.int64, self.group))
-            longest = max(longest, count)
-        sure = maybe = unsure = nothing = splat(0, np.uint64, v)
-        for k in range(longest):
-            colors = view(load(scratch, (3 + k) * width, v), np.uint64)
-            if len(graph.spills):
-                colors = where(load(scratch, width, v) > k, colors, 0)
-            is_open = _is_open(self, colors)
-            sure, maybe = where(is_open, sure, sure | colors), maybe | colors
-            unsure = where(is_open, unsure + 1, unsure)
+                spilled = fold_rest(graph, own, _count_spilled, (none, none, none), context)
+                for k in range(3):
+                    store(scratch, (2 + k) * width + first, spilled[k])
+        nothing = splat(0, np.uint64, v)
+        totals = nothing, nothing, nothing
+        if len(graph.spills):
+            totals = _scratch(work, 2, v), _scratch(work, 3, v), _scratch(work, 4, v)
+        for k in range(len(graph.width)):
+            totals = _count(self, totals, _scratch(work, 5 + k, v))
+        sure, maybe, unsure = totals
         return sure, _size(self, sure), maybe, unsure, nothing
 
     @method
@@ -104,11 +105,11 @@ class FewWords(NamedTuple):
     def commit(self, work: Work, v: Vec, fresh: Vec, keep: Vec) -> Vec:
         """Give v the fresh colors, and its old ones where `keep`; return the change in openness."""
         scratch, width = work.cells, len(self.width)
-        old = view(load(scratch, 2 * width, v), np.uint64)
+        old = _scratch(work, 1, v)
         new = where(keep, fresh | old, fresh)
-        store(scratch, 2 * width, new)
+        store(scratch, width, new)
         for first in range(0, len(self.width), len(self.group)):
-            colors = load(scratch, 2 * width + first, self.group)
+            colors = load(scratch, width + first, self.group)
             store(work.ints, at(scratch, first) * width + first, colors)
         one = splat(1, np.int64, v)
         return where(_is_open(self, new), one, 0) - where(_is_open(self, old), one, 0)
@@ -132,11 +133,29 @@ def _is_open(palette: FewWords, colors: Vec) -> Vec:
 
 
 @inline
+def _scratch(work: Work, number: int, like: Vec) -> Vec:
+    return view(load(work.cells, number * lanes(like), like), np.uint64)
+
+
+@inline
+def _count(palette: FewWords, totals: tuple[Vec, Vec, Vec], colors: Vec) -> tuple[Vec, Vec, Vec]:
+    (sure, maybe, unsure), is_open = totals, _is_open(palette, colors)
+    return where(is_open, sure, sure | colors), maybe | colors, where(is_open, unsure + 1, unsure)
+
+
+@inline
+def _count_spilled(totals: Any, w: int, context: tuple[FewWords, Work, int]) -> Any:
+    palette, work, first = context
+    colors = load(work.ints, w * len(palette.width) + first, palette.group)
+    return _count(palette, totals, view(colors, np.uint64))
+
+
+@inline
 def _list_set(count: int, w: int, context: tuple[FewWords, Work, int]) -> int:
     palette, work, first = context
     width = len(palette.width)
     store(
-        work.cells, (3 + count) * width + first, load(work.ints, w * width + first, palette.group)
+        work.cells, (5 + count) * width + first, load(work.ints, w * width + first, palette.group)
     )
     return count + 1
 
@@ -253,6 +272,4 @@ def palette(q: int, graph: Neighbors) -> FewWords | ManyWords:
         return ManyWords(set_words(q), (1 << q % 64) - 1 if q % 64 else -1)
     size = 1 << (set_words(q) - 1).bit_length()
     every = np.packbits(np.arange(64 * size) < q, bitorder="little").view(np.uint64)
-    return FewWords(
-        every, graph.largest_degree(), (True,) * (16 if size == 1 else 32), (True,) * size
-    )
+    return FewWords(every, len(graph.width), (True,) * (16 if size == 1 else 32), (True,) * size)

@@ -12,7 +12,6 @@ from numpy.typing import ArrayLike
 from kernels.bits import scale
 from kernels.jit import method
 from kernels.simd import Vec, convert, gather, splat, where
-from kernels.streams import lesser
 
 _FEW_CUTS = 1, 5, 9, 17, 33  # each one is compiled separately
 _UNDECIDED = 0xFFFF
@@ -47,10 +46,10 @@ class Cuts(NamedTuple):
 
     @method
     def decode(self, bits: Vec) -> tuple[Vec, Vec]:
-        value, gap = splat(0, np.uint16, bits), splat(1, np.uint16, bits)
-        for head in self.heads:
-            value, gap = where(bits > head, value + 1, value), lesser(gap, bits ^ head)
-        return value, gap == 0
+        value, nearest = splat(0, np.uint16, bits), splat(self.heads[0], np.uint16, bits)
+        for j, head in enumerate(self.heads):
+            value, nearest = where(bits >= head, j + 1, value), where(bits >= head, head, nearest)
+        return value, nearest == bits
 
     @method
     def refine(self, bits: int, word: np.uint64) -> int:

@@ -56,8 +56,22 @@ def neighbors(indptr: np.ndarray, indices: np.ndarray, like: Neighbors | None = 
 @inline
 def fold(graph: Neighbors, v: int, visit: Callable[..., Any], total: Any, context: Any) -> Any:
     """Apply `total = visit(total, w, context)` to each neighbor w of v, and to the padding."""
+    return fold_rest(graph, v, visit, fold_table(graph, v, visit, total, context), context)
+
+
+@inline
+def fold_table(
+    graph: Neighbors, v: int, visit: Callable[..., Any], total: Any, context: Any
+) -> Any:
+    """The part of `fold` that is in the table."""
     for k in range(len(graph.width)):
         total = visit(total, i64(at(graph.table, v * len(graph.width) + k)), context)
+    return total
+
+
+@inline
+def fold_rest(graph: Neighbors, v: int, visit: Callable[..., Any], total: Any, context: Any) -> Any:
+    """The part of `fold` that is not."""
     if len(graph.spills):
         first, end = at(graph.starts, v), at(graph.starts, v + 1)
         while first < end:

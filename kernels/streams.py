@@ -2,7 +2,8 @@
 
 The generator is Philox4x32-10 (Salmon, Moraes, Dror and Shaw, 2011). Its 128-bit counter is
 (position, run), and its key is the job's key plus a page number, so that one step can draw as much
-as it needs without moving the draws of any other step or run.
+as it needs without moving the draws of any other step or run. Where updates need few bits each,
+one Philox block seeds xoroshiro128++ for a fixed range of them.
 """
 
 from typing import Any, NamedTuple

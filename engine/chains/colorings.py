@@ -93,7 +93,8 @@ class Colorings(SiteChain):
         return colors.astype(self._dtype)[None]
 
     def _random(self, batch: Batch) -> np.ndarray:
-        return self._sampler()._advance(batch, self._base(), 0, 1)
+        # From one coloring the bounding chain is the chain itself, and exact draws compile it too.
+        return batch.evolve(self._sampler()._worst().kernel, self._base(), self._base(), 0, 1)[0]
 
     def _extremes(self, batch: Batch) -> tuple[np.ndarray, np.ndarray]:
         return self._base(), self.q - 1 - self._base()
