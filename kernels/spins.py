@@ -23,7 +23,7 @@ class Spin(NamedTuple):
     graph: Neighbors
     draw: Cuts
     lowest: int  # the level of a draw of 0
-    spacing: int
+    spacing: int  # of the levels: 1 or 2
     sign: int
     bounding: bool  # needed only for a negative sign, which reverses the order of states
 
@@ -40,9 +40,8 @@ class Spin(NamedTuple):
         old, total = read(work.cells, v, value), fold(self.graph, v, _add, value & 0, work.cells)
         if self.sign < 0:
             total = 0 - (exchanged(total) if self.bounding else total)
-        write(
-            work.cells, v, where(value * self.spacing + self.lowest <= total, (value & 0) + 1, -1)
-        )
+        level = value + (value & (1 - self.spacing)) + self.lowest  # bytes are slow to multiply
+        write(work.cells, v, where(level <= total, (value & 0) + 1, -1))
         return old
 
 

@@ -33,10 +33,11 @@ from kernels.streams import new_dice, philox, word, xoroshiro
 _LANES = 32
 _CELL = 2 * _LANES
 _UPDATES = 128  # whose draws are made together
+_RAW = _LANES * _UPDATES  # where undecided bits wait in work.values
 _STRETCH = 4096  # updates in one stretch of work
 
 # Sections of work.words, with an entry for each lane; and entries of work.notes.
-_ID, _PLACE, _SWEEPS = range(0, 3 * _LANES, _LANES)
+_ID, _PLACE, _SWEEPS, _POSITION = range(0, 4 * _LANES, _LANES)
 _LIVE, _TAKEN = range(2)
 
 
@@ -53,8 +54,8 @@ class Sweeps(NamedTuple):
         return workspace(
             needs.cell,
             cells=_CELL * (self.n + needs.cells),
-            values=_LANES * _UPDATES,
-            words=3 * _LANES,
+            values=_RAW + 4 * _LANES,
+            words=4 * _LANES,
             ints=needs.ints,
             notes=2,
         )
@@ -71,7 +72,8 @@ class Sweeps(NamedTuple):
                 return DONE
             count = min(_UPDATES, self.n - v)
             positions = (load(work.words, _SWEEPS, _LANES) + span.begin) * self.n + v
-            _draw(self.rule.draw, work, span.key, positions, count)
+            store(work.words, _POSITION, positions)
+            _draw(self.rule.draw, work, span.key, count)
             _update(self.rule, work, v, count)
             v, done = v + count, done + count
             if v == self.n:
@@ -158,38 +160,38 @@ def _copy(scheme: Sweeps, work: Work, cohort: Cohort, slots: int, inward: bool) 
 
 
 @inline
-def _draw(draw: Any, work: Work, key: int, positions: Vec, count: int) -> None:
+def _draw(draw: Any, work: Work, key: int, count: int) -> None:
     """Fill in the values of `count` updates, from each lane's position on."""
     keep_apart()
-    state = philox(key + VALUES, positions, load(work.words, _ID, _LANES))
+    state = philox(key + VALUES, load(work.words, _POSITION, _LANES), load(work.words, _ID, _LANES))
     for j in range(0, count, 4):
         bits, state = xoroshiro(state)
         even, odd = unzip(view(bits, np.uint16))
         (a, b), (c, d) = unzip(even), unzip(odd)
-        _decode(draw, work, key, positions, j, a)
-        _decode(draw, work, key, positions, j + 1, b)
-        _decode(draw, work, key, positions, j + 2, c)
-        _decode(draw, work, key, positions, j + 3, d)
+        ties = _decode(draw, work, j, a) | _decode(draw, work, j + 1, b)
+        if bitmask(ties | _decode(draw, work, j + 2, c) | _decode(draw, work, j + 3, d)):
+            store(work.values, _RAW, join(join(a, b), join(c, d)))
+            _break_ties(draw, work.values, work.words, key, j)
 
 
 @inline
-def _decode(draw: Any, work: Work, key: int, positions: Vec, j: int, bits: Vec) -> None:
+def _decode(draw: Any, work: Work, j: int, bits: Vec) -> Vec:
     values, undecided = draw.decode(bits)
     store(work.values, j * _LANES, values)
-    if bitmask(undecided):
-        _break_ties(draw, work.values, work.words, key, positions, j, bits)
+    return undecided
 
 
 @inline
-def _break_ties(
-    draw: Any, values: np.ndarray, words: np.ndarray, key: int, positions: Vec, j: int, bits: Vec
-) -> None:
+def _break_ties(draw: Any, values: np.ndarray, words: np.ndarray, key: int, first: int) -> None:
     keep_apart()
-    ties = bitmask(draw.decode(bits)[1])
-    while ties:
-        slot, ties = lowest_bit(ties), ties & (ties - 1)
-        more = word(key + VALUE_TIES, i64(lane(positions, slot)) + j, i64(at(words, _ID + slot)))
-        put(values, j * _LANES + slot, draw.refine(lane(bits, slot), more))
+    for j in range(first, first + 4):
+        bits = load(values, _RAW + (j - first) * _LANES, _LANES)
+        ties = bitmask(draw.decode(bits)[1])
+        while ties:
+            slot, ties = lowest_bit(ties), ties & (ties - 1)
+            position, run = i64(at(words, _POSITION + slot)) + j, i64(at(words, _ID + slot))
+            more = word(key + VALUE_TIES, position, run)
+            put(values, j * _LANES + slot, draw.refine(lane(bits, slot), more))
 
 
 @inline
