@@ -66,9 +66,11 @@ class Job:
         """The work of counting meeting times."""
         kernel = self.chain._pair(self.coupling) if self.starts else self.chain._worst().kernel
         shared = not self.lag and all(start.kind == "state" for start in self.starts)
-        if shared:
-            return Task(_Counter(self, max_steps), key, kernel.grain)
-        return Task(_Counter(self, max_steps), key, max(kernel.grain, LANES), self.chain._size)
+        grain, values = (
+            (kernel.grain, 1) if shared else (max(kernel.grain, LANES), self.chain._size)
+        )
+        rate = self.chain._memory.get(("rate", self.identity), 0.0)  # the pilot's
+        return Task(_Counter(self, max_steps), key, grain, values, rate)
 
 
 @dataclass(frozen=True)

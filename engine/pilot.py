@@ -23,16 +23,16 @@ def trial(job: Job, resources: Resources) -> Tally:
 
     def run() -> Tally:
         total, task = Tally(), job.task(KEY, chain._patience)
-        for tally in resources.local().chunks(
-            task, 32 if chain._size <= 2000 else 4, label="pilot"
-        ):
+        n_runs, seconds = 32 if chain._size <= 2000 else 4, 0.0
+        for tally, took in resources.local().timed_chunks(task, n_runs, label="pilot"):
             if tally.n_unmet:
                 raise NoMeetingError(
                     f"under {job.claim().method}, a pilot run of {chain!r} had not met after "
                     f"{chain._patience:,} {chain.unit}. {chain._advice(job.scope)} "
                     f"To wait longer, pass max_steps.{_proven(chain)}"
                 )
-            total += tally
+            total, seconds = total + tally, seconds + took
+        chain._memory["rate", job.identity] = n_runs / seconds
         return total
 
     return chain._remember(("pilot", job.identity), run)

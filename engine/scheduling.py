@@ -35,6 +35,7 @@ class Task(Generic[R]):
     key: int
     grain: int = 1  # runs that cost no more than one
     values_per_run: int = 1  # held in memory while a chunk runs
+    rate: float = 0.0  # runs a second, if known: a small job is then a single chunk
 
     def __call__(self, first: int, end: int, stop: np.ndarray) -> tuple[R, float]:
         began = time.perf_counter()
@@ -87,7 +88,7 @@ class Resources:
         stretch = 1 if self.executor is None else _REMOTE_STRETCH
         most = max(min(stretch**2 * _MOST_RUNS, _MOST_VALUES // task.values_per_run), 1)
         length = stretch * _SECONDS
-        size, rate, done, submitted = task.grain, 0.0, first, first
+        size, rate, done, submitted = int(task.rate * length), task.rate, first, first
         pending: deque[tuple[int, Callable[[], tuple[R, float]]]] = deque()
         opened = (
             _threads(task, self.size())

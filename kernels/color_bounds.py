@@ -12,11 +12,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from kernels.bits import at, i64, keep_apart, lowest_bit, put
+from kernels.draws import Uniform
 from kernels.driver import DONE, UNMET, Cohort, Span, Work, workspace
 from kernels.jit import inline, method
 from kernels.neighbors import Neighbors
-from kernels.simd import Vec, bitmask, load, splat, store, where
-from kernels.streams import OUTCOMES, below, philox, xoroshiro
+from kernels.simd import Vec, bitmask, convert, load, splat, store, where
+from kernels.streams import OUTCOMES, below, lesser, philox, xoroshiro
 
 _UPDATES = 64  # in one stretch of work, which draws from one seeding
 
@@ -27,7 +28,7 @@ class Bounding(NamedTuple):
     graph: Neighbors
     palette: Any  # how sets of colors are stored (see `kernels.color_sets`)
     n: int
-    q: int
+    colors: Uniform
     metropolis: bool
     stride: int  # updates a step: 1 for random scan, n for sweeps
     cohort: int
@@ -68,17 +69,15 @@ class Bounding(NamedTuple):
             min(cursor - skipped + _UPDATES, total),
             philox(span.key, position - skipped, ids),
         )
-        for _ in range(skipped * (2 if self.stride == 1 else 1)):
+        for _ in range(3 * skipped):
             state = xoroshiro(state)[1]
         while live and cursor < end:
             position = span.begin * self.stride + cursor
-            if self.stride == 1:
-                bits, state = xoroshiro(state)
-                v = below(bits, self.n)
-            else:
-                v = splat(position % self.n, np.uint64, ids)
-            bits, state = xoroshiro(state)
-            n_open += _update(self, work, v, bits, span.key, position, ids)
+            choice, state = xoroshiro(state)
+            early, state = xoroshiro(state)
+            late, state = xoroshiro(state)
+            v, u = _choose(self, choice, span.key, position, ids)
+            n_open += _update(self, work, v, u, (early, late), span.key, position, ids)
             met = bitmask(n_open == 0) & live if span.until_met else 0
             live ^= met
             while met:
@@ -97,26 +96,43 @@ class Bounding(NamedTuple):
 
 
 @inline
+def _seldom(key: int, position: int, ids: Vec) -> tuple[Vec, Vec]:
+    """`philox`, which LLVM would otherwise move out of its branch and compute every time."""
+    keep_apart()
+    return philox(key, position, ids)
+
+
+@inline
+def _choose(chain: Bounding, bits: Vec, key: int, position: int, ids: Vec) -> tuple[Vec, Vec]:
+    """The vertex, and the integer below q that decides who holds."""
+    q, v = chain.colors.q, splat(position % chain.n if chain.stride > 1 else 0, np.uint64, ids)
+    if chain.stride == 1:
+        v, bits = below(bits, chain.n), bits * chain.n
+        if chain.metropolis and chain.n * q > OUTCOMES:
+            bits = _seldom(key + 2, position, ids)[0]
+    u = below(bits, q) if chain.metropolis else splat(q - 1, np.uint64, ids)
+    return convert(v, chain.palette.every.dtype), convert(u, chain.palette.every.dtype)
+
+
+@inline
 def _update(
-    chain: Bounding, work: Work, v: Vec, bits: Vec, key: int, position: int, ids: Vec
+    chain: Bounding, work: Work, v: Vec, u: Vec, words: Any, key: int, position: int, ids: Vec
 ) -> Vec:
     """Update one vertex in each run, and return the change in the number of open ones."""
-    palette, q = chain.palette, chain.q
-    u = below(bits, q) if chain.metropolis else splat(q - 1, np.uint64, ids)
+    palette, q = chain.palette, chain.colors.q
     # Every copy has the `sure` colors blocked, none has any outside `maybe`, and the open
     # neighbors block at most `unsure` more.
     sure, least, maybe, unsure, fresh = palette.survey(chain.graph, work, v)
-    all_hold = u < least
-    wanted = where(all_hold, 0, where(unsure < q - least, unsure + 1, q - least))
-    spent, state, seeded = q, (ids, ids), False
+    wanted = where(u < least, 0, lesser(unsure + 1, q - least))
+    bits, state, rolls = words[0], words, 0
     while bitmask(wanted != 0):
-        bits, spent = bits * q, spent * q
-        if spent > OUTCOMES:
-            if not seeded:
-                state, seeded = philox(key + 1, position, ids), True
-            (bits, state), spent = xoroshiro(state), q
-        c = below(bits, q)
-        new = (wanted != 0) & palette.lacks(sure, c) & palette.lacks(fresh, c)
+        if rolls == 4:
+            bits = words[1]
+        elif rolls & 3 == 0 and rolls > 4:
+            bits, state = xoroshiro(state if rolls > 8 else _seldom(key + 1, position, ids))
+        short, rejected = chain.colors.decode(convert(bits, np.uint16))
+        c, bits, rolls = convert(short, palette.every.dtype), bits >> 16, rolls + 1
+        new = (where(rejected, 0, wanted) != 0) & palette.lacks_both(sure, fresh, c)
         fresh = palette.add(fresh, c, new)
         wanted = where(new, where(palette.lacks(maybe, c), 0, wanted - 1), wanted)
     some_hold = u < (least + unsure if chain.metropolis else least)

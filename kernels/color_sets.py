@@ -12,6 +12,7 @@ from kernels.neighbors import Neighbors, fold, fold_rest, fold_table
 from kernels.simd import (
     Vec,
     bitmask,
+    convert,
     gather,
     group_sums,
     iota,
@@ -31,7 +32,9 @@ _NOBODY, _OPEN = 0, -1  # in the cells of `ManyWords`; a settled vertex holds it
 class FewWords(NamedTuple):
     """At most 512 colors. A run takes a group of lanes, with a word of each set in each lane.
 
-    `work.ints` holds the sets, vertex by vertex. `work.cells` holds vectors of scratch: the
+    Words have 32 bits if one is enough, and otherwise 64.
+
+    `work.cells` holds the sets, vertex by vertex. `work.trace` holds vectors of scratch: the
     vertices, their sets, three totals over neighbors beyond the table, and the others' sets.
     """
 
@@ -43,26 +46,26 @@ class FewWords(NamedTuple):
     def sizes(self, n: int) -> dict[str, Any]:
         width = len(self.width)
         return {
-            "cell": np.int64,
-            "cells": (5 + self.listed) * width,
-            "ints": (n + 1) * width,
+            "cell": self.every.dtype,
+            "trace": (5 + self.listed) * width,
+            "cells": (n + 1) * width,
         }
 
     @method
     def reset(self, work: Work, slot: int, v: int, a: int, b: int) -> None:
         colors = (
-            _bit(self, splat(a, np.uint64, self.group))
+            _bit(self, splat(a, self.every.dtype, self.group))
             if a == b
             else load(self.every, 0, self.group)
         )
-        store(work.ints, v * len(self.width) + slot * len(self.group), colors)
+        store(work.cells, v * len(self.width) + slot * len(self.group), colors)
 
     @method
     def extremes(self, work: Work, slot: int, v: int) -> tuple[int, int]:
         """Two colors that are equal only if v is settled, with that color."""
         least, most = i64(1 << 16), i64(0)
         for j in range(len(self.group)):
-            colors = at(work.ints, v * len(self.width) + slot * len(self.group) + j)
+            colors = i64(at(work.cells, v * len(self.width) + slot * len(self.group) + j))
             least = min(least, pick(colors, 64 * j + lowest_bit(colors), least))
             most = pick(colors, 64 * j + highest_bit(colors), most)
         return least, most
@@ -70,17 +73,17 @@ class FewWords(NamedTuple):
     @method
     def survey(self, graph: Neighbors, work: Work, v: Vec) -> tuple[Vec, Vec, Vec, Vec, Vec]:
         """Settled neighbors' colors and their number; all possible ones; open neighbors; {}."""
-        scratch, width, none = work.cells, len(self.width), splat(0, np.uint64, self.group)
+        scratch, width, none = work.trace, len(self.width), splat(0, self.every.dtype, self.group)
         store(scratch, 0, v)
         for first in range(0, len(self.width), len(self.group)):
-            own, context = at(scratch, first), (self, work, first)
-            store(scratch, width + first, load(work.ints, own * width + first, self.group))
+            own, context = i64(at(scratch, first)), (self, work, first)
+            store(scratch, width + first, load(work.cells, own * width + first, self.group))
             fold_table(graph, own, _list_set, i64(0), context)
             if len(graph.spills):
                 spilled = fold_rest(graph, own, _count_spilled, (none, none, none), context)
                 for k in range(3):
                     store(scratch, (2 + k) * width + first, spilled[k])
-        nothing = splat(0, np.uint64, v)
+        nothing = splat(0, self.every.dtype, v)
         totals = nothing, nothing, nothing
         if len(graph.spills):
             totals = _scratch(work, 2, v), _scratch(work, 3, v), _scratch(work, 4, v)
@@ -94,6 +97,10 @@ class FewWords(NamedTuple):
         return group_sums(colors & _bit(self, c), self.group) == 0
 
     @method
+    def lacks_both(self, some: Vec, others: Vec, c: Vec) -> Vec:
+        return self.lacks(some | others, c)
+
+    @method
     def add(self, colors: Vec, c: Vec, mask: Vec) -> Vec:
         return where(mask, colors | _bit(self, c), colors)
 
@@ -104,13 +111,13 @@ class FewWords(NamedTuple):
     @method
     def commit(self, work: Work, v: Vec, fresh: Vec, keep: Vec) -> Vec:
         """Give v the fresh colors, and its old ones where `keep`; return the change in openness."""
-        scratch, width = work.cells, len(self.width)
+        scratch, width = work.trace, len(self.width)
         old = _scratch(work, 1, v)
         new = where(keep, fresh | old, fresh)
         store(scratch, width, new)
         for first in range(0, len(self.width), len(self.group)):
             colors = load(scratch, width + first, self.group)
-            store(work.ints, at(scratch, first) * width + first, colors)
+            store(work.cells, i64(at(scratch, first)) * width + first, colors)
         one = splat(1, np.int64, v)
         return where(_is_open(self, new), one, 0) - where(_is_open(self, old), one, 0)
 
@@ -119,7 +126,9 @@ class FewWords(NamedTuple):
 def _bit(palette: FewWords, c: Vec) -> Vec:
     if len(palette.group) == 1:
         return 1 << c
-    return where(c >> 6 == iota(c) & (len(palette.group) - 1), 1 << (c & 63), 0)
+    return where(
+        c >> 6 == convert(iota(c), palette.every.dtype) & (len(palette.group) - 1), 1 << (c & 63), 0
+    )
 
 
 @inline
@@ -134,7 +143,7 @@ def _is_open(palette: FewWords, colors: Vec) -> Vec:
 
 @inline
 def _scratch(work: Work, number: int, like: Vec) -> Vec:
-    return view(load(work.cells, number * lanes(like), like), np.uint64)
+    return load(work.trace, number * lanes(like), like)
 
 
 @inline
@@ -146,8 +155,8 @@ def _count(palette: FewWords, totals: tuple[Vec, Vec, Vec], colors: Vec) -> tupl
 @inline
 def _count_spilled(totals: Any, w: int, context: tuple[FewWords, Work, int]) -> Any:
     palette, work, first = context
-    colors = load(work.ints, w * len(palette.width) + first, palette.group)
-    return _count(palette, totals, view(colors, np.uint64))
+    colors = load(work.cells, w * len(palette.width) + first, palette.group)
+    return _count(palette, totals, colors)
 
 
 @inline
@@ -155,7 +164,7 @@ def _list_set(count: int, w: int, context: tuple[FewWords, Work, int]) -> int:
     palette, work, first = context
     width = len(palette.width)
     store(
-        work.cells, (5 + count) * width + first, load(work.ints, w * width + first, palette.group)
+        work.trace, (5 + count) * width + first, load(work.cells, w * width + first, palette.group)
     )
     return count + 1
 
@@ -173,7 +182,7 @@ class ManyWords(NamedTuple):
     """Any number of colors, for one run: three scratch rows, then a row for each open vertex."""
 
     size: int
-    last: int  # the last word of the full set
+    every: np.ndarray
     width: tuple[bool, ...] = (True,)
     group: tuple[bool, ...] = (True,)
 
@@ -188,7 +197,7 @@ class ManyWords(NamedTuple):
     def reset(self, work: Work, slot: int, v: int, a: int, b: int) -> None:
         put(work.cells, v, a + 1 if a == b else _OPEN)
         for j in range(self.size):
-            put(work.ints, self.row(v) + j, pick(j + 1 < self.size, -1, self.last))
+            put(work.ints, self.row(v) + j, at(self.every, j))
 
     @method
     def extremes(self, work: Work, slot: int, v: int) -> tuple[int, int]:
@@ -211,6 +220,10 @@ class ManyWords(NamedTuple):
     @method
     def lacks(self, colors: _Row, c: Vec) -> Vec:
         return view(gather(colors.words, (c >> 6) + colors.first), np.uint64) & (1 << (c & 63)) == 0
+
+    @method
+    def lacks_both(self, some: _Row, others: _Row, c: Vec) -> Vec:
+        return self.lacks(some, c) & self.lacks(others, c)
 
     @method
     def add(self, colors: _Row, c: Vec, mask: Vec) -> _Row:
@@ -269,7 +282,12 @@ def _merge(total: tuple[int, int], w: int, context: tuple[ManyWords, Work]) -> t
 def palette(q: int, graph: Neighbors) -> FewWords | ManyWords:
     """The fastest storage for sets of q colors."""
     if q > 512:
-        return ManyWords(set_words(q), (1 << q % 64) - 1 if q % 64 else -1)
+        return ManyWords(set_words(q), full_set(q, set_words(q)))
     size = 1 << (set_words(q) - 1).bit_length()
-    every = np.packbits(np.arange(64 * size) < q, bitorder="little").view(np.uint64)
+    every = full_set(q, size).astype(np.uint32 if q <= 32 else np.uint64)
     return FewWords(every, len(graph.width), (True,) * (16 if size == 1 else 32), (True,) * size)
+
+
+def full_set(q: int, size: int) -> np.ndarray:
+    """All q colors, in `size` words."""
+    return np.packbits(np.arange(64 * size) < q, bitorder="little").view(np.uint64)

@@ -30,7 +30,7 @@ from kernels.simd import (
     where,
     with_lane,
 )
-from kernels.streams import Dice, lesser, new_dice, roll
+from kernels.streams import Dice, lesser, roll
 
 NO_COLOR = 0xFFFF  # or as many of its bits as a cell has
 _IN_BOTH = 0b11
@@ -80,8 +80,7 @@ class HeatBath(ColorRule):
     @method
     def update(self, work: Work, v: int, color: Vec, dice: Dice) -> Vec:
         old = read(work.cells, v, color)
-        c, stuck = _first_of_four(self, work, v, dice.bits)
-        dice = new_dice(dice.key, dice.position, dice.run, dice.bits, False)
+        c, stuck = _first_of_four(self, work, v, dice.spare)
         if stuck == _IN_BOTH:
             c = i64(lane(color, 0))
         while stuck == _IN_BOTH:

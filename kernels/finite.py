@@ -20,7 +20,7 @@ PENDING = -1
 _COHORT = 1024
 _SECTION = _COHORT + 80  # not a power of two, or the sections would share cache sets
 _LANES = 16
-_CACHED = 1 << 16  # entries of a table that is likely to stay in the cache
+_CACHED = 1 << 18  # entries of a table that is likely to stay in the cache
 _RETRIES = 64  # before the residual law is summed instead
 _STEPS = 64  # in one stretch of work
 
@@ -40,8 +40,10 @@ class MatrixRule(NamedTuple):
         return y
 
     @method
-    def foresee(self, x: int, y: int, a: np.uint64) -> None:
-        """Start fetching what a move from x with the word `a` will read, if that saves time."""
+    def foresee(self, x: int, y: int, a: np.uint64, b: np.uint64) -> None:
+        """Start fetching what a move with these words will read."""
+        prefetch(self.table, 2 * slot(self.matrix, x, a)[0])
+        prefetch(self.table, 2 * slot(self.matrix, y, b)[0])
 
 
 class Independent(MatrixRule):
@@ -57,7 +59,7 @@ class Monotone(MatrixRule):
     """Both copies invert their row's cumulative table at one uniform."""
 
     @method
-    def foresee(self, x: int, y: int, a: np.uint64) -> None:
+    def foresee(self, x: int, y: int, a: np.uint64, b: np.uint64) -> None:
         for state in (x, y):  # the search ends near the entry that a uniform row would give
             place = slot(self.matrix, state, a)[0]
             prefetch(self.table, place)
@@ -79,7 +81,7 @@ class Maximal(MatrixRule):
     """The copies meet with the largest probability that their rows allow. It draws by aliases."""
 
     @method
-    def foresee(self, x: int, y: int, a: np.uint64) -> None:
+    def foresee(self, x: int, y: int, a: np.uint64, b: np.uint64) -> None:
         prefetch(self.table, 2 * slot(self.matrix, x, a)[0])
         prefetch(self.matrix.columns, extent(self.matrix, y)[0])
 
@@ -179,7 +181,9 @@ def _step(
     waiting = page = 0
     far = len(rule.table) > _CACHED
     for j in range(live if far else 0):
-        rule.foresee(i64(at(cells, _X + j)), i64(at(cells, _Y + j)), at(words, _A + j))
+        rule.foresee(
+            i64(at(cells, _X + j)), i64(at(cells, _Y + j)), at(words, _A + j), at(words, _B + j)
+        )
     for j in range(live):
         x, y = i64(at(cells, _X + j)), i64(at(cells, _Y + j))
         x, y = rule.move(x, y, at(words, _A + j), at(words, _B + j))
@@ -194,7 +198,9 @@ def _step(
         _draw(words, key + page, position, i64(_WAITING_ID), count)
         for i in range(count if far else 0):
             j = i64(at(cells, _WAITING + i))
-            rule.foresee(i64(at(cells, _Y + j)), i64(at(cells, _X + j)), at(words, _A + i))
+            rule.foresee(
+                i64(at(cells, _Y + j)), i64(at(cells, _X + j)), at(words, _A + i), at(words, _B + i)
+            )
         for i in range(count):
             j = i64(at(cells, _WAITING + i))
             x, y = i64(at(cells, _X + j)), i64(at(cells, _Y + j))

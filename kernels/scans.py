@@ -22,7 +22,7 @@ from kernels.bits import at, highest_bit, i64, keep_apart, lowest_bit, put, scal
 from kernels.cells import CHUNK, apart_from, pair, write
 from kernels.driver import DONE, UNMET, Cohort, Span, Work, share, workspace
 from kernels.jit import inline, method
-from kernels.simd import Vec, bitmask, iota, lane, load, splat, store, view
+from kernels.simd import Vec, bitmask, iota, join, lane, load, splat, store, view
 from kernels.streams import new_dice, philox, word, xoroshiro
 
 VALUES, SITE_TIES, VALUE_TIES, DICE = range(4)  # pages
@@ -67,7 +67,7 @@ class SiteScan(NamedTuple):
             trace=2 * (draws + CHUNK * self.cohort),
             sites=draws,
             values=draws,
-            words=_LANES + draws * len(self.dice),  # the runs' numbers, then the dice
+            words=_LANES + 2 * draws * len(self.dice),  # the runs' numbers, then the dice
             ints=needs.ints * self.cohort,
             notes=(needs.notes + 1) * self.cohort,
         )
@@ -178,7 +178,8 @@ def _draw(scan: SiteScan, work: Work, key: int, base: int, end: int) -> None:
             put(work.values, place + k, scan.rule.draw.refine(lane(short, k), more))
         for k in range(4 * len(scan.dice)):
             bits, state = xoroshiro(state)
-            store(work.words, place + (k + 1) * _LANES, bits)
+            spare, state = xoroshiro(state)
+            store(work.words, _LANES + 2 * (place + k * _LANES), join(bits, spare))
     if scan.stride > 1:
         v = base % scan.n
         for j in range(end):
@@ -208,10 +209,12 @@ def _update(scan: SiteScan, work: Work, key: int, live: int, base: int, j: int, 
             slot, rest = lowest_bit(rest), rest & (rest - 1)
             own, v = _own(scan, work, slot), i64(at(work.sites, _place(scan, j, slot, 2)))
             value = splat(at(work.values, _place(scan, j, slot, 4)), own.cells.dtype, 2)
-            bits = at(work.words, (_LANES + _place(scan, j, slot, 1)) * len(scan.dice))
+            place = _place(scan, j, slot, 1) * len(scan.dice)
+            place += (_LANES + (place & -_LANES)) * len(scan.dice)
+            bits, spare = at(work.words, place), at(work.words, place + _LANES * len(scan.dice))
             run, loaded = i64(at(work.words, slot)), len(scan.dice) > 0
             before = scan.rule.update(
-                own, v, value, new_dice(key + DICE, base + j, run, bits, loaded)
+                own, v, value, new_dice(key + DICE, base + j, run, bits, spare, loaded)
             )
             write(own.trace, CHUNK + j, before)
         j += 1

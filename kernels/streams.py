@@ -121,23 +121,26 @@ class Dice(NamedTuple):
     run: int
     bits: np.uint64
     spent: np.uint64  # the number of outcomes that `bits` has been divided into
+    spare: np.uint64  # for loaded dice, a word that no roll uses
 
 
 @inline
-def new_dice(key: int, position: int, run: int, bits: np.uint64, loaded: bool) -> Dice:
+def new_dice(
+    key: int, position: int, run: int, bits: np.uint64, spare: np.uint64, loaded: bool
+) -> Dice:
     """Dice that start from `bits` if `loaded`, and otherwise from the page of `key`."""
-    return Dice(key, position, run, bits, np.uint64(1) if loaded else np.uint64(OUTCOMES))
+    return Dice(key, position, run, bits, np.uint64(1) if loaded else np.uint64(OUTCOMES), spare)
 
 
 @inline
 def roll(dice: Dice, n: int) -> tuple[int, Dice]:
     """An integer below `n` < 2**32, and the dice for the next roll."""
-    key, position, run, bits, spent = dice
+    key, position, run, bits, spent, spare = dice
     spent *= np.uint64(n)
     if spent > np.uint64(OUTCOMES):
         key, bits, spent = key + 1, word(key, position, run), np.uint64(n)
     value, bits = scale(bits, n)
-    return value, Dice(key, position, run, bits, spent)
+    return value, Dice(key, position, run, bits, spent, spare)
 
 
 def fill_words(key: int, runs: np.ndarray, words: np.ndarray) -> None:

@@ -197,7 +197,7 @@ def _break_ties(draw: Any, values: np.ndarray, words: np.ndarray, key: int, firs
 @inline
 def _update(rule: Any, work: Work, v: int, count: int) -> None:
     keep_apart()
-    no_dice = new_dice(i64(0), i64(0), i64(0), np.uint64(0), False)
+    no_dice = new_dice(i64(0), i64(0), i64(0), np.uint64(0), np.uint64(0), False)
     for j in range(count):
         values = convert(load(work.values, j * _LANES, _LANES), work.cells.dtype)
         rule.update(work, v + j, join(values, values), no_dice)

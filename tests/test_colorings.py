@@ -22,7 +22,7 @@ def possible_colors(kernel, x, y, run, t):
     span = driver.Span(one.key, 0, t, False)
     args = kernel.scheme, work, span, one.runs, x.copy(), y.copy(), np.empty(1, np.int64), one.stop
     compiled(driver.simulate, *args)(*args)
-    return work.ints[:: kernel.scheme.cohort][:-1]
+    return work.cells[:: kernel.scheme.cohort][:-1]
 
 
 @each_dynamics
@@ -52,10 +52,10 @@ def test_the_bounding_chain_contains_every_start_under_the_same_draws(dynamics):
 
 
 @each_dynamics
-@pytest.mark.parametrize("q", [40, 64, 65, 200])
+@pytest.mark.parametrize("q", [32, 64, 65, 200])
 def test_both_storages_of_color_sets_give_the_same_runs(dynamics, q):
     kernel, x, y, _ = engine.Colorings(HUBS, q, dynamics)._worst()
-    palette = color_sets.ManyWords(-(-q // 64), (1 << q % 64) - 1 if q % 64 else -1)
+    palette = color_sets.ManyWords(-(-q // 64), color_sets.full_set(q, -(-q // 64)))
     other = Kernel(kernel.scheme._replace(palette=palette, cohort=1))
     times = batch(100).meet(kernel, x, y, 20_000)
     assert (times > 0).all()

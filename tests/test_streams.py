@@ -51,7 +51,7 @@ def test_the_logarithm_is_right_to_the_last_bits():
 def test_dice_stay_uniform_long_after_their_first_word():
     @numba.njit
     def fortieth_and_next(run):
-        dice, previous, value = streams.new_dice(1, 0, run, np.uint64(0), False), 0, 0
+        dice, previous, value = streams.new_dice(1, 0, run, np.uint64(0), np.uint64(0), False), 0, 0
         for _ in range(41):
             previous = value
             value, dice = streams.roll(dice, 6)

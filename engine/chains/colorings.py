@@ -135,7 +135,7 @@ class Colorings(SiteChain):
         graph, n, metropolis = self._neighbors(), self._size, self.dynamics == "metropolis"
         palette = color_sets.palette(self.q, graph)
         cohort = len(palette.width) // len(palette.group)
-        scheme = Bounding(graph, palette, n, self.q, metropolis, self._step_cost, cohort)
+        scheme = Bounding(graph, palette, n, uniform(self.q), metropolis, self._step_cost, cohort)
         least = np.zeros((1, n), self._dtype)
         return Grand(Kernel(scheme), least, least + (self.q - 1), "the bounding chain")
 
