@@ -1,8 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
+KERNEL_TESTS := $(addprefix tests/test_,contract.py colorings.py finite.py hypercube.py spins.py)
 READY := .venv/.installed
 
-.PHONY: demo test lint bench bench-table bench-plot compare setup
+.PHONY: demo test test-bounds lint bench bench-table bench-plot compare setup
 
 demo: $(READY)
 	$(BIN)/mixing bound hypercube 64 --runs 1e7
@@ -10,6 +11,11 @@ demo: $(READY)
 # Every test process compiles the kernels it uses, so more than four gain little.
 test: $(READY)
 	$(BIN)/python -m pytest -n auto --maxprocesses 4
+
+# The contract suite, on kernels compiled afresh to check every index.
+test-bounds: $(READY)
+	cache=$$(mktemp -d); trap 'rm -rf "$$cache"' EXIT; NUMBA_BOUNDSCHECK=1 NUMBA_CACHE_DIR=$$cache \
+	$(BIN)/python -m pytest -n auto --maxprocesses 4 $(KERNEL_TESTS)
 
 lint: $(READY)
 	$(BIN)/ruff check .

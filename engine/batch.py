@@ -1,5 +1,6 @@
 """A batch of runs, and the three things that can be done with one: meet, evolve and draw."""
 
+import math
 from dataclasses import dataclass, replace
 from enum import IntEnum
 from typing import Any
@@ -53,6 +54,14 @@ class Kernel:
         """The fewest runs that keep it busy."""
         return getattr(self.scheme, "grain", self.scheme.cohort)
 
+    def check_memory(self, threads: int) -> None:
+        """Refuse a workspace that so many threads cannot have. Its pages are not touched."""
+        try:
+            size = sum(array.nbytes for array in self.scheme.workspace())
+        except MemoryError as error:
+            size = getattr(error, "_total_size", math.inf)
+        checks.memory(f"the runs of {threads} threads (see workers=)", size * threads)
+
     def __call__(self, *args: Any) -> None:
         args = self.scheme, self.scheme.workspace(), *args
         if self._function is None:
@@ -67,6 +76,7 @@ class Batch:
     key: int
     runs: np.ndarray
     stop: np.ndarray
+    rehearses: int = 0  # for an empty batch that only compiles and checks: the threads to come
 
     def __len__(self) -> int:
         return len(self.runs)
@@ -110,6 +120,8 @@ class Batch:
     def _launch(
         self, kernel: Kernel, span: driver.Span, x: np.ndarray, y: np.ndarray
     ) -> np.ndarray:
+        if self.rehearses and isinstance(kernel, Kernel):
+            kernel.check_memory(self.rehearses)
         times = np.empty(len(self), np.int64)
         kernel(span, self.runs, x, y, times, self.stop)
         if self.stop[0]:

@@ -24,6 +24,7 @@ _REMOTE_STRETCH = 8  # chunks that are sent away are this much longer
 _BACKLOG = 3  # chunks in flight for each worker
 _MOST_WORKERS = 1 << 16
 _MOST_RUNS = 1 << 16
+_COPIES = 8  # bytes that a chunk holds for each value of a state, about
 _MOST_VALUES = 1 << 22  # of states, in one chunk
 
 
@@ -115,7 +116,9 @@ class Resources:
 @contextlib.contextmanager
 def _threads(task: Task[Any], workers: int) -> Iterator[cluster.Submit]:
     stop = np.zeros(1, np.uint8)
-    task(0, 0, stop)  # compiles on this thread, where Ctrl-C can reach it
+    checks.memory("the states of the runs", workers * task.grain * task.values_per_run * _COPIES)
+    # An empty batch compiles on this thread, where Ctrl-C can reach it.
+    task.function(Batch(task.key, np.arange(0), stop, rehearses=workers))
     with ThreadPoolExecutor(workers) as pool:
         try:
             yield lambda first, end: pool.submit(task, first, end, stop).result

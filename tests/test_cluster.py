@@ -122,3 +122,10 @@ def test_every_call_that_simulates_takes_an_executor():
     with ThreadPoolExecutor(2) as pool:
         for call in calls:
             np.testing.assert_array_equal(call(rng=0, executor=pool), call(rng=0))
+
+
+def test_a_worker_with_two_threads(many_chunks):
+    options = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 2}
+    with LocalCluster(n_workers=1, **options) as local, Client(local, set_as_default=False) as one:
+        remote = engine.meeting_times(CHAIN, 10_000, rng=0, executor=one)
+    assert same_counts(remote, engine.meeting_times(CHAIN, 10_000, rng=0))

@@ -130,6 +130,7 @@ class FiniteChain(Chain):
 
     @remembered
     def _rows(self) -> rows.Rows:
+        checks.memory(f"the tables of {self!r}", 40 * self.P.nnz)
         return rows.rows(self.P.indptr, self.P.indices, self.P.data)
 
     @remembered

@@ -63,6 +63,7 @@ class Hypercube(Chain):
 
     @remembered
     def _jumps(self) -> Kernel:
+        checks.memory(f"the tables of {self!r}", 24 * self.n)
         return Kernel(hypercube.jumps(self.n, self.walk == "lazy"))
 
     def _meet(

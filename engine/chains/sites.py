@@ -86,6 +86,8 @@ class SiteChain(Chain):
 
     @remembered
     def _neighbors(self) -> Neighbors:
+        entries = len(self.graph.indices) + 2 * self.graph.n_vertices
+        checks.memory(f"the tables of {self!r}", 24 * entries)
         return neighbors(self.graph.indptr, self.graph.indices, self._layout)
 
     def _near(self, v: int) -> np.ndarray:

@@ -1,0 +1,99 @@
+"""Faults of the surroundings: the compile cache, threading layers and too little memory."""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import engine
+
+ROOT = Path(engine.__file__).parents[1]
+MEAN = "import engine; print(engine.meeting_times(engine.Hypercube(5), 1000, rng=0).mean())"
+
+
+def run(script, folder=ROOT, **variables):
+    inherited = {name: value for name, value in os.environ.items() if name != "NUMBA_CACHE_DIR"}
+    environment = inherited | {"PYTHONPATH": str(folder), **variables}
+    done = subprocess.run(
+        [sys.executable, "-c", script], cwd=folder, env=environment, capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+@pytest.fixture
+def copy(tmp_path):
+    for package in "engine", "kernels":
+        shutil.copytree(
+            ROOT / package, tmp_path / package, ignore=shutil.ignore_patterns("__pycache__")
+        )
+    return tmp_path
+
+
+def test_it_runs_where_no_cache_can_be_written(copy):
+    (copy / "kernels" / "__pycache__").touch()
+    nowhere = str(copy / "kernels" / "__pycache__" / "below")
+    printed = run(MEAN, copy, XDG_CACHE_HOME=nowhere, HOME=nowhere)
+    assert float(printed) == engine.meeting_times(engine.Hypercube(5), 1000, rng=0).mean()
+    assert not list(copy.rglob("*.nbi"))
+
+
+def test_an_edit_to_a_callee_in_another_file_is_not_hidden_by_the_cache(copy):
+    before = float(run(MEAN, copy))
+    assert list(copy.rglob("*.nbi"))
+    rule = copy / "kernels" / "hypercube.py"
+    rule.write_text(rule.read_text().replace("* wait) + 1.0", "* wait) + 3.0"))
+    assert float(run(MEAN, copy)) == pytest.approx(before + 2 * 5)
+
+
+def test_two_threads_may_call_with_numbas_plainest_threading_layer():
+    script = """if True:
+        import engine
+        from concurrent.futures import ThreadPoolExecutor
+        job = lambda _: engine.meeting_times(engine.Hypercube(64), 10**6, rng=0).mean()
+        print(*ThreadPoolExecutor(2).map(job, range(2)))
+    """
+    serial = engine.meeting_times(engine.Hypercube(64), 10**6, rng=0, workers=1).mean()
+    assert run(script, NUMBA_THREADING_LAYER="workqueue").split() == [str(serial)] * 2
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs a cap on the address space")
+def test_what_does_not_fit_in_memory_is_refused_before_it_is_allocated():
+    script = """if True:
+        import resource, engine, psutil
+        from engine.families import family
+        small, large = engine.Hypercube(64), family("cycle:1000000")
+        engine.sample(small, 1)
+        used = psutil.Process().memory_info()
+        resource.setrlimit(resource.RLIMIT_AS, (used.vms + 2**30, resource.RLIM_INFINITY))
+        for call in [
+            lambda: engine.meeting_times(engine.Hypercube(10**9), 1),
+            lambda: engine.meeting_times(engine.Hypercube(10**8), 1, x0=engine.RANDOM),
+            lambda: engine.meeting_times(engine.Colorings(large, 65_535), 1),
+            lambda: engine.sample(small, 10**9),
+        ]:
+            try:
+                call()
+            except ValueError as error:
+                print(error)
+        print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 - used.rss)
+    """
+    *errors, growth = run(script).splitlines()
+    assert ["GB of memory" in error for error in errors] == [True] * 4
+    assert int(growth) < 2**29
+
+
+@pytest.mark.parametrize(
+    ("call", "limit"),
+    [
+        (lambda: engine.Hypercube(10**9 + 1), "1,000,000,000"),
+        (lambda: engine.Colorings([[0, 1], [1, 0]], 65_536), "65,535"),
+        (lambda: engine.meeting_times(engine.Hypercube(2), 10**15), "281,474,976,710,656"),
+    ],
+)
+def test_a_stated_limit_is_named(call, limit):
+    with pytest.raises(ValueError, match=limit):
+        call()
