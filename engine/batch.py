@@ -30,11 +30,12 @@ class StoppedError(Exception):
 
 def seed_from(rng: Any) -> int:
     """Return the seed that reproduces a call: `rng` itself if it is an integer."""
-    if rng is None or isinstance(
-        rng, np.random.Generator | np.random.BitGenerator | np.random.SeedSequence
-    ):
+    if np.isscalar(rng):
+        return checks.whole("rng", rng, high=1 << 256)
+    try:
         return int(np.random.default_rng(rng).integers(1 << 53))  # exact in JSON readers too
-    return checks.whole("rng", rng, high=1 << 256)
+    except (TypeError, ValueError):
+        raise ValueError(f"rng={rng!r} is not valid: pass a seed or a NumPy generator") from None
 
 
 def key_from(seed: int, *part: int) -> int:

@@ -78,7 +78,7 @@ class _Counter:
         self._residents: WeakKeyDictionary[Kernel, Any] = WeakKeyDictionary()
 
     def __call__(self, batch: Batch) -> Tally:
-        on_gpu = GpuBatch(batch.key, batch.runs, batch.stop, self._residents)
+        on_gpu = GpuBatch(batch.key, batch.runs, batch.stop, residents=self._residents)
         times = self._job.times(on_gpu, self._max_steps)
         if not self._checked:
             places = np.linspace(0, len(batch) - 1, min(len(batch), LANES)).astype(np.int64)

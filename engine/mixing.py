@@ -165,7 +165,7 @@ def mixing_time(
     least, lower_method = None, "the chain has no statistic to tell its laws apart"
     if bands.lower is not None:
         least, lower_method = bands.lower.steps_to(eps), bands.lower.method
-        lower_method = f"{bands.lower.n_runs:,} runs of {lower_method}"
+        lower_method = f"{lower_method}, in {bands.lower.n_runs:,} runs"
     return MixingTime(least, most, lower_method, upper_method, False, *about, evidence)
 
 

@@ -55,7 +55,7 @@ def test_runs_that_reach_the_cap_are_counted_as_unmet():
     assert capped.tail(10**6) == full.tail(5)
 
 
-@pytest.mark.parametrize("rng", [None, np.random.default_rng(0)])
+@pytest.mark.parametrize("rng", [None, np.random.default_rng(0), [1, 2]])
 def test_the_recorded_seed_reproduces_a_result(rng):
     times = engine.meeting_times(CUBE, 1000, rng=rng)
     assert same_counts(times, engine.meeting_times(CUBE, 1000, rng=times.seed))

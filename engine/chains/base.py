@@ -90,8 +90,10 @@ class Chain(ABC):
     def _set(self, **fields: Any) -> None:
         vars(self).update(fields, _memory=vars(self).get("_memory", {}))
 
-    def __setattr__(self, name: str, value: object) -> None:
+    def __setattr__(self, name: str, value: object = None) -> None:
         raise AttributeError(f"chains are immutable: build a new {type(self).__name__} instead")
+
+    __delattr__ = __setattr__
 
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "_memory": {}}

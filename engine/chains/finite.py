@@ -2,7 +2,7 @@
 
 import contextlib
 import functools
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -68,7 +68,9 @@ class FiniteChain(Chain):
         return {label: place for place, label in enumerate(self.labels or ())}
 
     def _start(self, name: str, value: Any) -> Start:
-        is_label = isinstance(value, Hashable) and value in self._places()
+        is_label = False
+        with contextlib.suppress(TypeError):  # it cannot be hashed
+            is_label = value in self._places()
         if value is RANDOM or is_label or not np.iterable(value) or isinstance(value, str):
             return super()._start(name, value)
         if self.labels and hasattr(value, "reindex"):  # a Series is matched by label
