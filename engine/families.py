@@ -10,30 +10,37 @@ from typing import NamedTuple
 
 import numpy as np
 
-from engine.graphs import Graph, check_vertex_count
+from engine import checks
+from engine.graphs import Graph, check_graph_size
 from engine.readers import read_graph
+
+_NETWORKX_BYTES = 400  # for each vertex and each edge
 
 
 def _lattice(*sides: int, periodic: bool) -> Graph:
     n = math.prod(sides)
-    check_vertex_count(n)
+    check_graph_size(n, sum(n // side * _steps(side, periodic) for side in sides if side), 88)
     vertices = np.arange(n).reshape(sides)
     tails, heads = [], []
     for axis, side in enumerate(sides):
-        # Wrapping a side of 1 or 2 would only add loops or repeat edges.
-        steps = np.arange(side if periodic and side > 2 else side - 1)
+        steps = np.arange(_steps(side, periodic))
         tails.append(vertices.take(steps, axis).ravel())
         heads.append(vertices.take((steps + 1) % side, axis).ravel())
     return Graph.from_edges(n, np.concatenate(tails), np.concatenate(heads))
 
 
+def _steps(side: int, periodic: bool) -> int:
+    """Count the edges along a side. Wrapping one of 1 or 2 would only add loops or repeats."""
+    return side if periodic and side > 2 else side - 1
+
+
 def _complete(n: int) -> Graph:
-    check_vertex_count(n)
+    check_graph_size(n, math.comb(n, 2))
     return Graph.from_edges(n, *np.triu_indices(n, 1))
 
 
 def _star(n: int) -> Graph:
-    check_vertex_count(n)
+    check_graph_size(n, n - 1)
     return Graph.from_edges(n, np.zeros(n - 1, dtype=np.int64), np.arange(1, n))
 
 
@@ -45,22 +52,29 @@ def _petersen() -> Graph:
 def _regular(degree: int, n: int, seed: int) -> Graph:
     import networkx as nx
 
-    check_vertex_count(n)
+    check_graph_size(n)
     if degree >= n or degree * n % 2:
         raise ValueError(
             f"no graph on {n} vertices has every degree {degree}; "
             "choose a degree below the number of vertices, and make one of the two even"
         )
+    _check_networkx_size(n, degree * n // 2)
     return _numbered(n, nx.random_regular_graph(degree, n, seed=seed).edges)
 
 
 def _gnm(n: int, m: int, seed: int) -> Graph:
     import networkx as nx
 
-    check_vertex_count(n)
+    check_graph_size(n)
     if m > math.comb(n, 2):
         raise ValueError(f"{n} vertices cannot hold {m} edges; ask for at most {math.comb(n, 2)}")
+    _check_networkx_size(n, m)
     return _numbered(n, nx.gnm_random_graph(n, m, seed=seed).edges)
+
+
+def _check_networkx_size(n: int, n_edges: int) -> None:
+    check_graph_size(n, n_edges)
+    checks.memory(f"a random graph of {n:,} vertices", _NETWORKX_BYTES * (n + n_edges))
 
 
 def _numbered(n: int, edges: Iterable[tuple[int, int]]) -> Graph:

@@ -12,10 +12,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from engine import checks
+from engine.matrices import MAX_INDEX, distinct_labels, square_csr
+
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
-MAX_VERTICES = 2**31 - 1
+DIRECTIONS = "ignored the direction of edges"
+WEIGHTS = "ignored the weights of edges"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -60,20 +64,25 @@ class Graph:
 
     @staticmethod
     def from_edges(
-        n: int, u: ArrayLike, v: ArrayLike, labels: Sequence[Hashable] | None = None
+        n: int,
+        u: ArrayLike,
+        v: ArrayLike,
+        labels: Sequence[Hashable] | None = None,
+        changes: Sequence[str] = (),
     ) -> Graph:
         """Return the graph on 0..n-1 that joins each ``u[i]`` to ``v[i]``.
 
         Repeated edges, in either direction, are merged and loops are dropped, with one warning.
+        It also lists `changes`, the phrases that say what the caller left out of its input.
         """
-        check_vertex_count(n)
+        check_graph_size(n)
         tails, heads = _endpoints("u", u, n), _endpoints("v", v, n)
         if tails.size != heads.size:
             raise ValueError(
                 f"u has {tails.size} entries and v has {heads.size}; give both ends of every edge"
             )
         graph = Graph(*_symmetric_csr(n, tails, heads), _checked_labels(labels, n))
-        _report_changes(tails, heads, repeats=np.count_nonzero(tails != heads) - graph.n_edges)
+        _report_changes(tails, heads, changes, np.count_nonzero(tails != heads) - graph.n_edges)
         return graph
 
     @property
@@ -127,47 +136,54 @@ def as_graph(obj: Any) -> Graph:
             f"graph={obj!r} is a name, not a graph; read a file with engine.read_graph(path)"
         )
     if hasattr(obj, "is_multigraph"):
-        return _from_networkx(obj)
-    return _from_adjacency(obj)
+        return from_networkx(obj)
+    return from_adjacency(obj)
 
 
-def check_vertex_count(n: int) -> None:
-    """Refuse a number of vertices that a `Graph` cannot have."""
-    if not isinstance(n, int | np.integer) or not 1 <= n <= MAX_VERTICES:
+def check_graph_size(n: int, n_edges: int = 0, edge_bytes: int = 64) -> None:
+    """Refuse a graph past the limits, or past memory if an edge takes `edge_bytes` to build."""
+    if not isinstance(n, int | np.integer) or not 1 <= n <= MAX_INDEX:
         raise ValueError(
-            f"the graph has {n!r} vertices; give it at least 1 and at most {MAX_VERTICES:,}"
+            f"the graph has {n!r} vertices; give it at least 1 and at most {MAX_INDEX:,}"
         )
+    if 2 * n_edges > MAX_INDEX:
+        raise ValueError(f"the graph has {n_edges:,} edges; give it at most {MAX_INDEX // 2:,}")
+    checks.memory(f"a graph of {n:,} vertices", 24 * int(n) + edge_bytes * n_edges)
 
 
-def _from_networkx(source: Any) -> Graph:
+def from_networkx(source: Any, changes: Sequence[str] = ()) -> Graph:
+    """Return the `Graph` of a NetworkX graph, with `changes` as in `Graph.from_edges`."""
     n = len(source)
-    check_vertex_count(n)
+    check_graph_size(n)
     index = {node: i for i, node in enumerate(source)}
     ends = np.fromiter((index[end] for edge in source.edges() for end in edge), dtype=np.int64)
     tails, heads = ends[0::2], ends[1::2]
     proper = ends.reshape(-1, 2)[tails != heads]
     _, first = np.unique(proper.min(axis=1) * n + proper.max(axis=1), return_index=True)
     edges = proper[np.sort(first)].astype(np.int32)
-    _report_changes(tails, heads, repeats=len(proper) - len(edges), directed=source.is_directed())
+    changes = [*changes, DIRECTIONS] if source.is_directed() else changes
+    _report_changes(tails, heads, changes, len(proper) - len(edges))
     return Graph(*_symmetric_csr(n, tails, heads), _checked_labels(tuple(index), n), edges)
 
 
-def _from_adjacency(matrix: Any) -> Graph:
+def from_adjacency(
+    matrix: Any, labels: Sequence[Hashable] | None = None, changes: Sequence[str] = ()
+) -> Graph:
+    """Return the `Graph` of an adjacency matrix, with `changes` as in `Graph.from_edges`."""
     from scipy import sparse
-
-    from engine.matrices import square_csr
 
     if not (sparse.issparse(matrix) or np.iterable(matrix)):
         raise ValueError(
             f"graph={matrix!r} is not a graph; pass a NetworkX graph, an adjacency matrix "
             "or the result of engine.read_graph(path)"
         )
-    adjacency, labels, _ = square_csr(matrix, None, "the adjacency matrix")
+    adjacency, labels, _ = square_csr(matrix, labels, "the adjacency matrix")
     n = adjacency.shape[0]
     tails = np.repeat(np.arange(n, dtype=np.int64), np.diff(adjacency.indptr))
     heads = adjacency.indices.astype(np.int64)
     graph = Graph(*_symmetric_csr(n, tails, heads), _checked_labels(labels, n))
-    _report_changes(tails, heads, directed=np.count_nonzero(tails != heads) != 2 * graph.n_edges)
+    directed = np.count_nonzero(tails != heads) != 2 * graph.n_edges
+    _report_changes(tails, heads, [*changes, DIRECTIONS] if directed else changes)
     return graph
 
 
@@ -175,6 +191,7 @@ def _symmetric_csr(
     n: int, tails: NDArray[np.int64], heads: NDArray[np.int64]
 ) -> tuple[NDArray[np.int64], NDArray[np.int32]]:
     """Pack each arc into one integer, so that one sort orders the rows and exposes repeats."""
+    check_graph_size(n, tails.size, edge_bytes=48)
     proper = tails != heads
     arcs = np.concatenate([(tails << 32 | heads)[proper], (heads << 32 | tails)[proper]])
     arcs.sort()
@@ -206,8 +223,6 @@ def _checked_labels(labels: Sequence[Hashable] | None, n: int) -> Sequence[Hasha
         return range(n)
     if isinstance(labels, range) and len(labels) == n:
         return labels
-    from engine.matrices import distinct_labels
-
     names = distinct_labels(labels, n)
     if all(type(name) is int for name in names):
         consecutive = range(names[0], names[0] + n)
@@ -217,13 +232,11 @@ def _checked_labels(labels: Sequence[Hashable] | None, n: int) -> Sequence[Hasha
 
 
 def _report_changes(
-    tails: NDArray[np.int64], heads: NDArray[np.int64], repeats: Any = 0, directed: Any = False
+    tails: NDArray[np.int64], heads: NDArray[np.int64], changes: Sequence[str], repeats: Any = 0
 ) -> None:
     """Warn once about all that was changed to make the graph simple."""
     loops = np.unique(tails[tails == heads]).size
-    changes = []
-    if directed:
-        changes.append("ignored the direction of edges")
+    changes = list(changes)
     if repeats:
         changes.append(f"merged {repeats:,} repeated edge{'s' if repeats > 1 else ''}")
     if loops:

@@ -10,11 +10,15 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
+from engine import checks
+
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
 Labels = tuple[Any, ...]
 
+#: Kernels index states, vertices, nonzeros and adjacency entries with 32 bits.
+MAX_INDEX = 2**31 - 1
 #: No amount of rounding excuses a row that misses 1 by more than this.
 MAX_GAP = 0.02
 # Single precision is the floor, because float32 results often arrive converted to float64.
@@ -86,6 +90,8 @@ def square_csr(
         raise ValueError(
             f"{what} has shape {values.shape}; make it square, with one column for each row"
         )
+    nonzeros = values.nnz if sparse.issparse(values) else np.count_nonzero(values)
+    check_matrix_size(values.shape[0], nonzeros, what)
     names = None if labels is None else distinct_labels(labels, values.shape[0])
     eps = float(np.finfo(values.dtype).eps) if values.dtype.kind == "f" else _DOUBLE
     matrix = sparse.csr_array(values.astype(np.float64, copy=sparse.issparse(values)))
@@ -94,6 +100,14 @@ def square_csr(
     matrix.eliminate_zeros()
     matrix.indices, matrix.indptr = sparse.safely_cast_index_arrays(matrix, np.int32)
     return matrix, names, eps
+
+
+def check_matrix_size(n: int, nonzeros: int, what: str = "the matrix") -> None:
+    """Refuse a sparse matrix of n rows that is past the limits or this machine's memory."""
+    size = f"{n:,} rows and {nonzeros:,} nonzeros"
+    if max(n, nonzeros) > MAX_INDEX:
+        raise ValueError(f"{what} has {size}; give it at most {MAX_INDEX:,} of each")
+    checks.memory(f"{what}, with {size},", 48 * int(n) + 32 * int(nonzeros))
 
 
 def distinct_labels(labels: Iterable[Any], n: int) -> Labels:

@@ -3,71 +3,121 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from engine import checks
 from engine.graphs import Graph
 from engine.matrices import Labels
+from engine.readers.arrays import read_npy, read_npz
 from engine.readers.delimited import parse_delimited
 from engine.readers.dimacs import parse_dimacs
+from engine.readers.edgelist import parse_edge_list
+from engine.readers.market import parse_market, parse_market_graph
+from engine.readers.networks import parse_gml, parse_graph6, parse_graphml
+from engine.readers.prism import parse_transitions
 from engine.readers.text import format_suffix, read_text
+from engine.readers.workbook import read_workbook
 
 if TYPE_CHECKING:
     from engine.chains.finite import FiniteChain
 
 __all__ = ["read_graph", "read_matrix", "read_table"]
 
-_FORMATS: dict[str, dict[str, Callable[[str], Any]]] = {
-    "graph": {".col": parse_dimacs, ".dimacs": parse_dimacs},
-    "matrix": dict.fromkeys([".csv", ".tsv", ".txt", ".dat"], parse_delimited),
+_DELIMITED = [".csv", ".tsv", ".txt", ".dat"]
+_EDGE_LISTS = [*_DELIMITED, ".edges", ".edgelist", ".el"]
+_GRAPHS: dict[str, Callable[[str], Graph]] = {
+    **dict.fromkeys([".col", ".dimacs", ".clq"], parse_dimacs),
+    ".mtx": parse_market_graph,
+    ".gml": parse_gml,
+    ".graphml": parse_graphml,
+    **dict.fromkeys([".g6", ".graph6"], parse_graph6),
+}
+_TEXT_MATRICES: dict[str, Callable[[str], Any]] = {
+    **dict.fromkeys(_DELIMITED, parse_delimited),
+    ".mtx": parse_market,
+    ".tra": parse_transitions,
+}
+_BINARY_MATRICES: dict[str, Callable[[Path], Any]] = {
+    ".xlsx": read_workbook,
+    ".npy": read_npy,
+    ".npz": read_npz,
 }
 
 
-def read_graph(path: str | os.PathLike[str]) -> Graph:
-    """Read a graph from a DIMACS ``.col`` file, which may be gzipped.
+def read_graph(path: str | os.PathLike[str], *, n: int | None = None) -> Graph:
+    """Read a graph from a file, which may be gzipped.
 
-    The labels are the file's vertex numbers, from 1. Isolated vertices are kept. Repeated edges
-    are merged and loops are dropped, with one warning.
-    """
-    graph: Graph = _read(Path(path), "graph")
-    return graph
-
-
-def read_matrix(path: str | os.PathLike[str], transpose: bool = False) -> FiniteChain:
-    """Read a finite chain from a transition matrix in delimited text, which may be gzipped.
+    The labels are the file's names or numbers for the vertices. Repeated edges are merged, loops
+    are dropped, and weights and directions are ignored, with one warning.
 
     Parameters
     ----------
     path : str or path
-        A ``.csv``, ``.tsv``, ``.txt`` or ``.dat`` file, with labels on its rows, its columns, both
-        or neither. Entries may be decimals (with a point or a comma), percentages or fractions.
-        Labels are integers if all are written as integers, and text otherwise.
+        DIMACS (``.col``), an edge list (``.txt``, ``.csv``, ``.tsv``, ``.edges``, KONECT's
+        ``out.*``), Matrix Market (``.mtx``), ``.gml``, ``.graphml`` or graph6 (``.g6``).
+    n : int, optional
+        The number of vertices, for an edge list that leaves isolated ones out. Other formats keep
+        isolated vertices, and must agree with it.
+    """
+    file, suffix = Path(path), format_suffix(Path(path))
+    n = None if n is None else checks.whole("n", n, low=1)
+    with _naming(file):
+        if suffix in _GRAPHS:
+            graph = _GRAPHS[suffix](read_text(file))
+        elif suffix in _EDGE_LISTS or file.name.lower().startswith("out."):
+            graph = parse_edge_list(read_text(file), n)
+        else:
+            raise _unknown(suffix, "graph", [*_GRAPHS, *_EDGE_LISTS])
+        if n not in (None, graph.n_vertices):
+            raise ValueError(f"n={n}, but the file has {graph.n_vertices:,} vertices; leave n out")
+    return graph
+
+
+def read_matrix(path: str | os.PathLike[str], transpose: bool = False) -> FiniteChain:
+    """Read a finite chain from a file of its transition matrix, which may be gzipped.
+
+    Parameters
+    ----------
+    path : str or path
+        A table (``.csv``, ``.tsv``, ``.txt``, ``.dat``, ``.xlsx``), Matrix Market (``.mtx``),
+        ``.npy``, ``.npz`` or PRISM's ``.tra``. A table has labels on its rows, its columns, both
+        or neither. Its entries may be decimals (with a point or a comma), percentages or
+        fractions. Labels are integers if all are written as integers, and text otherwise.
     transpose : bool
         Whether the file's columns, not its rows, sum to 1.
     """
     from engine.chains.finite import FiniteChain
 
     matrix, labels = read_table(path, transpose)
-    try:
+    with _naming(Path(path)):
         return FiniteChain(matrix, labels)
-    except ValueError as error:
-        raise ValueError(f"{path}: {error}") from None
 
 
 def read_table(path: str | os.PathLike[str], transpose: bool = False) -> tuple[Any, Labels | None]:
-    """Return the square matrix in a file and its labels, without checking the row sums."""
-    matrix, labels = _read(Path(path), "matrix")
+    """Return the matrix in a file and its labels, without checking the row sums."""
+    file, suffix = Path(path), format_suffix(Path(path))
+    with _naming(file):
+        if suffix in _TEXT_MATRICES:
+            matrix, labels = _TEXT_MATRICES[suffix](read_text(file))
+        elif suffix in _BINARY_MATRICES:
+            matrix, labels = _BINARY_MATRICES[suffix](file)
+        else:
+            raise _unknown(suffix, "matrix", [*_TEXT_MATRICES, *_BINARY_MATRICES])
     return (matrix.T if transpose else matrix), labels
 
 
-def _read(path: Path, kind: str) -> Any:
-    parsers, suffix = _FORMATS[kind], format_suffix(path)
+@contextmanager
+def _naming(path: Path) -> Iterator[None]:
     try:
-        if suffix not in parsers:
-            raise ValueError(
-                f"the suffix {suffix!r} names no {kind} format; use one of {', '.join(parsers)}"
-            )
-        return parsers[suffix](read_text(path))
+        yield
     except ValueError as error:
         raise ValueError(f"{path}: {error}") from None
+
+
+def _unknown(suffix: str, kind: str, suffixes: Iterable[str]) -> ValueError:
+    return ValueError(
+        f"the suffix {suffix!r} names no {kind} format; use one of {', '.join(suffixes)}"
+    )

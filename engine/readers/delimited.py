@@ -6,33 +6,41 @@ room for at most one more row and one more column.
 
 import csv
 import io
-import math
 import re
-import unicodedata
 import warnings
 from collections import Counter
-from typing import NamedTuple
+from collections.abc import Iterable
 
 import numpy as np
 from numpy.typing import NDArray
 
 from engine.matrices import MAX_GAP, Labels, column_order, distinct_labels
+from engine.readers.cells import Row, as_labels, number, sniff_separator, trimmed
+from engine.readers.text import line_at
 
-_SEPARATORS = "\t;,| "
-_INTEGER = re.compile(r"(0|-?[1-9][0-9]*)(\.0+)?([eE]\+0+)?")
-
-
-class _Row(NamedTuple):
-    line: int
-    cells: list[str]
+Table = tuple[NDArray[np.float64], Labels | None]
 
 
-def parse_delimited(text: str) -> tuple[NDArray[np.float64], Labels | None]:
+def parse_delimited(text: str) -> Table:
+    """Return the transition matrix in delimited text, and its labels if any."""
+    return probabilities(text_rows(text))
+
+
+def probabilities(rows: list[Row]) -> Table:
+    """Return the `square_table` of the rows, with bare percentages as probabilities."""
+    matrix, labels = square_table(rows)
+    if any(np.allclose(matrix.sum(axis), 100, rtol=MAX_GAP) for axis in (0, 1)):
+        warnings.warn("read the entries as percentages, since they sum to 100", stacklevel=6)
+        matrix /= 100
+    return matrix, labels
+
+
+def square_table(rows: list[Row]) -> Table:
     """Return the matrix, with its columns in the order of its rows, and the labels if any."""
-    header, body = _split_header(_rows(text))
+    header, body = _split_header(rows)
     width = len(body[0].cells)
     names = [row.cells[0] for row in body]
-    n_text = sum(_number(name) is None for name in names)
+    n_text = sum(number(name) is None for name in names)
     has_row_labels = width > 1 and (
         2 * n_text > len(body) or (len(body) == width - 1 and (header or _like_labels(names)))
     )
@@ -53,9 +61,6 @@ def parse_delimited(text: str) -> tuple[NDArray[np.float64], Labels | None]:
             f"lines {body[0].line} to {body[-1].line} hold {len(body)} rows of {n} numbers; "
             "make the matrix square, with one row and one column for each state"
         )
-    if any(np.allclose(matrix.sum(axis), 100, rtol=MAX_GAP) for axis in (0, 1)):
-        warnings.warn("read the entries as percentages, since they sum to 100", stacklevel=4)
-        matrix /= 100
     return matrix[:, order], labels
 
 
@@ -64,39 +69,34 @@ def _separator(text: str) -> str:
     lines = [line for line in text.split("\n") if re.search(r"\d", line)][-2:]
     if not lines:
         raise ValueError("the file holds no numbers; write one row of the matrix on each line")
-    # Quoted text and the spaces that align columns say nothing about the separator.
-    sample = [re.sub(" +", " ", re.sub(r"\"[^\"]*\"|['\"]", "x", line).strip()) for line in lines]
-    sniffer = csv.Sniffer()
-    sniffer.preferred = list(_SEPARATORS)
     try:
-        return sniffer.sniff(" \n".join([*sample, ""]), _SEPARATORS).delimiter
+        return sniff_separator(lines)
     except csv.Error:
-        line = text.count("\n", 0, text.rfind(lines[-1])) + 1
+        line = line_at(text, text.rfind(lines[-1]))
         raise ValueError(
             f"line {line} ({lines[-1][:40]!r}) does not split into as many cells as the row "
             "above it; use one separator throughout, and remove any notes below the matrix"
         ) from None
 
 
-def _rows(text: str) -> list[_Row]:
-    """Return the cells, less empty rows and the empty columns on either side of the table."""
+def text_rows(text: str) -> list[Row]:
+    """Return the `table_rows` of delimited text."""
     reader = csv.reader(io.StringIO(text), delimiter=_separator(text), skipinitialspace=True)
-    rows = []
     try:
-        for record in reader:
-            cells = [cell.strip() for cell in record]
-            while cells and not cells[-1]:
-                cells.pop()
-            if cells:
-                rows.append(_Row(reader.line_num, cells))
+        return table_rows((reader.line_num, record) for record in reader)
     except csv.Error as error:
         raise ValueError(f"line {reader.line_num}: {error}; look for an unclosed quote") from None
-    while not any(row.cells[0] for row in rows):
-        rows = [_Row(row.line, row.cells[1:]) for row in rows]
+
+
+def table_rows(records: Iterable[tuple[int, list[str]]]) -> list[Row]:
+    """Return numbered cells, less empty rows and the empty columns on either side of the table."""
+    rows = [Row(line, cells) for line, record in records if (cells := trimmed(record))]
+    while rows and not any(row.cells[0] for row in rows):
+        rows = [Row(row.line, row.cells[1:]) for row in rows]
     return rows
 
 
-def _split_header(rows: list[_Row]) -> tuple[_Row | None, list[_Row]]:
+def _split_header(rows: list[Row]) -> tuple[Row | None, list[Row]]:
     """Return the header, if there is one, and the rows of the matrix; pass over any title."""
     numeric = [row for row in rows if _has_numbers(row)]
     if not numeric:
@@ -112,7 +112,7 @@ def _split_header(rows: list[_Row]) -> tuple[_Row | None, list[_Row]]:
     elif above and _is_header(above[-1], body):
         header = above.pop()
     for row in above:
-        if sum(_number(cell) is not None for cell in row.cells) > len(row.cells) / 2:
+        if sum(number(cell) is not None for cell in row.cells) > len(row.cells) / 2:
             _require_width(row, width)
         if width > 3 and len(row.cells) == width and all(row.cells[1:]) and header is not None:
             raise ValueError(
@@ -124,12 +124,12 @@ def _split_header(rows: list[_Row]) -> tuple[_Row | None, list[_Row]]:
     return header, body
 
 
-def _starts_with_header(rows: list[_Row]) -> bool:
+def _starts_with_header(rows: list[Row]) -> bool:
     """Say whether the first row that has numbers in it names the columns."""
     first = rows[0].cells
     if len(rows) == len(first) + 1:
         return _like_labels(first)
-    if len(rows) > 1 and _number(first[0]) is None:
+    if len(rows) > 1 and number(first[0]) is None:
         names = [row.cells[0] for row in rows[1:]]
         if set(names) == set(first[1:]):
             return True
@@ -137,7 +137,7 @@ def _starts_with_header(rows: list[_Row]) -> bool:
     return False
 
 
-def _is_header(row: _Row, body: list[_Row]) -> bool:
+def _is_header(row: Row, body: list[Row]) -> bool:
     """Say whether the row above the numbers is a header; R writes one with no corner cell."""
     width = len(body[0].cells)
     if len(row.cells) == width - 1 == len(body):
@@ -145,7 +145,7 @@ def _is_header(row: _Row, body: list[_Row]) -> bool:
     return len(row.cells) == width
 
 
-def _require_width(row: _Row, width: int) -> None:
+def _require_width(row: Row, width: int) -> None:
     if len(row.cells) != width:
         raise ValueError(
             f"line {row.line} has {len(row.cells)} cells, ending in {row.cells[-1][:40]!r}, where "
@@ -153,43 +153,29 @@ def _require_width(row: _Row, width: int) -> None:
         )
 
 
-def _has_numbers(row: _Row) -> bool:
-    return any(_number(cell) is not None for cell in row.cells[1:] or row.cells)
+def _has_numbers(row: Row) -> bool:
+    return any(number(cell) is not None for cell in row.cells[1:] or row.cells)
 
 
 def _like_labels(cells: list[str]) -> bool:
     """Say whether the cells are distinct and none could be a probability other than 0 or 1."""
-    return len(set(cells)) == len(cells) and not any(0 < (_number(cell) or 0) < 1 for cell in cells)
+    return len(set(cells)) == len(cells) and not any(0 < (number(cell) or 0) < 1 for cell in cells)
 
 
 def _labels(cells: list[str]) -> Labels:
-    names = [" ".join(unicodedata.normalize("NFC", cell).split()) for cell in cells]
     # numpy.savetxt writes its header as a comment.
-    names[0] = names[0].removeprefix("# ")
+    names = as_labels([cells[0].removeprefix("# "), *cells[1:]])
     if "" in names:
         raise ValueError(f"label {names.index('') + 1} is empty; name every state, or none")
-    integers = [int(match[1]) for match in map(_INTEGER.fullmatch, names) if match]
-    return tuple(integers) if len(integers) == len(names) else tuple(names)
+    return names
 
 
-def _number(cell: str) -> float | None:
-    """Return the value of 0.25, 0,25, 25% or 1/4, and None for anything not a finite number."""
-    numerator, slash, denominator = cell.removesuffix("%").replace(",", ".").partition("/")
-    try:
-        value = float(numerator) / (float(denominator) if slash else 1)
-    except (ValueError, ZeroDivisionError):
-        return None
-    if not math.isfinite(value):
-        return None
-    return value / 100 if cell.endswith("%") else value
-
-
-def _numbers(row: _Row, skip: int) -> NDArray[np.float64]:
+def _numbers(row: Row, skip: int) -> NDArray[np.float64]:
     cells = row.cells[skip:]
     try:
         values = np.array(cells, dtype=np.float64)
     except ValueError:
-        values = np.array([_number(cell) for cell in cells], dtype=np.float64)
+        values = np.array([number(cell) for cell in cells], dtype=np.float64)
     invalid = np.flatnonzero(~np.isfinite(values) | (values < 0))
     if invalid.size:
         cell = cells[invalid[0]]

@@ -2,14 +2,13 @@
 
 import re
 import warnings
-from collections.abc import Iterator
 
 import numpy as np
 from numpy.typing import NDArray
 
-from engine.graphs import Graph, check_vertex_count
+from engine.graphs import Graph, check_graph_size
+from engine.readers.text import line_at, line_blocks
 
-_BLOCK_CHARS = 1 << 18
 _CONTENT_LINE = re.compile(r"^[^\S\n]*[^c\s].*", re.MULTILINE)
 _PROBLEM_LINE = re.compile(r"\s*p\s+(?:edges?|col)\s+(\d+)\s+(\d+)\s*")
 _EDGE_LINE = np.dtype([("kind", "U2"), ("ends", np.int64, 2)])
@@ -20,7 +19,7 @@ def parse_dimacs(text: str) -> Graph:
     first = _CONTENT_LINE.search(text)
     if first is None:
         raise ValueError("the file holds no graph; start it with 'p edge VERTICES EDGES'")
-    line = text.count("\n", 0, first.start()) + 1
+    line = line_at(text, first.start())
     problem = _PROBLEM_LINE.fullmatch(first.group())
     if problem is None:
         raise ValueError(
@@ -28,10 +27,10 @@ def parse_dimacs(text: str) -> Graph:
             "must be 'p edge VERTICES EDGES'"
         )
     n, declared = map(int, problem.groups())
-    check_vertex_count(n)
+    check_graph_size(n, declared)
 
     blocks = [np.empty((0, 2), dtype=np.int64)]
-    for lines in _line_blocks(text, first.end() + 1):
+    for lines in line_blocks(text, first.end() + 1):
         ends = _plain_edges(lines, n)
         blocks.append(_edges_by_line(lines, n, line + 1) if ends is None else ends)
         line += len(lines)
@@ -44,15 +43,6 @@ def parse_dimacs(text: str) -> Graph:
     if declared not in (len(ends), graph.n_edges):
         warnings.warn(f"{mismatch}; using those listed", stacklevel=4)
     return graph
-
-
-def _line_blocks(text: str, start: int) -> Iterator[list[str]]:
-    """Split a block at a time: ten million separate strings would take most of a gigabyte."""
-    while start < len(text):
-        end = text.find("\n", start + _BLOCK_CHARS)
-        end = len(text) if end < 0 else end
-        yield text[start:end].split("\n")
-        start = end + 1
 
 
 def _plain_edges(lines: list[str], n: int) -> NDArray[np.int64] | None:

@@ -1,8 +1,15 @@
-"""A file's bytes as text."""
+"""A file as bytes, as text and as lines."""
 
 import gzip
 import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import IO, cast
+
+from engine import checks
+
+_BLOCK_CHARS = 1 << 18
 
 
 def format_suffix(path: Path) -> str:
@@ -10,19 +17,40 @@ def format_suffix(path: Path) -> str:
     return Path(path.name.lower().removesuffix(".gz")).suffix
 
 
+@contextmanager
+def opened(path: Path) -> Iterator[IO[bytes]]:
+    """Open a plain or gzipped file, and turn a failure to read it into a `ValueError`."""
+    try:
+        with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as stream:
+            yield cast(IO[bytes], stream)
+    except (OSError, EOFError, zlib.error) as error:
+        cause = getattr(error, "strerror", None) or error
+        raise ValueError(f"cannot read the file ({cause}); check its name and contents") from None
+
+
 def read_text(path: Path) -> str:
     """Return the text of a plain or gzipped file, with every line end as a newline."""
     from charset_normalizer import from_bytes
 
-    try:
-        data = path.read_bytes()
-        if path.suffix.lower() == ".gz":
-            data = gzip.decompress(data)
-    except (OSError, EOFError, zlib.error) as error:
-        cause = getattr(error, "strerror", None) or error
-        raise ValueError(f"cannot read the file ({cause}); check its name and contents") from None
+    with opened(path) as stream:
+        checks.memory("the file's text", 3 * path.stat().st_size)
+        data = stream.read()
     # A few labels among many digits are too little to tell the legacy code pages apart.
     match = from_bytes(data, cp_isolation=["ascii", "utf_8", "utf_16", "cp1252"]).best()
     if match is None:
         raise ValueError("the file is not text in a known encoding; save it as UTF-8")
     return str(match).replace("\r\n", "\n").replace("\r", "\n")
+
+
+def line_blocks(text: str, start: int = 0) -> Iterator[list[str]]:
+    """Split a block at a time: ten million separate strings would take most of a gigabyte."""
+    while start < len(text):
+        end = text.find("\n", start + _BLOCK_CHARS)
+        end = len(text) if end < 0 else end
+        yield text[start:end].split("\n")
+        start = end + 1
+
+
+def line_at(text: str, position: int) -> int:
+    """Return the number, from 1, of the line that holds a position."""
+    return text.count("\n", 0, position) + 1

@@ -1,0 +1,54 @@
+"""Matrix Market files, as transition matrices and as adjacency matrices."""
+
+import io
+import re
+from typing import Any
+
+import numpy as np
+
+from engine.graphs import WEIGHTS, Graph, from_adjacency
+from engine.matrices import check_matrix_size
+from engine.readers.text import line_at
+
+_COMMENTS = re.compile(r"(?:\s*%.*)*")
+# SciPy stops reading a value at the first such character, so that 0,5 would become 0.
+_NOT_REAL, _NOT_INTEGER = re.compile(r"[^\s0-9.eE+-]"), re.compile(r"[^\s0-9+-]")
+
+
+def parse_market(text: str) -> tuple[Any, None]:
+    """Return the matrix, which is sparse if the file lists coordinates."""
+    from scipy.io import mminfo, mmread
+
+    data = (text.strip() + "\n").encode()
+    rows, columns, entries, _, field, symmetry = _call(mminfo, data)
+    check_matrix_size(max(rows, columns), entries * (1 if symmetry == "general" else 2))
+    if rows != columns or rows == 0:
+        raise ValueError(f"the size line gives {rows} rows and {columns} columns; make it square")
+    comments = _COMMENTS.match(text)
+    pattern = _NOT_INTEGER if field == "integer" else _NOT_REAL
+    if stray := pattern.search(text, comments.end() if comments else 0):
+        raise ValueError(
+            f"line {line_at(text, stray.start())} has {stray.group()!r} among its {field} entries; "
+            "write only numbers of the kind that line 1 names, with a point for decimals"
+        )
+    return _call(mmread, data, spmatrix=False), None
+
+
+def parse_market_graph(text: str) -> Graph:
+    """Return the graph, on 1..N, that has an edge for each nonzero entry."""
+    matrix, _ = parse_market(text)
+    values = matrix if isinstance(matrix, np.ndarray) else matrix.data
+    changes = [WEIGHTS] if ((values != 0) & (values != 1)).any() else []
+    if values is not matrix and matrix.nnz > matrix.tocsr().nnz:
+        changes.append("merged repeated entries")
+    return from_adjacency(matrix, range(1, matrix.shape[0] + 1), changes)
+
+
+def _call(reader: Any, data: bytes, **options: Any) -> Any:
+    try:
+        return reader(io.BytesIO(data), **options)
+    except (ValueError, OverflowError) as error:
+        raise ValueError(
+            f"cannot read it as Matrix Market ({error}); check the '%%MatrixMarket' line, "
+            "the size line and that the file is complete"
+        ) from None

@@ -1,0 +1,61 @@
+"""PRISM's explicit transitions: ``STATES TRANSITIONS``, then ``FROM TO PROBABILITY`` lines."""
+
+import re
+from array import array
+from itertools import chain
+from typing import Any
+
+import numpy as np
+
+from engine.matrices import check_matrix_size
+from engine.readers.cells import number
+from engine.readers.text import line_at, line_blocks
+
+_CONTENT_LINE = re.compile(r"^[^\S\n]*[^#\s].*", re.MULTILINE)
+_MODEL = re.compile(r"# *Transitions *\((\w+)\)", re.IGNORECASE)
+_EXPORT = "export a discrete-time chain (dtmc)"
+
+
+def parse_transitions(text: str) -> tuple[Any, None]:
+    """Return the sparse transition matrix of a DTMC. Action names are passed over."""
+    from scipy.sparse import coo_array
+
+    first = _CONTENT_LINE.search(text)
+    if first is None:
+        raise ValueError("the file holds no chain; start it with 'STATES TRANSITIONS'")
+    model = _MODEL.search(text, 0, first.start())
+    if model and model[1].upper() != "DTMC":
+        raise ValueError(
+            f"line {line_at(text, model.start())} says that the model is a {model[1]}, "
+            f"which has no one matrix of probabilities; {_EXPORT}"
+        )
+    line, sizes = line_at(text, first.start()), first.group().split()
+    if len(sizes) != 2 or not "".join(sizes).isdecimal():
+        raise ValueError(
+            f"line {line} is {first.group()[:60]!r}, not 'STATES TRANSITIONS' "
+            f"(three counts mark an MDP); {_EXPORT}"
+        )
+    n, declared = map(int, sizes)
+    check_matrix_size(n, declared)
+
+    ends, values = array("i"), array("d")
+    for at, content in enumerate(chain.from_iterable(line_blocks(text, first.end() + 1)), line + 1):
+        words = content.split()
+        if not words or words[0].startswith("#"):
+            continue
+        complete = len(words) == 3 or (len(words) == 4 and words[3].isidentifier())
+        value = number(words[2]) if complete and (words[0] + words[1]).isdecimal() else None
+        if value is None or not 0 <= value <= 1 + 1e-9 or max(map(int, words[:2])) >= n:
+            raise ValueError(
+                f"line {at} is {content[:60]!r}; write 'FROM TO PROBABILITY' with states from 0 "
+                f"to {n - 1}, and if these are the rates of a CTMC, {_EXPORT}"
+            )
+        ends.extend(map(int, words[:2]))
+        values.append(value)
+    if len(values) != declared:
+        raise ValueError(
+            f"line {line} declares {declared:,} transitions but the file lists {len(values):,}; "
+            "check that the file is complete, or correct that line"
+        )
+    pairs = np.asarray(ends)
+    return coo_array((np.asarray(values), (pairs[0::2], pairs[1::2])), shape=(n, n)), None
