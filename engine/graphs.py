@@ -191,13 +191,14 @@ def _symmetric_csr(
     n: int, tails: NDArray[np.int64], heads: NDArray[np.int64]
 ) -> tuple[NDArray[np.int64], NDArray[np.int32]]:
     """Pack each arc into one integer, so that one sort orders the rows and exposes repeats."""
-    check_graph_size(n, tails.size, edge_bytes=48)
+    check_graph_size(n, tails.size // 2, edge_bytes=96)  # an edge may be listed both ways
     proper = tails != heads
     arcs = np.concatenate([(tails << 32 | heads)[proper], (heads << 32 | tails)[proper]])
     arcs.sort()
     is_first = np.ones(arcs.size, dtype=bool)
     is_first[1:] = arcs[1:] != arcs[:-1]
     arcs = arcs[is_first]
+    check_graph_size(n, arcs.size // 2, edge_bytes=24)
     indptr = np.zeros(int(n) + 1, dtype=np.int64)
     np.cumsum(np.bincount(arcs >> 32, minlength=n), out=indptr[1:])
     return indptr, arcs.astype(np.int32)

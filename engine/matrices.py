@@ -90,7 +90,7 @@ def square_csr(
         raise ValueError(
             f"{what} has shape {values.shape}; make it square, with one column for each row"
         )
-    nonzeros = values.nnz if sparse.issparse(values) else np.count_nonzero(values)
+    nonzeros = int(values.size if sparse.issparse(values) else np.count_nonzero(values))
     check_matrix_size(values.shape[0], nonzeros, what)
     names = None if labels is None else distinct_labels(labels, values.shape[0])
     eps = float(np.finfo(values.dtype).eps) if values.dtype.kind == "f" else _DOUBLE

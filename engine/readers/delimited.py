@@ -30,7 +30,7 @@ def probabilities(rows: list[Row]) -> Table:
     """Return the `square_table` of the rows, with bare percentages as probabilities."""
     matrix, labels = square_table(rows)
     if any(np.allclose(matrix.sum(axis), 100, rtol=MAX_GAP) for axis in (0, 1)):
-        warnings.warn("read the entries as percentages, since they sum to 100", stacklevel=6)
+        warnings.warn("read the entries as percentages, since they sum to 100", stacklevel=5)
         matrix /= 100
     return matrix, labels
 
@@ -91,8 +91,9 @@ def text_rows(text: str) -> list[Row]:
 def table_rows(records: Iterable[tuple[int, list[str]]]) -> list[Row]:
     """Return numbered cells, less empty rows and the empty columns on either side of the table."""
     rows = [Row(line, cells) for line, record in records if (cells := trimmed(record))]
-    while rows and not any(row.cells[0] for row in rows):
-        rows = [Row(row.line, row.cells[1:]) for row in rows]
+    # A title may stand to the left of the table.
+    while (wide := [row for row in rows if row.cells[1:]]) and not any(r.cells[0] for r in wide):
+        rows = [Row(row.line, row.cells[1:] or row.cells) for row in rows]
     return rows
 
 

@@ -25,6 +25,11 @@ class Layout(NamedTuple):
     columns: tuple[int, int]
     named: bool  # whether a header names the two ends
 
+    @property
+    def header(self) -> list[str]:
+        """The cells of the row above the edges, if there is one."""
+        return self.above[-1].cells if self.above else []
+
 
 def rows(text: str, separator: str, start: int = 1) -> Iterator[Row]:
     """Return the rows from line `start` on, less comments and empty rows."""
@@ -80,6 +85,13 @@ def find_layout(text: str, separator: str) -> Layout:
     # pandas and R write the row numbers first, under an empty name or none.
     header, width = sample[start - 1].cells, len(sample[start].cells)
     skip = int(start > 0 and width > 2 and (not header[0] or header == ["V1", "V2"]))
+    for line, cells in sample[:start]:
+        half_edge = len(cells) == width and any(number(cell) is not None for cell in cells[:2])
+        if half_edge and cells[:3] != ["", "0", "1"]:
+            raise ValueError(
+                f"line {line} starts with {cells[:2]}, neither an edge like those below nor a "
+                "header; correct it, or put the header 'source', 'target' above the edges"
+            )
     return Layout(separator, sample[start], sample[:start], (skip, skip + 1), False)
 
 

@@ -14,7 +14,7 @@ from engine.graphs import DIRECTIONS, WEIGHTS, Graph, check_graph_size, from_adj
 from engine.readers.cells import as_labels, number
 from engine.readers.delimited import square_table
 from engine.readers.edgelayout import COMMENT, Layout, find_layout, find_separator, rows
-from engine.readers.text import line_blocks
+from engine.readers.text import line_at, line_blocks
 
 Ends = NDArray[np.int64]
 
@@ -40,6 +40,8 @@ def parse_edge_list(text: str, n: int | None = None) -> Graph:
         return graph
     ends, labels = _read_ends(text, layout)
     changes = _omissions(layout, ends, labels)
+    if type(labels[0]) is str:
+        changes += _doubts_about_names(text, layout, labels)
     if kind == "asym" or re.search(r"(?i)\bdirected", comments):
         changes.append(DIRECTIONS)
     if konect and konect[2] and len(ends) < int(konect[2]):
@@ -126,15 +128,17 @@ def _integer_ends(text: str, layout: Layout) -> Ends | None:
 def _text_ends(text: str, layout: Layout) -> tuple[Ends, list[str]]:
     index: dict[str, int] = {}
     ends, width = array("q"), len(layout.first.cells)
+    # Under a header, empty cells at the end of a row are missing weights.
+    header = layout.header
     for line, cells in rows(text, layout.separator, layout.first.line):
         pair = [cells[i] for i in layout.columns if i < len(cells) and cells[i]]
-        if len(pair) < 2 or (len(cells) != width and not layout.named):
+        if len(pair) < 2 or (len(cells) != width and len(cells) > len(header)):
             raise ValueError(
                 f"line {line} is {layout.separator.join(cells)[:60]!r}; write one edge on each "
                 f"line, with both ends and as many cells as line {layout.first.line}, start "
                 "notes with #, and pass n= for isolated vertices"
             )
-        if layout.above and cells == layout.above[-1].cells:
+        if cells == header:
             raise ValueError(f"line {line} repeats the header; remove it")
         ends.extend(index.setdefault(cell, len(index)) for cell in pair)
     return np.asarray(ends).reshape(-1, 2), list(index)
@@ -144,9 +148,9 @@ def _omissions(layout: Layout, ends: Ends, labels: Sequence[Any]) -> list[str]:
     """Say what is passed over or doubtful, and refuse a layout that could be a misreading."""
     first, changes = layout.first, []
     width = len(first.cells)
-    if width > 2 and len(labels) <= 2 < len(ends) and not layout.named:
+    if width > 2 and len(labels) <= 2 < len(ends) and set(labels) <= {0, 1} and not layout.named:
         raise ValueError(
-            "the first two columns name only two vertices, as a matrix would; make an adjacency "
+            "the first two columns hold only 0 and 1, as a matrix would; make an adjacency "
             "matrix square, or name the columns of the two ends 'source' and 'target'"
         )
     if not layout.above and len(ends) > 1:
@@ -158,14 +162,31 @@ def _omissions(layout: Layout, ends: Ends, labels: Sequence[Any]) -> list[str]:
             )
         if head == len(ends) - 1 > 2 and tail == labels[-1]:
             changes.append(f"read line {first.line} as an edge (start it with # if it is counts)")
-    if not layout.named and sum(len(row.cells) == width for row in layout.above) > 1:
+    if sum(len(row.cells) == width for row in layout.above) > 1:
         changes.append(f"took the lines above line {first.line} for a title and a header")
-    names = layout.above[-1].cells if layout.above else []
-    numbered = layout.columns == (1, 2) and width == 3 and not names[0]
-    if width > 2 and not numbered:
+    numbered = layout.columns == (1, 2) and width == 3 and not layout.named
+    if max(width, len(layout.header)) > 2 and not numbered:
         tail_column, head_column = (i + 1 for i in layout.columns)
         changes.append(f"ignored weights and all else but columns {tail_column} and {head_column}")
     return changes
+
+
+def _doubts_about_names(text: str, layout: Layout, names: Sequence[str]) -> list[str]:
+    """Point out names that may be damaged numbers, a header or a comment, and refuse weights."""
+    words = [name for name in names if number(name) is None]
+    if not (words or layout.named) and any((number(name) or 0) % 1 for name in names):
+        raise ValueError(
+            f"from line {layout.first.line} on, the ends include fractions, as weights would; "
+            "put the two ends first, or name their columns 'source' and 'target'"
+        )
+    doubts = []
+    if 0 < 2 * len(words) < len(names):
+        doubts.append(f"took {words[0]!r} for a vertex among the numbers")
+    if set(layout.header[:2]).intersection(words):
+        doubts.append(f"took line {layout.above[-1].line} for a header though it names a vertex")
+    if tag := re.search(r"(?m)^[#%]\w", text):
+        doubts.append(f"took line {line_at(text, tag.start())} for a comment (quote a name)")
+    return doubts
 
 
 def _two_sides(

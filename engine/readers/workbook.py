@@ -1,11 +1,12 @@
 """A transition matrix on one sheet of an Excel workbook."""
 
 import io
+import warnings
 from pathlib import Path
 from typing import Any
 from zipfile import BadZipFile
 
-from engine.readers.cells import Row
+from engine.readers.cells import Row, number
 from engine.readers.delimited import Table, probabilities, table_rows
 from engine.readers.text import opened
 
@@ -20,12 +21,19 @@ def read_workbook(path: Path) -> Table:
             sheets = {sheet.title: rows for sheet in book.worksheets if (rows := _rows(sheet))}
         except (BadZipFile, KeyError, SyntaxError) as error:
             raise ValueError(f"cannot read the workbook ({error}); save it as .xlsx") from None
-    if len(sheets) > 1:
+    tables = [name for name, rows in sheets.items() if _has_numbers(rows)]
+    if len(tables) > 1:
         raise ValueError(
-            f"the sheets {', '.join(map(repr, sheets))} all hold data; "
+            f"the sheets {', '.join(map(repr, tables))} all hold numbers; "
             "save the matrix in a workbook of its own, or as CSV"
         )
-    return probabilities(next(iter(sheets.values()), []))
+    if tables and len(sheets) > 1:
+        warnings.warn(f"read the sheet {tables[0]!r}, the only one with numbers", stacklevel=4)
+    return probabilities(sheets[tables[0]] if tables else [])
+
+
+def _has_numbers(rows: list[Row]) -> bool:
+    return any(number(cell) is not None for row in rows for cell in row.cells)
 
 
 def _rows(sheet: Any) -> list[Row]:
