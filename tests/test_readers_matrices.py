@@ -114,6 +114,8 @@ def stray_index(path):
         ("P.mtx", MARKET + "1 1 1\n1 1 1,5\n", "line 3 has ','"),
         ("P.mtx", MARKET + "2 2 2\n1 1 1\n", "complete"),
         ("P.mtx", MARKET + "2 2 1\n1 3 1\n", "Line 3"),
+        ("P.mtx", MARKET + "1 1 1\n1 1 1 7\n", "line 3 has more than the 3 numbers"),
+        ("P.npy", lambda path: path.write_bytes(b"\x93NUMPY\1\0\2\0{\n"), "no NumPy array"),
         ("P.mtx", "1 1 1\n", "%%MatrixMarket"),
         ("P.npy", "text", "no NumPy array"),
         ("P.npz", "text", "cannot read the archive"),

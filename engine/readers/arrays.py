@@ -2,6 +2,7 @@
 
 import math
 from pathlib import Path
+from tokenize import TokenError
 from typing import IO, Any
 from zipfile import BadZipFile, ZipFile
 
@@ -60,7 +61,7 @@ def _check_header(stream: IO[bytes]) -> None:
     try:
         old = npy.read_magic(stream) == (1, 0)
         shape, _, dtype = (npy.read_array_header_1_0 if old else npy.read_array_header_2_0)(stream)
-    except ValueError as error:
+    except (ValueError, TokenError) as error:
         raise ValueError(f"this is no NumPy array ({error}); write it with numpy.save") from None
     if dtype.hasobject:
         raise ValueError(

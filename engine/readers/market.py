@@ -10,7 +10,7 @@ from engine.graphs import WEIGHTS, Graph, from_adjacency
 from engine.matrices import check_matrix_size
 from engine.readers.text import line_at
 
-_COMMENTS = re.compile(r"(?:\s*%.*)*")
+_HEADER = re.compile(r"(?:\s*%.*)*\s*.*")  # the comments and the size line
 # SciPy stops reading a value at the first such character, so that 0,5 would become 0.
 _NOT_REAL, _NOT_INTEGER = re.compile(r"[^\s0-9.eE+-]"), re.compile(r"[^\s0-9+-]")
 
@@ -20,16 +20,21 @@ def parse_market(text: str) -> tuple[Any, None]:
     from scipy.io import mminfo, mmread
 
     data = (text.strip() + "\n").encode()
-    rows, columns, entries, _, field, symmetry = _call(mminfo, data)
+    rows, columns, entries, form, field, symmetry = _call(mminfo, data)
     check_matrix_size(max(rows, columns), entries * (1 if symmetry == "general" else 2))
     if rows != columns or rows == 0:
         raise ValueError(f"the size line gives {rows} rows and {columns} columns; make it square")
-    comments = _COMMENTS.match(text)
-    pattern = _NOT_INTEGER if field == "integer" else _NOT_REAL
-    if stray := pattern.search(text, comments.end() if comments else 0):
+    start = header.end() if (header := _HEADER.match(text)) else 0
+    if stray := (_NOT_INTEGER if field == "integer" else _NOT_REAL).search(text, start):
         raise ValueError(
             f"line {line_at(text, stray.start())} has {stray.group()!r} among its {field} entries; "
             "write only numbers of the kind that line 1 names, with a point for decimals"
+        )
+    width = 2 * (form == "coordinate") + {"pattern": 0, "complex": 2}.get(field, 1)
+    if surplus := re.compile(rf"\n[ \t]*+(?:\S++[ \t]++){{{width}}}\S").search(text, start):
+        raise ValueError(
+            f"line {line_at(text, surplus.end())} has more than the {width} numbers of a {field} "
+            "entry; remove the rest, or correct line 1"
         )
     return _call(mmread, data, spmatrix=False), None
 
