@@ -21,7 +21,8 @@ from engine.sampling import require_drawn
 from engine.scheduling import Resources, Task
 
 _FIRST_SWEEPS = 6
-_TRIAL_RUNS = 64
+_TRIAL_RUNS = 64, 1024
+_TRIAL_SECONDS = 0.005
 _LONG_SECONDS = 5
 _MOST = 10**10  # successes a stage
 
@@ -189,11 +190,14 @@ def _rehearse(plan: Reduction, k: int, most: int | None, resources: Resources) -
         limit = stage.chain._patience if most is None else most
         task = _task(stage, pilot.KEY, limit)
         try:
-            timed = list(resources.local().quiet().timed_chunks(task, _TRIAL_RUNS))
+            for n_runs in _TRIAL_RUNS:  # a few quick runs would time little but the call itself
+                timed = list(resources.local().quiet().timed_chunks(task, n_runs))
+                if sum(took for _, took in timed) > _TRIAL_SECONDS:
+                    break
         except pilot.NoMeetingError:
             raise pilot.NoMeetingError(
                 f"counting needs exact draws, and coupling from the past had not coalesced after "
                 f"{limit:,} sweeps. To wait longer, pass a larger max_steps."
             ) from None
         seconds.append(sum(t for _, t in timed) / (1 + sum(s.sum() for s, _ in timed)))
-    return float(np.mean(seconds)) * k * plan.length / resources.size()
+    return float(np.median(seconds)) * k * plan.length / resources.size()

@@ -130,7 +130,8 @@ class Colorings(SiteChain):
         if self.dynamics == "flip":
             raise NoScopeError(
                 "flip dynamics has no bounding chain, so no bound from the worst start: "
-                "call meeting_times(chain, n_runs, x0=...) for one start"
+                "call meeting_times(chain, n_runs, x0=...) for one start, with lag='auto' if q is "
+                "too small for exact draws"
             )
         graph, n, metropolis = self._neighbors(), self._size, self.dynamics == "metropolis"
         palette = color_sets.palette(self.q, graph)
