@@ -17,30 +17,8 @@ _LANES = 16
 _JUMPS = 4096  # in one stretch of work
 
 
-class Lazy(NamedTuple):
-    """Both copies set a site to the same fair bit."""
-
-    draw: Uniform
-
-    def needs(self, n: int) -> Needs:
-        return Needs(np.uint8)
-
-    @method
-    def prepare(self, work: Work, n: int, like: Vec) -> None:
-        pass
-
-    @method
-    def update(self, work: Work, v: int, bit: Vec, dice: Dice) -> Vec:
-        old = read(work.cells, v, bit)
-        write(work.cells, v, bit)
-        return old
-
-
-class Cyclic(NamedTuple):
-    """X flips bit v, or holds if v is n. Where X flips a bit that differs, Y flips the next one.
-
-    When just one bit differs, the move to flip it and the move to hold are exchanged.
-    """
+class Walk(NamedTuple):
+    """What the two walks share."""
 
     draw: Uniform
     n: int
@@ -51,6 +29,23 @@ class Cyclic(NamedTuple):
     @method
     def prepare(self, work: Work, n: int, like: Vec) -> None:
         pass
+
+
+class Lazy(Walk):
+    """Both copies set a site to the same fair bit."""
+
+    @method
+    def update(self, work: Work, v: int, bit: Vec, dice: Dice) -> Vec:
+        old = read(work.cells, v, bit)
+        write(work.cells, v, bit)
+        return old
+
+
+class Cyclic(Walk):
+    """X flips bit v, or holds if v is n. Where X flips a bit that differs, Y flips the next one.
+
+    When just one bit differs, the move to flip it and the move to hold are exchanged.
+    """
 
     @method
     def update(self, work: Work, v: int, unused: Vec, dice: Dice) -> Vec:

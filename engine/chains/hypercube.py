@@ -58,7 +58,7 @@ class Hypercube(Chain):
     @remembered
     def _pair(self, coupling: str) -> Kernel:
         if self.walk == "lazy":
-            return Kernel(site_scan(hypercube.Lazy(uniform(2)), self.n))
+            return Kernel(site_scan(hypercube.Lazy(uniform(2), self.n), self.n))
         return Kernel(site_scan(hypercube.Cyclic(uniform(1), self.n), self.n, choices=self.n + 1))
 
     @remembered
