@@ -79,7 +79,8 @@ def test_what_does_not_fit_in_memory_is_refused_before_it_is_allocated():
                 call()
             except ValueError as error:
                 print(error)
-        print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 - used.rss)
+        peak = open("/proc/self/status").read().split("VmHWM:")[1].split()[0]
+        print(int(peak) * 1024 - used.rss)  # ru_maxrss would include the parent's peak
     """
     *errors, growth = run(script).splitlines()
     assert ["GB of memory" in error for error in errors] == [True] * 4
