@@ -135,9 +135,7 @@ def mixing_time(
     level = checks.fraction("confidence_level", confidence_level)
     max_steps = checks.optional_whole("max_steps", max_steps)
     start, seed = None if x0 is None else chain._start("x0", x0), seed_from(rng)
-    evidence = Evidence(
-        chain, x0, eps, level, max_steps, seed, Resources(workers, progress, executor)
-    )
+    evidence = Evidence(chain, x0, level, max_steps, seed, Resources(workers, progress, executor))
     scope = "worst" if start is None else "start"
     about = (
         eps,
@@ -175,7 +173,6 @@ class Evidence:
 
     chain: Chain
     x0: Any
-    eps: float
     level: float
     max_steps: int | None
     seed: int
