@@ -89,6 +89,17 @@ def keep_apart(_: Any) -> Typed:
 
 
 @primitive
+def keep_serial(_: Any) -> Typed:
+    """Stop LLVM from vectorizing the enclosing loop, which it would do with slow gathers."""
+
+    def lower(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        if on_cpu(context):
+            builder.asm(ir.FunctionType(ir.VoidType(), []), "", "", [], side_effect=True)
+
+    return types.void(), lower
+
+
+@primitive
 def pick(_: Any, condition: Any, yes: Any, no: Any) -> Typed:
     """`yes if condition else no` for integers, without a branch to mispredict."""
 

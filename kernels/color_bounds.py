@@ -12,79 +12,92 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from kernels.bits import at, i64, keep_apart, lowest_bit, put
+from kernels.cells import read, write
+from kernels.color_sets import FOUND, MAYBE, OWN, SEEN, SURE
+from kernels.colorings import NO_COLOR
 from kernels.draws import Uniform
 from kernels.driver import DONE, UNMET, Cohort, Span, Work, workspace
-from kernels.jit import inline, method
-from kernels.neighbors import Neighbors
-from kernels.simd import Vec, bitmask, convert, load, splat, store, where
+from kernels.jit import Constant, inline, method
+from kernels.simd import (
+    Vec,
+    bit,
+    bitmask,
+    convert,
+    iota,
+    load,
+    popcounts,
+    store,
+    unzip,
+    view,
+    where,
+)
 from kernels.streams import OUTCOMES, below, lesser, philox, xoroshiro
 
-_UPDATES = 64  # in one stretch of work, which draws from one seeding
+_UPDATES = 256  # in one stretch of work, which draws from one seeding
 
 
 class Bounding(NamedTuple):
     """A vertex whose two starts differ begins with every color."""
 
-    graph: Neighbors
-    palette: Any  # how sets of colors are stored (see `kernels.color_sets`)
+    sets: Any  # how sets of colors are stored (see `kernels.color_sets`)
     n: int
     colors: Uniform
     metropolis: bool
-    stride: int  # updates a step: 1 for random scan, n for sweeps
+    sweeps: Constant  # empty for random scan
     cohort: int
 
     def workspace(self) -> Work:
-        width = len(self.palette.width)
-        return workspace(notes=width, words=width, **self.palette.sizes(self.n))
+        width = len(self.sets.width)  # work.sites: the vertices, then the numbers of open ones
+        return workspace(values=2 * width, words=2 * width, **self.sets.sizes(self.cohort))
 
     @method
     def load(self, work: Work, cohort: Cohort) -> None:
         x, y, times = cohort.x, cohort.y, cohort.times
+        self.sets.begin(work, len(times))
         for slot in range(len(times)):
             n_open, first = 0, self.n * slot * (len(x) > 1)
             for v in range(self.n):
                 a, b = i64(at(x, first + v)), i64(at(y, first + v))
-                self.palette.reset(work, slot, v, a, b)
+                self.sets.reset(work, slot, v, a, b)
                 n_open += a != b
-            group = self.palette.group
-            store(work.notes, slot * len(group), splat(n_open, np.int64, group))
+            put(work.sites, len(self.sets.width) + slot, n_open)
             put(times, slot, UNMET if n_open else 0)
 
     @method
     def advance(self, work: Work, span: Span, cohort: Cohort, cursor: int) -> int:
-        runs, times = cohort.runs, cohort.times
         keep_apart()
-        live, group = 0, self.palette.group  # a run's numbers are repeated in each of its lanes
+        runs, times, width, live = cohort.runs, cohort.times, self.sets.width, 0
         for slot in range(len(runs)):
-            store(work.words, slot * len(group), splat(at(runs, slot), np.uint64, group))
-            live |= ((at(times, slot) == UNMET) | (not span.until_met)) << (slot * len(group))
-        ids, n_open = (
-            load(work.words, 0, self.palette.width),
-            load(work.notes, 0, self.palette.width),
-        )
-        total = min(span.end - span.begin, (1 << 62) // self.stride) * self.stride
-        position = span.begin * self.stride + cursor
-        skipped = position & (_UPDATES - 1)
-        end, state = (
-            min(cursor - skipped + _UPDATES, total),
-            philox(span.key, position - skipped, ids),
-        )
+            put(work.words, slot, at(runs, slot))
+            live |= ((at(times, slot) == UNMET) | (not span.until_met)) << slot
+        ids, n_open = load(work.words, 0, width), load(work.sites, len(width), width)
+        stride = self.n if len(self.sweeps) else 1
+        total = min(span.end - span.begin, (1 << 62) // stride) * stride
+        position = span.begin * stride + cursor
+        skipped, site = position & (_UPDATES - 1), position % stride if len(self.sweeps) else -1
+        end = min(cursor - skipped + _UPDATES, total)
+        state = philox(span.key, position - skipped, ids)
         for _ in range(3 * skipped):
             state = xoroshiro(state)[1]
         while live and cursor < end:
-            position = span.begin * self.stride + cursor
             choice, state = xoroshiro(state)
             early, state = xoroshiro(state)
             late, state = xoroshiro(state)
-            v, u = _choose(self, choice, span.key, position, ids)
-            n_open += _update(self, work, v, u, (early, late), span.key, position, ids)
+            place = span.key, span.begin * stride + cursor
+            u = _choose(self, work, choice, place)
+            settled, was_open = self.sets.settle(work, site, live, u, _colors(self, early)[0])
+            n_open = n_open - ((was_open >> convert(iota(n_open), np.uint32)) & 1)
+            if live != settled:
+                n_open += _update(self, work, site, live ^ settled, u, (early, late), place)
             met = bitmask(n_open == 0) & live if span.until_met else 0
             live ^= met
             while met:
-                put(times, lowest_bit(met) // len(group), cursor // self.stride + 1)
+                put(times, lowest_bit(met), cursor // stride + 1)
                 met &= met - 1
             cursor += 1
-        store(work.notes, 0, n_open)
+            if len(self.sweeps):
+                site = site + 1 if site + 1 < stride else 0
+        store(work.sites, len(width), n_open)
         return cursor if live and cursor < total else DONE
 
     @method
@@ -92,48 +105,106 @@ class Bounding(NamedTuple):
         x, y = cohort.x, cohort.y
         for slot in range(len(x)):
             for v in range(self.n):
-                x[slot, v], y[slot, v] = self.palette.extremes(work, slot, v)
+                least, most = self.sets.extremes(work, slot, v)
+                put(x, self.n * slot + v, least)
+                put(y, self.n * slot + v, most)
 
 
 @inline
-def _seldom(key: int, position: int, ids: Vec) -> tuple[Vec, Vec]:
+def _seldom(key: int, position: int, ids: np.ndarray, width: Constant) -> tuple[Vec, Vec]:
     """`philox`, which LLVM would otherwise move out of its branch and compute every time."""
     keep_apart()
-    return philox(key, position, ids)
+    return philox(key, position, load(ids, 0, width))
 
 
 @inline
-def _choose(chain: Bounding, bits: Vec, key: int, position: int, ids: Vec) -> tuple[Vec, Vec]:
-    """The vertex, and the integer below q that decides who holds."""
-    q, v = chain.colors.q, splat(position % chain.n if chain.stride > 1 else 0, np.uint64, ids)
-    if chain.stride == 1:
-        v, bits = below(bits, chain.n), bits * chain.n
-        if chain.metropolis and chain.n * q > OUTCOMES:
-            bits = _seldom(key + 2, position, ids)[0]
-    u = below(bits, q) if chain.metropolis else splat(q - 1, np.uint64, ids)
-    return convert(v, chain.palette.every.dtype), convert(u, chain.palette.every.dtype)
+def _choose(chain: Bounding, work: Work, bits: Vec, place: tuple[int, int]) -> Vec:
+    """Put each run's vertex in `work.sites`, and return the integer that decides who holds."""
+    q, (key, position) = chain.colors.q, place
+    if not len(chain.sweeps):
+        store(work.sites, 0, convert(below(bits, chain.n), np.uint32))
+    if chain.metropolis and not len(chain.sweeps):
+        bits = (
+            _seldom(key + 2, position, work.words, chain.sets.width)[0]
+            if chain.n * q > OUTCOMES
+            else bits * chain.n
+        )
+    return convert(below(bits, q) if chain.metropolis else (bits & 0) + (q - 1), work.cells.dtype)
+
+
+@inline
+def _size(chain: Bounding, near: np.ndarray, kind: int, like: Vec) -> Vec:
+    size, words = like & 0, chain.sets.length()
+    for j in range(words):
+        size += popcounts(read(near, kind * words + j, like))
+    return size
+
+
+@inline
+def _colors(chain: Bounding, words: Vec) -> tuple[Vec, Vec, Vec, Vec]:
+    """Four colors of each run's sequence, with `NO_COLOR` for a rejected draw."""
+    colors, rejected = chain.colors.decode(view(words, np.uint16))
+    even, odd = unzip(where(rejected, NO_COLOR, colors))
+    return unzip(even) + unzip(odd)
 
 
 @inline
 def _update(
-    chain: Bounding, work: Work, v: Vec, u: Vec, words: Any, key: int, position: int, ids: Vec
+    chain: Bounding, work: Work, site: int, live: int, u: Vec, words: Any, place: tuple[int, int]
 ) -> Vec:
-    """Update one vertex in each run, and return the change in the number of open ones."""
-    palette, q = chain.palette, chain.colors.q
-    # Every copy has the `sure` colors blocked, none has any outside `maybe`, and the open
-    # neighbors block at most `unsure` more.
-    sure, least, maybe, unsure, fresh = palette.survey(chain.graph, work, v)
-    wanted = where(u < least, 0, lesser(unsure + 1, q - least))
-    bits, state, rolls = words[0], words, 0
-    while bitmask(wanted != 0):
-        if rolls == 4:
-            bits = words[1]
-        elif rolls & 3 == 0 and rolls > 4:
-            bits, state = xoroshiro(state if rolls > 8 else _seldom(key + 1, position, ids))
-        short, rejected = chain.colors.decode(convert(bits, np.uint16))
-        c, bits, rolls = convert(short, palette.every.dtype), bits >> 16, rolls + 1
-        new = (where(rejected, 0, wanted) != 0) & palette.lacks_both(sure, fresh, c)
-        fresh = palette.add(fresh, c, new)
-        wanted = where(new, where(palette.lacks(maybe, c), 0, wanted - 1), wanted)
-    some_hold = u < (least + unsure if chain.metropolis else least)
-    return palette.commit(work, v, fresh, palette.exceeds(maybe, u, some_hold))
+    """Update a vertex of each live run, and return the change in the number of open ones."""
+    unsure = chain.sets.survey(work, site, live)
+    # Every copy has at least `least` colors blocked and at most `most`, and the open neighbors
+    # block at most `unsure`.
+    near, length = work.trace, chain.sets.length()
+    least, most = _size(chain, near, SURE, u), _size(chain, near, MAYBE, u)
+    wanted = where(u < least, 0, lesser(unsure + 1, chain.colors.q - least))
+    some_hold = u < (lesser(least + unsure, most) if chain.metropolis else least)
+    for j in range(length):
+        sure = read(near, SURE * length + j, u)
+        write(near, SEEN * length + j, sure)
+        write(near, FOUND * length + j, sure)
+    bits, state, rounds, count, going = words[0], words, 0, u & 0, wanted != 0
+    while True:
+        a, b, c, d = _colors(chain, bits)
+        count, going = _try(chain, near, a, count, wanted, going)
+        count, going = _try(chain, near, b, count, wanted, going)
+        count, going = _try(chain, near, c, count, wanted, going)
+        count, going = _try(chain, near, d, count, wanted, going)
+        if not bitmask(going) & live:
+            break
+        bits, rounds = words[1], rounds + 1
+        if rounds > 1:
+            bits, state = xoroshiro(
+                state
+                if rounds > 2
+                else _seldom(place[0] + 1, place[1], work.words, chain.sets.width)
+            )
+    was_open = _size(chain, near, OWN, u) > 1
+    for j in range(length):
+        found = read(near, FOUND * length + j, u) ^ read(near, SURE * length + j, u)
+        write(near, OWN + j, where(some_hold, found | read(near, OWN + j, u), found))
+    is_open, one = _size(chain, near, OWN, u) > 1, (live >> convert(iota(u), np.uint32)) & 1
+    chain.sets.commit(work, site, live, is_open)
+    return where(is_open, one, 0) - where(was_open, one, 0)
+
+
+@inline
+def _try(
+    chain: Bounding, near: np.ndarray, colors: Vec, count: Vec, wanted: Vec, going: Vec
+) -> tuple[Vec, Vec]:
+    """Take the next color of the sequence. Count it if it is new, and say which runs need more."""
+    c, length = convert(colors, near.dtype), chain.sets.length()
+    if 64 * length > NO_COLOR:
+        c = where(c == NO_COLOR, -1, c)
+    new = free = c & 0
+    for j in range(length):
+        one, seen = bit(c - 64 * j), read(near, SEEN * length + j, c)
+        write(near, SEEN * length + j, seen | one)
+        write(near, FOUND * length + j, where(going, seen | one, read(near, FOUND * length + j, c)))
+        new, free = (
+            new | (one & (seen ^ -1)),
+            free | (one & (read(near, MAYBE * length + j, c) ^ -1)),
+        )
+    count = where(new != 0, count + 1, count)
+    return count, going & (count < wanted) & (free == 0)

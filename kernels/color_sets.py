@@ -1,293 +1,333 @@
-"""Two ways to store the color sets of `kernels.color_bounds`. Arguments are vectors over runs."""
+"""Two ways to store the color sets of `kernels.color_bounds`.
+
+Each run's vertex is `site`, or if that is negative its entry of `work.sites`. `live` has a bit for
+each run that goes on.
+
+`settle(work, site, live, u, c)`
+    A shortcut, which may do nothing: give color c to vertices where every copy would take it.
+    Return a bit for each run where it did, and one for each of these whose vertex was open.
+`survey(work, site, live)`
+    Fill in the sets `OWN`, `SURE` and `MAYBE`, and return the numbers of open neighbors.
+`commit(work, site, live, is_open)`
+    Give the vertices the sets in `OWN`.
+"""
 
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from kernels.bits import at, highest_bit, i64, lowest_bit, pick, popcount, put
-from kernels.colorings import set_words
+from kernels.bits import at, highest_bit, i64, lowest_bit, pick, put
+from kernels.cells import read, write
+from kernels.colorings import NO_COLOR, set_words
 from kernels.driver import Work
-from kernels.jit import inline, method
+from kernels.jit import Constant, constant, inline, method
 from kernels.neighbors import Neighbors, fold, fold_rest, fold_table
 from kernels.simd import (
     Vec,
+    bit,
     bitmask,
     convert,
-    gather,
-    group_sums,
+    halves,
     iota,
-    lane,
+    join,
     lanes,
     load,
     popcounts,
     splat,
     store,
-    view,
+    transposed,
     where,
 )
+from kernels.streams import lesser
 
-_NOBODY, _OPEN = 0, -1  # in the cells of `ManyWords`; a settled vertex holds its color plus one
+# `work.trace` begins with these sets, each word a vector over the runs: the colors of the vertex,
+# of its settled neighbors, and of all its neighbors; and two for anyone's use.
+OWN, SURE, MAYBE, SEEN, FOUND, _SETS = range(6)
+
+_WORD = 64
+_ROWS = 32  # entries of work.sites that are the scheme's
+_LONGEST_PART = 4  # words
+_ROOMY = 24  # colors for each neighbor
+_BUDGET = 1 << 26  # bytes of rows, beyond which a cohort has fewer runs
 
 
-class FewWords(NamedTuple):
-    """At most 512 colors. A run takes a group of lanes, with a word of each set in each lane.
+class Words(NamedTuple):
+    """A set is one word. `work.cells` holds a vector over the runs for each vertex."""
 
-    Words have 32 bits if one is enough, and otherwise 64.
+    graph: Neighbors
+    n: int
+    every: np.ndarray  # the set of all colors, in the narrowest word that holds it
+    width: Constant = constant(16)  # its length is known when compiling
 
-    `work.cells` holds the sets, vertex by vertex. `work.trace` holds vectors of scratch: the
-    vertices, their sets, three totals over neighbors beyond the table, and the others' sets.
-    """
+    def most_runs(self) -> int:
+        return len(self.width)
 
-    every: np.ndarray
-    listed: int  # neighbors in the graph's table
-    width: tuple[bool, ...]  # the lengths of these two are known when compiling
-    group: tuple[bool, ...]
+    def sizes(self, runs: int) -> dict[str, Any]:
+        trace = (_SETS + len(self.graph.width)) * len(self.width)
+        cells = (self.n + 1) * len(self.width)
+        return {"cell": self.every.dtype, "cells": cells, "trace": trace, "sites": _ROWS}
 
-    def sizes(self, n: int) -> dict[str, Any]:
-        width = len(self.width)
-        return {
-            "cell": self.every.dtype,
-            "trace": (5 + self.listed) * width,
-            "cells": (n + 1) * width,
-        }
+    @method
+    def length(self) -> int:
+        """The number of words in a set."""
+        return 1
+
+    @method
+    def begin(self, work: Work, runs: int) -> None:
+        """Get ready for a cohort."""
 
     @method
     def reset(self, work: Work, slot: int, v: int, a: int, b: int) -> None:
-        colors = (
-            _bit(self, splat(a, self.every.dtype, self.group))
-            if a == b
-            else load(self.every, 0, self.group)
-        )
-        store(work.cells, v * len(self.width) + slot * len(self.group), colors)
+        put(work.cells, v * len(self.width) + slot, 1 << a if a == b else i64(at(self.every, 0)))
 
     @method
     def extremes(self, work: Work, slot: int, v: int) -> tuple[int, int]:
         """Two colors that are equal only if v is settled, with that color."""
-        least, most = i64(1 << 16), i64(0)
-        for j in range(len(self.group)):
-            colors = i64(at(work.cells, v * len(self.width) + slot * len(self.group) + j))
-            least = min(least, pick(colors, 64 * j + lowest_bit(colors), least))
-            most = pick(colors, 64 * j + highest_bit(colors), most)
-        return least, most
+        colors = i64(at(work.cells, v * len(self.width) + slot))
+        return lowest_bit(colors), highest_bit(colors)
 
     @method
-    def survey(self, graph: Neighbors, work: Work, v: Vec) -> tuple[Vec, Vec, Vec, Vec, Vec]:
-        """Settled neighbors' colors and their number; all possible ones; open neighbors; {}."""
-        scratch, width, none = work.trace, len(self.width), splat(0, self.every.dtype, self.group)
-        store(scratch, 0, v)
-        for first in range(0, len(self.width), len(self.group)):
-            own, context = i64(at(scratch, first)), (self, work, first)
-            store(scratch, width + first, load(work.cells, own * width + first, self.group))
-            fold_table(graph, own, _list_set, i64(0), context)
+    def settle(self, work: Work, site: int, live: int, u: Vec, c: Vec) -> tuple[int, int]:
+        return i64(0), i64(0)
+
+    @method
+    def survey(self, work: Work, site: int, live: int) -> Vec:
+        graph, near, none = self.graph, work.trace, splat(0, work.cells.dtype, self.width)
+        totals = none, none, none
+        if site >= 0:
+            write(near, OWN, read(work.cells, site, none))
+            totals = fold(graph, site, _count_at, totals, (self, work, i64(0)))
+        else:
+            while live:
+                slot, live = lowest_bit(live), live & (live - 1)
+                _collect(self, work, slot, i64(at(work.sites, slot)))
             if len(graph.spills):
-                spilled = fold_rest(graph, own, _count_spilled, (none, none, none), context)
-                for k in range(3):
-                    store(scratch, (2 + k) * width + first, spilled[k])
-        nothing = splat(0, self.every.dtype, v)
-        totals = nothing, nothing, nothing
-        if len(graph.spills):
-            totals = _scratch(work, 2, v), _scratch(work, 3, v), _scratch(work, 4, v)
-        for k in range(len(graph.width)):
-            totals = _count(self, totals, _scratch(work, 5 + k, v))
-        sure, maybe, unsure = totals
-        return sure, _size(self, sure), maybe, unsure, nothing
+                totals = read(near, SURE, none), read(near, MAYBE, none), read(near, SEEN, none)
+            for k in range(len(graph.width)):
+                totals = _count(totals, read(near, _SETS + k, none))
+        write(near, SURE, totals[0])
+        write(near, MAYBE, totals[1])
+        return totals[2]
 
     @method
-    def lacks(self, colors: Vec, c: Vec) -> Vec:
-        return group_sums(colors & _bit(self, c), self.group) == 0
-
-    @method
-    def lacks_both(self, some: Vec, others: Vec, c: Vec) -> Vec:
-        return self.lacks(some | others, c)
-
-    @method
-    def add(self, colors: Vec, c: Vec, mask: Vec) -> Vec:
-        return where(mask, colors | _bit(self, c), colors)
-
-    @method
-    def exceeds(self, colors: Vec, size: Vec, mask: Vec) -> Vec:
-        return mask & (_size(self, colors) > size)
-
-    @method
-    def commit(self, work: Work, v: Vec, fresh: Vec, keep: Vec) -> Vec:
-        """Give v the fresh colors, and its old ones where `keep`; return the change in openness."""
-        scratch, width = work.trace, len(self.width)
-        old = _scratch(work, 1, v)
-        new = where(keep, fresh | old, fresh)
-        store(scratch, width, new)
-        for first in range(0, len(self.width), len(self.group)):
-            colors = load(scratch, width + first, self.group)
-            store(work.cells, i64(at(scratch, first)) * width + first, colors)
-        one = splat(1, np.int64, v)
-        return where(_is_open(self, new), one, 0) - where(_is_open(self, old), one, 0)
+    def commit(self, work: Work, site: int, live: int, is_open: Vec) -> None:
+        if site >= 0:
+            write(work.cells, site, load(work.trace, OWN, self.width))
+        while live and site < 0:
+            slot, live = lowest_bit(live), live & (live - 1)
+            place = i64(at(work.sites, slot)) * len(self.width) + slot
+            put(work.cells, place, at(work.trace, OWN + slot))
 
 
 @inline
-def _bit(palette: FewWords, c: Vec) -> Vec:
-    if len(palette.group) == 1:
-        return 1 << c
-    return where(
-        c >> 6 == convert(iota(c), palette.every.dtype) & (len(palette.group) - 1), 1 << (c & 63), 0
-    )
-
-
-@inline
-def _size(palette: FewWords, colors: Vec) -> Vec:
-    return group_sums(popcounts(colors), palette.group)
-
-
-@inline
-def _is_open(palette: FewWords, colors: Vec) -> Vec:
-    return colors & (colors - 1) != 0 if len(palette.group) == 1 else _size(palette, colors) > 1
-
-
-@inline
-def _scratch(work: Work, number: int, like: Vec) -> Vec:
-    return load(work.trace, number * lanes(like), like)
-
-
-@inline
-def _count(palette: FewWords, totals: tuple[Vec, Vec, Vec], colors: Vec) -> tuple[Vec, Vec, Vec]:
-    (sure, maybe, unsure), is_open = totals, _is_open(palette, colors)
+def _count(totals: tuple[Vec, Vec, Vec], colors: Vec) -> tuple[Vec, Vec, Vec]:
+    (sure, maybe, unsure), is_open = totals, colors & (colors - 1) != 0
     return where(is_open, sure, sure | colors), maybe | colors, where(is_open, unsure + 1, unsure)
 
 
 @inline
-def _count_spilled(totals: Any, w: int, context: tuple[FewWords, Work, int]) -> Any:
-    palette, work, first = context
-    colors = load(work.cells, w * len(palette.width) + first, palette.group)
-    return _count(palette, totals, colors)
+def _count_at(totals: Any, w: int, context: tuple[Words, Work, int]) -> Any:
+    sets, work, slot = context
+    sure, maybe, unsure = _count(totals, load(work.cells, w * len(sets.width) + slot, totals[0]))
+    return sure, maybe, lesser(unsure, unsure & 0 | _WORD)  # any more would change nothing
 
 
 @inline
-def _list_set(count: int, w: int, context: tuple[FewWords, Work, int]) -> int:
-    palette, work, first = context
-    width = len(palette.width)
-    store(
-        work.trace, (5 + count) * width + first, load(work.cells, w * width + first, palette.group)
-    )
-    return count + 1
+def _list(vector: int, w: int, context: tuple[Words, Work, int]) -> int:
+    sets, work, slot = context
+    put(work.trace, vector * len(sets.width) + slot, at(work.cells, w * len(sets.width) + slot))
+    return vector + 1
 
 
-class _Row(NamedTuple):
-    """A set of colors, as words from `first` on."""
+@inline
+def _collect(sets: Words, work: Work, slot: int, v: int) -> None:
+    """Copy the sets of v and of its neighbors in the table to one lane, and total the others."""
+    context = sets, work, slot
+    _list(i64(OWN), v, context)
+    fold_table(sets.graph, v, _list, i64(_SETS), context)
+    if len(sets.graph.spills):
+        none = splat(0, work.cells.dtype, 1)
+        totals = fold_rest(sets.graph, v, _count_at, (none, none, none), context)
+        for k in range(3):
+            store(work.trace, (SURE + k) * len(sets.width) + slot, totals[k])
 
-    words: np.ndarray
-    first: int
-    least: int  # of the colors added one by one
-    most: int
 
+class Rows(NamedTuple):
+    """A set is several words, in *parts* that are moved as one.
 
-class ManyWords(NamedTuple):
-    """Any number of colors, for one run: three scratch rows, then a row for each open vertex."""
+    A row of `work.cells` holds, part by part, the colors that a vertex surely blocks and those that
+    it may. Settled vertices share the rows of a small table, which spares the cache; the rows of
+    open ones come after it. From `_ROWS` on, `work.sites` has the row of each run's vertices.
+    """
 
-    size: int
+    graph: Neighbors
+    degrees: np.ndarray
     every: np.ndarray
-    width: tuple[bool, ...] = (True,)
-    group: tuple[bool, ...] = (True,)
+    part: Constant
+    several: Constant  # a set has more than one part
+    roomy: Constant  # and the first color is so often free that `settle` pays
+    width: Constant = constant(8)
 
-    def sizes(self, n: int) -> dict[str, Any]:
-        return {"cells": n + 1, "ints": self.row(n)}
+    def most_runs(self) -> int:
+        return min(max(_BUDGET // (2 * len(self.degrees) * self.every.nbytes), 1), len(self.width))
+
+    def sizes(self, runs: int) -> dict[str, Any]:
+        words, n, width = len(self.every), len(self.degrees), len(self.width)
+        cells = 2 * words * (_WORD * len(self.part) + 3 + runs * n)
+        if cells >> 32:
+            raise ValueError(f"the color sets of {n:,} vertices need over 32 GB: use fewer colors")
+        trace = (_SETS * words + 3 * len(self.part)) * width
+        return {"cell": np.uint64, "cells": cells, "trace": trace, "sites": _ROWS + runs * (n + 1)}
 
     @method
-    def row(self, v: int) -> int:
-        return (3 + v) * self.size
+    def length(self) -> int:
+        return len(self.every) if len(self.several) else len(self.part)
+
+    @method
+    def begin(self, work: Work, runs: int) -> None:
+        for c in range(_WORD * len(self.part)):
+            one = bit(c - _WORD * iota(self.part))
+            store(work.cells, _settled_row(self, c), join(one, one))
+        for slot in range(runs):
+            put(work.sites, _entry(self, slot, len(self.degrees)), _open_row(self, 0, -2))
 
     @method
     def reset(self, work: Work, slot: int, v: int, a: int, b: int) -> None:
-        put(work.cells, v, a + 1 if a == b else _OPEN)
-        for j in range(self.size):
-            put(work.ints, self.row(v) + j, at(self.every, j))
+        row = _settled_row(self, a) if a == b else _open_row(self, slot, v)
+        put(work.sites, _entry(self, slot, v), row)
+        for j in range(0, 0 if a == b else self.length(), len(self.part)):
+            store(work.cells, row + 2 * j + len(self.part), load(self.every, j, self.part))
 
     @method
     def extremes(self, work: Work, slot: int, v: int) -> tuple[int, int]:
-        c = at(work.cells, v) - 1
-        return pick(c < 0, 0, c), pick(c < 0, 1, c)
+        row, part = i64(at(work.sites, _entry(self, slot, v))), len(self.part)
+        low, rest = divmod(row // (2 * part), self.length() // part)
+        c = low + _WORD * (self.length() - part * (rest + 1))
+        return (c, c) if row < _open_row(self, 0, 0) else (i64(0), i64(1))
 
     @method
-    def survey(self, graph: Neighbors, work: Work, v: Vec) -> tuple[_Row, Vec, _Row, Vec, _Row]:
-        sets, zero = work.ints, i64(0)
-        for j in range(self.row(zero)):
-            put(sets, j, 0)
-        sure, maybe, fresh = (
-            _empty(sets, zero),
-            _empty(sets, self.size),
-            _empty(sets, 2 * self.size),
-        )
-        least, unsure = fold(graph, i64(lane(v, 0)), _merge, (zero, zero), (self, work))
-        return sure, splat(least, np.uint64, v), maybe, splat(unsure, np.uint64, v), fresh
+    def settle(self, work: Work, site: int, live: int, u: Vec, c: Vec) -> tuple[int, int]:
+        done = was_open = i64(0)
+        rest = live & bitmask(c != NO_COLOR) if len(self.roomy) else 0
+        store(work.values, 0, join(convert(u, np.uint16), c))
+        while rest:
+            slot, rest = lowest_bit(rest), rest & (rest - 1)
+            v, color = _vertex(work, site, slot), i64(at(work.values, len(self.width) + slot))
+            word = (color >> 6) + ((color >> 6) & -len(self.part)) + len(self.part)
+            rows = work.sites[_entry(self, slot, 0) :]
+            near = fold(self.graph, v, _unite_word, i64(0), (rows, work.cells[word:]))
+            takes = (~near >> (color & 63)) & (at(work.values, slot) >= at(self.degrees, v))
+            row = i64(at(rows, v))
+            put(rows, v, pick(takes, _settled_row(self, color), row))
+            done |= takes << slot
+            was_open |= (takes & (row >= _open_row(self, 0, 0))) << slot
+        return done, was_open
 
     @method
-    def lacks(self, colors: _Row, c: Vec) -> Vec:
-        return view(gather(colors.words, (c >> 6) + colors.first), np.uint64) & (1 << (c & 63)) == 0
+    def survey(self, work: Work, site: int, live: int) -> Vec:
+        near, part, width = work.trace, len(self.part), len(self.width)
+        none, staged = splat(0, np.uint64, self.part), _SETS * self.length() * width
+        for j in range(0, self.length(), len(self.part)):
+            rest, cells = live, work.cells[2 * j :]
+            while rest:
+                slot, rest = lowest_bit(rest), rest & (rest - 1)
+                v, rows = _vertex(work, site, slot), work.sites[_entry(self, slot, 0) :]
+                context = rows, cells, _open_row(self, 0, 0)
+                colors, unsure = fold(self.graph, v, _unite, (join(none, none), i64(0)), context)
+                store(near, staged + 2 * part * slot, colors)
+                store(
+                    near, staged + part * (2 * width + slot), load(cells, at(rows, v) + part, none)
+                )
+                put(work.words, width + slot, unsure)
+            block = _block(self)
+            sure, maybe = halves(transposed(load(near, staged, join(block, block)), self.width))
+            own = transposed(load(near, staged + 2 * lanes(block), block), self.width)
+            for kind, words in (OWN, own), (SURE, sure), (MAYBE, maybe):
+                store(near, (kind * self.length() + j) * width, words)
+        return load(work.words, width, self.width)
 
     @method
-    def lacks_both(self, some: _Row, others: _Row, c: Vec) -> Vec:
-        return self.lacks(some, c) & self.lacks(others, c)
-
-    @method
-    def add(self, colors: _Row, c: Vec, mask: Vec) -> _Row:
-        return _with(colors, i64(lane(c, 0))) if bitmask(mask) else colors
-
-    @method
-    def exceeds(self, colors: _Row, size: Vec, mask: Vec) -> Vec:
-        count = 0
-        for j in range(self.size if bitmask(mask) else 0):
-            count += popcount(at(colors.words, colors.first + j))
-        return size < count
-
-    @method
-    def commit(self, work: Work, v: Vec, fresh: _Row, keep: Vec) -> Vec:
-        sets, own = work.ints, i64(lane(v, 0))
-        was_open = at(work.cells, own) == _OPEN
-        if bitmask(keep) and not was_open:
-            fresh = _with(fresh, at(work.cells, own) - 1)
-        stays_open = was_open and bitmask(keep) != 0
-        is_open = stays_open or fresh.least != fresh.most
-        for j in range(self.size if is_open else 0):
-            before = pick(stays_open, at(sets, self.row(own) + j), 0)
-            put(sets, self.row(own) + j, at(sets, fresh.first + j) | before)
-        put(work.cells, own, _OPEN if is_open else fresh.least + 1)
-        return splat(i64(is_open) - i64(was_open), np.int64, v)
+    def commit(self, work: Work, site: int, live: int, is_open: Vec) -> None:
+        near, part, width = work.trace, len(self.part), len(self.width)
+        staged, opens, c = _SETS * self.length() * width, bitmask(is_open), iota(self.width)
+        for j in range(self.length()):
+            colors = read(near, OWN + j, c)
+            c = where(colors != 0, popcounts(colors - 1) + _WORD * j, c)
+        store(work.words, width, _settled_row(self, c))
+        for j in range(0, self.length(), len(self.part)):
+            store(near, staged, transposed(load(near, OWN + j * width, _block(self)), self.part))
+            rest = live
+            while rest:
+                slot, rest = lowest_bit(rest), rest & (rest - 1)
+                v, stays = _vertex(work, site, slot), (opens >> slot) & 1
+                row = pick(stays, _open_row(self, slot, v), _open_row(self, 0, -1))
+                store(work.cells, row + 2 * j + part, load(near, staged + part * slot, self.part))
+                put(
+                    work.sites,
+                    _entry(self, slot, v),
+                    pick(stays, row, at(work.words, width + slot)),
+                )
 
 
 @inline
-def _empty(words: np.ndarray, first: int) -> _Row:
-    return _Row(words, first, i64(1 << 16), i64(0))
+def _entry(sets: Rows, slot: int, v: int) -> int:
+    return _ROWS + slot * (len(sets.degrees) + 1) + v
 
 
 @inline
-def _with(colors: _Row, c: int) -> _Row:
-    place = colors.first + (c >> 6)
-    put(colors.words, place, at(colors.words, place) | (1 << (c & 63)))
-    return _Row(colors.words, colors.first, min(colors.least, c), max(colors.most, c))
+def _settled_row(sets: Rows, c: Any) -> Any:
+    """The row of {c}. Rows overlap: colors a whole part apart share the part that is not 0."""
+    part = len(sets.part)
+    low = c & (_WORD * part - 1)
+    return 2 * (low * sets.length() + (sets.length() - part) - ((c >> 6) & -part))
 
 
 @inline
-def _merge(total: tuple[int, int], w: int, context: tuple[ManyWords, Work]) -> tuple[int, int]:
-    (least, unsure), (palette, work) = total, context
-    cell, sets = i64(at(work.cells, w)), work.ints
-    if cell == _OPEN:
-        for j in range(palette.size):
-            put(sets, palette.size + j, at(sets, palette.size + j) | at(sets, palette.row(w) + j))
-        unsure += 1
-    elif cell != _NOBODY:
-        c = cell - 1
-        least += 1 - ((at(sets, c >> 6) >> (c & 63)) & 1)
-        _with(_empty(sets, i64(0)), c)
-        _with(_empty(sets, palette.size), c)
-    return least, unsure
+def _open_row(sets: Rows, slot: int, v: int) -> int:
+    """Before those of the first run come an empty row, and one that is written but never read."""
+    return 2 * sets.length() * (_WORD * len(sets.part) + 3 + slot * len(sets.degrees) + v)
 
 
-def palette(q: int, graph: Neighbors) -> FewWords | ManyWords:
+@inline
+def _vertex(work: Work, site: int, slot: int) -> int:
+    return site if site >= 0 else i64(at(work.sites, slot))
+
+
+@inline
+def _block(sets: Rows) -> Vec:
+    """A vector as long as a part of every run's set."""
+    two = join(iota(sets.part), iota(sets.part))
+    return join(join(two, two), join(two, two))
+
+
+@inline
+def _unite_word(colors: int, w: int, context: tuple[np.ndarray, np.ndarray]) -> int:
+    rows, cells = context
+    return colors | i64(at(cells, at(rows, w)))
+
+
+@inline
+def _unite(totals: tuple[Vec, int], w: int, context: Any) -> tuple[Vec, int]:
+    (colors, unsure), (rows, cells, first_open) = totals, context
+    return colors | load(cells, at(rows, w), colors), unsure + (
+        at(rows, w) >= np.uint32(first_open)
+    )
+
+
+def color_sets(q: int, graph: Neighbors, degrees: np.ndarray) -> Words | Rows:
     """The fastest storage for sets of q colors."""
-    if q > 512:
-        return ManyWords(set_words(q), full_set(q, set_words(q)))
-    size = 1 << (set_words(q) - 1).bit_length()
-    every = full_set(q, size).astype(np.uint32 if q <= 32 else np.uint64)
-    return FewWords(every, len(graph.width), (True,) * (16 if size == 1 else 32), (True,) * size)
+    if q > _WORD:
+        return rows(q, graph, degrees)
+    word = np.promote_types(np.min_scalar_type((1 << q) - 1), np.uint16)
+    return Words(graph, len(degrees), np.array([(1 << q) - 1], word))
 
 
-def full_set(q: int, size: int) -> np.ndarray:
-    """All q colors, in `size` words."""
-    return np.packbits(np.arange(64 * size) < q, bitorder="little").view(np.uint64)
+def rows(q: int, graph: Neighbors, degrees: np.ndarray) -> Rows:
+    """The storage that serves any q."""
+    words = set_words(q)
+    part = min(1 << (words - 1).bit_length(), _LONGEST_PART)
+    colors = np.arange(_WORD * (words + -words % part)) < q
+    every = np.packbits(colors, bitorder="little").view(np.uint64)
+    several, roomy = words > part, words > part and q > _ROOMY * float(degrees.mean())
+    flags = constant(part), constant(several), constant(roomy)
+    return Rows(graph, degrees.astype(np.uint32), every, *flags)

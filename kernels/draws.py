@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from kernels.bits import scale
+from kernels.bits import at, scale
 from kernels.jit import method
 from kernels.simd import Vec, convert, gather, splat, where
 
@@ -22,10 +22,11 @@ class Uniform(NamedTuple):
 
     q: int
     surplus: int
+    factor: np.ndarray  # q again: read from memory each time, it gets a 16-bit multiplication
 
     @method
     def decode(self, bits: Vec) -> tuple[Vec, Vec]:
-        value = (convert(bits, np.uint32) * np.uint16(self.q)) >> 16
+        value = (convert(bits, np.uint32) * at(self.factor, 0)) >> 16
         return convert(value, np.uint16), bits * self.q < self.surplus
 
     @method
@@ -35,7 +36,7 @@ class Uniform(NamedTuple):
 
 def uniform(q: int) -> Uniform:
     """The draw of an integer below `q` < 65,536."""
-    return Uniform(q, (1 << 16) % q)
+    return Uniform(q, (1 << 16) % q, np.array([q], np.uint16))
 
 
 class Cuts(NamedTuple):

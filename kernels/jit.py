@@ -14,6 +14,7 @@ from numba import types
 from numba.extending import overload_method, register_jitable
 
 F = TypeVar("F", bound=Callable[..., Any])
+Constant = tuple[tuple[()], ...]
 
 # Kernels allocate nothing, so they are built without reference counting.
 _OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy"}
@@ -21,6 +22,14 @@ _INLINED = {**_OPTIONS, "forceinline": True}
 METHODS: dict[str, Callable[..., Any]] = {}
 _dispatchers: dict[tuple[Any, ...], Any] = {}
 _lock = threading.Lock()
+
+
+def constant(value: int) -> Constant:
+    """A small number, or a flag, that is known when compiling: kernels read it with `len`.
+
+    It takes no room, so it costs nothing to pass.
+    """
+    return ((),) * value
 
 
 def inline(function: F) -> F:

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from kernels.bits import at, i64
-from kernels.jit import inline
+from kernels.bits import at, i64, keep_serial
+from kernels.jit import Constant, constant, inline
 
 _WIDTHS = 2, 3, 4, 6, 8, 12, 16  # each one is compiled separately
 _STRIDE = 4
@@ -19,9 +19,9 @@ class Neighbors(NamedTuple):
     Both are padded with the vertex number n, whose cell the update rule keeps neutral.
     """
 
-    width: tuple[bool, ...]  # its length is the table's width, and so known when compiling
+    width: Constant  # its length is the table's width, and so known when compiling
     table: np.ndarray
-    spills: tuple[bool, ...]  # empty if the table holds every neighbor
+    spills: Constant  # empty if the table holds every neighbor
     starts: np.ndarray
     rest: np.ndarray
 
@@ -49,8 +49,8 @@ def neighbors(indptr: np.ndarray, indices: np.ndarray, like: Neighbors | None = 
     table[np.arange(width) < degrees[:, None]] = indices[in_table]
     shifts = np.repeat(starts[:-1] - (np.cumsum(extra) - extra), extra)
     rest[np.arange(len(shifts)) + shifts] = indices[~in_table]
-    spills = (True,) * bool(len(rest)) if like is None else like.spills
-    return Neighbors((True,) * width, table.ravel(), spills, starts, rest)
+    spills = constant(bool(len(rest))) if like is None else like.spills
+    return Neighbors(constant(width), table.ravel(), spills, starts, rest)
 
 
 @inline
@@ -75,6 +75,7 @@ def fold_rest(graph: Neighbors, v: int, visit: Callable[..., Any], total: Any, c
     if len(graph.spills):
         first, end = at(graph.starts, v), at(graph.starts, v + 1)
         while first < end:
+            keep_serial()
             for k in range(_STRIDE):
                 total = visit(total, i64(at(graph.rest, first + k)), context)
             first += _STRIDE

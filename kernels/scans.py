@@ -21,7 +21,7 @@ from numpy.typing import DTypeLike
 from kernels.bits import at, highest_bit, i64, keep_apart, lowest_bit, put, scale
 from kernels.cells import CHUNK, apart_from, pair, write
 from kernels.driver import DONE, UNMET, Cohort, Span, Work, share, workspace
-from kernels.jit import inline, method
+from kernels.jit import Constant, constant, inline, method
 from kernels.simd import Vec, bitmask, iota, join, lane, load, splat, store, view
 from kernels.streams import new_dice, philox, word, xoroshiro
 
@@ -54,8 +54,8 @@ class SiteScan(NamedTuple):
     stride: int  # updates a step: 1 for random scan, n for sweeps
     most_steps: int  # whose updates can be counted in 62 bits
     block: int  # updates that draw from one seeding; a power of two
-    dice: tuple[bool, ...]  # empty unless the rule needs dice in bulk
-    crowd: tuple[bool, ...]  # empty unless several runs take turns
+    dice: Constant  # empty unless the rule needs dice in bulk
+    crowd: Constant  # empty unless several runs take turns
     cohort: int
 
     def workspace(self) -> Work:
@@ -122,7 +122,7 @@ def site_scan(rule: Any, n: int, *, systematic: bool = False, choices: int = 0) 
     """The scheme for `rule` on n sites."""
     choices, stride = choices or n, n if systematic else 1
     # On a small graph each update waits for the one before, unless another run's comes between.
-    dice, crowd = (True,) * rule.needs(n).dice, (True,) * (n <= 32)
+    dice, crowd = constant(rule.needs(n).dice), constant(n <= 32)
     block = CHUNK if crowd else min(1 << (2 * n).bit_length(), 1024)
     surplus, cohort = (1 << 32) % choices, _LANES if crowd else 1
     return SiteScan(

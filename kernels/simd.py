@@ -293,17 +293,23 @@ def popcounts(_: Any, vec: Any) -> Typed:
 
 
 @primitive
-def group_sums(_: Any, vec: Any, size: Any) -> Typed:
-    """In each lane, the sum over its group of `size` adjacent lanes, a power of two."""
+def bit(_: Any, places: Any) -> Typed:
+    """In each lane, the word with just that bit set; 0 if the word has no such bit."""
 
     def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        total, reach = args[0], _width(size)
-        while reach := reach // 2:
-            others = _shuffle(builder, total, total, (j ^ reach for j in range(vec.width)))
-            total = builder.add(total, others)
-        return total
+        zero, one, size = (args[0].type([k] * places.width) for k in (0, 1, places.dtype.bitwidth))
+        inside = builder.icmp_unsigned("<", args[0], size)
+        return builder.select(inside, builder.shl(one, args[0]), zero)
 
-    return vec(vec, size), lower
+    return places(places), lower
+
+
+@primitive
+def transposed(_: Any, vec: Any, height: Any) -> Typed:
+    """A matrix with `height` rows, read by columns."""
+    length = vec.width // _width(height)
+    order = [j for k in range(length) for j in range(k, vec.width, length)]
+    return vec(vec, height), lambda c, b, s, args: _shuffle(b, args[0], args[0], order)
 
 
 def _call(context: Any, builder: Any, name: str, kinds: Any, args: Any) -> Any:

@@ -15,7 +15,7 @@ from kernels.bits import i64, keep_apart, scale
 from kernels.jit import inline
 from kernels.simd import Typed, Vec, fma, lane, operands, primitive, splat, view, where
 
-VERSION = 1  # raised whenever a seed stops giving the same runs
+VERSION = 2  # raised whenever a seed stops giving the same runs
 
 _LOW = 0xFFFFFFFF
 _ONE = 0x3FF0000000000000  # the bits of 1.0

@@ -51,19 +51,44 @@ def test_the_bounding_chain_contains_every_start_under_the_same_draws(dynamics):
     assert settled >= 10
 
 
-@each_dynamics
-@pytest.mark.parametrize("q", [32, 64, 65, 200])
-def test_both_storages_of_color_sets_give_the_same_runs(dynamics, q):
-    kernel, x, y, _ = engine.Colorings(HUBS, q, dynamics)._worst()
-    palette = color_sets.ManyWords(-(-q // 64), color_sets.full_set(q, -(-q // 64)))
-    other = Kernel(kernel.scheme._replace(palette=palette, cohort=1))
+def assert_same_runs(kernel, x, y, **changes):
+    other = Kernel(kernel.scheme._replace(**changes))
     times = batch(100).meet(kernel, x, y, 20_000)
     assert (times > 0).all()
     np.testing.assert_array_equal(times, batch(100).meet(other, x, y, 20_000))
+    ends = [batch(20).evolve(k, x, y, 0, int(times.max()))[0] for k in (kernel, other)]
+    np.testing.assert_array_equal(*ends)
 
 
 @each_dynamics
-@pytest.mark.parametrize("q", [65, 65_535])
+@pytest.mark.parametrize(("q", "words"), [(32, 1), (64, 2), (64, 4), (50, 12)])
+def test_both_storages_of_color_sets_give_the_same_runs(dynamics, q, words):
+    chain = engine.Colorings(HUBS, q, dynamics)
+    rows = color_sets.rows(64 * words, chain._neighbors(), chain.graph.degrees)
+    every = np.uint64([(1 << q) - 1] + [0] * (words - 1))
+    assert_same_runs(*chain._worst()[:3], sets=rows._replace(every=every), cohort=5)
+
+
+@each_dynamics
+def test_the_shortcut_for_many_colors_changes_no_run(dynamics):
+    kernel, x, y, _ = engine.Colorings(HUBS, 300, dynamics)._worst()
+    assert kernel.scheme.sets.roomy
+    assert_same_runs(kernel, x, y, sets=kernel.scheme.sets._replace(roomy=()))
+
+
+@each_dynamics
+@pytest.mark.parametrize("q", [70, 200, 600])
+def test_a_hub_takes_a_uniform_free_color_from_any_word(dynamics, q):
+    kernel = engine.Colorings(nx.star_graph(40), q, dynamics, "systematic")._worst().kernel
+    start = np.uint16([[q - 1, *np.random.default_rng(0).integers(q - 1, size=40)]])
+    free = np.setdiff1d(range(q), start[0, 1:])
+    law = dict.fromkeys(free.tolist(), 1 / (q if dynamics == "metropolis" else len(free)))
+    law[q - 1] += 1 - sum(law.values())
+    assert_law(batch(50_000).evolve(kernel, start, start, 0, 1)[0][:, 0].tolist(), law)
+
+
+@each_dynamics
+@pytest.mark.parametrize("q", [65, 250, 65_535])
 def test_with_many_colors_a_meeting_of_the_bounding_chain_is_one_of_all_starts(dynamics, q):
     chain, runs = engine.Colorings(HUBS, q, dynamics), batch(20)
     kernel, x, y, _ = chain._worst()

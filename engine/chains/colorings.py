@@ -10,9 +10,11 @@ from engine.batch import Batch, Kernel
 from engine.chains.base import Grand, NoScopeError, remembered, vector_state
 from engine.chains.sites import Moves, Reduction, SiteChain, Stage, with_value
 from engine.graphs import Graph
-from kernels import color_sets, colorings, flips, greedy
+from kernels import colorings, flips, greedy
 from kernels.color_bounds import Bounding
+from kernels.color_sets import color_sets
 from kernels.draws import uniform
+from kernels.jit import constant
 
 _RULES: dict[str, dict[str, Any]] = {
     "metropolis": {"swap": colorings.Swap, "identity": colorings.Metropolis},
@@ -133,10 +135,12 @@ class Colorings(SiteChain):
                 "call meeting_times(chain, n_runs, x0=...) for one start, with lag='auto' if q is "
                 "too small for exact draws"
             )
-        graph, n, metropolis = self._neighbors(), self._size, self.dynamics == "metropolis"
-        palette = color_sets.palette(self.q, graph)
-        cohort = len(palette.width) // len(palette.group)
-        scheme = Bounding(graph, palette, n, uniform(self.q), metropolis, self._step_cost, cohort)
+        n, metropolis = self._size, self.dynamics == "metropolis"
+        sets, sweeps = (
+            color_sets(self.q, self._neighbors(), self.graph.degrees),
+            constant(self.scan != "random"),
+        )
+        scheme = Bounding(sets, n, uniform(self.q), metropolis, sweeps, sets.most_runs())
         least = np.zeros((1, n), self._dtype)
         return Grand(Kernel(scheme), least, least + (self.q - 1), "the bounding chain")
 
