@@ -84,7 +84,7 @@ class Batch:
 
     def on(self, stream: Stream) -> "Batch":
         """The same runs, with the draws of another stream."""
-        return replace(self, runs=self.runs % MOST_RUNS + stream * MOST_RUNS)
+        return replace(self, runs=self.runs & (MOST_RUNS - 1) | stream * MOST_RUNS)
 
     def only(self, which: np.ndarray) -> "Batch":
         """Some of the runs."""

@@ -46,8 +46,8 @@ class Job:
 
     def pairs(self, batch: Batch) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The two copies when coupling begins, and which runs could be started."""
-        x, _ = draw(self.chain, self.starts[0], batch.on(Stream.X_START))
-        y, drawn = draw(self.chain, self.starts[1], batch.on(Stream.Y_START))
+        x, _ = draw(self.chain, self.starts[0], batch, Stream.X_START)
+        y, drawn = draw(self.chain, self.starts[1], batch, Stream.Y_START)
         if self.lag:
             x = self.chain._advance(batch.on(Stream.LAG), x, 0, self.lag)
         return x, y, drawn
@@ -82,8 +82,10 @@ class _Counter:
         return Tally.of(self.job.times(batch, self.max_steps))
 
 
-def draw(chain: Chain, start: Start, batch: Batch) -> tuple[np.ndarray, np.ndarray]:
+def draw(chain: Chain, start: Start, batch: Batch, stream: Stream) -> tuple[np.ndarray, np.ndarray]:
     """Return each run's start, or one row for all, and whether each could be drawn."""
+    if start.kind != "state":
+        batch = batch.on(stream)
     if start.kind == "past" and start.array is not None:
         return from_the_past(chain, batch, *start.array.tolist())
     return chain._draw(start, batch), np.ones(1, bool)

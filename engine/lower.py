@@ -131,7 +131,7 @@ class Comparison:
         chain, known = self.chain, np.empty(0)
         x = chain._draw(self.start, batch.on(Stream.X_START))
         if self.other is not None:
-            y, drawn = draw(chain, self.other, batch.on(Stream.Y_START))
+            y, drawn = draw(chain, self.other, batch, Stream.Y_START)
             known = self.statistic(batch.spread(y))[np.broadcast_to(drawn, len(batch))]
         for begin, end in itertools.pairwise([0, *self.t.tolist()]):
             x = chain._advance(batch, x, begin, end)

@@ -89,7 +89,7 @@ class _Draws:
     steps: int
 
     def __call__(self, batch: Batch) -> np.ndarray:
-        states, drawn = draw(self.chain, self.start, batch.on(Stream.X_START))
+        states, drawn = draw(self.chain, self.start, batch, Stream.X_START)
         require_drawn(drawn)
         return (
             self.chain._advance(batch, states, 0, self.steps)

@@ -8,7 +8,7 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
-from kernels.simd import Typed, address, on_cpu, primitive
+from kernels.simd import Typed, address, on_cpu, primitive, unpredictable
 
 i64: Callable[[Any], int] = np.int64  # type: ignore[assignment]
 
@@ -102,13 +102,8 @@ def keep_serial(_: Any) -> Typed:
 @primitive
 def pick(_: Any, condition: Any, yes: Any, no: Any) -> Typed:
     """`yes if condition else no` for integers, without a branch to mispredict."""
-
-    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        choice = builder.select(*args)
-        choice.set_metadata("unpredictable", builder.module.add_metadata([]))
-        return choice
-
-    return types.int64(types.boolean, types.int64, types.int64), lower
+    signature = types.int64(types.boolean, types.int64, types.int64)
+    return signature, lambda c, builder, s, args: unpredictable(builder, *args)
 
 
 @primitive

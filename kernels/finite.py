@@ -1,58 +1,71 @@
 """Couplings of two copies of a transition matrix, many runs at a time.
 
-A rule's `move(x, y, a, b)` takes two random words to the next states. It may leave Y's as
-`PENDING`; `retry` is then called with fresh words until it gives one. All runs of a cohort do each
-round together, so their cache misses overlap and no branch depends on a draw.
+A rule's `move(x, y, a, b)` takes vectors of states and of random words to the next states, and says
+in which lanes Y's is still pending; `retry` is then called with fresh words until it gives one. All
+runs of a cohort do each round together, so their cache misses overlap and no branch depends on a
+draw.
 """
 
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from kernels.bits import at, highest_bit, i64, keep_apart, pick, prefetch, put
+from kernels.bits import at, highest_bit, i64, keep_apart, keep_serial, prefetch, put
 from kernels.driver import DONE, Cohort, Span, Work, workspace
-from kernels.jit import inline, method
-from kernels.rows import Rows, chance, extent, last_at_most, slot, successor
-from kernels.simd import bitmask, load, store
-from kernels.streams import philox, unit
+from kernels.jit import Constant, constant, inline, method
+from kernels.rows import PADDING, Rows, chance, column, extent, last_at_most, slot, successor
+from kernels.simd import (
+    Vec,
+    bitmask,
+    convert,
+    iota,
+    lane,
+    lanes,
+    load,
+    splat,
+    store,
+    to_float,
+    where,
+)
+from kernels.streams import philox, unit, word
 
-PENDING = -1
 _COHORT = 1024
 _SECTION = _COHORT + 80  # not a power of two, or the sections would share cache sets
 _LANES = 16
-_CACHED = 1 << 18  # entries of a table that is likely to stay in the cache
+_CACHED = 1 << 17  # entries of a matrix that is likely to stay in the cache
+_FEW = 4  # runs, which are faster one by one
 _RETRIES = 64  # before the residual law is summed instead
 _STEPS = 64  # in one stretch of work
 
-# Sections of work.cells, and of work.words.
-_X, _Y, _NEXT_X, _NEXT_Y, _RUN, _WAITING = range(0, 6 * _SECTION, _SECTION)
-_ID, _WAITING_ID, _A, _B = range(0, 4 * _SECTION, _SECTION)
+# Sections of work.cells, and of work.words. The last ones list the runs that are pending.
+_X, _Y, _RUN, _OLD_X, _OLD_Y, _PLACE, _PENDING_X, _PENDING_Y = range(0, 8 * _SECTION, _SECTION)
+_ID, _A, _B, _PENDING_ID = range(0, 4 * _SECTION, _SECTION)
 
 
 class MatrixRule(NamedTuple):
     """A matrix, with the table that its rule draws from."""
 
     matrix: Rows
-    table: np.ndarray
+    table: Any
 
     @method
-    def retry(self, x: int, y: int, a: np.uint64, b: np.uint64, last: bool) -> int:
-        return y
+    def retry(self, x: Vec, y: Vec, a: Vec, b: Vec) -> tuple[Vec, Vec]:
+        return y, y != y
 
     @method
     def foresee(self, x: int, y: int, a: np.uint64, b: np.uint64) -> None:
         """Start fetching what a move with these words will read."""
-        prefetch(self.table, 2 * slot(self.matrix, x, a)[0])
-        prefetch(self.table, 2 * slot(self.matrix, y, b)[0])
+        prefetch(self.table.entries, slot(self.matrix, x, a))
+        prefetch(self.table.entries, slot(self.matrix, y, b))
 
 
 class Independent(MatrixRule):
     """The copies move independently until they meet. The table holds aliases."""
 
     @method
-    def move(self, x: int, y: int, a: np.uint64, b: np.uint64) -> tuple[int, int]:
+    def move(self, x: Vec, y: Vec, a: Vec, b: Vec) -> tuple[Vec, Vec, Vec]:
         new_x = successor(self.matrix, self.table, x, a)
-        return new_x, pick(x == y, new_x, successor(self.matrix, self.table, y, b))
+        return new_x, where(x == y, new_x, successor(self.matrix, self.table, y, b)), y != y
 
 
 class Monotone(MatrixRule):
@@ -61,20 +74,18 @@ class Monotone(MatrixRule):
     @method
     def foresee(self, x: int, y: int, a: np.uint64, b: np.uint64) -> None:
         for state in (x, y):  # the search ends near the entry that a uniform row would give
-            place = slot(self.matrix, state, a)[0]
+            place = slot(self.matrix, state, a)
             prefetch(self.table, place)
             prefetch(self.matrix.columns, place)
 
     @method
-    def move(self, x: int, y: int, a: np.uint64, b: np.uint64) -> tuple[int, int]:
-        u = i64(a >> np.uint64(2))
-        return _invert(self, x, u), _invert(self, y, u)
+    def move(self, x: Vec, y: Vec, a: Vec, b: Vec) -> tuple[Vec, Vec, Vec]:
+        return _invert(self, x, a), _invert(self, y, a), y != y
 
 
 @inline
-def _invert(rule: Monotone, x: int, u: int) -> int:
-    first, size = extent(rule.matrix, x)
-    return i64(at(rule.matrix.columns, last_at_most(rule.table, first, size, u)))
+def _invert(rule: Monotone, x: Vec, words: Vec) -> Vec:
+    return column(rule.matrix, last_at_most(rule.matrix, rule.table, x, words >> 2))
 
 
 class Maximal(MatrixRule):
@@ -82,28 +93,29 @@ class Maximal(MatrixRule):
 
     @method
     def foresee(self, x: int, y: int, a: np.uint64, b: np.uint64) -> None:
-        prefetch(self.table, 2 * slot(self.matrix, x, a)[0])
-        prefetch(self.matrix.columns, extent(self.matrix, y)[0])
+        prefetch(self.table.entries, slot(self.matrix, x, a))
+        for place in (0, PADDING - 1):  # a vector straddles two cache lines
+            prefetch(self.matrix.columns, extent(self.matrix, y)[0] + place)
 
     @method
-    def move(self, x: int, y: int, a: np.uint64, b: np.uint64) -> tuple[int, int]:
-        z, shared = _propose(self, x, y, a, b)
-        return z, pick(shared, z, PENDING)
+    def move(self, x: Vec, y: Vec, a: Vec, b: Vec) -> tuple[Vec, Vec, Vec]:
+        z, own, theirs = _propose(self, x, y, a, b)
+        return z, z, own >= theirs
 
     @method
-    def retry(self, x: int, y: int, a: np.uint64, b: np.uint64, last: bool) -> int:
-        if last:
-            return _residual(self.matrix, x, y, unit(a))
-        z, shared = _propose(self, y, x, a, b)
-        return pick(shared, PENDING, z)
+    def retry(self, x: Vec, y: Vec, a: Vec, b: Vec) -> tuple[Vec, Vec]:
+        z, own, theirs = _propose(self, y, x, a, b)
+        return z, own < theirs
 
 
 @inline
-def _propose(rule: Maximal, x: int, y: int, a: np.uint64, b: np.uint64) -> tuple[int, bool]:
-    """A draw from row x, and whether it falls in the mass that row y shares."""
+def _propose(rule: Maximal, x: Vec, y: Vec, a: Vec, b: Vec) -> tuple[Vec, Vec, Vec]:
+    """A draw z from row x, a uniform number below P(x, z), and P(y, z)."""
     z = successor(rule.matrix, rule.table, x, a)
-    theirs = chance(rule.matrix, y, z)
-    return z, theirs > 0 and unit(b) * chance(rule.matrix, x, z) < theirs
+    theirs = own = chance(rule.matrix, y, z)
+    if bitmask(theirs > 0):
+        own = to_float(b >> 11) * 2.0**-53 * chance(rule.matrix, x, z)
+    return z, own, theirs
 
 
 @inline
@@ -116,7 +128,8 @@ def _residual(matrix: Rows, x: int, y: int, u: float) -> int:
         goal, total = u * total, 0.0
         for place in range(first, first + size):
             z = i64(at(matrix.columns, place))
-            total += max(at(matrix.chances, place) - chance(matrix, x, z), 0.0)
+            theirs = chance(matrix, splat(x, np.uint64, 1), splat(z, np.uint64, 1))
+            total += max(at(matrix.chances, place) - lane(theirs, 0), 0.0)
             if choosing and total > goal:
                 break
     return z
@@ -126,22 +139,24 @@ class Pairs(NamedTuple):
     """A cohort of runs in step with each other; those that meet drop out."""
 
     rule: Any
+    width: Constant = constant(_LANES)  # runs that move as one vector
     cohort: int = _COHORT
     grain: int = 256
 
     def workspace(self) -> Work:
-        return workspace(cells=6 * _SECTION, words=4 * _SECTION, notes=1)
+        return workspace(np.uint32, cells=8 * _SECTION, words=4 * _SECTION, notes=1)
 
     @method
     def load(self, work: Work, cohort: Cohort) -> None:
         x, y, times = cohort.x, cohort.y, cohort.times
         for j in range(len(times)):
-            put(work.cells, _NEXT_X + j, at(x, j if len(x) > 1 else 0))
-            put(work.cells, _NEXT_Y + j, at(y, j if len(y) > 1 else 0))
+            put(work.cells, _X + j, at(x, j if len(x) > 1 else 0))
+            put(work.cells, _Y + j, at(y, j if len(y) > 1 else 0))
             put(work.cells, _RUN + j, j)
 
     @method
     def advance(self, work: Work, span: Span, cohort: Cohort, cursor: int) -> int:
+        keep_apart()
         runs, times = cohort.runs, cohort.times
         if cursor == 0:
             for j in range(len(runs)):
@@ -152,7 +167,11 @@ class Pairs(NamedTuple):
             live = _retire(work, span.until_met, times, live, cursor)
             if live == 0 or cursor == span.end - span.begin:
                 return DONE
-            _step(self.rule, work.cells, work.words, span.key, span.begin + cursor, live)
+            position = span.begin + cursor
+            if live > _FEW:
+                _step(self.rule, work.cells, work.words, span.key, position, live, iota(self.width))
+            else:
+                _step(self.rule, work.cells, work.words, span.key, position, live, iota(1))
             cursor += 1
         work.notes[0] = live
         return cursor
@@ -173,52 +192,89 @@ def _draw(words: np.ndarray, key: int, position: int, ids: int, count: int) -> N
 
 
 @inline
+def _foresee(rule: Any, cells: np.ndarray, words: np.ndarray, x: int, y: int, count: int) -> None:
+    for j in range(count if len(rule.matrix.columns) > _CACHED else 0):
+        a, b = at(words, _A + j), at(words, _B + j)
+        rule.foresee(i64(at(cells, x + j)), i64(at(cells, y + j)), a, b)
+
+
+@inline
+def _states(cells: np.ndarray, place: int, listed: Vec) -> Vec:
+    """Lanes with no run are put in state 0, where they miss no cache."""
+    return convert(where(listed, load(cells, place, listed), 0), np.uint64)
+
+
+@inline
+def _defer(cells: np.ndarray, count: int, places: Vec, pending: Vec) -> int:
+    """Add some places to the `count` that are pending."""
+    bits = bitmask(pending)
+    if bits or lanes(places) == 1:
+        for k in range(lanes(places)):
+            put(cells, _PLACE + count, lane(places, k))
+            count += (bits >> k) & 1
+    return count
+
+
+@inline
 def _step(
-    rule: Any, cells: np.ndarray, words: np.ndarray, key: int, position: int, live: int
+    rule: Any, cells: np.ndarray, words: np.ndarray, key: int, position: int, live: int, like: Vec
 ) -> None:
-    keep_apart()
     _draw(words, key, position, i64(_ID), live)
-    waiting = page = 0
-    far = len(rule.table) > _CACHED
-    for j in range(live if far else 0):
-        rule.foresee(
-            i64(at(cells, _X + j)), i64(at(cells, _Y + j)), at(words, _A + j), at(words, _B + j)
-        )
-    for j in range(live):
-        x, y = i64(at(cells, _X + j)), i64(at(cells, _Y + j))
-        x, y = rule.move(x, y, at(words, _A + j), at(words, _B + j))
-        put(cells, _NEXT_X + j, x)
-        put(cells, _NEXT_Y + j, y)
-        put(cells, _WAITING + waiting, j)
-        waiting += y == PENDING
-    while waiting:
-        count, waiting, page = waiting, 0, page + 1
-        for i in range(count):
-            put(words, _WAITING_ID + i, at(words, _ID + at(cells, _WAITING + i)))
-        _draw(words, key + page, position, i64(_WAITING_ID), count)
-        for i in range(count if far else 0):
-            j = i64(at(cells, _WAITING + i))
-            rule.foresee(
-                i64(at(cells, _Y + j)), i64(at(cells, _X + j)), at(words, _A + i), at(words, _B + i)
-            )
-        for i in range(count):
-            j = i64(at(cells, _WAITING + i))
-            x, y = i64(at(cells, _X + j)), i64(at(cells, _Y + j))
-            y = rule.retry(x, y, at(words, _A + i), at(words, _B + i), page > _RETRIES)
-            put(cells, _NEXT_Y + j, y)
-            put(cells, _WAITING + waiting, j)
-            waiting += y == PENDING
+    _foresee(rule, cells, words, i64(_X), i64(_Y), live)
+    count = page = i64(0)
+    for j in range(0, live, lanes(like)):
+        places = convert(iota(like), np.uint32) + j
+        listed = places < live
+        x, y = _states(cells, _X + j, listed), _states(cells, _Y + j, listed)
+        a, b = load(words, _A + j, like), load(words, _B + j, like)
+        new_x, new_y, pending = rule.move(x, y, a, b)
+        for part, states in (_X, new_x), (_Y, new_y), (_OLD_X, x), (_OLD_Y, y):
+            store(cells, part + j, convert(states, np.uint32))
+        count = _defer(cells, count, places, pending & listed)
+    while count and page < _RETRIES:
+        page += 1
+        count = _retry(rule, cells, words, key + page, position, count, like)
+    for i in range(count):
+        j = i64(at(cells, _PLACE + i))
+        u = unit(word(key + page + 1, position, i64(at(words, _ID + j))))
+        z = _residual(rule.matrix, i64(at(cells, _OLD_X + j)), i64(at(cells, _OLD_Y + j)), u)
+        put(cells, _Y + j, z)
+
+
+@inline
+def _retry(
+    rule: Any, cells: np.ndarray, words: np.ndarray, key: int, position: int, count: int, like: Vec
+) -> int:
+    """Try again for the runs that are pending, and return how many still are."""
+    for i in range(count):
+        keep_serial()
+        j = i64(at(cells, _PLACE + i))
+        put(cells, _PENDING_X + i, at(cells, _OLD_X + j))
+        put(cells, _PENDING_Y + i, at(cells, _OLD_Y + j))
+        put(words, _PENDING_ID + i, at(words, _ID + j))
+    _draw(words, key, position, i64(_PENDING_ID), count)
+    _foresee(rule, cells, words, i64(_PENDING_Y), i64(_PENDING_X), count)
+    for i in range(0, count, lanes(like)):
+        listed = convert(iota(like), np.uint32) + i < count
+        x, y = _states(cells, _PENDING_X + i, listed), _states(cells, _PENDING_Y + i, listed)
+        z, pending = rule.retry(x, y, load(words, _A + i, like), load(words, _B + i, like))
+        store(cells, _PENDING_Y + i, convert(z, np.uint32))
+        store(cells, _PENDING_X + i, where(pending, splat(1, np.uint32, like), 0))
+    left = 0
+    for i in range(count):
+        j = at(cells, _PLACE + i)
+        put(cells, _Y + j, at(cells, _PENDING_Y + i))
+        put(cells, _PLACE + left, j)
+        left += at(cells, _PENDING_X + i)
+    return left
 
 
 @inline
 def _retire(work: Work, until_met: bool, times: np.ndarray, live: int, t: int) -> int:
-    """Take up the next states, and fill the place of each run that met at time t with the last."""
+    """Fill the place of each run that met at time t with the last."""
     cells = work.cells
-    for first in range((live - 1) & -64, -1, -64):
-        x, y = load(cells, _NEXT_X + first, 64), load(cells, _NEXT_Y + first, 64)
-        store(cells, _X + first, x)
-        store(cells, _Y + first, y)
-        met = bitmask(x == y) if until_met else 0
+    for first in range((live - 1) & -64 if until_met else -1, -1, -64):
+        met = bitmask(load(cells, _X + first, 64) == load(cells, _Y + first, 64))
         if live - first < 64:
             met &= ~(-1 << (live - first))
         while met:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kernels.bits import at, i64, lowest_bit, put
+from kernels.bits import at, i64, lowest_bit, prefetch, put
 from kernels.driver import DONE, UNMET, Cohort, Span, Work, workspace
 from kernels.jit import inline, method
 from kernels.rows import Rows, extent
@@ -18,16 +18,18 @@ from kernels.simd import (
     convert,
     gather,
     iota,
+    join,
     lane,
     load,
     smallest,
     splat,
     store,
+    view,
     where,
 )
-from kernels.streams import exponential, philox
+from kernels.streams import exponential, lesser, philox
 
-_LANES = 8
+_LANES, _TWICE = 8, 16
 _ENTRIES = 1 << 16  # raced in one stretch of work
 
 
@@ -41,7 +43,8 @@ class Race(NamedTuple):
 
     def workspace(self) -> Work:
         # cells: the occupied states, then a mark for each state; ints: their number and entries
-        return workspace(cells=2 * self.n + 1, reals=self.n + 2 * _LANES, ints=2)
+        room = self.n + 3 * _LANES
+        return workspace(cells=2 * self.n + 1, sites=room, reals=room, ints=2)
 
     @method
     def load(self, work: Work, cohort: Cohort) -> None:
@@ -81,36 +84,76 @@ def race(matrix: Rows) -> Race:
 @inline
 def _clock_words(key: int, position: int, run: int, states: Vec) -> tuple[Vec, Vec]:
     """The words of the two states that differ from each of `states` at most in bit 3."""
-    return philox((states & ~_LANES) + key, position, splat(run, np.uint64, states))
+    return philox(key + position, states & ~_LANES, splat(run, np.uint64, states))
+
+
+@inline
+def _draw_all(race: Race, clocks: np.ndarray, key: int, position: int, run: int) -> None:
+    """The clock of each state."""
+    for z in range(0, race.n, _TWICE):
+        a, b = _clock_words(key, position, run, iota(_LANES) + z)
+        store(clocks, z, exponential(join(a, b)))
+
+
+@inline
+def _draw_some(race: Race, work: Work, key: int, position: int, run: int, live: int) -> None:
+    """The clock of each entry in the occupied rows."""
+    count = 0
+    for i in range(live):
+        first, size = extent(race.matrix, i64(at(work.cells, i)))
+        prefetch(race.inverses, first + size - 1)
+        for j in range(0, size, _LANES):
+            prefetch(race.inverses, first + j)
+            store(work.sites, count + j, load(race.matrix.columns, first + j, _LANES))
+        count += size
+    for j in range(0, count, _TWICE):
+        states = convert(load(work.sites, j, _TWICE), np.uint64)
+        a, b = _clock_words(key, position, run, states)
+        store(work.reals, j, view(where((states & _LANES) == 0, a, b), np.float64))
+    for j in range(0, count, _TWICE):
+        store(work.reals, j, exponential(view(load(work.reals, j, _TWICE), np.uint64)))
+
+
+@inline
+def _scores(race: Race, clocks: np.ndarray, own: int, first: int, j: int) -> Vec:
+    """The scores of a row from entry j on. Its clocks lie from `own` on, or else by state."""
+    if own >= 0:
+        return load(clocks, own + j, _LANES) * load(race.inverses, first + j, _LANES)
+    states = convert(load(race.matrix.columns, first + j, _LANES), np.uint64)
+    return gather(clocks, states) * load(race.inverses, first + j, _LANES)
+
+
+@inline
+def _winner(race: Race, clocks: np.ndarray, own: int, first: int, size: int) -> int:
+    best = where(iota(_LANES) < size, _scores(race, clocks, own, first, i64(0)), np.inf)
+    places = iota(_LANES) & 0
+    for step in range(_LANES, size, _LANES):
+        j = min(step, size - _LANES)  # the last vector overlaps the one before
+        scores = _scores(race, clocks, own, first, j)
+        best, places = lesser(scores, best), where(scores < best, j, places)
+    k = lowest_bit(bitmask(best == smallest(best)))
+    return i64(at(race.matrix.columns, first + i64(lane(places, k)) + k))
 
 
 @inline
 def _step(
     race: Race, work: Work, key: int, position: int, run: int, live: int, entries: int
 ) -> tuple[int, int]:
-    cells, clocks, marks, matrix = work.cells, work.reals, race.n + 1, race.matrix
+    cells, marks, matrix = work.cells, race.n + 1, race.matrix
     tabled = 2 * entries >= race.n  # else most clocks would go unread
-    for z in range(0, race.n if tabled else 0, 2 * _LANES):
-        a, b = _clock_words(key, position, run, iota(_LANES) + z)
-        store(clocks, z, exponential(a))
-        store(clocks, z + _LANES, exponential(b))
-    kept = entries = 0
+    if tabled:
+        _draw_all(race, work.reals, key, position, run)
+    else:
+        _draw_some(race, work, key, position, run, live)
+    count = 0
     for i in range(live):
         first, size = extent(matrix, i64(at(cells, i)))
-        best, winners = splat(np.inf, np.float64, _LANES), iota(_LANES)
-        for j in range(0, size, _LANES):
-            states = convert(load(matrix.columns, first + j, _LANES), np.uint64)
-            if size == race.n:
-                clock = load(clocks, j, _LANES)
-            elif tabled:
-                clock = gather(clocks, states)
-            else:
-                a, b = _clock_words(key, position, run, states)
-                clock = exponential(where((states & _LANES) == 0, a, b))
-            score = clock * load(race.inverses, first + j, _LANES)
-            ahead = (score < best) & (iota(_LANES) < size - j)
-            best, winners = where(ahead, score, best), where(ahead, states, winners)
-        z = i64(lane(winners, lowest_bit(bitmask(best == smallest(best)))))
+        own = (0 if size == race.n else -1) if tabled else count
+        put(cells, i, _winner(race, work.reals, own, first, size))
+        count += size
+    kept = entries = 0
+    for i in range(live):
+        z = i64(at(cells, i))
         new = 1 - at(cells, marks + z)
         put(cells, marks + z, 1)
         put(cells, kept, z)

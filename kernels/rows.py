@@ -4,9 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kernels.bits import at, i64, pick, popcount, scale
+from kernels.bits import at, i64, popcount, scale
 from kernels.jit import compiled, inline
-from kernels.simd import bitmask, load
+from kernels.simd import Vec, bitmask, convert, gather, lane, lanes, load, splat, where
+from kernels.streams import scaled
 
 PADDING = 16  # entries past the last row, so that a vector can be read from any row
 
@@ -17,12 +18,22 @@ class Rows(NamedTuple):
     starts: np.ndarray
     columns: np.ndarray
     chances: np.ndarray
+    size: int  # of every row, or 0 if they differ
+
+
+class Aliases(NamedTuple):
+    """Walker's table. A draw that picks an entry keeps its column if it is below its threshold."""
+
+    entries: np.ndarray  # the threshold's high bits, the alias and the column, in one word
+    thresholds: np.ndarray  # whole, for when the high bits tie
+    bits: int  # of a column
 
 
 def rows(indptr: np.ndarray, indices: np.ndarray, data: np.ndarray) -> Rows:
     """Copy a CSR matrix into the types that kernels use."""
-    columns, chances = (np.pad(a, (0, PADDING)) for a in (indices.astype(np.int32), data))
-    return Rows(indptr.astype(np.uint32), columns, chances)
+    columns, chances = (np.pad(a, (0, PADDING)) for a in (indices.astype(np.uint32), data))
+    size = 0 if np.ptp(np.diff(indptr)) else int(indptr[1])
+    return Rows(indptr.astype(np.uint32), columns, chances, size)
 
 
 @inline
@@ -33,46 +44,74 @@ def extent(matrix: Rows, x: int) -> tuple[int, int]:
 
 
 @inline
-def last_at_most(ascending: np.ndarray, first: int, size: int, value: int) -> int:
-    """The last of `size` places from `first` whose entry is at most `value`, or else `first`."""
-    while size > PADDING:
+def slot(matrix: Rows, x: int, word: np.uint64) -> int:
+    """The entry of row x that `successor` will read."""
+    first, size = extent(matrix, x)
+    return first + scale(word, size)[0]
+
+
+@inline
+def extents(matrix: Rows, x: Vec) -> tuple[Vec, Vec]:
+    """The same for a vector of rows."""
+    if matrix.size:
+        return (x & 0xFFFFFFFF) * np.uint32(matrix.size), (x & 0) + matrix.size
+    first = _fetch(matrix.starts, x)
+    return first, _fetch(matrix.starts, x + 1) - first
+
+
+@inline
+def _fetch(array: np.ndarray, places: Vec) -> Vec:
+    return convert(gather(array, places), np.uint64)
+
+
+@inline
+def column(matrix: Rows, places: Vec) -> Vec:
+    """The columns of some entries."""
+    return _fetch(matrix.columns, places)
+
+
+@inline
+def last_at_most(matrix: Rows, ascending: np.ndarray, x: Vec, value: Vec) -> Vec:
+    """The last entry of row x where `ascending` is at most `value`, or else its first."""
+    first, size = extents(matrix, x)
+    while bitmask(size > (PADDING if lanes(x) == 1 else 1)):
         half = size >> 1
-        first = pick(at(ascending, first + half) <= value, first + half, first)
-        size -= half
-    reached = bitmask(load(ascending, first, PADDING) <= value) & ~(-1 << size)
-    return first + popcount(reached >> 1)
+        first = where(_fetch(ascending, first + half) <= value, first + half, first)
+        size = size - half
+    if lanes(x) == 1:  # the vector is free to hold the row
+        reached = bitmask(load(ascending, lane(first, 0), PADDING) <= lane(value, 0))
+        first += popcount((reached & ~(-1 << i64(lane(size, 0)))) >> 1)
+    return first
 
 
 @inline
-def chance(matrix: Rows, x: int, z: int) -> float:
+def chance(matrix: Rows, x: Vec, z: Vec) -> Vec:
     """P(x, z)."""
-    first, size = extent(matrix, x)
-    if size == len(matrix.starts) - 1:
-        return at(matrix.chances, first + z)
-    place = last_at_most(matrix.columns, first, size, z)
-    return at(matrix.chances, place) if at(matrix.columns, place) == z else 0.0
+    if matrix.size == len(matrix.starts) - 1:
+        return gather(matrix.chances, extents(matrix, x)[0] + z)
+    place = last_at_most(matrix, matrix.columns, x, z)
+    found, none = column(matrix, place) == z, splat(0, np.float64, z)
+    if not bitmask(found):
+        return none
+    return where(found, gather(matrix.chances, where(found, place, 0)), none)
 
 
 @inline
-def slot(matrix: Rows, x: int, word: np.uint64) -> tuple[int, np.uint64]:
-    """A uniform entry of row x, and the randomness left over."""
-    first, size = extent(matrix, x)
-    offset, rest = scale(word, size)
-    return first + offset, rest
-
-
-@inline
-def successor(matrix: Rows, aliases: np.ndarray, x: int, word: np.uint64) -> int:
+def successor(matrix: Rows, aliases: Aliases, x: Vec, words: Vec) -> Vec:
     """A draw from row x."""
-    place, rest = slot(matrix, x, word)
-    both = i64(at(aliases, 2 * place + 1))
-    return (both >> (32 * (rest >= at(aliases, 2 * place)))) & 0xFFFFFFFF
+    first, size = extents(matrix, x)
+    offset, rest = scaled(words, size)
+    entry = gather(aliases.entries, first + offset)
+    keeps = rest < entry
+    if bitmask((rest ^ entry) < 1 << (2 * aliases.bits)):
+        keeps = rest < gather(aliases.thresholds, first + offset)
+    return where(keeps, entry, entry >> aliases.bits) & ((1 << aliases.bits) - 1)
 
 
-def alias_table(matrix: Rows) -> np.ndarray:
-    """Walker's table: for each entry a threshold, then its column and its alias in one word."""
-    longest = int(np.diff(matrix.starts).max())
-    table = np.empty(2 * int(matrix.starts[-1]), np.uint64)
+def alias_table(matrix: Rows) -> Aliases:
+    """The aliases of every row."""
+    longest, bits = int(np.diff(matrix.starts).max()), (len(matrix.starts) - 2).bit_length()
+    table = Aliases(*np.empty((2, int(matrix.starts[-1])), np.uint64), bits)
     args = matrix, table, np.empty(longest), np.empty(longest, np.int64)
     compiled(_fill_aliases, *args)(*args)
     return table
@@ -87,14 +126,20 @@ def cumulative_table(matrix: Rows) -> np.ndarray:
     return before
 
 
-def _fill_aliases(matrix: Rows, table: np.ndarray, mass: np.ndarray, order: np.ndarray) -> None:
+@inline
+def _set_alias(matrix: Rows, table: Aliases, own: int, alias: int, kept: float) -> None:
+    table.thresholds[own] = threshold = np.uint64(kept * 2.0**64)
+    columns = i64(matrix.columns[own]) | (i64(matrix.columns[alias]) << table.bits)
+    table.entries[own] = i64(threshold) & (-1 << (2 * table.bits)) | columns
+
+
+def _fill_aliases(matrix: Rows, table: Aliases, mass: np.ndarray, order: np.ndarray) -> None:
     for x in range(len(matrix.starts) - 1):
         first, size = extent(matrix, x)
         lights, heavy = 0, size  # two stacks, from either end of `order`
         for i in range(size):
-            column = i64(matrix.columns[first + i])
             # An entry that rounding leaves unpaired is its own alias, so no draw leaves the row.
-            table[2 * (first + i)], table[2 * (first + i) + 1] = 0, column | (column << 32)
+            _set_alias(matrix, table, first + i, first + i, 0.0)
             mass[i] = matrix.chances[first + i] * size
             if mass[i] < 1:
                 order[lights], lights = i, lights + 1
@@ -102,9 +147,7 @@ def _fill_aliases(matrix: Rows, table: np.ndarray, mass: np.ndarray, order: np.n
                 order[heavy - 1], heavy = i, heavy - 1
         while lights and heavy < size:
             i, j, lights = order[lights - 1], order[heavy], lights - 1
-            own, alias = i64(matrix.columns[first + i]), i64(matrix.columns[first + j])
-            table[2 * (first + i)] = np.uint64(mass[i] * 2.0**64)
-            table[2 * (first + i) + 1] = own | (alias << 32)
+            _set_alias(matrix, table, first + i, first + j, mass[i])
             mass[j] = (mass[j] - 1) + mass[i]
             if mass[j] < 1:
                 order[lights], lights, heavy = j, lights + 1, heavy + 1

@@ -202,6 +202,36 @@ def view(_: Any, vec: Any, dtype: Any) -> Typed:
 
 
 @primitive
+def lookup(_: Any, table: Any, indices: Any) -> Typed:
+    """`table[indices]` for a short vector. Many processors do this in one instruction."""
+    vec = VecType(table.dtype, indices.width)
+
+    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        result = ir.Constant(context.get_value_type(vec), ir.Undefined)
+        for j in map(_I32, range(vec.width)):
+            item = builder.extract_element(args[0], builder.extract_element(args[1], j))
+            result = builder.insert_element(result, item, j)
+        return result
+
+    return vec(table, indices), lower
+
+
+@primitive
+def resized(_: Any, vec: Any, width: Any) -> Typed:
+    """The first `width` lanes of `vec` repeated."""
+    result = VecType(vec.dtype, _width(width))
+    order = [j % vec.width for j in range(result.width)]
+    return result(vec, width), lambda c, b, s, args: _shuffle(b, args[0], args[0], order)
+
+
+@primitive
+def to_float(_: Any, vec: Any) -> Typed:
+    """Integers below 2**53 as floats."""
+    result = VecType(types.float64, vec.width)
+    return result(vec), lambda c, b, s, args: b.sitofp(args[0], c.get_value_type(result))
+
+
+@primitive
 def join(_: Any, a: Any, b: Any) -> Typed:
     """`a` followed by `b`."""
     vec = VecType(a.dtype, 2 * a.width)
@@ -255,12 +285,23 @@ def lanes(_: Any, vec: Any) -> Typed:
     return types.int64(vec), lambda c, b, s, args: _I64(vec.width)
 
 
+def unpredictable(builder: Any, condition: Any, yes: Any, no: Any) -> Any:
+    """Emit a choice between scalars that LLVM will not turn into a branch."""
+    choice = builder.select(condition, yes, no)
+    choice.set_metadata("unpredictable", builder.module.add_metadata([]))
+    return choice
+
+
 @primitive
 def where(_: Any, mask: Any, yes: Any, no: Any) -> Typed:
     """`yes` in the lanes where `mask` holds, else `no`."""
 
     def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.select(args[0], *operands(context, builder, (yes, no), args[1:])[1])
+        choices = operands(context, builder, (yes, no), args[1:])[1]
+        if mask.width > 1:
+            return builder.select(args[0], *choices)
+        scalars = [builder.extract_element(vec, _I32(0)) for vec in (args[0], *choices)]
+        return builder.insert_element(choices[0], unpredictable(builder, *scalars), _I32(0))
 
     return (yes if isinstance(yes, VecType) else no)(mask, yes, no), lower
 

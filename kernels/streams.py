@@ -107,10 +107,17 @@ def lesser(a: Vec, b: Vec) -> Vec:
 
 
 @inline
+def scaled(words: Vec, n: Any) -> tuple[Vec, Vec]:
+    """What `scale` gives, in each lane, for n < 2**32."""
+    low = (words & _LOW) * (n & _LOW)
+    high = (words >> 32) * (n & _LOW) + (low >> 32)
+    return high >> 32, (high << 32) | (low & _LOW)
+
+
+@inline
 def below(words: Vec, n: int) -> Vec:
-    """The high words of `words * n` for n < 2**32: what `scale` gives, in each lane."""
-    small = np.uint32(n)
-    return ((words >> 32) * small + (((words & _LOW) * small) >> 32)) >> 32
+    """An integer below n < 2**32 in each lane."""
+    return scaled(words, n)[0]
 
 
 class Dice(NamedTuple):

@@ -9,7 +9,8 @@ from scipy import sparse
 from support import assert_law, assert_tail, batch, outcomes
 
 import engine
-from kernels import rows
+from engine.batch import Kernel
+from kernels import rows, simd
 
 
 @pytest.mark.parametrize(
@@ -55,12 +56,35 @@ def test_rows_that_nearly_agree_are_coupled_exactly():
     assert_law(outcomes(x[apart], y[apart]), law)
 
 
+@numba.njit
+def successor(matrix, aliases, x, word):
+    x, word = simd.splat(x, np.uint64, 1), simd.splat(word, np.uint64, 1)
+    return simd.lane(rows.successor(matrix, aliases, x, word), 0)
+
+
+def test_a_draw_at_an_alias_threshold_is_decided_by_all_its_bits():
+    chain = engine.FiniteChain([[0.1234567, 0.8765433], [0.5, 0.5]])
+    last = int(chain._aliases().thresholds[0]) // 2 - 1  # the last word that picks state 0
+    assert (last + 1) / 2**64 == pytest.approx(0.1234567, abs=2**-53)
+    for word in range(last - 3, last + 4):
+        assert successor(chain._rows(), chain._aliases(), 0, np.uint64(word)) == (word > last)
+
+
+def test_a_threshold_is_whole_when_columns_leave_it_few_bits():
+    chain = engine.FiniteChain(DENSE)
+    short = rows.Aliases(*np.empty((2, 16), np.uint64), bits=31)
+    numba.njit(rows._fill_aliases)(chain._rows(), short, np.empty(4), np.empty(4, np.int64))
+    pairs, x = chain._pair("independent"), np.int32([[0]])
+    other = Kernel(pairs.scheme._replace(rule=pairs.scheme.rule._replace(table=short)))
+    np.testing.assert_array_equal(*(batch(999).evolve(k, x, x + 3, 0, 3) for k in (pairs, other)))
+
+
 @pytest.mark.parametrize("word", [0, 2**63, 2**64 - 2**11, 2**64 - 1])
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 @pytest.mark.filterwarnings("ignore:.*rescaled")
 def test_no_draw_leaves_a_row_that_fell_short_of_one(word, dtype):
     chain = engine.FiniteChain(np.array([[0.5, 0.49999, 0], [0, 0.5, 0.5], [0.5, 0, 0.5]], dtype))
-    assert numba.njit(rows.successor)(chain._rows(), chain._aliases(), 0, np.uint64(word)) in (0, 1)
+    assert successor(chain._rows(), chain._aliases(), 0, np.uint64(word)) in (0, 1)
 
 
 def test_starts_may_be_labels_or_laws():

@@ -15,6 +15,7 @@ from engine.errors import TooLargeError
 from engine.matrices import transition_matrix
 from engine.stationary import stationary_law
 from kernels import finite, race, rows
+from kernels.jit import constant
 
 
 class FiniteChain(Chain):
@@ -145,8 +146,12 @@ class FiniteChain(Chain):
             return Kernel(
                 finite.Pairs(finite.Monotone(self._rows(), rows.cumulative_table(self._rows())))
             )
-        rule = finite.Maximal if coupling == "maximal" else finite.Independent
-        return Kernel(finite.Pairs(rule(self._rows(), self._aliases())))
+        if coupling == "independent":
+            return Kernel(finite.Pairs(finite.Independent(self._rows(), self._aliases())))
+        pairs = finite.Pairs(finite.Maximal(self._rows(), self._aliases()))
+        # Looking an entry up in a sparse row is fastest with the row, not the runs, in a vector.
+        dense = self.P.nnz == self.n_states**2
+        return Kernel(pairs if dense else pairs._replace(width=constant(1)))
 
     def _single(self) -> Kernel:
         return self._pair("independent")
