@@ -22,6 +22,29 @@ def at(_: Any, array: Any, index: Any) -> Typed:
 
 
 @primitive
+def among(_: Any, array: Any, first: Any, k: Any) -> Typed:
+    """`array[first + k]`, cut from a word that holds its neighbors too, which saves loads.
+
+    The array is unsigned, and goes on for a word beyond that item.
+    """
+    bits = array.dtype.bitwidth
+    items = _I64(64 // bits)
+
+    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        cpu = on_cpu(context)  # a GPU faults on a misaligned word
+        skipped = builder.urem(args[2], items) if cpu else _I64(0)
+        index = builder.add(args[1], builder.sub(args[2], skipped))
+        place = address(context, builder, signature.args, (args[0], index), 64 // bits)
+        if not cpu:
+            return builder.zext(builder.load(place), _I64)
+        word = builder.load(builder.bitcast(place, _I64.as_pointer()), align=1)
+        shifted = builder.lshr(word, builder.mul(skipped, _I64(bits)))
+        return builder.and_(shifted, _I64((1 << bits) - 1))
+
+    return types.int64(array, types.int64, types.int64), lower
+
+
+@primitive
 def put(_: Any, array: Any, index: Any, value: Any) -> Typed:
     """`array[index] = value` for an index that is known not to be negative."""
 

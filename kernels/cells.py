@@ -2,27 +2,70 @@
 
 A cell is a vector with the x values of a cohort's runs, then their y values; a site is *apart* in a
 run where the two differ. A rule reads the width from its drawn value, so the same rule serves one
-run or many.
+run or many. The site `v` is an integer or, on a small graph, a vector of bytes that names one for
+each lane; then every cell is visited, and masks pick the right one.
 """
 
 import numpy as np
 
-from kernels.jit import inline
-from kernels.simd import Vec, bitmask, halves, join, lanes, load, splat, store, unzip
+from kernels.bits import i64
+from kernels.jit import by_site, inline
+from kernels.simd import Vec, bitmask, halves, join, lane, lanes, load, splat, store, unzip, where
 
 CHUNK = 16  # cells of one run that are examined at once
+GROUP = 4  # cells that a vector of sites visits at once
+NOWHERE = 0xFF  # in such a vector, a lane that has no update
 
 
 @inline
-def read(cells: np.ndarray, v: int, like: Vec) -> Vec:
+def _read_one(cells: np.ndarray, v: int, like: Vec) -> Vec:
     """The cell of site v."""
     return load(cells, v * lanes(like), like)
 
 
 @inline
-def write(cells: np.ndarray, v: int, cell: Vec) -> None:
+def _read_each(cells: np.ndarray, v: Vec, like: Vec) -> Vec:
+    cell = like & 0
+    for first in range(0, visited(cells, like), GROUP):
+        for k in range(GROUP):
+            cell = where(v - first == k, _read_one(cells, first + k, like), cell)
+    return cell
+
+
+@inline
+def _write_one(cells: np.ndarray, v: int, cell: Vec) -> None:
     """Set the cell of site v."""
     store(cells, v * lanes(cell), cell)
+
+
+@inline
+def _write_each(cells: np.ndarray, v: Vec, cell: Vec) -> None:
+    for first in range(0, visited(cells, cell), GROUP):
+        for k in range(GROUP):
+            old = _read_one(cells, first + k, cell)
+            _write_one(cells, first + k, where(v - first == k, cell, old))
+
+
+@inline
+def visited(cells: np.ndarray, like: Vec) -> int:
+    """How many cells a vector of sites ranges over: all but the last."""
+    return len(cells) // lanes(like) - 1
+
+
+@inline
+def _same_site(v: int, run: int) -> int:
+    """The site of one run."""
+    return v
+
+
+@inline
+def _own_site(v: Vec, run: int) -> int:
+    return i64(lane(v, run))
+
+
+read = by_site(_read_one, _read_each)
+write = by_site(_write_one, _write_each)
+site_of = by_site(_same_site, _own_site)
 
 
 @inline

@@ -13,11 +13,13 @@ import numpy as np
 
 from kernels.bits import at, i64, keep_apart, lowest_bit, put
 from kernels.cells import read, write
-from kernels.color_sets import FOUND, MAYBE, OWN, SEEN, SURE
+from kernels.color_rows import rows
+from kernels.color_sets import FOUND, MAYBE, OWN, SEEN, SURE, WORD, words
 from kernels.colorings import NO_COLOR
-from kernels.draws import Uniform
+from kernels.draws import Uniform, uniform
 from kernels.driver import DONE, UNMET, Cohort, Span, Work, workspace
-from kernels.jit import Constant, inline, method
+from kernels.jit import Constant, constant, inline, method
+from kernels.neighbors import Neighbors
 from kernels.simd import (
     Vec,
     bit,
@@ -53,7 +55,7 @@ class Bounding(NamedTuple):
     @method
     def load(self, work: Work, cohort: Cohort) -> None:
         x, y, times = cohort.x, cohort.y, cohort.times
-        self.sets.begin(work, len(times))
+        self.sets.make_ready(work, len(times))
         for slot in range(len(times)):
             n_open, first = 0, self.n * slot * (len(x) > 1)
             for v in range(self.n):
@@ -110,6 +112,15 @@ class Bounding(NamedTuple):
                 put(y, self.n * slot + v, most)
 
 
+def bounding(
+    graph: Neighbors, degrees: np.ndarray, q: int, *, metropolis: bool, systematic: bool
+) -> Bounding:
+    """The bounding chain, with the fastest storage for sets of q colors."""
+    sets = words(q, graph, len(degrees)) if q <= WORD else rows(q, graph, degrees)
+    n, sweeps = len(degrees), constant(systematic)
+    return Bounding(sets, n, uniform(q), metropolis, sweeps, sets.most_runs())
+
+
 @inline
 def _seldom(key: int, position: int, ids: np.ndarray, width: Constant) -> tuple[Vec, Vec]:
     """`philox`, which LLVM would otherwise move out of its branch and compute every time."""
@@ -134,23 +145,23 @@ def _choose(chain: Bounding, work: Work, bits: Vec, place: tuple[int, int]) -> V
 
 @inline
 def _size(chain: Bounding, near: np.ndarray, kind: int, like: Vec) -> Vec:
-    size, words = like & 0, chain.sets.length()
-    for j in range(words):
-        size += popcounts(read(near, kind * words + j, like))
+    size, length = like & 0, chain.sets.length()
+    for j in range(length):
+        size += popcounts(read(near, kind * length + j, like))
     return size
 
 
 @inline
-def _colors(chain: Bounding, words: Vec) -> tuple[Vec, Vec, Vec, Vec]:
+def _colors(chain: Bounding, bits: Vec) -> tuple[Vec, Vec, Vec, Vec]:
     """Four colors of each run's sequence, with `NO_COLOR` for a rejected draw."""
-    colors, rejected = chain.colors.decode(view(words, np.uint16))
+    colors, rejected = chain.colors.decode(view(bits, np.uint16))
     even, odd = unzip(where(rejected, NO_COLOR, colors))
     return unzip(even) + unzip(odd)
 
 
 @inline
 def _update(
-    chain: Bounding, work: Work, site: int, live: int, u: Vec, words: Any, place: tuple[int, int]
+    chain: Bounding, work: Work, site: int, live: int, u: Vec, draws: Any, place: tuple[int, int]
 ) -> Vec:
     """Update a vertex of each live run, and return the change in the number of open ones."""
     unsure = chain.sets.survey(work, site, live)
@@ -164,7 +175,7 @@ def _update(
         sure = read(near, SURE * length + j, u)
         write(near, SEEN * length + j, sure)
         write(near, FOUND * length + j, sure)
-    bits, state, rounds, count, going = words[0], words, 0, u & 0, wanted != 0
+    bits, state, rounds, count, going = draws[0], draws, 0, u & 0, wanted != 0
     while True:
         a, b, c, d = _colors(chain, bits)
         count, going = _try(chain, near, a, count, wanted, going)
@@ -173,7 +184,7 @@ def _update(
         count, going = _try(chain, near, d, count, wanted, going)
         if not bitmask(going) & live:
             break
-        bits, rounds = words[1], rounds + 1
+        bits, rounds = draws[1], rounds + 1
         if rounds > 1:
             bits, state = xoroshiro(
                 state
@@ -195,11 +206,11 @@ def _try(
 ) -> tuple[Vec, Vec]:
     """Take the next color of the sequence. Count it if it is new, and say which runs need more."""
     c, length = convert(colors, near.dtype), chain.sets.length()
-    if 64 * length > NO_COLOR:
+    if WORD * length > NO_COLOR:
         c = where(c == NO_COLOR, -1, c)
     new = free = c & 0
     for j in range(length):
-        one, seen = bit(c - 64 * j), read(near, SEEN * length + j, c)
+        one, seen = bit(c - WORD * j), read(near, SEEN * length + j, c)
         write(near, SEEN * length + j, seen | one)
         write(near, FOUND * length + j, where(going, seen | one, read(near, FOUND * length + j, c)))
         new, free = (

@@ -1,7 +1,7 @@
-"""Two ways to store the color sets of `kernels.color_bounds`.
+"""How `kernels.color_bounds` asks for its color sets, and a storage for sets of one word.
 
 Each run's vertex is `site`, or if that is negative its entry of `work.sites`. `live` has a bit for
-each run that goes on.
+each run that goes on. Beside the short methods of `Words`, a storage has these:
 
 `settle(work, site, live, u, c)`
     A shortcut, which may do nothing: give color c to vertices where every copy would take it.
@@ -16,39 +16,26 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from kernels.bits import at, highest_bit, i64, lowest_bit, pick, put
+from kernels.bits import at, highest_bit, i64, lowest_bit, put
 from kernels.cells import read, write
-from kernels.colorings import NO_COLOR, set_words
 from kernels.driver import Work
 from kernels.jit import Constant, constant, inline, method
 from kernels.neighbors import Neighbors, fold, fold_rest, fold_table
 from kernels.simd import (
     Vec,
-    bit,
-    bitmask,
-    convert,
-    halves,
-    iota,
-    join,
-    lanes,
     load,
-    popcounts,
     splat,
     store,
-    transposed,
     where,
 )
 from kernels.streams import lesser
 
 # `work.trace` begins with these sets, each word a vector over the runs: the colors of the vertex,
 # of its settled neighbors, and of all its neighbors; and two for anyone's use.
-OWN, SURE, MAYBE, SEEN, FOUND, _SETS = range(6)
+OWN, SURE, MAYBE, SEEN, FOUND, SETS = range(6)
 
-_WORD = 64
-_ROWS = 32  # entries of work.sites that are the scheme's
-_LONGEST_PART = 4  # words
-_ROOMY = 24  # colors for each neighbor
-_BUDGET = 1 << 26  # bytes of rows, beyond which a cohort has fewer runs
+WORD = 64
+RESERVED = 32  # entries of work.sites that are the scheme's
 
 
 class Words(NamedTuple):
@@ -63,9 +50,9 @@ class Words(NamedTuple):
         return len(self.width)
 
     def sizes(self, runs: int) -> dict[str, Any]:
-        trace = (_SETS + len(self.graph.width)) * len(self.width)
+        trace = (SETS + len(self.graph.width)) * len(self.width)
         cells = (self.n + 1) * len(self.width)
-        return {"cell": self.every.dtype, "cells": cells, "trace": trace, "sites": _ROWS}
+        return {"cell": self.every.dtype, "cells": cells, "trace": trace, "sites": RESERVED}
 
     @method
     def length(self) -> int:
@@ -73,7 +60,7 @@ class Words(NamedTuple):
         return 1
 
     @method
-    def begin(self, work: Work, runs: int) -> None:
+    def make_ready(self, work: Work, runs: int) -> None:
         """Get ready for a cohort."""
 
     @method
@@ -104,7 +91,7 @@ class Words(NamedTuple):
             if len(graph.spills):
                 totals = read(near, SURE, none), read(near, MAYBE, none), read(near, SEEN, none)
             for k in range(len(graph.width)):
-                totals = _count(totals, read(near, _SETS + k, none))
+                totals = _count(totals, read(near, SETS + k, none))
         write(near, SURE, totals[0])
         write(near, MAYBE, totals[1])
         return totals[2]
@@ -129,7 +116,7 @@ def _count(totals: tuple[Vec, Vec, Vec], colors: Vec) -> tuple[Vec, Vec, Vec]:
 def _count_at(totals: Any, w: int, context: tuple[Words, Work, int]) -> Any:
     sets, work, slot = context
     sure, maybe, unsure = _count(totals, load(work.cells, w * len(sets.width) + slot, totals[0]))
-    return sure, maybe, lesser(unsure, unsure & 0 | _WORD)  # any more would change nothing
+    return sure, maybe, lesser(unsure, unsure & 0 | WORD)  # any more would change nothing
 
 
 @inline
@@ -144,190 +131,15 @@ def _collect(sets: Words, work: Work, slot: int, v: int) -> None:
     """Copy the sets of v and of its neighbors in the table to one lane, and total the others."""
     context = sets, work, slot
     _list(i64(OWN), v, context)
-    fold_table(sets.graph, v, _list, i64(_SETS), context)
+    fold_table(sets.graph, v, _list, i64(SETS), context)
     if len(sets.graph.spills):
         none = splat(0, work.cells.dtype, 1)
-        totals = fold_rest(sets.graph, v, _count_at, (none, none, none), context)
+        totals = fold_rest(sets.graph, v, _count_at, (none, none, none), context, True)
         for k in range(3):
             store(work.trace, (SURE + k) * len(sets.width) + slot, totals[k])
 
 
-class Rows(NamedTuple):
-    """A set is several words, in *parts* that are moved as one.
-
-    A row of `work.cells` holds, part by part, the colors that a vertex surely blocks and those that
-    it may. Settled vertices share the rows of a small table, which spares the cache; the rows of
-    open ones come after it. From `_ROWS` on, `work.sites` has the row of each run's vertices.
-    """
-
-    graph: Neighbors
-    degrees: np.ndarray
-    every: np.ndarray
-    part: Constant
-    several: Constant  # a set has more than one part
-    roomy: Constant  # and the first color is so often free that `settle` pays
-    width: Constant = constant(8)
-
-    def most_runs(self) -> int:
-        return min(max(_BUDGET // (2 * len(self.degrees) * self.every.nbytes), 1), len(self.width))
-
-    def sizes(self, runs: int) -> dict[str, Any]:
-        words, n, width = len(self.every), len(self.degrees), len(self.width)
-        cells = 2 * words * (_WORD * len(self.part) + 3 + runs * n)
-        if cells >> 32:
-            raise ValueError(f"the color sets of {n:,} vertices need over 32 GB: use fewer colors")
-        trace = (_SETS * words + 3 * len(self.part)) * width
-        return {"cell": np.uint64, "cells": cells, "trace": trace, "sites": _ROWS + runs * (n + 1)}
-
-    @method
-    def length(self) -> int:
-        return len(self.every) if len(self.several) else len(self.part)
-
-    @method
-    def begin(self, work: Work, runs: int) -> None:
-        for c in range(_WORD * len(self.part)):
-            one = bit(c - _WORD * iota(self.part))
-            store(work.cells, _settled_row(self, c), join(one, one))
-        for slot in range(runs):
-            put(work.sites, _entry(self, slot, len(self.degrees)), _open_row(self, 0, -2))
-
-    @method
-    def reset(self, work: Work, slot: int, v: int, a: int, b: int) -> None:
-        row = _settled_row(self, a) if a == b else _open_row(self, slot, v)
-        put(work.sites, _entry(self, slot, v), row)
-        for j in range(0, 0 if a == b else self.length(), len(self.part)):
-            store(work.cells, row + 2 * j + len(self.part), load(self.every, j, self.part))
-
-    @method
-    def extremes(self, work: Work, slot: int, v: int) -> tuple[int, int]:
-        row, part = i64(at(work.sites, _entry(self, slot, v))), len(self.part)
-        low, rest = divmod(row // (2 * part), self.length() // part)
-        c = low + _WORD * (self.length() - part * (rest + 1))
-        return (c, c) if row < _open_row(self, 0, 0) else (i64(0), i64(1))
-
-    @method
-    def settle(self, work: Work, site: int, live: int, u: Vec, c: Vec) -> tuple[int, int]:
-        done = was_open = i64(0)
-        rest = live & bitmask(c != NO_COLOR) if len(self.roomy) else 0
-        store(work.values, 0, join(convert(u, np.uint16), c))
-        while rest:
-            slot, rest = lowest_bit(rest), rest & (rest - 1)
-            v, color = _vertex(work, site, slot), i64(at(work.values, len(self.width) + slot))
-            word = (color >> 6) + ((color >> 6) & -len(self.part)) + len(self.part)
-            rows = work.sites[_entry(self, slot, 0) :]
-            near = fold(self.graph, v, _unite_word, i64(0), (rows, work.cells[word:]))
-            takes = (~near >> (color & 63)) & (at(work.values, slot) >= at(self.degrees, v))
-            row = i64(at(rows, v))
-            put(rows, v, pick(takes, _settled_row(self, color), row))
-            done |= takes << slot
-            was_open |= (takes & (row >= _open_row(self, 0, 0))) << slot
-        return done, was_open
-
-    @method
-    def survey(self, work: Work, site: int, live: int) -> Vec:
-        near, part, width = work.trace, len(self.part), len(self.width)
-        none, staged = splat(0, np.uint64, self.part), _SETS * self.length() * width
-        for j in range(0, self.length(), len(self.part)):
-            rest, cells = live, work.cells[2 * j :]
-            while rest:
-                slot, rest = lowest_bit(rest), rest & (rest - 1)
-                v, rows = _vertex(work, site, slot), work.sites[_entry(self, slot, 0) :]
-                context = rows, cells, _open_row(self, 0, 0)
-                colors, unsure = fold(self.graph, v, _unite, (join(none, none), i64(0)), context)
-                store(near, staged + 2 * part * slot, colors)
-                store(
-                    near, staged + part * (2 * width + slot), load(cells, at(rows, v) + part, none)
-                )
-                put(work.words, width + slot, unsure)
-            block = _block(self)
-            sure, maybe = halves(transposed(load(near, staged, join(block, block)), self.width))
-            own = transposed(load(near, staged + 2 * lanes(block), block), self.width)
-            for kind, words in (OWN, own), (SURE, sure), (MAYBE, maybe):
-                store(near, (kind * self.length() + j) * width, words)
-        return load(work.words, width, self.width)
-
-    @method
-    def commit(self, work: Work, site: int, live: int, is_open: Vec) -> None:
-        near, part, width = work.trace, len(self.part), len(self.width)
-        staged, opens, c = _SETS * self.length() * width, bitmask(is_open), iota(self.width)
-        for j in range(self.length()):
-            colors = read(near, OWN + j, c)
-            c = where(colors != 0, popcounts(colors - 1) + _WORD * j, c)
-        store(work.words, width, _settled_row(self, c))
-        for j in range(0, self.length(), len(self.part)):
-            store(near, staged, transposed(load(near, OWN + j * width, _block(self)), self.part))
-            rest = live
-            while rest:
-                slot, rest = lowest_bit(rest), rest & (rest - 1)
-                v, stays = _vertex(work, site, slot), (opens >> slot) & 1
-                row = pick(stays, _open_row(self, slot, v), _open_row(self, 0, -1))
-                store(work.cells, row + 2 * j + part, load(near, staged + part * slot, self.part))
-                put(
-                    work.sites,
-                    _entry(self, slot, v),
-                    pick(stays, row, at(work.words, width + slot)),
-                )
-
-
-@inline
-def _entry(sets: Rows, slot: int, v: int) -> int:
-    return _ROWS + slot * (len(sets.degrees) + 1) + v
-
-
-@inline
-def _settled_row(sets: Rows, c: Any) -> Any:
-    """The row of {c}. Rows overlap: colors a whole part apart share the part that is not 0."""
-    part = len(sets.part)
-    low = c & (_WORD * part - 1)
-    return 2 * (low * sets.length() + (sets.length() - part) - ((c >> 6) & -part))
-
-
-@inline
-def _open_row(sets: Rows, slot: int, v: int) -> int:
-    """Before those of the first run come an empty row, and one that is written but never read."""
-    return 2 * sets.length() * (_WORD * len(sets.part) + 3 + slot * len(sets.degrees) + v)
-
-
-@inline
-def _vertex(work: Work, site: int, slot: int) -> int:
-    return site if site >= 0 else i64(at(work.sites, slot))
-
-
-@inline
-def _block(sets: Rows) -> Vec:
-    """A vector as long as a part of every run's set."""
-    two = join(iota(sets.part), iota(sets.part))
-    return join(join(two, two), join(two, two))
-
-
-@inline
-def _unite_word(colors: int, w: int, context: tuple[np.ndarray, np.ndarray]) -> int:
-    rows, cells = context
-    return colors | i64(at(cells, at(rows, w)))
-
-
-@inline
-def _unite(totals: tuple[Vec, int], w: int, context: Any) -> tuple[Vec, int]:
-    (colors, unsure), (rows, cells, first_open) = totals, context
-    return colors | load(cells, at(rows, w), colors), unsure + (
-        at(rows, w) >= np.uint32(first_open)
-    )
-
-
-def color_sets(q: int, graph: Neighbors, degrees: np.ndarray) -> Words | Rows:
-    """The fastest storage for sets of q colors."""
-    if q > _WORD:
-        return rows(q, graph, degrees)
+def words(q: int, graph: Neighbors, n: int) -> Words:
+    """The storage for at most `WORD` colors on n vertices."""
     word = np.promote_types(np.min_scalar_type((1 << q) - 1), np.uint16)
-    return Words(graph, len(degrees), np.array([(1 << q) - 1], word))
-
-
-def rows(q: int, graph: Neighbors, degrees: np.ndarray) -> Rows:
-    """The storage that serves any q."""
-    words = set_words(q)
-    part = min(1 << (words - 1).bit_length(), _LONGEST_PART)
-    colors = np.arange(_WORD * (words + -words % part)) < q
-    every = np.packbits(colors, bitorder="little").view(np.uint64)
-    several, roomy = words > part, words > part and q > _ROOMY * float(degrees.mean())
-    flags = constant(part), constant(several), constant(roomy)
-    return Rows(graph, degrees.astype(np.uint32), every, *flags)
+    return Words(graph, n, np.array([(1 << q) - 1], word))

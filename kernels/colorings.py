@@ -9,11 +9,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from kernels.bits import at, i64, lowest_bit, popcount, put
-from kernels.cells import apart, pair, read, write
+from kernels.cells import apart, pair, read, site_of, write
 from kernels.draws import Uniform
 from kernels.driver import Work
 from kernels.jit import inline, method
-from kernels.neighbors import Neighbors, fold
+from kernels.merges import merged
+from kernels.neighbors import Neighbors, fetch, fold
 from kernels.scans import Needs
 from kernels.simd import (
     Vec,
@@ -43,7 +44,12 @@ class ColorRule(NamedTuple):
     draw: Uniform
 
     def needs(self, n: int) -> Needs:
-        return Needs(np.min_scalar_type(self.draw.q), ints=2 * set_words(self.draw.q + 1))
+        cell, ints = np.min_scalar_type(self.draw.q), 2 * set_words(self.draw.q + 1)
+        return Needs(cell, ints=ints, tables=self.graph.table.nbytes)
+
+    @method
+    def expect(self, v: int) -> None:
+        fetch(self.graph, v)
 
     @method
     def prepare(self, work: Work, n: int, like: Vec) -> None:
@@ -101,15 +107,9 @@ def set_words(q: int) -> int:
 
 
 @inline
-def _nearest(gap: Vec, w: int, context: tuple[np.ndarray, Vec]) -> Vec:
-    cells, color = context
-    return lesser(gap, read(cells, w, color) ^ color)
-
-
-@inline
 def blocked(graph: Neighbors, cells: np.ndarray, v: int, color: Vec) -> Vec:
     """The lanes in which a neighbor of v has that lane's color."""
-    return fold(graph, v, _nearest, color | NO_COLOR, (cells, color)) == 0
+    return merged(graph, v, cells, lesser, color | NO_COLOR, color, True) == 0
 
 
 @inline
@@ -142,7 +142,7 @@ def swapped(rule: Any, work: Work, v: int, color: Vec) -> tuple[Vec, Vec]:
     while lopsided:
         run, lopsided = lowest_bit(lopsided), lopsided & (lopsided - 1)
         c, side = i64(lane(color, run)), (bitmask(in_y) >> run) & 1
-        _survey(rule, work, v, run, runs)
+        _survey(rule, work, site_of(v, run), run, runs)
         partner = _nth_only(work.ints, 1 - side, _rank_only(work.ints, side, c))
         if partner >= 0:  # then it is blocked in Y just if c is in X
             color = with_lane(color, runs + run, partner)

@@ -26,7 +26,8 @@ class Uniform(NamedTuple):
 
     @method
     def decode(self, bits: Vec) -> tuple[Vec, Vec]:
-        value = (convert(bits, np.uint32) * at(self.factor, 0)) >> 16
+        q = splat(at(self.factor, 0), np.uint16, bits)
+        value = (convert(bits, np.uint32) * convert(q, np.uint32)) >> 16
         return convert(value, np.uint16), bits * self.q < self.surplus
 
     @method

@@ -27,6 +27,10 @@ class Walk(NamedTuple):
         return Needs(np.uint8)
 
     @method
+    def expect(self, v: int) -> None:
+        pass
+
+    @method
     def prepare(self, work: Work, n: int, like: Vec) -> None:
         pass
 

@@ -3,15 +3,16 @@
 import contextlib
 import functools
 import hashlib
+import inspect
 import threading
 from collections.abc import Callable
 from pathlib import Path
 from types import FunctionType
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import numba
 from numba import types
-from numba.extending import overload_method, register_jitable
+from numba.extending import overload, overload_method, register_jitable
 
 F = TypeVar("F", bound=Callable[..., Any])
 Constant = tuple[tuple[()], ...]
@@ -35,6 +36,21 @@ def constant(value: int) -> Constant:
 def inline(function: F) -> F:
     """Make a function callable from kernels, as part of its caller."""
     return register_jitable(**_INLINED)(function)
+
+
+def by_site(one: F, many: Callable[..., Any]) -> F:
+    """Join two inline functions. `one` is called if the argument `v` is an integer, else `many`."""
+    place = list(inspect.signature(one).parameters).index("v")
+
+    def either(*args: Any) -> Any:
+        raise NotImplementedError("only kernels can call this")
+
+    @overload(either, strict=False, jit_options=cast(Any, _INLINED))
+    def resolve(*args: Any) -> Any:
+        chosen = one if isinstance(args[place], types.Integer) else many
+        return lambda *args: chosen(*args)
+
+    return cast(F, either)
 
 
 def method(function: F) -> F:

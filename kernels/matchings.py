@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kernels.bits import at, i64
+from kernels.bits import among, at, i64, prefetch
 from kernels.cells import exchanged, read, write
 from kernels.draws import Cuts
 from kernels.driver import Work
@@ -28,7 +28,13 @@ class AddOrRemove(NamedTuple):
     bounding: bool
 
     def needs(self, n: int) -> Needs:
-        return Needs(np.min_scalar_type(self.max_degree), cells=self.n_vertices)
+        return Needs(
+            np.min_scalar_type(self.max_degree), cells=self.n_vertices, tables=self.ends.nbytes
+        )
+
+    @method
+    def expect(self, v: int) -> None:
+        prefetch(self.ends, 2 * v)
 
     @method
     def prepare(self, work: Work, n: int, like: Vec) -> None:
@@ -41,7 +47,7 @@ class AddOrRemove(NamedTuple):
 
     @method
     def update(self, work: Work, edge: int, value: Vec, dice: Dice) -> Vec:
-        cells, u, v = work.cells, i64(at(self.ends, 2 * edge)), i64(at(self.ends, 2 * edge + 1))
+        cells, u, v = work.cells, among(self.ends, 2 * edge, 0), among(self.ends, 2 * edge, 1)
         old = read(cells, edge, value)
         at_u, at_v = read(cells, u, value) - old, read(cells, v, value) - old
         others = exchanged(at_u | at_v) if self.bounding else at_u | at_v

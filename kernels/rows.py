@@ -111,7 +111,8 @@ def successor(matrix: Rows, aliases: Aliases, x: Vec, words: Vec) -> Vec:
 def alias_table(matrix: Rows) -> Aliases:
     """The aliases of every row."""
     longest, bits = int(np.diff(matrix.starts).max()), (len(matrix.starts) - 2).bit_length()
-    table = Aliases(*np.empty((2, int(matrix.starts[-1])), np.uint64), bits)
+    entries, thresholds = np.empty((2, int(matrix.starts[-1])), np.uint64)
+    table = Aliases(entries, thresholds, bits)
     args = matrix, table, np.empty(longest), np.empty(longest, np.int64)
     compiled(_fill_aliases, *args)(*args)
     return table

@@ -8,6 +8,8 @@ A *rule* is a `NamedTuple` with:
     In Python: its `Needs` on n sites.
 `prepare(work, n, like)`
     Set up whatever it keeps beyond the n cells of the state.
+`expect(v)`
+    Start fetching the tables that an update of v will read.
 `update(work, v, value, dice)`
     Update site v of both copies, with `value` in both halves of a vector. Return a cell that is
     apart if any cell that it changed was apart before. Equal copies must stay equal.
@@ -22,10 +24,14 @@ from kernels.bits import at, highest_bit, i64, keep_apart, lowest_bit, put, scal
 from kernels.cells import CHUNK, apart_from, pair, write
 from kernels.driver import DONE, UNMET, Cohort, Span, Work, share, workspace
 from kernels.jit import Constant, constant, inline, method
+from kernels.neighbors import SMALL, SPAN
 from kernels.simd import Vec, bitmask, iota, join, lane, load, splat, store, view
 from kernels.streams import new_dice, philox, word, xoroshiro
 
 VALUES, SITE_TIES, VALUE_TIES, DICE = range(4)  # pages
+_NEAR = 1 << 15  # bytes that stay in the nearest cache
+_CROWDED = 512  # sites of a dense graph, beyond which a crowd does not fit there
+_AHEAD = 8  # updates
 _LANES = 16  # of the generator: runs of a crowd, or parts of one run's block
 
 
@@ -36,6 +42,7 @@ class Needs(NamedTuple):
     cells: int = 1  # beyond one a site
     ints: int = 0
     notes: int = 0
+    tables: int = 0  # bytes that `expect` fetches from
     dice: bool = False  # most updates roll dice, so draw their first word in bulk
 
 
@@ -56,6 +63,7 @@ class SiteScan(NamedTuple):
     block: int  # updates that draw from one seeding; a power of two
     dice: Constant  # empty unless the rule needs dice in bulk
     crowd: Constant  # empty unless several runs take turns
+    far: Constant  # the rule's tables do not fit in the nearest cache
     cohort: int
 
     def workspace(self) -> Work:
@@ -63,9 +71,9 @@ class SiteScan(NamedTuple):
         cell = np.dtype(needs.cell)  # a pair of bytes is slow to move in and out of a vector
         return workspace(
             f"{cell.kind}{max(cell.itemsize, 2)}",
-            cells=2 * (self.n + needs.cells + CHUNK) * self.cohort,
+            cells=2 * ((self.n + needs.cells + CHUNK) // SPAN + 1) * SPAN * self.cohort,
             trace=2 * (draws + CHUNK * self.cohort),
-            sites=draws,
+            sites=draws + _AHEAD,
             values=draws,
             words=_LANES + 2 * draws * len(self.dice),  # the runs' numbers, then the dice
             ints=needs.ints * self.cohort,
@@ -118,15 +126,18 @@ class SiteScan(NamedTuple):
                 put(y, self.n * slot + v, at(cells, 2 * v + 1))
 
 
-def site_scan(rule: Any, n: int, *, systematic: bool = False, choices: int = 0) -> SiteScan:
+def site_scan(
+    rule: Any, n: int, *, systematic: bool = False, choices: int = 0, dense: bool = False
+) -> SiteScan:
     """The scheme for `rule` on n sites."""
     choices, stride = choices or n, n if systematic else 1
-    # On a small graph each update waits for the one before, unless another run's comes between.
-    dice, crowd = constant(rule.needs(n).dice), constant(n <= 32)
-    block = CHUNK if crowd else min(1 << (2 * n).bit_length(), 1024)
+    # On a small or dense graph each update waits for the last, unless another run's comes between.
+    dice, crowd = constant(rule.needs(n).dice), constant(n <= (_CROWDED if dense else SMALL))
+    block = CHUNK if n <= SMALL else min(1 << (2 * n).bit_length(), 1024)
+    far = constant(rule.needs(n).tables > _NEAR and not crowd)
     surplus, cohort = (1 << 32) % choices, _LANES if crowd else 1
     return SiteScan(
-        rule, n, choices, surplus, stride, (1 << 62) // stride, block, dice, crowd, cohort
+        rule, n, choices, surplus, stride, (1 << 62) // stride, block, dice, crowd, far, cohort
     )
 
 
@@ -204,6 +215,8 @@ def _pick_sites(scan: SiteScan, work: Work, key: int, base: int, place: int, bit
 def _update(scan: SiteScan, work: Work, key: int, live: int, base: int, j: int, end: int) -> None:
     keep_apart()
     while j < end:
+        if len(scan.far):
+            scan.rule.expect(i64(at(work.sites, j + _AHEAD)))
         rest = live if len(scan.crowd) else 1
         while rest:
             slot, rest = lowest_bit(rest), rest & (rest - 1)

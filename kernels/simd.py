@@ -202,21 +202,6 @@ def view(_: Any, vec: Any, dtype: Any) -> Typed:
 
 
 @primitive
-def lookup(_: Any, table: Any, indices: Any) -> Typed:
-    """`table[indices]` for a short vector. Many processors do this in one instruction."""
-    vec = VecType(table.dtype, indices.width)
-
-    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        result = ir.Constant(context.get_value_type(vec), ir.Undefined)
-        for j in map(_I32, range(vec.width)):
-            item = builder.extract_element(args[0], builder.extract_element(args[1], j))
-            result = builder.insert_element(result, item, j)
-        return result
-
-    return vec(table, indices), lower
-
-
-@primitive
 def resized(_: Any, vec: Any, width: Any) -> Typed:
     """The first `width` lanes of `vec` repeated."""
     result = VecType(vec.dtype, _width(width))
@@ -311,6 +296,13 @@ def bitmask(_: Any, mask: Any) -> Typed:
     """An integer whose bit j is lane j of `mask`, for at most 64 lanes."""
     packed = ir.IntType(mask.width)
     return types.int64(mask), lambda c, b, s, args: b.zext(b.bitcast(args[0], packed), _I64)
+
+
+@primitive
+def as_mask(_: Any, vec: Any) -> Typed:
+    """A mask with a lane for each bit of `vec`."""
+    mask = VecType(types.boolean, vec.width * vec.dtype.bitwidth)
+    return mask(vec), lambda c, b, s, args: b.bitcast(args[0], c.get_value_type(mask))
 
 
 @primitive

@@ -11,9 +11,10 @@ from kernels.cells import exchanged, read, write
 from kernels.draws import Cuts
 from kernels.driver import Work
 from kernels.jit import inline, method
-from kernels.neighbors import Neighbors, fold
+from kernels.merges import merged
+from kernels.neighbors import Neighbors, fetch
 from kernels.scans import Needs
-from kernels.simd import Vec, where
+from kernels.simd import Vec, lane, lanes, where
 from kernels.streams import Dice
 
 
@@ -29,7 +30,11 @@ class Spin(NamedTuple):
 
     def needs(self, n: int) -> Needs:
         largest = max(self.graph.largest_degree(), self.spacing - self.lowest)
-        return Needs(np.min_scalar_type(-largest - 1))
+        return Needs(np.min_scalar_type(-largest - 1), tables=self.graph.table.nbytes)
+
+    @method
+    def expect(self, v: int) -> None:
+        fetch(self.graph, v)
 
     @method
     def prepare(self, work: Work, n: int, like: Vec) -> None:
@@ -37,7 +42,8 @@ class Spin(NamedTuple):
 
     @method
     def update(self, work: Work, v: int, value: Vec, dice: Dice) -> Vec:
-        old, total = read(work.cells, v, value), fold(self.graph, v, _add, value & 0, work.cells)
+        old = read(work.cells, v, value)
+        total = merged(self.graph, v, work.cells, _add, value & 0, value & 0, True)
         if self.sign < 0:
             total = 0 - (exchanged(total) if self.bounding else total)
         level = value + (value & (1 - self.spacing)) + self.lowest  # bytes are slow to multiply
@@ -53,7 +59,11 @@ class Occupy(NamedTuple):
     bounding: bool
 
     def needs(self, n: int) -> Needs:
-        return Needs(np.uint8)
+        return Needs(np.uint8, tables=self.graph.table.nbytes)
+
+    @method
+    def expect(self, v: int) -> None:
+        fetch(self.graph, v)
 
     @method
     def prepare(self, work: Work, n: int, like: Vec) -> None:
@@ -61,16 +71,18 @@ class Occupy(NamedTuple):
 
     @method
     def update(self, work: Work, v: int, value: Vec, dice: Dice) -> Vec:
-        old, near = read(work.cells, v, value), fold(self.graph, v, _either, value, work.cells)
+        old = read(work.cells, v, value)
+        tries = lanes(value) > 2 or lane(value, 0) == 0
+        near = value | merged(self.graph, v, work.cells, _either, value & 0, value & 0, tries)
         write(work.cells, v, (exchanged(near) if self.bounding else near) ^ 1)
         return old
 
 
 @inline
-def _add(total: Vec, w: int, cells: np.ndarray) -> Vec:
-    return total + read(cells, w, total)
+def _add(a: Vec, b: Vec) -> Vec:
+    return a + b
 
 
 @inline
-def _either(total: Vec, w: int, cells: np.ndarray) -> Vec:
-    return total | read(cells, w, total)
+def _either(a: Vec, b: Vec) -> Vec:
+    return a | b

@@ -1,7 +1,9 @@
-"""The scheme that sweeps many runs at once, one in each vector lane.
+"""The schemes that update many runs at once, one in each vector lane.
 
-In a sweep every run visits the same site, so runs can share vectors and stay independent. When a
-run ends, the next one takes its lane. The rules are those of `kernels.scans` that roll no dice.
+In a sweep every run visits the same site, so runs can share vectors and stay independent. On a
+small graph they can even with random sites of their own, since it costs little to visit every cell.
+When a run ends, the next one takes its lane. The rules are those of `kernels.scans` that roll no
+dice.
 """
 
 from typing import Any, NamedTuple
@@ -9,10 +11,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from kernels.bits import at, i64, keep_apart, lowest_bit, put
-from kernels.cells import exchanged, read, write
+from kernels.cells import GROUP, NOWHERE, exchanged, read, write
 from kernels.driver import DONE, Cohort, Span, Work, workspace
 from kernels.jit import inline, method
-from kernels.scans import VALUE_TIES, VALUES
+from kernels.scans import SITE_TIES, VALUE_TIES, VALUES
 from kernels.simd import (
     Vec,
     bitmask,
@@ -28,24 +30,26 @@ from kernels.simd import (
     view,
     where,
 )
-from kernels.streams import new_dice, philox, word, xoroshiro
+from kernels.streams import lesser, new_dice, philox, word, xoroshiro
 
 _LANES = 32
 _CELL = 2 * _LANES
 _UPDATES = 128  # whose draws are made together
-_RAW = _LANES * _UPDATES  # where undecided bits wait in work.values
+_BLOCK = 16  # the same for random sites
+_SITES, _RAW = _BLOCK * _LANES, 2 * _BLOCK * _LANES  # in work.values: sites; undecided bits
 _STRETCH = 4096  # updates in one stretch of work
 
 # Sections of work.words, with an entry for each lane; and entries of work.notes.
-_ID, _PLACE, _SWEEPS, _POSITION = range(0, 4 * _LANES, _LANES)
+_ID, _PLACE, _STEPS, _MET_AT, _POSITION = range(0, 5 * _LANES, _LANES)
 _LIVE, _TAKEN = range(2)
 
 
-class Sweeps(NamedTuple):
-    """Sweeps over n sites in order. The cursor is the next site, plus one."""
+class Lanes(NamedTuple):
+    """What the schemes share."""
 
     rule: Any
     n: int
+    picks: Any = ()  # the draw of a site, if there is one
     cohort: int = 1 << 16
     grain: int = _LANES
 
@@ -53,9 +57,9 @@ class Sweeps(NamedTuple):
         needs = self.rule.needs(self.n)
         return workspace(
             needs.cell,
-            cells=_CELL * (self.n + needs.cells),
+            cells=_CELL * (self.n + -self.n % GROUP + needs.cells),
             values=_RAW + 4 * _LANES,
-            words=4 * _LANES,
+            words=5 * _LANES,
             ints=needs.ints,
             notes=2,
         )
@@ -65,55 +69,95 @@ class Sweeps(NamedTuple):
         work.notes[_LIVE] = work.notes[_TAKEN] = 0
 
     @method
+    def unload(self, work: Work, cohort: Cohort) -> None:
+        pass  # each run is written out as it ends
+
+
+class Sweeps(Lanes):
+    """Sweeps over n sites in order. The cursor is the next site, plus one."""
+
+    @method
     def advance(self, work: Work, span: Span, cohort: Cohort, cursor: int) -> int:
         v, done = max(cursor - 1, 0), 0
         while done < _STRETCH:
             if v == 0 and not _change_runs(self, work, span, cohort):
                 return DONE
-            count = min(_UPDATES, self.n - v)
-            positions = (load(work.words, _SWEEPS, _LANES) + span.begin) * self.n + v
-            store(work.words, _POSITION, positions)
-            _draw(self.rule.draw, work, span.key, count)
-            _update(self.rule, work, v, count)
+            count, sweeps = min(_UPDATES, self.n - v), load(work.words, _STEPS, _LANES)
+            store(work.words, _POSITION, (sweeps + span.begin) * self.n + v)
+            _sweep(self.rule, work, span.key, v, count)
             v, done = v + count, done + count
             if v == self.n:
-                store(work.words, _SWEEPS, load(work.words, _SWEEPS, _LANES) + 1)
+                store(work.words, _STEPS, sweeps + 1)
+                store(work.words, _MET_AT, sweeps + 1)
                 v = 0
         return v + 1
 
+
+class Scattered(Lanes):
+    """Updates of random sites on a small graph, for a rule that changes only its site's cell."""
+
     @method
-    def unload(self, work: Work, cohort: Cohort) -> None:
-        pass  # each run is written out as it ends
+    def advance(self, work: Work, span: Span, cohort: Cohort, cursor: int) -> int:
+        keep_apart()
+        for _ in range(_STRETCH // _BLOCK):
+            if not _change_runs(self, work, span, cohort):
+                return DONE
+            _scatter(self, work, span)
+        return cursor
 
 
 @inline
-def _change_runs(scheme: Sweeps, work: Work, span: Span, cohort: Cohort) -> bool:
-    """Between sweeps: retire runs that have ended, start others, and say whether any is left."""
+def _scatter(scheme: Scattered, work: Work, span: Span) -> None:
+    """Take each run to the end of its block of updates, or of the span."""
+    words = work.words
+    steps = load(words, _STEPS, _LANES)
+    skipped = (steps + span.begin) & (_BLOCK - 1)
+    count = lesser(_BLOCK - skipped, span.end - span.begin - steps)
+    store(words, _POSITION, steps + span.begin - skipped)
+    first, size = convert(skipped, np.uint8), convert(count, np.uint8)
+    state, last = _seed(work, span.key), first
+    for j in range(0, _BLOCK, 4):
+        state = _draw(scheme.rule.draw, work, state, span.key + VALUE_TIES, j, j * _LANES)
+        state = _draw(scheme.picks, work, state, span.key + SITE_TIES, j, _SITES + j * _LANES)
+    for j in range(_BLOCK):
+        v = convert(load(work.values, _SITES + j * _LANES, _LANES), np.uint8)
+        v = where(j - first < size, v, NOWHERE)
+        x, y = halves(_update(scheme.rule, work, join(v, v), j * _LANES))
+        last = where(x != y, j + 1, last)
+    store(words, _STEPS, steps + count)
+    store(words, _MET_AT, steps + convert(last - first, np.uint64))
+
+
+@inline
+def _change_runs(scheme: Lanes, work: Work, span: Span, cohort: Cohort) -> bool:
+    """Retire runs that have ended, start others, and say whether any is left."""
     words, live = work.words, work.notes[_LIVE]
     while True:
-        ended = live & bitmask(load(words, _SWEEPS, _LANES) == span.end - span.begin)
+        ended = live & bitmask(load(words, _STEPS, _LANES) == span.end - span.begin)
         met = _met(scheme, work, live) if span.until_met else 0
         if ended and not span.until_met:
             _copy(scheme, work, cohort, ended, False)
         live &= ~(ended | met)
         while met:
             slot, met = lowest_bit(met), met & (met - 1)
-            put(cohort.times, at(words, _PLACE + slot), at(words, _SWEEPS + slot))
-        free, fresh = ~live & ((1 << _LANES) - 1), 0
-        while free and work.notes[_TAKEN] < len(cohort.runs):
-            slot, place = lowest_bit(free), work.notes[_TAKEN]
+            put(cohort.times, at(words, _PLACE + slot), at(words, _MET_AT + slot))
+        free, fresh, place = ~live & ((1 << _LANES) - 1), 0, work.notes[_TAKEN]
+        while free and place < len(cohort.runs):
+            slot = lowest_bit(free)
             put(words, _ID + slot, at(cohort.runs, place))
             put(words, _PLACE + slot, place)
-            put(words, _SWEEPS + slot, 0)
-            free, fresh, work.notes[_TAKEN] = free & (free - 1), fresh | (1 << slot), place + 1
+            put(words, _STEPS + slot, 0)
+            put(words, _MET_AT + slot, 0)
+            free, fresh, place = free & (free - 1), fresh | (1 << slot), place + 1
         work.notes[_LIVE] = live = live | fresh
+        work.notes[_TAKEN] = place
         if not fresh:
             return live != 0
         _start(scheme, work, cohort, fresh)
 
 
 @inline
-def _met(scheme: Sweeps, work: Work, candidates: int) -> int:
+def _met(scheme: Lanes, work: Work, candidates: int) -> int:
     like = splat(0, work.cells.dtype, _CELL)
     for first in range(0, scheme.n, 32):
         differences = like
@@ -127,7 +171,7 @@ def _met(scheme: Sweeps, work: Work, candidates: int) -> int:
 
 
 @inline
-def _start(scheme: Sweeps, work: Work, cohort: Cohort, fresh: int) -> None:
+def _start(scheme: Lanes, work: Work, cohort: Cohort, fresh: int) -> None:
     cells = work.cells
     if len(cohort.x) > 1:
         _copy(scheme, work, cohort, fresh, True)
@@ -143,7 +187,7 @@ def _start(scheme: Sweeps, work: Work, cohort: Cohort, fresh: int) -> None:
 
 
 @inline
-def _copy(scheme: Sweeps, work: Work, cohort: Cohort, slots: int, inward: bool) -> None:
+def _copy(scheme: Lanes, work: Work, cohort: Cohort, slots: int, inward: bool) -> None:
     """Move the states of some lanes from the cohort's rows, or to them."""
     for first in range(0, scheme.n, 256):  # a tile of cells stays in the cache for every lane
         rest = slots
@@ -160,44 +204,54 @@ def _copy(scheme: Sweeps, work: Work, cohort: Cohort, slots: int, inward: bool) 
 
 
 @inline
-def _draw(draw: Any, work: Work, key: int, count: int) -> None:
-    """Fill in the values of `count` updates, from each lane's position on."""
-    keep_apart()
-    state = philox(key + VALUES, load(work.words, _POSITION, _LANES), load(work.words, _ID, _LANES))
-    for j in range(0, count, 4):
-        bits, state = xoroshiro(state)
-        even, odd = unzip(view(bits, np.uint16))
-        (a, b), (c, d) = unzip(even), unzip(odd)
-        ties = _decode(draw, work, j, a) | _decode(draw, work, j + 1, b)
-        if bitmask(ties | _decode(draw, work, j + 2, c) | _decode(draw, work, j + 3, d)):
-            store(work.values, _RAW, join(join(a, b), join(c, d)))
-            _break_ties(draw, work.values, work.words, key, j)
+def _seed(work: Work, key: int) -> tuple[Vec, Vec]:
+    return philox(key + VALUES, load(work.words, _POSITION, _LANES), load(work.words, _ID, _LANES))
 
 
 @inline
-def _decode(draw: Any, work: Work, j: int, bits: Vec) -> Vec:
-    values, undecided = draw.decode(bits)
-    store(work.values, j * _LANES, values)
-    return undecided
+def _draw(draw: Any, work: Work, state: Any, key: int, j: int, place: int) -> tuple[Vec, Vec]:
+    """Put the values of four updates from number j on at `place`. Ties draw from `key`."""
+    bits, state = xoroshiro(state)
+    even, odd = unzip(view(bits, np.uint16))
+    (a, c), (b, d) = unzip(even), unzip(odd)
+    shorts = join(join(a, b), join(c, d))
+    values, undecided = draw.decode(shorts)
+    store(work.values, place, values)
+    low, high = halves(undecided)
+    if bitmask(low | high):
+        store(work.values, _RAW, shorts)
+        _break_ties(draw, work.values, work.words, key, j, place)
+    return state
 
 
 @inline
-def _break_ties(draw: Any, values: np.ndarray, words: np.ndarray, key: int, first: int) -> None:
+def _break_ties(
+    draw: Any, values: np.ndarray, words: np.ndarray, key: int, first: int, place: int
+) -> None:
     keep_apart()
-    for j in range(first, first + 4):
-        bits = load(values, _RAW + (j - first) * _LANES, _LANES)
+    for k in range(4):
+        bits = load(values, _RAW + k * _LANES, _LANES)
         ties = bitmask(draw.decode(bits)[1])
         while ties:
             slot, ties = lowest_bit(ties), ties & (ties - 1)
-            position, run = i64(at(words, _POSITION + slot)) + j, i64(at(words, _ID + slot))
-            more = word(key + VALUE_TIES, position, run)
-            put(values, j * _LANES + slot, draw.refine(lane(bits, slot), more))
+            position, run = i64(at(words, _POSITION + slot)) + first + k, i64(at(words, _ID + slot))
+            value = draw.refine(lane(bits, slot), word(key, position, run))
+            put(values, place + k * _LANES + slot, value)
 
 
 @inline
-def _update(rule: Any, work: Work, v: int, count: int) -> None:
-    keep_apart()
+def _update(rule: Any, work: Work, v: Any, place: int) -> Vec:
     no_dice = new_dice(i64(0), i64(0), i64(0), np.uint64(0), np.uint64(0), False)
-    for j in range(count):
-        values = convert(load(work.values, j * _LANES, _LANES), work.cells.dtype)
-        rule.update(work, v + j, join(values, values), no_dice)
+    values = convert(load(work.values, place, _LANES), work.cells.dtype)
+    return rule.update(work, v, join(values, values), no_dice)
+
+
+@inline
+def _sweep(rule: Any, work: Work, key: int, v: int, count: int) -> None:
+    """Update `count` sites from v on. Drawing fills the time that each waits for the one before."""
+    keep_apart()
+    state = _seed(work, key)
+    for j in range(0, count, 4):
+        state = _draw(rule.draw, work, state, key + VALUE_TIES, j, i64(0))
+        for k in range(min(count - j, 4)):
+            _update(rule, work, v + j + k, k * _LANES)

@@ -9,7 +9,7 @@ from support import assert_law, batch, outcomes
 
 import engine
 from engine.batch import Kernel
-from kernels import color_sets, driver
+from kernels import color_rows, driver
 from kernels.jit import compiled
 
 HUBS = nx.disjoint_union(nx.barabasi_albert_graph(70, 2, seed=1), nx.empty_graph(2))
@@ -64,7 +64,7 @@ def assert_same_runs(kernel, x, y, **changes):
 @pytest.mark.parametrize(("q", "words"), [(32, 1), (64, 2), (64, 4), (50, 12)])
 def test_both_storages_of_color_sets_give_the_same_runs(dynamics, q, words):
     chain = engine.Colorings(HUBS, q, dynamics)
-    rows = color_sets.rows(64 * words, chain._neighbors(), chain.graph.degrees)
+    rows = color_rows.rows(64 * words, chain._neighbors(), chain.graph.degrees)
     every = np.uint64([(1 << q) - 1] + [0] * (words - 1))
     assert_same_runs(*chain._worst()[:3], sets=rows._replace(every=every), cohort=5)
 

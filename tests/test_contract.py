@@ -17,6 +17,7 @@ from kernels.cells import read, write
 from kernels.draws import uniform
 from kernels.scans import site_scan
 from kernels.simd import bitmask
+from kernels.sweeps import Scattered
 
 RUNS = 100_000
 
@@ -42,10 +43,15 @@ def test_the_joint_step_is_the_named_coupling(case, coupling):
         assert_law(outcomes(*pairs), case.model.coupled(coupling, x, y))
 
 
-@pytest.mark.parametrize("case", [CASES[1], CASES[5], CASES[9]], ids=lambda case: case.name)
+@pytest.mark.parametrize(
+    "case", [CASES[i] for i in (1, 5, 6, 9, 12, 15)], ids=lambda case: case.name
+)
 def test_runs_that_go_alone_as_on_a_large_graph_have_the_exact_law(case):
     coupling = case.chain.couplings[0]
-    alone = Kernel(case.chain._pair(coupling).scheme._replace(crowd=(), cohort=1, block=64))
+    scheme = case.chain._pair(coupling).scheme
+    if isinstance(scheme, Scattered):
+        scheme = site_scan(scheme.rule, scheme.n)
+    alone = Kernel(scheme._replace(crowd=(), cohort=1, block=64))
     assert_marginals(case, alone)
     times = batch(RUNS).meet(alone, case.row(case.x), case.row(case.y), 10**6)
     tail = case.model.tail(coupling, {(case.x, case.y): 1}, 70)

@@ -36,6 +36,8 @@ def kernels():
     chains = {"finite": finite, "hub": engine.Colorings(HUB, 100, "heat-bath")}
     for scan in "random", "systematic":
         chains[f"metropolis-{scan}"] = engine.Colorings(TORUS, 17, scan=scan)
+    chains["dense"] = engine.Ising(nx.complete_graph(40), 0.01)
+    chains["small"] = engine.HardCore(HUB, 0.5)
     chains["ising"] = engine.Ising(TORUS, 0.2)
     chains["hardcore"] = engine.HardCore(TORUS, 0.5)
     chains["matchings"] = engine.Matchings(TORUS)
@@ -43,7 +45,7 @@ def kernels():
     for name, chain in chains.items():
         for coupling in chain.couplings:
             yield f"{name}-{coupling}", functools.partial(chain._pair, coupling)
-    for name in "metropolis-random", "hub":
+    for name in "metropolis-random", "metropolis-systematic", "hub":
         yield f"bounding-{name}", lambda chain=chains[name]: chain._worst().kernel
 
 

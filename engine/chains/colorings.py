@@ -11,10 +11,8 @@ from engine.chains.base import Grand, NoScopeError, remembered, vector_state
 from engine.chains.sites import Moves, Reduction, SiteChain, Stage, with_value
 from engine.graphs import Graph
 from kernels import colorings, flips, greedy
-from kernels.color_bounds import Bounding
-from kernels.color_sets import color_sets
+from kernels.color_bounds import bounding
 from kernels.draws import uniform
-from kernels.jit import constant
 
 _RULES: dict[str, dict[str, Any]] = {
     "metropolis": {"swap": colorings.Swap, "identity": colorings.Metropolis},
@@ -135,13 +133,14 @@ class Colorings(SiteChain):
                 "call meeting_times(chain, n_runs, x0=...) for one start, with lag='auto' if q is "
                 "too small for exact draws"
             )
-        n, metropolis = self._size, self.dynamics == "metropolis"
-        sets, sweeps = (
-            color_sets(self.q, self._neighbors(), self.graph.degrees),
-            constant(self.scan != "random"),
+        scheme = bounding(
+            self._neighbors(),
+            self.graph.degrees,
+            self.q,
+            metropolis=self.dynamics == "metropolis",
+            systematic=self.scan == "systematic",
         )
-        scheme = Bounding(sets, n, uniform(self.q), metropolis, sweeps, sets.most_runs())
-        least = np.zeros((1, n), self._dtype)
+        least = np.zeros((1, self._size), self._dtype)
         return Grand(Kernel(scheme), least, least + (self.q - 1), "the bounding chain")
 
     def _fits(self, states: np.ndarray, v: int, value: int) -> np.ndarray:

@@ -137,7 +137,7 @@ class FiniteChain(Chain):
         return rows.rows(self.P.indptr, self.P.indices, self.P.data)
 
     @remembered
-    def _aliases(self) -> np.ndarray:
+    def _aliases(self) -> rows.Aliases:
         return rows.alias_table(self._rows())
 
     @remembered

@@ -88,5 +88,6 @@ class Matchings(Occupancy):
 
     def _rule(self, coin: Cuts, bounding: bool) -> Any:
         graph = self.graph
-        ends = (graph.edges.ravel().astype(np.int64) + graph.n_edges).astype(np.uint32)
+        dtype = np.uint16 if graph.n_edges + graph.n_vertices <= 1 << 16 else np.uint32
+        ends = np.pad(graph.edges.ravel().astype(np.int64) + graph.n_edges, (0, 3)).astype(dtype)
         return AddOrRemove(ends, graph.n_vertices, graph.max_degree, coin, bounding)

@@ -11,10 +11,10 @@ from engine import checks
 from engine.batch import Batch, Kernel
 from engine.chains.base import Chain, Grand, remembered
 from engine.graphs import Graph, as_graph
-from kernels.draws import Cuts, cuts
-from kernels.neighbors import Neighbors, neighbors
+from kernels.draws import Cuts, cuts, uniform
+from kernels.neighbors import SMALL, Neighbors, neighbors
 from kernels.scans import site_scan
-from kernels.sweeps import Sweeps
+from kernels.sweeps import Scattered, Sweeps
 
 Moves = Iterator[tuple[np.ndarray, np.ndarray]]
 
@@ -94,9 +94,12 @@ class SiteChain(Chain):
         return self.graph.indices[self.graph.indptr[v] : self.graph.indptr[v + 1]]
 
     def _kernel(self, rule: Any) -> Kernel:
-        if self.scan == "systematic" and not rule.needs(self._size).dice:
-            return Kernel(Sweeps(rule, self._size))
-        return Kernel(site_scan(rule, self._size, systematic=self.scan == "systematic"))
+        n, systematic, graph = self._size, self.scan == "systematic", getattr(rule, "graph", None)
+        if not rule.needs(n).dice and systematic:
+            return Kernel(Sweeps(rule, n))
+        if not rule.needs(n).dice and graph and n <= SMALL:
+            return Kernel(Scattered(rule, n, picks=uniform(n)))
+        return Kernel(site_scan(rule, n, systematic=systematic, dense=bool(graph and graph.dense)))
 
     def _first_edge(self, wrong: np.ndarray) -> str:
         """Name the ends of the first edge that is marked, if there is one."""
