@@ -30,7 +30,7 @@ from kernels.simd import (
 
 _LONGEST_PART = 4  # words
 _ROOMY = 24  # colors for each neighbor
-_BUDGET = 1 << 26  # bytes of rows, beyond which a cohort has fewer runs
+_BUDGET = 1 << 28  # bytes of rows, beyond which a cohort has fewer runs
 
 
 class Rows(NamedTuple):

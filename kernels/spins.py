@@ -18,19 +18,15 @@ from kernels.simd import Vec, lane, lanes, where
 from kernels.streams import Dice
 
 
-class Spin(NamedTuple):
-    """A spin turns up if its neighbors' sum, times the sign of beta, reaches the drawn level."""
+class TwoValued(NamedTuple):
+    """What the rules share. The last three fields are those of `Spin`."""
 
     graph: Neighbors
     draw: Cuts
-    lowest: int  # the level of a draw of 0
-    spacing: int  # of the levels: 1 or 2
-    sign: int
-    bounding: bool  # needed only for a negative sign, which reverses the order of states
-
-    def needs(self, n: int) -> Needs:
-        largest = max(self.graph.largest_degree(), self.spacing - self.lowest)
-        return Needs(np.min_scalar_type(-largest - 1), tables=self.graph.table.nbytes)
+    bounding: bool
+    lowest: int = 0  # the level of a draw of 0
+    spacing: int = 1  # of the levels: 1 or 2
+    sign: int = 1
 
     @method
     def expect(self, v: int) -> None:
@@ -39,6 +35,17 @@ class Spin(NamedTuple):
     @method
     def prepare(self, work: Work, n: int, like: Vec) -> None:
         write(work.cells, n, like & 0)
+
+
+class Spin(TwoValued):
+    """A spin turns up if its neighbors' sum, times the sign of beta, reaches the drawn level.
+
+    Only a negative sign, which reverses the order of states, needs `bounding`.
+    """
+
+    def needs(self, n: int) -> Needs:
+        largest = max(self.graph.largest_degree(), self.spacing - self.lowest)
+        return Needs(np.min_scalar_type(-largest - 1), tables=self.graph.table.nbytes)
 
     @method
     def update(self, work: Work, v: int, value: Vec, dice: Dice) -> Vec:
@@ -51,23 +58,11 @@ class Spin(NamedTuple):
         return old
 
 
-class Occupy(NamedTuple):
+class Occupy(TwoValued):
     """On a draw of 0 a site is occupied if no neighbor is, and otherwise it is emptied."""
-
-    graph: Neighbors
-    draw: Cuts
-    bounding: bool
 
     def needs(self, n: int) -> Needs:
         return Needs(np.uint8, tables=self.graph.table.nbytes)
-
-    @method
-    def expect(self, v: int) -> None:
-        fetch(self.graph, v)
-
-    @method
-    def prepare(self, work: Work, n: int, like: Vec) -> None:
-        write(work.cells, n, like & 0)
 
     @method
     def update(self, work: Work, v: int, value: Vec, dice: Dice) -> Vec:

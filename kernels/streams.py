@@ -60,7 +60,7 @@ def philox(_: Any, key: Any, position: Any, run: Any) -> Typed:
 def xoroshiro(state: tuple[Vec, Vec]) -> tuple[Vec, tuple[Vec, Vec]]:
     """The next word of xoroshiro128++ (Blackman and Vigna, 2021), and its next state.
 
-    It stretches one block of Philox over a few dozen words, at a quarter of the cost.
+    It stretches one block of Philox over up to a few hundred words, at a quarter of the cost.
     """
     a, b = state
     mixed = a ^ b

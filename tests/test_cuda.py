@@ -12,7 +12,7 @@ from types import SimpleNamespace
 import networkx as nx
 import numpy as np
 import pytest
-from cases import DENSE
+from cases import DENSE, SPARSE
 
 import engine
 from engine import gpu
@@ -45,7 +45,9 @@ def kernels():
     for name, chain in chains.items():
         for coupling in chain.couplings:
             yield f"{name}-{coupling}", functools.partial(chain._pair, coupling)
-    for name in "metropolis-random", "metropolis-systematic", "hub":
+    yield "sparse-maximal", functools.partial(engine.FiniteChain(SPARSE)._pair, "maximal")
+    chains |= {f"hub-{q}": engine.Colorings(HUB, q) for q in (40, 1000)}
+    for name in "metropolis-systematic", "hub", "hub-40", "hub-1000":
         yield f"bounding-{name}", lambda chain=chains[name]: chain._worst().kernel
 
 

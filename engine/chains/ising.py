@@ -80,7 +80,7 @@ class Ising(SiteChain):
     def _rule(self, bounding: bool) -> Kernel:
         sums, sign = self._sums(), -1 if self.beta < 0 else 1
         draw = cuts(expit(2 * (abs(self.beta) * np.array(sums) + self.field)))
-        return self._kernel(Spin(self._neighbors(), draw, sums.start, sums.step, sign, bounding))
+        return self._kernel(Spin(self._neighbors(), draw, bounding, sums.start, sums.step, sign))
 
     def _pair(self, coupling: str) -> Kernel:
         return self._rule(False)
