@@ -1,12 +1,12 @@
 """Jobs with no target: every scope, the answers built on them, the readers and the commands."""
 
-import contextlib
 import functools
 import importlib
 import io
 import shlex
 import tempfile
 from collections.abc import Callable
+from contextlib import redirect_stderr, redirect_stdout
 from pathlib import Path
 from typing import Any
 
@@ -107,10 +107,11 @@ def _command(line: str, file: Path | None = None) -> Job:
     main = importlib.import_module("engine.cli").main
 
     def call(seed: int) -> None:
-        with tempfile.TemporaryDirectory() as out, contextlib.redirect_stdout(io.StringIO()):
+        said = io.StringIO()
+        with tempfile.TemporaryDirectory() as out, redirect_stdout(said), redirect_stderr(said):
             words = [word.format(file=file, out=out, seed=seed) for word in shlex.split(line)]
             if status := main([*words, "--workers=1"]):
-                raise RuntimeError(f"mixing {line} exited with status {status}")
+                raise RuntimeError(f"mixing {line} gave status {status}: {said.getvalue()}")
 
     return Job(repeated(call))
 

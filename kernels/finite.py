@@ -199,6 +199,13 @@ def _foresee(rule: Any, cells: np.ndarray, words: np.ndarray, x: int, y: int, co
 
 
 @inline
+def _listed(first: int, count: int, like: Vec) -> Vec:
+    """Which lanes, from number `first` on, hold one of `count` runs. The first always does."""
+    places = convert(iota(like), np.uint32)
+    return (places + first < count) | (places == 0)
+
+
+@inline
 def _states(cells: np.ndarray, place: int, listed: Vec) -> Vec:
     """Lanes with no run are put in state 0, where they miss no cache."""
     return convert(where(listed, load(cells, place, listed), 0), np.uint64)
@@ -224,7 +231,7 @@ def _step(
     count = page = i64(0)
     for j in range(0, live, lanes(like)):
         places = convert(iota(like), np.uint32) + j
-        listed = places < live
+        listed = _listed(j, live, like)
         x, y = _states(cells, _X + j, listed), _states(cells, _Y + j, listed)
         a, b = load(words, _A + j, like), load(words, _B + j, like)
         new_x, new_y, pending = rule.move(x, y, a, b)
@@ -255,7 +262,7 @@ def _retry(
     _draw(words, key, position, i64(_PENDING_ID), count)
     _foresee(rule, cells, words, i64(_PENDING_Y), i64(_PENDING_X), count)
     for i in range(0, count, lanes(like)):
-        listed = convert(iota(like), np.uint32) + i < count
+        listed = _listed(i, count, like)
         x, y = _states(cells, _PENDING_X + i, listed), _states(cells, _PENDING_Y + i, listed)
         z, pending = rule.retry(x, y, load(words, _A + i, like), load(words, _B + i, like))
         store(cells, _PENDING_Y + i, convert(z, np.uint32))

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kernels.bits import at, i64, popcount, scale
+from kernels.bits import at, i64, lowest_bit, popcount, scale
 from kernels.jit import compiled, inline
 from kernels.simd import Vec, bitmask, convert, gather, lane, lanes, load, splat, where
 from kernels.streams import scaled
@@ -71,16 +71,28 @@ def column(matrix: Rows, places: Vec) -> Vec:
 
 
 @inline
-def last_at_most(matrix: Rows, ascending: np.ndarray, x: Vec, value: Vec) -> Vec:
-    """The last entry of row x where `ascending` is at most `value`, or else its first."""
+def _narrowed(matrix: Rows, ascending: np.ndarray, x: Vec, value: Vec) -> tuple[Vec, Vec]:
+    """Bisect down to one entry or, for a single row, to as many as a vector holds."""
     first, size = extents(matrix, x)
     while bitmask(size > (PADDING if lanes(x) == 1 else 1)):
         half = size >> 1
         first = where(_fetch(ascending, first + half) <= value, first + half, first)
         size = size - half
-    if lanes(x) == 1:  # the vector is free to hold the row
-        reached = bitmask(load(ascending, lane(first, 0), PADDING) <= lane(value, 0))
-        first += popcount((reached & ~(-1 << i64(lane(size, 0)))) >> 1)
+    return first, size
+
+
+@inline
+def _within(mask: Vec, size: Vec) -> int:
+    return bitmask(mask) & ~(-1 << i64(lane(size, 0)))
+
+
+@inline
+def last_at_most(matrix: Rows, ascending: np.ndarray, x: Vec, value: Vec) -> Vec:
+    """The last entry of row x where `ascending` is at most `value`, or else its first."""
+    first, size = _narrowed(matrix, ascending, x, value)
+    if lanes(x) == 1:
+        reached = _within(load(ascending, lane(first, 0), PADDING) <= lane(value, 0), size)
+        first += popcount(reached >> 1)
     return first
 
 
@@ -89,11 +101,11 @@ def chance(matrix: Rows, x: Vec, z: Vec) -> Vec:
     """P(x, z)."""
     if matrix.size == len(matrix.starts) - 1:
         return gather(matrix.chances, extents(matrix, x)[0] + z)
-    place = last_at_most(matrix, matrix.columns, x, z)
-    found, none = column(matrix, place) == z, splat(0, np.float64, z)
-    if not bitmask(found):
-        return none
-    return where(found, gather(matrix.chances, where(found, place, 0)), none)
+    (first, size), none = _narrowed(matrix, matrix.columns, x, z), splat(0, np.float64, z)
+    if lanes(x) > 1:
+        return where(column(matrix, first) == z, gather(matrix.chances, first), none)
+    found = _within(load(matrix.columns, lane(first, 0), PADDING) == lane(z, 0), size)
+    return gather(matrix.chances, first + lowest_bit(found)) if found else none
 
 
 @inline

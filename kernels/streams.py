@@ -13,7 +13,7 @@ from numba import types
 
 from kernels.bits import i64, keep_apart, scale
 from kernels.jit import inline
-from kernels.simd import Typed, Vec, fma, lane, operands, primitive, splat, view, where
+from kernels.simd import Typed, Vec, fma, lane, lanes, operands, primitive, splat, view, where
 
 VERSION = 2  # raised whenever a seed stops giving the same runs
 
@@ -109,6 +109,9 @@ def lesser(a: Vec, b: Vec) -> Vec:
 @inline
 def scaled(words: Vec, n: Any) -> tuple[Vec, Vec]:
     """What `scale` gives, in each lane, for n < 2**32."""
+    if lanes(words) == 1:
+        value, rest = scale(lane(words, 0), lane((words & 0) + n, 0))
+        return (words & 0) + value, (words & 0) + rest
     low = (words & _LOW) * (n & _LOW)
     high = (words >> 32) * (n & _LOW) + (low >> 32)
     return high >> 32, (high << 32) | (low & _LOW)

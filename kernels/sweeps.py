@@ -113,17 +113,21 @@ def _scatter(scheme: Scattered, work: Work, span: Span) -> None:
     steps = load(words, _STEPS, _LANES)
     skipped = (steps + span.begin) & (_BLOCK - 1)
     count = lesser(_BLOCK - skipped, span.end - span.begin - steps)
+    count = where((work.notes[_LIVE] >> iota(_LANES)) & 1 == 1, count, 0)
     store(words, _POSITION, steps + span.begin - skipped)
     first, size = convert(skipped, np.uint8), convert(count, np.uint8)
     state, last = _seed(work, span.key), first
     for j in range(0, _BLOCK, 4):
+        if not bitmask(first + size > j):
+            break
         state = _draw(scheme.rule.draw, work, state, span.key + VALUE_TIES, j, j * _LANES)
         state = _draw(scheme.picks, work, state, span.key + SITE_TIES, j, _SITES + j * _LANES)
     for j in range(_BLOCK):
         v = convert(load(work.values, _SITES + j * _LANES, _LANES), np.uint8)
         v = where(j - first < size, v, NOWHERE)
-        x, y = halves(_update(scheme.rule, work, join(v, v), j * _LANES))
-        last = where(x != y, j + 1, last)
+        if bitmask(v != NOWHERE):
+            x, y = halves(_update(scheme.rule, work, join(v, v), j * _LANES))
+            last = where(x != y, j + 1, last)
     store(words, _STEPS, steps + count)
     store(words, _MET_AT, steps + convert(last - first, np.uint64))
 
