@@ -81,8 +81,9 @@ def test_files_of_every_format_version_open_whole(file):
         assert same_counts(times, again)
 
 
-def test_there_is_a_fixture_of_the_current_format():
-    assert list(SAVED.glob(f"v{storage.VERSION}-*.npz"))
+def test_there_is_a_fixture_of_the_current_format_and_streams():
+    files = SAVED.glob(f"v{storage.VERSION}-*.npz")
+    assert engine.results.streams.VERSION in {engine.load(file)._stream_version for file in files}
 
 
 def test_damage_anywhere_is_an_error_or_harmless(path):
