@@ -83,7 +83,8 @@ class Chain(ABC):
     _dtype: Any  # of a state, in kernels
     _patience: int  # the steps that a pilot run may take
     _step_cost = 1  # updates in a step
-    _caveat = ""
+    _caveat = ""  # what a bound from its couplings assumes
+    _draw_caveat = ""  # what a bound that uses its stationary draws assumes
     _statistic_name = "the number of sites that differ from the start"
     _memory: dict[Any, Any]
 

@@ -102,5 +102,10 @@ class Ising(SiteChain):
         yield with_value(states, v, 1), expit(pull)
         yield with_value(states, v, -1), expit(-pull)
 
+    def _log_weights(self, states: np.ndarray) -> np.ndarray:
+        first, second = self.graph.edges.T
+        agreement = (states[:, first] * states[:, second]).sum(axis=1)
+        return self.beta * agreement + self.field * states.sum(axis=1)
+
     def _advice(self, scope: str) -> str:
         return "At this temperature the chain may mix very slowly: try a beta nearer 0."

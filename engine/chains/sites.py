@@ -1,6 +1,7 @@
 """What the chains that update one site of a graph at a time have in common."""
 
 import copy
+import math
 from abc import abstractmethod
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple, Self
@@ -141,6 +142,10 @@ class SiteChain(Chain):
     def _fits(self, states: np.ndarray, v: int, value: int) -> np.ndarray:
         """Which states, or beginnings of states, allow that value at site v."""
 
+    def _log_weights(self, states: np.ndarray) -> np.ndarray:
+        """The logarithm of each state's stationary probability, up to a constant."""
+        return np.zeros(len(states))
+
     @abstractmethod
     def _moves(self, states: np.ndarray, v: int) -> Moves:
         """The results of updating site v, and their chances, in the order of the shared draw."""
@@ -220,9 +225,13 @@ class Occupancy(SiteChain):
         return ~(value * states[:, others[others < states.shape[1]]]).any(axis=1)
 
     def _moves(self, states: np.ndarray, v: int) -> Moves:
-        chances = np.full(len(states), self._chance)
-        yield with_value(states, v, self._fits(states, v, 1)), chances
-        yield with_value(states, v, 0), 1 - chances
+        # 1 - chance would cancel at a large fugacity.
+        occupied = with_value(states, v, self._fits(states, v, 1))
+        yield occupied, np.full(len(states), self._chance)
+        yield with_value(states, v, 0), np.full(len(states), 1 / (1 + self.fugacity))
+
+    def _log_weights(self, states: np.ndarray) -> np.ndarray:
+        return states.sum(axis=1, dtype=np.int64) * math.log(self.fugacity)
 
     def _advice(self, scope: str) -> str:
         if scope == "worst":
