@@ -3,6 +3,9 @@
 A distribution is a vector of probabilities. A coupling of mu and nu is a matrix of joint
 probabilities whose rows sum to mu and whose columns sum to nu.
 
+A Series, a dict or a DataFrame is read by label, and gives probability 0 to an outcome that it
+leaves out. The outcomes of a plain vector or matrix are 0, 1, 2 and so on.
+
 Examples
 --------
 A fair coin and one that shows heads a third of the time can agree in five tosses out of six.
@@ -19,18 +22,24 @@ array([[2., 1.],
 (True, 3.0)
 """
 
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from engine import checks
+from engine.matrices import Labels, distinct_labels
 
 _TOLERANCE = 1e-6  # on a total of 1; float32 input passes
 
 
-def as_distribution(name: str, value: Any, size: int | None = None) -> np.ndarray:
-    """Check a vector of probabilities, and return it in float64 with a sum of 1."""
+def as_distribution(name: str, value: Any, outcomes: Sequence[Any] | None = None) -> np.ndarray:
+    """Check probabilities, and return them in the order of `outcomes`, with a sum of 1."""
+    labels = _labels(value)
+    size = len(outcomes) if labels is None and outcomes is not None else None
+    if isinstance(value, Mapping):
+        value = list(value.values())
     try:
         law = np.array(value, np.float64)
     except (TypeError, ValueError):
@@ -40,9 +49,12 @@ def as_distribution(name: str, value: Any, size: int | None = None) -> np.ndarra
         raise ValueError(f"{name} has shape {law.shape}: pass {wanted} probabilities")
     if not (valid := law >= 0).all():
         place = int(valid.argmin())
-        raise ValueError(f"{name}[{place}]={law[place]} is not valid: pass probabilities")
+        where = place if labels is None else labels[place]
+        raise ValueError(f"{name}[{where!r}]={law[place]} is not valid: pass probabilities")
     if not abs(law.sum() - 1) <= _TOLERANCE:
         raise ValueError(f"{name} sums to {law.sum():.9g}: pass probabilities that sum to 1")
+    if labels is not None and outcomes is not None:
+        law = np.bincount(_places(name, labels, outcomes), law, len(outcomes))
     return law / law.sum()
 
 
@@ -53,8 +65,10 @@ def tv_distance(mu: ArrayLike, nu: ArrayLike) -> float:
     --------
     >>> tv_distance([0.5, 0.5, 0], [0.25, 0.25, 0.5])
     0.5
+    >>> tv_distance({"a": 0.75, "b": 0.25}, {"b": 0.25, "a": 0.75})
+    0.0
     """
-    mu, nu = _pair(mu, nu)
+    mu, nu, _ = _pair(mu, nu)
     return min(float(np.abs(mu - nu).sum() / 2), 1.0)
 
 
@@ -66,15 +80,15 @@ def tv_event(mu: ArrayLike, nu: ArrayLike) -> np.ndarray:
     >>> tv_event([0.5, 0.5, 0], [0.25, 0.25, 0.5]).tolist()
     [0, 1]
     """
-    mu, nu = _pair(mu, nu)
-    return np.flatnonzero(mu > nu)
+    mu, nu, labels = _pair(mu, nu)
+    return _named(np.flatnonzero(mu > nu), labels)
 
 
-def optimal_coupling(mu: ArrayLike, nu: ArrayLike) -> np.ndarray:
+def optimal_coupling(mu: ArrayLike, nu: ArrayLike) -> Any:
     """Return a coupling with P(X != Y) = TV(mu, nu), the least that the coupling lemma allows.
 
     Its diagonal is min(mu, nu). Elsewhere it is (mu - nu)+(x) (nu - mu)+(y) / TV(mu, nu), or 0
-    if mu = nu.
+    if mu = nu. Two labelled distributions give a DataFrame.
 
     Examples
     --------
@@ -82,8 +96,13 @@ def optimal_coupling(mu: ArrayLike, nu: ArrayLike) -> np.ndarray:
     array([[0.25, 0.25],
            [0.  , 0.5 ]])
     """
-    mu, nu = _pair(mu, nu)
-    return maximal_joint(mu, nu, np.eye(len(mu), dtype=bool))
+    mu, nu, labels = _pair(mu, nu)
+    joint = maximal_joint(mu, nu, np.eye(len(mu), dtype=bool))
+    if labels is None:
+        return joint
+    import pandas as pd
+
+    return pd.DataFrame(joint, list(labels), list(labels))
 
 
 def maximal_joint(mu: np.ndarray, nu: np.ndarray, same: np.ndarray) -> np.ndarray:
@@ -102,12 +121,15 @@ def is_coupling(joint: ArrayLike, mu: ArrayLike, nu: ArrayLike, *, atol: float =
     >>> is_coupling([[0.5, 0], [0, 0.5]], [0.5, 0.5], [0.25, 0.75])
     False
     """
-    mu, nu = as_distribution("mu", mu), as_distribution("nu", nu)
-    joint, atol = _as_matrix(joint), checks.finite("atol", atol)
-    if joint.shape != (len(mu), len(nu)) or not (joint >= -atol).all():
+    atol = checks.finite("atol", atol)
+    joint, rows, columns = _as_matrix(joint)
+    mu, row_places = _marginal("mu", mu, rows, joint.shape[0])
+    nu, column_places = _marginal("nu", nu, columns, joint.shape[1])
+    if joint.shape != (len(row_places), len(column_places)) or not (joint >= -atol).all():
         return False
-    misses = np.concatenate([joint.sum(axis=1) - mu, joint.sum(axis=0) - nu])
-    return bool(np.abs(misses).max() <= atol)
+    mu[row_places] -= joint.sum(axis=1)
+    nu[column_places] -= joint.sum(axis=0)
+    return bool(np.abs(np.concatenate([mu, nu])).max() <= atol)
 
 
 def sample_coupling(joint: ArrayLike, n: int, *, rng: Any = None) -> tuple[np.ndarray, np.ndarray]:
@@ -119,22 +141,72 @@ def sample_coupling(joint: ArrayLike, n: int, *, rng: Any = None) -> tuple[np.nd
     >>> bool((x != y).all())
     True
     """
-    joint = _as_matrix(joint)
+    joint, rows, columns = _as_matrix(joint)
     law = as_distribution("joint.flat", joint.ravel())
     cells = np.random.default_rng(rng).choice(len(law), checks.whole("n", n), p=law)
-    return np.divmod(cells, joint.shape[1])
+    x, y = np.divmod(cells, joint.shape[1])
+    return _named(x, rows), _named(y, columns)
 
 
-def _pair(mu: ArrayLike, nu: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
-    first = as_distribution("mu", mu)
-    return first, as_distribution("nu", nu, len(first))
+def _labels(value: Any) -> Labels | None:
+    """The outcomes of a Series or a dict."""
+    if isinstance(value, Mapping):
+        return tuple(value)
+    return distinct_labels(value.index, len(value)) if hasattr(value, "iloc") else None
 
 
-def _as_matrix(joint: ArrayLike) -> np.ndarray:
+def _places(name: str, labels: Labels, outcomes: Sequence[Any]) -> list[int]:
+    place = {outcome: i for i, outcome in enumerate(outcomes)}
+    if strangers := [label for label in labels if label not in place]:
+        raise ValueError(
+            f"{name} has the label {strangers[0]!r}, which is not a state (those are "
+            f"{outcomes[0]!r} and so on): label both alike, or pass a list to match by position"
+        )
+    return [place[label] for label in labels]
+
+
+def _union(first: Labels, second: Labels) -> Labels:
+    """All outcomes of two labelled distributions, unless they seem to be named in two ways."""
+    texts = [{isinstance(label, str) for label in labels} for labels in (first, second)]
+    if texts[0].isdisjoint(texts[1]):
+        raise ValueError(
+            f"only one of the outcomes {first[0]!r} and {second[0]!r} is text: label both alike"
+        )
+    return tuple(dict.fromkeys(first + second))
+
+
+def _named(places: np.ndarray, labels: Labels | None) -> np.ndarray:
+    if labels is None:
+        return places
+    whole = all(type(label) is int for label in labels)
+    return (np.array(labels) if whole else np.fromiter(labels, object))[places]
+
+
+def _pair(mu: ArrayLike, nu: ArrayLike) -> tuple[np.ndarray, np.ndarray, Labels | None]:
+    """Two distributions on the same outcomes, and the labels of those if both have labels."""
+    sizes = len(as_distribution("mu", mu)), len(as_distribution("nu", nu))
+    first, second = _labels(mu), _labels(nu)
+    labels = _union(first, second) if first and second else None
+    outcomes = labels or range(sizes[1] if first else sizes[0])
+    return as_distribution("mu", mu, outcomes), as_distribution("nu", nu, outcomes), labels
+
+
+def _marginal(name: str, law: Any, side: Labels | None, size: int) -> tuple[np.ndarray, list[int]]:
+    """A distribution, and the place in it of each row (or each column) of a joint matrix."""
+    own, length = _labels(law), len(as_distribution(name, law))
+    outcomes = _union(side, own) if side and own else range(size if own else length)
+    places = _places("joint", side, outcomes) if side else list(range(len(outcomes)))
+    return as_distribution(name, law, outcomes), places
+
+
+def _as_matrix(joint: Any) -> tuple[np.ndarray, Labels | None, Labels | None]:
+    """A joint law's numbers, and the labels of its rows and of its columns."""
     try:
         matrix = np.asarray(joint, np.float64)
     except (TypeError, ValueError):
         raise ValueError("joint is not an array of numbers: pass a dense matrix") from None
     if matrix.ndim != 2:
         raise ValueError(f"joint has shape {matrix.shape}: pass a matrix of probabilities")
-    return matrix
+    if hasattr(joint, "iloc"):
+        return matrix, _labels(joint), _labels(joint.T)
+    return matrix, None, None

@@ -22,8 +22,8 @@ class FiniteChain(Chain):
     """The chain with transition matrix P.
 
     A state is a label, or a row index where there are no labels. A start may also be a vector of
-    probabilities; `RANDOM` is uniform. The couplings are "maximal", "independent" and "monotone"
-    (one shared uniform).
+    probabilities, or a Series or dict of them by state; `RANDOM` is uniform. The couplings are
+    "maximal", "independent" and "monotone" (one shared uniform).
 
     Parameters
     ----------
@@ -74,9 +74,7 @@ class FiniteChain(Chain):
             is_label = value in self._places()
         if value is RANDOM or is_label or not np.iterable(value) or isinstance(value, str):
             return super()._start(name, value)
-        if self.labels and hasattr(value, "reindex"):  # a Series is matched by label
-            value = value.reindex(list(self.labels), fill_value=0)
-        return Start("law", as_distribution(name, value, self.n_states))
+        return Start("law", as_distribution(name, value, self.labels or range(self.n_states)))
 
     def _state(self, name: str, value: Any) -> np.ndarray:
         if self.labels is None:
