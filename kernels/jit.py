@@ -12,6 +12,8 @@ from typing import Any, TypeVar, cast
 
 import numba
 from numba import types
+from numba.core.caching import FunctionCache
+from numba.core.registry import cpu_target
 from numba.extending import overload, overload_method, register_jitable
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -77,8 +79,18 @@ def declare(function: Callable[..., Any], overloader: Any, **options: Any) -> No
         return getattr(getattr(self, "instance_class", None), function.__name__, None)
 
 
+def require_jit() -> None:
+    """Refuse to go on with Numba's compiler switched off, since kernels cannot run as Python."""
+    if numba.config.DISABLE_JIT:  # type: ignore[attr-defined]
+        raise ValueError(
+            "NUMBA_DISABLE_JIT is set, but simulations run only as compiled code: "
+            "unset it, and start Python again"
+        )
+
+
 def compiled(function: Callable[..., Any], *args: Any, cache: bool = True) -> Any:
     """Return `function` compiled for the types of `args`. It runs without the GIL."""
+    require_jit()
     signature = tuple(numba.typeof(arg) for arg in args)
     with _lock:
         if (function, signature) not in _dispatchers:
@@ -86,18 +98,36 @@ def compiled(function: Callable[..., Any], *args: Any, cache: bool = True) -> An
         return _dispatchers[function, signature]
 
 
+class _Cache(FunctionCache):
+    """Numba's cache on disk. Where it is damaged or cannot be written, the kernel is compiled."""
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        try:
+            return super().load_overload(sig, target_context)
+        except Exception:  # unpickling a damaged file can raise anything
+            with contextlib.suppress(OSError):
+                self.flush()  # empties this kernel's index, so that it can be saved again
+            return None
+
+    def save_overload(self, sig: Any, data: Any) -> None:
+        with contextlib.suppress(Exception):  # it reads the index too, which may still be damaged
+            super().save_overload(sig, data)
+
+
 def _dispatcher(function: Any, signature: tuple[Any, ...], cache: bool) -> Any:
     # Numba's cache notices edits only in the cached function's own file, ignores bounds checking,
-    # and can mix up signatures that two processes add at once. A name of its own for each
-    # (sources, setting, signature) avoids all three.
-    stamp = repr((_sources(), numba.config.BOUNDSCHECK, signature))  # type: ignore[attr-defined]
+    # and can mix up entries that two processes or machines add at once. A name of its own for each
+    # (sources, setting, processor, signature) avoids all three.
+    checked = numba.config.BOUNDSCHECK  # type: ignore[attr-defined]
+    processor = cpu_target.target_context.codegen().magic_tuple()
+    stamp = repr((_sources(), checked, processor, signature))
     twin = FunctionType(function.__code__, function.__globals__)
     twin.__qualname__ = f"{function.__name__}_{hashlib.sha256(stamp.encode()).hexdigest()[:20]}"
     options: dict[str, Any] = {**_OPTIONS, "nogil": True, "no_cfunc_wrapper": True}
     dispatcher: Any = numba.njit(twin, **options)
     if cache:
-        with contextlib.suppress(RuntimeError):  # no writable folder: compile in each process
-            dispatcher.enable_caching()
+        with contextlib.suppress(RuntimeError, OSError):  # no writable folder
+            dispatcher._cache = _Cache(twin)
     dispatcher.compile(signature)
     dispatcher.disable_compile()
     return dispatcher
@@ -105,5 +135,5 @@ def _dispatcher(function: Any, signature: tuple[Any, ...], cache: bool) -> Any:
 
 @functools.cache
 def _sources() -> str:
-    files = sorted(Path(__file__).parent.glob("*.py"))
+    files = sorted(Path(__file__).parent.rglob("*.py"))
     return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()

@@ -41,6 +41,52 @@ def test_it_runs_where_no_cache_can_be_written(copy):
     assert not list(copy.rglob("*.nbi"))
 
 
+WORDS = """if True:
+    import numpy as np
+    from kernels import jit, streams
+    args = 1, np.arange(1), np.empty((1, 1), np.uint64)
+    def words():
+        jit._dispatchers.clear()
+        kernel = jit.compiled(streams.fill_words, *args)
+        args[-1][:] = 0
+        kernel(*args)
+        print(args[-1].item(), len(kernel.stats.cache_hits))
+"""
+
+
+def test_a_damaged_cache_is_mended_and_a_full_one_is_done_without(tmp_path):
+    script = f"""{WORDS}
+    import errno, os, pathlib
+    words()
+    for suffix in "nbi", "nbc":
+        [file] = pathlib.Path(os.environ["NUMBA_CACHE_DIR"]).rglob("*." + suffix)
+        file.write_bytes(file.read_bytes()[:40])
+        words()
+        words()
+    def full(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+    os.replace = full
+    for file in file.parent.iterdir():
+        file.write_bytes(b"")
+    words()
+    """
+    printed = run(script, NUMBA_CACHE_DIR=str(tmp_path)).split()
+    assert len(set(printed[::2]) - {"0"}) == 1
+    assert printed[1::2] == list("001010")  # whether each came from the cache
+
+
+def test_a_switched_off_compiler_is_named():
+    script = """if True:
+        import engine
+        print(engine.mixing_time(engine.Hypercube(64)).upper)
+        try:
+            engine.meeting_times(engine.Hypercube(5), 10)
+        except ValueError as error:
+            print(error)
+    """
+    assert run(script, NUMBA_DISABLE_JIT="1").startswith("162\nNUMBA_DISABLE_JIT is set")
+
+
 def test_an_edit_to_a_callee_in_another_file_is_not_hidden_by_the_cache(copy):
     before = float(run(MEAN, copy))
     assert list(copy.rglob("*.nbi"))
