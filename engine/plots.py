@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from engine import report
+from engine import files, report
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -89,12 +89,13 @@ def finish(ax: Axes, xlabel: str, ylabel: str, *title: str, yscale: str = "linea
 
 
 def save(draw: Callable[[Axes], Any], path: Path) -> None:
-    """Draw on new axes, and write the figure to a file."""
+    """Draw on new axes, and write the figure. An old file stays if that fails."""
     from matplotlib.figure import Figure  # pyplot would look for a display
 
     figure = Figure(layout="constrained")
     draw(figure.subplots())
-    figure.savefig(path, dpi=150)
+    with files.atomic(path) as file:
+        figure.savefig(file, format=path.suffix[1:].lower(), dpi=150)
 
 
 def _axes(ax: Axes | None) -> Axes:

@@ -70,7 +70,7 @@ def meeting_times(
     executor : dask.distributed.Client or concurrent.futures.Executor, optional
     checkpoint : str or path, optional
         A file that holds the runs so far, and at the end the saved result. The same call resumes
-        from it, and adopts its seed if `rng` is None.
+        from it, and adopts its seed if `rng` is None. A second job on it is refused meanwhile.
     progress : bool, optional
         Show a bar on long work; by default, only in a terminal or a notebook.
 
@@ -91,13 +91,14 @@ def meeting_times(
     seed, resources = seed_from(rng), Resources(workers, progress, executor)
     path = None if checkpoint is None else files.as_path("checkpoint", checkpoint)
     check_device(device, resources)
-    job = plan(chain, resources, x0, y0, lag, coupling)
-    check_device(device, resources, job)
-    if path and (
-        saved := checkpoints.resume(path, job, n_runs, max_steps, None if rng is None else seed)
-    ):
+    with files.reserved(path) if path else contextlib.nullcontext():
+        job = plan(chain, resources, x0, y0, lag, coupling)
+        check_device(device, resources, job)
+        asked_seed = None if rng is None else seed
+        saved = checkpoints.resume(path, job, n_runs, max_steps, asked_seed) if path else None
+        if saved is None:
+            return run(job, n_runs, max_steps, seed, resources, device, path)
         return saved if saved.n_runs == n_runs else extend(saved, n_runs, resources, device, path)
-    return run(job, n_runs, max_steps, seed, resources, device, path)
 
 
 def check_device(device: str, resources: Resources, job: Job | None = None) -> None:
