@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 from scipy import special
 
 from engine import checks, confidence, plots, report
+from engine.status import Status
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -59,7 +60,7 @@ class TVBound:
     def __post_init__(self) -> None:
         level = checks.fraction("confidence_level", self.confidence_level)
         object.__setattr__(self, "confidence_level", level)
-        if self.extrapolate and not (self.scope == "worst" and self.certified):
+        if self.extrapolate and (self.scope != "worst" or self.times.claim.lag is not None):
             raise ValueError(
                 f"extrapolate=True needs the worst start, but the scope is {self.scope!r}: "
                 "call meeting_times without x0, y0 and lag, or leave extrapolate out"
@@ -71,12 +72,17 @@ class TVBound:
         return self.times.scope
 
     @property
+    def status(self) -> Status:
+        """How surely `upper` holds: "certified" or "estimate"."""
+        return self.times.claim.status
+
+    @property
     def certified(self) -> bool:
         """Whether `upper` holds for all t at once at the stated confidence, with no asymptotics.
 
         That needs a number of runs chosen beforehand. An L-lag estimate is never certified.
         """
-        return self.times.claim.lag is None
+        return self.status is Status.CERTIFIED
 
     def estimate(self, t: ArrayLike) -> Any:
         """Return the bound after `t` steps with no allowance for sampling error, at most 1.
@@ -84,7 +90,7 @@ class TVBound:
         It estimates the coupling's bound, which can be well above the distance itself.
         A number gives a float, and an array an array of the same shape.
         """
-        if self.certified:
+        if self.times.claim.lag is None:
             return self.times.tail(t)
         mean, _ = self._lag_moments(checks.steps(t))
         return checks.plain(np.minimum(mean, 1.0))
@@ -95,7 +101,7 @@ class TVBound:
         A number gives a float, and an array an array of the same shape.
         """
         steps = checks.steps(t)
-        if not self.certified:
+        if self.times.claim.lag is not None:
             return checks.plain(self._lag_upper(steps))
         bound = self._band(steps)
         if self.extrapolate:

@@ -38,6 +38,17 @@ def optional_whole(name: str, value: object) -> int | None:
     return None if value is None else whole(name, value)
 
 
+def whole_numbers(name: str, value: ArrayLike) -> NDArray[np.int64]:
+    """Return a new array of 64-bit integers that equals `value`."""
+    given = np.asarray(value)
+    if given.dtype.kind in "iuf":
+        with np.errstate(invalid="ignore"):
+            whole = given.astype(np.int64)
+        if (whole == given).all() and (given <= LARGEST).all():
+            return whole
+    raise _refusal(name, value, "finite whole numbers")
+
+
 def fraction(name: str, value: object) -> float:
     """Return `value` as a float strictly between 0 and 1."""
     if not 0 < (number := _real(value)) < 1:

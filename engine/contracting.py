@@ -13,6 +13,7 @@ from engine.batch import LANES, MOST_RUNS, Batch, key_from, seed_from
 from engine.chains.base import Chain
 from engine.jobs import Job
 from engine.planning import plan
+from engine.progress import shown_as
 from engine.scheduling import Resources, Task
 
 if TYPE_CHECKING:
@@ -69,6 +70,7 @@ class Contraction:
         )
 
 
+@shown_as("contraction")
 def contraction(
     chain: Chain,
     n_runs: int,

@@ -16,7 +16,7 @@ from engine.chains.base import Chain
 from engine.chains.sites import Reduction, SiteChain, Stage
 from engine.perfect import from_the_past
 from engine.planning import as_chain
-from engine.progress import Progress
+from engine.progress import Progress, shown_as
 from engine.sampling import require_drawn
 from engine.scheduling import Resources, Task
 
@@ -64,6 +64,7 @@ def _exp(log: float, rounding: str) -> str:
     return f"{short.create_decimal(wide.exp(Decimal(log))):g}"
 
 
+@shown_as("counting")
 def count(
     chain: Chain,
     rel_error: float = 0.1,

@@ -10,6 +10,7 @@ from engine.chains.base import Chain, Start
 from engine.perfect import from_the_past
 from engine.results import Claim
 from engine.scheduling import Task
+from engine.status import Status
 from engine.tally import Tally
 from kernels.driver import UNMET
 
@@ -41,8 +42,22 @@ class Job:
             subject = "the distance between the copies started at x0 and y0"
         else:
             subject = "the average distance between copies started from a draw of x0 and of y0"
-        lag = self.lag or None
-        return Claim(self.scope, repr(chain), chain.unit, subject, method, lag, chain._caveat)
+        assumed = [chain._caveat]
+        if self.lag:
+            assumed.append("if the runs reach every mode")
+        elif self.scope == "start":
+            assumed.append(chain._draw_caveat)
+        return Claim(
+            scope=self.scope,
+            chain=repr(chain),
+            unit=chain.unit,
+            subject=subject,
+            method=method,
+            lag=self.lag or None,
+            caveat=" and ".join(filter(None, assumed)),
+            # No number of runs can certify the mean of the unbounded term of an L-lag bound.
+            status=Status.ESTIMATE if self.lag else Status.CERTIFIED,
+        )
 
     def pairs(self, batch: Batch) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The two copies when coupling begins, and which runs could be started."""

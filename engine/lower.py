@@ -16,7 +16,9 @@ from engine.batch import LANES, MOST_RUNS, Batch, Stream, key_from, seed_from
 from engine.chains.base import Chain, NoScopeError, Start
 from engine.jobs import draw, stationarity_from
 from engine.planning import as_chain, stationary
+from engine.progress import shown_as
 from engine.scheduling import Resources, Task
+from engine.status import Status
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -35,7 +37,8 @@ class LowerBound:
     t, values : arrays
         The times that were looked at, and the bound at each.
     scope : {"worst", "start"}
-    chain, unit, subject, method : str
+    status : Status
+    chain, unit, subject, method, caveat : str
     confidence_level : float
     n_runs, seed : int
     """
@@ -50,6 +53,8 @@ class LowerBound:
     confidence_level: float
     n_runs: int
     seed: int
+    status: Status
+    caveat: str
 
     def lower(self, t: ArrayLike) -> Any:
         """Return the bound after `t` steps: a float for a number, or an array for an array."""
@@ -65,18 +70,21 @@ class LowerBound:
         return plots.plot_lower(self, ax)
 
     def __repr__(self) -> str:
-        steps, level = self.steps_to(0.25), report.percent(self.confidence_level)
+        steps = self.steps_to(0.25)
         found = f"reaching 0.25 takes at least {steps or 0:,} {self.unit}"
         return report.lines(
             f"Lower bound for {self.chain}",
             bounding=self.subject,
             result=found if steps else "a distance above 0.25 is not established",
-            status=f"certified with {level} confidence, at all times at once",
+            status=report.surety(
+                self.status, self.confidence_level, self.caveat, report.AT_ALL_TIMES
+            ),
             method=self.method,
             runs=f"{self.n_runs:,} from seed {self.seed}",
         )
 
 
+@shown_as("lower bound")
 def lower_bound(
     chain: Chain,
     n_runs: int,
@@ -169,8 +177,20 @@ class Comparison:
         scope, subject = "start", stationarity_from(self.x0)
         if self.x0 is None:
             scope, subject = "worst", "the distance to stationarity from the worst start"
-        chain = repr(self.chain), self.chain.unit
-        return LowerBound(self.t, values, scope, *chain, subject, method, level, n_runs, seed)
+        return LowerBound(
+            t=self.t,
+            values=values,
+            scope=scope,
+            chain=repr(self.chain),
+            unit=self.chain.unit,
+            subject=subject,
+            method=method,
+            confidence_level=level,
+            n_runs=n_runs,
+            seed=seed,
+            status=Status.CERTIFIED,
+            caveat=self.chain._draw_caveat if self.is_stationary else "",
+        )
 
 
 def design(chain: Chain, x0: Any, max_steps: int | None, resources: Resources) -> Comparison:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -17,14 +17,24 @@ from engine.chains.base import Chain, NoScopeError
 from engine.errors import TooLargeError
 from engine.jobs import Job, stationarity_from
 from engine.planning import as_chain, plan
+from engine.progress import shown_as
 from engine.scheduling import Resources
+from engine.status import Status
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_EXACT = "exact computation"
 _UPDATES = 5e8  # spent on each simulated limit: a few seconds
 _FEWEST_RUNS, _MOST_RUNS, _MOST_COMPARED = 256, 200_000, 8000
+
+
+class Limit(NamedTuple):
+    """One end of a range, how surely it holds, and how it was found or why it was not."""
+
+    steps: int | None
+    status: Status
+    method: str
+    caveat: str = ""
 
 
 @dataclass(frozen=True)
@@ -44,18 +54,24 @@ class MixingTime:
     ----------
     lower, upper : int or None
         The limits, both included; None for one that is not established.
+    lower_status, upper_status : Status
+        "exact", "proven", "certified" or "not established".
     lower_method, upper_method : str
         How each limit was found, or why it was not.
     exact : bool
         Whether the time was computed, so that no chance is involved.
     eps, confidence_level : float
     scope : {"worst", "start"}
-    chain, unit, subject, caveat : str
+    chain, unit, subject : str
+    caveat : str
+        What the limits assume.
     seed : int
     """
 
     lower: int | None
     upper: int | None
+    lower_status: Status
+    upper_status: Status
     lower_method: str
     upper_method: str
     exact: bool
@@ -67,8 +83,10 @@ class MixingTime:
     subject: str
     caveat: str
     seed: int
+    _limits: tuple[Limit, Limit]
     _evidence: Evidence
 
+    @shown_as("plotting")
     def plot(self, ax: Axes | None = None) -> Axes:
         """Draw the upper and lower bands, the best theorem and the exact curve, where each exists.
 
@@ -77,21 +95,23 @@ class MixingTime:
         return plots.plot_mixing_time(self, ax)
 
     def __repr__(self) -> str:
-        def limit(words: str, steps: int | None, method: str) -> str:
-            found = "not established" if steps is None else f"{words} {steps:,} {self.unit}"
-            return f"{found}: {method}"
+        def line(words: str, limit: Limit) -> str:
+            sure = report.surety(limit.status, self.confidence_level, limit.caveat)
+            if limit.steps is None:
+                return f"{sure}: {limit.method}"
+            return f"{words} {limit.steps:,} {self.unit} ({sure}): {limit.method}"
 
-        sure = f"certified with {report.percent(self.confidence_level)} confidence"
-        sure = ", ".join(filter(None, (sure, self.caveat, f"from seed {self.seed}")))
-        return report.lines(
-            f"Mixing time of {self.chain}",
-            until=f"{self.subject} is at most {self.eps}",
-            lower=limit("at least", self.lower, self.lower_method),
-            upper=limit("at most", self.upper, self.upper_method),
-            status="exact" if self.exact else sure,
-        )
+        rows = {
+            "until": f"{self.subject} is at most {self.eps}",
+            "lower": line("at least", self._limits[0]),
+            "upper": line("at most", self._limits[1]),
+        }
+        if not self.exact:
+            rows["seed"] = str(self.seed)
+        return report.lines(f"Mixing time of {self.chain}", **rows)
 
 
+@shown_as("mixing time")
 def mixing_time(
     chain: Chain,
     eps: float = 0.25,
@@ -136,35 +156,28 @@ def mixing_time(
     max_steps = checks.optional_whole("max_steps", max_steps)
     start, seed = None if x0 is None else chain._start("x0", x0), seed_from(rng)
     evidence = Evidence(chain, x0, level, max_steps, seed, Resources(workers, progress, executor))
-    scope = "worst" if start is None else "start"
-    about = (
-        eps,
-        level,
-        scope,
-        repr(chain),
-        chain.unit,
-        stationarity_from(start),
-        chain._caveat,
-        seed,
+    computed = evidence.exact_limit(eps) if exact else None
+    least = computed or evidence.lower_limit(eps)
+    most = computed or evidence.upper_limit(eps)
+    return MixingTime(
+        lower=least.steps,
+        upper=most.steps,
+        lower_status=least.status,
+        upper_status=most.status,
+        lower_method=least.method,
+        upper_method=most.method,
+        exact=computed is not None,
+        eps=eps,
+        confidence_level=level,
+        scope="worst" if start is None else "start",
+        chain=repr(chain),
+        unit=chain.unit,
+        subject=stationarity_from(start),
+        caveat=most.caveat or least.caveat,  # an upper limit assumes all that a lower one does
+        seed=seed,
+        _limits=(least, most),
+        _evidence=evidence,
     )
-    if exact:
-        with contextlib.suppress(TooLargeError):
-            steps = engine.exact.mixing_time(chain, eps, x0)
-            return MixingTime(steps, steps, _EXACT, _EXACT, True, *about, evidence)
-
-    bands = evidence.bands
-    limits = [(theorem.steps_to(eps), theorem.name) for theorem in evidence.theorems]
-    limits += [
-        (b.steps_to(eps), f"{b.times.n_runs:,} runs of {b.times.claim.method}")
-        for b in bands.uppers
-    ]
-    unknown = None, bands.obstacle or "too few runs met within max_steps"
-    most, upper_method = min((pair for pair in limits if pair[0] is not None), default=unknown)
-    least, lower_method = None, "the chain has no statistic to tell its laws apart"
-    if bands.lower is not None:
-        least, lower_method = bands.lower.steps_to(eps), bands.lower.method
-        lower_method = f"{lower_method}, in {bands.lower.n_runs:,} runs"
-    return MixingTime(least, most, lower_method, upper_method, False, *about, evidence)
 
 
 @dataclass(frozen=True)
@@ -177,6 +190,33 @@ class Evidence:
     max_steps: int | None
     seed: int
     resources: Resources
+
+    def exact_limit(self, eps: float) -> Limit | None:
+        with contextlib.suppress(TooLargeError):
+            steps = engine.exact.mixing_time(self.chain, eps, self.x0)
+            return Limit(steps, Status.EXACT, "exact computation")
+        return None
+
+    def lower_limit(self, eps: float) -> Limit:
+        band = self.bands.lower
+        if band is None:
+            reason = "the chain has no start or statistic to tell its laws apart"
+            return Limit(None, Status.NOT_ESTABLISHED, reason)
+        method = f"{band.method}, in {band.n_runs:,} runs"
+        if (steps := band.steps_to(eps)) is None:
+            return Limit(None, Status.NOT_ESTABLISHED, f"no gap above {eps} is shown by {method}")
+        return Limit(steps, band.status, method, band.caveat)
+
+    def upper_limit(self, eps: float) -> Limit:
+        limits = [Limit(t.steps_to(eps), Status.PROVEN, t.name) for t in self.theorems]
+        for bound in self.bands.uppers:
+            claim = bound.times.claim
+            method = f"{bound.times.n_runs:,} runs of {claim.method}"
+            limits.append(Limit(bound.steps_to(eps), bound.status, method, claim.caveat))
+        reasons = [report.shortfall(bound) for bound in self.bands.uppers]
+        unknown = Limit(None, Status.NOT_ESTABLISHED, "".join(reasons[-1:]) or self.bands.obstacle)
+        found = [limit for limit in limits if limit.steps is not None]
+        return min(found, key=lambda limit: limit.steps or 0, default=unknown)
 
     @functools.cached_property
     def theorems(self) -> list[theory.Theorem]:

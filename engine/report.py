@@ -6,10 +6,13 @@ from decimal import ROUND_CEILING, Context, Decimal
 from typing import TYPE_CHECKING, Any
 
 from engine import checks
+from engine.status import Status
 
 if TYPE_CHECKING:
     from engine.bounds import TVBound
     from engine.results import MeetingTimes
+
+AT_ALL_TIMES = ", at all times at once"
 
 
 def round_up(value: float, digits: int = 3) -> str:
@@ -42,14 +45,20 @@ def fields(result: object) -> dict[str, Any]:
     return {name: value for name, value in vars(result).items() if not name.startswith("_")}
 
 
+def surety(status: Status, level: float, caveat: str = "", span: str = "") -> str:
+    """Say how surely a limit holds, and what it assumes. `span` is the times that it covers."""
+    words = {
+        Status.CERTIFIED: f"certified with {percent(level)} confidence{span}",
+        Status.ESTIMATE: (
+            f"an estimate, not certified, with a {percent(level)} normal-approximation margin"
+        ),
+    }.get(status, str(status))
+    return f"{words}, {caveat}" if caveat else words
+
+
 def assurance(bound: TVBound) -> str:
     """Say how surely `bound` holds."""
-    level, caveat = percent(bound.confidence_level), bound.times.claim.caveat
-    if bound.certified:
-        words = f"certified with {level} confidence, at all times at once"
-    else:
-        words = f"an estimate, not certified, with a {level} normal-approximation margin"
-    return f"{words}, {caveat}" if caveat else words
+    return surety(bound.status, bound.confidence_level, bound.times.claim.caveat, AT_ALL_TIMES)
 
 
 def describe_times(times: MeetingTimes) -> str:
@@ -67,7 +76,7 @@ def describe_bound(bound: TVBound, eps: float) -> str:
     claim = bound.times.claim
     steps = bound.steps_to(eps)
     if steps is None:
-        result = f"{eps} is not established: {_shortfall(bound)}"
+        result = f"{eps} is not established: {shortfall(bound)}"
     else:
         verb = "at most" if bound.certified else "estimated at most"
         result = f"{verb} {eps} after {steps:,} {claim.unit}"
@@ -83,7 +92,7 @@ def describe_bound(bound: TVBound, eps: float) -> str:
     )
 
 
-def _shortfall(bound: TVBound) -> str:
+def shortfall(bound: TVBound) -> str:
     """Say how low the bound gets, and what would take it lower."""
     remedy = "raise max_steps" if bound.times.n_unmet else "use more runs"
     if bound.scope == "worst" and not bound.extrapolate and bound.times.values.size:

@@ -10,7 +10,9 @@ from numpy.typing import ArrayLike, NDArray
 from engine import checks, files, report
 from engine.batch import MOST_RUNS
 from engine.bounds import TVBound
+from engine.progress import shown_as
 from engine.scheduling import Resources
+from engine.status import Status
 from kernels import streams
 
 
@@ -34,6 +36,8 @@ class Claim:
         The lag of an L-lag coupling.
     caveat : str
         A condition on the bound, such as "if your coupling is valid".
+    status : Status
+        How surely a bound from these times holds: "certified" or "estimate".
     """
 
     scope: str
@@ -43,11 +47,16 @@ class Claim:
     method: str
     lag: int | None = None
     caveat: str = ""
+    status: Status = None  # type: ignore[assignment]
 
     def __post_init__(self) -> None:
         checks.choice("scope", self.scope, ("worst", "start", "pair"))
+        status = self.status or (Status.ESTIMATE if self.lag else Status.CERTIFIED)
+        object.__setattr__(self, "status", Status(status))
         if self.lag is not None:
             object.__setattr__(self, "lag", checks.whole("lag", self.lag, low=1))
+            if self.status is not Status.ESTIMATE:
+                raise ValueError(f"a bound with a lag is an estimate, and cannot be {self.status}")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -89,7 +98,7 @@ class MeetingTimes:
 
     def __post_init__(self) -> None:
         for name in ("values", "counts"):
-            array = np.array(getattr(self, name), dtype=np.int64)
+            array = checks.whole_numbers(name, getattr(self, name))
             array.setflags(write=False)
             object.__setattr__(self, name, array)
         for name in ("n_unmet", "max_steps"):
@@ -152,6 +161,7 @@ class MeetingTimes:
         """
         return TVBound(self, confidence_level, extrapolate)
 
+    @shown_as("extending")
     def extend(
         self,
         n: int,

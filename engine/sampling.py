@@ -10,9 +10,11 @@ from engine.batch import LANES, MOST_RUNS, Batch, Stream, key_from, seed_from
 from engine.chains.base import RANDOM, Chain, Start
 from engine.jobs import draw
 from engine.planning import as_chain, stationary
+from engine.progress import shown_as
 from engine.scheduling import Resources, Task
 
 
+@shown_as("sampling")
 def sample(
     chain: Chain,
     n: int,

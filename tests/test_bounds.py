@@ -19,7 +19,14 @@ CLAIM = Claim("worst", "a test chain", "sweeps", "the distance from every start"
 
 
 def make(values, counts, n_unmet=0, max_steps=10**9, **claim):
-    return MeetingTimes(values, counts, n_unmet, max_steps, 42, replace(CLAIM, **claim))
+    return MeetingTimes(
+        values,
+        counts,
+        n_unmet,
+        max_steps,
+        42,
+        replace(CLAIM, status="estimate" if claim.get("lag") else "certified", **claim),
+    )
 
 
 def geometric(n_runs, p=0.1, max_steps=10**9, rng=0, **claim):

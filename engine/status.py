@@ -1,0 +1,13 @@
+"""How surely a limit holds."""
+
+from enum import StrEnum
+
+
+class Status(StrEnum):
+    """How surely a limit holds. The code that makes a limit says which; nothing infers it."""
+
+    EXACT = "exact"  # computed, and beyond the reach of rounding
+    PROVEN = "proven"  # by a theorem, with no chance involved
+    CERTIFIED = "certified"  # simulated, and true at a stated confidence with no asymptotics
+    ESTIMATE = "estimate"  # with no guarantee
+    NOT_ESTABLISHED = "not established"
