@@ -3,7 +3,7 @@
 import enum
 import functools
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeVar
 
@@ -191,8 +191,22 @@ class Chain(ABC):
         """The coupling of all starts; a `NoScopeError` if the chain has none."""
 
 
-def vector_state(name: str, value: Any, size: int, allowed: range, what: str) -> np.ndarray:
-    """Check that `value` is `size` whole numbers from `allowed`, which `what` puts in words."""
+def is_keyed(value: Any) -> bool:
+    """Whether `value` has labels of its own, as a dict or a Series has."""
+    return hasattr(value, "items")
+
+
+def vector_state(
+    name: str, value: Any, sites: Sequence[Hashable] | int, allowed: range, what: str
+) -> np.ndarray:
+    """Check that `value` gives each site a number from `allowed`, which `what` puts in words.
+
+    `sites` are the sites' labels, or their number. A dict or a Series is read by label.
+    """
+    labels = range(sites) if isinstance(sites, int) else sites
+    size, keyed = len(labels), is_keyed(value)
+    if keyed:
+        value = _by_label(name, value, labels)
     try:
         state = np.asarray(value)
     except ValueError:
@@ -204,5 +218,20 @@ def vector_state(name: str, value: Any, size: int, allowed: range, what: str) ->
         )
     if not (valid := np.isin(state, allowed)).all():
         place = int(valid.argmin())
-        raise ValueError(f"{name}[{place}]={state[place]} is not valid: each entry must be {what}")
+        key = labels[place] if keyed else place
+        raise ValueError(f"{name}[{key!r}]={state[place]} is not valid: each entry must be {what}")
     return state.astype(np.int64)
+
+
+def _by_label(name: str, value: Any, labels: Sequence[Hashable]) -> list[Any]:
+    """The values of a dict or a Series, in the order of `labels`."""
+    given = dict(value.items())
+    known = set(labels)
+    faults = [f"has the key {key!r}, which names no site" for key in given if key not in known]
+    faults += [f"has no value for {label!r}" for label in labels if label not in given]
+    if faults or len(value) != len(labels):
+        raise ValueError(
+            f"{name} {faults[0] if faults else 'repeats a key'}: give one value for each label, "
+            f"such as {labels[0]!r}, or pass a list in the chain's order"
+        )
+    return [given[label] for label in labels]

@@ -69,7 +69,7 @@ class Colorings(SiteChain):
 
     def _state(self, name: str, value: Any) -> np.ndarray:
         colors = vector_state(
-            name, value, self._size, range(self.q), f"a color from 0 to {self.q - 1}"
+            name, value, self.graph.labels, range(self.q), f"a color from 0 to {self.q - 1}"
         )
         if clash := self._first_edge(np.equal(*colors[self.graph.edges].T)):
             raise ValueError(

@@ -35,7 +35,7 @@ class HardCore(Occupancy):
     _counted = "independent sets"
 
     def _state(self, name: str, value: Any) -> np.ndarray:
-        state = vector_state(name, value, self._size, self._values, "0 or 1")
+        state = vector_state(name, value, self.graph.labels, self._values, "0 or 1")
         if clash := self._first_edge(np.logical_and(*state[self.graph.edges].T)):
             raise ValueError(f"{name} is not an independent set: {clash} are occupied; empty one")
         return state

@@ -58,7 +58,7 @@ class Ising(SiteChain):
         return self._describe(beta=self.beta, field=self.field)
 
     def _state(self, name: str, value: Any) -> np.ndarray:
-        return vector_state(name, value, self._size, self._values, "-1 or 1")
+        return vector_state(name, value, self.graph.labels, self._values, "-1 or 1")
 
     def _random(self, batch: Batch) -> np.ndarray:
         return 2 * batch.bits(self._size).view(self._dtype) - 1

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from engine.chains.base import remembered, vector_state
+from engine.chains.base import is_keyed, remembered, vector_state
 from engine.chains.sites import Occupancy
 from engine.graphs import Graph
 from kernels.draws import Cuts
@@ -53,18 +53,30 @@ class Matchings(Occupancy):
         edges = enumerate(self.graph.edges.tolist())
         return {frozenset((labels[u], labels[v])): place for place, (u, v) in edges}
 
+    def _place(self, name: str, edge: Any) -> int:
+        """The place of an edge in the graph's order, whichever end comes first."""
+        try:
+            return self._places()[frozenset(() if isinstance(edge, str) else edge)]
+        except (KeyError, TypeError):
+            raise ValueError(
+                f"{name} holds {edge!r}, which is not an edge: pass a list of pairs of neighbors"
+            ) from None
+
     def _state(self, name: str, value: Any) -> np.ndarray:
+        what = "0 or 1 (or pass a list of edges)"
         items = list(value) if np.iterable(value) else value
-        if isinstance(items, list) and all(map(np.iterable, items)):
+        sites: Any = self._size
+        if is_keyed(value) and items:
+            edges = [edge for edge, _ in value.items()]
+            places = [self._place(name, edge) for edge in edges]
+            # Each edge goes by the name that the user gave it, which may be the reversed one.
+            sites = list(self._label(np.ones(self._size)))
+            for place, edge in zip(places, edges, strict=True):
+                sites[place] = edge
+        elif isinstance(items, list) and all(map(np.iterable, items)):
             value = np.zeros(self._size, np.int64)
-            for edge in items:
-                try:
-                    value[self._places()[frozenset(edge)]] = 1
-                except (KeyError, TypeError):
-                    raise ValueError(
-                        f"{name} holds {edge!r}, which is not an edge: pass pairs of neighbors"
-                    ) from None
-        state = vector_state(name, value, self._size, range(2), "0 or 1 (or pass a list of edges)")
+            value[[self._place(name, edge) for edge in items]] = 1
+        state = vector_state(name, value, sites, range(2), what)
         uses = np.bincount(self.graph.edges[state == 1].ravel(), minlength=1)
         if uses.max() > 1:
             raise ValueError(
