@@ -1,10 +1,12 @@
 """Checkpoints: a saved result that grows, and that the same call takes up again."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from engine import storage
 from engine.jobs import Job
 from engine.results import MeetingTimes
+from kernels import streams
 
 
 def resume(
@@ -20,8 +22,10 @@ def resume(
         saved = storage.load(path, job.chain)
     except ValueError as error:
         raise ValueError(f"the checkpoint is left as it is; use another path. {error}") from None
+    lag = saved.claim.lag or 0
     differences = {
-        "starts, coupling or lag": saved._job is None or _asked(saved._job) != _asked(job),
+        "other starts or coupling": saved._job is None or _asked(saved._job) != _asked(job),
+        f"a lag of {lag:,}, not {job.lag:,}": lag != job.lag,
         f"seed {saved.seed}": seed not in (None, saved.seed),
         f"max_steps={saved.max_steps}": max_steps not in (None, saved.max_steps),
         f"{saved.n_runs:,} runs already": saved.n_runs > n_runs,
@@ -30,12 +34,14 @@ def resume(
         found = "; ".join(name for name, differs in differences.items() if differs)
         raise ValueError(
             f"{path} is the checkpoint of a different job ({found}), and is left as it is: "
-            "repeat its call, or use another path"
+            "use another path for this one"
         )
-    return saved
+    if saved._stream_version != streams.VERSION:
+        return saved
+    return replace(saved, claim=saved._job.claim())  # with every assumption that is named today
 
 
 def _asked(job: Job) -> tuple[object, ...]:
     """The user's part of a job. A computed stationary law may differ by a bit between machines."""
     starts = job.starts[:1] if job.scope == "start" else job.starts
-    return job.scope, job.coupling, job.lag, *(start.identity for start in starts)
+    return job.scope, job.coupling, *(start.identity for start in starts)

@@ -1,6 +1,9 @@
 import csv
 import json
+import shutil
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -9,11 +12,13 @@ from matplotlib.figure import Figure
 
 import engine
 from engine.cli import main
-from engine.studies import figures, outcomes, reading
+from engine.status import Status
+from engine.studies import figures, migration, outcomes, reading, scaling
 
 CUBE = {"chain": "hypercube", "n": 8}
 LAZY = "0.9,0.1\n0.3,0.7\n"
 TOML = 'seed = 1\nruns = 500\n[[sweep]]\nchain = "hypercube"\nn = [8, 16]\n'
+RELEASED = Path(__file__).with_name("saved") / "v1-study"
 render = figures.render
 
 
@@ -128,6 +133,8 @@ def test_scopes_are_not_overstated(out):
     table = run(out, cube, cube | {"y0": [1, 0, 1]}, cube | {"lag": 20})
     assert table["scope"].tolist() == ["start", "pair", "start"]
     assert table["certified"].tolist() == [True, True, False]
+    assert table["upper_status"].tolist() == ["certified", "certified", "estimate"]
+    assert table["lower_status"].tolist() == ["exact", "not established", "exact"]
     assert table["lower"].isna().tolist() == [False, True, False]
     assert "stationarity" not in table["subject"][1]
 
@@ -146,6 +153,75 @@ def test_a_vector_is_one_start(sweep, starts):
     assert [case.x0 for case in cases(**{"chain": "hypercube"} | sweep)] == starts
 
 
+def test_a_study_answers_wherever_the_library_does(out):
+    square = {"chain": "colorings", "graph": "cycle:4", "q": 3, "task": "time"}
+    table = run(out, square, square | {"x0": [0, 1, 0, 1]})
+    chain = cases(**square)[0].chain
+    assert table["upper"].tolist() == [33, engine.mixing_time(chain, x0=[0, 1, 0, 1]).upper]
+    assert {*table["lower_status"], *table["upper_status"]} == {"exact"}
+
+
+def test_a_lower_limit_alone_is_not_certified(out, monkeypatch):
+    found = replace(
+        engine.mixing_time(engine.Hypercube(8)),
+        upper=None,
+        upper_status=Status.NOT_ESTABLISHED,
+        upper_method="the cause",
+    )
+    monkeypatch.setattr(outcomes, "mixing_time", lambda *args, **options: found)
+    row = run(out, CUBE | {"task": "time"}).iloc[0]
+    assert (row["lower"], row["certified"], row["note"]) == (12, False, "the cause")
+
+
+def test_a_folder_of_the_last_release_opens_whole(out, monkeypatch):
+    shutil.copytree(RELEASED, out)
+    before = {file: file.read_bytes() for file in (out / "cases").iterdir()}
+    simulate, lags = engine.simulation.run, []
+    monkeypatch.setattr(
+        "engine.simulation.run",
+        lambda job, *args, **options: lags.append(job.lag) or simulate(job, *args, **options),
+    )
+    forbid(monkeypatch, "engine.studies.outcomes.mixing_time")
+    engine.study(out / "study.toml", out)
+    assert all(file.read_bytes() == content for file, content in before.items())
+    old, new = (pd.read_csv(folder / "results.csv") for folder in (RELEASED, out))
+    kept = old["lag"] != "auto"
+    columns = old.columns.drop("note")
+    pd.testing.assert_frame_equal(new.loc[kept, columns], old.loc[kept, columns])
+    sure = ["certified", "exact", "estimate", "certified", "estimate", "exact"]
+    assert new["upper_status"].tolist() == sure
+    assert new["lower_status"].tolist() == ["exact"] * 3 + ["certified"] + ["exact"] * 2
+    # Only the case whose lag had shrunk is run again, and its old runs still open.
+    assert engine.load(out / old["saved"][~kept].item()).claim.lag == 108
+    assert lags == [engine.load(out / new["saved"][~kept].item()).claim.lag]
+
+
+@pytest.mark.parametrize(
+    ("eps", "upper", "method", "status"),
+    [
+        (0.25, 29, "coupon collecting", "proven"),
+        (0.25, 29, "1,000 runs of the bounding chain", "certified"),
+        (0.25, None, "too few runs met within max_steps", "not established"),
+        (0.25, 13_862_942_464, "exact computation", None),
+        (1 - 1e-14, 0, "exact computation", None),
+    ],
+)
+def test_an_old_row_gets_its_status_unless_rounding_may_have_spoilt_it(eps, upper, method, status):
+    old = {"lower": None, "upper": upper, "method": method, "lower_method": "", "note": None}
+    row = migration.upgraded(cases(**CUBE, eps=eps, task="time")[0], old)
+    assert (row and row["upper_status"]) == status
+
+
+def test_a_doubtful_old_answer_is_computed_again(out):
+    sweep = CUBE | {"task": "time"}
+    path = out / run(out, sweep)["saved"][0]
+    saved = json.loads(path.read_text())
+    del saved["row"]["upper_status"]
+    saved["row"]["upper"] = 10**10
+    path.write_text(json.dumps(saved))
+    assert run(out, sweep)["upper"][0] == json.loads(path.read_text())["row"]["upper"] == 12
+
+
 def test_cases_without_an_answer_are_rows(out):
     (out.parent / "P.csv").write_text("0,1\n1,0\n")
     table = run(
@@ -158,6 +234,7 @@ def test_cases_without_an_answer_are_rows(out):
     assert table["status"].tolist() == expected
     assert table["upper"][:-1].isna().all()
     assert not table["certified"][:-1].any()
+    assert set(table["upper_status"][:-1]) == {"not established"}
     assert table["note"].notna().all()
 
 
@@ -270,16 +347,39 @@ def test_plots_say_what_they_show(out):
 def test_exact_times_and_bounds_are_fitted_apart(out):
     labels = drawn(figures.scaling, out, n=[8, 16], task=["time", "bound"]).split(" | ")
     assert {"task=time: exact mixing time", "task=bound: upper bound"} <= set(labels)
-    rows = [{"upper": 9, "method": how, "subject": "it"} for how in (outcomes.EXACT, "runs")]
-    results = list(zip(cases(**CUBE | {"n": [8, 16]}), map(outcomes.Outcome, rows), strict=True))
-    figures.scaling(ax := Figure().subplots(), results)
+    ax = scaled({8: (0, 9, "exact"), 16: (0, 9, "certified")})
     assert ax.get_legend_handles_labels()[1] == ["exact mixing time", "upper bound"]
+
+
+def scaled(limits):
+    """The scaling plot of a lower limit, an upper limit and its status for each size."""
+    results = []
+    for case in cases(**CUBE | {"n": list(limits)}):
+        row = dict(zip(("lower", "upper", "upper_status"), limits[case.size], strict=True))
+        results.append((case, outcomes.Outcome(row | {"lower_status": "certified"})))
+    ax = Figure().subplots()
+    assert figures.scaling(ax, results)
+    return ax
+
+
+def test_cases_with_no_upper_limit_are_drawn_and_the_fit_names_them():
+    none = None, "not established"
+    ax = scaled({4: (2, 16, "proven"), 8: (9, 64, "certified"), 16: (700, *none), 32: (0, *none)})
+    labels = [label.strip() for label in ax.get_legend_handles_labels()[1]]
+    assert "fit: 1 n^2.00 (through two sizes)" in labels
+    assert "fits leave out n = 16, 32" in labels
+    assert {"lower limit, with no upper limit", "neither limit was found"} <= set(labels)
+    points = {tuple(point) for line in ax.lines for point in line.get_xydata()}
+    assert (16, 700) in points
+    assert {4, 8, 16, 32} <= {n for n, _ in points}
+    assert "No upper limit in 2 of 4 cases" in ax.get_title()
+    assert "2 of 2 cases" in scaled({4: (5, *none), 8: (50, *none)}).get_title()
 
 
 def test_fits_recover_their_laws():
     n = np.array([10.0, 100.0, 1000.0])
-    assert next(figures._fits(n, 3 * n * np.log(n)))[0] == "3 n ln n"
-    assert list(figures._fits(n, 5 * n**2))[1][0] == "5 n^2.00"
+    assert next(scaling._fits(n, 3 * n * np.log(n)))[0] == "3 n ln n"
+    assert list(scaling._fits(n, 5 * n**2))[1][0] == "5 n^2.00"
 
 
 def test_command_line_reads_a_file_with_a_byte_order_mark(out, capsys):

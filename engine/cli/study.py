@@ -7,7 +7,9 @@ import engine
 from engine.cli import options
 
 _HELP = "run the sweeps of a TOML file; running it again resumes"
-_LEFT_OUT = "confidence_level subject method lower_method size runs n_unmet mean seed saved note"
+_LEFT_OUT = (
+    "certified confidence_level subject method lower_method size runs n_unmet mean seed saved note"
+)
 
 
 def register(commands: argparse._SubParsersAction) -> None:

@@ -32,6 +32,10 @@ class Case:
     def __post_init__(self) -> None:
         """Refuse what the simulation would refuse, without its pilot runs."""
         x0, y0, lag = self.x0, self.y0, self.lag
+        if self.task == "time":
+            if x0 is not None:
+                self._fitted._start("x0", x0)
+            return
         if x0 is not None and y0 is None:
             y0, lag = x0, None  # a pair has the same checks, and needs no partner to be found
         if any(option is not None for option in (x0, y0, lag, self.coupling)):
@@ -69,6 +73,8 @@ class Case:
     def file(self, seed: int) -> str:
         """The name of the saved result, which holds no text of the user's."""
         stem = f"cases/{type(self.chain).__name__.lower()}-{seed:014x}"
+        if self.lag == "auto":
+            stem += "-auto"  # passes over the runs of 0.1.0, whose lag could be far too short
         if self.task == "bound":
             return f"{stem}-{self.runs}.npz"
         return f"{stem}-{_digest([self.eps, self.confidence_level])[:12]}.json"

@@ -1,8 +1,9 @@
 """A study's folder, and its record of which files there are the study's own."""
 
+import contextlib
 import json
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -20,22 +21,15 @@ class Folder:
     is refused when it is read.
     """
 
-    def __init__(self, path: str | os.PathLike[str], wanted: Iterable[str]) -> None:
+    def __init__(self, path: Path, wanted: Iterable[str]) -> None:
         """Open the folder, unless someone else's file has one of the `wanted` names."""
-        self.path = Path(path).expanduser()
+        self.path = path
         self._record: dict[str, Any] = {"fresh_seed": None, "files": []}
         if os.path.lexists(self.path / _RECORD):
             self._record = read_json(self.path / _RECORD, fresh_seed=int | None, files=list)
         for name in wanted:
             self._require_free(name)
-        parts = self.path, self.path / "cases", self.path / "plots"
-        for part in parts:
-            if os.path.lexists(part) and not part.is_dir():
-                raise ValueError(
-                    f"{str(part)!r} is not a folder: move it, or choose another folder"
-                )
-        for part in parts:
-            part.mkdir(parents=True, exist_ok=True)
+        _make_folders(self.path / "cases", self.path / "plots")
 
     def fresh_seed(self) -> int:
         """Return the seed of a study that names none, drawn once for this folder."""
@@ -71,6 +65,30 @@ class Folder:
     def _update(self, **fields: Any) -> None:
         self._record.update(fields)
         write_json(self.path / _RECORD, self._record)
+
+
+@contextlib.contextmanager
+def opened(out: files.PathLike, wanted: Iterable[str]) -> Iterator[Folder]:
+    """Give the folder to this study alone, until it ends."""
+    path = Path(out).expanduser()
+    _make_folders(path)
+    with contextlib.ExitStack() as cleanup:
+        try:
+            cleanup.enter_context(files.reserved(path / _RECORD))
+        except files.InUseError:
+            raise files.InUseError(
+                f"{str(path)!r} is in use by a study that is still running, and is left as it is: "
+                "wait for that study, or choose another folder"
+            ) from None
+        yield Folder(path, wanted)
+
+
+def _make_folders(*paths: Path) -> None:
+    for path in paths:
+        if os.path.lexists(path) and not path.is_dir():
+            raise ValueError(f"{str(path)!r} is not a folder: move it, or choose another folder")
+    for path in paths:
+        path.mkdir(parents=True, exist_ok=True)
 
 
 def write_json(path: Path, content: dict[str, Any]) -> None:

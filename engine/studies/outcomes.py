@@ -2,7 +2,7 @@
 
 import contextlib
 import shutil
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -15,10 +15,12 @@ from engine.exact.enumeration import states
 from engine.mixing import MixingTime, mixing_time
 from engine.pilot import NoMeetingError
 from engine.simulation import meeting_times
+from engine.status import Status
+from engine.studies import migration
 from engine.studies.cases import Case
 from engine.studies.folder import read_json, write_json
 
-EXACT = "exact computation"
+_SURE = Status.EXACT, Status.PROVEN, Status.CERTIFIED
 _POINTS = 200
 _CHEAP_DIMENSION, _CHEAP_STATES = 20_000, 256  # an exact curve takes about a second at most
 
@@ -29,29 +31,36 @@ class Outcome:
 
     row: dict[str, Any]
     curves: dict[str, list[float]] = field(default_factory=dict)  # "upper", "lower", "exact" at "t"
+    estimated: bool = False  # whether the upper curve is only an estimate
 
 
 def find(case: Case, seed: int, path: Path, device: str, **resources: Any) -> Outcome:
     """Return the outcome of a case, saved at `path`. A refusal becomes a row that says so."""
     try:
-        if case.scope != "pair":
-            _require_convergence(case)
         if case.task == "bound":
-            return _bound(case, seed, path, device=device, **resources)
-        if not path.exists():
-            write_json(path, vars(_time(case, seed, **resources)))
-        return Outcome(**read_json(path, row=dict, curves=dict))
+            outcome = _bound(case, seed, path, device=device, **resources)
+        else:
+            outcome = _saved_time(case, path) or _time(case, seed, path, **resources)
     except ValueError as error:
-        statuses: dict[type, str] = {NoMeetingError: "no meeting", NoScopeError: "no scope"}
-        status = statuses.get(type(error), "failed")
-        return Outcome({"status": status, "certified": False, "note": str(error)})
+        outcome = Outcome({"status": _kind_of_refusal(error, case, path), "note": str(error)})
+    row = dict(outcome.row)
+    for column in "lower_status", "upper_status":
+        row[column] = str(row.get(column, Status.NOT_ESTABLISHED))
+    row["certified"] = row["upper_status"] in _SURE
+    return replace(outcome, row=row)
 
 
-def _require_convergence(case: Case) -> None:
-    try:
-        case.chain._require_convergence()
-    except ValueError as error:
-        raise NoMeetingError(str(error)) from None
+def _kind_of_refusal(error: ValueError, case: Case, path: Path) -> str:
+    if isinstance(error, NoScopeError):
+        return "no scope"
+    if isinstance(error, NoMeetingError):
+        return "no meeting"
+    if case.scope != "pair" and not path.exists():  # else the saved file may be the cause
+        try:
+            case.chain._require_convergence()
+        except ValueError:
+            return "no meeting"
+    return "failed"
 
 
 def _bound(case: Case, seed: int, path: Path, **resources: Any) -> Outcome:
@@ -70,7 +79,7 @@ def _bound(case: Case, seed: int, path: Path, **resources: Any) -> Outcome:
         "upper": upper,
         "unit": claim.unit,
         "subject": claim.subject,
-        "certified": bound.certified and upper is not None,
+        "upper_status": Status.NOT_ESTABLISHED if upper is None else bound.status,
         "method": claim.method + (f", lag {claim.lag:,}" if claim.lag else ""),
         "runs": times.n_runs,
         "n_unmet": times.n_unmet,
@@ -81,8 +90,9 @@ def _bound(case: Case, seed: int, path: Path, **resources: Any) -> Outcome:
     with contextlib.suppress(ValueError):
         if _is_cheap(case):
             curves["exact"] = exact.tv(case.chain, t, case.x0).tolist()
-            row.update(lower=exact.mixing_time(case.chain, case.eps, case.x0), lower_method=EXACT)
-    return Outcome(row, curves)
+            row["lower"] = exact.mixing_time(case.chain, case.eps, case.x0)
+            row.update(lower_status=Status.EXACT, lower_method="exact computation")
+    return Outcome(row, curves, estimated=bound.status is Status.ESTIMATE)
 
 
 def _start_from_fewer_runs(path: Path, runs: int) -> None:
@@ -104,21 +114,36 @@ def _is_cheap(case: Case) -> bool:
     return len(states(case.chain, _CHEAP_STATES)) > 0
 
 
-def _time(case: Case, seed: int, **resources: Any) -> Outcome:
+def _saved_time(case: Case, path: Path) -> Outcome | None:
+    if not path.exists():
+        return None
+    saved = read_json(path, row=dict, curves=dict)
+    try:
+        row = migration.upgraded(case, saved["row"])
+    except (KeyError, TypeError):
+        raise ValueError(f"{str(path)!r} is damaged: move it, or choose another folder") from None
+    return None if row is None else Outcome(row, saved["curves"])
+
+
+def _time(case: Case, seed: int, path: Path, **resources: Any) -> Outcome:
     options = {name: getattr(case, name) for name in ("x0", "confidence_level", "max_steps")}
     result = mixing_time(case.chain, case.eps, rng=seed, **options, **resources)
+    note = "exact" if result.exact else result.caveat or None
     row = {
         "status": "not established" if result.upper is None else "ok",
         "lower": result.lower,
         "upper": result.upper,
         "unit": result.unit,
         "subject": result.subject,
-        "certified": result.lower is not None or result.upper is not None,
+        "lower_status": result.lower_status,
+        "upper_status": result.upper_status,
         "method": result.upper_method,
         "lower_method": result.lower_method,
-        "note": "exact" if result.exact else result.caveat or None,
+        "note": result.upper_method if result.upper is None else note,
     }
-    return Outcome(row, {name: values.tolist() for name, values in _time_curves(result).items()})
+    curves = {name: values.tolist() for name, values in _time_curves(result).items()}
+    write_json(path, {"row": row, "curves": curves})
+    return Outcome(row, curves)
 
 
 def _time_curves(result: MixingTime) -> dict[str, np.ndarray]:
@@ -127,7 +152,8 @@ def _time_curves(result: MixingTime) -> dict[str, np.ndarray]:
     t = np.unique(np.linspace(0, min(end, 2.0**62), _POINTS).astype(np.int64))
     curves = {}
     if result.exact:
-        curves["exact"] = known.exact(t)
+        with contextlib.suppress(ValueError):  # the answer stands without its curve
+            curves["exact"] = known.exact(t)
     else:
         uppers = [band.upper(t) for band in known.bands.uppers]
         uppers += [theorem.upper(t) for theorem in known.theorems]

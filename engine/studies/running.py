@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import io
 import itertools
 import os
@@ -9,25 +10,26 @@ from typing import TYPE_CHECKING, Any
 
 from engine import tables
 from engine.catalog import CHAINS
-from engine.progress import Progress
+from engine.progress import Progress, shown_as
 from engine.scheduling import Resources
 from engine.simulation import check_device
 from engine.studies import figures, outcomes, reading
 from engine.studies.cases import Case
-from engine.studies.folder import Folder
+from engine.studies.folder import Folder, opened
 
 if TYPE_CHECKING:
     import pandas as pd
 
 _TABLE = "results.csv"
 _COLUMNS = (
-    *("task", "eps", "status", "lower", "upper", "unit", "scope", "certified", "confidence_level"),
-    *("subject", "method", "lower_method", "size", "runs", "n_unmet", "mean", "seed", "saved"),
-    "note",
+    *("task", "eps", "status", "lower", "upper", "unit", "scope", "lower_status", "upper_status"),
+    *("certified", "confidence_level", "subject", "method", "lower_method", "size", "runs"),
+    *("n_unmet", "mean", "seed", "saved", "note"),
 )
 _COUNTS = "n", "q", "max_steps", "lower", "upper", "runs", "n_unmet"
 
 
+@shown_as("study")
 def study(
     source: reading.Source,
     out: str | os.PathLike[str],
@@ -57,13 +59,15 @@ def study(
     -------
     pandas.DataFrame
         The rows of results.csv, one for each case. `lower` and `upper` are limits on the steps
-        until the distance that `subject` names is at most `eps`. Where `status` is not "ok",
-        `note` says why. The confidence holds for each row, not for all rows at once.
+        until the distance that `subject` names is at most `eps`, and `lower_status` and
+        `upper_status` say how surely each holds. Where `status` is not "ok", `note` says why. The
+        confidence holds for each row, not for all rows at once.
 
     Raises
     ------
     ValueError
-        If the study is not valid, or would replace someone else's file.
+        If the study is not valid, would replace someone else's file, or another study is running
+        in the folder.
 
     Examples
     --------
@@ -80,16 +84,32 @@ def study(
     seed, cases = reading.read(source)
     check_device(device, Resources(**resources))
     plots = [name for sweep in range(cases[-1].sweep) for name in figures.names(sweep + 1)]
-    folder = Folder(out, [_TABLE, *plots])
-    seed = folder.fresh_seed() if seed is None else seed
+    columns = _columns(cases)
+    with opened(out, [_TABLE, *plots]) as folder:
+        seed = folder.fresh_seed() if seed is None else seed
+        rows = _run(cases, seed, folder, columns, device, resources)
+
+    # Going through objects keeps whole numbers exact in columns that have gaps.
+    table = pd.DataFrame(rows, columns=columns, dtype=object)
+    counts = [column for column in _COUNTS if column in columns]
+    return table.astype(dict.fromkeys(counts, "Int64") | {"mean": "float64"}).infer_objects()
+
+
+def _run(
+    cases: list[Case],
+    seed: int,
+    folder: Folder,
+    columns: list[str],
+    device: str,
+    resources: dict[str, Any],
+) -> list[list[Any]]:
+    """Find every outcome, write the table and the plots, and return the table's rows."""
     seeds = {case: case.seed(seed) for case in cases}
     saved = {case: case.file(seeds[case]) for case in cases}
-    columns = _columns(cases)
-
     found: dict[tuple[Any, ...], outcomes.Outcome] = {}
     results: dict[Case, outcomes.Outcome] = {}
     rows: dict[Case, list[Any]] = {}
-    with Progress(progress, "cases", len(cases)) as bar:
+    with Progress(resources["progress"], "cases", len(cases)) as bar:
         # Saved cases go first, so that a resumed study's table is soon as full as it was.
         for case in sorted(cases, key=lambda case: not (folder.path / saved[case]).exists()):
             path = folder.path / saved[case]
@@ -99,14 +119,14 @@ def study(
             row = _about(case) | found[key].row
             row.update(seed=seeds[case], saved=saved[case] if found[key].curves else None)
             rows[case] = [row.get(column) for column in columns]
-            _write_table(folder, [columns, *(rows[case] for case in cases if case in rows)])
+            # On Windows a spreadsheet that shows the table locks it, which need not stop the work.
+            with contextlib.suppress(PermissionError):
+                _write_table(folder, [columns, *(rows[case] for case in cases if case in rows)])
             bar.update(1)
+    table = [rows[case] for case in cases]
+    _write_table(folder, [columns, *table])
     _write_plots(folder, [(case, results[case]) for case in cases])
-
-    # Going through objects keeps whole numbers exact in columns that have gaps.
-    table = pd.DataFrame([rows[case] for case in cases], columns=columns, dtype=object)
-    counts = [column for column in _COUNTS if column in columns]
-    return table.astype(dict.fromkeys(counts, "Int64") | {"mean": "float64"}).infer_objects()
+    return table
 
 
 def _columns(cases: list[Case]) -> list[str]:
