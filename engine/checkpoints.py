@@ -4,9 +4,14 @@ from dataclasses import replace
 from pathlib import Path
 
 from engine import storage
+from engine.batch import key_from
+from engine.chains.custom import CustomChain
 from engine.jobs import Job
 from engine.results import MeetingTimes
+from engine.scheduling import Resources
 from kernels import streams
+
+_RECHECKED_RUNS = 8
 
 
 def resume(
@@ -38,6 +43,10 @@ def resume(
         )
     if saved._stream_version != streams.VERSION:
         return saved
+    if isinstance(job.chain, CustomChain):
+        # An older release may have counted runs that are refused today, such as infinite ones.
+        task = saved._job.task(key_from(saved.seed), saved.max_steps)
+        list(Resources(workers=1).chunks(task, min(saved.n_runs, _RECHECKED_RUNS)))
     return replace(saved, claim=saved._job.claim())  # with every assumption that is named today
 
 

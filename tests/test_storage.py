@@ -140,6 +140,21 @@ def test_the_checkpoint_of_another_job_is_left_untouched(path, change):
     assert path.read_bytes() == before
 
 
+def test_a_finished_checkpoint_meets_todays_checks_and_names_todays_assumptions(path, monkeypatch):
+    def refuse(*args):
+        raise ValueError("a state is infinite")
+
+    chain = engine.examples.lazy_cycle(10)
+    call = {"chain": chain, "n_runs": 100, "x0": [0], "y0": [5], "checkpoint": path}
+    first = engine.meeting_times(**call)
+    rewrite(path, claim=vars(first.claim) | {"caveat": ""})
+    assert engine.meeting_times(**call).claim.caveat == first.claim.caveat != ""
+    monkeypatch.setattr(engine.jobs.Job, "pairs", refuse)
+    with pytest.raises(ValueError, match="infinite"):
+        engine.meeting_times(**call)
+    assert same_counts(engine.load(path), first)
+
+
 def test_another_kind_of_file_is_left_untouched(path):
     path.write_text("my thesis")
     with pytest.raises(ValueError, match="left as it is"):
