@@ -105,6 +105,10 @@ def _on_graph(chain: Callable[..., Any]) -> Callable[..., Any]:
     return lambda graph, folder=None, **given: chain(resolve_graph(graph, folder), **given)
 
 
+def _ising(graph: Any, ignore_weights: bool = False, **given: Any) -> Ising:
+    return Ising(graph, weight=None if ignore_weights else "weight", **given)
+
+
 def _locate(name: str, folder: Path | None) -> Path:
     return Path(folder or "", os.path.expanduser(name))
 
@@ -212,8 +216,11 @@ CHAINS = {
             Parameter("beta", "the inverse temperature", float, flag="--beta", required=True),
             Parameter("field", "the external field (default: 0)", float, flag="--field"),
             _SCAN,
+            Parameter(
+                "ignore_weights", "give every edge the weight 1", bool, flag="--ignore-weights"
+            ),
         ),
-        build=_on_graph(Ising),
+        build=_on_graph(_ising),
         parse_start=_vector_start,
         start_help="1 or -1 for each vertex, with commas (write --x0=-1,1)",
     ),

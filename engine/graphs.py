@@ -13,13 +13,21 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from engine import checks
-from engine.matrices import MAX_INDEX, distinct_labels, square_csr
+from engine.matrices import MAX_INDEX, distinct_labels
+from engine.weights import (
+    Weights,
+    as_number,
+    edge_keys,
+    merged,
+    signed_csr,
+    with_parallels_added,
+    without_zeros,
+)
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
 DIRECTIONS = "ignored the direction of edges"
-WEIGHTS = "ignored the weights of edges"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -46,15 +54,16 @@ class Graph:
     indices: NDArray[np.int32]
     labels: Sequence[Hashable]
     _listed_edges: NDArray[np.int32] | None = None
+    _weights: Weights = None
 
     def __post_init__(self) -> None:
-        for array in (self.indptr, self.indices, self._listed_edges):
-            if array is not None:
+        for array in (self.indptr, self.indices, self._listed_edges, self._weights):
+            if isinstance(array, np.ndarray):
                 _read_only(array)
 
     def __reduce__(self) -> tuple[Any, ...]:
         # Going through the constructor restores the read-only flags and leaves out the caches.
-        return Graph, (self.indptr, self.indices, self.labels, self._listed_edges)
+        return Graph, (self.indptr, self.indices, self.labels, self._listed_edges, self._weights)
 
     def __repr__(self) -> str:
         return (
@@ -69,11 +78,13 @@ class Graph:
         v: ArrayLike,
         labels: Sequence[Hashable] | None = None,
         changes: Sequence[str] = (),
+        weights: Weights = None,
     ) -> Graph:
         """Return the graph on 0..n-1 that joins each ``u[i]`` to ``v[i]``.
 
-        Repeated edges, in either direction, are merged and loops are dropped, with one warning.
-        It also lists `changes`, the phrases that say what the caller left out of its input.
+        Repeated edges, in either direction, are merged, and loops and edges of weight 0 are
+        dropped, with one warning. It also lists `changes`, the phrases that say what the caller
+        left out of its input.
         """
         check_graph_size(n)
         tails, heads = _endpoints("u", u, n), _endpoints("v", v, n)
@@ -81,7 +92,9 @@ class Graph:
             raise ValueError(
                 f"u has {tails.size} entries and v has {heads.size}; give both ends of every edge"
             )
-        graph = Graph(*_symmetric_csr(n, tails, heads), _checked_labels(labels, n))
+        if isinstance(weights, np.ndarray):
+            tails, heads, weights, changes = without_zeros(tails, heads, weights, changes)
+        graph = _simple(n, tails, heads, weights, labels)
         _report_changes(tails, heads, changes, np.count_nonzero(tails != heads) - graph.n_edges)
         return graph
 
@@ -114,6 +127,20 @@ class Graph:
         upper = tails < self.indices
         return _read_only(np.column_stack([tails[upper], self.indices[upper]]))
 
+    @property
+    def weights(self) -> NDArray[np.float64] | None:
+        """The weight of each row of `edges`, or None if all are 1.
+
+        Raises
+        ------
+        ValueError
+            If the input gave an edge two weights, or one that is no number, or left it unclear
+            which column holds them. Only a chain that uses weights meets this refusal.
+        """
+        if isinstance(self._weights, str):
+            raise ValueError(self._weights)
+        return self._weights
+
     def adjacency(self) -> csr_array:
         """Return a new symmetric 0/1 adjacency matrix."""
         from scipy.sparse import csr_array
@@ -123,20 +150,33 @@ class Graph:
         return csr_array((ones, self.indices.copy(), self.indptr.copy()), shape=shape)
 
 
-def as_graph(obj: Any) -> Graph:
+def as_graph(obj: Any, weight: str = "weight") -> Graph:
     """Return a `Graph` for a Graph, a NetworkX graph, or a sparse or dense adjacency matrix.
 
-    Node order is kept. Every positive entry of a matrix is an edge, whatever its weight. Directed
-    input is symmetrised, repeated edges are merged and loops are dropped, with one warning.
+    Node order is kept. The weights are a matrix's entries, or NetworkX's edge attribute `weight`
+    (1 where it is missing); a weight of 0 is no edge. Directed input is symmetrised, repeated
+    edges are merged and loops are dropped, with one warning.
     """
+    if hasattr(obj, "is_multigraph"):
+        return from_networkx(obj, weight, obj.is_multigraph())
+    if weight != "weight":
+        raise ValueError(
+            f"weight={weight!r} names an edge attribute, which only a NetworkX graph has; leave "
+            "it out to take a matrix's entries or a file's weights"
+        )
     if isinstance(obj, Graph):
         return obj
     if isinstance(obj, str | os.PathLike):
         raise ValueError(
             f"graph={obj!r} is a name, not a graph; read a file with engine.read_graph(path)"
         )
-    if hasattr(obj, "is_multigraph"):
-        return from_networkx(obj)
+    if {"source", "target"} <= set(getattr(obj, "columns", ())) - set(
+        getattr(obj, "axes", [()])[0]
+    ):
+        raise ValueError(
+            "the DataFrame lists edges, and is no adjacency matrix; "
+            "pass networkx.from_pandas_edgelist(frame, edge_attr=True)"
+        )
     return from_adjacency(obj)
 
 
@@ -151,19 +191,32 @@ def check_graph_size(n: int, n_edges: int = 0, edge_bytes: int = 64) -> None:
     checks.memory(f"a graph of {n:,} vertices", 24 * int(n) + edge_bytes * n_edges)
 
 
-def from_networkx(source: Any, changes: Sequence[str] = ()) -> Graph:
-    """Return the `Graph` of a NetworkX graph, with `changes` as in `Graph.from_edges`."""
+def from_networkx(source: Any, weight: str, add_parallel: bool, default: Any = 1) -> Graph:
+    """Return the `Graph` of a NetworkX graph, with the weights in the attribute `weight`.
+
+    An edge without it has the weight `default`. Parallel edges add up, or else must agree.
+    """
     n = len(source)
     check_graph_size(n)
     index = {node: i for i, node in enumerate(source)}
     ends = np.fromiter((index[end] for edge in source.edges() for end in edge), dtype=np.int64)
-    tails, heads = ends[0::2], ends[1::2]
-    proper = ends.reshape(-1, 2)[tails != heads]
-    _, first = np.unique(proper.min(axis=1) * n + proper.max(axis=1), return_index=True)
-    edges = proper[np.sort(first)].astype(np.int32)
-    changes = [*changes, DIRECTIONS] if source.is_directed() else changes
+    values = (as_number(value) for _, _, value in source.edges(data=weight, default=default))
+    changes: Sequence[str] = [DIRECTIONS] if source.is_directed() else []
+    tails, heads, listed, changes = without_zeros(
+        ends[0::2], ends[1::2], np.fromiter(values, np.float64), changes
+    )
+    if add_parallel:
+        listed = with_parallels_added(tails, heads, listed, source.is_directed())
+    graph = _simple(n, tails, heads, listed, tuple(index))
+
+    # Put the edges, and their weights, in NetworkX's order.
+    proper = np.column_stack([tails, heads])[tails != heads]
+    first = np.unique(edge_keys(*proper.T), return_index=True)[1]
+    order = np.argsort(first)
+    edges = proper[first[order]].astype(np.int32)
+    weights = graph._weights[order] if isinstance(graph._weights, np.ndarray) else graph._weights
     _report_changes(tails, heads, changes, len(proper) - len(edges))
-    return Graph(*_symmetric_csr(n, tails, heads), _checked_labels(tuple(index), n), edges)
+    return Graph(graph.indptr, graph.indices, graph.labels, edges, weights)
 
 
 def from_adjacency(
@@ -177,14 +230,26 @@ def from_adjacency(
             f"graph={matrix!r} is not a graph; pass a NetworkX graph, an adjacency matrix "
             "or the result of engine.read_graph(path)"
         )
-    adjacency, labels, _ = square_csr(matrix, labels, "the adjacency matrix")
+    adjacency, labels = signed_csr(matrix, labels)
     n = adjacency.shape[0]
     tails = np.repeat(np.arange(n, dtype=np.int64), np.diff(adjacency.indptr))
     heads = adjacency.indices.astype(np.int64)
-    graph = Graph(*_symmetric_csr(n, tails, heads), _checked_labels(labels, n))
+    graph = _simple(n, tails, heads, adjacency.data, labels)
     directed = np.count_nonzero(tails != heads) != 2 * graph.n_edges
     _report_changes(tails, heads, [*changes, DIRECTIONS] if directed else changes)
     return graph
+
+
+def _simple(
+    n: int,
+    tails: NDArray[np.int64],
+    heads: NDArray[np.int64],
+    weights: Weights,
+    labels: Sequence[Hashable] | None,
+) -> Graph:
+    indptr, indices = _symmetric_csr(n, tails, heads)
+    labels = _checked_labels(labels, n)
+    return Graph(indptr, indices, labels, None, merged(tails, heads, weights, labels))
 
 
 def _symmetric_csr(

@@ -139,6 +139,8 @@ def _recipe(job: Job) -> tuple[dict[str, Any], Arrays]:
 def _arguments(chain: Chain) -> tuple[dict[str, Any], Arrays]:
     """A built-in chain keeps each argument of its constructor as an attribute."""
     arguments = {name: getattr(chain, name) for name in inspect.signature(type(chain)).parameters}
+    # `weight` only says how the input was read. No chain's runs depend on the graph's weights.
+    arguments.pop("weight", None)
     if "graph" in arguments:
         graph = arguments.pop("graph")
         return arguments | {"n_vertices": graph.n_vertices, "labels": graph.labels}, {

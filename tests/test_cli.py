@@ -1,5 +1,6 @@
 """The ``mixing`` command, in this process except where the process itself matters."""
 
+import io
 import json
 import shlex
 import subprocess
@@ -7,6 +8,7 @@ import sys
 import warnings
 from unittest.mock import Mock
 
+import numpy as np
 import pytest
 
 import engine
@@ -38,6 +40,19 @@ def simulate(monkeypatch):
     mock = Mock(return_value=TIMES)
     monkeypatch.setattr(engine, "meeting_times", mock)
     return mock
+
+
+def test_labels_are_printed_whatever_the_locale(tmp_path, monkeypatch):
+    labels = "\N{GREEK SMALL LETTER LAMDA}", "\N{GREEK SMALL LETTER MU}"
+    (tmp_path / "P.csv").write_text(",".join(labels) + "\n0,1\n1,0\n", "utf-8")
+    monkeypatch.setattr(engine, "sample", Mock(return_value=np.array(labels)))
+    for name in ("stdout", "stderr"):
+        monkeypatch.setattr(sys, name, io.TextIOWrapper(io.BytesIO(), "cp1252"))
+    command = ["sample", "matrix", str(tmp_path / "P.csv"), "-n", "2"]
+    assert (main(command), main([*command, "--x0", "none"])) == (0, 1)
+    sys.stderr.flush()
+    assert tuple(sys.stdout.buffer.getvalue().decode().split()) == labels
+    assert labels[0] in sys.stderr.buffer.getvalue().decode()
 
 
 def result(outcome):

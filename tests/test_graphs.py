@@ -3,6 +3,7 @@ import pickle
 
 import networkx as nx
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import sparse
 
@@ -77,7 +78,8 @@ def test_stored_zero_is_no_edge():
         (nx.Graph(), "0 vertices"),
         (np.zeros((0, 0)), "empty"),
         ([(0, 1), (1, 2), (2, 0)], "square"),
-        ([[1, -1], [-1, 1]], "-1.0 in row 0, column 1"),
+        ([[0, np.nan], [-1, 0]], "NaN in row 0, column 1"),
+        (pd.DataFrame([[0, 1], [1, 2]], columns=["source", "target"]), "lists edges"),
         ("graph.col", "read_graph"),
         (None, "not a graph"),
     ],

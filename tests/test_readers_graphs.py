@@ -1,9 +1,11 @@
 import gzip
 import warnings
+from functools import partial
 
 import networkx as nx
+import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from engine.readers import read_graph
@@ -49,6 +51,16 @@ def path(*labels):
         ('Source,Target\n"Lee, A",NA\nNA,Zoë\n', ("Lee, A", "NA", "Zoë")),
         ("New York\tRome\nRome\tSan José\n", ("New York", "Rome", "San José")),
         ("a b\nb c\n", "abc"),
+        ("a,b,w\n1,2,\n2,3,4\n", (1, 2, 3)),
+        ("(0, 0) (1, 0) {}\n(1, 0) (1, 1) {}\n", ("(0, 0)", "(1, 0)", "(1, 1)")),
+        (
+            "Paris (TX, US)\tRome\nRome\tParis (TX, US)x\n",
+            ("Paris (TX, US)", "Rome", "Paris (TX, US)x"),
+        ),
+        ('"from" "to"\n"1" "a" "b"\n"2" "b" "c"\n', "abc"),
+        ('"u" "v"\n"4" 1 2\n"7" 2 3\n', (1, 2, 3)),
+        ("source target kind\na b friend\nb c foe\n", "abc"),
+        ("source target\n4 3\n3 2\n2 1\n1 0\n", (4, 3, 2, 1, 0)),
         ("0,1\n1,2\n2,0\n", (0, 1, 2, 0)),
     ],
 )
@@ -60,26 +72,23 @@ def test_edge_list_layouts(read, text, labels):
 @pytest.mark.parametrize(
     ("name", "text", "notice", "labels"),
     [
-        ("g.csv", "id,weight,to,from\n7,.5,2,1\n8,,3,2\n", "columns 4 and 3", (1, 2, 3)),
-        ("g.csv", "who,whom,often\na,b,2\nb,c,3\n", "weights", "abc"),
-        ("g.csv", "1;2;0,5\n2;3;1,5\n3;1;2\n", "weights", (1, 2, 3, 1)),
-        ("g.edges", "1 2 {'a': 1, 'b': 2}\n2 3 {}\n", "weights", (1, 2, 3)),
-        ("out.g", "% asym posweighted\n1 2\t5\n2 1\t6\n2 2\t1\n", "weights.*direc.*loop", (1, 2)),
+        ("g.csv", "who,whom,often\na,b,2\nb,c,3\n", "columns 1 and 2", "abc"),
+        ("g.csv", "1;2;0,5\n2;3;1,5\n3;1;2\n", "columns 1 and 2", (1, 2, 3, 1)),
+        ("out.g", "% asym posweighted\n1 2\t5\n2 1\t6\n2 2\t1\n", "direction.*loop", (1, 2)),
         ("g.csv", "1,2\n2,x\n", "'x' for a vertex", "12x"),
         ("g.csv", "from,to\na,b\n#tag,b\n", "line 3 for a comment", "ab"),
         ("g.csv", "start,end\nend,a\n", "line 1 for a header", ("end", "a")),
-        ("g.csv", "a,b,w\n1,2,\n2,3,4\n", "weights", (1, 2, 3)),
         ("g.txt", "# Directed graph\n1 2\n", "direction", (1, 2)),
         ("g.txt", "1 2\n2 4\n", "n=4 keeps them", (1, 2, 4)),
         ("g.csv", "0,1,0\n1,0,1\n0,1,0\n", "adjacency", (0, 1, 2)),
-        ("g.csv", ",c,b,a\na,0,2,0\nb,1,0,2\nc,0,1,0\n", "adjacency.*weights", "abc"),
+        ("g.csv", ",c,b,a\na,0,2,0\nb,1,0,2\nc,0,1,0\n", "adjacency", "abc"),
         ("g.csv", ",0,1,2\n0,0,1,0\n1,1,0,1\n2,0,1,0\n", "adjacency", (0, 1, 2)),
-        ("g.mtx", MARKET + "real general\n3 3 2\n1 2 .5\n2 3 0\n", "weights.*direction", (1, 2)),
+        ("g.mtx", MARKET + "real general\n3 3 2\n1 2 .5\n2 3 0\n", "direction", (1, 2)),
         (
             "g.gml",
             'graph [ node [ id 0 label "A&M" ] node [ id 1 label "é" ]\n'
             "edge [ source 0 target 1 value 2 ] edge [ source 1 target 0 ] ]",
-            "weights.*1 repeated edge",
+            "1 repeated edge",
             ("A&M", "é"),
         ),
     ],
@@ -90,9 +99,76 @@ def test_all_that_is_ignored_gives_one_notice(read, name, text, notice, labels):
     assert len(notices) == 1
 
 
-def test_a_line_that_may_be_counts_is_pointed_out(read):
-    with pytest.warns(UserWarning, match="line 1 as an edge"):
-        read("g.txt", "4 3\n1 2\n1 3\n1 4\n")
+def write_frame(**options):
+    return lambda source, file: nx.to_pandas_edgelist(source).to_csv(file, **options)
+
+
+def weighted(source):
+    for i, (u, v) in enumerate(source.edges):
+        source[u][v]["weight"] = np.float64(-1.5) if i == 1 else i + 2
+    return source
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        nx.cycle_graph(3),
+        nx.petersen_graph(),
+        nx.grid_2d_graph(2, 2),
+        nx.line_graph(nx.grid_2d_graph(2, 3)),
+        nx.star_graph("abcde"),
+    ],
+)
+@pytest.mark.parametrize(
+    ("name", "write", "has_weights"),
+    [
+        ("g.edgelist", nx.write_edgelist, True),
+        ("g.csv", partial(nx.write_edgelist, delimiter=","), True),
+        ("g.tsv", partial(nx.write_edgelist, delimiter="\t"), True),
+        ("g.edgelist", partial(nx.write_edgelist, data=False), False),
+        ("g.csv", partial(nx.write_edgelist, data=False, delimiter=","), False),
+        ("g.edgelist", nx.write_weighted_edgelist, True),
+        ("g.adjlist", nx.write_adjlist, False),
+        ("g.adjlist", nx.write_multiline_adjlist, True),
+        ("g.csv", write_frame(), True),
+        ("g.txt", write_frame(sep=" ", index=False), True),
+        ("g.csv", write_frame(header=False, index=False), True),
+        (
+            "g.csv",
+            lambda source, file: nx.to_pandas_adjacency(nx.relabel_nodes(source, str)).to_csv(file),
+            True,
+        ),
+    ],
+)
+def test_text_from_networkx_and_pandas_is_the_same_graph(
+    tmp_path, source, name, write, has_weights
+):
+    source = weighted(source.copy())
+    write(source, tmp_path / name)
+    with warnings.catch_warnings(action="ignore"):
+        graph = read_graph(tmp_path / name)
+    ends = [frozenset(str(graph.labels[end]) for end in edge) for edge in graph.edges]
+    weights = np.ones(len(ends)) if graph.weights is None else graph.weights
+    assert graph.n_vertices == len(source)
+    assert dict(zip(ends, weights, strict=True)) == {
+        frozenset((str(u), str(v))): weight if has_weights else 1
+        for u, v, weight in source.edges(data="weight")
+    }
+
+
+@pytest.mark.parametrize("write", [nx.write_adjlist, nx.write_multiline_adjlist])
+@pytest.mark.parametrize(
+    "source", [nx.path_graph(4), nx.star_graph("abcd"), nx.grid_2d_graph(2, 2)]
+)
+def test_an_adjacency_list_is_not_taken_for_an_edge_list(tmp_path, write, source):
+    write(source, tmp_path / "g.txt")
+    with pytest.raises(ValueError, match="adjlist"):
+        read_graph(tmp_path / "g.txt")
+
+
+def test_an_adjacency_list_keeps_its_order_and_isolated_vertices(read):
+    graph = read("g.adjlist", "# a note\n0 4 1\n\n1 0 # again\n7\n")
+    assert (graph.labels, edges(graph), graph.weights) == ((0, 4, 1, 7), path(4, 0, 1), None)
 
 
 @pytest.mark.parametrize(
@@ -145,6 +221,34 @@ def test_symmetric_pattern_needs_no_notice(read):
         ("g.csv", ",a,b,c,d\na,,1,,1\nb,1,,1,\nc,,1,,1\nd,1,,1,\n", "adjacency matrix"),
         ("g.txt", "NaN 1\n1 2\n2 3\n", "line 1 starts with"),
         ("g.csv", "w,a,b\n0.5,1,2\n1.5,2,3\n", "fractions"),
+        ("g.txt", "New York Boston\nNew York Albany\nNew Haven Boston\n", "names with spaces.*tab"),
+        ("g.txt", "source target\nNew York Boston\nNew Haven Boston\n", "names with spaces"),
+        ("g.txt", "New York Boston 2\nNew Haven Boston 3\n", "names with spaces"),
+        ("g.txt", "New York Boston {}\nNew Haven Boston {}\n", "names have spaces"),
+        ("g.txt", "0 1 4\n1 0 2\n2 1 3\n3 2 4\n4 3 0\n", "weight, or .* neighbors.*adjlist"),
+        ("g.txt", "0 1 2 3 4\n1 0 2 3 4\n2 0 1 3 4\n3 0 1 2 4\n4 0 1 2 3\n", "adjlist"),
+        ("g.csv", "a,b,c\nb,a,d\nc,a,d\nd,b,c\n", "adjlist"),
+        ("g.txt", "node neighbors\n0 1 2\n1 0\n2 0\n", "adjlist"),
+        ("g.txt", "0: 1,4\n1: 0,2\n", "kind of separator"),
+        ("g.txt", "1 -- 2\n2 -- 3\n", "kind of separator"),
+        ("g.txt", "1 2 0,5\n2 3 1,5\n", "kind of separator"),
+        ("g.txt", "[0, 1]\n[1, 2]\n[0, 2]\n", "brackets"),
+        ("g.txt", "4 3\n1 2 1\n2 3 -1\n3 4 1\n", "line 1 could count"),
+        ("g.txt", "4 3\n1 2\n1 3\n1 4\n", "line 1 could count"),
+        ("g.txt", "9 2\n0 1\n1 2\n", "line 1 could count"),
+        ("g.txt", "4 4 3\n1 2 1\n2 3 1\n3 4 1\n", "line 1 could count"),
+        ("g.txt", "5\n0 1\n1 2\n", "line 1 could count"),
+        ("g.csv", "0,a,b\n1,b,c\n2,c,a\n", "column 3 names a vertex"),
+        ("g.csv", "id,u,v\n0,5,7\n1,7,9\n", "may not be the two ends"),
+        ("g.csv", "weight,u,v\n2,5,7\n2,7,9\n", "may not be the two ends"),
+        ("g.txt", "from to\n1 5 7\n2 7 9\n", "one cell more"),
+        ("g.txt", "0 1 2\n1 2 3\n2 3 4\n", "matrix or a list of edges"),
+        ("g.txt", "0 5\n5 0\n", "matrix or a list of edges"),
+        ("g.txt", "c a path\np edge 3 2\ne 1 2\ne 2 3\n", "DIMACS"),
+        ("g.txt", MARKET + "real general\n3 3 1\n1 2 1\n", "Matrix Market"),
+        ("g.adjlist", "0,1,2\n1,2\n", "spaces alone"),
+        ("g.adjlist", "0: 1 2\n1: 2\n", "spaces alone"),
+        ("g.adjlist", "0 2\n1 {}\n", "adjacency list"),
         ("g.g6", "A_\nBw\n", "2 graphs"),
         ("g.g6", ":Fa@x^\n", "sparse6"),
         ("g.g6", "~~~~~~~~\n", "graph6"),
@@ -180,6 +284,7 @@ def test_long_edge_list_keeps_every_edge_and_line_number(read):
 )
 def test_any_edges_survive_both_parsers(pairs, separator, style):
     name, header = style
+    assume(header or len(pairs) - 1 != pairs[0][1])  # else the first line could be counts
     lines = [("source", "target")] * header + [(name(u), name(v)) for u, v in pairs]
     with warnings.catch_warnings(action="ignore"):
         listed = parse_edge_list("".join(f"{u}{separator}{v}\n" for u, v in lines), 30)

@@ -10,11 +10,13 @@ from engine import checks
 from engine.batch import Batch, Kernel
 from engine.chains.base import Grand, remembered, vector_state
 from engine.chains.sites import Moves, SiteChain, with_value
+from engine.graphs import as_graph
 from kernels.draws import cuts
 from kernels.spins import Spin
 
 _SATURATED = 23  # a local field beyond this decides a spin, to within 2**-64
 _MOST_LEVELS = 65_000
+_IGNORE = "weight=None (the option --ignore-weights, or ignore_weights = true in a study)"
 
 
 class Ising(SiteChain):
@@ -31,6 +33,9 @@ class Ising(SiteChain):
     field : float
     scan : {"random", "systematic"}
         A step updates one uniform vertex, or every vertex in order.
+    weight : str or None
+        The edge attribute of a NetworkX graph that holds the weights; a matrix's are its entries,
+        and a file's its weight column. Weights other than 1 are refused, and None ignores them.
 
     Examples
     --------
@@ -41,18 +46,50 @@ class Ising(SiteChain):
 
     beta: float
     field: float
+    weight: str | None
     couplings = ("identity",)
     _dtype = np.int8
     _values = range(-1, 2, 2)
 
-    def __init__(self, graph: Any, beta: float, field: float = 0.0, scan: str = "random") -> None:
-        self._set_graph(graph, scan)
+    def __init__(
+        self,
+        graph: Any,
+        beta: float,
+        field: float = 0.0,
+        scan: str = "random",
+        *,
+        weight: str | None = "weight",
+    ) -> None:
+        if not isinstance(weight, str | None):
+            raise ValueError(f"weight={weight!r} is not valid: pass an attribute's name, or None")
+        self._set_graph(graph if weight is None else as_graph(graph, weight), scan)
         self._set(beta=checks.finite("beta", beta), field=checks.finite("field", field))
+        self._set(weight=weight)
+        if weight is not None:
+            self._require_unit_weights()
         if len(self._sums()) > _MOST_LEVELS:
             raise ValueError(
                 f"beta={beta} is too weak for a vertex of degree {self.graph.max_degree:,}: "
                 f"at most {_MOST_LEVELS:,} sums of neighbors can have different effects"
             )
+
+    def _require_unit_weights(self) -> None:
+        try:
+            weights = self.graph.weights
+        except ValueError as error:
+            raise ValueError(f"{error}, or ignore all weights with {_IGNORE}") from None
+        if weights is None:
+            return
+        low, high = float(weights.min()), float(weights.max())
+        if low == high:
+            raise ValueError(
+                f"every edge has the weight {low:.15g}, and Ising takes only the weight 1: "
+                f"for the same model, pass beta={self.beta * low:.15g} and {_IGNORE}"
+            )
+        raise ValueError(
+            f"the edges have weights from {low:.15g} to {high:.15g}, and Ising takes only the "
+            f"weight 1: for another model, in which every edge has that weight, pass {_IGNORE}"
+        )
 
     def __repr__(self) -> str:
         return self._describe(beta=self.beta, field=self.field)

@@ -2,6 +2,7 @@
 
 import argparse
 import contextlib
+import io
 import os
 import sys
 import warnings
@@ -29,6 +30,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         The exit status: 0, 1 for refused input, 2 for bad usage, 130 after Ctrl-C, or 141 if
         the output was closed.
     """
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):  # the locale's encoding may lack a label's letters
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace")
     parser = _Parser(prog="mixing", description="Certified bounds on how fast Markov chains mix.")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     for module in _SUBCOMMANDS:

@@ -16,7 +16,7 @@ from engine.readers.delimited import parse_delimited
 from engine.readers.dimacs import parse_dimacs
 from engine.readers.edgelist import parse_edge_list
 from engine.readers.market import parse_market, parse_market_graph
-from engine.readers.networks import parse_gml, parse_graph6, parse_graphml
+from engine.readers.networks import parse_adjacency_list, parse_gml, parse_graph6, parse_graphml
 from engine.readers.prism import parse_transitions
 from engine.readers.text import format_suffix, read_text
 from engine.readers.workbook import read_workbook
@@ -31,6 +31,7 @@ _EDGE_LISTS = [*_DELIMITED, ".edges", ".edgelist", ".el"]
 _GRAPHS: dict[str, Callable[[str], Graph]] = {
     **dict.fromkeys([".col", ".dimacs", ".clq"], parse_dimacs),
     ".mtx": parse_market_graph,
+    ".adjlist": parse_adjacency_list,
     ".gml": parse_gml,
     ".graphml": parse_graphml,
     **dict.fromkeys([".g6", ".graph6"], parse_graph6),
@@ -50,14 +51,16 @@ _BINARY_MATRICES: dict[str, Callable[[Path], Any]] = {
 def read_graph(path: str | os.PathLike[str], *, n: int | None = None) -> Graph:
     """Read a graph from a file, which may be gzipped.
 
-    The labels are the file's names or numbers for the vertices. Repeated edges are merged, loops
-    are dropped, and weights and directions are ignored, with one warning.
+    The labels are the file's names or numbers for the vertices. Weights are kept. Repeated edges
+    are merged, loops and edges of weight 0 are dropped, and directions are ignored, with one
+    warning.
 
     Parameters
     ----------
     path : str or path
         DIMACS (``.col``), an edge list (``.txt``, ``.csv``, ``.tsv``, ``.edges``, KONECT's
-        ``out.*``), Matrix Market (``.mtx``), ``.gml``, ``.graphml`` or graph6 (``.g6``).
+        ``out.*``), Matrix Market (``.mtx``), ``.gml``, ``.graphml``, graph6 (``.g6``) or
+        NetworkX's adjacency list (``.adjlist``).
     n : int, optional
         The number of vertices, for an edge list that leaves isolated ones out. Other formats keep
         isolated vertices, and must agree with it.

@@ -35,7 +35,7 @@ def probabilities(rows: list[Row]) -> Table:
     return matrix, labels
 
 
-def square_table(rows: list[Row]) -> Table:
+def square_table(rows: list[Row], signed: bool = False) -> Table:
     """Return the matrix, with its columns in the order of its rows, and the labels if any."""
     header, body = _split_header(rows)
     width = len(body[0].cells)
@@ -46,7 +46,7 @@ def square_table(rows: list[Row]) -> Table:
     )
     skip = 1 if has_row_labels else 0
     n = width - skip
-    matrix = np.array([_numbers(row, skip) for row in body])
+    matrix = np.array([_numbers(row, skip, signed) for row in body])
     labels = _labels(names) if has_row_labels else None
     order = list(range(n))
     if header is not None:
@@ -171,13 +171,13 @@ def _labels(cells: list[str]) -> Labels:
     return names
 
 
-def _numbers(row: Row, skip: int) -> NDArray[np.float64]:
+def _numbers(row: Row, skip: int, signed: bool) -> NDArray[np.float64]:
     cells = row.cells[skip:]
     try:
         values = np.array(cells, dtype=np.float64)
     except ValueError:
         values = np.array([number(cell) for cell in cells], dtype=np.float64)
-    invalid = np.flatnonzero(~np.isfinite(values) | (values < 0))
+    invalid = np.flatnonzero(~np.isfinite(values) | ((values < 0) & (not signed)))
     if invalid.size:
         cell = cells[invalid[0]]
         raise ValueError(

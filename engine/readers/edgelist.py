@@ -1,22 +1,29 @@
 """Edge lists as SNAP, KONECT, NetworkX and spreadsheets write them: two ends on each line."""
 
 import re
-from array import array
 from collections.abc import Sequence
 from itertools import islice
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from engine import checks
-from engine.graphs import DIRECTIONS, WEIGHTS, Graph, check_graph_size, from_adjacency
-from engine.readers.cells import as_labels, number
+from engine.graphs import DIRECTIONS, Graph, check_graph_size, from_adjacency
+from engine.readers import lookalikes
+from engine.readers.cells import number
 from engine.readers.delimited import square_table
-from engine.readers.edgelayout import COMMENT, Layout, find_layout, find_separator, rows
-from engine.readers.text import line_at, line_blocks
-
-Ends = NDArray[np.int64]
+from engine.readers.edgecolumns import Ends, read_edges
+from engine.readers.edgelayout import (
+    COMMENT,
+    NAME_THE_ENDS,
+    Layout,
+    attribute_layout,
+    find_layout,
+    find_separator,
+    rows,
+)
+from engine.readers.literals import ATTRIBUTES, quote_tuples, weight_in
+from engine.readers.text import line_at
 
 _COMMENTS = re.compile(r"(?:\s*[#%].*)*")
 _KONECT = re.compile(r"\s*% *(sym|asym|bip)\b.*(?:\n% *(\d+) +(\d+) +(\d+))?")
@@ -32,13 +39,17 @@ def parse_edge_list(text: str, n: int | None = None) -> Graph:
     sides = (int(konect[3]), int(konect[4])) if konect and konect[2] else (0, 0)
     declared = int(snap[1]) if snap else sum(sides) if kind == "bip" else sides[0]
     check_graph_size(n or declared or 1)
-    if "{" in text:
-        text = re.sub(r"(?m) \{.*\}$", " {}", text)  # NetworkX's attributes, as one column
-
-    layout = find_layout(text, " " if konect else find_separator(text))
-    if not (konect or snap or layout.named) and (graph := _adjacency(text, layout)):
-        return graph
-    ends, labels = _read_ends(text, layout)
+    lookalikes.refuse_other_formats(text)
+    text, layout = _prepared(text, bool(konect))
+    if not (konect or snap or layout.named):
+        lookalikes.refuse_adjacency_list(text, layout)
+        if graph := _adjacency(text, layout):
+            return graph
+    lookalikes.refuse_counts(text, layout)
+    lookalikes.refuse_split_names(text, layout)
+    ends, labels, weights = read_edges(text, layout)
+    if not (konect or snap):
+        lookalikes.refuse_first_edge(layout, ends, labels)
     changes = _omissions(layout, ends, labels)
     if type(labels[0]) is str:
         changes += _doubts_about_names(text, layout, labels)
@@ -56,7 +67,28 @@ def parse_edge_list(text: str, n: int | None = None) -> Graph:
         span = labels[-1] + (labels[0] == 0)
         if len(labels) < span <= 2 * len(labels):
             changes.append(f"left out numbers that are in no edge (n={span} keeps them)")
-    return Graph.from_edges(len(labels), ends[:, 0], ends[:, 1], labels, changes)
+    return Graph.from_edges(len(labels), ends[:, 0], ends[:, 1], labels, changes, weights)
+
+
+def _prepared(text: str, is_konect: bool) -> tuple[str, Layout]:
+    """Return the text with NetworkX's tuples and attributes as one cell each, and its layout."""
+    found = ATTRIBUTES.finditer(text) if "{" in text else ()
+    lines = (line_at(text, match.start()) for match in found if not _in_comment(text, match))
+    if attributes_line := next(lines, None):
+        text = ATTRIBUTES.sub(weight_in if "weight" in text else "1", text)
+    separator = " " if is_konect else find_separator(text)
+    text = quote_tuples(text, separator)
+    if attributes_line:
+        return text, attribute_layout(text, separator, attributes_line)
+    layout = find_layout(text, separator)
+    if is_konect and len(layout.first.cells) > 2:  # a time may follow the weight
+        layout = layout._replace(named=True, weight=2, unclear=None)
+    return text, layout
+
+
+def _in_comment(text: str, match: re.Match[str]) -> bool:
+    start = text.rfind("\n", 0, match.start()) + 1
+    return text[start : match.start()].lstrip().startswith(COMMENT)
 
 
 def _adjacency(text: str, layout: Layout) -> Graph | None:
@@ -64,88 +96,38 @@ def _adjacency(text: str, layout: Layout) -> Graph | None:
     width = len(layout.first.cells)
     limit = width + len(layout.above) + 2
     table = list(islice(rows(text, layout.separator), limit))
-    if width < 3 or not width - 1 <= len(table) < limit:
+    if width < 2 or not width - 1 <= len(table) < limit:
         return None
     try:
-        matrix, labels = square_table(table)
+        matrix, labels = square_table(table, signed=True)
     except ValueError as error:
         if width > 4 and all(number(cell or "0") is not None for cell in table[-1].cells[1:]):
             raise ValueError(
                 f"this looks like an adjacency matrix, but {error}; "
-                "if it is an edge list, name the columns of the two ends 'source' and 'target'"
+                f"if it is an edge list, {NAME_THE_ENDS}"
             ) from None
         return None
-    weighted = not np.isin(matrix, (0, 1)).all()
-    typical = not weighted or not matrix.diagonal().any() or np.array_equal(matrix, matrix.T)
-    if len(matrix) < 3 or not (typical or width > 4):
-        return None
-    changes = ["read the table as an adjacency matrix"] + [WEIGHTS] * weighted
-    return from_adjacency(matrix, labels, changes)
-
-
-def _read_ends(text: str, layout: Layout) -> tuple[Ends, Sequence[Any]]:
-    """Return vertex indices, an edge a row, and the labels: sorted if they are integers."""
-    import pandas as pd
-
-    checks.memory("the edges in the file", 80 * text.count("\n"))
-    numbers = _integer_ends(text, layout)
-    if numbers is not None:
-        low, high = int(numbers.min()), int(numbers.max())
-        if high - low < numbers.size:  # the usual case, which needs no sorting or hashing
-            numbers -= low
-            used = np.bincount(numbers.ravel()) > 0
-            if used.all():
-                return numbers, range(low, high + 1)
-            return (np.cumsum(used) - 1)[numbers], (np.flatnonzero(used) + low).tolist()
-        codes, distinct = pd.factorize(numbers.ravel(), sort=True)
-        return codes.reshape(-1, 2), distinct.tolist()
-    ends, cells = _text_ends(text, layout)
-    names = as_labels(cells)
-    codes, distinct = pd.factorize(np.array(names, dtype=object), sort=type(names[0]) is int)
-    return codes[ends], distinct.tolist()
-
-
-def _integer_ends(text: str, layout: Layout) -> Ends | None:
-    """Parse at C speed, or return None unless all rows are alike and all ends are integers."""
-    width = len(layout.first.cells)
-    if max(layout.columns) >= width:
-        return None
-    dtype = np.dtype([(f"f{i}", "i8" if i in layout.columns else "U1") for i in range(width)])
-    separator = None if layout.separator == " " else layout.separator
-    blocks, skip = [], layout.first.line - 1
-    for block in line_blocks(text):
-        lines = [line for line in block[skip:] if line.strip() and not line.startswith(COMMENT)]
-        skip = max(skip - len(block), 0)
-        if lines:
-            try:
-                table = np.loadtxt(lines, dtype, comments=None, delimiter=separator, ndmin=1)
-            except ValueError:
-                return None
-            blocks.append(np.column_stack([table[f"f{i}"] for i in layout.columns]))
-    return np.concatenate(blocks)
-
-
-def _text_ends(text: str, layout: Layout) -> tuple[Ends, list[str]]:
-    index: dict[str, int] = {}
-    ends, width = array("q"), len(layout.first.cells)
-    # Under a header, empty cells at the end of a row are missing weights.
-    header = layout.header
-    for line, cells in rows(text, layout.separator, layout.first.line):
-        pair = [cells[i] for i in layout.columns if i < len(cells) and cells[i]]
-        if len(pair) < 2 or (len(cells) != width and len(cells) > len(header)):
-            raise ValueError(
-                f"line {line} is {layout.separator.join(cells)[:60]!r}; write one edge on each "
-                f"line, with both ends and as many cells as line {layout.first.line}, start "
-                "notes with #, and pass n= for isolated vertices"
-            )
-        if cells == header:
-            raise ValueError(f"line {line} repeats the header; remove it")
-        ends.extend(index.setdefault(cell, len(index)) for cell in pair)
-    return np.asarray(ends).reshape(-1, 2), list(index)
+    n = len(matrix)
+    binary = np.isin(matrix, (0, 1)).all()
+    hollow = not matrix.diagonal().any()
+    symmetric = np.array_equal(matrix, matrix.T)
+    triangular = not (np.tril(matrix).any() and np.triu(matrix).any())
+    # Rows and columns with the same names are a matrix's, unless they are pandas' 0, 1, 2.
+    row_names = {row.cells[0] for row in table[-n:]}
+    labelled = len(table) > n and row_names == set(table[-n - 1].cells[-n:])
+    labelled = labelled and width > n > 1 and labels != tuple(range(n))
+    if labelled or width > 4 or (n > 2 and (binary or triangular or (hollow and symmetric))):
+        return from_adjacency(matrix, labels, ["read the table as an adjacency matrix"])
+    if (n > 2 and (hollow or symmetric)) or (n == 2 and hollow and symmetric and not binary):
+        raise ValueError(
+            f"the {n} rows could be an adjacency matrix or a list of edges; {NAME_THE_ENDS}, "
+            "or give a matrix the same names on its rows and columns"
+        )
+    return None
 
 
 def _omissions(layout: Layout, ends: Ends, labels: Sequence[Any]) -> list[str]:
-    """Say what is passed over or doubtful, and refuse a layout that could be a misreading."""
+    """Say what is passed over or doubtful, and refuse a matrix that is not square."""
     first, changes = layout.first, []
     width = len(first.cells)
     if width > 2 and len(labels) <= 2 < len(ends) and set(labels) <= {0, 1} and not layout.named:
@@ -153,21 +135,13 @@ def _omissions(layout: Layout, ends: Ends, labels: Sequence[Any]) -> list[str]:
             "the first two columns hold only 0 and 1, as a matrix would; make an adjacency "
             "matrix square, or name the columns of the two ends 'source' and 'target'"
         )
-    if not layout.above and len(ends) > 1:
-        tail, head = (labels[end] for end in ends[0])
-        if isinstance(tail, str) and not np.isin(ends[1:], ends[0]).any():
-            raise ValueError(
-                f"line {first.line} could be a header, since {tail!r} and {head!r} appear nowhere "
-                "else; start it with # if it is one, or put the header 'source', 'target' above it"
-            )
-        if head == len(ends) - 1 > 2 and tail == labels[-1]:
-            changes.append(f"read line {first.line} as an edge (start it with # if it is counts)")
     if sum(len(row.cells) == width for row in layout.above) > 1:
         changes.append(f"took the lines above line {first.line} for a title and a header")
-    numbered = layout.columns == (1, 2) and width == 3 and not layout.named
-    if max(width, len(layout.header)) > 2 and not numbered:
-        tail_column, head_column = (i + 1 for i in layout.columns)
-        changes.append(f"ignored weights and all else but columns {tail_column} and {head_column}")
+    if width > 2 and layout.columns == (0, 1) and not layout.named:
+        # A first column with no repeats could be row numbers.
+        could_be_rows = not layout.above and np.bincount(ends[:, 0]).max() == 1
+        if layout.weight is None or could_be_rows:
+            changes.append("took columns 1 and 2 for the ends")
     return changes
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from engine.graphs import WEIGHTS, Graph, from_adjacency
+from engine.graphs import Graph, from_adjacency
 from engine.matrices import check_matrix_size
 from engine.readers.text import line_at
 
@@ -42,10 +42,11 @@ def parse_market(text: str) -> tuple[Any, None]:
 def parse_market_graph(text: str) -> Graph:
     """Return the graph, on 1..N, that has an edge for each nonzero entry."""
     matrix, _ = parse_market(text)
-    values = matrix if isinstance(matrix, np.ndarray) else matrix.data
-    changes = [WEIGHTS] if ((values != 0) & (values != 1)).any() else []
-    if values is not matrix and matrix.nnz > matrix.tocsr().nnz:
+    changes = []
+    if not isinstance(matrix, np.ndarray) and matrix.nnz > (summed := matrix.tocsr()).nnz:
         changes.append("merged repeated entries")
+        # Repeated values add up, as in SciPy, but a pattern has no values.
+        matrix = summed.sign() if "pattern" in text.lstrip().partition("\n")[0].lower() else summed
     return from_adjacency(matrix, range(1, matrix.shape[0] + 1), changes)
 
 

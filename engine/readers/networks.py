@@ -1,18 +1,24 @@
-"""The graph formats that NetworkX parses: GML, GraphML and graph6."""
+"""The graph formats that NetworkX parses: GML, GraphML, graph6 and adjacency lists."""
 
 import re
 from collections.abc import Callable
 from typing import Any
 
-from engine.graphs import WEIGHTS, Graph, from_networkx
+from engine.graphs import Graph, from_networkx
+from engine.matrices import distinct_labels
+from engine.readers.cells import as_labels
+from engine.readers.literals import ATTRIBUTES, TUPLE, weight_in
 
 _GML_START = re.compile(r'"[^"]*"|#.*|(\bgraph\s*\[)')
+_GML_MULTIGRAPH = re.compile(r"\bmultigraph\s+1\b")
+_KEPT_SPACE = "\0"  # stands for a space at which NetworkX must not split
 
 
 def parse_gml(text: str) -> Graph:
     """Return the graph, named by the nodes' labels if these are distinct, else by their ids."""
     import networkx as nx
 
+    is_multigraph = bool(_GML_MULTIGRAPH.search(text))
     # NetworkX takes repeated edges only in a multigraph, and other alphabets only as entities.
     if start := next((match for match in _GML_START.finditer(text) if match[1]), None):
         text = f"{text[: start.end()]} multigraph 1 {text[start.end() :]}"
@@ -21,7 +27,7 @@ def parse_gml(text: str) -> Graph:
     names = {node: name for node, name in source.nodes(data="label") if isinstance(name, str | int)}
     if len(set(names.values())) == len(source):
         source = nx.relabel_nodes(source, names)
-    return _graph(source)
+    return _graph(source, is_multigraph)
 
 
 def parse_graphml(text: str) -> Graph:
@@ -29,7 +35,31 @@ def parse_graphml(text: str) -> Graph:
     import networkx as nx
 
     _require_one(len(re.findall(r"<(?:\w+:)?graph[\s>/]", text)))
-    return _graph(_call("GraphML", nx.parse_graphml, text.strip()))
+    source = _call("GraphML", nx.parse_graphml, text.strip())
+    return _graph(source, source.is_multigraph())
+
+
+def parse_adjacency_list(text: str) -> Graph:
+    """Return the graph that NetworkX's ``write_adjlist`` or ``write_multiline_adjlist`` wrote."""
+    import networkx as nx
+
+    # NetworkX would drop attributes that are not literals, such as np.float64(2.0).
+    text, is_multiline = ATTRIBUTES.subn(lambda found: repr({"weight": weight_in(found)}), text)
+    text = TUPLE.sub(lambda found: found[0].replace(" ", _KEPT_SPACE), text)
+    lines = (content for line in text.split("\n") if (content := line.partition("#")[0].strip()))
+    if is_multiline:
+        parser, kind = nx.parse_multiline_adjlist, nx.MultiGraph
+    else:
+        parser, kind = nx.parse_adjlist, nx.Graph
+    source = _call("an adjacency list", parser, lines, create_using=kind)
+    marks = r"[,;:]$" if source.number_of_edges() else r"^[^(]*[,;:]"
+    if stray := next((name for name in source if re.search(marks, name)), None):
+        raise ValueError(
+            f"{stray[:40]!r} would be a vertex; separate a vertex and its neighbors by spaces alone"
+        )
+    names = as_labels(name.replace(_KEPT_SPACE, " ") for name in source)
+    names = distinct_labels(names, len(source))
+    return _graph(nx.relabel_nodes(source, dict(zip(source, names, strict=True))))
 
 
 def parse_graph6(text: str) -> Graph:
@@ -50,7 +80,7 @@ def _require_one(count: int) -> None:
         raise ValueError(f"the file holds {count:,} graphs; save one graph in each file")
 
 
-def _call(name: str, parser: Callable[..., Any], source: str | bytes, **options: Any) -> Any:
+def _call(name: str, parser: Callable[..., Any], source: Any, **options: Any) -> Any:
     from networkx import NetworkXError
 
     try:
@@ -61,10 +91,10 @@ def _call(name: str, parser: Callable[..., Any], source: str | bytes, **options:
         ) from None
 
 
-def _graph(source: Any) -> Graph:
-    weighted = any(
-        key.lower() in ("weight", "value") and value != 1
-        for *_, data in source.edges(data=True)
-        for key, value in data.items()
-    )
-    return from_networkx(source, [WEIGHTS] if weighted else [])
+def _graph(source: Any, add_parallel: bool = False) -> Graph:
+    """Take the weights from the attribute 'weight', in any case, or else from GML's 'value'."""
+    defaults = source.graph.get("edge_default", {})  # GraphML's
+    keys = {key for *_, data in source.edges(data=True) for key in data}.union(defaults)
+    by_name = {key.lower(): key for key in sorted(keys)}
+    weight = by_name.get("weight") or by_name.get("value") or "weight"
+    return from_networkx(source, weight, add_parallel, defaults.get(weight, 1))
