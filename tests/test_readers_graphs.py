@@ -243,6 +243,8 @@ def test_symmetric_pattern_needs_no_notice(read):
         ("g.csv", "weight,u,v\n2,5,7\n2,7,9\n", "may not be the two ends"),
         ("g.txt", "from to\n1 5 7\n2 7 9\n", "one cell more"),
         ("g.txt", "0 1 2\n1 2 3\n2 3 4\n", "matrix or a list of edges"),
+        ("g.csv", ",a,b\na,0,2\nb,2,0\nc,0,1\nd,3,0\n", "share names"),
+        ("g.txt", "0 2 0 1\n2 0 1 0\n0 1 0 3\n1 0 3 0\n0 4 0 2\n3 0 1 0\n", "many of the cells"),
         ("g.txt", "0 5\n5 0\n", "matrix or a list of edges"),
         ("g.txt", "c a path\np edge 3 2\ne 1 2\ne 2 3\n", "DIMACS"),
         ("g.txt", MARKET + "real general\n3 3 1\n1 2 1\n", "Matrix Market"),

@@ -128,6 +128,8 @@ def test_parallel_edges_add_up_as_in_networkx(tmp_path):
         ("g.txt", "1 2 3\n2 1 3\n2 3 1\n3 3 8\n", [3, 1]),
         ("g.txt", "1 2 1\n2 1 1\n", None),
         ("g.edges", "1 2 {'a': 1, 'b': 2}\n2 3 {}\n", None),
+        ("g.edges", "1 2 {'weight': 2.5}\n2 3 {}\n", [2.5, 1]),
+        ("g.edges", "1 2 {'a': 7, 'weight': 2.5}\n2 3 {}\n", [2.5, 1]),
         ("out.g", "% sym posweighted\n1 2 5 1999\n2 3 6 2001\n", [5, 6]),
         ("g.mtx", MARKET + "pattern symmetric\n2 2 2\n2 1\n2 1\n", None),
         ("g.gml", "graph [ node [ id 0 ] node [ id 1 ] edge [ source 0 target 1 value 2 ] ]", [2]),

@@ -22,7 +22,7 @@ from engine.readers.edgelayout import (
     find_separator,
     rows,
 )
-from engine.readers.literals import ATTRIBUTES, quote_tuples, weight_in
+from engine.readers.literals import ATTRIBUTES, quote_tuples, weights_for_attributes
 from engine.readers.text import line_at
 
 _COMMENTS = re.compile(r"(?:\s*[#%].*)*")
@@ -45,12 +45,13 @@ def parse_edge_list(text: str, n: int | None = None) -> Graph:
         lookalikes.refuse_adjacency_list(text, layout)
         if graph := _adjacency(text, layout):
             return graph
+        lookalikes.refuse_broken_matrix(text, layout)
     lookalikes.refuse_counts(text, layout)
     lookalikes.refuse_split_names(text, layout)
     ends, labels, weights = read_edges(text, layout)
     if not (konect or snap):
         lookalikes.refuse_first_edge(layout, ends, labels)
-    changes = _omissions(layout, ends, labels)
+    changes = _omissions(layout, ends)
     if type(labels[0]) is str:
         changes += _doubts_about_names(text, layout, labels)
     if kind == "asym" or re.search(r"(?i)\bdirected", comments):
@@ -75,7 +76,7 @@ def _prepared(text: str, is_konect: bool) -> tuple[str, Layout]:
     found = ATTRIBUTES.finditer(text) if "{" in text else ()
     lines = (line_at(text, match.start()) for match in found if not _in_comment(text, match))
     if attributes_line := next(lines, None):
-        text = ATTRIBUTES.sub(weight_in if "weight" in text else "1", text)
+        text = weights_for_attributes(text)
     separator = " " if is_konect else find_separator(text)
     text = quote_tuples(text, separator)
     if attributes_line:
@@ -126,15 +127,10 @@ def _adjacency(text: str, layout: Layout) -> Graph | None:
     return None
 
 
-def _omissions(layout: Layout, ends: Ends, labels: Sequence[Any]) -> list[str]:
-    """Say what is passed over or doubtful, and refuse a matrix that is not square."""
+def _omissions(layout: Layout, ends: Ends) -> list[str]:
+    """Say what is passed over or doubtful."""
     first, changes = layout.first, []
     width = len(first.cells)
-    if width > 2 and len(labels) <= 2 < len(ends) and set(labels) <= {0, 1} and not layout.named:
-        raise ValueError(
-            "the first two columns hold only 0 and 1, as a matrix would; make an adjacency "
-            "matrix square, or name the columns of the two ends 'source' and 'target'"
-        )
     if sum(len(row.cells) == width for row in layout.above) > 1:
         changes.append(f"took the lines above line {first.line} for a title and a header")
     if width > 2 and layout.columns == (0, 1) and not layout.named:

@@ -8,6 +8,7 @@ _NESTED = rf"\((?:{_FLAT}|\((?:{_FLAT}|\({_FLAT}*+\))*+\))*+\)"
 TUPLE = re.compile(rf"(?=\([^\n,]*,){_NESTED}")
 #: The attributes of an edge, which end its line.
 ATTRIBUTES = re.compile(r"""(?m)\{(?<=[ \t,;|]\{)(?:['"].*)?\}[ \t]*$""")
+_MORE_THAN_A_WEIGHT = re.compile(r"(?m)\{(?!(?:'weight': [-+.\de]+)?\}$)")
 _WEIGHT = re.compile(r"""['"]weight['"]: *(?:np\.\w+\()?([-+.\w]*)""")
 
 
@@ -17,6 +18,16 @@ def weight_in(attributes: re.Match[str]) -> str:
     if weight is None:
         return "1"
     return weight[1] if weight[1] and attributes[0].count("{") == 1 else "nan"
+
+
+def weights_for_attributes(text: str) -> str:
+    """Replace each edge's `ATTRIBUTES` by its weight."""
+    if "weight" not in text:
+        return ATTRIBUTES.sub("1", text)
+    if text.count("{") == text.count("}") and not _MORE_THAN_A_WEIGHT.search(text):
+        # The usual file needs no call for each line.
+        return text.replace("{'weight': ", "").replace("{}", "1").replace("}", "")
+    return ATTRIBUTES.sub(weight_in, text)
 
 
 def quote_tuples(text: str, separator: str) -> str:

@@ -54,6 +54,30 @@ def refuse_adjacency_list(text: str, layout: Layout) -> None:
         )
 
 
+def refuse_broken_matrix(text: str, layout: Layout) -> None:
+    """Refuse a table that was not read as an adjacency matrix, but has the marks of one."""
+    if len(layout.first.cells) < 3:
+        return
+    sample = [
+        row.cells for row in islice(rows(text, layout.separator, layout.first.line), SAMPLE_ROWS)
+    ]
+    values = [number(cell) for cells in sample for cell in cells]
+    ends = {number(cells[i]) for cells in sample for i in layout.columns if i < len(cells)}
+    row_names = {cells[0] for cells in sample if is_word(cells[0])}
+    if len(sample) > 2 and ends <= {0, 1}:
+        mark = "the columns of the ends hold only 0 and 1"
+    elif len(row_names.intersection(layout.header)) > 1:
+        mark = "the rows and the columns share names"
+    elif len(layout.first.cells) > 3 and 3 * values.count(0) >= len(values):
+        mark = "many of the cells are 0"
+    else:
+        return
+    raise ValueError(
+        f"{mark}, as in a matrix; make an adjacency matrix square, with no other lines or "
+        f"columns, or {NAME_THE_ENDS}"
+    )
+
+
 def refuse_split_names(text: str, layout: Layout) -> None:
     """Refuse rows whose first two cells may not be the two ends."""
     sample = list(islice(rows(text, layout.separator, layout.first.line), SAMPLE_ROWS))
