@@ -71,7 +71,7 @@ def _integer_edges(text: str, layout: Layout) -> tuple[Ends, Weights] | None:
     kinds = {layout.weight: "f8"} | dict.fromkeys(layout.columns, "i8")
     dtype = np.dtype([(f"f{i}", kinds.get(i, "U1")) for i in range(width)])
     separator = None if layout.separator == " " else layout.separator
-    load = partial(np.loadtxt, dtype=dtype, comments=None, delimiter=separator, ndmin=1)
+    load: Any = partial(np.loadtxt, dtype=dtype, comments=None, delimiter=separator, ndmin=1)
     weight = layout.weight if layout.weight in range(width) else None
     blocks, weights, skip = [], array("d"), layout.first.line - 1
     for block in line_blocks(text):
