@@ -291,18 +291,41 @@ def where(_: Any, mask: Any, yes: Any, no: Any) -> Typed:
     return (yes if isinstance(yes, VecType) else no)(mask, yes, no), lower
 
 
+# A GPU keeps a lane of a mask in a byte, and its compiler can mistake a cast between a mask and
+# packed bits for a cast of those bytes. So there the next two take the lanes one by one.
+
+
 @primitive
 def bitmask(_: Any, mask: Any) -> Typed:
     """An integer whose bit j is lane j of `mask`, for at most 64 lanes."""
-    packed = ir.IntType(mask.width)
-    return types.int64(mask), lambda c, b, s, args: b.zext(b.bitcast(args[0], packed), _I64)
+
+    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        if on_cpu(context):
+            return builder.zext(builder.bitcast(args[0], ir.IntType(mask.width)), _I64)
+        word = _I32 if mask.width <= 32 else _I64
+        bits = word(0)
+        for j in range(mask.width):
+            holds = builder.extract_element(args[0], _I32(j))
+            bits = builder.or_(bits, builder.select(holds, word(1 << j), word(0)))
+        return builder.zext(bits, _I64)
+
+    return types.int64(mask), lower
 
 
 @primitive
 def as_mask(_: Any, vec: Any) -> Typed:
     """A mask with a lane for each bit of `vec`."""
-    mask = VecType(types.boolean, vec.width * vec.dtype.bitwidth)
-    return mask(vec), lambda c, b, s, args: b.bitcast(args[0], c.get_value_type(mask))
+    size = vec.dtype.bitwidth
+    mask = VecType(types.boolean, vec.width * size)
+
+    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        if on_cpu(context):
+            return builder.bitcast(args[0], context.get_value_type(mask))
+        words = _shuffle(builder, args[0], args[0], (j // size for j in range(mask.width)))
+        bits = builder.and_(words, words.type([1 << j % size for j in range(mask.width)]))
+        return builder.icmp_unsigned("!=", bits, words.type([0] * mask.width))
+
+    return mask(vec), lower
 
 
 @primitive

@@ -104,6 +104,8 @@ def test_kernel_compiles_assembles_and_takes_its_arguments(name, build):
     kernel, launch, ptx = build(name)
     assert "ld.volatile.u8" in ptx
     assert ".extern" not in ptx  # nothing is left unlowered
+    # NVVM miscompiles a cast between a mask and packed bits: it reads a byte for each bit.
+    assert not re.search(r"bitcast .*<\d+ x i1>(?!\*)", "".join(kernel.library.llvm_strs))
 
     values = []
     kernel._prepare_args(kernel.argument_types[0], launch, 0, [], values)

@@ -7,6 +7,7 @@ import networkx as nx
 import numpy as np
 import pytest
 from cases import CASES, DENSE
+from test_stream_fixtures import JOBS as RECORDED
 
 import engine
 from engine import gpu
@@ -35,6 +36,29 @@ JOBS = {
     "finite-pair": (engine.FiniteChain(DENSE), {"x0": 0, "y0": 3}),
     "finite-lag": (engine.FiniteChain(DENSE), {"x0": 0, "lag": 3}),
 }
+
+DENSE_GRAPH = nx.gnp_random_graph(125, 0.5, seed=1)
+LARGE = nx.grid_2d_graph(16, 16, periodic=True)
+HUB = nx.wheel_graph(30)
+# With the recorded jobs, these have every scheme on every class of graph.
+OTHERS = {
+    "ising-gnp": (engine.Ising(DENSE_GRAPH, 0.01), {}),
+    "ising-gnp-sweeps": (engine.Ising(DENSE_GRAPH, 0.01, scan="systematic"), {}),
+    "hardcore-gnp": (engine.HardCore(DENSE_GRAPH, 0.01), {}),
+    "colorings-gnp": (engine.Colorings(DENSE_GRAPH, 400), RANDOM),
+    "heat-bath-gnp": (engine.Colorings(DENSE_GRAPH, 400, "heat-bath"), RANDOM),
+    "colorings-edgeless": (engine.Colorings(nx.empty_graph(70), 3), {}),
+    "colorings-large": (engine.Colorings(LARGE, 17), RANDOM),
+    "colorings-worst-sweeps": (engine.Colorings(LARGE, 17, scan="systematic"), {}),
+    "colorings-worst-q40": (engine.Colorings(HUB, 40), {}),
+    "colorings-worst-q1000": (engine.Colorings(HUB, 1000), {}),
+    "heat-bath-sweeps": (engine.Colorings(LARGE, 17, "heat-bath", scan="systematic"), RANDOM),
+    "ising-large": (engine.Ising(LARGE, 0.2), {}),
+    "ising-large-sweeps": (engine.Ising(LARGE, 0.2, scan="systematic"), {"x0": engine.RANDOM}),
+    "hardcore-hub": (engine.HardCore(HUB, 0.5), {}),
+    "matchings-sweeps": (engine.Matchings(LARGE, 0.3, scan="systematic"), {}),
+}
+EVERY_SCHEME = OTHERS | {name: job for name, job in RECORDED.items() if "custom" not in name}
 
 
 @pytest.fixture(autouse=True)
@@ -148,6 +172,16 @@ def test_every_contract_case(case):
         assert_same_counts(plan(case.chain, ONE, x0, y0, coupling=coupling), 20_000, 1000)
     if case.has_worst:
         assert_same_counts(plan(case.chain, ONE), 20_000, 1000)
+
+
+@on_hardware
+@pytest.mark.parametrize("name", EVERY_SCHEME)
+def test_every_scheme_run_for_run(name):
+    chain, options = EVERY_SCHEME[name]
+    job, batch = plan(chain, ONE, **options), (7, np.arange(5, 3005), np.zeros(1, np.uint8))
+    expected = job.times(Batch(*batch), 20_000)
+    assert len(set(expected)) > 1
+    np.testing.assert_array_equal(job.times(gpu.GpuBatch(*batch), 20_000), expected)
 
 
 @on_hardware
