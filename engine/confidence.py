@@ -32,27 +32,8 @@ def upper_limit(k: ArrayLike, n: int, alpha: ArrayLike) -> NDArray[np.float64]:
     share, cost = k / n, -np.log(alpha) / n
     # Chernoff's bound brackets the root, so a few rounds give full relative precision.
     outer = np.minimum(share + np.sqrt(2 * share * cost) + 2 * cost, 1.0)
-    limit = _bisect(special.betaincc, k + 1, np.maximum(n - k, 1), alpha, share, outer)
+    limit = _bisect(k + 1, np.maximum(n - k, 1), alpha, share, outer)
     return np.minimum(limit * (1 + _SLACK), 1.0)
-
-
-def lower_limit(k: ArrayLike, n: int, alpha: ArrayLike) -> NDArray[np.float64]:
-    """Return the one-sided Clopper-Pearson lower limit for `k` successes in `n` trials.
-
-    It is the p with P(Binomial(n, p) >= k) = `alpha`, rounded down, never above k/n, and 0 for
-    k = 0. The arguments are those of `upper_limit`.
-
-    Examples
-    --------
-    >>> print(f"{lower_limit(100, 100, 0.05):.4f}")
-    0.9705
-    """
-    k, alpha = _arguments(k, n, alpha)
-    share = k / n
-    # Not 1 - upper_limit(n - k): the subtraction would lose the digits of a tiny limit.
-    # Markov's inequality brackets the root.
-    limit = _bisect(special.betainc, np.maximum(k, 1), n - k + 1, alpha, share, share * alpha)
-    return limit * (1 - _SLACK)
 
 
 def band(k: ArrayLike, n: int, alpha: float) -> NDArray[np.float64]:
@@ -82,14 +63,14 @@ def _arguments(k: ArrayLike, n: int, alpha: ArrayLike) -> tuple[NDArray, NDArray
 
 
 def _bisect(
-    tail: np.ufunc, a: NDArray, b: NDArray, alpha: NDArray, inner: NDArray, outer: NDArray
+    a: NDArray, b: NDArray, alpha: NDArray, inner: NDArray, outer: NDArray
 ) -> NDArray[np.float64]:
-    """Move `outer` towards `inner` for as long as ``tail(a, b, outer) <= alpha``.
+    """Move `outer` towards `inner` for as long as ``betaincc(a, b, outer) <= alpha``.
 
-    SciPy's inverses, `beta.isf` and `beta.ppf`, can be far off on the unsafe side for large n.
+    SciPy's inverse, `beta.isf`, can be far off on the unsafe side for large n.
     """
     for _ in range(_ROUNDS):
         middle = (inner + outer) / 2
-        safe = tail(a, b, middle) <= alpha
+        safe = special.betaincc(a, b, middle) <= alpha
         inner, outer = np.where(safe, inner, middle), np.where(safe, middle, outer)
     return outer

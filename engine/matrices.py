@@ -79,6 +79,11 @@ def square_csr(
     """Return a canonical copy of a non-negative square matrix, its labels and its precision."""
     from scipy import sparse
 
+    if isinstance(source, list | tuple) and any(hasattr(row, "keys") for row in source):
+        raise ValueError(
+            f"{what} has rows with labels of their own; give a DataFrame, such as "
+            "pandas.DataFrame(rows, index=states)"
+        )
     if hasattr(source, "iloc") and source.ndim == 2:
         source, labels = _unpack_frame(source, labels)
     values = source if sparse.issparse(source) else _dense(source, what)

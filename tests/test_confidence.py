@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from engine.confidence import band, lower_limit, upper_limit
+from engine.confidence import band, upper_limit
 
 FALSE_ALARM = 1e-6  # for each statistical assertion
 SMALL_COUNTS = [
@@ -31,14 +31,11 @@ def fifty_digits():
 @pytest.mark.parametrize("alpha", [0.05, 1e-12])
 @pytest.mark.parametrize(("k", "n"), SMALL_COUNTS)
 def test_limits_are_safe_and_tight(k, n, alpha):
-    high, low = upper_limit(k, n, alpha), lower_limit(k, n, alpha)
-    assert low <= k / n <= high
+    high = upper_limit(k, n, alpha)
+    assert k / n <= high
     if k < n:
         assert high == 1 or binomial_cdf(k, n, high) <= alpha
         assert binomial_cdf(k, n, high * (1 - 1e-8)) > alpha
-    if k > 0:
-        assert 1 - binomial_cdf(k - 1, n, low) <= alpha
-        assert 1 - binomial_cdf(k - 1, n, low * (1 + 1e-8)) > alpha
 
 
 @pytest.mark.parametrize("share", [0.01, 0.25, 0.5, 0.99])
@@ -48,12 +45,10 @@ def test_limits_match_the_normal_law_at_a_trillion_runs(share):
     margin = stats.norm.isf(1e-9) * np.sqrt(share * (1 - share) / n)
     # Skewness changes the margin by about z / sqrt(k), which is under 1e-4 of it.
     assert upper_limit(k, n, 1e-9) - share == pytest.approx(margin, rel=1e-3)
-    assert share - lower_limit(k, n, 1e-9) == pytest.approx(margin, rel=1e-3)
 
 
 def test_limits_are_trivial_at_the_ends():
     assert upper_limit(5, 5, 0.05) == band(5, 5, 0.05) == 1
-    assert lower_limit(0, 5, 0.05) == 0
 
 
 def test_band_matches_known_values():
@@ -76,7 +71,7 @@ def test_band_covers_a_continuous_law_where_pointwise_limits_fail():
     assert np.any(tails > upper_limit(np.arange(n), n, alpha), axis=1).sum() > allowed
 
 
-@pytest.mark.parametrize("limit", [upper_limit, lower_limit, band])
+@pytest.mark.parametrize("limit", [upper_limit, band])
 @pytest.mark.parametrize(
     "arguments", [(-1, 5, 0.1), (6, 5, 0.1), (1.5, 5, 0.1), (0, 0, 0.1), (1, 5, 0), (1, 5, np.nan)]
 )

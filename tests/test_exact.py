@@ -37,9 +37,9 @@ def test_matrix_law_and_stationary(case):
 
 
 @each_case
-@pytest.mark.parametrize("dense_limit", [0, powers.MAX_STATES])
-def test_tv_and_mixing_time(case, dense_limit, monkeypatch):
-    monkeypatch.setattr(powers, "MAX_STATES", dense_limit)
+@pytest.mark.parametrize("dense_work", [0, powers.WORK])
+def test_tv_and_mixing_time(case, dense_work, monkeypatch):
+    monkeypatch.setattr(powers, "WORK", dense_work)
     table, times = case.model.distances(300), np.array([[7, 0], [100, 7]])
     from_x = table[:, case.model.states.index(case.x)]
     for x0, curve in (None, table.max(axis=1)), (case.start(case.x), from_x):
@@ -175,7 +175,7 @@ def test_refusals():
         lambda: exact.tv(ring, 10**9, 0),
         lambda: exact.tv(ring, 10),
         lambda: exact.mixing_time(clusters(1, 1e-17)),
-        lambda: exact.spectral_gap(clusters(1, 1e-17)),
+        lambda: exact.spectral_gap(clusters(3, 1e-17)),
         lambda: exact.tv(engine.Colorings(nx.path_graph(3), 4), 1, engine.RANDOM),
     ):
         with pytest.raises(exact.TooLargeError, match="no exact answer"):

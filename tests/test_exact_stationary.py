@@ -61,7 +61,7 @@ def test_iterated_law_is_within_its_bound():
 
 
 def test_a_law_that_only_seems_to_converge_is_refused(monkeypatch):
-    monkeypatch.setattr(stationary, "_by_elimination", lambda rates: None)
+    monkeypatch.setattr(stationary, "_by_elimination", lambda *_: None)
     monkeypatch.setattr(stationary, "_SOLVER_WORK", 10**7)
     weights = sparse.block_diag([expander(300, 1), expander(300, 2)], "lil")
     weights[0, 300] = weights[300, 0] = 1e-14

@@ -14,11 +14,12 @@ import numpy as np
 
 from engine.chains.hypercube import Hypercube
 from engine.exact.limits import ROUNDOFF, Reading, crossing, too_large
+from engine.progress import Progress
 
 _MAX_DIMENSION = 10_000_000
 _MODES = 150  # at each end of the spectrum; later ones add less than 1e-40
 _MAX_NORM = 1e3  # of the coefficients, which multiplies rounding errors
-_NO_MASS = 1e-24
+_NO_MASS = 1e-48  # a chance that is dropped; all of them together stay below 1e-36
 _STRETCH = 64  # steps between moves of the window of weights
 _WORK = 200_000_000  # steps times the square root of the dimension
 
@@ -62,9 +63,9 @@ class Weights:
     def _late(self, t: int) -> Reading:
         slow, alternating = self._coefficients(t) @ self.modes
         distance = np.abs(slow + self.signs * alternating).sum() / 2
-        return Reading(distance, 1e-12 * self._norm(t) + 1e-300)
+        return Reading(distance, (1e-12 + 4 * ROUNDOFF * len(self.pi)) * self._norm(t) + 1e-300)
 
-    def _early(self, last: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    def _early(self, last: int, bar: Progress) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """The law and pi on the weights with mass, from time 0; the law is changed in place."""
         n = self.n
         if last * math.sqrt(n) > _WORK:
@@ -73,27 +74,35 @@ class Weights:
         law[0], pi[self.window], window = 1, self.pi, slice(0, 1)
         downs = np.arange(n + 1) / self.choices
         ups = downs[::-1].copy()
+        hold = (self.choices - n) / self.choices
         while True:
             held = window.start + np.flatnonzero(law[window] > _NO_MASS)
             window = slice(max(held[0] - _STRETCH, 0), held[-1] + _STRETCH + 1)
-            part, target, up, down = law[window], pi[window], ups[window][:-1], downs[window][1:]
+            part, target = law[window], pi[window]
+            up, down = ups[window][:-1], downs[window][1:]
             lower, upper = part[:-1], part[1:]
             for _ in range(_STRETCH):
                 yield part, target
-                flow = lower * up
-                flow -= upper * down
-                lower -= flow
-                upper += flow
+                # Nothing is subtracted, so the smallest chances keep their digits.
+                rising, falling = lower * up, upper * down
+                part *= hold
+                upper += rising
+                lower += falling
+            bar.update(_STRETCH)
 
     def _read(self, t: int, law: np.ndarray, pi: np.ndarray) -> Reading:
-        return Reading(1 - np.minimum(law, pi).sum(), ROUNDOFF * (64 + t))
+        overlap = float(np.minimum(law, pi).sum())
+        error = ROUNDOFF * (32 + 4 * t + 4 * len(self.pi)) * overlap + 1e-36
+        distance = 1 - overlap
+        return Reading(distance, error, rest=1 - distance - overlap)
 
     def distances(self, times: list[int]) -> list[float]:
         """The distance at each of the ascending `times`."""
         early = {t for t in times if t < self.settled}
         last = max(early, default=-1)
-        laws = zip(range(last + 1), self._early(last), strict=False)
-        found = [self._read(t, *law) for t, law in laws if t in early]
+        with Progress(None, "exact steps", last + 1) as bar:
+            laws = zip(range(last + 1), self._early(last, bar), strict=False)
+            found = [self._read(t, *law) for t, law in laws if t in early]
         return [reading.distance for reading in [*found, *map(self._late, times[len(early) :])]]
 
     def mixing_time(self, eps: float) -> int:
@@ -106,9 +115,10 @@ class Weights:
                 key=lambda t: not self._late(t).exceeds(eps),
             )
             return crossing(t, self._late(t - 1), self._late(t), eps)
-        before, laws = None, self._early(self.settled)
-        for t in itertools.count():
-            if not (now := self._read(t, *next(laws))).exceeds(eps):
-                break
-            before = now
+        with Progress(None, "exact steps", self.settled) as bar:
+            before, laws = None, self._early(self.settled, bar)
+            for t in itertools.count():
+                if not (now := self._read(t, *next(laws))).exceeds(eps):
+                    break
+                before = now
         return crossing(t, before, now, eps)

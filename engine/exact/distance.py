@@ -13,7 +13,15 @@ from engine.chains.finite import FiniteChain
 from engine.chains.hypercube import Hypercube
 from engine.errors import TooLargeError
 from engine.exact import cube, powers, stepping
-from engine.exact.enumeration import require_chain, solved, start_law, states, transitions
+from engine.exact.enumeration import (
+    problem,
+    require_chain,
+    solved,
+    start_law,
+    states,
+    transitions,
+)
+from engine.exact.limits import too_large
 
 _EVERY_START = 5_000  # states of an enumerated chain, for the worst start
 _DENSE_ADVANTAGE = 32  # a dense product costs about as much as n^3 / 32 sparse multiplications
@@ -32,10 +40,10 @@ def law(chain: Chain, t: int, x0: Any) -> np.ndarray:
     array([0.25, 0.75])
     """
     t, start, P = checks.whole("t", t), start_law(chain, "x0", x0), transitions(chain)
-    if _squaring_wins(P, t, 1):
+    if _squaring_wins(P, [t], 1):
         return powers.law(P, start, t)
     stepping.require_affordable(P, t)
-    return next(stepping.walk([P], start, [t]))
+    return stepping.walk([P], start, [t], np.copy)[0]
 
 
 def tv(chain: Chain, t: ArrayLike, x0: Any = None) -> Any:
@@ -70,9 +78,9 @@ def tv(chain: Chain, t: ArrayLike, x0: Any = None) -> Any:
         if isinstance(chain, Hypercube):
             uniform = _starts_uniform(chain, x0)
             return np.zeros(len(times)) if uniform else _weights(chain).distances(times)
-        P, start = _problem(chain, x0)
+        P, start = _matrix_and_start(chain, x0)
         n_starts = P.shape[0] if start is None else 1
-        if _squaring_wins(P, times[-1], n_starts, len(times)):
+        if _squaring_wins(P, times, n_starts):
             return powers.distances(P, solved(chain)[0], start, times)
         stepping.require_affordable(P, times[-1], n_starts)
         return stepping.distances(P, solved(chain)[0], start, times)
@@ -83,8 +91,9 @@ def tv(chain: Chain, t: ArrayLike, x0: Any = None) -> Any:
 def mixing_time(chain: Chain, eps: float = 0.25, x0: Any = None) -> int:
     """Return the mixing time, min {t: tv(chain, t, x0) <= eps}.
 
-    The chain must have one closed class, of period 1. A distance that equals eps to 13 digits
-    counts as equal.
+    The chain must have one closed class, of period 1. The answer is checked against a bound on
+    the rounding error. A distance that steps to within 13 digits of eps, and that rounding cannot
+    tell from it, counts as equal.
 
     Raises
     ------
@@ -99,20 +108,32 @@ def mixing_time(chain: Chain, eps: float = 0.25, x0: Any = None) -> int:
     eps = checks.fraction("eps", eps)
     if isinstance(chain, Hypercube):
         return 0 if _starts_uniform(chain, x0) else _weights(chain).mixing_time(eps)
-    P, start = _problem(chain, x0)
+    P, start = _matrix_and_start(chain, x0)
     n = P.shape[0]
     if P.nnz < n * n:
         structure.require_convergent(P, getattr(chain, "labels", None))
-    if n > powers.MAX_STATES:
+    squarings = powers.most_squarings(n)
+    work: float = stepping.EVERY_START_WORK if start is None else stepping.WORK / 3
+    if not isinstance(chain, FiniteChain):  # its simulations bound it well, so give up sooner
+        work /= 4
+        squarings *= squarings == powers.MAX_SQUARINGS
+    if not squarings:
         stepping.require_affordable(P, 1, n if start is None else 1)
-        # A search from one start cannot be priced beforehand, so it is given up sooner.
-        share = 1 if start is None else 3 if isinstance(chain, FiniteChain) else 10
-        return stepping.mixing_time(P, *solved(chain), start, eps, stepping.WORK / share)
-    pi, error = solved(chain)
-    if start is not None or error:
-        with contextlib.nullcontext() if error else contextlib.suppress(TooLargeError):
-            return stepping.mixing_time(P, pi, error, start, eps, n**3 / _DENSE_ADVANTAGE)
-    return powers.mixing_time(P, pi, start, eps)
+        return stepping.mixing_time(problem(chain, start), eps, work)
+
+    # Steps are tried for as long as a few dense products would take.
+    case = problem(chain, start)
+    products = 8 if start is None else 1
+    with contextlib.suppress(TooLargeError):
+        return stepping.mixing_time(case, eps, min(work, products * n**3 / _DENSE_ADVANTAGE))
+    reach = 1 << squarings
+    if reach * stepping.cost(P) < stepping.WORK / 8:
+        rarest = np.arange(n) == case.pi.argmin()
+        if stepping.distances(P, case.pi, rarest if start is None else start, [reach])[0] > eps:
+            if start is None:
+                raise too_large(f"the {n:,} states need more than {reach:,} steps")
+            return stepping.mixing_time(case, eps, work)
+    return powers.mixing_time(case, eps)
 
 
 def at_times(t: ArrayLike, curve: Callable[[list[int]], ArrayLike]) -> Any:
@@ -127,7 +148,7 @@ def _starts_uniform(chain: Hypercube, x0: Any) -> bool:
     return x0 is not None and chain._start("x0", x0).kind == "random"
 
 
-def _problem(chain: Chain, x0: Any) -> tuple[Any, np.ndarray | None]:
+def _matrix_and_start(chain: Chain, x0: Any) -> tuple[Any, np.ndarray | None]:
     """The matrix and the start's law, which is None for the worst start."""
     if x0 is None and not isinstance(require_chain(chain), FiniteChain):
         states(chain, _EVERY_START)
@@ -135,8 +156,9 @@ def _problem(chain: Chain, x0: Any) -> tuple[Any, np.ndarray | None]:
     return transitions(chain), start
 
 
-def _squaring_wins(P: Any, t: int, n_starts: int, n_times: int = 1) -> bool:
-    n = P.shape[0]
-    products = t.bit_length() + n_times * n_starts / n
-    dense = products * n**3 / _DENSE_ADVANTAGE
-    return n <= powers.MAX_STATES and t * stepping.cost(P, n_starts) > min(dense, stepping.WORK)
+def _squaring_wins(P: Any, times: list[int], n_starts: int) -> bool:
+    gaps = np.diff(times, prepend=0).tolist()
+    rows = sum(gap.bit_count() for gap in gaps) * max(n_starts, 10)
+    dense = powers.multiplications(P.shape[0], max(gaps), rows)
+    sparse = times[-1] * stepping.cost(P, n_starts)
+    return dense <= powers.WORK and sparse > min(dense / _DENSE_ADVANTAGE, stepping.WORK)

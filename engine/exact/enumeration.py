@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from engine.chains.base import Chain, remembered
 from engine.chains.finite import FiniteChain
 from engine.chains.hypercube import Hypercube
-from engine.exact.limits import too_large
-from engine.stationary import law_and_error
+from engine.exact.limits import ROUNDOFF, too_large
+from engine.progress import shown_as
+from engine.stationary import law_and_error, recurrent_states
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
@@ -19,13 +20,24 @@ if TYPE_CHECKING:
 MAX_STATES = 1 << 17
 _MOVE_WORK = 200_000_000  # numbers in the states that all moves lead to
 _MAX_TRANSITIONS = 20_000_000
+_LEAST = 5e-324  # a chance that underflows is rounded up to this, so that its move stays possible
+
+
+class Problem(NamedTuple):
+    """What a search for a mixing time needs."""
+
+    P: csr_array
+    accuracy: float  # the share by which an entry of P may be off
+    pi: np.ndarray
+    pi_error: float  # in L1
+    start: np.ndarray | None  # a law, or None for the worst state
 
 
 def matrix(chain: Chain) -> FiniteChain:
     """Return a chain as a `FiniteChain`, whose labels are the chain's own states.
 
     Takes chains of up to 131,072 states, and fewer on a large graph. A `FiniteChain` is returned
-    as it is.
+    as it is. A chance too small for a float becomes 5e-324, not 0.
 
     Examples
     --------
@@ -43,7 +55,8 @@ def matrix(chain: Chain) -> FiniteChain:
 def stationary(chain: Chain) -> np.ndarray:
     """Return the law pi with pi P = pi, in the row order of `matrix(chain)`.
 
-    The chain must have one closed class. `engine.stationary.stationary_law` has the methods.
+    The chain must have one closed class. A chain on a graph has its Gibbs weights; for a matrix,
+    `engine.stationary.stationary_law` has the methods.
 
     Examples
     --------
@@ -64,7 +77,20 @@ def require_chain(chain: Any) -> Chain:
 @remembered
 def solved(chain: Chain) -> tuple[np.ndarray, float]:
     """The stationary law, and a bound on its L1 error."""
-    return law_and_error(transitions(chain))
+    P = transitions(chain)
+    if not hasattr(chain, "_log_weights"):
+        return law_and_error(P)
+    recurrent_states(P)  # refuses several closed classes
+    logs = chain._log_weights(states(chain))
+    weights = np.exp(logs - logs.max())
+    return weights / weights.sum(), ROUNDOFF * (32 + 16 * float(np.abs(logs).max()))
+
+
+def problem(chain: Chain, start: np.ndarray | None) -> Problem:
+    P = transitions(chain)
+    # Each site adds a few roundings, and an exponential multiplies one by its exponent.
+    accuracy = ROUNDOFF * chain._size * (4 - 2 * float(np.log(P.data.min())))
+    return Problem(P, accuracy, *solved(chain), start)
 
 
 def states(chain: Any, limit: int = MAX_STATES) -> np.ndarray:
@@ -120,7 +146,10 @@ def start_law(chain: Chain, name: str, value: Any) -> np.ndarray:
 
 
 def site_moves(chain: Any) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """For each site, where its moves lead and their chances, with a row for each state."""
+    """For each site, where its moves lead and their chances, with a row for each state.
+
+    Every target can be reached: a chain lists a move that is not allowed as staying put.
+    """
     rows = states(chain)
     for v in range(chain._size):
         targets, chances = [], []
@@ -146,19 +175,25 @@ def transitions(chain: Chain) -> csr_array:
 
 
 @remembered
+@shown_as("listing moves")
 def _enumerated(chain: Any) -> csr_array:
     n = len(states(chain))
     if isinstance(chain, Hypercube):
         hold = 1 / 2 if chain.walk == "lazy" else 1 / (chain.n + 1)
         targets = np.arange(n)[:, None] ^ np.append(0, 1 << np.arange(chain.n))
         return from_moves(targets, np.tile([hold] + [(1 - hold) / chain.n] * chain.n, (n, 1)))
-    updates = (from_moves(*moves) for moves in site_moves(chain))
+    updates = (from_moves(to, np.maximum(chances, _LEAST)) for to, chances in site_moves(chain))
     P = next(updates)
     if chain.scan == "random":
-        return sum(updates, P) / chain._size
+        P = sum(updates, P)
+        P.data = np.maximum(P.data / chain._size, _LEAST)
+        return P
     for update in updates:
         if min(np.diff(update.indptr)[P.indices].sum(), n * n) > _MAX_TRANSITIONS:
             raise too_large(f"a sweep over the {n:,} states of {chain!r} has too many outcomes")
-        P = P @ update
+        if P.data.min() * update.data.min() > 0:
+            P = P @ update
+        else:
+            P = (P @ update).maximum((P.sign() @ update.sign()).sign() * _LEAST)
     P.sort_indices()
     return P

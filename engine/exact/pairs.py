@@ -22,6 +22,7 @@ from engine.exact.enumeration import (
     states,
 )
 from engine.exact.limits import too_large
+from engine.progress import Progress, shown_as
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
@@ -112,7 +113,7 @@ def _chance(event: np.ndarray, stages: list[csr_array], start: np.ndarray, t: Ar
     def curve(times: list[int]) -> list[float]:
         if times[-1] * sum(map(stepping.cost, stages)) > stepping.WORK:
             raise too_large(f"{times[-1]:,} steps on {len(start):,} pairs take too long")
-        return [law[event].sum() for law in stepping.walk(stages, start, times)]
+        return stepping.walk(stages, start, times, lambda law: law[event].sum())
 
     return at_times(t, curve)
 
@@ -147,6 +148,7 @@ def _padded_rows(P: csr_array) -> Moves:
     return targets, chances
 
 
+@shown_as("listing joint moves")
 def _site_stages(chain: Any, name: str) -> list[csr_array]:
     """The matrices on pairs that make one step when they are applied in order."""
     if name not in ("identity", "maximal", "swap"):
@@ -164,7 +166,12 @@ def _site_stages(chain: Any, name: str) -> list[csr_array]:
 
 
 def _partners(chain: Any, rows: np.ndarray, v: int) -> np.ndarray:
-    return np.array([chain._partners(x, y, v) for x in rows for y in rows])
+    partners = []
+    with Progress(None, "pairing moves", len(rows)) as bar:
+        for x in rows:
+            partners += [chain._partners(x, y, v) for y in rows]
+            bar.update(1)
+    return np.array(partners)
 
 
 def _coupled(name: str, first: Moves, second: Moves, values: np.ndarray) -> csr_array:

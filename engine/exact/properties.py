@@ -7,13 +7,10 @@ import numpy as np
 from engine import structure
 from engine.chains.base import Chain
 from engine.chains.hypercube import Hypercube
+from engine.exact import spectrum
 from engine.exact.enumeration import matrix, solved, transitions
-from engine.exact.limits import ROUNDOFF, too_large
+from engine.exact.limits import too_large
 from engine.stationary import recurrent_states
-
-_BALANCE = 1e-9  # the relative difference at which two flows are unequal
-_DENSE = 2_000  # states whose eigenvalues are all computed
-_LANCZOS_WORK = 100_000_000
 
 
 def is_irreducible(chain: Chain) -> bool:
@@ -65,32 +62,28 @@ def is_reversible(chain: Chain) -> bool:
     >>> is_reversible(FiniteChain([[0.5, 0.5, 0], [0, 0.5, 0.5], [0.5, 0, 0.5]]))
     False
     """
-    from scipy.sparse.csgraph import breadth_first_order
-
     if isinstance(chain, Hypercube):
         return True
     states = recurrent_states(P := transitions(chain))
-    P = P[states][:, states].sorted_indices()
-    back = P.T.tocsr()
-    if not (np.array_equal(P.indptr, back.indptr) and np.array_equal(P.indices, back.indices)):
-        return False
-    # Balance along a spanning tree fixes log pi; every other transition must agree with it.
-    sources, targets = P.tocoo().coords
-    ratios = np.log(P.data) - np.log(back.data)
-    order, parents = breadth_first_order(P, 0)
-    log_pi, in_tree = np.zeros(len(states), np.longdouble), parents[targets] == sources
-    log_pi[targets[in_tree]] = ratios[in_tree]
-    for state in order[1:]:
-        log_pi[state] += log_pi[parents[state]]
-    return bool(np.abs(log_pi[targets] - log_pi[sources] - ratios).max() <= _BALANCE)
+    # The update of a random site balances the Gibbs weights, however small its chances are.
+    if getattr(chain, "scan", None) == "random" or spectrum.is_balanced(P[states][:, states]):
+        return True
+    if P.data.min() < np.finfo(float).tiny:
+        raise too_large("some chances underflow, so their flows cannot be compared")
+    return False
 
 
 def spectral_gap(chain: Chain) -> float:
     """Return the absolute spectral gap, 1 - max |lambda| over the eigenvalues after the first.
 
-    It is 0 for a chain that is periodic or has several closed classes. Above 2,000 states the
-    chain must be irreducible and reversible. Without reversibility, eigenvalues can be far more
-    sensitive to rounding than distances are.
+    It is 0 for a chain that is periodic or has several closed classes. A communicating class of
+    over 2,000 states must be reversible.
+
+    Raises
+    ------
+    TooLargeError
+        Unless about six digits are sure. Without reversibility, eigenvalues can be far more
+        sensitive to rounding than distances are.
 
     Examples
     --------
@@ -101,32 +94,6 @@ def spectral_gap(chain: Chain) -> float:
     if isinstance(chain, Hypercube):
         return 1 / chain.n if chain.walk == "lazy" else 2 / (chain.n + 1)
     P = transitions(chain)
-    n = P.shape[0]
     if len(structure.closed_classes(P)) > 1 or structure.period(P) > 1:
         return 0.0
-    symmetric = is_irreducible(chain) and is_reversible(chain)
-    if symmetric:
-        P = P.sqrt().multiply(P.T.sqrt())  # similar to P, by the diagonal matrix sqrt(pi)
-    if n <= _DENSE:
-        values = np.linalg.eigvalsh(P.toarray()) if symmetric else np.linalg.eigvals(P.toarray())
-        gap = 1 - np.sort(np.append(0, np.abs(values)))[-2]
-    elif symmetric:
-        gap = 1 - _second_modulus(P, np.sqrt(solved(chain)[0]))
-    else:
-        raise too_large(f"the {n:,} states are over {_DENSE:,}, and not one reversible class")
-    if gap < 100 * ROUNDOFF * (16 + np.sqrt(n)):
-        raise too_large(f"the spectral gap ({gap:.1g} as computed) is lost in rounding")
-    return float(gap)
-
-
-def _second_modulus(S: Any, top: np.ndarray) -> float:
-    """Lanczos iteration on a symmetric matrix, with its top eigenvector removed."""
-    from scipy.sparse.linalg import ArpackError, LinearOperator, eigsh
-
-    n = len(top)
-    rest = LinearOperator((n, n), lambda v: S @ v - top * (top @ v), dtype=np.float64)
-    guess, restarts = np.random.default_rng(0).normal(size=n), _LANCZOS_WORK // (S.nnz + 20 * n)
-    try:
-        return abs(eigsh(rest, 1, v0=guess, tol=1e-12, maxiter=restarts + 1)[0][0])
-    except ArpackError:
-        raise too_large(f"the second eigenvalue of {n:,} states was not isolated") from None
+    return spectrum.gap(P, lambda: solved(chain)[0])

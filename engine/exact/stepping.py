@@ -2,83 +2,128 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from engine.exact.limits import ROUNDOFF, Reading, crossing, too_large
+from engine.progress import Progress
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
-WORK = 8_000_000_000  # multiplications
+    from engine.exact.enumeration import Problem
+
+WORK = 8_000_000_000  # multiplications, from one start
+EVERY_START_WORK = 64_000_000_000  # blocks of starts multiply several times faster
 _OVERHEAD = 20_000  # of a step in Python, in multiplications
 _BLOCK = 32  # starts that advance together
+_LABEL = "exact steps"
 
 
 def cost(P: csr_array, n_starts: int = 1) -> int:
     """The multiplications in one step."""
-    return (P.nnz + 4 * P.shape[0]) * n_starts + _OVERHEAD
+    return (P.nnz + 4 * P.shape[0]) * n_starts + _OVERHEAD * (1 + n_starts // _BLOCK)
 
 
 def require_affordable(P: csr_array, t: int, n_starts: int = 1) -> None:
-    if t * cost(P, n_starts) > WORK:
+    if t * cost(P, n_starts) > (WORK if n_starts == 1 else EVERY_START_WORK):
         every = " from every start" if n_starts > 1 else ""
         raise too_large(f"{t:,} steps on {P.shape[0]:,} states{every} take too long")
 
 
-def walk(stages: list[csr_array], laws: np.ndarray, times: list[int]) -> Iterator[np.ndarray]:
-    """The laws (columns) at each of the ascending `times`; a step applies all `stages` in order."""
-    backward = [stage.T for stage in stages]
-    for gap in np.diff(times, prepend=0).tolist():
-        for stage in (stage for _ in range(gap) for stage in backward):
-            laws = stage @ laws
-        yield laws
+def walk(
+    stages: list[csr_array], law: np.ndarray, times: list[int], read: Callable[[np.ndarray], Any]
+) -> list[Any]:
+    """Read the law at each of the ascending `times`; a step applies all `stages` in order."""
+    backward, found = [stage.T for stage in stages], []
+    with Progress(None, _LABEL, times[-1]) as bar:
+        for gap in np.diff(times, prepend=0).tolist():
+            for _ in range(gap):
+                for stage in backward:
+                    law = stage @ law
+                bar.update(1)
+            found.append(read(law))
+    return found
 
 
 def distances(
     P: csr_array, pi: np.ndarray, start: np.ndarray | None, times: list[int]
 ) -> np.ndarray:
     """The distance at each of the ascending `times`, from `start` or the worst state."""
-    require_affordable(P, times[-1], len(pi) if start is None else 1)
-    curves = [
-        [_distance(laws) for laws in walk([P], block, times)] for block in _deviations(pi, start)
-    ]
-    return np.max(curves, axis=0)
-
-
-def mixing_time(
-    P: csr_array, pi: np.ndarray, error: float, start: np.ndarray | None, eps: float, work: float
-) -> int:
-    """The first time within eps; `error` bounds that of pi in L1."""
-    n, backward = len(pi), P.T
-    most = int(work // cost(P, n if start is None else 1))
-    noise = ROUNDOFF * (4 + np.sqrt(np.bincount(P.indices).max()))
-    slowest = 0
-    for laws in _deviations(pi, start):
-        t, before, now = 0, None, Reading(_distance(laws), error + ROUNDOFF * (16 + np.sqrt(n)))
-        while now.exceeds(eps):
-            if t >= most or now.error > eps:
-                raise too_large(
-                    f"eps={eps!r} is not reached on {n:,} states in the {t:,} steps that time "
-                    "and rounding allow"
-                )
-            t, before, laws = t + 1, now, backward @ laws
-            now = Reading(_distance(laws), now.error + noise * now.distance)
-        slowest = max(slowest, crossing(t, before, now, eps))
-    return slowest
-
-
-def _deviations(pi: np.ndarray, start: np.ndarray | None) -> Iterator[np.ndarray]:
-    """The start less pi, or blocks of columns for all states, with the least likely first."""
     if start is not None:
-        yield start - pi
-        return
-    order = np.argsort(pi)
-    for low in range(0, len(pi), _BLOCK):
-        yield (np.arange(len(pi))[:, None] == order[low : low + _BLOCK]) - pi[:, None]
+        return np.array(walk([P], start - pi, times, lambda rest: np.abs(rest).sum() / 2))
+    backward, worst = P.T.tocsr(), np.zeros(len(times))
+    with Progress(None, _LABEL, times[-1] * len(pi)) as bar:
+        for laws in _every_start(pi):
+            for i, gap in enumerate(np.diff(times, prepend=0).tolist()):
+                laws = _advance(P, backward, laws, gap, bar)
+                worst[i] = max(worst[i], _distance(laws, pi))
+    return worst
 
 
-def _distance(deviations: np.ndarray) -> float:
-    return np.abs(deviations).sum(axis=0).max() / 2
+def mixing_time(problem: Problem, eps: float, work: float) -> int:
+    """The first time within eps, if at most `work` multiplications find it."""
+    P, pi, start = problem.P, problem.pi, problem.start
+    n = len(pi)
+    most = int(work // cost(P, n if start is None else 1))
+    too_slow = too_large(f"eps={eps!r} is not reached on {n:,} states in {most:,} affordable steps")
+    if not most:
+        raise too_slow
+    backward = P.T.tocsr()
+    # A step sums a column, and a row may miss 1 by two roundings for each entry.
+    terms = np.diff(backward.indptr).max() + 3 * np.diff(P.indptr).max()
+    noise = ROUNDOFF * float(terms) + problem.accuracy
+
+    def read(t: int, laws: np.ndarray) -> Reading:
+        distance = _distance(laws, pi)
+        return Reading(distance, problem.pi_error + t * noise + ROUNDOFF * (n + 2) * distance)
+
+    t, before, ends = 0, None, []
+    with Progress(None, _LABEL, None) as bar:
+        for laws in _every_start(pi) if start is None else [start[:, None]]:
+            # A distance never grows, so later starts matter only if they are still far at t.
+            laws = _advance(P, backward, laws, t, bar)
+            while (now := read(t, laws)).exceeds(eps):
+                if t >= most:
+                    raise too_slow
+                if now.error > eps:
+                    raise too_large(f"eps={eps!r} is below the rounding error of {t:,} steps")
+                before = now
+                laws = _advance(P, backward, laws, 1, bar)
+                t += 1
+            ends.append(now)
+    return crossing(t, before, max(ends, key=lambda end: end.distance + end.error), eps)
+
+
+def _every_start(pi: np.ndarray) -> Iterator[csr_array]:
+    """Sparse blocks with a row for each start. The least likely go first, as they tend to be slow.
+
+    The very first goes alone, so that a hopeless search costs little.
+    """
+    from scipy.sparse import eye_array
+
+    starts, order = eye_array(len(pi), format="csr"), np.argsort(pi)
+    for block in np.split(order, range(1, len(pi), _BLOCK)):
+        yield starts[block]
+
+
+def _advance(P: csr_array, backward: csr_array, laws: Any, steps: int, bar: Progress) -> np.ndarray:
+    """Laws some steps later, as dense columns. Sparse rows stay sparse while that is faster."""
+    if not isinstance(laws, np.ndarray):
+        n_starts, n = laws.shape
+        while steps and laws.nnz < n_starts * n / 30:
+            laws = laws @ P
+            steps -= 1
+            bar.update(n_starts)
+        laws = laws.T.toarray(order="C")
+    for _ in range(steps):
+        laws = backward @ laws
+        bar.update(laws.shape[1])
+    return laws
+
+
+def _distance(laws: np.ndarray, pi: np.ndarray) -> float:
+    deviations = laws - pi[:, None]
+    return float(np.abs(deviations, out=deviations).sum(axis=0).max() / 2)

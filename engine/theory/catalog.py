@@ -1,4 +1,4 @@
-"""Which theorems apply to a chain. Each builder refuses a chain outside its assumptions."""
+"""Which theorems apply to a chain. Outside its assumptions, a builder raises `NoScopeError`."""
 
 import contextlib
 from typing import Any
@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 
 from engine import checks
-from engine.chains.base import remembered
+from engine.chains.base import NoScopeError, remembered
 from engine.chains.colorings import Colorings
 from engine.chains.finite import FiniteChain
 from engine.chains.hypercube import Hypercube
+from engine.progress import Progress
 from engine.theory import paths
 from engine.theory.theorem import Theorem, geometric
 
@@ -31,7 +32,7 @@ def proven(chain: Any) -> list[Theorem]:
     """
     theorems = []
     for build in minorization, cube, four_delta, two_delta, graph_paths:
-        with contextlib.suppress(ValueError):
+        with contextlib.suppress(NoScopeError):
             theorems.append(build(chain))
     return theorems
 
@@ -41,9 +42,10 @@ def minorization(chain: Any, block: int = 1) -> Theorem:
     _require(chain, FiniteChain)
     block = checks.whole("block", block, low=1)
     # Each product of matrices, like the sum of a row, errs by at most n roundings.
-    mass = _shared_mass(chain, block) * (1 - block * (chain.n_states + 4) * np.finfo(float).eps)
+    error = 2 * block * (chain.n_states + 4) * np.finfo(float).eps
+    mass = _shared_mass(chain, block) * (1 - error) if error < 1 else 0
     if not mass > 0:
-        raise ValueError(
+        raise NoScopeError(
             f"no state is shown to be reached from every state in exactly block={block:,} steps: "
             "try another block; a periodic chain, or one with two closed classes, has none"
         )
@@ -75,7 +77,7 @@ def graph_paths(chain: Any) -> Theorem:
     """Path coupling with the degree and neighbors of each vertex."""
     _require_glauber(chain)
     if (curve := _disagreements(chain)) is None:
-        raise ValueError(
+        raise NoScopeError(
             f"path coupling is not shown to contract with q={chain.q}: q must exceed the largest "
             f"eigenvalue of degrees plus adjacency, and q={2 * chain.graph.max_degree + 1} does"
         )
@@ -96,11 +98,16 @@ def _shared_mass(chain: FiniteChain, block: int) -> float:
         # Columns are sorted, so each row lists the full ones in the same order.
         return float(P.data[full[P.indices]].reshape(n, -1).min(axis=0).sum())
     if n > _MOST_DENSE:
-        raise ValueError(
+        raise NoScopeError(
             f"block={block:,} needs a dense power of a matrix with {n:,} states, and the limit is "
             f"{_MOST_DENSE:,}: pass block=1, or call engine.meeting_times"
         )
-    return float(np.linalg.matrix_power(P.toarray(), block).min(axis=0).sum())
+    power = dense = P.toarray()
+    with Progress(None, "matrix products", block.bit_length() - 1) as bar:
+        for bit in f"{block:b}"[1:]:
+            power = power @ power @ dense if bit == "1" else power @ power
+            bar.update(1)
+    return float(power.min(axis=0).sum())
 
 
 def _spare_colors(chain: Any, factor: int) -> int:
@@ -108,7 +115,7 @@ def _spare_colors(chain: Any, factor: int) -> int:
     _require_glauber(chain)
     needed = factor * chain.graph.max_degree
     if chain.q <= needed:
-        raise ValueError(
+        raise NoScopeError(
             f"q={chain.q} is not above {factor} times the largest degree, which is {needed}: "
             "raise q, or try engine.theory.path_coupling"
         )
@@ -118,7 +125,7 @@ def _spare_colors(chain: Any, factor: int) -> int:
 def _require_glauber(chain: Any) -> None:
     _require(chain, Colorings)
     if chain.dynamics not in ("metropolis", "heat-bath") or chain.scan != "random":
-        raise ValueError(
+        raise NoScopeError(
             f"the theorem covers Metropolis and heat-bath dynamics with random scan, not {chain!r}:"
             " call engine.meeting_times instead"
         )
@@ -126,4 +133,4 @@ def _require_glauber(chain: Any) -> None:
 
 def _require(chain: Any, kind: type) -> None:
     if not isinstance(chain, kind):
-        raise ValueError(f"chain is a {type(chain).__name__}: pass an engine.{kind.__name__}")
+        raise NoScopeError(f"chain is a {type(chain).__name__}: pass an engine.{kind.__name__}")

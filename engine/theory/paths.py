@@ -17,6 +17,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from engine.graphs import Graph
+from engine.progress import Progress
 
 # B = (1 - _PACE) I + _PACE C. Its diagonal damps the oscillation on bipartite graphs, and keeps
 # every entry of B^k 1 above 4^-k, which does not underflow within _MOST_TERMS.
@@ -84,17 +85,19 @@ def disagreements(graph: Graph, q: int, heat_bath: bool) -> Mixture | None:
     rounding = 1 + (graph.max_degree + 16) * np.finfo(float).eps
     budget = min(max(_VISITS // (A.nnz + 8 * n), _LEAST_TERMS), _MOST_TERMS)
     v, terms = np.ones(n), []
-    for k in range(budget):
-        around = A @ v
-        following = own * v + near * around
-        terms.append(v.sum() * rounding**k)
-        # If Bv <= ratio * v, then B^j v <= ratio^j v for all j (Collatz and Wielandt).
-        ratio = float((following / v).max() * rounding)
-        if ratio < 1:
-            excess = ratio - following.sum() / v.sum()
-            if terms[-1] < _NEGLIGIBLE or excess < 1e-9 * (1 - ratio):
-                break
-        elif (v * (around - room * v)).sum() >= 0:  # a Rayleigh quotient of D + A has reached q
-            return None
-        v = following
+    with Progress(None, "path coupling", budget) as bar:
+        for k in range(budget):
+            around = A @ v
+            following = own * v + near * around
+            terms.append(v.sum() * rounding**k)
+            # If Bv <= ratio * v, then B^j v <= ratio^j v for all j (Collatz and Wielandt).
+            ratio = float((following / v).max() * rounding)
+            if ratio < 1:
+                excess = ratio - following.sum() / v.sum()
+                if terms[-1] < _NEGLIGIBLE or excess < 1e-9 * (1 - ratio):
+                    break
+            elif (v * (around - room * v)).sum() >= 0:  # a Rayleigh quotient of D + A has reached q
+                return None
+            v = following
+            bar.update(1)
     return Mixture(1 / (pace * n), np.array(terms), ratio) if ratio < 1 else None
