@@ -54,7 +54,7 @@ def as_distribution(name: str, value: Any, outcomes: Sequence[Any] | None = None
     if not abs(law.sum() - 1) <= _TOLERANCE:
         raise ValueError(f"{name} sums to {law.sum():.9g}: pass probabilities that sum to 1")
     if labels is not None and outcomes is not None:
-        law = np.bincount(_places(name, labels, outcomes), law, len(outcomes))
+        law = np.bincount(_places(name, labels, outcomes), law, len(outcomes)).astype(float)
     return law / law.sum()
 
 

@@ -110,7 +110,8 @@ def _by_elimination(rates: csr_array, bar: Progress) -> tuple[np.ndarray, float]
     weights = np.empty((rates.shape[0], 2))
     dense = np.ascontiguousarray(rates.toarray()[order][:, order])
     weights[order] = _dense_weights(dense, bar)
-    roundings += min(len(dense) + 4, _BLOCK) * (np.count_nonzero(np.tril(dense, -1)) + len(dense))
+    updated_rows = int(np.count_nonzero(np.tril(dense, -1))) + len(dense)
+    roundings += min(len(dense) + 4, _BLOCK) * updated_rows
     for gone, entries, totals in reversed(rounds):
         known, weights = weights / weights[:, 0].sum(), np.empty((len(gone), 2))
         weights[~gone] = known

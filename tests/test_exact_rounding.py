@@ -160,6 +160,10 @@ def test_the_hypercube_at_extreme_distances(eps):
         ]
 
 
+def test_a_large_hypercube_just_below_distance_one():
+    assert exact.mixing_time(Hypercube(1000), 1 - 1e-14) == 815  # as whole numbers of paths give
+
+
 def test_iteration_needs_no_wide_floats(monkeypatch):
     monkeypatch.setattr(np, "longdouble", np.float64)
     chain = random_sparse(20_000)

@@ -88,8 +88,9 @@ def solved(chain: Chain) -> tuple[np.ndarray, float]:
 
 def problem(chain: Chain, start: np.ndarray | None) -> Problem:
     P = transitions(chain)
-    # Each site adds a few roundings, and an exponential multiplies one by its exponent.
-    accuracy = ROUNDOFF * chain._size * (4 - 2 * float(np.log(P.data.min())))
+    # An exponential multiplies a rounding by its exponent, and a sweep has one for each site.
+    factors = chain._size if getattr(chain, "scan", None) == "systematic" else 1
+    accuracy = ROUNDOFF * (chain._size + factors * (8 - 2 * float(np.log(P.data.min()))))
     return Problem(P, accuracy, *solved(chain), start)
 
 

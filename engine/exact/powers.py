@@ -171,8 +171,10 @@ def mixing_time(problem: Problem, eps: float) -> int:
     """The first time within eps."""
     with Progress(None, _LABEL, None) as bar:
         ladder = _Ladder(problem, bar)
-        with contextlib.suppress(DoubtError):
-            return _search(ladder, eps)
+        # A step of the t that mixing takes changes the distance by about 1 / (4 t).
+        if ladder.errors[-1] * 2 ** len(ladder.errors) < 0.1:
+            with contextlib.suppress(DoubtError):
+                return _search(ladder, eps)
         ladder.sharpen()
         return _search(ladder, eps)
 

@@ -68,15 +68,19 @@ def by_entries(powers: list[np.ndarray], accuracy: float, bar: Progress) -> list
         bound[np.arange(n), likeliest] = 0
         bound[np.arange(n), likeliest] = np.minimum(largest, bound.sum(axis=1))
 
-        following = product(power, bound, bar)
+        following = np.empty((n, n))
         doubt = bound + noise(32) * power
         counts = np.bincount(likeliest)
         centers = np.argsort(-counts)[: min(np.count_nonzero(counts), _CENTER_WORK // n**2 + 4)]
-        for center in centers:
-            rows = likeliest == center
-            following[rows] += product(bound[rows], np.abs(power - power[center]) + doubt, bar)
-        if (rows := ~np.isin(likeliest, centers)).any():
-            following[rows] += product(bound[rows], power + doubt, bar)
+        groups = [(likeliest == center, power[center]) for center in centers]
+        for rows, center in [*groups, (~np.isin(likeliest, centers), 0.0)]:
+            if not rows.any():
+                continue
+            A, D = power[rows], bound[rows]
+            if (A.max(axis=0) <= 1.01 * A.min(axis=0)).all():  # one row will do for them all
+                A, D = A.max(axis=0, keepdims=True), D.max(axis=0, keepdims=True)
+            last_factor = np.abs(power - center) + doubt
+            following[rows] = product(A, bound, bar) + product(D, last_factor, bar)
         bound = np.minimum(following * (1 + 4 * noise(n)) + 2 * noise(n) * square + _FLOOR, 1)
         errors.append(bound.sum(axis=1).max() / 2)
     return errors
