@@ -45,7 +45,7 @@ class TVBound:
     Examples
     --------
     >>> from engine.results import Claim, MeetingTimes
-    >>> claim = Claim("worst", "a chain", "steps", "the distance from every start", "a coupling")
+    >>> claim = Claim("worst", "a chain", "steps", "the distance", "a coupling", "certified")
     >>> times = MeetingTimes([5, 9], [900, 100], n_unmet=0, max_steps=100, seed=0, claim=claim)
     >>> times.tv_bound().steps_to(0.25), times.tv_bound().steps_to(1e-9)
     (5, None)

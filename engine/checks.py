@@ -38,6 +38,11 @@ def optional_whole(name: str, value: object) -> int | None:
     return None if value is None else whole(name, value)
 
 
+def max_steps(value: object) -> int | None:
+    """Return None, or a cap of at least one step."""
+    return None if value is None else whole("max_steps", value, low=1)
+
+
 def whole_numbers(name: str, value: ArrayLike) -> NDArray[np.int64]:
     """Return a new array of 64-bit integers that equals `value`."""
     given = np.asarray(value)

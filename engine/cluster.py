@@ -6,6 +6,7 @@ Chunks name their task by a token, and each worker process keeps the task, with 
 import contextlib
 import os
 import pickle
+import threading
 import uuid
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
@@ -16,6 +17,7 @@ import numpy as np
 from kernels import streams
 
 _KEPT = 4  # tasks that an executor's worker holds on to; it is never told that one has ended
+_NAP_SECONDS = 0.1
 
 
 Submit: TypeAlias = Callable[[int, int], Callable[[], Any]]  # runs [i, j) -> a wait for the result
@@ -58,6 +60,15 @@ def run_chunk(token: str, version: int, first: int, end: int, payload: bytes | N
     return held.task(first, end, held.stop)
 
 
+def result_of(future: Any) -> Any:
+    """Wait for a future, in short naps: on Windows, Ctrl-C cannot end a longer wait."""
+    done = threading.Event()
+    future.add_done_callback(lambda _: done.set())
+    while not done.wait(_NAP_SECONDS):
+        pass
+    return future.result()
+
+
 def is_dask(executor: Any) -> bool:
     """Whether `executor` is a `dask.distributed.Client`."""
     return hasattr(executor, "register_plugin")
@@ -83,7 +94,7 @@ def pool(executor: Any, task: Any, workers: int) -> Iterator[Submit]:
         futures.add(future)
 
         def wait() -> Any:
-            result = future.result()
+            result = result_of(future)
             futures.discard(future)
             return submit(first, end, resend=True)() if result is None else result
 

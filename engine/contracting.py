@@ -98,7 +98,7 @@ def contraction(
     0.05
     """
     n_runs = checks.whole("n_runs", n_runs, low=2, high=MOST_RUNS)
-    max_steps = checks.optional_whole("max_steps", max_steps)
+    max_steps = checks.max_steps(max_steps)
     if x0 is None or y0 is None:
         raise ValueError("x0 or y0 is None: pass two states, or engine.RANDOM")
     seed, resources = seed_from(rng), Resources(workers, progress, executor)

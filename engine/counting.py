@@ -1,7 +1,6 @@
 """`count`: the number of matchings, colorings or independent sets, by self-reduction."""
 
 import math
-import sys
 from bisect import bisect_left
 from dataclasses import dataclass
 from decimal import MAX_EMAX, ROUND_CEILING, ROUND_FLOOR, ROUND_HALF_EVEN, Context, Decimal
@@ -17,7 +16,6 @@ from engine.chains.sites import Reduction, SiteChain, Stage
 from engine.perfect import from_the_past
 from engine.planning import as_chain
 from engine.progress import Progress, shown_as
-from engine.sampling import require_drawn
 from engine.scheduling import Resources, Task
 
 _FIRST_SWEEPS = 6
@@ -25,6 +23,7 @@ _TRIAL_RUNS = 64, 1024
 _TRIAL_SECONDS = 0.005
 _LONG_SECONDS = 5
 _MOST = 10**10  # successes a stage
+_RAREST = 1e-6  # a stage that succeeds less often would take too many draws
 
 
 @dataclass(frozen=True, repr=False)
@@ -91,7 +90,7 @@ def count(
         The interval's ends have a ratio of at most (1 + rel_error) / (1 - rel_error).
     confidence_level : float
     max_steps, rng, workers, executor, progress
-        As for `sample`.
+        As for `sample`, but by default a draw may go as far back as a pilot run.
 
     Examples
     --------
@@ -102,7 +101,7 @@ def count(
     """
     chain, error = as_chain(chain), checks.fraction("rel_error", rel_error)
     level = checks.fraction("confidence_level", confidence_level)
-    most = checks.optional_whole("max_steps", max_steps)
+    most = checks.max_steps(max_steps)
     seed, resources = seed_from(rng), Resources(workers, progress, executor)
     if not isinstance(chain, SiteChain) or not chain._counted:
         raise ValueError(f"{chain!r} has nothing to count: pass Matchings, Colorings or HardCore")
@@ -110,15 +109,15 @@ def count(
     plan, log_ratios, low, high, n_draws = chain._reduction(generator), 0.0, 0.0, 0.0, 0
     if plan.length:
         k = successes_needed(plan.length, 1 - level, math.log((1 + error) / (1 - error)))
-        seconds = _rehearse(plan, k, most, resources)
-        if seconds > _LONG_SECONDS and progress is not False:
-            print(f"counting will take about {report.duration(seconds)}", file=sys.stderr)
         with Progress(progress, "stages", plan.length) as bar:
+            seconds = _rehearse(plan, k, most, resources)
+            if seconds > _LONG_SECONDS and progress is not False:
+                bar.say(f"counting will take about {report.duration(seconds)}")
             for i in range(plan.length):
-                n = _draws_until(
-                    k, _task(plan.stage(i), key_from(seed, i), most), resources.quiet()
-                )
-                log_ratios, n_draws = log_ratios - math.log(generator.gamma(n)), n_draws + n
+                draws = _Successes.at(plan, i, most)
+                n = _draws_until(k, draws, key_from(seed, i), resources)
+                log_ratios -= math.log(generator.gamma(n))
+                n_draws += n
                 bar.update(1)
         low, high = gamma_interval(plan.length, k, 1 - level)
         middle = plan.length * float(special.digamma(k))
@@ -158,47 +157,54 @@ def successes_needed(m: int, alpha: float, width: float) -> int:
 @dataclass(frozen=True)
 class _Successes:
     stage: Stage
-    most: int
+    name: str
+    max_steps: int | None
+
+    @classmethod
+    def at(cls, plan: Reduction, i: int, max_steps: int | None) -> "_Successes":
+        return cls(plan.stage(i), f"stage {i + 1:,} of {plan.length:,}", max_steps)
 
     def __call__(self, batch: Batch) -> np.ndarray:
         chain, sites = self.stage
-        states, drawn = from_the_past(chain, batch, _FIRST_SWEEPS, self.most, sites)
-        require_drawn(drawn)
+        most = chain._patience if self.max_steps is None else self.max_steps
+        states, drawn = from_the_past(chain, batch, _FIRST_SWEEPS, most, sites)
+        if not drawn.all():  # leaving out a slow draw would bias the count
+            raise pilot.NoMeetingError(
+                f"counting needs exact draws, and at {self.name} coupling from the past had not "
+                f"coalesced after {most:,} sweeps. To wait longer, pass a larger max_steps."
+            )
         return chain._succeeds(states[:, sites])
 
-
-def _task(stage: Stage, key: int, most: int | None) -> Task[np.ndarray]:
-    draws = _Successes(stage, checks.LARGEST if most is None else most)
-    return Task(draws, key, LANES, stage.chain._size)
+    def task(self, key: int) -> Task[np.ndarray]:
+        return Task(self, key, LANES, self.stage.chain._size)
 
 
-def _draws_until(k: int, task: Task[np.ndarray], resources: Resources) -> int:
+def _draws_until(k: int, draws: _Successes, key: int, resources: Resources) -> int:
     """Return the number of runs, in their order, that it takes to see k successes."""
-    done, seen, end = 0, 0, k
+    done = seen = 0
+    end = k
     while True:
-        for successes in resources.chunks(task, end, done):
+        for successes in resources.chunks(draws.task(key), end, done, label="draws"):
             if seen + successes.sum() >= k:
                 return done + int(np.flatnonzero(successes)[k - seen - 1]) + 1
-            done, seen = done + len(successes), seen + int(successes.sum())
-        end += min(int(1.05 * (k - seen) * done / (seen + 1)), 100 * done) + 4 * LANES
+            done += len(successes)
+            seen += int(successes.sum())
+        if seen + 10 < _RAREST * done:
+            raise ValueError(
+                f"at {draws.name} of the count, only {seen:,} of {done:,} draws succeeded, and "
+                f"{k:,} must: that would take too long; try a lower fugacity"
+            )
+        end += min(int(1.05 * (k - seen) * done / (seen + 1)), 10 * done) + 4 * LANES
 
 
 def _rehearse(plan: Reduction, k: int, most: int | None, resources: Resources) -> float:
     """Try a few stages, the hardest first, and return the seconds that all of them should take."""
     seconds = []
     for i in np.linspace(plan.length - 1, 0, 9).astype(int).tolist():
-        stage = plan.stage(i)
-        limit = stage.chain._patience if most is None else most
-        task = _task(stage, pilot.KEY, limit)
-        try:
-            for n_runs in _TRIAL_RUNS:  # a few quick runs would time little but the call itself
-                timed = list(resources.local().quiet().timed_chunks(task, n_runs))
-                if sum(took for _, took in timed) > _TRIAL_SECONDS:
-                    break
-        except pilot.NoMeetingError:
-            raise pilot.NoMeetingError(
-                f"counting needs exact draws, and coupling from the past had not coalesced after "
-                f"{limit:,} sweeps. To wait longer, pass a larger max_steps."
-            ) from None
+        draws = _Successes.at(plan, i, most)
+        for n_runs in _TRIAL_RUNS:  # a few quick runs would time little but the call itself
+            timed = list(resources.local().timed_chunks(draws.task(pilot.KEY), n_runs, 0, "pilot"))
+            if sum(took for _, took in timed) > _TRIAL_SECONDS:
+                break
         seconds.append(sum(t for _, t in timed) / (1 + sum(s.sum() for s, _ in timed)))
     return float(np.median(seconds)) * k * plan.length / resources.size()

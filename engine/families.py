@@ -12,6 +12,7 @@ import numpy as np
 
 from engine import checks
 from engine.graphs import Graph, check_graph_size
+from engine.progress import shown_as
 from engine.readers import read_graph
 
 _NETWORKX_BYTES = 400  # for each vertex and each edge
@@ -104,6 +105,7 @@ _FAMILIES = {
 _USAGE = ", ".join(entry.usage for entry in _FAMILIES.values())
 
 
+@shown_as("building the graph")
 def family(spec: str) -> Graph:
     """Return the graph that `spec` names.
 

@@ -202,9 +202,8 @@ def from_networkx(source: Any, weight: str, add_parallel: bool, default: Any = 1
     ends = np.fromiter((index[end] for edge in source.edges() for end in edge), dtype=np.int64)
     values = (as_number(value) for _, _, value in source.edges(data=weight, default=default))
     changes: Sequence[str] = [DIRECTIONS] if source.is_directed() else []
-    tails, heads, listed, changes = without_zeros(
-        ends[0::2], ends[1::2], np.fromiter(values, np.float64), changes
-    )
+    tails, heads = ends[0::2], ends[1::2]
+    listed = np.fromiter(values, np.float64)
     if add_parallel:
         listed = with_parallels_added(tails, heads, listed, source.is_directed())
     graph = _simple(n, tails, heads, listed, tuple(index))

@@ -15,7 +15,7 @@ from engine import checks, pilot, plots, report
 from engine.batch import LANES, MOST_RUNS, Batch, Stream, key_from, seed_from
 from engine.chains.base import Chain, NoScopeError, Start
 from engine.jobs import draw, stationarity_from
-from engine.planning import as_chain, stationary
+from engine.planning import as_chain, stationary, sweeps_in
 from engine.progress import shown_as
 from engine.scheduling import Resources, Task
 from engine.status import Status
@@ -26,6 +26,8 @@ if TYPE_CHECKING:
 _TRIAL_RUNS = 64
 _TRIAL_NOISE = 0.3  # a gap that two trial samples of one law seldom reach
 _THRESHOLDS = 1024
+_CHEAP_SWEEPS = 200  # of an exact draw
+_DRAW_SHARE = 8  # a dearer draw may still take this many times the steps of a run
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -116,7 +118,7 @@ def lower_bound(
     """
     n_runs = checks.whole("n_runs", n_runs, low=1, high=MOST_RUNS)
     level = checks.fraction("confidence_level", confidence_level)
-    max_steps = checks.optional_whole("max_steps", max_steps)
+    max_steps = checks.max_steps(max_steps)
     seed, resources = seed_from(rng), Resources(workers, progress, executor)
     return design(as_chain(chain, x0), x0, max_steps, resources).run(n_runs, level, seed, resources)
 
@@ -161,6 +163,12 @@ class Comparison:
         missing = n_runs - theirs[:, -1]  # a draw that did not finish could have been anything
         return (abs(ours - theirs)[:, :-1].max(axis=1) - missing) / n_runs
 
+    def work(self) -> float:
+        """About the work of one run."""
+        if self.other is not None and self.is_stationary:
+            return self.chain._work(self.t[-1]) + self.chain._draw_work(self.other)
+        return self.chain._work(self.t[-1]) * (1 if self.other is None else 2)
+
     def task(self, function: Callable[[Batch], Any], key: int) -> Task[Any]:
         return Task(function, key, LANES, self.chain._size)
 
@@ -196,22 +204,43 @@ class Comparison:
 def design(chain: Chain, x0: Any, max_steps: int | None, resources: Resources) -> Comparison:
     """Choose the start, the comparison, the times and the thresholds."""
     given = None if x0 is None else chain._start("x0", x0)
-    one_run = Batch(pilot.KEY, np.arange(1), np.zeros(1, np.uint8))
+    limit = chain._patience if max_steps is None else max_steps
     if given is not None and given.kind == "state" and given.array is not None:
         origin, second = given.array, None
     else:
-        origin, second = chain._extremes(one_run)
-    other: Start | None
-    try:
-        other, is_stationary = stationary(chain, resources), True
-    except (pilot.NoMeetingError, NoScopeError):
-        other, is_stationary = Start("state", second) if given is None else None, False
-    start, nothing = given or Start("state", origin), np.empty(0)
+        origin, second = chain._extremes(pilot.one_run())
+    nothing = np.empty(0)
     test = Comparison(
-        chain, given, start, other, is_stationary, chain._statistic(origin), nothing, nothing
+        chain=chain,
+        x0=given,
+        start=given or Start("state", origin),
+        other=Start("state", second) if given is None else None,
+        is_stationary=False,
+        statistic=chain._statistic(origin),
+        t=nothing,
+        thresholds=nothing,
     )
+    most_sweeps = sweeps_in(chain, limit) or 1
+    test = _with_draws(test, min(_CHEAP_SWEEPS, most_sweeps), resources)
+    test = _with_times(test, limit, resources)
+    sweeps = min(sweeps_in(chain, _DRAW_SHARE * int(test.t[-1])) or 1, most_sweeps)
+    if not test.is_stationary and sweeps > _CHEAP_SWEEPS:
+        return _with_draws(test, sweeps, resources)
+    return test
 
-    limit = chain._patience if max_steps is None else max_steps
+
+def _with_draws(test: Comparison, sweeps: int, resources: Resources) -> Comparison:
+    """Compare with exact draws, if they can be had in so many sweeps."""
+    try:
+        draws = stationary(test.chain, resources, sweeps, wait=False)
+    except (pilot.NoMeetingError, NoScopeError):
+        return test
+    return replace(test, other=draws, is_stationary=True)
+
+
+def _with_times(test: Comparison, limit: int, resources: Resources) -> Comparison:
+    """Double the time until trial runs show no gap, and choose times and thresholds from them."""
+    chain = test.chain
     end = min(max(4 * chain._size // chain._step_cost, 4), limit)
     while True:
         test = replace(test, t=np.array([0, end // 8, end // 4, end // 2, end]))
@@ -223,7 +252,7 @@ def design(chain: Chain, x0: Any, max_steps: int | None, resources: Resources) -
         test = replace(test, thresholds=seen[:: len(seen) // _THRESHOLDS + 1])
         counts = np.array([test.count(part) for part in values]).reshape(len(test.t), 2, -1)
         if (
-            test.gaps(counts, _TRIAL_RUNS)[2 if other is None else -1] < _TRIAL_NOISE
+            test.gaps(counts, _TRIAL_RUNS)[2 if test.other is None else -1] < _TRIAL_NOISE
             or end == limit
         ):
             break

@@ -24,7 +24,8 @@ from engine.status import Status
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_UPDATES = 5e8  # spent on each simulated limit: a few seconds
+_WORK = 5e9  # spent on each simulated limit: a few seconds
+_SLOWER = 16
 _FEWEST_RUNS, _MOST_RUNS, _MOST_COMPARED = 256, 200_000, 8000
 
 
@@ -153,7 +154,7 @@ def mixing_time(
     """
     chain, eps = as_chain(chain, x0), checks.fraction("eps", eps)
     level = checks.fraction("confidence_level", confidence_level)
-    max_steps = checks.optional_whole("max_steps", max_steps)
+    max_steps = checks.max_steps(max_steps)
     start, seed = None if x0 is None else chain._start("x0", x0), seed_from(rng)
     evidence = Evidence(chain, x0, level, max_steps, seed, Resources(workers, progress, executor))
     computed = evidence.exact_limit(eps) if exact else None
@@ -233,36 +234,49 @@ class Evidence:
         jobs, obstacle, test = [], "", None
         for x0 in [None] if self.x0 is None else [None, self.x0]:
             try:
-                job = plan(self.chain, self.resources, x0)
-                jobs.append((job, self._usual_steps(job)))
+                job = plan(self.chain, self.resources, x0, max_steps=self._worth_waiting)
+                jobs.append((job, self._work(job)))
             except (pilot.NoMeetingError, NoScopeError) as error:
                 obstacle = str(error)
         with contextlib.suppress(NoScopeError):
             test = lower.design(self.chain, self.x0, self.max_steps, self.resources)
         level = 1 - (1 - self.level) / max(len(jobs) + (test is not None), 1)
         uppers = []
-        for part, (job, steps) in enumerate(jobs, start=1):
-            times = simulation.run(
-                job, self._runs(steps), self.max_steps, self._seed(part), self.resources
-            )
+        for part, (job, work) in enumerate(jobs, start=1):
+            cap = self.max_steps or pilot.step_cap(job, self.resources, self._worth_waiting)
+            times = simulation.run(job, _runs(work), cap, self._seed(part), self.resources)
             uppers.append(times.tv_bound(level, extrapolate=job.scope == "worst"))
         band = None
         if test is not None:
-            n_runs = min(self._runs(test.t[-1]), _MOST_COMPARED)
+            n_runs = min(_runs(test.work()), _MOST_COMPARED)
             band = test.run(n_runs, level, self._seed(0), self.resources)
         return Bands(tuple(uppers), band, obstacle)
 
-    def _usual_steps(self, job: Job) -> int:
-        try:
-            return int(pilot.trial(job, self.resources).values[-1])
-        except pilot.NoMeetingError:
-            if (self.max_steps or 0) <= self.chain._patience:
-                raise
-        return self.max_steps or 0
+    @functools.cached_property
+    def _worth_waiting(self) -> int | None:
+        """The steps that a pilot run may take: a coupling far slower than a theorem is no use."""
+        proven = [theorem.steps_to(0.25) for theorem in self.theorems]
+        useful = [_SLOWER * steps for steps in proven if steps]
+        most = min(useful, default=checks.LARGEST)
+        return most if most < (self.max_steps or self.chain._patience) else self.max_steps
 
-    def _runs(self, steps: int) -> int:
-        cost = max(int(steps) * self.chain._step_cost, 1)
-        return int(min(max(_UPDATES / cost, _FEWEST_RUNS), _MOST_RUNS))
+    def _work(self, job: Job) -> float:
+        """The work of one run."""
+        try:
+            return pilot.work(job, self.resources, self._worth_waiting)
+        except pilot.NoMeetingError:
+            # Most runs may still meet within a cap that the user chose.
+            if (
+                not self.max_steps
+                or pilot.patience(self.chain, self._worth_waiting) != self.max_steps
+            ):
+                raise
+            return self.chain._work(self.max_steps)
 
     def _seed(self, part: int) -> int:
         return key_from(self.seed, part) % (1 << 53)
+
+
+def _runs(work: float) -> int:
+    """How many runs to make, if each takes so much work."""
+    return int(min(max(_WORK / max(work, 1), _FEWEST_RUNS), _MOST_RUNS))

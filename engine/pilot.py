@@ -1,49 +1,104 @@
-"""A few trial runs that set the cap on a job's steps."""
+"""A few trial runs that show whether a job can finish, and what its runs cost."""
+
+import functools
+
+import numpy as np
 
 from engine import theory
-from engine.batch import key_from
+from engine.batch import Batch, key_from
 from engine.chains.base import Chain
 from engine.jobs import Job
-from engine.scheduling import Resources
+from engine.scheduling import Resources, Task
 from engine.tally import Tally
+from kernels.driver import UNMET
 
 # The pilot's streams are the same for every seed and no job's, so its verdict can be kept.
 KEY = key_from(0, (1 << 32) - 1)
 _MARGIN = 50
 _LEAST_CAP = 1000
+_METERED_RUNS = 2
+_TRIFLING_WORK = 1e6
 
 
 class NoMeetingError(ValueError):
     """The copies did not meet in the steps that a pilot may take, so no bound can be had."""
 
 
-def trial(job: Job, resources: Resources) -> Tally:
+def one_run() -> Batch:
+    """A single run on the pilot's streams."""
+    return Batch(KEY, np.arange(1), np.zeros(1, np.uint8))
+
+
+def patience(chain: Chain, max_steps: int | None) -> int:
+    """Return the steps that a pilot run may take: `max_steps`, or more if that costs a trifle."""
+    if max_steps is None:
+        return chain._patience
+    return max(max_steps, min(int(_TRIFLING_WORK / chain._work(1)), chain._patience))
+
+
+def trial(job: Job, resources: Resources, max_steps: int | None = None) -> Tally:
     """Return the meeting times of the pilot's runs, all of which met."""
     chain = job.chain
+    limit = patience(chain, max_steps)
 
     def run() -> Tally:
-        total, task = Tally(), job.task(KEY, chain._patience)
-        n_runs, seconds = 32 if chain._size <= 2000 else 4, 0.0
-        for tally, took in resources.local().timed_chunks(task, n_runs, label="pilot"):
+        if limit <= chain._patience:
+            _metered_work(job, resources)
+        total = Tally()
+        n_runs = 32 if chain._size <= 2000 else 4
+        seconds = 0.0
+        chunks = resources.local().timed_chunks(job.task(KEY, limit), n_runs, label="pilot")
+        for tally, took in chunks:
             if tally.n_unmet:
-                raise NoMeetingError(
-                    f"under {job.claim().method}, a pilot run of {chain!r} had not met after "
-                    f"{chain._patience:,} {chain.unit}. {chain._advice(job.scope)} "
-                    f"To wait longer, pass max_steps.{_proven(chain)}"
-                )
-            total, seconds = total + tally, seconds + took
+                raise _no_meeting(job, f"after {limit:,} {chain.unit}")
+            total += tally
+            seconds += took
         chain._memory["rate", job.identity] = n_runs / seconds
         return total
 
-    return chain._remember(("pilot", job.identity), run)
+    return chain._remember(("pilot", job.identity, limit), run)
+
+
+def step_cap(job: Job, resources: Resources, max_steps: int | None = None) -> int:
+    """Return a number of steps that hardly any run of a job will need."""
+    return max(_MARGIN * int(trial(job, resources, max_steps).values[-1]), _LEAST_CAP)
+
+
+def work(job: Job, resources: Resources, max_steps: int | None = None) -> float:
+    """Return about the work of a slow run, the draws of its starts included."""
+    chain = job.chain
+    steps = int(trial(job, resources, max_steps).values[-1])
+    draws = sum(chain._draw_work(start) for start in job.starts)
+    return _metered_work(job, resources) or chain._work(steps) + draws
+
+
+def _metered_work(job: Job, resources: Resources) -> int | None:
+    """Measure the work of a run whose steps differ in cost, and refuse one that takes too much."""
+    if job.starts or (meter := job.chain._meter()) is None:
+        return None
+    kernel, most = meter
+    worst = job.chain._worst()
+
+    def measure() -> int:
+        meet = functools.partial(Batch.meet, kernel=kernel, x=worst.x, y=worst.y, max_steps=most)
+        chunks = resources.local().chunks(Task(meet, KEY), _METERED_RUNS, label="pilot")
+        spent = np.concatenate(list(chunks))
+        if (spent == UNMET).any():
+            raise _no_meeting(job, f"after {most:,} look-ups")
+        return int(spent.max())
+
+    return job.chain._remember("metered work", measure)
+
+
+def _no_meeting(job: Job, when: str) -> NoMeetingError:
+    chain = job.chain
+    return NoMeetingError(
+        f"under {job.claim().method}, a pilot run of {chain!r} had not met {when}. "
+        f"{chain._advice(job.scope)} To wait longer, pass a larger max_steps.{_proven(chain)}"
+    )
 
 
 def _proven(chain: Chain) -> str:
     limits = [(theorem.steps_to(0.25), theorem.name) for theorem in theory.proven(chain)]
     steps, name = min((pair for pair in limits if pair[0] is not None), default=(None, ""))
     return name and f" With no simulation, {name} gives 0.25 within {steps:,} {chain.unit}."
-
-
-def step_cap(job: Job, resources: Resources) -> int:
-    """Return the default `max_steps` of a job."""
-    return max(_MARGIN * int(trial(job, resources).values[-1]), _LEAST_CAP)

@@ -1,12 +1,13 @@
 """From a user's options to a job: the scope, the partner and the lag."""
 
+import contextlib
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from engine import checks, pilot
-from engine.chains.base import Chain, Start
+from engine.chains.base import Chain, NoScopeError, Start
 from engine.jobs import Job
 from engine.scheduling import Resources
 
@@ -31,6 +32,7 @@ def plan(
     y0: Any = None,
     lag: Any = None,
     coupling: Any = None,
+    max_steps: int | None = None,
 ) -> Job:
     """Check the options, and return the job that they ask for."""
     chain = as_chain(chain, x0, y0)
@@ -53,42 +55,82 @@ def plan(
     if y0 is not None:
         return Job(chain, "pair", (start, other), coupling)
     if lag is None:
-        advice = "Pass lag='auto' for an L-lag estimate, which needs no exact draws."
-        return Job(chain, "start", (start, stationary(chain, resources, advice)), coupling)
+        advice = "If distant starts meet, lag='auto' gives an estimate with no exact draws."
+        partner = stationary(chain, resources, sweeps_in(chain, max_steps), advice)
+        return Job(chain, "start", (start, partner), coupling)
     chain._require_convergence()
     job = Job(chain, "start", (start, start), coupling, steps)
-    return _with_lag(job, resources) if automatic else job
+    return _with_lag(job, resources, max_steps) if automatic else job
+
+
+def sweeps_in(chain: Chain, steps: int | None) -> int | None:
+    """Convert a number of steps to those of the chain's exact sampler, rounding up."""
+    if steps is None:
+        return None
+    return min(-(-steps * chain._step_cost // chain._sampler()._step_cost), checks.LARGEST)
 
 
 def stationary(
-    chain: Chain, resources: Resources, advice: str = "", most: int | None = None
+    chain: Chain, resources: Resources, sweeps: int | None, advice: str = "", *, wait: bool = True
 ) -> Start:
-    """Return the start that is an exact stationary draw, from at most `most` steps in the past."""
+    """Return the start that is an exact stationary draw.
+
+    `sweeps` is how far into the past the user will wait for one, in the sampler's steps. Without
+    `wait`, no longer than a pilot would.
+    """
     if (direct := chain._direct_draw(advice)) is not None:
         return direct
     sampler = Job(chain._sampler())
-    patience = sampler.chain._patience
-    if most is not None and patience < most < checks.LARGEST:  # the user will wait longer
-        return Start("past", np.array([1, most]))
+    limit = min(pilot.patience(sampler.chain, sweeps), sampler.chain._patience)
     try:
-        trial = pilot.trial(sampler, resources)
+        trial = pilot.trial(sampler, resources, limit)
     except pilot.NoMeetingError:
+        if wait and sweeps is not None and sweeps > limit:
+            return Start("past", np.array([limit, sweeps]))
         raise pilot.NoMeetingError(
             f"no exact draws from {chain!r}: coupling from the past had not coalesced after "
-            f"{patience:,} {sampler.chain.unit}. {advice}"
+            f"{limit:,} {sampler.chain.unit}. To wait longer, pass a larger max_steps. {advice}"
         ) from None
     usual = np.quantile(np.repeat(trial.values, trial.counts), 0.9) * 1.2
-    most = pilot.step_cap(sampler, resources) if most is None else most
+    most = max(pilot.step_cap(sampler, resources, limit), sweeps or 0)
     return Start("past", np.array([int(usual) + 1, most]))
 
 
-def _with_lag(job: Job, resources: Resources) -> Job:
-    """Choose a lag that nearly every meeting time is below, so that the sum has one term."""
+def _with_lag(job: Job, resources: Resources, max_steps: int | None) -> Job:
+    """Choose a lag that outlasts nearly every meeting time, from the start and from distant ones.
+
+    The lag only ever grows. Copies that meet quickly may just share a mode that neither has left.
+    """
     chain = job.chain
-    lag = max(_TRIAL_LAG, 10 * chain._size) // chain._step_cost
-    for _ in range(_LAG_ROUNDS):  # a short lag can hide how long meeting takes, so begin high
-        slowest = int(pilot.trial(replace(job, lag=lag), resources).values[-1])
+    lag = max(max(_TRIAL_LAG, 10 * chain._size) // chain._step_cost, 1)
+    for other in _distant_starts(chain, job.starts[0]):
+        pair = Job(chain, "pair", (job.starts[0], other), job.coupling)
+        try:
+            lag = max(lag, 2 * int(pilot.trial(pair, resources, max_steps).values[-1]))
+        except pilot.NoMeetingError:
+            raise pilot.NoMeetingError(
+                f"x0 and a distant start of {chain!r} had not met after "
+                f"{pilot.patience(chain, max_steps):,} {chain.unit}, so an L-lag estimate could "
+                "miss a mode, and none is given. To wait longer, pass a larger max_steps."
+            ) from None
+    for _ in range(_LAG_ROUNDS):
+        slowest = int(pilot.trial(replace(job, lag=lag), resources, max_steps).values[-1])
         if slowest <= lag:
-            break
+            return replace(job, lag=max(lag, 2 * slowest))
         lag = 2 * slowest
-    return replace(job, lag=2 * slowest or lag)
+    raise pilot.NoMeetingError(
+        f"the meeting times of {chain!r} kept growing with the lag, up to {lag:,}, so no estimate "
+        "is given: the chain may have no stationary law, or modes that it seldom leaves"
+    )
+
+
+def _distant_starts(chain: Chain, start: Start) -> list[Start]:
+    """Starts that may lie in another mode. A custom chain has only those that its user gave it."""
+    found = []
+    if start.kind == "state" and start.array is not None:
+        found.append(Start("state", chain._opposite(start.array)))
+    with contextlib.suppress(NoScopeError):
+        found += [Start("state", state) for state in chain._extremes(pilot.one_run())]
+    with contextlib.suppress(NoScopeError):
+        found += filter(None, [chain._direct_draw("")])
+    return found

@@ -87,7 +87,7 @@ def describe_bound(bound: TVBound, eps: float) -> str:
         f"Total variation bound for {claim.chain}",
         bounding=claim.subject,
         result=result,
-        status=assurance(bound),
+        status=assurance(bound) if steps is not None else f"the curve is {assurance(bound)}",
         **evidence,
     )
 

@@ -32,12 +32,12 @@ class Claim:
         What is bounded, such as "the distance to stationarity from every start".
     method : str
         The coupling, such as "the bounding chain".
+    status : Status
+        How surely a bound from these times holds: "certified" or "estimate".
     lag : int or None
         The lag of an L-lag coupling.
     caveat : str
         A condition on the bound, such as "if your coupling is valid".
-    status : Status
-        How surely a bound from these times holds: "certified" or "estimate".
     """
 
     scope: str
@@ -45,14 +45,13 @@ class Claim:
     unit: str
     subject: str
     method: str
+    status: Status
     lag: int | None = None
     caveat: str = ""
-    status: Status = None  # type: ignore[assignment]
 
     def __post_init__(self) -> None:
         checks.choice("scope", self.scope, ("worst", "start", "pair"))
-        status = self.status or (Status.ESTIMATE if self.lag else Status.CERTIFIED)
-        object.__setattr__(self, "status", Status(status))
+        object.__setattr__(self, "status", Status(self.status))
         if self.lag is not None:
             object.__setattr__(self, "lag", checks.whole("lag", self.lag, low=1))
             if self.status is not Status.ESTIMATE:
@@ -80,7 +79,7 @@ class MeetingTimes:
 
     Examples
     --------
-    >>> claim = Claim("pair", "a chain", "steps", "the distance between two copies", "a coupling")
+    >>> claim = Claim("pair", "a chain", "steps", "their distance", "a coupling", "certified")
     >>> times = MeetingTimes([1, 3], [600, 400], n_unmet=0, max_steps=100, seed=0, claim=claim)
     >>> times.mean(), times.tail(1), times.tv_bound().steps_to(0.25)
     (1.8, 0.4, 3)

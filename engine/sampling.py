@@ -59,7 +59,7 @@ def sample(
     (1000, 10)
     """
     n, steps = checks.whole("n", n, high=MOST_RUNS), checks.optional_whole("steps", steps)
-    max_steps = checks.optional_whole("max_steps", max_steps)
+    max_steps = checks.max_steps(max_steps)
     chain, seed, resources = (
         as_chain(chain, x0),
         seed_from(rng),
@@ -71,9 +71,10 @@ def sample(
         raise ValueError("max_steps limits exact draws only: leave it out, or leave out steps")
     if steps is None:
         advice = "For approximate draws, name a number of steps with steps= (--steps)."
-        start = stationary(
-            chain, resources, advice, checks.LARGEST if max_steps is None else max_steps
-        )
+        start = stationary(chain, resources, max_steps, advice)
+        if start.kind == "past" and start.array is not None:
+            most = checks.LARGEST if max_steps is None else max_steps
+            start = Start("past", np.array([start.array[0], most]))
     else:
         start = chain._start("x0", RANDOM if x0 is None else x0)
     checks.memory(f"n={n:,} states", n * chain._size * 8)
@@ -92,18 +93,13 @@ class _Draws:
 
     def __call__(self, batch: Batch) -> np.ndarray:
         states, drawn = draw(self.chain, self.start, batch, Stream.X_START)
-        require_drawn(drawn)
+        if not drawn.all():
+            raise pilot.NoMeetingError(
+                "coupling from the past had not coalesced within max_steps, and leaving out a slow "
+                "run would bias the others: raise max_steps, or leave it out"
+            )
         return (
             self.chain._advance(batch, states, 0, self.steps)
             if self.steps
             else batch.spread(states)
-        )
-
-
-def require_drawn(drawn: np.ndarray) -> None:
-    """Refuse to go on without a run that did not finish."""
-    if not drawn.all():
-        raise pilot.NoMeetingError(
-            "coupling from the past had not coalesced within max_steps, and leaving out a slow run "
-            "would bias the others: raise max_steps, or leave it out"
         )

@@ -1,11 +1,12 @@
 """Splits runs into chunks, spreads them over workers, and shows progress."""
 
 import contextlib
+import functools
 import time
 from collections import deque
 from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
 import numba
@@ -22,6 +23,8 @@ _SECONDS = 0.1  # a chunk's length, aimed for
 _SHORTEST = 0.02  # of that length; shorter chunks cost more to hand out than they save
 _REMOTE_STRETCH = 8  # chunks that are sent away are this much longer
 _BACKLOG = 3  # chunks in flight for each worker
+# An adaptive Dask cluster grows only while each worker has over 5 seconds of work in sight.
+_DASK_BACKLOG = 20
 _MOST_WORKERS = 1 << 16
 _MOST_RUNS = 1 << 16
 _COPIES = 8  # bytes that a chunk holds for each value of a state, about
@@ -72,10 +75,6 @@ class Resources:
         """This machine's threads, for work too short to send away."""
         return self if self.executor is None else Resources(None, self.progress)
 
-    def quiet(self) -> "Resources":
-        """The same resources, with no progress bar."""
-        return replace(self, progress=False)
-
     def chunks(self, task: Task[R], end: int, first: int = 0, label: str = "runs") -> Generator[R]:
         """Yield the results of runs `first` up to `end`, chunk by chunk and in order."""
         with contextlib.closing(self.timed_chunks(task, end, first, label)) as timed:
@@ -91,6 +90,7 @@ class Resources:
         length = stretch * _SECONDS
         size, rate, done, submitted = int(task.rate * length), task.rate, first, first
         pending: deque[tuple[int, Callable[[], tuple[R, float]]]] = deque()
+        backlog = _DASK_BACKLOG if cluster.is_dask(self.executor) else _BACKLOG
         opened = (
             _threads(task, self.size())
             if self.executor is None
@@ -99,7 +99,7 @@ class Resources:
         with Progress(self.progress, label, end, first) as bar, opened as submit:
             while done < end:
                 workers = self.size()  # a cluster may grow
-                while submitted < end and len(pending) < (_BACKLOG * workers if rate else workers):
+                while submitted < end and len(pending) < (backlog * workers if rate else workers):
                     share = max((end - submitted) // (2 * workers), int(rate * length * _SHORTEST))
                     count = -(-max(min(size, share, most), 1) // task.grain) * task.grain
                     count = min(count, end - submitted)
@@ -118,9 +118,13 @@ def _threads(task: Task[Any], workers: int) -> Iterator[cluster.Submit]:
     stop = np.zeros(1, np.uint8)
     checks.memory("the states of the runs", workers * task.grain * task.values_per_run * _COPIES)
     # An empty batch compiles on this thread, where Ctrl-C can reach it.
-    task.function(Batch(task.key, np.arange(0), stop, rehearses=workers))
+    with Progress(None, "preparing"):
+        task.function(Batch(task.key, np.arange(0), stop, rehearses=workers))
     with ThreadPoolExecutor(workers) as pool:
         try:
-            yield lambda first, end: pool.submit(task, first, end, stop).result
+            yield lambda first, end: functools.partial(
+                cluster.result_of, pool.submit(task, first, end, stop)
+            )
         finally:
             stop[0] = 1
+            pool.shutdown(cancel_futures=True)

@@ -11,6 +11,7 @@ from engine.batch import MOST_RUNS, key_from, seed_from
 from engine.chains.base import Chain
 from engine.jobs import Job
 from engine.planning import plan
+from engine.progress import shown_as
 from engine.results import MeetingTimes
 from engine.scheduling import Resources
 from engine.tally import Tally
@@ -19,6 +20,7 @@ from kernels import streams
 _CHECKPOINT_SECONDS = 2.0
 
 
+@shown_as("meeting times")
 def meeting_times(
     chain: Chain,
     n_runs: int,
@@ -56,12 +58,13 @@ def meeting_times(
     x0, y0 : state or engine.RANDOM, optional
     lag : int or "auto", optional
         With `x0` alone: couple with a copy that is `lag` steps ahead, in place of an exact
-        stationary draw. The result is then an estimate, and never certified.
+        stationary draw. The result is then an estimate, and never certified. "auto" gives
+        none if `x0` does not meet a distant start.
     coupling : str, optional
         One of ``chain.couplings``; the first by default.
     max_steps : int, optional
         Runs that have not met by then count as unmet. By default, at least 50 times the slowest
-        run of a short pilot.
+        run of a short pilot. It is also how long exact draws and the choice of a lag may take.
     rng : int or numpy.random.Generator, optional
         The seed. The counts depend on nothing else but the chain and the options above.
     workers : int, optional
@@ -87,12 +90,12 @@ def meeting_times(
     ('worst', True)
     """
     n_runs = checks.whole("n_runs", n_runs, low=1, high=MOST_RUNS)
-    max_steps = checks.optional_whole("max_steps", max_steps)
+    max_steps = checks.max_steps(max_steps)
     seed, resources = seed_from(rng), Resources(workers, progress, executor)
     path = None if checkpoint is None else files.as_path("checkpoint", checkpoint)
     check_device(device, resources)
     with files.reserved(path) if path else contextlib.nullcontext():
-        job = plan(chain, resources, x0, y0, lag, coupling)
+        job = plan(chain, resources, x0, y0, lag, coupling, max_steps)
         check_device(device, resources, job)
         asked_seed = None if rng is None else seed
         saved = checkpoints.resume(path, job, n_runs, max_steps, asked_seed) if path else None

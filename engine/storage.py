@@ -16,10 +16,12 @@ from engine import files
 from engine.chains.base import RANDOM, Chain, Start
 from engine.graphs import Graph
 from engine.jobs import Job
+from engine.progress import shown_as
 from engine.results import Claim, MeetingTimes
+from engine.status import Status
 
 FORMAT = "coupling-engine meeting times"
-VERSION = 1
+VERSION = 2
 
 Arrays = dict[str, np.ndarray]
 _DAMAGE = (
@@ -59,6 +61,7 @@ def save(times: MeetingTimes, path: files.PathLike) -> None:
         )
 
 
+@shown_as("reading")
 def load(path: files.PathLike, chain: Chain | None = None) -> MeetingTimes:
     """Read a result that `MeetingTimes.save` or a checkpoint wrote.
 
@@ -84,7 +87,7 @@ def load(path: files.PathLike, chain: Chain | None = None) -> MeetingTimes:
             if header["format"] != FORMAT:
                 raise ValueError("it has another format")
             if header["version"] <= VERSION:
-                return _result(header, arrays, chain)
+                return _result(_upgraded(header), arrays, chain)
         except _OtherChainError:
             raise ValueError(
                 f"{path} was made with another chain: pass that one, or none"
@@ -181,6 +184,14 @@ def _built(kind: str, arguments: dict[str, Any], arrays: Arrays) -> Chain:
         P.check_format()
         arguments |= {"P": P, "labels": labels}
     return maker(**arguments)
+
+
+def _upgraded(header: dict[str, Any]) -> dict[str, Any]:
+    """Bring the header of an older format up to this one."""
+    if header["version"] < 2:
+        claim = header["claim"]
+        claim["status"] = Status.ESTIMATE if claim["lag"] else Status.CERTIFIED
+    return header
 
 
 def _result(header: dict[str, Any], arrays: Arrays, chain: Chain | None) -> MeetingTimes:

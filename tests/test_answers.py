@@ -41,7 +41,24 @@ def test_the_error_probability_is_split_among_the_simulations():
 def test_a_side_that_cannot_be_had_is_not_established():
     result = engine.mixing_time(engine.Colorings(nx.complete_graph(30), 30), max_steps=500, rng=0)
     assert (result.lower, result.upper) == (501, None)  # every coloring is frozen
+    assert (result.lower_status, result.upper_status) == ("certified", "not established")
     assert "upper:    not established" in str(result)
+    assert str(result).count("certified") == 1
+
+
+@pytest.mark.parametrize(
+    ("chain", "exact", "statuses"),
+    [
+        (engine.Hypercube(8), True, ("exact", "exact")),
+        (engine.Ising(nx.petersen_graph(), 0.1), False, ("certified", "certified")),
+        (engine.Colorings(nx.complete_graph(8), 15), False, ("certified", "proven")),
+    ],
+)
+def test_each_limit_has_its_own_status(chain, exact, statuses):
+    result = engine.mixing_time(chain, exact=exact, max_steps=500, rng=0)
+    assert (result.lower_status, result.upper_status) == statuses
+    for line, status in zip(str(result).splitlines()[2:4], statuses, strict=True):
+        assert f"({status}" in line
 
 
 def test_a_chain_that_does_not_converge_has_no_mixing_time():
@@ -99,9 +116,10 @@ def test_the_race_gives_exact_draws_whatever_time_it_begins_from():
 
 
 def test_a_run_whose_partner_is_not_drawn_is_unmet(monkeypatch):
-    monkeypatch.setattr("engine.pilot.step_cap", lambda *_: 3)
+    caps = {"sweeps": 3, "edge updates": 10**6}
+    monkeypatch.setattr("engine.pilot.step_cap", lambda job, *_: caps[job.chain.unit])
     chain = engine.Matchings(nx.path_graph(5))
-    times = engine.meeting_times(chain, 2000, x0=[], max_steps=10**6, rng=0)
+    times = engine.meeting_times(chain, 2000, x0=[], rng=0)
     assert 0 < times.n_unmet < 2000
 
 

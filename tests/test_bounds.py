@@ -15,7 +15,9 @@ from engine import confidence
 from engine.results import Claim, MeetingTimes
 
 FALSE_ALARM = 1e-6  # for each statistical assertion
-CLAIM = Claim("worst", "a test chain", "sweeps", "the distance from every start", "a coupling")
+CLAIM = Claim(
+    "worst", "a test chain", "sweeps", "the distance from every start", "a coupling", "certified"
+)
 
 
 def make(values, counts, n_unmet=0, max_steps=10**9, **claim):
@@ -211,3 +213,10 @@ def test_plots_do_not_parse_names_as_mathematics():
     ax = geometric(10, chain=name, unit=name, subject=name).tv_bound().plot(Figure().subplots())
     ax.figure.savefig(io.BytesIO(), format="png")
     assert name in ax.get_title()
+
+
+@pytest.mark.parametrize("bad", [np.inf, np.nan, 2.5, 2.0**63, "3"])
+def test_a_time_or_a_count_that_is_no_whole_number_is_refused(bad):
+    for values, counts in ([bad], [1]), ([1], [bad]):
+        with pytest.raises(ValueError, match="finite whole numbers"):
+            make(values, counts)

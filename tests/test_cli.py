@@ -15,7 +15,9 @@ import engine
 from engine.cli import main
 from engine.results import Claim, MeetingTimes
 
-TIMES = MeetingTimes([3], [1000], 0, 50, 1, Claim("worst", "a chain", "steps", "it", "a coupling"))
+TIMES = MeetingTimes(
+    [3], [1000], 0, 50, 1, Claim("worst", "a chain", "steps", "it", "a coupling", "certified")
+)
 FILES = {
     "weather.csv": ",sun,rain\nsun,0.75,0.25\nrain,0.5,0.5\n",
     "columns.csv": "0.75,0.5\n0.25,0.5\n",

@@ -6,6 +6,7 @@ import os
 import pickle
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 
+import dask
 import networkx as nx
 import numpy as np
 import psutil
@@ -74,7 +75,7 @@ def test_the_chain_does_not_travel_with_chunks_and_few_are_in_flight(
     monkeypatch.setattr(client, "submit", spy)
     engine.meeting_times(CHAIN, 20_000, executor=client)
     assert (len(payloads) > 20, set(payloads)) == (True, {None})
-    assert max(flying) <= 6
+    assert max(flying) <= 2 * scheduling._DASK_BACKLOG
     assert not any(client.run(lambda: len(cluster._held)).values())
 
 
@@ -129,3 +130,10 @@ def test_a_worker_with_two_threads(many_chunks):
     with LocalCluster(n_workers=1, **options) as local, Client(local, set_as_default=False) as one:
         remote = engine.meeting_times(CHAIN, 10_000, rng=0, executor=one)
     assert same_counts(remote, engine.meeting_times(CHAIN, 10_000, rng=0))
+
+
+def test_an_adaptive_cluster_is_shown_enough_work_to_grow():
+    """Dask wants a worker for each `target-duration` of the work that it has been sent."""
+    chunk_seconds = scheduling._REMOTE_STRETCH * scheduling._SECONDS
+    target = dask.utils.parse_timedelta(dask.config.get("distributed.adaptive.target-duration"))
+    assert scheduling._DASK_BACKLOG * chunk_seconds >= 2 * target

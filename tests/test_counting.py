@@ -123,3 +123,16 @@ def test_a_label_that_looks_like_a_formula_is_printed_as_text(capsys, tmp_path):
     (tmp_path / "P.csv").write_text(",=A1,b\n=A1,1,0\nb,1,0\n")
     assert cli.main(["sample", "matrix", str(tmp_path / "P.csv")]) == 0
     assert capsys.readouterr().out == "'=A1\n"
+
+
+def test_a_stage_with_no_exact_draws_is_named():
+    graph = nx.disjoint_union(nx.path_graph(30), nx.complete_graph(8))
+    graph.add_edge(29, 30)
+    with pytest.raises(engine.NoMeetingError, match=r"at stage \d+ of 58"):
+        engine.count(engine.Colorings(graph, 8), 0.9, rng=0)
+
+
+def test_a_stage_that_hardly_ever_succeeds_is_named(monkeypatch):
+    monkeypatch.setattr("engine.counting._RAREST", 1e-3)
+    with pytest.raises(ValueError, match="at stage 1 of 2 of the count, only 0 of"):
+        engine.count(engine.HardCore(nx.empty_graph(2), 1e15), rng=0)

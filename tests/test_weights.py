@@ -53,6 +53,7 @@ SOURCES = {
     "graphml": in_file("g.graphml", nx.write_graphml),
     "adjlist": in_file("g.adjlist", nx.write_multiline_adjlist),
 }
+OF_NETWORKX = "networkx", "directed", "multigraph", "pickle", "gml", "graphml", "adjlist"
 each_source = pytest.mark.parametrize("make", SOURCES.values(), ids=SOURCES)
 
 
@@ -61,17 +62,18 @@ def from_text(folder, name, text):
     return engine.read_graph(folder / name)
 
 
-@each_source
-def test_weights_are_kept_and_zero_is_no_edge(make, tmp_path):
-    source = make(cycle([2.0, -1.0, 0.0, 0.5, 7.0, 1.0]), tmp_path)
+@pytest.mark.parametrize("name", SOURCES)
+def test_weights_are_kept_and_a_zero_in_a_table_or_list_is_no_edge(name, tmp_path):
+    source = SOURCES[name](cycle([2.0, -1.0, 0.0, 0.5, 7.0, 1.0]), tmp_path)
     graph = as_graph(source)
-    assert (graph.n_vertices, sorted(graph.weights)) == (6, [-1, 0.5, 1, 2, 7])
+    zero = [0] if name in OF_NETWORKX else []
+    assert (graph.n_vertices, sorted(graph.weights)) == (6, [-1, *zero, 0.5, 1, 2, 7])
     strengths = np.bincount(graph.edges.ravel(), graph.weights.repeat(2))
     assert strengths[np.argsort(graph.labels)].tolist() == [3, 1, -1, 0.5, 7.5, 8]
     with pytest.raises(ValueError, match=r"from -1 to 7.*weight=None"):
         engine.Ising(source, 0.3)
     for chain in (engine.Ising(source, 0.3, weight=None), engine.Colorings(source, 4)):
-        assert chain.graph.n_edges == 5
+        assert chain.graph.n_edges == 5 + len(zero)
 
 
 @each_source

@@ -83,6 +83,7 @@ class Chain(ABC):
     _dtype: Any  # of a state, in kernels
     _patience: int  # the steps that a pilot run may take
     _step_cost = 1  # updates in a step
+    _update_work = 8.0  # of one update of two copies
     _caveat = ""  # what a bound from its couplings assumes
     _draw_caveat = ""  # what a bound that uses its stationary draws assumes
     _statistic_name = "the number of sites that differ from the start"
@@ -138,6 +139,28 @@ class Chain(ABC):
     def _sampler(self) -> "Chain":
         """A chain with this stationary law, whose `_worst` moves each state by the draws alone."""
         return self
+
+    def _work(self, steps: float) -> float:
+        """The work of that many steps of two copies.
+
+        Work is counted in visits to a neighbor or an entry, which take about a nanosecond. Budgets
+        are amounts of work, so that no result depends on the clock.
+        """
+        return steps * self._step_cost * self._update_work
+
+    def _draw_work(self, start: Start) -> float:
+        """The work of drawing a start."""
+        if start.kind == "past" and start.array is not None:
+            return self._sampler()._work(start.array[0])
+        return 0.0
+
+    def _meter(self) -> tuple[Kernel, int] | None:
+        """For a worst start whose steps differ in cost: the same runs timed in work, and a cap."""
+        return None
+
+    def _opposite(self, state: np.ndarray) -> np.ndarray:
+        """A state far from this one, if the chain knows of any."""
+        return state
 
     def _direct_draw(self, advice: str) -> Start | None:
         """The stationary start, if it needs no coupling from the past."""

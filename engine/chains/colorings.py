@@ -83,12 +83,12 @@ class Colorings(SiteChain):
         """A coloring with few colors, and the graph's degeneracy."""
         return greedy.smallest_last(self.graph.indptr, self.graph.indices)
 
-    def _base(self) -> np.ndarray:
+    def _base(self, remedy: str = "raise q, or pass a proper coloring as the start") -> np.ndarray:
         colors = self._greedy()[0]
         if colors.max() >= self.q:
             raise NoScopeError(
                 f"no proper coloring with q={self.q} was found (a greedy one needs "
-                f"{colors.max() + 1} colors): raise q, or pass a proper coloring as the start"
+                f"{colors.max() + 1} colors): {remedy}"
             )
         return colors.astype(self._dtype)[None]
 
@@ -133,6 +133,8 @@ class Colorings(SiteChain):
                 "call meeting_times(chain, n_runs, x0=...) for one start, with lag='auto' if q is "
                 "too small for exact draws"
             )
+        if self.q <= self.graph.max_degree:  # or else a greedy coloring cannot fail
+            self._base("there may be none, and no bounding chain can coalesce; raise q")
         scheme = bounding(
             self._neighbors(),
             self.graph.degrees,
@@ -165,10 +167,13 @@ class Colorings(SiteChain):
         return self._flips(states, v) if self.dynamics == "flip" else self._recolorings(states, v)
 
     def _recolorings(self, states: np.ndarray, v: int) -> Moves:
-        free = np.array([self._fits(states, v, color) for color in range(self.q)])
-        chances = free / free.sum(axis=0) if self.dynamics == "heat-bath" else 0 * free + 1 / self.q
+        choices: Any = np.full(len(states), self.q)
+        if self.dynamics == "heat-bath":
+            choices = sum(self._fits(states, v, color).astype(int) for color in range(self.q))
         for color in range(self.q):
-            yield with_value(states, v, np.where(free[color], color, states[:, v])), chances[color]
+            free = self._fits(states, v, color)
+            chances = (free if self.dynamics == "heat-bath" else 1) / choices
+            yield with_value(states, v, np.where(free, color, states[:, v])), chances
 
     def _partners(self, x: np.ndarray, y: np.ndarray, v: int) -> np.ndarray:
         """For each of x's moves at v, the move of y that goes with it under the swap coupling."""

@@ -58,8 +58,9 @@ class FiniteChain(Chain):
         for array in P.data, P.indices, P.indptr:
             array.setflags(write=False)
         n = P.shape[0]
-        patience = max(100 * n, 40_000_000 // (4 + P.nnz // n // 8))
-        self._set(P=P, labels=labels, n_states=n, _patience=patience)
+        work = 4 + P.nnz // n // 8  # a row is searched a vector at a time
+        patience = max(100 * n, 40_000_000 // work)
+        self._set(P=P, labels=labels, n_states=n, _update_work=2.0 * work, _patience=patience)
 
     def __repr__(self) -> str:
         return f"FiniteChain({self.n_states:,} states, {self.P.nnz:,} transitions)"
@@ -122,9 +123,11 @@ class FiniteChain(Chain):
         return self._stationary_start()
 
     def _extremes(self, batch: Batch) -> tuple[np.ndarray, np.ndarray]:
-        first = nearness.remote_state(self.P)
-        second = nearness.ranks(self.P, first).argmax()
-        return np.array([[first]], self._dtype), np.array([[second]], self._dtype)
+        first = np.array([[nearness.remote_state(self.P)]], self._dtype)
+        return first, self._opposite(first)
+
+    def _opposite(self, state: np.ndarray) -> np.ndarray:
+        return np.array([[nearness.ranks(self.P, state.item()).argmax()]], self._dtype)
 
     def _statistic(self, origin: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
         return functools.partial(_look_up, nearness.ranks(self.P, origin.item()))

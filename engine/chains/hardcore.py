@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from engine.batch import Batch
 from engine.chains.base import vector_state
 from engine.chains.sites import Occupancy
 from engine.graphs import Graph
@@ -39,6 +40,12 @@ class HardCore(Occupancy):
         if clash := self._first_edge(np.logical_and(*state[self.graph.edges].T)):
             raise ValueError(f"{name} is not an independent set: {clash} are occupied; empty one")
         return state
+
+    def _opposite(self, state: np.ndarray) -> np.ndarray:
+        """A greedy independent set that prefers the vertices which `state` leaves empty."""
+        greedy = self._but(scan="systematic", fugacity=1e300)
+        run = Batch(0, np.arange(1), np.zeros(1, np.uint8))
+        return greedy._advance(run, 1 - state, 0, 1)
 
     def _conflicts(self, site: int) -> np.ndarray:
         return self._near(site)

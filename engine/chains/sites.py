@@ -19,7 +19,7 @@ from kernels.sweeps import Scattered, Sweeps
 
 Moves = Iterator[tuple[np.ndarray, np.ndarray]]
 
-_PILOT_VISITS = 60_000_000  # to neighbors: a second or so
+_PILOT_WORK = 60_000_000
 _PILOT_SWEEPS = 500
 
 
@@ -65,15 +65,22 @@ class SiteChain(Chain):
         return 1 if self.scan == "random" else self._size
 
     @property
+    def _update_work(self) -> float:  # type: ignore[override]
+        return 4 + 2 * self.graph.n_edges / self._size
+
+    @property
     def _patience(self) -> int:  # type: ignore[override]
-        visits = 4 * self._size + 2 * self.graph.n_edges
-        return max(_PILOT_VISITS // visits, _PILOT_SWEEPS) * self._size // self._step_cost
+        sweeps = max(int(_PILOT_WORK / (self._size * self._update_work)), _PILOT_SWEEPS)
+        return sweeps * self._size // self._step_cost
 
     def _but(self, **changes: Any) -> Self:
         """A copy with other settings."""
         twin = copy.copy(self)
         twin._set(**changes)
         return twin
+
+    def _opposite(self, state: np.ndarray) -> np.ndarray:
+        return self._values[0] + self._values[-1] - state
 
     def _sampler(self) -> Self:
         # Sweeps have the same stationary law, and never wait for a site's turn.
@@ -136,6 +143,8 @@ class SiteChain(Chain):
                 if (count := count + len(kept)) > limit:
                     return None
             states = np.concatenate(parts)
+            if not count:
+                raise ValueError(f"{self!r} has no states: the graph has no {self._counted}")
         return states[np.lexsort(states.T[::-1])]
 
     @abstractmethod
@@ -219,6 +228,9 @@ class Occupancy(SiteChain):
     def _extremes(self, batch: Batch) -> tuple[np.ndarray, np.ndarray]:
         greedy = self._but(scan="systematic", fugacity=1e300)
         return greedy._random(batch), np.zeros((1, self._size), self._dtype)
+
+    def _opposite(self, state: np.ndarray) -> np.ndarray:
+        return np.zeros_like(state)
 
     def _fits(self, states: np.ndarray, v: int, value: int) -> np.ndarray:
         others = self._conflicts(v)

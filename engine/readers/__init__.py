@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 from engine import checks
 from engine.graphs import Graph
 from engine.matrices import Labels
+from engine.progress import shown_as
 from engine.readers.arrays import read_npy, read_npz
 from engine.readers.delimited import parse_delimited
 from engine.readers.dimacs import parse_dimacs
@@ -48,6 +49,7 @@ _BINARY_MATRICES: dict[str, Callable[[Path], Any]] = {
 }
 
 
+@shown_as("reading")
 def read_graph(path: str | os.PathLike[str], *, n: int | None = None) -> Graph:
     """Read a graph from a file, which may be gzipped.
 
@@ -79,6 +81,7 @@ def read_graph(path: str | os.PathLike[str], *, n: int | None = None) -> Graph:
     return graph
 
 
+@shown_as("reading")
 def read_matrix(path: str | os.PathLike[str], transpose: bool = False) -> FiniteChain:
     """Read a finite chain from a file of its transition matrix, which may be gzipped.
 

@@ -1,0 +1,144 @@
+"""The choice of a lag, and how long each phase of a call may take."""
+
+import math
+
+import networkx as nx
+import numpy as np
+import pytest
+
+import engine
+from engine import pilot
+from engine.planning import plan
+from engine.scheduling import Resources
+
+
+def torus(side):
+    return nx.grid_2d_graph(side, side, periodic=True)
+
+
+def two_blocks(leak):
+    """Two sets of three states, each mixing in one step."""
+    return np.kron([[1 - leak, leak], [leak, 1 - leak]], np.full((3, 3), 1 / 3))
+
+
+CHECKERED = [(i + j) % 2 for i, j in torus(8)]
+MODES = {
+    "ferromagnet": (engine.Ising(torus(16), 0.6), [1] * 256),
+    "antiferromagnet": (engine.Ising(torus(8), -1.0), [2 * side - 1 for side in CHECKERED]),
+    "hard-core": (engine.HardCore(torus(8), 100), [1 - side for side in CHECKERED]),
+    "matrix": (engine.FiniteChain(two_blocks(1e-12)), 0),
+}
+
+
+@pytest.mark.parametrize("name", MODES)
+def test_no_estimate_is_given_from_one_of_two_modes(name):
+    chain, x0 = MODES[name]
+    with pytest.raises(engine.NoMeetingError, match="x0 and a distant start"):
+        engine.meeting_times(chain, 100, x0=x0, lag="auto", rng=0)
+
+
+def test_the_lag_outlasts_the_stay_in_a_mode():
+    chain = engine.FiniteChain(two_blocks(2e-5))
+    bound = engine.meeting_times(chain, 2000, x0=0, lag="auto", rng=0).tv_bound(1 - 1e-6)
+    assert bound.steps_to(0.25) >= engine.exact.mixing_time(chain, x0=0) > 17_000
+    assert bound.status == "estimate"
+
+
+def test_the_lag_never_shrinks():
+    """The runs all meet within 40 steps, in the mode where they began."""
+
+    def log_density(x):
+        return math.log(math.exp(-((x - 5) ** 2) / 2) + math.exp(-((x + 5) ** 2) / 2))
+
+    def accept(x, proposal, threshold):
+        if threshold < log_density(proposal) - log_density(x[0]):
+            x[0] = proposal
+
+    def step(x, rng, params):
+        accept(x, x[0] + rng.normal(), math.log(1 - rng.random()))
+
+    def coupled_step(x, y, rng, params):
+        noise = rng.normal()
+        gap = x[0] - y[0]
+        shared = math.log(1 - rng.random()) <= -noise * gap - gap * gap / 2
+        threshold = math.log(1 - rng.random())
+        accept(y, x[0] + noise if shared else y[0] - noise, threshold)
+        accept(x, x[0] + noise, threshold)
+
+    chain = engine.CustomChain(step, coupled_step)
+    times = engine.meeting_times(chain, 3000, x0=[10.0], lag="auto", rng=0)
+    assert times.claim.lag >= 1000
+    assert (times.tv_bound().steps_to(0.25) or math.inf) > 10_000  # the truth is about 63,000
+
+
+@pytest.fixture
+def impatient(monkeypatch):
+    """A chain whose copies take thousands of sweeps to meet, and whose pilot waits for five."""
+    monkeypatch.setattr("engine.chains.sites._PILOT_WORK", 1)
+    monkeypatch.setattr("engine.chains.sites._PILOT_SWEEPS", 5)
+    return engine.Ising(nx.complete_graph(4), 0.8)
+
+
+@pytest.mark.parametrize("lag", [None, "auto"])
+def test_a_large_max_steps_reaches_every_pilot(impatient, lag):
+    options = {"x0": [1] * 4, "lag": lag, "rng": 0}
+    with pytest.raises(engine.NoMeetingError, match="pass a larger max_steps"):
+        engine.meeting_times(impatient, 10, **options)
+    assert engine.meeting_times(impatient, 10, max_steps=10**12, **options).n_unmet == 0
+
+
+@pytest.mark.parametrize("call", ["exact draws", "lag", "sample", "range", "lower bound"])
+def test_a_small_max_steps_reaches_every_pilot(monkeypatch, call):
+    chain = engine.Ising(torus(16), 0.6)
+    lengths = []
+    launch = engine.batch.Batch._launch
+
+    def record(self, kernel, span, x, y):
+        lengths.append(span.end - span.begin)
+        return launch(self, kernel, span, x, y)
+
+    monkeypatch.setattr(pilot, "_TRIFLING_WORK", 1)
+    monkeypatch.setattr(engine.batch.Batch, "_launch", record)
+    calls = {
+        "exact draws": lambda: engine.meeting_times(chain, 1, x0=engine.RANDOM, max_steps=9),
+        "lag": lambda: engine.meeting_times(chain, 1, x0=[1] * 256, lag="auto", max_steps=9),
+        "sample": lambda: engine.sample(chain, 1, max_steps=9),
+        "range": lambda: engine.mixing_time(chain, x0=[1] * 256, max_steps=9),
+        "lower bound": lambda: engine.lower_bound(chain, 1, max_steps=9),
+    }
+    if call in ("range", "lower bound"):
+        calls[call]()
+    else:
+        with pytest.raises(engine.NoMeetingError):
+            calls[call]()
+    assert 0 < max(lengths) <= 9
+
+
+def test_the_work_of_a_run_counts_degrees_and_exact_draws():
+    def work(graph, x0=None):
+        job = plan(engine.Ising(graph, 1e-3), Resources(), x0)
+        slowest = pilot.trial(job, Resources()).values[-1]
+        return pilot.work(job, Resources(), None) / slowest
+
+    assert work(nx.complete_graph(40)) > 4 * work(nx.cycle_graph(40))
+    assert work(nx.cycle_graph(40), engine.RANDOM) > work(nx.cycle_graph(40))
+
+
+@pytest.mark.parametrize("call", [engine.mixing_time, engine.count])
+def test_no_steps_at_all_are_refused(call):
+    with pytest.raises(ValueError, match="max_steps=0"):
+        call(engine.Matchings(nx.petersen_graph()), max_steps=0)
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        engine.mixing_time,
+        engine.exact.spectral_gap,
+        lambda chain: engine.meeting_times(chain, 10),
+        lambda chain: engine.sample(chain, 10),
+    ],
+)
+def test_a_graph_with_no_coloring_is_refused(call):
+    with pytest.raises(ValueError, match="no proper coloring"):
+        call(engine.Colorings(nx.complete_graph(4), 3))
