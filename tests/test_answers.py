@@ -132,3 +132,10 @@ def test_the_command_line_prints_the_range(capsys, tmp_path):
     steps = engine.exact.mixing_time(engine.Matchings(nx.path_graph(5)), x0=[(0, 1)])
     assert (record["lower"], record["upper"], record["scope"]) == (steps, steps, "start")
     assert plot.read_bytes().startswith(b"\x89PNG")
+
+
+def test_one_vertex_with_the_most_colors_mixes_in_a_step():
+    chain = engine.Colorings(nx.empty_graph(1), 65_535)
+    with pytest.raises(ValueError, match="too many moves"):
+        engine.exact.mixing_time(chain, x0=[0])
+    assert min(theorem.steps_to(0.25) for theorem in engine.theory.proven(chain)) == 1

@@ -152,13 +152,16 @@ def site_moves(chain: Any) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     Every target can be reached: a chain lists a move that is not allowed as staying put.
     """
     rows = states(chain)
+    too_many = too_large(f"the {len(rows):,} states of {chain!r} have too many moves")
+    if len(chain._values) * rows.size * chain._size > _MOVE_WORK:  # each value is a move at least
+        raise too_many
     for v in range(chain._size):
         targets, chances = [], []
         for moved, chance in chain._moves(rows, v):
             targets.append(places(chain, moved))
             chances.append(np.broadcast_to(chance, len(rows)))
             if len(targets) * rows.size * chain._size > _MOVE_WORK:
-                raise too_large(f"the {len(rows):,} states of {chain!r} have too many moves")
+                raise too_many
         yield np.stack(targets, axis=1), np.stack(chances, axis=1)
 
 
