@@ -3,7 +3,7 @@
 import contextlib
 import functools
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -12,17 +12,18 @@ import numpy as np
 from engine import checks, pilot, report
 from engine.batch import LANES, Batch, Stream, key_from, seed_from
 from engine.chains.base import Chain, NoScopeError, Start
-from engine.checking_events import Events, events_for, show
+from engine.checking_events import FALSE_ALARM, Events, events_for, fisher, show, z_scores
 from engine.jobs import Job
 from engine.planning import as_chain
 from engine.scheduling import Resources, Task
 
-_FALSE_ALARM = 1e-9
 _VALUES = 1 << 20  # of states, held at once
 _BLOCK = 4096  # draws made at once
 _TRIAL_DRAWS = 512
 _PATHS, _TIMES = 256, 80
 _SUSPICIOUS = 2.5  # standard errors
+_VALUE_WORK = 500  # the work of a step that counts as much as one more value in a state
+_FEWEST_RETESTS = 4
 
 
 class _Effort(NamedTuple):
@@ -100,8 +101,8 @@ class CouplingCheck:
 
     @property
     def ok(self) -> bool:
-        """Whether no marginal was found to be wrong."""
-        return not self.evidence
+        """Whether some pair was tested, and no marginal was found to be wrong."""
+        return self.n_pairs > 0 and not self.evidence
 
     def __bool__(self) -> bool:
         return self.ok
@@ -151,72 +152,98 @@ def check_coupling(
     seed, resources = seed_from(rng), Resources(workers, progress, executor)
     chain = as_chain(chain, x0, y0)
     x, y = chain._start("x0", x0), chain._start("y0", y0)
-    alone = x.kind == "state" and x.identity == y.identity
-    jobs = _jobs(chain, x, None if alone else y, chain._coupling(coupling))
-    return _check(jobs, _FULL, max_steps, seed, resources)
+    return _check(
+        Job(chain, "pair", (x, y), chain._coupling(coupling)), _FULL, max_steps, seed, resources
+    )
 
 
-def quick_check(chain: Chain, x0: Start, y0: Start, coupling: str) -> CouplingCheck:
+def quick_check(
+    chain: Chain, x0: Start, y0: Start, coupling: str, max_steps: int | None = None
+) -> CouplingCheck:
     """A short check on the pilot's streams. `y0` is `x0` if the partner is yet to be chosen."""
-    jobs = _jobs(chain, x0, None if y0 is x0 else y0, coupling)
-    return _check(jobs, _QUICK, None, pilot.KEY % (1 << 53), Resources(1, False))
+    job = Job(chain, "start" if y0 is x0 else "pair", (x0, y0), coupling)
+    end = None if max_steps is None else min(max_steps, _horizon(chain, _QUICK))
+    return _check(job, _QUICK, end, pilot.KEY % (1 << 53), Resources(1))
 
 
-def _jobs(chain: Chain, x: Start, y: Start | None, coupling: str) -> list[Job]:
-    """The ways in which runs begin: from a pair, or from one start with each kind of partner."""
-    if y is not None:
-        return [Job(chain, "pair", (x, y), coupling)]
-    jobs = [Job(chain, "start", (x, x), coupling, lag) for lag in (3, _horizon(chain) // 4)]
+def _beginnings(job: Job, lag: int) -> Iterator[list[Job]]:
+    """The ways in which runs begin. Each list is tried if those before gave no unequal pair."""
+    chain, coupling = job.chain, job.coupling
+    x, y = job.starts
+    if job.scope == "pair" and (x.kind != "state" or x.identity != y.identity):
+        yield [job]
+    jobs = [Job(chain, "start", (x, x), coupling, steps) for steps in (3, lag)]
     with contextlib.suppress(NoScopeError):
         if (partner := chain._direct_draw("")) is not None:
             jobs.append(Job(chain, "start", (x, partner), coupling))
-    return jobs
+    yield jobs
+    # A custom chain can be watched for a move that is too rare for those lags.
+    if hasattr(chain, "_first_move") and (move := chain._first_move(x)) is not None:
+        before, after = (Start("state", state[None]) for state in move)
+        yield [Job(chain, "pair", pair, coupling) for pair in ((after, before), (before, after))]
 
 
-def _horizon(chain: Chain) -> int:
-    return max(max(2000, 10 * chain._size) // chain._step_cost, 20)
+def _affordable_steps(chain: Chain, effort: _Effort) -> int:
+    return int(effort.values * _VALUE_WORK / chain._work(1))
+
+
+def _horizon(chain: Chain, effort: _Effort) -> int:
+    steps = max(2000, 10 * chain._size) // chain._step_cost
+    return max(min(steps, _affordable_steps(chain, effort) // 2), 20)
 
 
 def _check(
-    jobs: list[Job], effort: _Effort, max_steps: int | None, seed: int, resources: Resources
+    job: Job, effort: _Effort, max_steps: int | None, seed: int, resources: Resources
 ) -> CouplingCheck:
-    chain, coupling = jobs[0].chain, jobs[0].coupling
-    cost = chain._size + 8
+    chain, coupling = job.chain, job.coupling
+    cost = chain._size + 8 + chain._work(1) // _VALUE_WORK
     most = int(np.clip(effort.values / (effort.draws * cost), 4, effort.pairs))
     draws = int(np.clip(effort.values / (most * cost), LANES, effort.draws))
     draws = effort.draws if most > 4 else draws
     block = min(max(_VALUES // chain._size, LANES), _BLOCK, draws)
     blocks = -(-draws // block)
+    repeats = int(
+        np.clip(_affordable_steps(chain, effort) // draws, _FEWEST_RETESTS, effort.retests)
+    )
 
-    def each(function: Callable[..., Any], items: list[Any], repeats: int, part: int) -> list[Any]:
-        work = _Blocks(functools.partial(function, chain, coupling), items, repeats, block)
+    def each(function: Callable[..., Any], items: list[Any], count: int, part: int) -> list[Any]:
+        work = _Blocks(functools.partial(function, chain, coupling), items, count, block)
         task = Task(work, key_from(seed, part), 1, 32 * chain._size)
         totals: list[Any] = [None] * len(items)
-        for chunk in resources.chunks(task, len(items) * repeats, label="checking"):
+        for chunk in resources.chunks(task, len(items) * count, label="checking"):
             for i, result in chunk:
                 totals[i] = result if totals[i] is None else totals[i] + result
         return totals
 
-    end = _horizon(chain) if max_steps is None else max_steps
-    pairs = _covering(_visited(jobs, end, effort, seed, resources), most, seed)
+    horizon = _horizon(chain, effort)
+    end = horizon if max_steps is None else max_steps
+    for jobs in _beginnings(job, horizon // 4):
+        if len(visited := _visited(jobs, end, effort, seed, resources)):
+            break
+    else:
+        raise ValueError(
+            f"the copies of {chain!r} never differed, so there is no pair to test the coupling on: "
+            "pass two unequal starts"
+        )
+    pairs = _covering(visited, most, seed)
     probes = each(_design, list(pairs), 1, 2)
     scores = [
         (z[event], i, side, event)
         for i, sides in enumerate(each(_count, probes, blocks, 3))
-        for side, z in enumerate(_z_scores(sides, blocks * block))
+        for side, z in enumerate(z_scores(sides, blocks * block))
         if z[event := int(z.argmax())] > _SUSPICIOUS
     ]
     suspects = sorted(scores, reverse=True)[: max(effort.suspects * most // effort.pairs, 2)]
-    retests = each(_count, [probes[i] for _, i, _, _ in suspects], blocks * effort.retests, 4)
-    evidence, n = [], blocks * block * effort.retests
+    retests = each(_count, [probes[i] for _, i, _, _ in suspects], blocks * repeats, 4)
+    evidence, n = [], blocks * block * repeats
     for (_, i, side, event), counts in zip(suspects, retests, strict=True):
         a, b = counts[side, :, event].tolist()
-        if (p := _fisher(a, b, n)) * len(suspects) <= _FALSE_ALARM:
+        if (p := fisher(a, b, n)) * len(suspects) <= FALSE_ALARM:
             words = probes[i][side].describe(event, "xy"[side], chain._label)
             x, y = map(chain._label, pairs[i])
             evidence.append(Discrepancy(x, y, "xy"[side], words, a / n, b / n, n, p))
     evidence.sort(key=lambda found: (found.p_value, -abs(found.coupled - found.single)))
-    about = len(pairs), blocks * block, _FALSE_ALARM, repr(chain), coupling, seed
+    about = len(pairs), blocks * block, FALSE_ALARM, repr(chain), coupling, seed
     return CouplingCheck(tuple(evidence), *about)
 
 
@@ -227,6 +254,7 @@ def _visited(
     found: list[np.ndarray] = []
     room = max(_VALUES // (jobs[0].chain._size * len(jobs)), 16)
     paths = int(np.clip(room // _TIMES, 2, _PATHS * effort.pairs // _FULL.pairs))
+    paths = max(min(paths, _affordable_steps(jobs[0].chain, effort) // (end + 1)), 2)
     times = np.geomspace(1, end + 1, min(room // paths, _TIMES)).round().astype(np.int64) - 1
     for part, job in enumerate(jobs):
         task = Task(functools.partial(_follow, job, np.unique(times)), key_from(seed, 0, part), 8)
@@ -258,7 +286,7 @@ def _covering(pairs: np.ndarray, most: int, seed: int) -> np.ndarray:
                 break
         return list(places.values())
 
-    with np.errstate(invalid="ignore"):
+    with np.errstate(over="ignore"):
         kinds = map(firsts, (pairs[:, 0], pairs[:, 1], pairs[:, 0] - pairs[:, 1]))
     turns = [i for turn in itertools.zip_longest(*kinds) for i in turn if i is not None]
     return pairs[list(dict.fromkeys(turns + firsts(pairs)))[:most]]
@@ -301,15 +329,3 @@ def _count(chain: Chain, coupling: str, probe: list[Events], batch: Batch) -> np
     """Counts by copy, by coupled or single step, and by event."""
     sides = _steps(chain, coupling, [events.start for events in probe], batch)
     return np.array([[probe[i].count(states) for states in sides[i]] for i in range(2)])
-
-
-def _z_scores(counts: np.ndarray, n: int) -> np.ndarray:
-    total = counts.sum(axis=1)
-    return abs(counts[:, 0] - counts[:, 1]) / np.sqrt(np.maximum(total * (1 - total / (2 * n)), 1))
-
-
-def _fisher(a: int, b: int, n: int) -> float:
-    """The two-sided p-value of `a` and `b` successes in `n` trials each, if their chances agree."""
-    from scipy.stats import hypergeom
-
-    return min(2 * float(hypergeom.cdf(min(a, b), 2 * n, a + b, n)), 1.0)

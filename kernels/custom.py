@@ -20,8 +20,13 @@ from kernels.jit import inline, method
 from kernels.simd import Typed, primitive
 
 _SMALL = 4  # states up to this size are compiled for their size, and can stay in registers
-_STRETCH = 512  # steps between looks at the stop flag, for a small state
+_STRETCH = 512  # steps between checks of a state's range, for each 16 of its numbers
+LARGEST_INTEGER = 1 << 62  # in a state: half of the integers that have wrapped around lie beyond
 _names = itertools.count()
+
+
+class RunawayError(ArithmeticError):
+    """A state is infinite or NaN, or holds an integer so large that it may have wrapped around."""
 
 
 def jit(function: Callable[..., Any], *, entry: bool = False) -> Any:
@@ -40,6 +45,8 @@ class Custom(NamedTuple):
     params: tuple[Any, ...]
     blank: np.ndarray  # a state, for its size and type
     small: tuple[int, ...]  # as long as a small state, or else empty
+    largest: float  # that a number in a state may be, in size
+    stop: np.ndarray  # the batch's flag, read before each step since a step may be slow
     cohort: int = 1
 
     def workspace(self) -> Work:
@@ -67,17 +74,22 @@ class Custom(NamedTuple):
             _copy(work.cells, x)
             _copy(work.trace, y)
         steps = span.end - span.begin
-        end = min(steps, cursor + max(_STRETCH // (1 + len(x) // 64), 1))
-        while site >= 0 and cursor < end:
+        end = min(steps, cursor + _STRETCH * (1 + len(x) // 16))
+        stop = _uncounted(self.stop)
+        while site >= 0 and cursor < end and not poll(stop):
             self.step_both(x, y, rng, params)
             cursor += 1
             site = _differing(x, y, small - 1 if small else site)
         if site < 0 and span.until_met:
+            _require_in_range(x, self.largest)
             times[0] = cursor
             return DONE
-        while cursor < end:  # copies that have met move as one, whatever the coupling would do
+        # Copies that have met move as one, whatever the coupling would do.
+        while cursor < end and not poll(stop):
             self.step_one(x, rng, params)
             cursor += 1
+        _require_in_range(x, self.largest)
+        _require_in_range(y, self.largest)
         if small:
             _copy(x, work.cells)
             _copy(y, work.trace)
@@ -107,7 +119,8 @@ class Custom(NamedTuple):
 def custom(step: Any, coupled_step: Any, params: tuple[Any, ...], blank: np.ndarray) -> Custom:
     """The scheme of functions from `jit`, for states like `blank`. `coupled_step` may be None."""
     small = (0,) * len(blank) if len(blank) <= _SMALL else ()
-    return _subclass(step, coupled_step)(params, blank, small)
+    largest = float(np.finfo(float).max if blank.dtype.kind == "f" else LARGEST_INTEGER)
+    return _subclass(step, coupled_step)(params, blank, small, largest, np.zeros(1, np.uint8))
 
 
 @functools.cache
@@ -139,6 +152,24 @@ def drawing(function: Any) -> Any:
 
 
 @functools.cache
+def watching(step: Any) -> Any:
+    """A loop that takes up to `steps` steps from `x`, in place, and ends when `x` has changed."""
+
+    def watch(key: int, run: int, x: np.ndarray, steps: int, params: Any, stop: np.ndarray) -> None:
+        room = stack(np.uint32, BUFFER), stack(np.float64, NORMALS), stack(np.int64, 3)
+        rng = new_rng(room, key, run, 0)
+        start = x.copy()
+        state = _uncounted(x)
+        constants = _uncounted(params)
+        for _ in range(steps):
+            step(state, rng, constants)
+            if _differing(state, start, 0) >= 0 or poll(stop):
+                break
+
+    return jit(watch, entry=True)
+
+
+@functools.cache
 def measuring(function: Any) -> Any:
     """A loop that writes `function(x, params)` for each row x."""
 
@@ -153,6 +184,15 @@ def measuring(function: Any) -> Any:
 def _copy(source: np.ndarray, target: np.ndarray) -> None:
     for i in range(min(len(source), len(target))):
         target[i] = source[i]
+
+
+@inline
+def _require_in_range(x: np.ndarray, largest: float) -> None:
+    within = True
+    for i in range(len(x)):
+        within &= abs(np.float64(x[i])) <= largest  # false for NaN
+    if not within:
+        raise RunawayError
 
 
 @inline

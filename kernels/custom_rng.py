@@ -1,13 +1,16 @@
 """The `rng` that a user's functions draw from: a run's Philox stream, read in order."""
 
+import functools
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 from numba import types
 from numba.core import cgutils
+from numba.extending import overload_method
 
 from kernels.bits import i64, keep_apart, scale
-from kernels.jit import inline, method
+from kernels.jit import inline
 from kernels.simd import (
     Typed,
     Vec,
@@ -24,6 +27,10 @@ from kernels.simd import (
 )
 from kernels.streams import exponential, philox, unit
 
+OFFERED = (
+    "random(), uniform(low, high), integers(n), integers(low, high), normal(loc, scale) and "
+    "standard_normal()"
+)
 BUFFER = 128  # 32-bit words, made at once
 NORMALS = BUFFER // 2
 _LANES, _HALVES = 8, 16
@@ -87,6 +94,18 @@ def as_array(_: Any, pointer: Any, count: Any) -> Typed:
     return kind(pointer, types.intp), lower
 
 
+def _offered(function: Callable[..., Any]) -> Any:
+    """Like `jit.method`, for a method of `Rng` that may have defaults and take keywords."""
+    options: Any = {"_nrt": False, "error_model": "numpy", "forceinline": True}
+
+    @overload_method(types.BaseTuple, function.__name__, strict=False, jit_options=options)
+    @functools.wraps(function)
+    def resolve(self: Any, *args: Any, **keywords: Any) -> Any:
+        return function if getattr(self, "instance_class", None) is Rng else None
+
+    return function
+
+
 class Rng(NamedTuple):
     """Random draws. It holds pointers, not arrays, so that its place can stay in registers."""
 
@@ -96,35 +115,38 @@ class Rng(NamedTuple):
     key: int
     run: int
 
-    @method
+    @_offered
     def random(self) -> float:
         """A uniform number in [0, 1)."""
         return unit(_wide(self))
 
-    @method
-    def integers(self, n: int) -> int:
-        """A uniform integer in [0, n), exactly, by Lemire's (2019) rejection."""
-        n = i64(n | 0)  # does not compile for a real n, which would be truncated
-        if np.uint64(n - 1) >= np.uint64(1 << 28):  # above that, 32 bits are rejected too often
-            if n < 1:
-                raise ValueError("rng.integers(n) was called with n < 1")
-            while True:
-                value, rest = scale(_wide(self), n)
-                if rest >= np.uint64(n) or rest >= np.uint64(-n) % np.uint64(n):
-                    return value
-        while True:
-            product = i64(self.words[_take(self, 1)]) * n
-            if product & _LOW >= n or product & _LOW >= (1 << 32) % n:
-                return product >> 32
+    @_offered
+    def uniform(self, low: float = 0.0, high: float = 1.0) -> float:
+        """A uniform number between `low` and `high`."""
+        if not float(low) <= float(high):  # does not compile for arrays, which would share a draw
+            raise ValueError("rng.uniform(low, high) was called with high < low, or with NaN")
+        return low + (high - low) * unit(_wide(self))
 
-    @method
-    def normal(self) -> float:
-        """A standard normal number."""
-        first = _take(self, 2)
-        if self.place[2] != self.place[1]:
-            self.place[2] = self.place[1]
-            _convert(self.words, self.normals)
-        return self.normals[first >> 1]
+    @_offered
+    def integers(self, low: int, high: int | None = None) -> int:
+        """A uniform integer in [low, high), or in [0, low)."""
+        # `| 0` does not compile for a real number, which would be truncated.
+        if high is None:
+            return _below(self, i64(low | 0))
+        return i64(low | 0) + _below(self, i64(high | 0) - i64(low))
+
+    @_offered
+    def normal(self, loc: float = -0.0, scale: float = 1.0) -> float:
+        """A normal number with mean `loc` and standard deviation `scale`."""
+        if float(scale) < 0:
+            raise ValueError("rng.normal(loc, scale) was called with scale < 0")
+        # Adding -0.0 changes no number, so by default the compiler leaves the sum out.
+        return float(loc) + scale * _standard_normal(self)
+
+    @_offered
+    def standard_normal(self) -> float:
+        """A normal number with mean 0 and standard deviation 1."""
+        return _standard_normal(self)
 
 
 RNG_TYPE = types.NamedTuple(
@@ -139,6 +161,31 @@ def new_rng(room: tuple[Any, Any, Any], key: int, run: int, position: int) -> Rn
     words, normals, place = room
     place[0], place[1], place[2] = position, -BUFFER, -BUFFER
     return Rng(words, normals, place, key, run)
+
+
+@inline
+def _below(rng: Rng, n: int) -> int:
+    """A uniform integer in [0, n), exactly, by Lemire's (2019) rejection."""
+    if np.uint64(n - 1) >= np.uint64(1 << 28):  # above that, 32 bits are rejected too often
+        if n < 1:
+            raise ValueError("rng.integers was called with n < 1, or with high <= low")
+        while True:
+            value, rest = scale(_wide(rng), n)
+            if rest >= np.uint64(n) or rest >= np.uint64(-n) % np.uint64(n):
+                return value
+    while True:
+        product = i64(rng.words[_take(rng, 1)]) * n
+        if product & _LOW >= n or product & _LOW >= (1 << 32) % n:
+            return product >> 32
+
+
+@inline
+def _standard_normal(rng: Rng) -> float:
+    first = _take(rng, 2)
+    if rng.place[2] != rng.place[1]:
+        rng.place[2] = rng.place[1]
+        _convert(rng.words, rng.normals)
+    return rng.normals[first >> 1]
 
 
 @inline

@@ -155,7 +155,7 @@ def test_a_helper_may_call_itself():
 def test_equal_code_is_compiled_once():
     schemes = [CustomChain(walk, params=(n,))._for_starts([0])._pair("replay") for n in (5, 9)]
     assert type(schemes[0].scheme) is type(schemes[1].scheme)
-    assert WALK._for_starts([0]) is WALK._for_starts([3], [4])
+    assert WALK._for_starts([0])._pair("replay") is WALK._for_starts([3], [4])._pair("replay")
     assert WALK._fingerprint() != CustomChain(walk, params=(9,))._fingerprint()
 
 

@@ -10,12 +10,15 @@ import cloudpickle
 import numpy as np
 from numba.extending import is_jitted
 
-from engine import checking, pilot
+from engine import checking, checking_draws, pilot
 from engine.batch import Batch, Kernel, StoppedError, Stream
+from engine.chains import custom_cost, custom_merges, custom_moving
 from engine.chains.base import RANDOM, Chain, Grand, NoScopeError, Start, remembered
 from engine.chains.custom_compiling import Compiled, CompileError, blaming, compiled
 from engine.chains.custom_freezing import digest, freeze, frozen_params
-from kernels import custom
+from engine.checking_events import show
+from kernels import custom, jit
+from kernels.driver import Work, simulate
 
 _ARGUMENTS = {
     "step": ("x", "rng", "params"),
@@ -26,6 +29,8 @@ _ARGUMENTS = {
 }
 _PILOT_STEPS = 20_000_000  # for a small state
 _PILOT_SWEEPS = 100
+_PILOT_WORK = 5e9  # for a costly step
+_FEWEST_PILOT_STEPS = 500
 
 Function = Callable[..., Any]
 
@@ -34,9 +39,10 @@ class CustomChain(Chain):
     """A chain that you write in plain Python, and Numba compiles.
 
     A state is a 1-D array. It holds 64-bit integers if the starts do and the steps store no real
-    number in it, and otherwise 64-bit reals. `rng` offers ``random()``, ``integers(n)`` in [0, n)
-    and ``normal()``. The functions, their helpers and the globals that they read are copied when
-    the chain is built.
+    number in it, and otherwise 64-bit reals. They must stay finite. `rng` offers
+    ``random()``, ``uniform(low, high)``, ``integers(n)``, ``integers(low, high)``,
+    ``normal(loc, scale)`` and ``standard_normal()``, as NumPy does, for one number at a time. The
+    functions, their helpers and the globals that they read are copied when the chain is built.
 
     Parameters
     ----------
@@ -50,8 +56,9 @@ class CustomChain(Chain):
     initial : function, optional
         ``initial(rng, params)`` returns a draw of `engine.RANDOM`.
     stationary : function, optional
-        ``stationary(rng, params)`` returns an exact stationary draw, which is taken on trust. It
-        makes the bound from `x0` certified; without it, pass ``lag="auto"`` for an estimate.
+        ``stationary(rng, params)`` returns an exact stationary draw. It is refused if steps are
+        seen to change its law. It makes the bound from `x0` certified; without it, pass
+        ``lag="auto"`` for an estimate.
     statistic : function, optional
         ``statistic(x, params)`` returns a number, for lower bounds. By default it is the distance
         from the start: Hamming for integers and Euclidean for reals.
@@ -70,7 +77,9 @@ class CustomChain(Chain):
     unit = "steps"
     _functions: dict[str, Any]
     _size = 0  # until starts fix it
+    _known: tuple[tuple[str, np.ndarray], ...] = ()  # the call's starts, and a draw of each source
     _caveat = "if your coupling is valid"
+    _draw_caveat = "if stationary= draws from the stationary law"
 
     def __init__(
         self,
@@ -128,17 +137,39 @@ class CustomChain(Chain):
         if self._size:
             return self
         named = zip(("x0", "y0"), starts, strict=False)
-        states = [_numbers(name, start) for name, start in named if start is not RANDOM]
-        if len(states) < len(starts):
+        known = [(name, _numbers(name, start)) for name, start in named if start is not RANDOM]
+        if len(known) < len(starts):
             self._require_initial()
-        states += [self._sample(role)[0] for role in self._sources()]
-        if not states:
+        known += [(f"a draw of {role}", self._sample(role)[0]) for role in self._sources()]
+        if not known:
             return self
+        states = [state for _, state in known]
         dtypes: tuple[Any, ...] = np.int64, np.float64
         if any(state.dtype.kind == "f" for state in states):
             whole = all((state == np.floor(state)).all() for state in states)
             dtypes = (np.float64, np.int64) if whole else (np.float64,)
-        return self._shaped(len(states[0]), self._first_fit(dtypes))
+        shaped = self._shaped(len(states[0]), self._first_fit(dtypes))
+        twin = copy.copy(shaped)
+        twin._set(_known=tuple(known))
+        vars(twin)["_memory"] = shaped._memory  # kernels and verdicts serve later calls too
+        return twin
+
+    def _known_states(self) -> list[np.ndarray]:
+        return [self._state(name, state) for name, state in self._known]
+
+    @functools.cached_property
+    def _update_work(self) -> float:  # type: ignore[override]
+        costs = [custom_cost.of_step(self, state) for state in self._known_states()]
+        return max(costs, default=custom_cost.LEAST)
+
+    @functools.cached_property
+    def _patience(self) -> int:  # type: ignore[override]
+        steps = max(_PILOT_STEPS // (1 + self._size // 4), _PILOT_SWEEPS * self._size)
+        return min(steps, max(int(_PILOT_WORK / self._update_work), _FEWEST_PILOT_STEPS))
+
+    def _draw_work(self, start: Start) -> float:
+        role = {"random": "initial", "stationary": "stationary"}.get(start.kind)
+        return 0.0 if role is None else custom_cost.of_draw(self, role)
 
     @remembered
     def _first_fit(self, dtypes: tuple[Any, ...]) -> Any:
@@ -157,8 +188,7 @@ class CustomChain(Chain):
     @remembered
     def _shaped(self, size: int, dtype: Any) -> "CustomChain":
         twin = copy.copy(self)
-        patience = max(_PILOT_STEPS // (1 + size // 4), _PILOT_SWEEPS * size)
-        twin._set(_size=size, _dtype=dtype, _patience=patience)
+        twin._set(_size=size, _dtype=dtype)
         if "statistic" in self._functions:
             twin._set(_statistic_name="your statistic")
         elif dtype is np.float64:
@@ -177,7 +207,15 @@ class CustomChain(Chain):
     def _start(self, name: str, value: Any) -> Start:
         if value is RANDOM:
             self._require_initial()
-        return Chain._start(self._for_starts(value), name, value)
+        chain = self._for_starts(value)
+        start = Chain._start(chain, name, value)
+        if name in ("x0", "y0"):  # reading a saved result takes no steps
+            custom_moving.require_working_step(chain, name, start)
+        return start
+
+    def _first_move(self, start: Start) -> tuple[np.ndarray, np.ndarray] | None:
+        """A state that `start` gives and one that a step leads to from it, if they ever differ."""
+        return custom_moving.first_move(self, start)
 
     def _state(self, name: str, value: Any) -> np.ndarray:
         return self._fitted(name, _numbers(name, value)[None])[0]
@@ -193,6 +231,8 @@ class CustomChain(Chain):
             exact = (fitted.astype(states.dtype) == states).all() and (fitted == states).all()
         if not exact:
             raise ValueError(f"{name} has a value that a state of {fitted.dtype} cannot hold")
+        if fitted.dtype.kind == "i" and (abs(fitted.astype(float)) > custom.LARGEST_INTEGER).any():
+            raise ValueError(f"{name} has an integer beyond 2**62: split it between two entries")
         return fitted
 
     @remembered
@@ -207,8 +247,10 @@ class CustomChain(Chain):
             states = custom.drawing(code.dispatcher)(batch.key, runs, self.params, batch.stop)
         if batch.stop[0]:
             raise StoppedError
-        if not states.size or np.isnan(states).any():
-            raise ValueError(f"{role} returned an empty state or NaN: return at least one number")
+        if not states.size or not np.isfinite(states).all():
+            raise ValueError(
+                f"{role} returned a state that is empty, infinite or NaN: return finite numbers"
+            )
         return states[: len(batch)]
 
     def _from(self, role: str, batch: Batch) -> np.ndarray:
@@ -228,7 +270,14 @@ class CustomChain(Chain):
                 f"no exact draws from {self!r}: build it with stationary=, or call "
                 'meeting_times with x0 and lag="auto" for an L-lag estimate'
             )
-        return Start("stationary")
+        start = Start("stationary")
+        key = "drift", self._update_work
+        if drift := self._remember(key, lambda: checking_draws.drift(self, start)):
+            raise ValueError(
+                f"stationary= does not draw from a law that step preserves: {drift}. Mend it, or "
+                'leave it out and pass lag="auto" for an estimate.'
+            )
+        return start
 
     def _worst(self) -> Grand:
         lag = "" if "stationary" in self._functions else ', lag="auto"'
@@ -240,6 +289,8 @@ class CustomChain(Chain):
     def _extremes(self, batch: Batch) -> tuple[np.ndarray, np.ndarray]:
         if not (sources := self._sources()):
             raise NoScopeError(f"{self!r} has no start of its own: pass x0, or give it initial=")
+        own = Start("random" if sources[0] == "initial" else "stationary")
+        custom_moving.require_working_step(self, f"a draw of {sources[0]}", own)
         return self._from(sources[0], batch), self._from(sources[0], batch.on(Stream.Y_START))
 
     @remembered
@@ -248,12 +299,20 @@ class CustomChain(Chain):
         both = self._code("coupled_step").dispatcher if coupling == "custom" else None
         return _Blamed(custom.custom(step, both, self.params, blank), cache=False)
 
-    def _vet(self, x0: Start, y0: Start, coupling: str) -> None:
-        if coupling == "replay":  # valid whatever the step is
-            return
-        key = "vet", x0.identity, y0.identity, x0 is y0
-        check = self._remember(key, lambda: checking.quick_check(self, x0, y0, coupling))
+    def _vet(self, x0: Start, y0: Start, coupling: str, max_steps: int | None = None) -> None:
+        key = "vet", x0.identity, y0.identity, x0 is y0, max_steps
+        self._remember(key, lambda: self._examine(x0, y0, coupling, max_steps))
+
+    def _examine(self, x0: Start, y0: Start, coupling: str, max_steps: int | None) -> None:
+        if x0 is y0:  # two copies that stay where they began would seem to have mixed at once
+            custom_moving.require_move(self, "x0", x0)
+        if coupling != "replay":  # which is valid whatever the step is
+            self._require_coupling(checking.quick_check(self, x0, y0, coupling, max_steps))
+        custom_merges.require_true_meetings(self, x0, y0, coupling, max_steps)
+
+    def _require_coupling(self, check: checking.CouplingCheck) -> None:
         if not check.ok:
+            self._code("coupled_step").require_in_place(certain=False)
             raise ValueError(
                 f"coupled_step is not a coupling of step, so it bounds nothing: {check.evidence[0]}"
                 ". engine.check_coupling shows more."
@@ -280,8 +339,15 @@ class CustomChain(Chain):
 
 class _Blamed(Kernel):
     def __call__(self, *args: Any) -> None:
+        self.run(self.scheme.workspace(), *args)
+
+    def run(self, work: Work, *args: Any) -> None:
+        """Call the driver with this workspace. Its last argument is the stop flag."""
+        args = self.scheme._replace(stop=args[-1]), work, *args
         with blaming("step or coupled_step"):
-            super().__call__(*args)
+            if self._function is None:
+                self._function = jit.compiled(simulate, *args, cache=False)
+            self._function(*args)
 
 
 def _measure(chain: CustomChain, states: np.ndarray) -> np.ndarray:
@@ -289,6 +355,9 @@ def _measure(chain: CustomChain, states: np.ndarray) -> np.ndarray:
     states.setflags(write=False)
     with blaming("statistic"):
         custom.measuring(chain._code("statistic").dispatcher)(states, chain.params, values)
+    if np.isnan(values).any():
+        state = show(chain._label(states[np.isnan(values).argmax()]))
+        raise ValueError(f"statistic returned NaN at {state}: return a number for every state")
     return values
 
 
@@ -309,8 +378,11 @@ def _numbers(name: str, value: Any) -> np.ndarray:
         state = np.atleast_1d(value)
     except ValueError:
         state = np.empty(0)
-    if state.ndim != 1 or not state.size or state.dtype.kind not in "biuf" or np.isnan(state).any():
-        raise ValueError(f"{name} is not a state: pass a 1-D array of numbers, with no NaN")
+    is_vector = state.ndim == 1 and state.size and state.dtype.kind in "biuf"
+    if not is_vector or not np.isfinite(state).all():
+        raise ValueError(
+            f"{name} is not a state: pass a 1-D array of numbers, none infinite or NaN"
+        )
     return state
 
 

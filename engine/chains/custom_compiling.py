@@ -13,8 +13,9 @@ from numba import types
 from numba.core import errors, ir
 
 from engine.chains.custom_freezing import digest, freeze
-from kernels.custom import jit
-from kernels.custom_rng import RNG_TYPE
+from engine.chains.custom_rebinding import REMEDY, rebindings
+from kernels.custom import RunawayError, jit
+from kernels.custom_rng import OFFERED, RNG_TYPE
 
 _PLACE = re.compile(r'File "(.+?)", line (\d+)|(?:During: .* at|Raised from) (.+) \((\d+)')
 _NOISE = re.compile(r"Failed in |During:|File |Internal error|Invalid use of type|No implement")
@@ -51,6 +52,25 @@ class Compiled:
         if dtype == np.int64 and (place := self._truncation(result, set())):
             remedy = "write int(...) if that is meant, or keep the state fit for real numbers"
             raise self._error("stores a real number in an integer array", remedy, place)
+
+    def require_in_place(self, *, certain: bool = True) -> None:
+        """Refuse compiled code that gives the name of an array argument to another array.
+
+        That is sometimes meant, as in ``x = x.reshape(n, n)``. If `certain`, only an array that is
+        then never read counts.
+        """
+        for part in self._parts:
+            code = part.py_func.__code__
+            arrays = {
+                name
+                for signature in part.signatures
+                for name, kind in zip(code.co_varnames, signature, strict=False)
+                if isinstance(kind, types.Array) and kind.mutable
+            }
+            for name, line, is_lost in rebindings(part.py_func):
+                if name in arrays and (is_lost or not certain):
+                    place = code.co_filename, line
+                    raise self._error(f"rebinds its argument {name}", REMEDY.format(name), place)
 
     def require_draw(self, params: Any) -> None:
         """Refuse a function that does not return a state."""
@@ -131,6 +151,11 @@ def blaming(role: str) -> Iterator[None]:
             f"{role} used an index out of range ({error}): check the starts and params against "
             "the arrays that it indexes"
         ) from None
+    except RunawayError:
+        raise ValueError(
+            f"{role} made a state that is infinite or NaN, or an integer beyond 2**62, which may "
+            "have overflowed: look for a chain that diverges, or for arithmetic such as log(0)"
+        ) from None
     except (ArithmeticError, AssertionError, LookupError, ValueError, errors.NumbaError) as error:
         raise ValueError(f"{role} raised {type(error).__name__}: {error}") from None
 
@@ -139,13 +164,15 @@ def _cause(text: str) -> str:
     """The line of Numba's message that says what is wrong."""
     if "readonly" in text and re.search("setitem|Cannot modify", text):
         return "it changes a read-only array, such as one in params, which all runs share"
-    if "custom_rng.py" in text:
-        return "rng offers random(), normal() and integers(n) for an integer n"
+    if "custom_rng.py" in text or re.search(
+        r"(BoundFunction|Function\(<function Rng\.).*Rng\(", text
+    ):
+        return f"rng offers {OFFERED}. Each draws one number, and integers takes an integer n"
     lines = [line.strip() for line in text.splitlines() if line.strip()]
     cause = next((line for line in lines if not _NOISE.match(line)), "Numba does not support it")
     cause = cause.partition(" Raised from")[0]
-    cause = cause.replace(str(RNG_TYPE), "rng, which offers random(), integers(n) and normal()")
-    return re.sub("^>>> ", "Numba has no ", cause)[:200]
+    cause = cause.replace(str(RNG_TYPE), f"rng, which offers {OFFERED}")
+    return re.sub("^>>> ", "Numba has no ", cause)[:240]
 
 
 def _is_number(kind: Any) -> bool:

@@ -14,6 +14,8 @@ import cloudpickle
 import numpy as np
 from numba.extending import is_jitted
 
+from kernels.custom_rng import OFFERED
+
 _LIBRARIES = {"numpy", "numba", "scipy", "builtins", "math", "cmath", "operator", "_operator"}
 _GENERATORS = random.Random, np.random.RandomState, np.random.Generator
 
@@ -183,5 +185,5 @@ def _refuse_other_generators(function: CodeType, known: dict[str, Any]) -> None:
                 line = op.positions.lineno if op.positions else code.co_firstlineno
                 raise ValueError(
                     f"{function.co_name} draws from another generator at {code.co_filename}, line "
-                    f"{line}: use rng.random(), rng.integers(n) or rng.normal()"
+                    f"{line}: use rng, which offers {OFFERED}"
                 )

@@ -1,0 +1,68 @@
+"""Finds `x = ...` where `x` is an argument, which leaves the caller's array as it was."""
+
+import dis
+from collections.abc import Iterator
+from types import FunctionType
+
+from numba.extending import is_jitted
+
+REMEDY = "that makes a new array and leaves the state unchanged. Write {0}[:] = ... or {0}[i] = ..."
+_NO_FALL_THROUGH = ("RETURN_", "RAISE_", "JUMP_FORWARD", "JUMP_BACKWARD")
+
+
+def rebindings(function: FunctionType) -> Iterator[tuple[str, int, bool]]:
+    """Yield each assignment to an argument: its name, its line, and whether the value is lost."""
+    code = function.__code__
+    ops = list(dis.get_instructions(code))
+    cells = zip(code.co_freevars, function.__closure__ or (), strict=True)
+    visible = {**function.__globals__, **{name: cell.cell_contents for name, cell in cells}}
+    helper_lines = {_line(op) for op in ops if is_jitted(visible.get(str(op.argval)))}
+    for name in code.co_varnames[: code.co_argcount]:
+        stores = [
+            i
+            for i, op in enumerate(ops)
+            if name in _names(op, "STORE") and not _is_augmented(ops[i - 1])
+        ]
+        lines = {_line(ops[i]) for i in stores}
+        for i in stores:
+            # In `x = helper(x)` the helper may have changed x in place, and returned it.
+            is_handed_back = ops[i - 1].opname != "BINARY_OP" and _line(ops[i]) in helper_lines
+            is_read = any(
+                name in _names(op, "LOAD") and _line(op) not in lines for op in _reached(ops, i)
+            )
+            yield name, _line(ops[i]), not (is_handed_back or is_read)
+
+
+def _line(op: dis.Instruction) -> int:
+    return (op.positions and op.positions.lineno) or 0
+
+
+def _is_augmented(op: dis.Instruction) -> bool:
+    """Whether this is the sum in `x += ...` or the like, which works in place."""
+    return op.opname == "BINARY_OP" and op.argrepr.endswith("=")
+
+
+def _names(op: dis.Instruction, action: str) -> list[str]:
+    """The local names that an instruction loads or stores. From Python 3.13 it may do both."""
+    if "_FAST" not in op.opname:
+        return []
+    actions = [word for word in op.opname.split("_") if word in ("LOAD", "STORE")]
+    names = op.argval if isinstance(op.argval, tuple) else (op.argval,)
+    return [name for done, name in zip(actions, names, strict=False) if done == action]
+
+
+def _reached(ops: list[dis.Instruction], first: int) -> list[dis.Instruction]:
+    """The instructions that may run from number `first` on."""
+    numbers = {op.offset: i for i, op in enumerate(ops)}
+    seen: set[int] = set()
+    waiting = [first]
+    while waiting:
+        i = waiting.pop()
+        if i in seen or i == len(ops):
+            continue
+        seen.add(i)
+        if ops[i].opcode in dis.hasjrel:
+            waiting.append(numbers[ops[i].argval])
+        if not ops[i].opname.startswith(_NO_FALL_THROUGH):
+            waiting.append(i + 1)
+    return [ops[i] for i in seen]

@@ -1,0 +1,222 @@
+"""Custom chains that would give a false answer are refused, and their valid neighbors are not."""
+
+import math
+import threading
+
+import numpy as np
+import pytest
+from support import batch
+
+import engine
+from engine import CustomChain
+from engine.batch import StoppedError
+
+CALLS = {
+    "pair": lambda c, x, y: engine.meeting_times(c, 10, x0=x, y0=y),
+    "lag": lambda c, x, y: engine.meeting_times(c, 10, x0=x, lag=1),
+    "auto": lambda c, x, y: engine.meeting_times(c, 10, x0=x, lag="auto"),
+    "mixing_time": lambda c, x, y: engine.mixing_time(c, x0=x),
+    "lower_bound": lambda c, x, y: engine.lower_bound(c, 10, x0=x, max_steps=5000),
+    "contraction": lambda c, x, y: engine.contraction(c, 10, x0=x, y0=y),
+    "sample": lambda c, x, y: engine.sample(c, 10, x0=x, steps=1000),
+    "check_coupling": lambda c, x, y: engine.check_coupling(c, x, y),
+}
+
+
+def rebinds(x, rng, params):
+    x = 0.9 * x + rng.normal()
+
+
+def linear(x, rng, params):
+    x[0] = params[0] * x[0] + (rng.integers(2) if params[1] else rng.normal())
+
+
+def gamma_metropolis(x, rng, params):
+    proposal = x[0] + rng.normal()
+    if math.log(1 - rng.random()) < np.log(proposal) - proposal - np.log(x[0]) + x[0]:
+        x[0] = proposal
+
+
+@pytest.mark.parametrize("call", CALLS)
+@pytest.mark.parametrize(
+    ("chain", "x", "cause"),
+    [
+        (CustomChain(rebinds), [5.0], "rebinds its argument x"),
+        (CustomChain(gamma_metropolis), [-1.0], "never moves from x0.*NaN"),
+        (CustomChain(linear, params=(3.0, 0)), [5.0], "infinite or NaN"),
+        (CustomChain(linear, params=(0.5, 0)), [np.inf], "x0 is not a state"),
+    ],
+    ids=["rebinds", "nan density", "diverges", "infinite start"],
+)
+def test_every_call_names_the_fault(chain, x, cause, call):
+    with pytest.raises(ValueError, match=cause):
+        CALLS[call](chain, x, [50.0])
+
+
+def halve(v):
+    v = v / 2
+
+
+def halved(v):
+    v /= 2
+    return v
+
+
+def rebinds_in_a_helper(x, rng, params):
+    x[0] += 1
+    halve(x)
+
+
+def rebinds_y(x, y, rng, params):
+    x[0] += 1
+    y = y + 1
+
+
+def rebinds_harmlessly(x, rng, params):
+    x = x.reshape(1, 1)
+    x += 1
+    x = halved(x)
+
+
+def test_only_a_lost_array_counts_as_rebinding():
+    with pytest.raises(ValueError, match=r"rebinds its argument v(.|\n)*v = v / 2"):
+        engine.sample(CustomChain(rebinds_in_a_helper), 1, x0=[1.0], steps=1)
+    with pytest.raises(ValueError, match="coupled_step rebinds its argument y"):
+        engine.sample(CustomChain(linear, rebinds_y, (0.5, 0)), 1, x0=[1.0], steps=1)
+    assert engine.sample(CustomChain(rebinds_harmlessly), 1, x0=[2.0], steps=1) == 1.5
+
+
+def dies(x, rng, params):
+    if x[0] > 0 and rng.random() < params[0]:
+        x[0] -= 1
+
+
+def both_die(x, y, rng, params):
+    dies(x, rng, params)
+    dies(y, rng, params)
+
+
+def test_rare_moves_and_one_absorbed_copy_are_valid():
+    rare = CustomChain(dies, both_die, (1e-5,))
+    assert engine.meeting_times(rare, 10, x0=[1], y0=[0], rng=0).n_unmet == 0
+    assert engine.meeting_times(rare, 10, x0=[1], lag=5, max_steps=10, rng=0).n_runs == 10
+    check = engine.check_coupling(CustomChain(dies, both_die, (1e-7,)), [1], [1], rng=0)
+    assert check.ok
+    assert check.n_pairs > 0
+
+
+def test_a_start_that_is_never_left_gives_no_estimate_and_passes_no_check(monkeypatch):
+    monkeypatch.setattr("engine.chains.custom_moving._WATCH_WORK", 1e6)
+    chain = CustomChain(dies, both_die, (0.5,), initial=lambda rng, params: np.full(1, 3))
+    with pytest.raises(ValueError, match="never moved from x0"):
+        engine.meeting_times(chain, 10, x0=[0], lag=5)
+    with pytest.raises(ValueError, match="no pair to test"):
+        engine.check_coupling(chain, [0], [0])
+    with pytest.raises(ValueError, match="never moved from x0"):
+        engine.sample(CustomChain(dies, both_die, (0.0,)), 1, x0=[3], steps=5)
+
+
+@pytest.mark.parametrize("coin", [0, 1])
+def test_integers_that_wrap_around_do_not_meet(coin):
+    def doubles(x, rng, params):
+        x[0] = 16 * x[0] + params[0] * rng.integers(2)
+
+    with pytest.raises(ValueError, match="overflow"):
+        engine.meeting_times(CustomChain(doubles, params=(coin,)), 10, x0=[1], y0=[3])
+
+
+def test_a_meeting_by_rounding_counts_only_if_the_noise_has_a_density():
+    options = {"x0": [0.1], "y0": [50.0], "rng": 0}
+    assert engine.meeting_times(CustomChain(linear, params=(0.9, 0)), 100, **options).n_unmet == 0
+    with pytest.raises(ValueError, match="rounded"):
+        engine.meeting_times(CustomChain(linear, params=(0.5, 1)), 100, **options)
+
+
+def test_draws_and_statistics_must_be_numbers():
+    chain = CustomChain(linear, params=(0.5, 0), initial=lambda rng, params: np.full(1, np.inf))
+    with pytest.raises(ValueError, match=r"initial returned .* infinite"):
+        engine.sample(chain, 1, steps=1)
+    chain = CustomChain(linear, params=(0.5, 0), statistic=lambda x, params: np.sqrt(x[0]))
+    with pytest.raises(ValueError, match="statistic returned NaN"):
+        engine.lower_bound(chain, 10, x0=[1.0])
+
+
+def clipped(x, rng, params):
+    if rng.random() < params[1]:
+        x[0] = min(max(x[0] + 2 * rng.integers(2) - 1, 0), 40)
+
+
+def below(rng, params):
+    return np.full(1, rng.integers(params[0]))
+
+
+@pytest.mark.parametrize(("n", "rate"), [(10, 1.0), (40, 1.0), (10, 1e-3)])
+def test_a_law_that_steps_change_is_not_stationary(n, rate):
+    chain = CustomChain(clipped, params=(n, rate), stationary=below)
+    for call in (
+        lambda: engine.meeting_times(chain, 10, x0=[0]),
+        lambda: engine.mixing_time(chain, x0=[0]),
+        lambda: engine.lower_bound(chain, 10),
+        lambda: engine.sample(chain, 10),
+    ):
+        with pytest.raises(ValueError, match="not draw from a law that step preserves: the chance"):
+            call()
+
+
+def test_the_true_stationary_law_is_accepted():
+    chain = CustomChain(clipped, params=(41, 1.0), stationary=below)
+    assert engine.meeting_times(chain, 1000, x0=[0], rng=0).tv_bound().steps_to(0.25) >= 319
+
+
+def test_rng_takes_numpys_arguments():
+    def step(x, rng, params):
+        if params[0]:
+            x[0] = rng.integers(1, 5) + rng.integers(low=-3, high=0)
+            x[1] = rng.normal(1.0, 2.0) + rng.normal(scale=3) + rng.standard_normal()
+            x[2] = rng.uniform(2, 6) + rng.uniform(high=2.0) + rng.uniform()
+        else:
+            x[0] = 1 + rng.integers(4) + rng.integers(3) - 3
+            x[1] = 1 + 2 * rng.normal() + 3 * rng.normal() + rng.normal()
+            x[2] = 2 + 4 * rng.random() + 2 * rng.random() + rng.random()
+
+    chains = [CustomChain(step, params=(named,)) for named in (0, 1)]
+    plain, named = (engine.sample(c, 100, x0=[0, 0, 0], steps=1, rng=0) for c in chains)
+    assert (plain == named).all()
+
+
+def sized(x, rng, params):
+    x[:] = rng.normal(size=1)
+
+
+def too_many(x, rng, params):
+    x[:] = rng.random(1)
+
+
+def of_an_array(x, rng, params):
+    x[:] = rng.normal(x, 1.0)
+
+
+@pytest.mark.parametrize("step", [sized, too_many, of_an_array])
+def test_other_draws_are_told_what_rng_offers(step):
+    with pytest.raises(ValueError, match=r"rng offers .*normal\(loc, scale\)"):
+        engine.sample(CustomChain(step), 1, x0=[0.0], steps=1)
+
+
+def laborious(x, rng, params):
+    for _ in range(params[0]):
+        x[0] = rng.random()
+
+
+def test_a_step_that_draws_much_gets_fewer_pilot_steps():
+    cheap, costly = (CustomChain(laborious, params=(n,))._for_starts([0.0]) for n in (1, 10_000))
+    assert cheap._patience == 20_000_000
+    assert costly._patience <= 125_000
+
+
+def test_a_slow_step_is_stopped_before_the_next():
+    chain = CustomChain(laborious, params=(10**7,))._for_starts([0.0])
+    kernel, runs, x = chain._single(), batch(1), np.zeros((1, 1))
+    runs.evolve(kernel, x, x, 0, 0)
+    threading.Timer(0.01, runs.stop.fill, [1]).start()
+    with pytest.raises(StoppedError):
+        runs.evolve(kernel, x, x, 0, 512)
