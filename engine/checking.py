@@ -138,7 +138,8 @@ def check_coupling(
     fails with probability at most 1e-9. For states of up to 600 numbers, an event whose chance is
     off by 0.02 at a tested pair stands out by 5.7 standard errors or more, and is seldom missed.
 
-    `max_steps` is how far the paths are followed. The other arguments are those of `meeting_times`.
+    `max_steps` is how far the paths are followed. If the copies never differ, nothing can be tested
+    and that is an error. The other arguments are those of `meeting_times`.
 
     Examples
     --------
@@ -217,7 +218,7 @@ def _check(
 
     horizon = _horizon(chain, effort)
     end = horizon if max_steps is None else max_steps
-    for jobs in _beginnings(job, horizon // 4):
+    for jobs in _beginnings(job, max(min(horizon // 4, end), 1)):
         if len(visited := _visited(jobs, end, effort, seed, resources)):
             break
     else:
@@ -254,7 +255,8 @@ def _visited(
     found: list[np.ndarray] = []
     room = max(_VALUES // (jobs[0].chain._size * len(jobs)), 16)
     paths = int(np.clip(room // _TIMES, 2, _PATHS * effort.pairs // _FULL.pairs))
-    paths = max(min(paths, _affordable_steps(jobs[0].chain, effort) // (end + 1)), 2)
+    reach = min(end, _horizon(jobs[0].chain, effort)) + 1  # paths end when their copies meet
+    paths = max(min(paths, _affordable_steps(jobs[0].chain, effort) // reach), 2)
     times = np.geomspace(1, end + 1, min(room // paths, _TIMES)).round().astype(np.int64) - 1
     for part, job in enumerate(jobs):
         task = Task(functools.partial(_follow, job, np.unique(times)), key_from(seed, 0, part), 8)

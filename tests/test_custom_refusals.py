@@ -105,8 +105,7 @@ def test_rare_moves_and_one_absorbed_copy_are_valid():
     assert check.n_pairs > 0
 
 
-def test_a_start_that_is_never_left_gives_no_estimate_and_passes_no_check(monkeypatch):
-    monkeypatch.setattr("engine.chains.custom_moving._WATCH_WORK", 1e6)
+def test_a_start_that_is_never_left_gives_no_estimate_and_passes_no_check():
     chain = CustomChain(dies, both_die, (0.5,), initial=lambda rng, params: np.full(1, 3))
     with pytest.raises(ValueError, match="never moved from x0"):
         engine.meeting_times(chain, 10, x0=[0], lag=5)

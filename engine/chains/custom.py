@@ -319,8 +319,16 @@ class CustomChain(Chain):
             )
 
     def _distance(self, x: np.ndarray, y: np.ndarray) -> np.ndarray:
-        real = self._dtype is np.float64
-        return np.linalg.norm(x - y, axis=1) if real else super()._distance(x, y)
+        if self._dtype is not np.float64:
+            return super()._distance(x, y)
+        with np.errstate(over="ignore"):
+            distances = np.linalg.norm(x - y, axis=1)
+        if not np.isfinite(distances).all():
+            raise ValueError(
+                "step made states so large that their distance is infinite or NaN: "
+                "look for a chain that diverges"
+            )
+        return distances
 
     def _statistic(self, origin: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
         if "statistic" not in self._functions:

@@ -20,7 +20,8 @@ if TYPE_CHECKING:
     from engine.chains.custom import CustomChain
 
 _WATCH_WORK = 2e9  # spent waiting for a move: up to about 200 million steps
-_FEWEST_STEPS = 200
+_BRIEF_WORK = 1e7  # spent before looking for a reason
+_FEWEST_STEPS = 100
 _GLANCE_RUNS = 32
 _DIAGNOSED_STEPS = 5
 
@@ -35,7 +36,7 @@ def require_working_step(chain: CustomChain, name: str, start: Start) -> None:
     for role in ("step", "coupled_step"):
         if role in chain._functions:
             chain._code(role).require_in_place()
-    if first_move(chain, start) is not None:
+    if first_move(chain, start, _BRIEF_WORK) is not None:
         return
     state = _states(chain, start)[0]
     if _meets_nan(chain, state):
@@ -44,9 +45,11 @@ def require_working_step(chain: CustomChain, name: str, start: Start) -> None:
             "NaN or an infinity, as a log density does outside its support: start where the "
             "density is positive"
         )
-    others = (Start("state", other[None]) for other in chain._known_states())
-    if all(first_move(chain, other) is None for other in others):
-        require_move(chain, name, start)
+    others = [Start("state", other[None]) for other in chain._known_states()]
+    for work in (_BRIEF_WORK, _WATCH_WORK):
+        if any(first_move(chain, other, work) for other in others):
+            return
+    require_move(chain, name, start)
 
 
 def require_move(chain: CustomChain, name: str, start: Start) -> None:
@@ -54,14 +57,15 @@ def require_move(chain: CustomChain, name: str, start: Start) -> None:
     if first_move(chain, start) is None:
         chain._code("step").require_in_place(certain=False)
         state = show(chain._label(_states(chain, start)[0]))
+        steps = _watched_steps(chain, _WATCH_WORK)
         raise ValueError(
-            f"the chain never moved from {name} = {state} in {_watched_steps(chain):,} steps, so "
+            f"the chain never moved from {name} = {state} in {steps:,} steps, so "
             "its runs would show nothing: check that step changes x in place, and that this start "
             "is not absorbing and has no NaN log density"
         )
 
 
-def first_move(chain: CustomChain, start: Start) -> Move | None:
+def first_move(chain: CustomChain, start: Start, work: float = _WATCH_WORK) -> Move | None:
     """Return a state that `start` gives, and another that steps lead to, if one is seen."""
 
     def glance(batch: Batch) -> Move | None:
@@ -84,7 +88,7 @@ def first_move(chain: CustomChain, start: Start) -> Move | None:
                 return before, after
         return None
 
-    steps = _watched_steps(chain)
+    steps = _watched_steps(chain, work)
     key = "move", start.identity, steps
     if key not in chain._memory:
         states = _states(chain, start)
@@ -93,8 +97,8 @@ def first_move(chain: CustomChain, start: Start) -> Move | None:
     return chain._memory[key]
 
 
-def _watched_steps(chain: CustomChain) -> int:
-    return max(int(_WATCH_WORK / (chain._update_work + chain._size)), _FEWEST_STEPS)
+def _watched_steps(chain: CustomChain, work: float) -> int:
+    return max(int(work / (chain._update_work + chain._size)), _FEWEST_STEPS)
 
 
 def _glance_runs(chain: CustomChain) -> int:
