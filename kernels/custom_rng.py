@@ -97,8 +97,9 @@ def as_array(_: Any, pointer: Any, count: Any) -> Typed:
 def _offered(function: Callable[..., Any]) -> Any:
     """Like `jit.method`, for a method of `Rng` that may have defaults and take keywords."""
     options: Any = {"_nrt": False, "error_model": "numpy", "forceinline": True}
+    declare: Any = overload_method
 
-    @overload_method(types.BaseTuple, function.__name__, strict=False, jit_options=options)
+    @declare(types.BaseTuple, function.__name__, strict=False, jit_options=options)
     @functools.wraps(function)
     def resolve(self: Any, *args: Any, **keywords: Any) -> Any:
         return function if getattr(self, "instance_class", None) is Rng else None

@@ -9,7 +9,7 @@ from support import batch
 
 import engine
 from engine import CustomChain
-from engine.batch import StoppedError
+from kernels.driver import Span
 
 CALLS = {
     "pair": lambda c, x, y: engine.meeting_times(c, 10, x0=x, y0=y),
@@ -214,8 +214,11 @@ def test_a_step_that_draws_much_gets_fewer_pilot_steps():
 
 def test_a_slow_step_is_stopped_before_the_next():
     chain = CustomChain(laborious, params=(10**7,))._for_starts([0.0])
-    kernel, runs, x = chain._single(), batch(1), np.zeros((1, 1))
+    kernel = chain._single()
+    runs = batch(1)
+    x = np.zeros((1, 1))
     runs.evolve(kernel, x, x, 0, 0)
+    work = kernel.scheme.workspace()
     threading.Timer(0.01, runs.stop.fill, [1]).start()
-    with pytest.raises(StoppedError):
-        runs.evolve(kernel, x, x, 0, 512)
+    kernel.run(work, Span(0, 0, 512, False), runs.runs, x, x.copy(), np.zeros(1, int), runs.stop)
+    assert work.notes[0] < 512 * 2 * 10**7  # the words that all the steps would draw

@@ -157,12 +157,12 @@ class CustomChain(Chain):
     def _known_states(self) -> list[np.ndarray]:
         return [self._state(name, state) for name, state in self._known]
 
-    @functools.cached_property
+    @property
     def _update_work(self) -> float:  # type: ignore[override]
         costs = [custom_cost.of_step(self, state) for state in self._known_states()]
         return max(costs, default=custom_cost.LEAST)
 
-    @functools.cached_property
+    @property
     def _patience(self) -> int:  # type: ignore[override]
         steps = max(_PILOT_STEPS // (1 + self._size // 4), _PILOT_SWEEPS * self._size)
         return min(steps, max(int(_PILOT_WORK / self._update_work), _FEWEST_PILOT_STEPS))

@@ -61,8 +61,11 @@ def of_step(chain: CustomChain, state: np.ndarray) -> float:
         timed = _timed(words, batch, chain._size)
         return timed if timed > 20 * counted else counted
 
-    words(Batch(pilot.KEY, np.arange(0), np.zeros(1, np.uint8)))  # compiles, where Ctrl-C reaches
-    return chain._remember(("work", state.tobytes()), lambda: on_pilot(measure, _COUNTED_STEPS))
+    def compile_and_measure() -> float:
+        words(Batch(pilot.KEY, np.arange(0), np.zeros(1, np.uint8)))  # here, Ctrl-C can reach it
+        return on_pilot(measure, _COUNTED_STEPS)
+
+    return chain._remember(("work", state.tobytes()), compile_and_measure)
 
 
 def of_draw(chain: CustomChain, role: str) -> float:

@@ -3,6 +3,7 @@
 import dis
 from collections.abc import Iterator
 from types import FunctionType
+from typing import Any
 
 from numba.extending import is_jitted
 
@@ -15,8 +16,12 @@ def rebindings(function: FunctionType) -> Iterator[tuple[str, int, bool]]:
     code = function.__code__
     ops = list(dis.get_instructions(code))
     cells = zip(code.co_freevars, function.__closure__ or (), strict=True)
-    visible = {**function.__globals__, **{name: cell.cell_contents for name, cell in cells}}
-    helper_lines = {_line(op) for op in ops if is_jitted(visible.get(str(op.argval)))}
+    visible: dict[str, Any] = {
+        **function.__globals__,
+        **{name: cell.cell_contents for name, cell in cells},
+    }
+    helpers = [name for name, value in visible.items() if is_jitted(value)]
+    helper_lines = {_line(op) for op in ops if op.argval in helpers}
     for name in code.co_varnames[: code.co_argcount]:
         stores = [
             i
