@@ -63,6 +63,13 @@ class Custom(NamedTuple):
 
     @method
     def advance(self, work: Work, span: Span, cohort: Cohort, cursor: int) -> int:
+        cursor = self.take_steps(work, span, cohort, cursor)
+        _require_in_range(work.cells, self.largest)
+        _require_in_range(work.trace, self.largest)
+        return cursor
+
+    @method
+    def take_steps(self, work: Work, span: Span, cohort: Cohort, cursor: int) -> int:
         runs, times = cohort.runs, cohort.times
         keep_apart()
         small, params, site = len(self.small), _uncounted(self.params), work.notes[1]
@@ -81,15 +88,14 @@ class Custom(NamedTuple):
             cursor += 1
             site = _differing(x, y, small - 1 if small else site)
         if site < 0 and span.until_met:
-            _require_in_range(x, self.largest)
+            if small:
+                _copy(x, work.cells)
             times[0] = cursor
             return DONE
         # Copies that have met move as one, whatever the coupling would do.
         while cursor < end and not poll(stop):
             self.step_one(x, rng, params)
             cursor += 1
-        _require_in_range(x, self.largest)
-        _require_in_range(y, self.largest)
         if small:
             _copy(x, work.cells)
             _copy(y, work.trace)
