@@ -194,7 +194,7 @@ def _copy(source: np.ndarray, target: np.ndarray) -> None:
 
 @inline
 def _require_in_range(x: np.ndarray, largest: float) -> None:
-    within = np.True_
+    within: Any = True
     for i in range(len(x)):
         within &= abs(np.float64(x[i])) <= largest  # false for NaN
     if not within:
