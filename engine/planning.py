@@ -51,7 +51,7 @@ def plan(
     other = start if y0 is None else chain._start("y0", y0)
     automatic = isinstance(lag, str) and bool(checks.choice("lag", lag, ["auto"]))
     steps = 0 if lag is None or automatic else checks.whole("lag", lag, low=1, high=1 << 40)
-    chain._vet(start, other, coupling)
+    chain._vet(start, other, coupling, max_steps)
     if y0 is not None:
         return Job(chain, "pair", (start, other), coupling)
     if lag is None:

@@ -39,6 +39,7 @@ class Race(NamedTuple):
     matrix: Rows
     inverses: np.ndarray  # 1 / P(x, z), entry by entry
     n: int
+    metered: bool = False  # time runs in entries raced, not in steps, to learn what they cost
     cohort: int = 1
 
     def workspace(self) -> Work:
@@ -63,8 +64,9 @@ class Race(NamedTuple):
                 work.ints[0], work.ints[1] = live, entries
                 return cursor
             done += entries
+            length = entries if self.metered else 1
             live, entries = _step(self, work, span.key, span.begin + cursor, runs[0], live, entries)
-            cursor += 1
+            cursor += length
         work.ints[0] = live
         times[0] = cursor if live == 1 else UNMET
         return DONE

@@ -142,3 +142,12 @@ def test_no_steps_at_all_are_refused(call):
 def test_a_graph_with_no_coloring_is_refused(call):
     with pytest.raises(ValueError, match="no proper coloring"):
         call(engine.Colorings(nx.complete_graph(4), 3))
+
+
+def test_the_race_is_budgeted_by_the_copies_that_are_left(monkeypatch):
+    monkeypatch.setattr("engine.chains.finite._PILOT_ENTRIES", 10**5)
+    sticky = np.eye(200) * (1 - 1e-4) + np.roll(np.eye(200), 1, axis=1) * 1e-4
+    with pytest.raises(engine.NoMeetingError, match="after 100,000 look-ups"):
+        engine.meeting_times(engine.FiniteChain(sticky), 10)
+    at_once = engine.FiniteChain(np.full((200, 200), 1 / 200))
+    assert pilot.work(plan(at_once, Resources()), Resources()) == 200 * 200

@@ -170,7 +170,7 @@ class Chain(ABC):
         """Refuse a chain that may not converge from every start."""
         return
 
-    def _vet(self, x0: Start, y0: Start, coupling: str) -> None:
+    def _vet(self, x0: Start, y0: Start, coupling: str, max_steps: int | None) -> None:
         """Refuse a coupling that is seen to be wrong."""
         return
 

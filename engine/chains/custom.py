@@ -299,7 +299,7 @@ class CustomChain(Chain):
         both = self._code("coupled_step").dispatcher if coupling == "custom" else None
         return _Blamed(custom.custom(step, both, self.params, blank), cache=False)
 
-    def _vet(self, x0: Start, y0: Start, coupling: str, max_steps: int | None = None) -> None:
+    def _vet(self, x0: Start, y0: Start, coupling: str, max_steps: int | None) -> None:
         key = "vet", x0.identity, y0.identity, x0 is y0, max_steps
         self._remember(key, lambda: self._examine(x0, y0, coupling, max_steps))
 

@@ -16,6 +16,7 @@ from engine.chains.custom_freezing import digest, freeze
 from engine.chains.custom_rebinding import REMEDY, rebindings
 from kernels.custom import RunawayError, jit
 from kernels.custom_rng import OFFERED, RNG_TYPE
+from kernels.jit import require_jit
 
 _PLACE = re.compile(r'File "(.+?)", line (\d+)|(?:During: .* at|Raised from) (.+) \((\d+)')
 _NOISE = re.compile(r"Failed in |During:|File |Internal error|Invalid use of type|No implement")
@@ -35,6 +36,7 @@ class Compiled:
     """A frozen function and its helpers. `role` is the argument that it was passed as."""
 
     def __init__(self, role: str, function: Any) -> None:
+        require_jit()
         self.role = role
         self._parts: list[Any] = []
         self.dispatcher = freeze(function, self._add)
@@ -206,7 +208,7 @@ def _truncates(statement: Any, kinds: Any) -> bool:
     callee, args = kinds[node.func.name], [kinds[arg.name] for arg in node.list_vars()[1:]]
     key = getattr(callee, "typing_key", None)
     if isinstance(key, np.ufunc):  # with an output array
-        whole = any(set(loop) <= set("l->?") for loop in key.types) and key is not np.divide
+        whole = any(set(loop) <= set("lq->?") for loop in key.types) and key is not np.divide
         real = not whole or any(map(_is_real, args[: key.nin]))
         return real and any(map(_holds_integers, args[key.nin :]))
     args = [callee.this, *args] if isinstance(callee, types.BoundFunction) else args

@@ -17,6 +17,9 @@ from engine.stationary import stationary_law
 from kernels import finite, race, rows
 from kernels.jit import constant
 
+_PILOT_ENTRIES = 200_000_000
+_PILOT_PASSES = 50  # over all of a large matrix
+
 
 class FiniteChain(Chain):
     """The chain with transition matrix P.
@@ -163,9 +166,14 @@ class FiniteChain(Chain):
         unused = np.zeros((1, 1), self._dtype)
         return Grand(Kernel(race.race(self._rows())), unused, unused, "the exponential race")
 
+    def _meter(self) -> tuple[Kernel, int]:
+        # A step of the race costs as many entries as the copies that are left have in their rows.
+        scheme = self._worst().kernel.scheme._replace(metered=True)
+        return Kernel(scheme), max(_PILOT_ENTRIES, _PILOT_PASSES * self.P.nnz)
+
     def _advice(self, scope: str) -> str:
         if scope == "worst":
-            return "The chain mixes slowly."
+            return "The chain may mix slowly, or its rows seldom overlap: try mixing_time."
         return (
             "The starts may lie in different closed classes or phases; or try coupling='maximal'."
         )
