@@ -1,27 +1,27 @@
 """Certified bounds on the mixing times of Markov chains, from coupled runs."""
 
 from engine import distributions, exact, examples, theory
-from engine.bounds import TVBound
-from engine.chains.base import RANDOM
 from engine.chains.colorings import Colorings
-from engine.chains.custom import CustomChain
+from engine.chains.custom.chain import CustomChain
 from engine.chains.finite import FiniteChain
 from engine.chains.hardcore import HardCore
 from engine.chains.hypercube import Hypercube
 from engine.chains.ising import Ising
 from engine.chains.matchings import Matchings
-from engine.checking import check_coupling
-from engine.contracting import contraction
-from engine.counting import count
-from engine.lower import lower_bound
-from engine.mixing import mixing_time
-from engine.pilot import NoMeetingError
+from engine.chains.starts import RANDOM
+from engine.estimators.check_coupling import check_coupling
+from engine.estimators.contraction import contraction
+from engine.estimators.count import count
+from engine.estimators.lower_bound import lower_bound
+from engine.estimators.mixing_time import mixing_time
+from engine.estimators.sample import sample
+from engine.meeting.result import MeetingTimes
+from engine.meeting.simulation import meeting_times
+from engine.meeting.storage import load
+from engine.meeting.tv_bound import TVBound
 from engine.readers import read_graph, read_matrix
-from engine.results import MeetingTimes
-from engine.sampling import sample
-from engine.simulation import meeting_times
-from engine.storage import load
 from engine.studies import study
+from engine.support.errors import NoMeetingError
 
 __all__ = [
     "RANDOM",

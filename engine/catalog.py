@@ -13,15 +13,15 @@ from decimal import Decimal, InvalidOperation
 from pathlib import Path
 from typing import Any
 
-from engine import checks
-from engine.chains.base import RANDOM
 from engine.chains.colorings import Colorings
 from engine.chains.hardcore import HardCore
 from engine.chains.hypercube import Hypercube
 from engine.chains.ising import Ising
 from engine.chains.matchings import Matchings
-from engine.families import resolve_graph
+from engine.chains.starts import RANDOM
 from engine.readers import read_matrix
+from engine.readers.families import resolve_graph
+from engine.support import arguments
 
 
 def parse_whole(text: str) -> int:
@@ -151,7 +151,7 @@ def _matrix_start(chain: Any, text: str) -> Any:
     if text.isdecimal() and not any(name.isdecimal() for name in labels):
         if not labels:
             return int(text)
-        return chain.labels[checks.whole("row index", int(text), high=len(chain.labels) - 1)]
+        return chain.labels[arguments.whole("row index", int(text), high=len(chain.labels) - 1)]
     example = f"a label such as {next(iter(labels))!r}" if labels else "a row index from 0"
     raise ValueError(f"{text!r} is not a state of the matrix: write {example}, or 'random'")
 

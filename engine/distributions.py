@@ -28,8 +28,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from engine import checks
-from engine.matrices import Labels, distinct_labels
+from engine.data.matrices import Labels, distinct_labels
+from engine.support import arguments
 
 _TOLERANCE = 1e-6  # on a total of 1; float32 input passes
 
@@ -121,7 +121,7 @@ def is_coupling(joint: ArrayLike, mu: ArrayLike, nu: ArrayLike, *, atol: float =
     >>> is_coupling([[0.5, 0], [0, 0.5]], [0.5, 0.5], [0.25, 0.75])
     False
     """
-    atol = checks.finite("atol", atol)
+    atol = arguments.finite("atol", atol)
     joint, rows, columns = _as_matrix(joint)
     mu, row_places = _marginal("mu", mu, rows, joint.shape[0])
     nu, column_places = _marginal("nu", nu, columns, joint.shape[1])
@@ -143,7 +143,7 @@ def sample_coupling(joint: ArrayLike, n: int, *, rng: Any = None) -> tuple[np.nd
     """
     joint, rows, columns = _as_matrix(joint)
     law = as_distribution("joint.flat", joint.ravel())
-    cells = np.random.default_rng(rng).choice(len(law), checks.whole("n", n), p=law)
+    cells = np.random.default_rng(rng).choice(len(law), arguments.whole("n", n), p=law)
     x, y = np.divmod(cells, joint.shape[1])
     return _named(x, rows), _named(y, columns)
 

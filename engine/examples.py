@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from engine import checks
-from engine.chains.custom import CustomChain
+from engine.chains.custom.chain import CustomChain
+from engine.support import arguments
 
 __all__ = ["lazy_cycle", "metropolis", "random_to_top"]
 
@@ -39,7 +39,7 @@ def lazy_cycle(n: int) -> CustomChain:
     def distance(x: np.ndarray, params: Any) -> int:
         return min(x[0], params[0] - x[0])
 
-    params = (checks.whole("n", n, low=2),)
+    params = (arguments.whole("n", n, low=2),)
     return CustomChain(
         step, coupled_step, params, initial=uniform, stationary=uniform, statistic=distance
     )
@@ -80,7 +80,7 @@ def random_to_top(n: int) -> CustomChain:
             count += 1
         return count
 
-    params = (checks.whole("n", n, low=1, high=10**7),)
+    params = (arguments.whole("n", n, low=1, high=10**7),)
     return CustomChain(step, None, params, initial=shuffled, stationary=shuffled, statistic=rising)
 
 
@@ -114,9 +114,9 @@ def metropolis(dimension: int = 1, scale: float = 1.0) -> CustomChain:
             x[i] = rng.normal()
         return x
 
-    if not (scale := checks.finite("scale", scale)) > 0:
+    if not (scale := arguments.finite("scale", scale)) > 0:
         raise ValueError(f"scale={scale} is not valid: pass a positive number")
-    params = checks.whole("dimension", dimension, low=1, high=10**7), scale
+    params = arguments.whole("dimension", dimension, low=1, high=10**7), scale
     # On a line, allocating the proposals would cost as much as the rest of the step.
     steps = (_line_step, _line_coupling) if params[0] == 1 else (_space_step, _space_coupling)
     return CustomChain(*steps, params, initial=normal, stationary=normal)

@@ -38,7 +38,7 @@ class Case:
 
     def row(self, state):
         """A state as kernels hold it."""
-        return self.chain._start("x0", self.start(state)).array
+        return self.chain.read_start("x0", self.start(state)).array
 
 
 def cube(walk, y):

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 from scipy import stats
 
-from engine.batch import Batch
+from engine.runtime.batch import Batch
 
 FALSE_ALARM = 1e-6
 REFERENCE = json.loads(Path(__file__).with_name("reference.json").read_text())

@@ -9,7 +9,8 @@ from matplotlib.figure import Figure
 from support import FALSE_ALARM, REFERENCE, assert_law, batch, outcomes
 
 import engine
-from engine import cli, perfect
+from engine import cli
+from engine.jobs import from_the_past
 
 CUBE = REFERENCE["hypercube_half_lazy"]["64"]
 SURE = {"confidence_level": 1 - FALSE_ALARM, "rng": 0}
@@ -108,8 +109,8 @@ def test_where_the_bounding_chain_stalls_the_error_gives_the_proven_bound():
 
 def test_the_race_gives_exact_draws_whatever_time_it_begins_from():
     P = np.array([[0.5, 0.5, 0], [0.1, 0.2, 0.7], [1, 0, 0]])
-    early, drawn = perfect.from_the_past(engine.FiniteChain(P), batch(50_000), 1, 10**6)
-    late, _ = perfect.from_the_past(engine.FiniteChain(P), batch(50_000), 37, 10**6)
+    early, drawn = from_the_past.from_the_past(engine.FiniteChain(P), batch(50_000), 1, 10**6)
+    late, _ = from_the_past.from_the_past(engine.FiniteChain(P), batch(50_000), 37, 10**6)
     assert drawn.all()
     np.testing.assert_array_equal(early, late)
     assert_law(outcomes(early), {(z,): p for z, p in enumerate(np.linalg.matrix_power(P, 999)[0])})
@@ -117,7 +118,7 @@ def test_the_race_gives_exact_draws_whatever_time_it_begins_from():
 
 def test_a_run_whose_partner_is_not_drawn_is_unmet(monkeypatch):
     caps = {"sweeps": 3, "edge updates": 10**6}
-    monkeypatch.setattr("engine.pilot.step_cap", lambda job, *_: caps[job.chain.unit])
+    monkeypatch.setattr("engine.jobs.pilot.step_cap", lambda job, *_: caps[job.chain.unit])
     chain = engine.Matchings(nx.path_graph(5))
     times = engine.meeting_times(chain, 2000, x0=[], rng=0)
     assert 0 < times.n_unmet < 2000

@@ -11,8 +11,9 @@ import pytest
 from matplotlib.figure import Figure
 from scipy import stats
 
-from engine import confidence
-from engine.results import Claim, MeetingTimes
+from engine.jobs.claim import Claim
+from engine.meeting import confidence
+from engine.meeting.result import MeetingTimes
 
 FALSE_ALARM = 1e-6  # for each statistical assertion
 CLAIM = Claim(

@@ -8,9 +8,10 @@ import pytest
 from scipy import stats
 
 import engine
-from engine import checking_events, examples
-from engine.chains.custom import CustomChain
-from engine.checking import check_coupling
+from engine import examples
+from engine.chains.custom.chain import CustomChain
+from engine.estimators.check_coupling import check_coupling
+from engine.jobs import marginal_events
 
 
 def move(position, u, bias):
@@ -96,7 +97,7 @@ def test_valid_couplings_pass(chain, x0, y0):
 @pytest.mark.parametrize(("a", "b"), [(0, 30), (520, 400), (7, 7)])
 def test_the_retest_is_fishers(a, b):
     expected = stats.fisher_exact([[a, 1000 - a], [b, 1000 - b]]).pvalue
-    assert checking_events.fisher(a, b, 1000) == pytest.approx(expected, rel=1e-9)
+    assert marginal_events.fisher(a, b, 1000) == pytest.approx(expected, rel=1e-9)
 
 
 def test_two_starts_are_needed():

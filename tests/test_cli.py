@@ -13,7 +13,8 @@ import pytest
 
 import engine
 from engine.cli import main
-from engine.results import Claim, MeetingTimes
+from engine.jobs.claim import Claim
+from engine.meeting.result import MeetingTimes
 
 TIMES = MeetingTimes(
     [3], [1000], 0, 50, 1, Claim("worst", "a chain", "steps", "it", "a coupling", "certified")

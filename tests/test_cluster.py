@@ -15,7 +15,8 @@ from distributed import Client, LocalCluster
 from support import same_counts
 
 import engine
-from engine import cli, cluster, scheduling
+from engine import cli
+from engine.runtime import executors, scheduling
 
 CHAIN = engine.Matchings(nx.petersen_graph())
 
@@ -54,7 +55,7 @@ def test_a_worker_is_killed_mid_job(client, many_chunks, monkeypatch, chain, sta
         if len(chunks) == 10:
             victim.kill()
 
-    monkeypatch.setattr("engine.progress.Progress.update", kill_at_the_tenth_chunk)
+    monkeypatch.setattr("engine.support.progress.Progress.update", kill_at_the_tenth_chunk)
     assert same_counts(engine.meeting_times(chain, 20_000, rng=0, executor=client, **starts), local)
     assert len(chunks) > 20
     assert not victim.is_running() or victim.status() == psutil.STATUS_ZOMBIE
@@ -76,7 +77,7 @@ def test_the_chain_does_not_travel_with_chunks_and_few_are_in_flight(
     engine.meeting_times(CHAIN, 20_000, executor=client)
     assert (len(payloads) > 20, set(payloads)) == (True, {None})
     assert max(flying) <= 2 * scheduling._DASK_BACKLOG
-    assert not any(client.run(lambda: len(cluster._held)).values())
+    assert not any(client.run(lambda: len(executors._held)).values())
 
 
 def test_the_command_line_takes_a_scheduler(client, capsys):
@@ -101,7 +102,7 @@ def test_a_worker_that_lacks_the_task_is_sent_it(many_chunks):
         def submit(self, function, *args):
             self.calls, self.sent = self.calls + 1, self.sent + (args[-1] is not None)
             if self.calls == 9:
-                cluster._held.clear()
+                executors._held.clear()
             return super().submit(function, *pickle.loads(pickle.dumps(args)))
 
     with Forgetful(1) as pool:

@@ -8,7 +8,7 @@ from cases import PAW
 from support import assert_law, batch, outcomes
 
 import engine
-from engine.batch import Kernel
+from engine.runtime.kernel import Kernel
 from kernels import color_rows, driver
 from kernels.jit import compiled
 
@@ -28,7 +28,7 @@ def possible_colors(kernel, x, y, run, t):
 @each_dynamics
 @pytest.mark.parametrize("scan", ["random", "systematic"])
 def test_from_one_coloring_the_bounding_chain_is_its_own_dynamics(dynamics, scan):
-    kernel = engine.Colorings(PAW, 5, dynamics, scan)._worst().kernel
+    kernel = engine.Colorings(PAW, 5, dynamics, scan).worst_start().kernel
     start = np.array([[0, 1, 2, 0]], np.uint16)
     x, y = batch(200_000).evolve(kernel, start, start, 0, 2)
     np.testing.assert_array_equal(x, y)
@@ -37,7 +37,7 @@ def test_from_one_coloring_the_bounding_chain_is_its_own_dynamics(dynamics, scan
 
 @each_dynamics
 def test_the_bounding_chain_contains_every_start_under_the_same_draws(dynamics):
-    kernel, everything, nothing, _ = engine.Colorings(PAW, 7, dynamics)._worst()
+    kernel, everything, nothing, _ = engine.Colorings(PAW, 7, dynamics).worst_start()
     starts = np.array(naive.Colors(PAW, 7).states, np.uint16)
     settled = 0
     for run in range(40):
@@ -66,12 +66,12 @@ def test_both_storages_of_color_sets_give_the_same_runs(dynamics, q, words):
     chain = engine.Colorings(HUBS, q, dynamics)
     rows = color_rows.rows(64 * words, chain._neighbors(), chain.graph.degrees)
     every = np.uint64([(1 << q) - 1] + [0] * (words - 1))
-    assert_same_runs(*chain._worst()[:3], sets=rows._replace(every=every), cohort=5)
+    assert_same_runs(*chain.worst_start()[:3], sets=rows._replace(every=every), cohort=5)
 
 
 @each_dynamics
 def test_the_shortcut_for_many_colors_changes_no_run(dynamics):
-    kernel, x, y, _ = engine.Colorings(HUBS, 300, dynamics)._worst()
+    kernel, x, y, _ = engine.Colorings(HUBS, 300, dynamics).worst_start()
     assert kernel.scheme.sets.roomy
     assert_same_runs(kernel, x, y, sets=kernel.scheme.sets._replace(roomy=()))
 
@@ -79,7 +79,7 @@ def test_the_shortcut_for_many_colors_changes_no_run(dynamics):
 @each_dynamics
 @pytest.mark.parametrize("q", [70, 200, 600])
 def test_a_hub_takes_a_uniform_free_color_from_any_word(dynamics, q):
-    kernel = engine.Colorings(nx.star_graph(40), q, dynamics, "systematic")._worst().kernel
+    kernel = engine.Colorings(nx.star_graph(40), q, dynamics, "systematic").worst_start().kernel
     start = np.uint16([[q - 1, *np.random.default_rng(0).integers(q - 1, size=40)]])
     free = np.setdiff1d(range(q), start[0, 1:])
     law = dict.fromkeys(free.tolist(), 1 / (q if dynamics == "metropolis" else len(free)))
@@ -91,7 +91,7 @@ def test_a_hub_takes_a_uniform_free_color_from_any_word(dynamics, q):
 @pytest.mark.parametrize("q", [65, 250, 65_535])
 def test_with_many_colors_a_meeting_of_the_bounding_chain_is_one_of_all_starts(dynamics, q):
     chain, runs = engine.Colorings(HUBS, q, dynamics), batch(20)
-    kernel, x, y, _ = chain._worst()
+    kernel, x, y, _ = chain.worst_start()
     t = int(np.median(runs.meet(kernel, x, y, 10**5)))
     low, high = runs.evolve(kernel, x, y, 0, t)
     for key in range(3):
@@ -110,7 +110,9 @@ class TestLargerGraphs:
         graph, rng = nx.star_graph(40), np.random.default_rng(0)
         x, y = ((69, *rng.integers(69, size=40).tolist()) for _ in "xy")
         chain, model = engine.Colorings(graph, 70, dynamics), naive.Colors(graph, 70, dynamics)
-        ends = batch(2_000_000 // 4).evolve(chain._pair(coupling), *np.uint16([[x], [y]]), 0, 1)
+        ends = batch(2_000_000 // 4).evolve(
+            chain.pair_kernel(coupling), *np.uint16([[x], [y]]), 0, 1
+        )
         law = model.coupled(coupling, x, y)
         at_hub = naive.mix((p, {((a[0],), (b[0],)): 1}) for (a, b), p in law.items())
         assert_law(outcomes(ends[0][:, :1], ends[1][:, :1]), at_hub)
@@ -118,7 +120,7 @@ class TestLargerGraphs:
     def test_meeting_times_are_exact_and_colorings_stay_proper(self, dynamics, coupling):
         chain = engine.Colorings(HUBS, 30, dynamics)
         kernel, x, y = (
-            chain._pair(coupling),
+            chain.pair_kernel(coupling),
             chain._random(batch(40, 2)),
             chain._random(batch(40, 3)),
         )
@@ -127,14 +129,14 @@ class TestLargerGraphs:
             before = one.evolve(kernel, x[[run]], y[[run]], 0, t - 1)
             after = one.evolve(kernel, *before, t - 1, t)
             assert not np.array_equal(*before)
-            np.testing.assert_array_equal(*(chain._state("x", state[0]) for state in after))
+            np.testing.assert_array_equal(*(chain._read_state("x", state[0]) for state in after))
 
 
 @pytest.mark.parametrize("n", [1, 40])
 def test_colors_are_uniform_where_sixteen_bits_are_not_enough(n):
     q = 40_000  # a bare multiply-shift would favor 25,536 of them two to one
     chain, start = engine.Colorings(nx.empty_graph(n), q), np.zeros((1, n), np.uint16)
-    colors = chain._advance(batch(100_000 // n), start, 0, 30 * n).ravel()
+    colors = chain.advance(batch(100_000 // n), start, 0, 30 * n).ravel()
     favored = np.bincount(np.arange(1 << 16) * q >> 16) == 2
     assert_law(favored[colors].tolist(), {True: favored.mean(), False: 1 - favored.mean()})
 

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from engine.confidence import band, upper_limit
+from engine.meeting.confidence import band, upper_limit
 
 FALSE_ALARM = 1e-6  # for each statistical assertion
 SMALL_COUNTS = [

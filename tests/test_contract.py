@@ -11,7 +11,7 @@ from scipy import stats
 from support import FALSE_ALARM, assert_law, assert_tail, batch, margin, outcomes, same_counts
 
 import engine
-from engine.batch import Kernel
+from engine.runtime.kernel import Kernel
 from kernels import colorings, jit
 from kernels.cells import read, write
 from kernels.draws import uniform
@@ -31,12 +31,12 @@ def assert_marginals(case, kernel):
 
 @each_coupling
 def test_each_copy_follows_the_chain(case, coupling):
-    assert_marginals(case, case.chain._pair(coupling))
+    assert_marginals(case, case.chain.pair_kernel(coupling))
 
 
 @each_coupling
 def test_the_joint_step_is_the_named_coupling(case, coupling):
-    kernel, states = case.chain._pair(coupling), case.model.states
+    kernel, states = case.chain.pair_kernel(coupling), case.model.states
     picks = np.random.default_rng(0).integers(len(states), size=(4, 2))
     for key, (x, y) in enumerate([(case.x, case.y), *((states[i], states[j]) for i, j in picks)]):
         pairs = batch(RUNS // 2, key).evolve(kernel, case.row(x), case.row(y), 0, 1)
@@ -48,7 +48,7 @@ def test_the_joint_step_is_the_named_coupling(case, coupling):
 )
 def test_runs_that_go_alone_as_on_a_large_graph_have_the_exact_law(case):
     coupling = case.chain.couplings[0]
-    scheme = case.chain._pair(coupling).scheme
+    scheme = case.chain.pair_kernel(coupling).scheme
     if isinstance(scheme, Scattered):
         scheme = site_scan(scheme.rule, scheme.n)
     alone = Kernel(scheme._replace(crowd=(), cohort=1, block=64))
@@ -60,7 +60,7 @@ def test_runs_that_go_alone_as_on_a_large_graph_have_the_exact_law(case):
 
 @each_case
 def test_a_single_copy_follows_the_chain(case):
-    states = case.chain._advance(batch(RUNS), case.row(case.x), 0, 4)
+    states = case.chain.advance(batch(RUNS), case.row(case.x), 0, 4)
     assert_law(outcomes(states), case.model.law(case.x, 4))
 
 
@@ -74,7 +74,12 @@ def test_meeting_times_have_the_exact_law(case, coupling):
 
 @each_coupling
 def test_copies_meet_at_the_reported_step_and_stay_together(case, coupling):
-    kernel, runs, x, y = case.chain._pair(coupling), batch(300), case.row(case.x), case.row(case.y)
+    kernel, runs, x, y = (
+        case.chain.pair_kernel(coupling),
+        batch(300),
+        case.row(case.x),
+        case.row(case.y),
+    )
     times = runs.meet(kernel, x, y, 100)
     for t in range(100):
         x, y = runs.evolve(kernel, x, y, t, t + 1)
@@ -188,9 +193,9 @@ def test_counts_depend_on_the_seed_alone(case):
 
 
 def times_of_each_run(case, runs):
-    yield case.chain._meet(case.chain.couplings[0], runs, case.row(case.x), case.row(case.y), 10**4)
+    yield case.chain.meet(case.chain.couplings[0], runs, case.row(case.x), case.row(case.y), 10**4)
     if case.has_worst:
-        yield runs.meet(*case.chain._worst()[:3], 10**4)
+        yield runs.meet(*case.chain.worst_start()[:3], 10**4)
 
 
 @each_case

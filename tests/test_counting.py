@@ -12,7 +12,8 @@ from scipy import stats
 from support import FALSE_ALARM, REFERENCE
 
 import engine
-from engine import cli, counting
+from engine import cli
+from engine.estimators import count
 
 PETERSEN, GRID = nx.petersen_graph(), nx.grid_2d_graph(4, 4)
 MATCHINGS, COLORINGS = REFERENCE["matchings"], REFERENCE["proper_colorings"]
@@ -46,7 +47,7 @@ def test_the_interval_holds_the_count(chain, truth):
 @pytest.mark.parametrize(("m", "k"), [(1, 1), (3, 20), (112, 10_000), (50, 10**10)])
 def test_the_gamma_interval_covers_and_is_not_much_too_wide(m, k):
     sums = np.log(np.random.default_rng(0).gamma(k, size=(20_000, m))).sum(axis=1)
-    low, high = counting.gamma_interval(m, k, 0.2)
+    low, high = count.gamma_interval(m, k, 0.2)
     assert ((sums < low) | (sums > high)).sum() <= stats.binom.isf(FALSE_ALARM, len(sums), 0.2)
     assert high - low < 2.5 * np.ptp(np.quantile(sums, [0.1, 0.9])) or k == 1
 
@@ -57,7 +58,7 @@ def test_a_count_does_not_depend_on_the_workers():
 
 
 def test_the_expected_time_comes_before_a_long_job(monkeypatch, capsys):
-    monkeypatch.setattr(counting, "_LONG_SECONDS", 0)
+    monkeypatch.setattr(count, "_LONG_SECONDS", 0)
     engine.count(engine.Matchings(KITE), 0.5)
     assert "will take about" in capsys.readouterr().err
 
@@ -133,6 +134,6 @@ def test_a_stage_with_no_exact_draws_is_named():
 
 
 def test_a_stage_that_hardly_ever_succeeds_is_named(monkeypatch):
-    monkeypatch.setattr("engine.counting._RAREST", 1e-3)
+    monkeypatch.setattr("engine.estimators.count._RAREST", 1e-3)
     with pytest.raises(ValueError, match="at stage 1 of 2 of the count, only 0 of"):
         engine.count(engine.HardCore(nx.empty_graph(2), 1e15), rng=0)

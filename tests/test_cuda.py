@@ -15,10 +15,11 @@ import pytest
 from cases import DENSE, SPARSE
 
 import engine
-from engine import gpu
-from engine.batch import Batch, Kernel
-from engine.planning import plan
-from engine.scheduling import Resources
+from engine.jobs.planning import plan
+from engine.runtime import gpu
+from engine.runtime.batch import Batch
+from engine.runtime.kernel import Kernel
+from engine.runtime.scheduling import Resources
 from kernels.driver import Span
 
 CAPABILITY = 9, 0
@@ -30,9 +31,9 @@ def kernels():
     """Each scheme and each rule. Sweeps are slow to compile, so they get only colorings."""
     yield "jumps", engine.Hypercube(8)._jumps
     for walk in "lazy", "active":
-        yield f"cube-{walk}", engine.Hypercube(40, walk)._single
+        yield f"cube-{walk}", engine.Hypercube(40, walk).single_kernel
     finite = engine.FiniteChain(DENSE)
-    yield "race", lambda: finite._worst().kernel
+    yield "race", lambda: finite.worst_start().kernel
     chains = {"finite": finite, "hub": engine.Colorings(HUB, 100, "heat-bath")}
     for scan in "random", "systematic":
         chains[f"metropolis-{scan}"] = engine.Colorings(TORUS, 17, scan=scan)
@@ -44,11 +45,11 @@ def kernels():
     chains["flip"] = engine.Colorings(TORUS, 17, "flip")
     for name, chain in chains.items():
         for coupling in chain.couplings:
-            yield f"{name}-{coupling}", functools.partial(chain._pair, coupling)
-    yield "sparse-maximal", functools.partial(engine.FiniteChain(SPARSE)._pair, "maximal")
+            yield f"{name}-{coupling}", functools.partial(chain.pair_kernel, coupling)
+    yield "sparse-maximal", functools.partial(engine.FiniteChain(SPARSE).pair_kernel, "maximal")
     chains |= {f"hub-{q}": engine.Colorings(HUB, q) for q in (40, 1000)}
     for name in "metropolis-systematic", "hub", "hub-40", "hub-1000":
-        yield f"bounding-{name}", lambda chain=chains[name]: chain._worst().kernel
+        yield f"bounding-{name}", lambda chain=chains[name]: chain.worst_start().kernel
 
 
 KERNELS = dict(kernels())
@@ -138,7 +139,7 @@ def test_no_logarithm_is_rounded_differently(name, build):
 
 def test_the_cpu_still_compiles_after_the_gpu(build):
     build("jumps")
-    worst, batch = engine.Hypercube(1)._worst(), Batch(7, np.arange(20), np.zeros(1, np.uint8))
+    worst, batch = engine.Hypercube(1).worst_start(), Batch(7, np.arange(20), np.zeros(1, np.uint8))
     fresh = Kernel(worst.kernel.scheme, cache=False)
     narrow = worst.x.astype(np.int8)  # a signature that nothing else has compiled
     assert batch.meet(fresh, narrow, narrow, 9).tolist() == [1] * 20
@@ -190,7 +191,7 @@ def test_a_custom_chain_is_refused():
 
 def test_the_cpu_does_not_load_cuda():
     script = (
-        "import sys, engine, engine.gpu; engine.meeting_times(engine.Hypercube(4), 10);"
+        "import sys, engine, engine.runtime.gpu; engine.meeting_times(engine.Hypercube(4), 10);"
         "print([name for name in sys.modules if name.startswith(('cuda', 'numba.cuda'))])"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "[]"

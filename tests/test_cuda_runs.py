@@ -10,11 +10,11 @@ from cases import CASES, DENSE
 from test_stream_fixtures import JOBS as RECORDED
 
 import engine
-from engine import gpu
-from engine.batch import Batch, StoppedError
-from engine.planning import plan
-from engine.scheduling import Resources
-from engine.tally import Tally
+from engine.jobs.planning import plan
+from engine.runtime import gpu
+from engine.runtime.batch import Batch, StoppedError
+from engine.runtime.scheduling import Resources
+from engine.runtime.tally import Tally
 from kernels.jit import compiled
 
 pytest.importorskip("numba_cuda")

@@ -15,10 +15,9 @@ import pytest
 from support import assert_law, batch, outcomes, same_counts
 
 import engine
-from engine.batch import StoppedError
-from engine.chains.base import NoScopeError
-from engine.chains.custom import CustomChain
-from engine.errors import TooLargeError
+from engine.chains.custom.chain import CustomChain
+from engine.runtime.batch import StoppedError
+from engine.support.errors import NoScopeError, TooLargeError
 
 SHIFT = 1
 
@@ -31,8 +30,8 @@ WALK = CustomChain(walk, params=(5,))
 
 
 def after(chain, start, steps=1, runs=1):
-    chain = chain._for_starts(start)
-    return chain._advance(batch(runs), chain._start("x0", start).array, 0, steps)
+    chain = chain.for_starts(start)
+    return chain.advance(batch(runs), chain.read_start("x0", start).array, 0, steps)
 
 
 def test_replayed_copies_never_reuse_a_draw():
@@ -41,10 +40,10 @@ def test_replayed_copies_never_reuse_a_draw():
             coin = rng.integers(2)
         x[1] = 2 * x[1] + coin
 
-    chain = CustomChain(step)._for_starts([0, 0])
+    chain = CustomChain(step).for_starts([0, 0])
     for first in 0, 1:
         x, y = np.array([[first, 0]]), np.array([[1 - first, 0]])
-        x, y = batch(50_000).evolve(chain._pair("replay"), x, y, 0, 3)
+        x, y = batch(50_000).evolve(chain.pair_kernel("replay"), x, y, 0, 3)
         law = {((i,), (j,)): 1 / 64 for i in range(8) for j in range(8)}
         assert_law(outcomes(x[:, 1:], y[:, 1:]), law)
 
@@ -59,7 +58,9 @@ def test_replay_cannot_couple_a_bijection():
     runs = batch(1)
     threading.Timer(0.05, runs.stop.fill, [1]).start()
     with pytest.raises(StoppedError):
-        runs.meet(chain._for_starts([0])._pair("replay"), np.array([[0]]), np.array([[1]]), 1 << 60)
+        runs.meet(
+            chain.for_starts([0]).pair_kernel("replay"), np.array([[0]]), np.array([[1]]), 1 << 60
+        )
 
 
 def halve(x):
@@ -88,7 +89,7 @@ def by_ufunc(x, rng, params):
 
 @pytest.mark.parametrize("step", [by_helper, in_place, by_slice, by_fill, by_ufunc])
 def test_integer_starts_do_not_truncate_a_real_chain(step):
-    assert CustomChain(step)._for_starts([1])._dtype is np.float64
+    assert CustomChain(step).for_starts([1]).state_dtype is np.float64
 
 
 def test_starts_and_params_are_widened():
@@ -99,8 +100,8 @@ def test_starts_and_params_are_widened():
     chain = CustomChain(step, params=Params([0, 0.1], (np.uint8(200),)))
     for start in [True], [1], np.ones(1, np.float32), 1:
         assert after(chain, start).tolist() == [[201.1]]
-    assert WALK._for_starts([0], [0.5])._dtype is np.float64
-    assert WALK._for_starts([0], [True])._dtype is np.int64
+    assert WALK.for_starts([0], [0.5]).state_dtype is np.float64
+    assert WALK.for_starts([0], [True]).state_dtype is np.int64
 
 
 def test_a_state_that_indexes_stays_whole():
@@ -153,9 +154,11 @@ def test_a_helper_may_call_itself():
 
 
 def test_equal_code_is_compiled_once():
-    schemes = [CustomChain(walk, params=(n,))._for_starts([0])._pair("replay") for n in (5, 9)]
+    schemes = [CustomChain(walk, params=(n,)).for_starts([0]).pair_kernel("replay") for n in (5, 9)]
     assert type(schemes[0].scheme) is type(schemes[1].scheme)
-    assert WALK._for_starts([0])._pair("replay") is WALK._for_starts([3], [4])._pair("replay")
+    assert WALK.for_starts([0]).pair_kernel("replay") is WALK.for_starts([3], [4]).pair_kernel(
+        "replay"
+    )
     assert WALK._fingerprint() != CustomChain(walk, params=(9,))._fingerprint()
 
 

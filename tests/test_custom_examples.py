@@ -11,7 +11,7 @@ from support import assert_law, assert_tail, batch, margin, outcomes, same_count
 
 import engine
 from engine import examples
-from engine.chains.custom import CustomChain
+from engine.chains.custom.chain import CustomChain
 from kernels.custom_rng import gaussian
 from kernels.simd import lane, splat
 
@@ -56,7 +56,7 @@ def test_counts_do_not_depend_on_the_workers():
 
 
 def test_spans_in_pieces_use_fresh_draws_and_met_copies_stay_together():
-    kernel, x, y = CYCLE._for_starts([0])._pair("custom"), np.array([[0]]), np.array([[2]])
+    kernel, x, y = CYCLE.for_starts([0]).pair_kernel("custom"), np.array([[0]]), np.array([[2]])
     for begin, end in itertools.pairwise([0, 1, 2, 5]):
         met = (x == y)[:, 0]
         x, y = batch(RUNS).evolve(kernel, x, y, begin, end)
@@ -88,7 +88,7 @@ def test_reversed_decks_meet_when_all_cards_but_one_are_picked():
     times = engine.meeting_times(chain, RUNS, x0=range(n), y0=range(n)[::-1], rng=0)
     picked = np.diag(np.arange(n + 1) / n) + np.diag(1 - np.arange(n) / n, k=1)
     assert_tail(times, [np.linalg.matrix_power(picked, t)[0, : n - 1].sum() for t in range(60)])
-    decks = chain._for_starts()._random(batch(RUNS))
+    decks = chain.for_starts()._random(batch(RUNS))
     assert_law(outcomes(decks), dict.fromkeys(itertools.permutations(range(n)), 1 / 720))
     with pytest.raises(IndexError, match="out of range"):
         engine.meeting_times(chain, 10, x0=[0] * n)
@@ -97,9 +97,9 @@ def test_reversed_decks_meet_when_all_cards_but_one_are_picked():
 @pytest.mark.parametrize("dimension", [1, 2])
 def test_metropolis_keeps_its_target_and_meets_as_often_as_it_should(dimension):
     chain, origin = examples.metropolis(dimension, scale=1.5), [0] * dimension
-    shaped, far = chain._for_starts(), np.full(dimension, 2 / math.sqrt(dimension))
+    shaped, far = chain.for_starts(), np.full(dimension, 2 / math.sqrt(dimension))
     x, y = shaped._random(batch(RUNS, 2)), shaped._random(batch(RUNS, 3))
-    for states in batch(RUNS).evolve(shaped._pair("custom"), x, y, 0, 4):
+    for states in batch(RUNS).evolve(shaped.pair_kernel("custom"), x, y, 0, 4):
         assert_cdf((states**2).sum(axis=1), stats.chi2(dimension).cdf)
         assert_cdf(states[:, 0], stats.norm.cdf)
     z, width = np.linspace(-12, 12, 100_001, retstep=True)

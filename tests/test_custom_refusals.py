@@ -207,14 +207,14 @@ def laborious(x, rng, params):
 
 
 def test_a_step_that_draws_much_gets_fewer_pilot_steps():
-    cheap, costly = (CustomChain(laborious, params=(n,))._for_starts([0.0]) for n in (1, 10_000))
-    assert cheap._patience == 20_000_000
-    assert costly._patience <= 125_000
+    cheap, costly = (CustomChain(laborious, params=(n,)).for_starts([0.0]) for n in (1, 10_000))
+    assert cheap.pilot_max_steps == 20_000_000
+    assert costly.pilot_max_steps <= 125_000
 
 
 def test_a_slow_step_is_stopped_before_the_next():
-    chain = CustomChain(laborious, params=(10**7,))._for_starts([0.0])
-    kernel = chain._single()
+    chain = CustomChain(laborious, params=(10**7,)).for_starts([0.0])
+    kernel = chain.single_kernel()
     runs = batch(1)
     x = np.zeros((1, 1))
     runs.evolve(kernel, x, x, 0, 0)

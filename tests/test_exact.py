@@ -26,7 +26,7 @@ def clusters(n, leak):
 @each_case
 def test_matrix_law_and_stationary(case):
     finite, model = exact.matrix(case.chain), case.model
-    rows = [case.chain._start("x0", x).array for x in finite.labels or range(finite.n_states)]
+    rows = [case.chain.read_start("x0", x).array for x in finite.labels or range(finite.n_states)]
     places = {case.row(x).tobytes(): i for i, x in enumerate(model.states)}
     order = [places[row.tobytes()] for row in rows]
     np.testing.assert_allclose(finite.P.toarray(), model.P[order][:, order], atol=1e-15)

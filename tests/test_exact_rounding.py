@@ -13,10 +13,11 @@ import pytest
 from scipy import sparse
 
 import engine
-from engine import FiniteChain, HardCore, Hypercube, Ising, exact, stationary
+from engine import FiniteChain, HardCore, Hypercube, Ising, exact
+from engine.data import stationary_law
 from engine.exact import enumeration, powers, rounding
-from engine.progress import Progress
-from engine.theory import catalog
+from engine.support.progress import Progress
+from engine.theory import builders
 
 KINDS = ["stiff", "nearly periodic", "one-way", "defective"]
 
@@ -169,7 +170,7 @@ def test_iteration_needs_no_wide_floats(monkeypatch):
     chain = random_sparse(20_000)
     curve = exact.tv(chain, range(12), 0)
     assert exact.mixing_time(chain, x0=0) == np.argmax(curve <= 0.25) > 0
-    assert stationary.law_and_error(chain.P)[1] < 1e-13
+    assert stationary_law.law_and_error(chain.P)[1] < 1e-13
 
 
 def test_blocks_of_starts_agree_with_dense_powers(monkeypatch):
@@ -188,7 +189,7 @@ def test_a_matrix_that_affords_few_squarings_is_answered_if_it_is_fast(monkeypat
 
 
 def test_a_bug_in_a_theorem_is_not_hidden(monkeypatch):
-    monkeypatch.setattr(catalog, "geometric", lambda *_: math.sqrt(-1))
+    monkeypatch.setattr(builders, "geometric", lambda *_: math.sqrt(-1))
     with pytest.raises(ValueError, match=r"domain|nonnegative"):
         engine.theory.proven(Hypercube(3))
 

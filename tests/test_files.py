@@ -13,8 +13,8 @@ from matplotlib.figure import Figure
 from support import same_counts
 
 import engine
-from engine import files, plots
 from engine.studies import figures
+from engine.support import axes, files
 
 CUBE = engine.Hypercube(5)
 STUDY = {"runs": 100, "sweep": [{"chain": "hypercube", "n": 5}]}
@@ -34,15 +34,15 @@ def failing(code):
 
 def meanwhile(monkeypatch, *calls):
     """Make these calls from another thread as the next simulation begins. Gives their errors."""
-    run, errors = engine.simulation.run, []
+    run, errors = engine.meeting.simulation.run, []
 
     def interrupted(*args, **options):
-        monkeypatch.setattr(engine.simulation, "run", run)
+        monkeypatch.setattr(engine.meeting.simulation, "run", run)
         with ThreadPoolExecutor(1) as pool:
             errors.extend(str(pool.submit(call).exception()) for call in calls)
         return run(*args, **options)
 
-    monkeypatch.setattr(engine.simulation, "run", interrupted)
+    monkeypatch.setattr(engine.meeting.simulation, "run", interrupted)
     monkeypatch.setattr(files, "_PATIENCE", 0)
     return errors
 
@@ -138,11 +138,11 @@ def test_a_failed_write_keeps_the_old_figure(tmp_path, monkeypatch):
         raise OSError("the encoder failed")
 
     path = tmp_path / "figure.SVG"
-    plots.save(lambda ax: None, path)
+    axes.save(lambda ax: None, path)
     old = path.read_bytes()
     assert b"<svg" in old
     monkeypatch.setattr(Figure, "savefig", fill_up)
     with pytest.raises(OSError, match=r"the encoder failed.*figure\.SVG"):
-        plots.save(lambda ax: None, path)
+        axes.save(lambda ax: None, path)
     assert path.read_bytes() == old
     assert list(tmp_path.iterdir()) == [path]

@@ -9,7 +9,7 @@ from scipy import sparse
 from support import assert_law, assert_tail, batch, outcomes
 
 import engine
-from engine.batch import Kernel
+from engine.runtime.kernel import Kernel
 from kernels import rows, simd
 
 
@@ -35,7 +35,7 @@ def test_once_all_copies_have_merged_they_follow_the_chain(density):
     weights = rng.random((30, 30)) * (rng.random((30, 30)) < density) + np.eye(30)
     weights[:, 20] += 1
     chain = engine.FiniteChain(weights / weights.sum(axis=1, keepdims=True))
-    kernel, x, y, _ = chain._worst()
+    kernel, x, y, _ = chain.worst_start()
     before, same = batch(30_000).evolve(kernel, x, y, 0, 20)
     after = batch(30_000).evolve(kernel, x, y, 0, 21)[0]
     chosen = ((before == same) & (before == 20))[:, 0]
@@ -45,7 +45,7 @@ def test_once_all_copies_have_merged_they_follow_the_chain(density):
 
 def test_rows_that_nearly_agree_are_coupled_exactly():
     P = np.array([[0.25] * 4, [0.246, 0.248, 0.2505, 0.2555], [0.25] * 4, [0.25] * 4])
-    kernel = engine.FiniteChain(P)._pair("maximal")
+    kernel = engine.FiniteChain(P).pair_kernel("maximal")
     x, y = batch(2_000_000).evolve(kernel, *np.int32([[[0]], [[1]]]), 0, 1)
     apart = (x != y)[:, 0]
     law = {
@@ -74,7 +74,7 @@ def test_a_threshold_is_whole_when_columns_leave_it_few_bits():
     chain = engine.FiniteChain(DENSE)
     short = rows.Aliases(*np.empty((2, 16), np.uint64), bits=31)
     numba.njit(rows._fill_aliases)(chain._rows(), short, np.empty(4), np.empty(4, np.int64))
-    pairs, x = chain._pair("independent"), np.int32([[0]])
+    pairs, x = chain.pair_kernel("independent"), np.int32([[0]])
     other = Kernel(pairs.scheme._replace(rule=pairs.scheme.rule._replace(table=short)))
     np.testing.assert_array_equal(*(batch(999).evolve(k, x, x + 3, 0, 3) for k in (pairs, other)))
 

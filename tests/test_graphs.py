@@ -7,8 +7,8 @@ import pandas as pd
 import pytest
 from scipy import sparse
 
-from engine.families import family, resolve_graph
-from engine.graphs import Graph, as_graph
+from engine.data.graphs import Graph, as_graph
+from engine.readers.families import family, resolve_graph
 
 pytestmark = pytest.mark.filterwarnings("error")
 

@@ -10,7 +10,7 @@ keyed = pytest.mark.parametrize("form", [dict, pd.Series])
 
 
 def state(chain, start):
-    return chain._start("x0", start).array[0].tolist()
+    return chain.read_start("x0", start).array[0].tolist()
 
 
 @keyed

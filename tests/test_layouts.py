@@ -7,7 +7,7 @@ import pytest
 from support import assert_law, batch, outcomes
 
 import engine
-from engine.batch import Kernel
+from engine.runtime.kernel import Kernel
 from kernels.sweeps import Scattered
 
 GRAPHS = {
@@ -28,13 +28,13 @@ def starts(chain):
     """Two states that differ at some sites and agree at others."""
     if isinstance(chain, engine.Ising):
         return [chain._random(batch(1, key)) for key in (2, 3)]
-    x, y = chain._extremes(batch(1))
+    x, y = chain.extremes(batch(1))
     return x, np.where(np.arange(x.size) % 3, x, y)
 
 
 def test_each_graph_gets_the_layout_that_it_stands_for():
     small, dense, hubs = (engine.Ising(graph, 0.1) for graph in GRAPHS.values())
-    assert isinstance(small._pair("identity").scheme, Scattered)
+    assert isinstance(small.pair_kernel("identity").scheme, Scattered)
     assert dense._neighbors().dense
     assert len(hubs._neighbors().spills) > 4
 
@@ -45,7 +45,7 @@ def test_a_step_is_the_named_coupling(name, graph):
     kind, model, parameter, _ = MODELS[name]
     chain, model = kind(GRAPHS[graph], parameter), model(GRAPHS[graph], parameter)
     x, y = starts(chain)
-    ends = batch(100_000).evolve(chain._pair(chain.couplings[0]), x, y, 5, 6)
+    ends = batch(100_000).evolve(chain.pair_kernel(chain.couplings[0]), x, y, 5, 6)
     law = model.coupled(chain.couplings[0], *outcomes(x), *outcomes(y))
     found = [pair.tobytes() for pair in np.hstack(ends)]
     assert_law(found, {np.array(a + b, x.dtype).tobytes(): p for (a, b), p in law.items()})
@@ -55,7 +55,7 @@ def test_a_step_is_the_named_coupling(name, graph):
 @pytest.mark.parametrize("graph", GRAPHS)
 def test_copies_meet_at_the_reported_step(name, graph):
     chain = MODELS[name][0](GRAPHS[graph], MODELS[name][3])
-    kernel, (x, y) = chain._pair(chain.couplings[0]), starts(chain)
+    kernel, (x, y) = chain.pair_kernel(chain.couplings[0]), starts(chain)
     times = batch(50).meet(kernel, x, y, 10**7)
     assert (times > 0).all()
     for run, t in enumerate(times.tolist()):
@@ -68,7 +68,7 @@ def test_copies_meet_at_the_reported_step(name, graph):
 @each_chain
 def test_masks_and_lists_give_the_same_runs_on_a_dense_graph(name):
     chain = MODELS[name][0](GRAPHS["dense"], MODELS[name][2])
-    masked = chain._pair(chain.couplings[0])
+    masked = chain.pair_kernel(chain.couplings[0])
     rule = masked.scheme.rule
     listed = Kernel(masked.scheme._replace(rule=rule._replace(graph=rule.graph._replace(dense=()))))
     ends = [batch(40).evolve(kernel, *starts(chain), 0, 300) for kernel in (masked, listed)]

@@ -13,19 +13,19 @@ import engine
 def test_the_chain_is_the_lazy_toggle_of_a_uniform_edge():
     model, x = naive.matchings(KITE), (1, 0, 0, 0, 0)
     toggles = naive.evenly({model.attempt(x, e, 1 - x[e]): 1} for e in range(5))
-    states = engine.Matchings(KITE)._advance(batch(10**5), np.uint8([x]), 0, 1)
+    states = engine.Matchings(KITE).advance(batch(10**5), np.uint8([x]), 0, 1)
     assert_law(outcomes(states), naive.mix([(0.5, toggles), (0.5, {x: 1})]))
 
 
 @pytest.mark.parametrize("scan", ["random", "systematic"])
 def test_the_bounding_chain_contains_every_start_under_the_same_draws(scan):
     chain = engine.Matchings(nx.petersen_graph(), 0.5, scan)
-    (kernel, none, every, _), starts = chain._worst(), chain._states(1000)
+    (kernel, none, every, _), starts = chain.worst_start(), chain.list_states(1000)
     settled = 0
     for run in range(20):
-        for t in np.array([1, 2, 3, 5, 10, 30]) * 15 // chain._step_cost:
+        for t in np.array([1, 2, 3, 5, 10, 30]) * 15 // chain.updates_per_step:
             low, high = batch(20).only([run]).evolve(kernel, none, every, 0, t)
-            states = chain._advance(batch(20).only([run] * len(starts)), starts, 0, t)
+            states = chain.advance(batch(20).only([run] * len(starts)), starts, 0, t)
             assert ((low <= states) & (states <= high)).all()
         settled += (low == high).all()
     assert (len(starts), settled > 10) == (332, True)

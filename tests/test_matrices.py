@@ -6,8 +6,8 @@ import pandas as pd
 import pytest
 from scipy import sparse
 
-from engine.matrices import transition_matrix
-from engine.structure import closed_classes, is_irreducible, period, require_convergent
+from engine.data.ergodicity import closed_classes, is_irreducible, period, require_convergent
+from engine.data.matrices import transition_matrix
 
 pytestmark = pytest.mark.filterwarnings("error")
 

@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 
 import engine
-from engine import pilot
-from engine.planning import plan
-from engine.scheduling import Resources
+from engine.jobs import pilot
+from engine.jobs.planning import plan
+from engine.runtime.scheduling import Resources
 
 
 def torus(side):
@@ -91,14 +91,14 @@ def test_a_large_max_steps_reaches_every_pilot(impatient, lag):
 def test_a_small_max_steps_reaches_every_pilot(monkeypatch, call):
     chain = engine.Ising(torus(16), 0.6)
     lengths = []
-    launch = engine.batch.Batch._launch
+    launch = engine.runtime.batch.Batch._launch
 
     def record(self, kernel, span, x, y):
         lengths.append(span.end - span.begin)
         return launch(self, kernel, span, x, y)
 
     monkeypatch.setattr(pilot, "_TRIFLING_WORK", 1)
-    monkeypatch.setattr(engine.batch.Batch, "_launch", record)
+    monkeypatch.setattr(engine.runtime.batch.Batch, "_launch", record)
     calls = {
         "exact draws": lambda: engine.meeting_times(chain, 1, x0=engine.RANDOM, max_steps=9),
         "lag": lambda: engine.meeting_times(chain, 1, x0=[1] * 256, lag="auto", max_steps=9),

@@ -5,12 +5,12 @@ import threading
 
 import pytest
 
-from engine.progress import Progress
+from engine.support.progress import Progress
 
 
 @pytest.fixture(autouse=True)
 def _at_once(monkeypatch):
-    monkeypatch.setattr("engine.progress._QUIET_SECONDS", 0)
+    monkeypatch.setattr("engine.support.progress._QUIET_SECONDS", 0)
 
 
 def test_a_phase_that_reports_nothing_is_still_shown(monkeypatch):

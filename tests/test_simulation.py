@@ -11,7 +11,7 @@ import pytest
 from support import same_counts
 
 import engine
-from engine import scheduling
+from engine.runtime import scheduling
 
 CUBE = engine.Hypercube(3)
 
@@ -76,7 +76,7 @@ def test_two_threads_may_call_at_once():
 
 @pytest.mark.parametrize(("progress", "shown"), [(True, True), (None, False), (False, False)])
 def test_progress_goes_to_stderr_when_asked_for(monkeypatch, capsys, progress, shown):
-    monkeypatch.setattr("engine.progress._QUIET_SECONDS", 0)
+    monkeypatch.setattr("engine.support.progress._QUIET_SECONDS", 0)
     engine.meeting_times(CUBE, 10**5, progress=progress)
     out, err = capsys.readouterr()
     assert (out, "runs" in err) == ("", shown)

@@ -25,12 +25,12 @@ each_scan = pytest.mark.parametrize("scan", ["random", "systematic"])
 )
 def test_the_bounding_chain_contains_other_starts_under_the_same_draws(build, scan):
     chain = build(scan)
-    kernel, low, high, _ = chain._worst()
+    kernel, low, high, _ = chain.worst_start()
     starts = [chain._random(batch(200, key)) for key in range(2, 12)]
-    for t in np.array([1, 2, 4, 8, 60]) * 50 // chain._step_cost:
+    for t in np.array([1, 2, 4, 8, 60]) * 50 // chain.updates_per_step:
         least, most = batch(200).evolve(kernel, low, high, 0, t)
         for start in starts:
-            states = chain._advance(batch(200), start, 0, t)
+            states = chain.advance(batch(200), start, 0, t)
             assert ((least <= states) & (states <= most)).all()
     assert (least == most).all()
 
@@ -58,7 +58,7 @@ def test_a_chance_below_two_to_the_minus_sixteen_is_drawn_rightly():
 def test_flips_of_every_size_have_their_chance(coupling):
     graph = nx.path_graph(14)
     x, y = (0, 1, 0, 1, 0, 1, 0, 2, 1, 2, 1, 2, 0, 2), (0, 1, 0, 1, 0, 2, 0, 2, 0, 2, 1, 2, 1, 0)
-    kernel = engine.Colorings(graph, 3, "flip")._pair(coupling)
+    kernel = engine.Colorings(graph, 3, "flip").pair_kernel(coupling)
     pairs = batch(500_000).evolve(kernel, np.uint16([x]), np.uint16([y]), 0, 1)
     assert_law(outcomes(*pairs), naive.Flips(graph, 3).coupled(coupling, x, y))
 
@@ -66,12 +66,16 @@ def test_flips_of_every_size_have_their_chance(coupling):
 @pytest.mark.parametrize("coupling", ["swap", "identity"])
 def test_sweeps_longer_than_a_stretch_of_work_meet_when_they_say(coupling):
     chain, runs = engine.Colorings(nx.cycle_graph(4501), 9, scan="systematic"), batch(40)
-    x, y, kernel = chain._random(batch(40, 2)), chain._random(batch(40, 3)), chain._pair(coupling)
+    x, y, kernel = (
+        chain._random(batch(40, 2)),
+        chain._random(batch(40, 3)),
+        chain.pair_kernel(coupling),
+    )
     times = runs.meet(kernel, x, y, 1000)
     for t in range(times.max()):
         x, y = runs.evolve(kernel, x, y, t, t + 1)
         np.testing.assert_array_equal((x == y).all(axis=1), times <= t + 1)
-    chain._state("x", x[-1])
+    chain._read_state("x", x[-1])
 
 
 def test_flip_dynamics_names_the_call_that_works():

@@ -15,7 +15,7 @@ from cases import DENSE, each_case
 from support import same_counts
 
 import engine
-from engine import storage
+from engine.meeting import storage
 
 CUBE = engine.Hypercube(5)
 SAVED = Path(__file__).with_name("saved")
@@ -74,16 +74,18 @@ def test_files_of_every_format_version_open_whole(file):
     times = engine.load(file)
     assert (times.n_runs, times.seed) == (200, 1)
     assert str(times) == file.with_suffix(".txt").read_text().strip()
-    if times._stream_version == engine.results.streams.VERSION:
-        again = engine.simulation.run(
-            times._job, 200, times.max_steps, 1, engine.scheduling.Resources()
+    if times._stream_version == engine.meeting.result.streams.VERSION:
+        again = engine.meeting.simulation.run(
+            times._job, 200, times.max_steps, 1, engine.runtime.scheduling.Resources()
         )
         assert same_counts(times, again)
 
 
 def test_there_is_a_fixture_of_the_current_format_and_streams():
     files = SAVED.glob(f"v{storage.VERSION}-*.npz")
-    assert engine.results.streams.VERSION in {engine.load(file)._stream_version for file in files}
+    assert engine.meeting.result.streams.VERSION in {
+        engine.load(file)._stream_version for file in files
+    }
 
 
 def test_damage_anywhere_is_an_error_or_harmless(path):
@@ -149,7 +151,7 @@ def test_a_finished_checkpoint_meets_todays_checks_and_names_todays_assumptions(
     first = engine.meeting_times(**call)
     rewrite(path, claim=vars(first.claim) | {"caveat": ""})
     assert engine.meeting_times(**call).claim.caveat == first.claim.caveat != ""
-    monkeypatch.setattr(engine.jobs.Job, "pairs", refuse)
+    monkeypatch.setattr(engine.jobs.job.Job, "pairs", refuse)
     with pytest.raises(ValueError, match="infinite"):
         engine.meeting_times(**call)
     assert same_counts(engine.load(path), first)

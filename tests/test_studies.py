@@ -12,8 +12,8 @@ from matplotlib.figure import Figure
 
 import engine
 from engine.cli import main
-from engine.status import Status
 from engine.studies import figures, migration, outcomes, reading, scaling
+from engine.support.status import Status
 
 CUBE = {"chain": "hypercube", "n": 8}
 LAZY = "0.9,0.1\n0.3,0.7\n"
@@ -81,7 +81,7 @@ def test_duplicates_and_other_eps_share_their_runs(out):
 def test_resuming_simulates_nothing_and_reuses_a_fresh_seed(out, monkeypatch):
     first = run(out, CUBE, CUBE | {"task": "time"}, seed=None)
     assert run(out / "other", CUBE, seed=None)["seed"][0] != first["seed"][0]
-    forbid(monkeypatch, "engine.simulation.run")
+    forbid(monkeypatch, "engine.meeting.simulation.run")
     forbid(monkeypatch, "engine.studies.outcomes.mixing_time")
     pd.testing.assert_frame_equal(run(out, CUBE, CUBE | {"task": "time"}, seed=None), first)
 
@@ -106,9 +106,9 @@ def test_changing_the_runs_gives_the_numbers_of_a_new_study(out, monkeypatch):
     expected = run(out / "new", CUBE | {"runs": [200, 900]})["mean"].tolist()
     run(out, CUBE)
     assert run(out, CUBE, runs=200)["mean"][0] == expected[0]
-    extend, begun = engine.simulation.extend, []
+    extend, begun = engine.meeting.simulation.extend, []
     monkeypatch.setattr(
-        "engine.simulation.extend",
+        "engine.meeting.simulation.extend",
         lambda old, *args: begun.append(old.n_runs) or extend(old, *args),
     )
     assert run(out, CUBE, runs=900)["mean"][0] == expected[1]
@@ -176,9 +176,9 @@ def test_a_lower_limit_alone_is_not_certified(out, monkeypatch):
 def test_a_folder_of_the_last_release_opens_whole(out, monkeypatch):
     shutil.copytree(RELEASED, out)
     before = {file: file.read_bytes() for file in (out / "cases").iterdir()}
-    simulate, lags = engine.simulation.run, []
+    simulate, lags = engine.meeting.simulation.run, []
     monkeypatch.setattr(
-        "engine.simulation.run",
+        "engine.meeting.simulation.run",
         lambda job, *args, **options: lags.append(job.lag) or simulate(job, *args, **options),
     )
     forbid(monkeypatch, "engine.studies.outcomes.mixing_time")
@@ -378,8 +378,8 @@ def test_cases_with_no_upper_limit_are_drawn_and_the_fit_names_them():
 
 def test_fits_recover_their_laws():
     n = np.array([10.0, 100.0, 1000.0])
-    assert next(scaling._fits(n, 3 * n * np.log(n)))[0] == "3 n ln n"
-    assert list(scaling._fits(n, 5 * n**2))[1][0] == "5 n^2.00"
+    assert next(scaling._allows(n, 3 * n * np.log(n)))[0] == "3 n ln n"
+    assert list(scaling._allows(n, 5 * n**2))[1][0] == "5 n^2.00"
 
 
 def test_command_line_reads_a_file_with_a_byte_order_mark(out, capsys):

@@ -9,9 +9,9 @@ import pytest
 from scipy import io, sparse
 
 import engine
-from engine import storage
 from engine.cli import main
-from engine.graphs import as_graph
+from engine.data.graphs import as_graph
+from engine.meeting import storage
 from engine.studies.reading import read
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*simple graph")

@@ -5,11 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from engine import checks
-from engine.batch import Batch, Kernel
-from engine.chains.base import Grand, NoScopeError, remembered, vector_state
-from engine.chains.sites import Moves, Reduction, SiteChain, Stage, with_value
-from engine.graphs import Graph
+from engine.chains.base import remembered
+from engine.chains.protocols import Moves, Reduction, Stage, WorstStart
+from engine.chains.sites import SiteChain, with_value
+from engine.chains.starts import vector_state
+from engine.data.graphs import Graph
+from engine.runtime.batch import Batch
+from engine.runtime.kernel import Kernel
+from engine.support import arguments
+from engine.support.errors import NoScopeError
 from kernels import colorings, flips, greedy
 from kernels.color_bounds import bounding
 from kernels.draws import uniform
@@ -49,16 +53,16 @@ class Colorings(SiteChain):
 
     q: int
     dynamics: str
-    _dtype = np.uint16
-    _counted = "proper colorings"
+    state_dtype = np.uint16
+    counted = "proper colorings"
 
     def __init__(
         self, graph: Any, q: int, dynamics: str = "metropolis", scan: str = "random"
     ) -> None:
         self._set_graph(graph, scan)
-        q = checks.whole("q", q, low=2 if self.graph.n_edges else 1, high=colorings.NO_COLOR)
-        dynamics = checks.choice("dynamics", dynamics, _RULES)
-        self._set(q=q, dynamics=dynamics, _values=range(q))
+        q = arguments.whole("q", q, low=2 if self.graph.n_edges else 1, high=colorings.NO_COLOR)
+        dynamics = arguments.choice("dynamics", dynamics, _RULES)
+        self._set(q=q, dynamics=dynamics, site_values=range(q))
 
     @property
     def couplings(self) -> tuple[str, ...]:  # type: ignore[override]
@@ -67,7 +71,7 @@ class Colorings(SiteChain):
     def __repr__(self) -> str:
         return self._describe(q=self.q, dynamics=self.dynamics)
 
-    def _state(self, name: str, value: Any) -> np.ndarray:
+    def _read_state(self, name: str, value: Any) -> np.ndarray:
         colors = vector_state(
             name, value, self.graph.labels, range(self.q), f"a color from 0 to {self.q - 1}"
         )
@@ -90,31 +94,33 @@ class Colorings(SiteChain):
                 f"no proper coloring with q={self.q} was found (a greedy one needs "
                 f"{colors.max() + 1} colors): {remedy}"
             )
-        return colors.astype(self._dtype)[None]
+        return colors.astype(self.state_dtype)[None]
 
     def _random(self, batch: Batch) -> np.ndarray:
         # From one coloring the bounding chain is the chain itself, and exact draws compile it too.
-        return batch.evolve(self._sampler()._worst().kernel, self._base(), self._base(), 0, 1)[0]
+        return batch.evolve(self.sampler().worst_start().kernel, self._base(), self._base(), 0, 1)[
+            0
+        ]
 
-    def _extremes(self, batch: Batch) -> tuple[np.ndarray, np.ndarray]:
+    def extremes(self, batch: Batch) -> tuple[np.ndarray, np.ndarray]:
         return self._base(), self.q - 1 - self._base()
 
-    def _sampler(self) -> "Colorings":
-        return self._like(dynamics="heat-bath", scan="systematic")
+    def sampler(self) -> "Colorings":
+        return self._with_settings(dynamics="heat-bath", scan="systematic")
 
-    def _reduction(self, rng: np.random.Generator) -> Reduction:
+    def reduction(self, rng: np.random.Generator) -> Reduction:
         self._base()  # with no proper coloring, some stage would never succeed
         edges = rng.permutation(self.graph.edges)
 
         def stage(i: int) -> Stage:
-            return self._stage(Graph.from_edges(self._size, *edges[:i].T), edges[i].tolist())
+            return self._stage(Graph.from_edges(self.state_size, *edges[:i].T), edges[i].tolist())
 
-        return Reduction(self._size * math.log(self.q), 1, len(edges), stage)
+        return Reduction(self.state_size * math.log(self.q), 1, len(edges), stage)
 
-    def _succeeds(self, values: np.ndarray) -> np.ndarray:
+    def succeeds(self, values: np.ndarray) -> np.ndarray:
         return values[:, 0] != values[:, 1]
 
-    def _require_convergence(self) -> None:
+    def require_convergence(self) -> None:
         if self.q < (enough := self._greedy()[1] + 2):
             raise ValueError(
                 f"with q={self.q} the chain may be reducible, and a frozen coloring would look "
@@ -122,11 +128,11 @@ class Colorings(SiteChain):
             )
 
     @remembered
-    def _pair(self, coupling: str) -> Kernel:
+    def pair_kernel(self, coupling: str) -> Kernel:
         return self._kernel(_RULES[self.dynamics][coupling](self._neighbors(), uniform(self.q)))
 
     @remembered
-    def _worst(self) -> Grand:
+    def worst_start(self) -> WorstStart:
         if self.dynamics == "flip":
             raise NoScopeError(
                 "flip dynamics has no bounding chain, so no bound from the worst start: "
@@ -142,10 +148,10 @@ class Colorings(SiteChain):
             metropolis=self.dynamics == "metropolis",
             systematic=self.scan == "systematic",
         )
-        least = np.zeros((1, self._size), self._dtype)
-        return Grand(Kernel(scheme), least, least + (self.q - 1), "the bounding chain")
+        least = np.zeros((1, self.state_size), self.state_dtype)
+        return WorstStart(Kernel(scheme), least, least + (self.q - 1), "the bounding chain")
 
-    def _fits(self, states: np.ndarray, v: int, value: int) -> np.ndarray:
+    def _allows(self, states: np.ndarray, v: int, value: int) -> np.ndarray:
         near = self._near(v)
         return (states[:, near[near < states.shape[1]]] != value).all(axis=1)
 
@@ -153,7 +159,7 @@ class Colorings(SiteChain):
         adjacency, own = self.graph.adjacency().toarray().astype(np.float32), states[:, [v]]
         by_size = np.array([0, *flips.CHANCES, 0]) / flips.OUT_OF
         for color in range(self.q):
-            either, members = (states == own) | (states == color), np.arange(self._size) == v
+            either, members = (states == own) | (states == color), np.arange(self.state_size) == v
             for _ in flips.CHANCES:
                 members = either & (members | (members @ adjacency > 0))
             chances = by_size[members.sum(axis=1).clip(max=len(by_size) - 1)]
@@ -163,19 +169,19 @@ class Colorings(SiteChain):
             )
             yield states, (1 - chances) / self.q
 
-    def _moves(self, states: np.ndarray, v: int) -> Moves:
+    def moves(self, states: np.ndarray, v: int) -> Moves:
         return self._flips(states, v) if self.dynamics == "flip" else self._recolorings(states, v)
 
     def _recolorings(self, states: np.ndarray, v: int) -> Moves:
         choices: Any = np.full(len(states), self.q)
         if self.dynamics == "heat-bath":
-            choices = sum(self._fits(states, v, color).astype(int) for color in range(self.q))
+            choices = sum(self._allows(states, v, color).astype(int) for color in range(self.q))
         for color in range(self.q):
-            free = self._fits(states, v, color)
+            free = self._allows(states, v, color)
             chances = (free if self.dynamics == "heat-bath" else 1) / choices
             yield with_value(states, v, np.where(free, color, states[:, v])), chances
 
-    def _partners(self, x: np.ndarray, y: np.ndarray, v: int) -> np.ndarray:
+    def partners(self, x: np.ndarray, y: np.ndarray, v: int) -> np.ndarray:
         """For each of x's moves at v, the move of y that goes with it under the swap coupling."""
         partners, in_x, in_y = np.arange(self.q), x[self._near(v)], y[self._near(v)]
         if x[v] == y[v]:
@@ -183,7 +189,7 @@ class Colorings(SiteChain):
                 partners[a], partners[b] = b, a
         return (2 * partners[:, None] + [0, 1]).ravel() if self.dynamics == "flip" else partners
 
-    def _advice(self, scope: str) -> str:
+    def advice(self, scope: str) -> str:
         more = f"more colors (q={self.q}, largest degree {self.graph.max_degree})"
         if scope == "worst":
             return f"A bounding chain needs more colors than a pair does: try x0 and y0, or {more}."

@@ -7,13 +7,18 @@ from typing import Any
 
 import numpy as np
 
-from engine import checks, nearness, structure
-from engine.batch import Batch, Kernel
-from engine.chains.base import RANDOM, Chain, Grand, Start, remembered
+from engine.chains.base import Chain, remembered
+from engine.chains.protocols import WorstStart
+from engine.chains.starts import RANDOM, Start
+from engine.data import ergodicity, state_ranking
+from engine.data.matrices import transition_matrix
+from engine.data.stationary_law import stationary_law
 from engine.distributions import as_distribution
-from engine.errors import TooLargeError
-from engine.matrices import transition_matrix
-from engine.stationary import stationary_law
+from engine.runtime.batch import Batch
+from engine.runtime.kernel import Kernel
+from engine.support import arguments
+from engine.support.errors import TooLargeError
+from engine.support.memory import require_memory
 from kernels import finite, race, rows
 from kernels.jit import constant
 
@@ -52,9 +57,9 @@ class FiniteChain(Chain):
     n_states: int
     unit = "steps"
     couplings = ("maximal", "independent", "monotone")
-    _size = 1
-    _statistic_name = "how near the start a state is"
-    _dtype = np.int32
+    state_size = 1
+    statistic_name = "how near the start a state is"
+    state_dtype = np.int32
 
     def __init__(self, P: Any, labels: Any = None) -> None:
         P, labels = transition_matrix(P, labels)
@@ -63,7 +68,7 @@ class FiniteChain(Chain):
         n = P.shape[0]
         work = 4 + P.nnz // n // 8  # a row is searched a vector at a time
         patience = max(100 * n, 40_000_000 // work)
-        self._set(P=P, labels=labels, n_states=n, _update_work=2.0 * work, _patience=patience)
+        self._set(P=P, labels=labels, n_states=n, update_work=2.0 * work, pilot_max_steps=patience)
 
     def __repr__(self) -> str:
         return f"FiniteChain({self.n_states:,} states, {self.P.nnz:,} transitions)"
@@ -72,72 +77,72 @@ class FiniteChain(Chain):
     def _places(self) -> dict[Any, int]:
         return {label: place for place, label in enumerate(self.labels or ())}
 
-    def _start(self, name: str, value: Any) -> Start:
+    def read_start(self, name: str, value: Any) -> Start:
         is_label = False
         with contextlib.suppress(TypeError):  # it cannot be hashed
             is_label = value in self._places()
         if value is RANDOM or is_label or not np.iterable(value) or isinstance(value, str):
-            return super()._start(name, value)
+            return super().read_start(name, value)
         return Start("law", as_distribution(name, value, self.labels or range(self.n_states)))
 
-    def _state(self, name: str, value: Any) -> np.ndarray:
+    def _read_state(self, name: str, value: Any) -> np.ndarray:
         if self.labels is None:
-            return np.array([checks.whole(name, value, high=self.n_states - 1)])
+            return np.array([arguments.whole(name, value, high=self.n_states - 1)])
         if value not in self._places():
             raise ValueError(
                 f"{name}={value!r} is not a state: pass a label such as {self.labels[0]!r}"
             )
         return np.array([self._places()[value]])
 
-    def _draw(self, start: Start, batch: Batch) -> np.ndarray:
+    def draw(self, start: Start, batch: Batch) -> np.ndarray:
         if start.kind == "law" and start.array is not None:
             return self._from_law(start.array, batch)
-        return super()._draw(start, batch)
+        return super().draw(start, batch)
 
     def _from_law(self, law: np.ndarray, batch: Batch) -> np.ndarray:
         # Integer sums are exact, so a state of probability 0 is never drawn.
         ends = np.cumsum(np.rint(law * 2.0**62).astype(np.uint64))
         last = np.searchsorted(ends, ends[-1])
-        return np.searchsorted(ends[:last], batch.words(1) >> 2, "right").astype(self._dtype)
+        return np.searchsorted(ends[:last], batch.words(1) >> 2, "right").astype(self.state_dtype)
 
     def _random(self, batch: Batch) -> np.ndarray:
-        return (batch.words(1) % self.n_states).astype(self._dtype)
+        return (batch.words(1) % self.n_states).astype(self.state_dtype)
 
-    def _as_samples(self, states: np.ndarray) -> np.ndarray:
+    def as_samples(self, states: np.ndarray) -> np.ndarray:
         if self.labels is None:
             return states[:, 0]
         return np.fromiter(self.labels, object, self.n_states)[states[:, 0]]
 
-    def _label(self, state: np.ndarray) -> Any:
+    def label(self, state: np.ndarray) -> Any:
         return int(state[0]) if self.labels is None else self.labels[state[0]]
 
     @remembered
-    def _require_convergence(self) -> None:
-        structure.require_convergent(self.P, self.labels)
+    def require_convergence(self) -> None:
+        ergodicity.require_convergent(self.P, self.labels)
 
     @remembered
     def _stationary_start(self) -> Start | None:
-        self._require_convergence()
+        self.require_convergence()
         with contextlib.suppress(TooLargeError):
             return Start("law", stationary_law(self.P))
         return None
 
-    def _direct_draw(self, advice: str) -> Start | None:
+    def direct_draw(self, advice: str) -> Start | None:
         return self._stationary_start()
 
-    def _extremes(self, batch: Batch) -> tuple[np.ndarray, np.ndarray]:
-        first = np.array([[nearness.remote_state(self.P)]], self._dtype)
-        return first, self._opposite(first)
+    def extremes(self, batch: Batch) -> tuple[np.ndarray, np.ndarray]:
+        first = np.array([[state_ranking.remote_state(self.P)]], self.state_dtype)
+        return first, self.opposite(first)
 
-    def _opposite(self, state: np.ndarray) -> np.ndarray:
-        return np.array([[nearness.ranks(self.P, state.item()).argmax()]], self._dtype)
+    def opposite(self, state: np.ndarray) -> np.ndarray:
+        return np.array([[state_ranking.ranks(self.P, state.item()).argmax()]], self.state_dtype)
 
-    def _statistic(self, origin: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
-        return functools.partial(_look_up, nearness.ranks(self.P, origin.item()))
+    def statistic(self, origin: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
+        return functools.partial(_look_up, state_ranking.ranks(self.P, origin.item()))
 
     @remembered
     def _rows(self) -> rows.Rows:
-        checks.memory(f"the tables of {self!r}", 40 * self.P.nnz)
+        require_memory(f"the tables of {self!r}", 40 * self.P.nnz)
         return rows.rows(self.P.indptr, self.P.indices, self.P.data)
 
     @remembered
@@ -145,7 +150,7 @@ class FiniteChain(Chain):
         return rows.alias_table(self._rows())
 
     @remembered
-    def _pair(self, coupling: str) -> Kernel:
+    def pair_kernel(self, coupling: str) -> Kernel:
         if coupling == "monotone":
             return Kernel(
                 finite.Pairs(finite.Monotone(self._rows(), rows.cumulative_table(self._rows())))
@@ -157,21 +162,21 @@ class FiniteChain(Chain):
         dense = self.P.nnz == self.n_states**2
         return Kernel(pairs if dense else pairs._replace(width=constant(1)))
 
-    def _single(self) -> Kernel:
-        return self._pair("independent")
+    def single_kernel(self) -> Kernel:
+        return self.pair_kernel("independent")
 
     @remembered
-    def _worst(self) -> Grand:
-        self._require_convergence()
-        unused = np.zeros((1, 1), self._dtype)
-        return Grand(Kernel(race.race(self._rows())), unused, unused, "the exponential race")
+    def worst_start(self) -> WorstStart:
+        self.require_convergence()
+        unused = np.zeros((1, 1), self.state_dtype)
+        return WorstStart(Kernel(race.race(self._rows())), unused, unused, "the exponential race")
 
-    def _meter(self) -> tuple[Kernel, int]:
+    def worst_start_meter(self) -> tuple[Kernel, int]:
         # A step of the race costs as many entries as the copies that are left have in their rows.
-        scheme = self._worst().kernel.scheme._replace(metered=True)
+        scheme = self.worst_start().kernel.scheme._replace(metered=True)
         return Kernel(scheme), max(_PILOT_ENTRIES, _PILOT_PASSES * self.P.nnz)
 
-    def _advice(self, scope: str) -> str:
+    def advice(self, scope: str) -> str:
         if scope == "worst":
             return "The chain may mix slowly, or its rows seldom overlap: try mixing_time."
         return (

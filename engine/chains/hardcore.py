@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from engine.batch import Batch
-from engine.chains.base import vector_state
-from engine.chains.sites import Occupancy
-from engine.graphs import Graph
+from engine.chains.occupancy import Occupancy
+from engine.chains.starts import vector_state
+from engine.data.graphs import Graph
+from engine.runtime.batch import Batch
 from kernels.draws import Cuts
 from kernels.spins import Occupy
 
@@ -33,19 +33,19 @@ class HardCore(Occupancy):
     HardCore(10 vertices, 15 edges, fugacity=0.5)
     """
 
-    _counted = "independent sets"
+    counted = "independent sets"
 
-    def _state(self, name: str, value: Any) -> np.ndarray:
-        state = vector_state(name, value, self.graph.labels, self._values, "0 or 1")
+    def _read_state(self, name: str, value: Any) -> np.ndarray:
+        state = vector_state(name, value, self.graph.labels, self.site_values, "0 or 1")
         if clash := self._first_edge(np.logical_and(*state[self.graph.edges].T)):
             raise ValueError(f"{name} is not an independent set: {clash} are occupied; empty one")
         return state
 
-    def _opposite(self, state: np.ndarray) -> np.ndarray:
+    def opposite(self, state: np.ndarray) -> np.ndarray:
         """A greedy independent set that prefers the vertices which `state` leaves empty."""
-        greedy = self._but(scan="systematic", fugacity=1e300)
+        greedy = self._replace(scan="systematic", fugacity=1e300)
         run = Batch(0, np.arange(1), np.zeros(1, np.uint8))
-        return greedy._advance(run, 1 - state, 0, 1)
+        return greedy.advance(run, 1 - state, 0, 1)
 
     def _conflicts(self, site: int) -> np.ndarray:
         return self._near(site)
@@ -54,7 +54,7 @@ class HardCore(Occupancy):
         return Occupy(self._neighbors(), coin, bounding)
 
     def _on_sites(self, sites: np.ndarray) -> tuple[Graph, int]:
-        places = np.full(self._size, -1)
+        places = np.full(self.state_size, -1)
         places[sites] = range(len(sites))
         edges = places[self.graph.edges]
         return Graph.from_edges(len(sites), *edges[edges.min(axis=1) >= 0].T), len(sites) - 1

@@ -4,9 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from engine import checks
-from engine.batch import Batch, Kernel
-from engine.chains.base import Chain, Grand, Start, remembered, vector_state
+from engine.chains.base import Chain, remembered
+from engine.chains.protocols import WorstStart
+from engine.chains.starts import Start, vector_state
+from engine.runtime.batch import Batch
+from engine.runtime.kernel import Kernel
+from engine.support import arguments
+from engine.support.memory import require_memory
 from kernels import hypercube
 from kernels.draws import uniform
 from kernels.scans import site_scan
@@ -32,48 +36,50 @@ class Hypercube(Chain):
     n: int
     walk: str
     unit = "steps"
-    _dtype = np.uint8
-    _patience = 1 << 48
+    state_dtype = np.uint8
+    pilot_max_steps = 1 << 48
 
     def __init__(self, n: int, walk: str = "lazy") -> None:
-        n = checks.whole("n", n, low=1, high=10**9)
-        walk = checks.choice("walk", walk, ("lazy", "active"))
-        self._set(n=n, walk=walk, _size=n, couplings=("identity" if walk == "lazy" else "cyclic",))
+        n = arguments.whole("n", n, low=1, high=10**9)
+        walk = arguments.choice("walk", walk, ("lazy", "active"))
+        self._set(
+            n=n, walk=walk, state_size=n, couplings=("identity" if walk == "lazy" else "cyclic",)
+        )
 
     def __repr__(self) -> str:
         return f"Hypercube({self.n}, walk={self.walk!r})"
 
-    def _state(self, name: str, value: Any) -> np.ndarray:
+    def _read_state(self, name: str, value: Any) -> np.ndarray:
         return vector_state(name, value, self.n, range(2), "0 or 1")
 
     def _random(self, batch: Batch) -> np.ndarray:
         return batch.bits(self.n)
 
-    def _direct_draw(self, advice: str) -> Start:
+    def direct_draw(self, advice: str) -> Start:
         return Start("random")
 
-    def _extremes(self, batch: Batch) -> tuple[np.ndarray, np.ndarray]:
-        return np.zeros((1, self.n), self._dtype), np.ones((1, self.n), self._dtype)
+    def extremes(self, batch: Batch) -> tuple[np.ndarray, np.ndarray]:
+        return np.zeros((1, self.n), self.state_dtype), np.ones((1, self.n), self.state_dtype)
 
     @remembered
-    def _pair(self, coupling: str) -> Kernel:
+    def pair_kernel(self, coupling: str) -> Kernel:
         if self.walk == "lazy":
             return Kernel(site_scan(hypercube.Lazy(uniform(2), self.n), self.n))
         return Kernel(site_scan(hypercube.Cyclic(uniform(1), self.n), self.n, choices=self.n + 1))
 
     @remembered
     def _jumps(self) -> Kernel:
-        checks.memory(f"the tables of {self!r}", 24 * self.n)
+        require_memory(f"the tables of {self!r}", 24 * self.n)
         return Kernel(hypercube.jumps(self.n, self.walk == "lazy"))
 
-    def _meet(
+    def meet(
         self, coupling: str, batch: Batch, x: np.ndarray, y: np.ndarray, max_steps: int
     ) -> np.ndarray:
-        distances = self._distance(x, y)[:, None]
+        distances = self.distance(x, y)[:, None]
         return batch.meet(self._jumps(), distances, distances, max_steps)
 
-    def _worst(self) -> Grand:
+    def worst_start(self) -> WorstStart:
         # The cyclic coupling is slowest from the largest odd distance, not from opposite corners.
         distance = self.n if self.walk == "lazy" else (self.n - 1) | 1
         method = f"the {self.couplings[0]} coupling from its worst pair, at distance {distance:,}"
-        return Grand(self._jumps(), np.array([[distance]]), np.array([[distance]]), method)
+        return WorstStart(self._jumps(), np.array([[distance]]), np.array([[distance]]), method)

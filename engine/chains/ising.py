@@ -6,11 +6,14 @@ from typing import Any
 import numpy as np
 from scipy.special import expit
 
-from engine import checks
-from engine.batch import Batch, Kernel
-from engine.chains.base import Grand, remembered, vector_state
-from engine.chains.sites import Moves, SiteChain, with_value
-from engine.graphs import as_graph
+from engine.chains.base import remembered
+from engine.chains.protocols import Moves, WorstStart
+from engine.chains.sites import SiteChain, with_value
+from engine.chains.starts import vector_state
+from engine.data.graphs import as_graph
+from engine.runtime.batch import Batch
+from engine.runtime.kernel import Kernel
+from engine.support import arguments
 from kernels.draws import cuts
 from kernels.spins import Spin
 
@@ -48,8 +51,8 @@ class Ising(SiteChain):
     field: float
     weight: str | None
     couplings = ("identity",)
-    _dtype = np.int8
-    _values = range(-1, 2, 2)
+    state_dtype = np.int8
+    site_values = range(-1, 2, 2)
 
     def __init__(
         self,
@@ -63,7 +66,7 @@ class Ising(SiteChain):
         if not isinstance(weight, str | None):
             raise ValueError(f"weight={weight!r} is not valid: pass an attribute's name, or None")
         self._set_graph(graph if weight is None else as_graph(graph, weight), scan)
-        self._set(beta=checks.finite("beta", beta), field=checks.finite("field", field))
+        self._set(beta=arguments.finite("beta", beta), field=arguments.finite("field", field))
         self._set(weight=weight)
         if weight is not None:
             self._require_unit_weights()
@@ -94,16 +97,18 @@ class Ising(SiteChain):
     def __repr__(self) -> str:
         return self._describe(beta=self.beta, field=self.field)
 
-    def _state(self, name: str, value: Any) -> np.ndarray:
-        return vector_state(name, value, self.graph.labels, self._values, "-1 or 1")
+    def _read_state(self, name: str, value: Any) -> np.ndarray:
+        return vector_state(name, value, self.graph.labels, self.site_values, "-1 or 1")
 
     def _random(self, batch: Batch) -> np.ndarray:
-        return 2 * batch.bits(self._size).view(self._dtype) - 1
+        return 2 * batch.bits(self.state_size).view(self.state_dtype) - 1
 
-    def _extremes(self, batch: Batch) -> tuple[np.ndarray, np.ndarray]:
-        spins = np.full((1, self._size), -1 if self.field > 0 else 1, self._dtype)
+    def extremes(self, batch: Batch) -> tuple[np.ndarray, np.ndarray]:
+        spins = np.full((1, self.state_size), -1 if self.field > 0 else 1, self.state_dtype)
         if self.beta < 0:  # a ground state is slower to leave than equal spins
-            spins = self._but(beta=-1e3, field=0.0, scan="systematic")._advance(batch, spins, 0, 4)
+            spins = self._replace(beta=-1e3, field=0.0, scan="systematic").advance(
+                batch, spins, 0, 4
+            )
         return spins, -spins
 
     def _sums(self) -> range:
@@ -119,30 +124,30 @@ class Ising(SiteChain):
         draw = cuts(expit(2 * (abs(self.beta) * np.array(sums) + self.field)))
         return self._kernel(Spin(self._neighbors(), draw, bounding, sums.start, sums.step, sign))
 
-    def _pair(self, coupling: str) -> Kernel:
+    def pair_kernel(self, coupling: str) -> Kernel:
         return self._rule(False)
 
-    def _worst(self) -> Grand:
-        up = np.ones((1, self._size), self._dtype)
+    def worst_start(self) -> WorstStart:
+        up = np.ones((1, self.state_size), self.state_dtype)
         method = (
             "the bounding chain"
             if self.beta < 0
             else "the monotone coupling of all spins up and all down"
         )
-        return Grand(self._rule(self.beta < 0), -up, up, method)
+        return WorstStart(self._rule(self.beta < 0), -up, up, method)
 
-    def _fits(self, states: np.ndarray, v: int, value: int) -> np.ndarray:
+    def _allows(self, states: np.ndarray, v: int, value: int) -> np.ndarray:
         return np.ones(len(states), bool)
 
-    def _moves(self, states: np.ndarray, v: int) -> Moves:
+    def moves(self, states: np.ndarray, v: int) -> Moves:
         pull = 2 * (self.beta * states[:, self._near(v)].sum(axis=1) + self.field)
         yield with_value(states, v, 1), expit(pull)
         yield with_value(states, v, -1), expit(-pull)
 
-    def _log_weights(self, states: np.ndarray) -> np.ndarray:
+    def log_weights(self, states: np.ndarray) -> np.ndarray:
         first, second = self.graph.edges.T
         agreement = (states[:, first] * states[:, second]).sum(axis=1)
         return self.beta * agreement + self.field * states.sum(axis=1)
 
-    def _advice(self, scope: str) -> str:
+    def advice(self, scope: str) -> str:
         return "At this temperature the chain may mix very slowly: try a beta nearer 0."

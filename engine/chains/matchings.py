@@ -4,9 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from engine.chains.base import is_keyed, remembered, vector_state
-from engine.chains.sites import Occupancy
-from engine.graphs import Graph
+from engine.chains.base import remembered
+from engine.chains.occupancy import Occupancy
+from engine.chains.starts import is_keyed, vector_state
+from engine.data.graphs import Graph
 from kernels.draws import Cuts
 from kernels.matchings import AddOrRemove
 
@@ -32,7 +33,7 @@ class Matchings(Occupancy):
     Matchings(10 vertices, 15 edges, fugacity=1.0)
     """
 
-    _counted = "matchings"
+    counted = "matchings"
 
     def __init__(self, graph: Any, fugacity: float = 1.0, scan: str = "random") -> None:
         super().__init__(graph, fugacity, scan)
@@ -44,7 +45,7 @@ class Matchings(Occupancy):
         return "edge updates" if self.scan == "random" else "sweeps"
 
     @property
-    def _size(self) -> int:  # type: ignore[override]
+    def state_size(self) -> int:  # type: ignore[override]
         return self.graph.n_edges
 
     @remembered
@@ -62,19 +63,19 @@ class Matchings(Occupancy):
                 f"{name} holds {edge!r}, which is not an edge: pass a list of pairs of neighbors"
             ) from None
 
-    def _state(self, name: str, value: Any) -> np.ndarray:
+    def _read_state(self, name: str, value: Any) -> np.ndarray:
         what = "0 or 1 (or pass a list of edges)"
         items = list(value) if np.iterable(value) else value
-        sites: Any = self._size
+        sites: Any = self.state_size
         if is_keyed(value) and items:
             edges = [edge for edge, _ in value.items()]
             places = [self._place(name, edge) for edge in edges]
             # Each edge goes by the name that the user gave it, which may be the reversed one.
-            sites = list(self._label(np.ones(self._size)))
+            sites = list(self.label(np.ones(self.state_size)))
             for place, edge in zip(places, edges, strict=True):
                 sites[place] = edge
         elif isinstance(items, list) and all(map(np.iterable, items)):
-            value = np.zeros(self._size, np.int64)
+            value = np.zeros(self.state_size, np.int64)
             value[[self._place(name, edge) for edge in items]] = 1
         state = vector_state(name, value, sites, range(2), what)
         uses = np.bincount(self.graph.edges[state == 1].ravel(), minlength=1)
@@ -85,7 +86,7 @@ class Matchings(Occupancy):
             )
         return state
 
-    def _label(self, state: np.ndarray) -> Any:
+    def label(self, state: np.ndarray) -> Any:
         labels = self.graph.labels
         return tuple((labels[u], labels[v]) for u, v in self.graph.edges[state == 1].tolist())
 

@@ -4,8 +4,8 @@ import argparse
 from typing import Any
 
 import engine
-from engine.bounds import TVBound
 from engine.cli import options
+from engine.meeting.tv_bound import TVBound
 
 _HELP = "bound the total variation distance from coupled runs"
 

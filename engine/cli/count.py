@@ -3,8 +3,8 @@
 import argparse
 
 import engine
-from engine import report
 from engine.cli import options
+from engine.support import wording
 
 _HELP = "count matchings, proper colorings or independent sets"
 
@@ -30,4 +30,4 @@ def run(args: argparse.Namespace) -> None:
     """Print the count and its interval."""
     chain, simulation = options.build_chain(args), options.simulation(args)
     result = engine.count(chain, args.rel_error, confidence_level=args.confidence, **simulation)
-    options.emit(args, str(result), report.fields(result))
+    options.emit(args, str(result), wording.fields(result))

@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-from engine import checks, plots
 from engine.catalog import CHAINS, Entry, parse_whole
+from engine.support import arguments, axes
 
 _PLOT_SUFFIXES = (".png", ".pdf", ".svg", ".jpg", ".jpeg")
 
@@ -120,7 +120,7 @@ def emit(
     """Print a result, and save its figure if one was asked for."""
     print(json.dumps(record, allow_nan=False) if args.json else text)
     if draw is not None and args.plot:
-        plots.save(draw, args.plot)
+        axes.save(draw, args.plot)
 
 
 def _typed(parse: Callable[[str], Any]) -> Callable[[str], Any]:
@@ -136,13 +136,13 @@ def _typed(parse: Callable[[str], Any]) -> Callable[[str], Any]:
 
 
 def _seed(text: str) -> int:
-    return checks.whole("value", parse_whole(text), high=2**256)
+    return arguments.whole("value", parse_whole(text), high=2**256)
 
 
 @_typed
 def positive(text: str) -> int:
     """Read a whole number of at least 1."""
-    return checks.whole("value", parse_whole(text), low=1)
+    return arguments.whole("value", parse_whole(text), low=1)
 
 
 def lag(text: str) -> int | str:
@@ -153,7 +153,7 @@ def lag(text: str) -> int | str:
 @_typed
 def fraction(text: str) -> float:
     """Read a number strictly between 0 and 1."""
-    return checks.fraction("value", float(text))
+    return arguments.fraction("value", float(text))
 
 
 @_typed

@@ -4,9 +4,9 @@ import argparse
 import sys
 
 import engine
-from engine import tables
-from engine.batch import seed_from
 from engine.cli import options
+from engine.runtime.seeds import seed_from
+from engine.support.files import write_rows
 
 _HELP = "draw exact samples from the stationary law, a state a line"
 
@@ -43,4 +43,4 @@ def run(args: argparse.Namespace) -> None:
         return
     kind = "exact draws" if args.steps is None else f"states after {args.steps:,} {chain.unit}"
     print(f"{args.draws:,} {kind} of {chain!r}, from seed {args.seed}", file=sys.stderr)
-    tables.write_rows(sys.stdout, (row.tolist() for row in states.reshape(args.draws, -1)))
+    write_rows(sys.stdout, (row.tolist() for row in states.reshape(args.draws, -1)))

@@ -3,8 +3,8 @@
 import argparse
 
 import engine
-from engine import report
 from engine.cli import options
+from engine.support import wording
 
 _HELP = "find a certified range for the mixing time"
 
@@ -31,4 +31,4 @@ def run(args: argparse.Namespace) -> None:
         confidence_level=args.confidence,
         **options.simulation(args),
     )
-    options.emit(args, str(result), report.fields(result), result.plot)
+    options.emit(args, str(result), wording.fields(result), result.plot)

@@ -3,7 +3,6 @@
 What would cost too much, or what rounding leaves in doubt, raises `TooLargeError`.
 """
 
-from engine.errors import TooLargeError
 from engine.exact.distance import law, mixing_time, tv
 from engine.exact.enumeration import matrix, stationary
 from engine.exact.pairs import disagreement, meeting_tail
@@ -14,6 +13,7 @@ from engine.exact.properties import (
     period,
     spectral_gap,
 )
+from engine.support.errors import TooLargeError
 
 __all__ = [
     "TooLargeError",

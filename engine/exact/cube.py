@@ -14,7 +14,7 @@ import numpy as np
 
 from engine.chains.hypercube import Hypercube
 from engine.exact.limits import ROUNDOFF, Reading, crossing, too_large
-from engine.progress import Progress
+from engine.support.progress import Progress
 
 _MAX_DIMENSION = 10_000_000
 _MODES = 150  # at each end of the spectrum; later ones add less than 1e-40

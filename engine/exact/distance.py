@@ -7,11 +7,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from engine import checks, structure
 from engine.chains.base import Chain, remembered
 from engine.chains.finite import FiniteChain
 from engine.chains.hypercube import Hypercube
-from engine.errors import TooLargeError
+from engine.data import ergodicity
 from engine.exact import cube, powers, stepping
 from engine.exact.enumeration import (
     problem,
@@ -22,6 +21,9 @@ from engine.exact.enumeration import (
     transitions,
 )
 from engine.exact.limits import too_large
+from engine.support import arguments
+from engine.support.curves import as_steps, plain
+from engine.support.errors import TooLargeError
 
 _EVERY_START = 5_000  # states of an enumerated chain, for the worst start
 _DENSE_ADVANTAGE = 32  # a dense product costs about as much as n^3 / 32 sparse multiplications
@@ -39,7 +41,7 @@ def law(chain: Chain, t: int, x0: Any) -> np.ndarray:
     >>> law(FiniteChain([[0.5, 0.5], [0, 1]]), 2, x0=0)
     array([0.25, 0.75])
     """
-    t, start, P = checks.whole("t", t), start_law(chain, "x0", x0), transitions(chain)
+    t, start, P = arguments.whole("t", t), start_law(chain, "x0", x0), transitions(chain)
     if _squaring_wins(P, [t], 1):
         return powers.law(P, start, t)
     stepping.require_affordable(P, t)
@@ -105,13 +107,13 @@ def mixing_time(chain: Chain, eps: float = 0.25, x0: Any = None) -> int:
     >>> mixing_time(Hypercube(64)), mixing_time(Hypercube(64), eps=1e-12)
     (162, 1828)
     """
-    eps = checks.fraction("eps", eps)
+    eps = arguments.fraction("eps", eps)
     if isinstance(chain, Hypercube):
         return 0 if _starts_uniform(chain, x0) else _weights(chain).mixing_time(eps)
     P, start = _matrix_and_start(chain, x0)
     n = P.shape[0]
     if P.nnz < n * n:
-        structure.require_convergent(P, getattr(chain, "labels", None))
+        ergodicity.require_convergent(P, getattr(chain, "labels", None))
     squarings = powers.most_squarings(n)
     work: float = stepping.EVERY_START_WORK if start is None else stepping.WORK / 3
     if not isinstance(chain, FiniteChain):  # its simulations bound it well, so give up sooner
@@ -138,14 +140,14 @@ def mixing_time(chain: Chain, eps: float = 0.25, x0: Any = None) -> int:
 
 def at_times(t: ArrayLike, curve: Callable[[list[int]], ArrayLike]) -> Any:
     """Evaluate probabilities that `curve` gives for ascending distinct times, in the shape of t."""
-    steps = checks.steps(t)
+    steps = as_steps(t)
     times, places = np.unique(steps.ravel(), return_inverse=True)
     values = np.clip(curve(times.tolist()) if steps.size else [], 0.0, 1.0)
-    return checks.plain(values[places].reshape(steps.shape))
+    return plain(values[places].reshape(steps.shape))
 
 
 def _starts_uniform(chain: Hypercube, x0: Any) -> bool:
-    return x0 is not None and chain._start("x0", x0).kind == "random"
+    return x0 is not None and chain.read_start("x0", x0).kind == "random"
 
 
 def _matrix_and_start(chain: Chain, x0: Any) -> tuple[Any, np.ndarray | None]:

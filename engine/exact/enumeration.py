@@ -10,9 +10,9 @@ import numpy as np
 from engine.chains.base import Chain, remembered
 from engine.chains.finite import FiniteChain
 from engine.chains.hypercube import Hypercube
+from engine.data.stationary_law import law_and_error, recurrent_states
 from engine.exact.limits import ROUNDOFF, too_large
-from engine.progress import shown_as
-from engine.stationary import law_and_error, recurrent_states
+from engine.support.progress import shown_as
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
@@ -49,14 +49,14 @@ def matrix(chain: Chain) -> FiniteChain:
     """
     if isinstance(chain, FiniteChain):
         return chain
-    return FiniteChain(transitions(chain), [chain._label(row) for row in states(chain)])
+    return FiniteChain(transitions(chain), [chain.label(row) for row in states(chain)])
 
 
 def stationary(chain: Chain) -> np.ndarray:
     """Return the law pi with pi P = pi, in the row order of `matrix(chain)`.
 
     The chain must have one closed class. A chain on a graph has its Gibbs weights; for a matrix,
-    `engine.stationary.stationary_law` has the methods.
+    `engine.data.stationary_law.stationary_law` has the methods.
 
     Examples
     --------
@@ -78,10 +78,10 @@ def require_chain(chain: Any) -> Chain:
 def solved(chain: Chain) -> tuple[np.ndarray, float]:
     """The stationary law, and a bound on its L1 error."""
     P = transitions(chain)
-    if not hasattr(chain, "_log_weights"):
+    if not hasattr(chain, "log_weights"):
         return law_and_error(P)
     recurrent_states(P)  # refuses several closed classes
-    logs = chain._log_weights(states(chain))
+    logs = chain.log_weights(states(chain))
     weights = np.exp(logs - logs.max())
     return weights / weights.sum(), ROUNDOFF * (32 + 16 * float(np.abs(logs).max()))
 
@@ -89,14 +89,14 @@ def solved(chain: Chain) -> tuple[np.ndarray, float]:
 def problem(chain: Chain, start: np.ndarray | None) -> Problem:
     P = transitions(chain)
     # An exponential multiplies a rounding by its exponent, and a sweep has one for each site.
-    factors = chain._size if getattr(chain, "scan", None) == "systematic" else 1
-    accuracy = ROUNDOFF * (chain._size + factors * (8 - 2 * float(np.log(P.data.min()))))
+    factors = chain.state_size if getattr(chain, "scan", None) == "systematic" else 1
+    accuracy = ROUNDOFF * (chain.state_size + factors * (8 - 2 * float(np.log(P.data.min()))))
     return Problem(P, accuracy, *solved(chain), start)
 
 
 def states(chain: Any, limit: int = MAX_STATES) -> np.ndarray:
     """All states as kernels hold them, one a row, unless there are more than `limit`."""
-    memory = require_chain(chain)._memory
+    memory = require_chain(chain).memory
     if states.__qualname__ in memory:
         found = memory[states.__qualname__]
     elif isinstance(chain, FiniteChain):
@@ -104,15 +104,15 @@ def states(chain: Any, limit: int = MAX_STATES) -> np.ndarray:
     elif isinstance(chain, Hypercube):
         n = chain.n
         fits = n < limit.bit_length()
-        found = np.indices((2,) * n, chain._dtype).reshape(n, -1).T if fits else None
-    elif hasattr(chain, "_states"):
-        limit = min(limit, _MOVE_WORK // (2 * chain._size**2))
-        found = chain._states(limit)
+        found = np.indices((2,) * n, chain.state_dtype).reshape(n, -1).T if fits else None
+    elif hasattr(chain, "list_states"):
+        limit = min(limit, _MOVE_WORK // (2 * chain.state_size**2))
+        found = chain.list_states(limit)
     else:
         raise too_large(f"the states of {chain!r} cannot be listed")
     if found is None or len(found) > limit:
         raise too_large(f"{chain!r} has too many states (the limit for this call is {limit:,})")
-    return chain._remember(states.__qualname__, lambda: found)
+    return chain.remember(states.__qualname__, lambda: found)
 
 
 def places(chain: Chain, rows: np.ndarray) -> np.ndarray:
@@ -128,7 +128,7 @@ def _index(chain: Chain) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Hash weights that tell all states apart, the sorted hashes, and their states."""
     rng, rows = np.random.default_rng(0), states(chain).astype(np.uint64)
     while True:
-        weights = rng.integers(1 << 64, size=chain._size, dtype=np.uint64)
+        weights = rng.integers(1 << 64, size=chain.state_size, dtype=np.uint64)
         keys, order = np.unique(rows @ weights, return_index=True)
         if len(keys) == len(rows):
             return weights, keys, order
@@ -136,7 +136,7 @@ def _index(chain: Chain) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
 
 def start_law(chain: Chain, name: str, value: Any) -> np.ndarray:
     """A user's start as a vector of probabilities."""
-    start, n = require_chain(chain)._start(name, value), transitions(chain).shape[0]
+    start, n = require_chain(chain).read_start(name, value), transitions(chain).shape[0]
     if start.array is None:
         if not isinstance(chain, FiniteChain | Hypercube):
             raise too_large(f"the law of {name}=engine.RANDOM is not known for {chain!r}")
@@ -153,14 +153,16 @@ def site_moves(chain: Any) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """
     rows = states(chain)
     too_many = too_large(f"the {len(rows):,} states of {chain!r} have too many moves")
-    if len(chain._values) * rows.size * chain._size > _MOVE_WORK:  # each value is a move at least
+    if (
+        len(chain.site_values) * rows.size * chain.state_size > _MOVE_WORK
+    ):  # each value is a move at least
         raise too_many
-    for v in range(chain._size):
+    for v in range(chain.state_size):
         targets, chances = [], []
-        for moved, chance in chain._moves(rows, v):
+        for moved, chance in chain.moves(rows, v):
             targets.append(places(chain, moved))
             chances.append(np.broadcast_to(chance, len(rows)))
-            if len(targets) * rows.size * chain._size > _MOVE_WORK:
+            if len(targets) * rows.size * chain.state_size > _MOVE_WORK:
                 raise too_many
         yield np.stack(targets, axis=1), np.stack(chances, axis=1)
 
@@ -190,7 +192,7 @@ def _enumerated(chain: Any) -> csr_array:
     P = next(updates)
     if chain.scan == "random":
         P = sum(updates, P)
-        P.data = np.maximum(P.data / chain._size, _LEAST)
+        P.data = np.maximum(P.data / chain.state_size, _LEAST)
         return P
     for update in updates:
         if min(np.diff(update.indptr)[P.indices].sum(), n * n) > _MAX_TRANSITIONS:

@@ -3,7 +3,7 @@
 import math
 from typing import NamedTuple
 
-from engine.errors import TooLargeError
+from engine.support.errors import TooLargeError
 
 ROUNDOFF = 2.0**-53  # the relative error of one operation
 

@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from engine.chains.base import RANDOM, Chain
+from engine.chains.base import Chain
 from engine.chains.finite import FiniteChain
 from engine.chains.hypercube import Hypercube
+from engine.chains.starts import RANDOM
 from engine.distributions import maximal_joint
 from engine.exact import stepping
 from engine.exact.distance import at_times
@@ -22,7 +23,7 @@ from engine.exact.enumeration import (
     states,
 )
 from engine.exact.limits import too_large
-from engine.progress import Progress, shown_as
+from engine.support.progress import Progress, shown_as
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
@@ -53,7 +54,7 @@ def meeting_tail(
     >>> meeting_tail(Hypercube(2), [1, 2, 3], x0=[0, 0], y0=[1, 1]).tolist()
     [1.0, 0.5, 0.25]
     """
-    name = require_chain(chain)._coupling(coupling)
+    name = require_chain(chain).choose_coupling(coupling)
     if isinstance(chain, Hypercube):
         step, start = _cube_distances(chain, x0, RANDOM if y0 is None else y0)
         return _chance(np.arange(len(start)) > 0, [step], start, t)
@@ -106,7 +107,9 @@ def disagreement(
     apart = ~np.eye(len(states(chain, _MAX_STATES)), dtype=bool).ravel()
     first = start_law(chain, "x0", x0)
     start = np.diag(first) if y0 is None else np.outer(first, start_law(other, "y0", y0))
-    return _chance(apart, [_finite_step(chain, other, chain._coupling(coupling))], start.ravel(), t)
+    return _chance(
+        apart, [_finite_step(chain, other, chain.choose_coupling(coupling))], start.ravel(), t
+    )
 
 
 def _chance(event: np.ndarray, stages: list[csr_array], start: np.ndarray, t: ArrayLike) -> Any:
@@ -122,7 +125,7 @@ def _cube_distances(chain: Hypercube, x0: Any, y0: Any) -> tuple[csr_array, np.n
     """The chain of the Hamming distance between the copies, and its first law."""
     from scipy.stats import binom
 
-    n, x, y = chain.n, chain._start("x0", x0).array, chain._start("y0", y0).array
+    n, x, y = chain.n, chain.read_start("x0", x0).array, chain.read_start("y0", y0).array
     if n > _MAX_STATES**2:
         raise too_large(f"the dimension {n:,} is above {_MAX_STATES**2:,}")
     k = np.arange(n + 1)
@@ -156,7 +159,7 @@ def _site_stages(chain: Any, name: str) -> list[csr_array]:
     rows, stages = states(chain), []
     x, y = np.divmod(np.arange(len(rows) ** 2), len(rows))
     for v, (targets, chances) in enumerate(site_moves(chain)):
-        _require_few(targets.size**2, chain._size // 4 + 1)
+        _require_few(targets.size**2, chain.state_size // 4 + 1)
         order = np.arange(targets.shape[1])
         if name == "swap":
             order = _partners(chain, rows, v)
@@ -169,7 +172,7 @@ def _partners(chain: Any, rows: np.ndarray, v: int) -> np.ndarray:
     partners = []
     with Progress(None, "pairing moves", len(rows)) as bar:
         for x in rows:
-            partners += [chain._partners(x, y, v) for y in rows]
+            partners += [chain.partners(x, y, v) for y in rows]
             bar.update(1)
     return np.array(partners)
 

@@ -19,7 +19,7 @@ import numpy as np
 from engine.exact import rounding
 from engine.exact.limits import DoubtError, Reading, crossing, too_large
 from engine.exact.rounding import product
-from engine.progress import Progress
+from engine.support.progress import Progress
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array

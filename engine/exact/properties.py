@@ -4,13 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from engine import structure
 from engine.chains.base import Chain
 from engine.chains.hypercube import Hypercube
+from engine.data import ergodicity
+from engine.data.stationary_law import recurrent_states
 from engine.exact import spectrum
 from engine.exact.enumeration import matrix, solved, transitions
 from engine.exact.limits import too_large
-from engine.stationary import recurrent_states
 
 
 def is_irreducible(chain: Chain) -> bool:
@@ -22,7 +22,7 @@ def is_irreducible(chain: Chain) -> bool:
     >>> is_irreducible(FiniteChain([[0.5, 0.5], [0, 1]]))
     False
     """
-    return isinstance(chain, Hypercube) or structure.is_irreducible(transitions(chain))
+    return isinstance(chain, Hypercube) or ergodicity.is_irreducible(transitions(chain))
 
 
 def period(chain: Chain) -> int:
@@ -34,7 +34,7 @@ def period(chain: Chain) -> int:
     >>> period(FiniteChain([[0, 1], [1, 0]]))
     2
     """
-    return 1 if isinstance(chain, Hypercube) else structure.period(transitions(chain))
+    return 1 if isinstance(chain, Hypercube) else ergodicity.period(transitions(chain))
 
 
 def closed_classes(chain: Chain) -> list[list[Any]]:
@@ -48,7 +48,7 @@ def closed_classes(chain: Chain) -> list[list[Any]]:
     """
     finite = matrix(chain)
     labels = finite.labels or range(finite.n_states)
-    return [[labels[i] for i in members] for members in structure.closed_classes(finite.P)]
+    return [[labels[i] for i in members] for members in ergodicity.closed_classes(finite.P)]
 
 
 def is_reversible(chain: Chain) -> bool:
@@ -94,6 +94,6 @@ def spectral_gap(chain: Chain) -> float:
     if isinstance(chain, Hypercube):
         return 1 / chain.n if chain.walk == "lazy" else 2 / (chain.n + 1)
     P = transitions(chain)
-    if len(structure.closed_classes(P)) > 1 or structure.period(P) > 1:
+    if len(ergodicity.closed_classes(P)) > 1 or ergodicity.period(P) > 1:
         return 0.0
     return spectrum.gap(P, lambda: solved(chain)[0])

@@ -11,7 +11,7 @@ import math
 import numpy as np
 
 from engine.exact.limits import ROUNDOFF
-from engine.progress import Progress
+from engine.support.progress import Progress
 
 _PIECE = 4_000_000_000  # multiplications between two chances to interrupt
 _FLOOR = 1e-100  # covers entries that were dropped as negligible

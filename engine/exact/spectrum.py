@@ -14,9 +14,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from engine.data.stationary_law import off_diagonal, recurrent_states
 from engine.exact.limits import ROUNDOFF, too_large
-from engine.progress import Progress
-from engine.stationary import off_diagonal, recurrent_states
+from engine.support.progress import Progress
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array

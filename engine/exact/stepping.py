@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from engine.exact.limits import ROUNDOFF, Reading, crossing, too_large
-from engine.progress import Progress
+from engine.support.progress import Progress
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array

@@ -8,10 +8,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from engine import checks
-from engine.graphs import Graph
-from engine.matrices import Labels
-from engine.progress import shown_as
+from engine.data.graphs import Graph
+from engine.data.matrices import Labels
 from engine.readers.arrays import read_npy, read_npz
 from engine.readers.delimited import parse_delimited
 from engine.readers.dimacs import parse_dimacs
@@ -21,6 +19,8 @@ from engine.readers.networks import parse_adjacency_list, parse_gml, parse_graph
 from engine.readers.prism import parse_transitions
 from engine.readers.text import format_suffix, read_text
 from engine.readers.workbook import read_workbook
+from engine.support import arguments
+from engine.support.progress import shown_as
 
 if TYPE_CHECKING:
     from engine.chains.finite import FiniteChain
@@ -68,7 +68,7 @@ def read_graph(path: str | os.PathLike[str], *, n: int | None = None) -> Graph:
         isolated vertices, and must agree with it.
     """
     file, suffix = Path(path), format_suffix(Path(path))
-    n = None if n is None else checks.whole("n", n, low=1)
+    n = None if n is None else arguments.whole("n", n, low=1)
     with _naming(file):
         if suffix in _GRAPHS:
             graph = _GRAPHS[suffix](read_text(file))

@@ -8,9 +8,9 @@ from zipfile import BadZipFile, ZipFile
 
 import numpy as np
 
-from engine import checks
-from engine.matrices import check_matrix_size
+from engine.data.matrices import check_matrix_size
 from engine.readers.text import opened
+from engine.support.memory import require_memory
 
 
 def read_npy(path: Path) -> tuple[Any, None]:
@@ -68,4 +68,4 @@ def _check_header(stream: IO[bytes]) -> None:
             "the file holds pickled objects, which are not safe to load; save an array of "
             "numbers, or a sparse matrix with scipy.sparse.save_npz"
         )
-    checks.memory(f"an array of shape {shape}", math.prod(shape) * dtype.itemsize)
+    require_memory(f"an array of shape {shape}", math.prod(shape) * dtype.itemsize)

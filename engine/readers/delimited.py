@@ -14,8 +14,8 @@ from collections.abc import Iterable
 import numpy as np
 from numpy.typing import NDArray
 
-from engine.matrices import MAX_GAP, Labels, column_order, distinct_labels
-from engine.readers.cells import Row, as_labels, number, sniff_separator, trimmed
+from engine.data.matrices import MAX_GAP, Labels, column_order, distinct_labels
+from engine.readers.fields import Row, as_labels, number, sniff_separator, trimmed
 from engine.readers.text import line_at
 
 Table = tuple[NDArray[np.float64], Labels | None]

@@ -6,7 +6,7 @@ import warnings
 import numpy as np
 from numpy.typing import NDArray
 
-from engine.graphs import Graph, check_graph_size
+from engine.data.graphs import Graph, check_graph_size
 from engine.readers.text import line_at, line_blocks
 
 _CONTENT_LINE = re.compile(r"^[^\S\n]*[^c\s].*", re.MULTILINE)

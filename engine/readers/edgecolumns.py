@@ -10,16 +10,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from engine import checks
-from engine.readers.cells import as_labels, number
+from engine.data.weights import Weights
 from engine.readers.edgelayout import (
     ADJACENCY_LIST,
     COMMENT,
     Layout,
     rows,
 )
+from engine.readers.fields import as_labels, number
 from engine.readers.text import line_blocks
-from engine.weights import Weights
+from engine.support.memory import require_memory
 
 Ends = NDArray[np.int64]
 
@@ -30,7 +30,7 @@ def read_edges(text: str, layout: Layout) -> tuple[Ends, Sequence[Any], Weights]
     """Return vertex indices, an edge a row; the labels, sorted if integers; and the weights."""
     import pandas as pd
 
-    checks.memory("the edges in the file", 80 * text.count("\n"))
+    require_memory("the edges in the file", 80 * text.count("\n"))
     labels: Sequence[Any]
     weights: Weights
     if parsed := _integer_edges(text, layout):

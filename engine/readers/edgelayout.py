@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from itertools import chain, islice
 from typing import NamedTuple
 
-from engine.readers.cells import Row, number, sniff_separator, trimmed
+from engine.readers.fields import Row, number, sniff_separator, trimmed
 from engine.readers.literals import TUPLE
 from engine.readers.text import line_blocks
 

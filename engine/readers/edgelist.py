@@ -7,10 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from engine import checks
-from engine.graphs import DIRECTIONS, Graph, check_graph_size, from_adjacency
+from engine.data.graphs import DIRECTIONS, Graph, check_graph_size, from_adjacency
 from engine.readers import lookalikes
-from engine.readers.cells import number
 from engine.readers.delimited import square_table
 from engine.readers.edgecolumns import Ends, read_edges
 from engine.readers.edgelayout import (
@@ -22,8 +20,10 @@ from engine.readers.edgelayout import (
     find_separator,
     rows,
 )
+from engine.readers.fields import number
 from engine.readers.literals import ATTRIBUTES, quote_tuples, weights_for_attributes
 from engine.readers.text import line_at
+from engine.support.memory import require_memory
 
 _COMMENTS = re.compile(r"(?:\s*[#%].*)*")
 _KONECT = re.compile(r"\s*% *(sym|asym|bip)\b.*(?:\n% *(\d+) +(\d+) +(\d+))?")
@@ -168,7 +168,7 @@ def _two_sides(
     check_graph_size(labels[-1])
     numbers = np.asarray(labels)[ends]
     left, right = np.maximum(numbers.max(axis=0), sizes).tolist()
-    checks.memory(f"the labels of {left + right:,} vertices", _LABEL_BYTES * (left + right))
+    require_memory(f"the labels of {left + right:,} vertices", _LABEL_BYTES * (left + right))
     names = [(side, i + 1) for side, n in (("left", left), ("right", right)) for i in range(n)]
     return numbers + np.array([-1, left - 1]), names
 
@@ -179,5 +179,5 @@ def _with_isolated(ends: Ends, labels: Sequence[Any], n: int) -> tuple[Ends, Seq
         low = min(labels[0], 1)
         if low >= 0 and labels[-1] < low + n:
             return (np.asarray(labels) - low)[ends], range(low, low + n)
-    checks.memory(f"the labels of {n:,} vertices", _LABEL_BYTES * n)
+    require_memory(f"the labels of {n:,} vertices", _LABEL_BYTES * n)
     return ends, [*labels, *(("isolated", i + 1) for i in range(n - len(labels)))]

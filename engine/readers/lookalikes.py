@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from engine.readers.cells import number
 from engine.readers.edgelayout import (
     ADJACENCY_LIST,
     NAME_THE_ENDS,
@@ -18,6 +17,7 @@ from engine.readers.edgelayout import (
     line_text,
     rows,
 )
+from engine.readers.fields import number
 
 _FORMATS = {
     ("Matrix Market", ".mtx"): re.compile(r"\A\s*%+ *MatrixMarket", re.IGNORECASE),

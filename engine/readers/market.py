@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from engine.graphs import Graph, from_adjacency
-from engine.matrices import check_matrix_size
+from engine.data.graphs import Graph, from_adjacency
+from engine.data.matrices import check_matrix_size
 from engine.readers.text import line_at
 
 _HEADER = re.compile(r"(?:\s*%.*)*\s*.*")  # the comments and the size line

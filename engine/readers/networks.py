@@ -4,9 +4,9 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-from engine.graphs import Graph, from_networkx
-from engine.matrices import distinct_labels
-from engine.readers.cells import as_labels
+from engine.data.graphs import Graph, from_networkx
+from engine.data.matrices import distinct_labels
+from engine.readers.fields import as_labels
 from engine.readers.literals import ATTRIBUTES, TUPLE, weight_in
 
 _GML_START = re.compile(r'"[^"]*"|#.*|(\bgraph\s*\[)')

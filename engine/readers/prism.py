@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from engine.matrices import check_matrix_size
-from engine.readers.cells import number
+from engine.data.matrices import check_matrix_size
+from engine.readers.fields import number
 from engine.readers.text import line_at, line_blocks
 
 _CONTENT_LINE = re.compile(r"^[^\S\n]*[^#\s].*", re.MULTILINE)

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, cast
 
-from engine import checks
+from engine.support.memory import require_memory
 
 _BLOCK_CHARS = 1 << 18
 
@@ -33,7 +33,7 @@ def read_text(path: Path) -> str:
     from charset_normalizer import from_bytes
 
     with opened(path) as stream:
-        checks.memory("the file's text", 3 * path.stat().st_size)
+        require_memory("the file's text", 3 * path.stat().st_size)
         data = stream.read()
     # A few labels among many digits are too little to tell the legacy code pages apart.
     match = from_bytes(data, cp_isolation=["ascii", "utf_8", "utf_16", "cp1252"]).best()

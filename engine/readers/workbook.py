@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 from zipfile import BadZipFile
 
-from engine.readers.cells import Row, number
 from engine.readers.delimited import Table, probabilities, table_rows
+from engine.readers.fields import Row, number
 from engine.readers.text import opened
 
 

@@ -5,10 +5,10 @@ import json
 from dataclasses import dataclass
 from typing import Any
 
-from engine.chains.base import Chain
+from engine.chains.base import Chain, as_chain
 from engine.chains.finite import FiniteChain
-from engine.planning import as_chain, plan
-from engine.scheduling import Resources
+from engine.jobs.planning import plan
+from engine.runtime.scheduling import Resources
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,7 +34,7 @@ class Case:
         x0, y0, lag = self.x0, self.y0, self.lag
         if self.task == "time":
             if x0 is not None:
-                self._fitted._start("x0", x0)
+                self._fitted.read_start("x0", x0)
             return
         if x0 is not None and y0 is None:
             y0, lag = x0, None  # a pair has the same checks, and needs no partner to be found
@@ -50,12 +50,14 @@ class Case:
     def size(self) -> int:
         """The states of a finite chain, or else the numbers in a state."""
         chain = self._fitted
-        return chain.n_states if isinstance(chain, FiniteChain) else chain._size
+        return chain.n_states if isinstance(chain, FiniteChain) else chain.state_size
 
     def seed(self, study_seed: int) -> int:
         """The seed of the runs. It depends on what is simulated, and not on how that is written."""
         chain = self._fitted
-        starts = [chain._start("x0", start) for start in (self.x0, self.y0) if start is not None]
+        starts = [
+            chain.read_start("x0", start) for start in (self.x0, self.y0) if start is not None
+        ]
         content = (
             study_seed,
             self.fingerprint,
@@ -64,7 +66,7 @@ class Case:
                 (start.kind, None if start.array is None else start.array.tolist())
                 for start in starts
             ],
-            chain._coupling(self.coupling) if starts else None,
+            chain.choose_coupling(self.coupling) if starts else None,
             self.lag,
             self.max_steps,
         )

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from engine import plots
-from engine.status import Status
 from engine.studies.cases import Case, describe
 from engine.studies.outcomes import Outcome
+from engine.support import axes
+from engine.support.status import Status
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -24,7 +24,7 @@ MOST_NAMED = 24  # cases in a legend
 def limit(result: Result, end: str) -> float:
     """A case's "lower" or "upper" limit in the plot's unit, or 0 if it has none."""
     case, outcome = result
-    return float(outcome.row.get(end) or 0) * case.chain._step_cost
+    return float(outcome.row.get(end) or 0) * case.chain.updates_per_step
 
 
 def group(results: Results, *ignored: str) -> dict[str, Results]:
@@ -61,7 +61,7 @@ def subject(results: Results) -> str:
 
 def unit(results: Results) -> str:
     """Name the unit of time that a sweep is drawn in."""
-    if all(case.chain._step_cost == 1 for case, _ in results):
+    if all(case.chain.updates_per_step == 1 for case, _ in results):
         return results[0][0].chain.unit
     return "site updates (n in a sweep)"
 
@@ -86,8 +86,8 @@ def finish(
         if all(case.written.get(key, value) == value for case, _ in results)
     }
     heading = f"Sweep {first.sweep}, {fixed.pop('chain')}: {describe(fixed)}".removesuffix(": ")
-    heading = ", ".join(filter(None, (heading, first.chain._caveat)))
-    plots.finish(ax, xlabel, ylabel, heading, *title, yscale=yscale)
+    heading = ", ".join(filter(None, (heading, first.chain.coupling_caveat)))
+    axes.finish(ax, xlabel, ylabel, heading, *title, yscale=yscale)
     if legend := ax.get_legend():
         legend.set_bbox_to_anchor((1.01, 1))
     return True

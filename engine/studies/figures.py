@@ -91,7 +91,11 @@ def _draw_curves(ax: Axes, results: Results, scale: Callable[[Case, Outcome], fl
     for (label, (case, outcome)), color in zip(
         shown.items(), drawing.colors(len(shown)), strict=True
     ):
-        t = np.array(outcome.curves["t"], float) * case.chain._step_cost / scale(case, outcome)
+        t = (
+            np.array(outcome.curves["t"], float)
+            * case.chain.updates_per_step
+            / scale(case, outcome)
+        )
         words = {"upper": drawing.upper_kind(outcome), "lower": "lower bound", "exact": _OWN}
         for name in _LINES.keys() & outcome.curves.keys():
             ax.plot(t, outcome.curves[name], color=color, **_LINES[name])
@@ -109,7 +113,7 @@ def _draw_curves(ax: Axes, results: Results, scale: Callable[[Case, Outcome], fl
 
 def _first_fall(case: Case, outcome: Outcome) -> float:
     """The first time at which a curve has left 1."""
-    t = np.array(outcome.curves.get("t", []), float) * case.chain._step_cost
+    t = np.array(outcome.curves.get("t", []), float) * case.chain.updates_per_step
     falls = (t[np.less(outcome.curves[name], 0.99)] for name in _LINES if name in outcome.curves)
     return min((fall[0] for fall in falls if fall.size), default=t[-1] if t.size else np.inf)
 

@@ -7,8 +7,8 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-from engine import checks, files
-from engine.batch import seed_from
+from engine.runtime.seeds import seed_from
+from engine.support import arguments, files
 
 _FORMAT = 1
 _RECORD = "study.json"
@@ -35,7 +35,7 @@ class Folder:
         """Return the seed of a study that names none, drawn once for this folder."""
         if self._record["fresh_seed"] is None:
             self._update(fresh_seed=seed_from(None))
-        return checks.whole("fresh_seed", self._record["fresh_seed"])
+        return arguments.whole("fresh_seed", self._record["fresh_seed"])
 
     def write(self, name: str, content: bytes) -> None:
         """Write a file atomically. It is recorded first, so that a kill cannot disown it."""

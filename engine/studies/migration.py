@@ -3,9 +3,9 @@
 import re
 from typing import Any
 
-from engine.chains.custom import CustomChain
-from engine.status import Status
+from engine.chains.custom.chain import CustomChain
 from engine.studies.cases import Case
+from engine.support.status import Status
 
 # Within these, the rounding that 0.1.0 left unchecked is far less than one step's fall.
 _SAFE_STEPS = 100_000

@@ -8,17 +8,17 @@ from typing import Any
 
 import numpy as np
 
-from engine import exact, files, report
-from engine.chains.base import NoScopeError
+from engine import exact
 from engine.chains.hypercube import Hypercube
+from engine.estimators.mixing_time import MixingTime, mixing_time
 from engine.exact.enumeration import states
-from engine.mixing import MixingTime, mixing_time
-from engine.pilot import NoMeetingError
-from engine.simulation import meeting_times
-from engine.status import Status
+from engine.meeting.simulation import meeting_times
 from engine.studies import migration
 from engine.studies.cases import Case
 from engine.studies.folder import read_json, write_json
+from engine.support import files, wording
+from engine.support.errors import NoMeetingError, NoScopeError
+from engine.support.status import Status
 
 _SURE = Status.EXACT, Status.PROVEN, Status.CERTIFIED
 _POINTS = 200
@@ -57,7 +57,7 @@ def _kind_of_refusal(error: ValueError, case: Case, path: Path) -> str:
         return "no meeting"
     if case.scope != "pair" and not path.exists():  # else the saved file may be the cause
         try:
-            case.chain._require_convergence()
+            case.chain.require_convergence()
         except ValueError:
             return "no meeting"
     return "failed"
@@ -69,11 +69,11 @@ def _bound(case: Case, seed: int, path: Path, **resources: Any) -> Outcome:
     times = meeting_times(case.chain, case.runs, rng=seed, checkpoint=path, **options, **resources)
     bound, claim = times.tv_bound(case.confidence_level), times.claim
     upper, t = bound.steps_to(case.eps), bound.grid(_POINTS)
-    status, note = "ok", report.assurance(bound)
+    status, note = "ok", wording.assurance(bound)
     if upper is None:
         status = "not established" if times.values.size else "no meeting"
         remedy = "raise max_steps" if times.n_unmet else "use more runs"
-        note = f"the bound stops at {report.round_up(bound.upper(t[-1]))}: {remedy}"
+        note = f"the bound stops at {wording.round_up(bound.upper(t[-1]))}: {remedy}"
     row = {
         "status": status,
         "upper": upper,

@@ -12,13 +12,14 @@ from typing import Any
 
 import numpy as np
 
-from engine import checks, storage
-from engine.batch import MOST_RUNS
 from engine.catalog import CHAINS, Entry, parse_whole
-from engine.chains.base import RANDOM
-from engine.planning import as_chain
+from engine.chains.base import as_chain
+from engine.chains.starts import RANDOM
+from engine.meeting import storage
 from engine.readers.text import read_text
+from engine.runtime.batch import MOST_RUNS
 from engine.studies.cases import Case, describe
+from engine.support import arguments
 
 Source = str | os.PathLike[str] | Mapping[str, Any]
 Check = Callable[[str, Any], Any]
@@ -38,8 +39,8 @@ def _switch(key: str, value: Any) -> bool:
 
 def _lag(key: str, value: Any) -> int | str:
     if isinstance(value, str):
-        return checks.choice(key, value, ["auto"])
-    return checks.whole(key, value, low=1, high=1 << 40)
+        return arguments.choice(key, value, ["auto"])
+    return arguments.whole(key, value, low=1, high=1 << 40)
 
 
 def _start(key: str, value: Any) -> Any:
@@ -49,19 +50,19 @@ def _start(key: str, value: Any) -> Any:
 
 
 _BY_PARSER: dict[Any, Check] = {
-    parse_whole: checks.whole,
-    float: checks.finite,
+    parse_whole: arguments.whole,
+    float: arguments.finite,
     bool: _switch,
     str: _text,
 }
 _SHARED: dict[str, Check] = {  # may stand above the sweeps, as a default for all
-    "runs": functools.partial(checks.whole, low=1, high=MOST_RUNS),
-    "eps": checks.fraction,
-    "confidence_level": checks.fraction,
-    "max_steps": functools.partial(checks.whole, low=1),
+    "runs": functools.partial(arguments.whole, low=1, high=MOST_RUNS),
+    "eps": arguments.fraction,
+    "confidence_level": arguments.fraction,
+    "max_steps": functools.partial(arguments.whole, low=1),
 }
 _OPTIONS: dict[str, Check] = {
-    "task": functools.partial(checks.choice, options=("bound", "time")),
+    "task": functools.partial(arguments.choice, options=("bound", "time")),
     "x0": _start,
     "y0": _start,
     "lag": _lag,
@@ -84,7 +85,7 @@ def read(source: Source) -> tuple[int | None, list[Case]]:
 
 def _study(table: dict[str, Any], folder: Path | None) -> tuple[int | None, list[Case]]:
     _refuse_unknown(table, ["seed", *_SHARED, "sweep"])
-    seed = checks.whole("seed", table["seed"], high=1 << 256) if "seed" in table else None
+    seed = arguments.whole("seed", table["seed"], high=1 << 256) if "seed" in table else None
     shared = {key: _axis(key, table[key], _SHARED[key]) for key in _SHARED if key in table}
     sweeps = table.get("sweep")
     if not (sweeps and isinstance(sweeps, list) and all(isinstance(s, dict) for s in sweeps)):
@@ -101,7 +102,7 @@ def _sweep(
 ) -> list[Case]:
     if "chain" not in table:
         raise ValueError(f"the key 'chain' is missing: set it to one of {', '.join(CHAINS)}")
-    name = checks.choice("chain", table["chain"], CHAINS)
+    name = arguments.choice("chain", table["chain"], CHAINS)
     entry = CHAINS[name]
     parameters = {parameter.name: _BY_PARSER[parameter.parse] for parameter in entry.parameters}
     _refuse_unknown(table, ["chain", *parameters, *_OPTIONS])

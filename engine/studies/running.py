@@ -8,14 +8,14 @@ import itertools
 import os
 from typing import TYPE_CHECKING, Any
 
-from engine import tables
 from engine.catalog import CHAINS
-from engine.progress import Progress, shown_as
-from engine.scheduling import Resources
-from engine.simulation import check_device
+from engine.meeting.simulation import check_device
+from engine.runtime.scheduling import Resources
 from engine.studies import figures, outcomes, reading
 from engine.studies.cases import Case
 from engine.studies.folder import Folder, opened
+from engine.support.files import write_rows
+from engine.support.progress import Progress, shown_as
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -145,7 +145,7 @@ def _about(case: Case) -> dict[str, Any]:
 
 def _write_table(folder: Folder, rows: list[list[Any]]) -> None:
     text = io.StringIO()
-    tables.write_rows(text, rows)
+    write_rows(text, rows)
     folder.write(_TABLE, text.getvalue().encode(errors="backslashreplace"))
 
 

@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from engine.chains.finite import FiniteChain
-from engine.status import Status
 from engine.studies import drawing
 from engine.studies.drawing import MOST_NAMED, Result, Results
+from engine.support.status import Status
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -5,7 +5,7 @@ function returns a t with d(t) <= eps, and raises a `ValueError` outside its ass
 is upward, so a formula that lands exactly on a whole number gives the next one.
 """
 
-from engine.theory.catalog import proven
+from engine.theory.builders import proven
 from engine.theory.statements import (
     active_hypercube,
     boosting,

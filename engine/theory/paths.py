@@ -16,8 +16,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from engine.graphs import Graph
-from engine.progress import Progress
+from engine.data.graphs import Graph
+from engine.support.progress import Progress
 
 # B = (1 - _PACE) I + _PACE C. Its diagonal damps the oscillation on bipartite graphs, and keeps
 # every entry of B^k 1 above 4^-k, which does not underflow within _MOST_TERMS.

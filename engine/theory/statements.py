@@ -2,11 +2,11 @@
 
 import math
 
-from engine import checks
 from engine.chains.colorings import Colorings
 from engine.chains.finite import FiniteChain
 from engine.chains.hypercube import Hypercube
-from engine.theory import catalog
+from engine.support import arguments
+from engine.theory import builders
 from engine.theory.theorem import Theorem, geometric
 
 
@@ -28,7 +28,7 @@ def doeblin(chain: FiniteChain, eps: float = 0.25, *, block: int = 1) -> int:
     >>> doeblin(FiniteChain([[0.9, 0.1], [0.5, 0.5]]), 0.01)
     6
     """
-    return _steps(catalog.minorization(chain, block), eps)
+    return _steps(builders.minorization(chain, block), eps)
 
 
 def contraction(rate: float, diameter: float, eps: float = 0.25) -> int:
@@ -48,7 +48,7 @@ def contraction(rate: float, diameter: float, eps: float = 0.25) -> int:
     >>> contraction(rate=0.1, diameter=10)
     36
     """
-    rate, diameter = checks.finite("rate", rate), checks.finite("diameter", diameter)
+    rate, diameter = arguments.finite("rate", rate), arguments.finite("diameter", diameter)
     if not 0 < rate <= 1:
         raise ValueError(f"rate={rate!r} is no contraction: pass a number above 0 and at most 1")
     if diameter < 1:
@@ -78,7 +78,10 @@ def boosting(steps: int, eps: float, *, distance: float = 1 / (2 * math.e)) -> i
     >>> boosting(100, 1e-6)
     1400
     """
-    steps, distance = checks.whole("steps", steps, low=1), checks.fraction("distance", distance)
+    steps, distance = (
+        arguments.whole("steps", steps, low=1),
+        arguments.fraction("distance", distance),
+    )
     if distance >= 0.5:
         raise ValueError(
             f"distance={distance!r} cannot be boosted: pass the steps to a distance below 1/2"
@@ -98,7 +101,7 @@ def lazy_hypercube(n: int, eps: float = 0.25) -> int:
     >>> lazy_hypercube(64)
     353
     """
-    return _steps(catalog.cube(Hypercube(n)), eps)
+    return _steps(builders.cube(Hypercube(n)), eps)
 
 
 def active_hypercube(n: int, eps: float = 0.25) -> int:
@@ -113,7 +116,7 @@ def active_hypercube(n: int, eps: float = 0.25) -> int:
     >>> active_hypercube(64)
     178
     """
-    return _steps(catalog.cube(Hypercube(n, "active")), eps)
+    return _steps(builders.cube(Hypercube(n, "active")), eps)
 
 
 def colorings_4delta(chain: Colorings, eps: float = 0.25) -> int:
@@ -128,7 +131,7 @@ def colorings_4delta(chain: Colorings, eps: float = 0.25) -> int:
     >>> colorings_4delta(Colorings(nx.petersen_graph(), q=13))
     478
     """
-    return _steps(catalog.four_delta(chain), eps)
+    return _steps(builders.four_delta(chain), eps)
 
 
 def colorings_2delta(chain: Colorings, eps: float = 0.25) -> int:
@@ -143,7 +146,7 @@ def colorings_2delta(chain: Colorings, eps: float = 0.25) -> int:
     >>> colorings_2delta(Colorings(nx.petersen_graph(), q=13))
     67
     """
-    return _steps(catalog.two_delta(chain), eps)
+    return _steps(builders.two_delta(chain), eps)
 
 
 def path_coupling(chain: Colorings, eps: float = 0.25) -> int:
@@ -165,7 +168,7 @@ def path_coupling(chain: Colorings, eps: float = 0.25) -> int:
     >>> path_coupling(Colorings(nx.star_graph(20), q=25))
     357
     """
-    return _steps(catalog.graph_paths(chain), eps)
+    return _steps(builders.graph_paths(chain), eps)
 
 
 def _steps(theorem: Theorem, eps: float) -> int:

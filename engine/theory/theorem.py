@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from engine import checks
+from engine.support import arguments
+from engine.support.curves import as_steps, plain
 
 _SLACK = 1e-10  # the share by which a curve is raised, to cover the rounding of its evaluation
 
@@ -37,17 +38,17 @@ class Theorem:
 
         A number gives a float, and an array an array of the same shape.
         """
-        raised = self._curve(checks.steps(t)) * (1 + _SLACK)
+        raised = self._curve(as_steps(t)) * (1 + _SLACK)
         # An underflow to 0 would claim that the chain is exactly stationary.
-        return checks.plain(np.clip(raised, np.finfo(float).tiny, 1.0))
+        return plain(np.clip(raised, np.finfo(float).tiny, 1.0))
 
     def steps_to(self, eps: float) -> int | None:
         """Return the t at which `upper` falls to `eps`, or None if that is beyond 2**62."""
-        eps, end = checks.fraction("eps", eps), 1
+        eps, end = arguments.fraction("eps", eps), 1
         while self.upper(end) > eps:
-            if end == checks.LARGEST:
+            if end == arguments.LARGEST:
                 return None
-            end = min(16 * end, checks.LARGEST)
+            end = min(16 * end, arguments.LARGEST)
         return bisect_left(range(end), True, key=lambda t: self.upper(t) <= eps)
 
 

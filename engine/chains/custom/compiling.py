@@ -1,0 +1,217 @@
+"""Compiles a user's frozen functions, and puts what goes wrong in the user's terms."""
+
+import contextlib
+import linecache
+import operator
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import numba
+import numpy as np
+from numba import types
+from numba.core import errors, ir
+
+from engine.chains.custom.freezing import digest, freeze
+from engine.chains.custom.rebinding import REMEDY, rebindings
+from kernels.custom import RunawayError, jit
+from kernels.custom_rng import OFFERED, RNG_TYPE
+from kernels.jit import require_jit
+
+_PLACE = re.compile(r'File "(.+?)", line (\d+)|(?:During: .* at|Raised from) (.+) \((\d+)')
+_NOISE = re.compile(r"Failed in |During:|File |Internal error|Invalid use of type|No implement")
+_WRITERS = {"fill", "itemset", "put", "putmask", "place", "copyto", "put_along_axis"}
+_compiled: dict[tuple[str, str], "Compiled"] = {}
+
+
+class CompileError(ValueError):
+    """A user's function cannot be compiled for these types."""
+
+
+class OutOfRangeError(ValueError, IndexError):
+    """A user's function read or wrote outside an array."""
+
+
+class Compiled:
+    """A frozen function and its helpers. `role` is the argument that it was passed as."""
+
+    def __init__(self, role: str, function: Any) -> None:
+        require_jit()
+        self.role = role
+        self._parts: list[Any] = []
+        self.dispatcher = freeze(function, self._add)
+
+    def _add(self, function: Any) -> Any:
+        self._parts.append(jit(function))
+        return self._parts[-1]
+
+    def require_step(self, dtype: Any, copies: int, params: Any) -> None:
+        """Refuse a function that cannot change `copies` states of this type in place."""
+        state = types.Array(numba.from_dtype(dtype), 1, "C")
+        result = self._compile(*[state] * copies, RNG_TYPE, numba.typeof(params))
+        if result.signature.return_type != types.none:
+            raise self._error("returns a value", "change the state in place, and return nothing")
+        if dtype == np.int64 and (place := self._truncation(result, set())):
+            remedy = "write int(...) if that is meant, or keep the state fit for real numbers"
+            raise self._error("stores a real number in an integer array", remedy, place)
+
+    def require_in_place(self, *, certain: bool = True) -> None:
+        """Refuse compiled code that gives the name of an array argument to another array.
+
+        That is sometimes meant, as in ``x = x.reshape(n, n)``. If `certain`, only an array that is
+        then never read counts.
+        """
+        for part in self._parts:
+            code = part.py_func.__code__
+            arrays = {
+                name
+                for signature in part.signatures
+                for name, kind in zip(code.co_varnames, signature, strict=False)
+                if isinstance(kind, types.Array) and kind.mutable
+            }
+            for name, line, is_lost in rebindings(part.py_func):
+                if name in arrays and (is_lost or not certain):
+                    place = code.co_filename, line
+                    raise self._error(f"rebinds its argument {name}", REMEDY.format(name), place)
+
+    def require_draw(self, params: Any) -> None:
+        """Refuse a function that does not return a state."""
+        result = self._compile(RNG_TYPE, numba.typeof(params)).signature.return_type
+        if getattr(result, "ndim", 1) != 1 or not _is_number(getattr(result, "dtype", None)):
+            raise self._error(f"returns {result}", "return a 1-D array of numbers")
+
+    def require_statistic(self, dtype: Any, params: Any) -> None:
+        """Refuse a function that does not return a number."""
+        state = types.Array(numba.from_dtype(dtype), 1, "C", readonly=True)
+        result = self._compile(state, numba.typeof(params)).signature.return_type
+        if not _is_number(result):
+            raise self._error(f"returns {result}", "return one number")
+
+    def _compile(self, *signature: Any) -> Any:
+        try:
+            self.dispatcher.compile(signature)
+        except Exception as error:  # Numba lets errors of many classes through
+            text = re.sub(r"\x1b\[[0-9;]*m", "", str(error))
+            raise self._error("cannot be compiled", _cause(text), self._blame(text)) from None
+        return self.dispatcher.overloads[signature]
+
+    def _blame(self, text: str) -> tuple[str, int] | None:
+        """The innermost line of the user's code that Numba's message names."""
+        codes = [part.py_func.__code__ for part in self._parts]
+        for match in _PLACE.finditer(text):
+            file, line = match[1] or match[3], int(match[2] or match[4])
+            for code in codes:  # Numba shortens paths
+                lines = {number for *_, number in code.co_lines()}
+                if code.co_filename.endswith(file.lstrip("./\\")) and line in lines:
+                    return code.co_filename, line
+        return None
+
+    def _error(self, fault: str, detail: str, place: tuple[str, int] | None = None) -> CompileError:
+        code = self.dispatcher.py_func.__code__
+        file, line = place or (code.co_filename, code.co_firstlineno)
+        linecache.checkcache(file)
+        source = linecache.getline(file, line).strip()
+        shown = f"\n    {source}" if source else ""
+        return CompileError(f"{self.role} {fault} at {file}, line {line}: {detail}{shown}")
+
+    def _truncation(self, result: Any, seen: set[int]) -> tuple[str, int] | None:
+        """Where compiled code, or a helper that it calls, puts reals in an integer array."""
+        if id(result) in seen:
+            return None
+        seen.add(id(result))
+        kinds = result.type_annotation.typemap
+        for block in result.type_annotation.blocks.values():
+            for statement in block.body:
+                if _truncates(statement, kinds):
+                    return statement.loc.filename, statement.loc.line
+        for node, call in result.type_annotation.calltypes.items():
+            if isinstance(node, ir.Expr) and node.op == "call":
+                helper: Any = getattr(kinds[node.func.name], "dispatcher", None)
+                if helper in self._parts:
+                    exact = helper.overloads.get(tuple(call.args))
+                    for version in [exact] if exact else helper.overloads.values():
+                        if place := self._truncation(version, seen):
+                            return place
+        return None
+
+
+def compiled(role: str, function: Any) -> Compiled:
+    """Return the compiled form of a frozen function, which equal code shares."""
+    key = role, digest(function, located=True)
+    if key not in _compiled:
+        _compiled.setdefault(key, Compiled(role, function))
+    return _compiled[key]
+
+
+@contextlib.contextmanager
+def blaming(role: str) -> Iterator[None]:
+    """Name the user's function in the errors that it raises while it runs."""
+    try:
+        yield
+    except IndexError as error:
+        raise OutOfRangeError(
+            f"{role} used an index out of range ({error}): check the starts and params against "
+            "the arrays that it indexes"
+        ) from None
+    except RunawayError:
+        raise ValueError(
+            f"{role} made a state that is infinite or NaN, or an integer beyond 2**62, which may "
+            "have overflowed: look for a chain that diverges, or for arithmetic such as log(0)"
+        ) from None
+    except (ArithmeticError, AssertionError, LookupError, ValueError, errors.NumbaError) as error:
+        raise ValueError(f"{role} raised {type(error).__name__}: {error}") from None
+
+
+def _cause(text: str) -> str:
+    """The line of Numba's message that says what is wrong."""
+    if "readonly" in text and re.search("setitem|Cannot modify", text):
+        return "it changes a read-only array, such as one in params, which all runs share"
+    if "custom_rng.py" in text or re.search(
+        r"(BoundFunction|Function\(<function Rng\.).*Rng\(", text
+    ):
+        return f"rng offers {OFFERED}. Each draws one number, and integers takes an integer n"
+    lines = [line.strip() for line in text.splitlines() if line.strip()]
+    cause = next((line for line in lines if not _NOISE.match(line)), "Numba does not support it")
+    cause = cause.partition(" Raised from")[0]
+    cause = cause.replace(str(RNG_TYPE), f"rng, which offers {OFFERED}")
+    return re.sub("^>>> ", "Numba has no ", cause)[:240]
+
+
+def _is_number(kind: Any) -> bool:
+    return isinstance(kind, types.Integer | types.Float | types.Boolean)
+
+
+def _is_real(kind: Any) -> bool:
+    if hasattr(kind, "types"):  # a tuple
+        return any(map(_is_real, kind.types))
+    kind = getattr(kind, "type", kind) if isinstance(kind, types.Optional) else kind
+    return isinstance(getattr(kind, "dtype", kind), types.Float)
+
+
+def _holds_integers(kind: Any) -> bool:
+    kind = getattr(kind, "array_type", kind)  # of x.flat
+    return isinstance(kind, types.Array) and isinstance(kind.dtype, types.Integer)
+
+
+def _truncates(statement: Any, kinds: Any) -> bool:
+    if isinstance(statement, ir.SetItem | ir.StaticSetItem):
+        target, value = kinds[statement.target.name], kinds[statement.value.name]
+        return _holds_integers(target) and _is_real(value)
+    node: Any = getattr(statement, "value", None)
+    if not isinstance(node, ir.Expr):
+        return False
+    if node.op == "inplace_binop":
+        real = _is_real(kinds[node.rhs.name]) or node.fn is operator.itruediv
+        return real and _holds_integers(kinds[node.lhs.name])
+    if node.op != "call":
+        return False
+    callee, args = kinds[node.func.name], [kinds[arg.name] for arg in node.list_vars()[1:]]
+    key = getattr(callee, "typing_key", None)
+    if isinstance(key, np.ufunc):  # with an output array
+        whole = any(set(loop) <= set("lq->?") for loop in key.types) and key is not np.divide
+        real = not whole or any(map(_is_real, args[: key.nin]))
+        return real and any(map(_holds_integers, args[key.nin :]))
+    args = [callee.this, *args] if isinstance(callee, types.BoundFunction) else args
+    name = key[-1] if isinstance(key, tuple) else getattr(key, "__name__", str(key))
+    writes = str(name).rpartition(".")[2] in _WRITERS
+    return writes and _holds_integers(args[0]) and any(map(_is_real, args[1:]))

@@ -1,0 +1,99 @@
+"""What a user's step or draw costs, in units of work: about a nanosecond each.
+
+A step's work is counted from the random words that it draws, which is the same on every machine.
+Loops that draw nothing cannot be counted, so the clock is believed where it shows far more. It is
+rounded to a power of ten, and sets only how much is simulated, never what a run does.
+"""
+
+from __future__ import annotations
+
+import math
+import time
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import numpy as np
+
+from engine.runtime.batch import Batch, StoppedError
+from engine.runtime.scheduling import Resources, Task
+from engine.runtime.seeds import PILOT_KEY
+from kernels.driver import Span
+
+if TYPE_CHECKING:
+    from engine.chains.custom.chain import CustomChain
+
+T = TypeVar("T")
+
+LEAST = 8.0
+_WORD_WORK = 2
+_COUNTED_STEPS = 8
+_TIMED_SECONDS = 0.004  # long enough to hide what a call from Python costs
+_TIMED_VALUES = 1 << 18  # of states, held at once
+_NOTICED = 2000  # work that the clock must show, and as much again for each 50 numbers in a state
+
+
+def on_pilot(function: Callable[[Batch], T], n_runs: int = 1) -> T:
+    """Call `function` on one batch of the pilot's runs, in a thread that Ctrl-C can stop."""
+
+    def call(batch: Batch) -> Any:
+        return function(batch) if len(batch) else None
+
+    (result,) = Resources(1).chunks(Task(call, PILOT_KEY, n_runs), n_runs, label="checking")
+    return result
+
+
+def of_step(chain: CustomChain, state: np.ndarray) -> float:
+    """Return the work of a step from `state`."""
+    kernel: Any = chain.single_kernel()
+
+    def words(batch: Batch) -> int:
+        work = kernel.scheme.workspace()
+        x = batch.spread(state[None])
+        times = np.empty(len(batch), np.int64)
+        kernel.run(work, Span(batch.key, 0, 1, False), batch.runs, x, x.copy(), times, batch.stop)
+        if batch.stop[0]:
+            raise StoppedError
+        return int(work.notes[0])  # the last run's place in its stream
+
+    def measure(batch: Batch) -> float:
+        drawn = [words(batch.only(batch.runs == run)) for run in batch.runs]
+        counted = max(_WORD_WORK * sum(drawn) / len(drawn), LEAST)
+        timed = _timed(words, batch, chain.state_size)
+        return timed if timed > 20 * counted else counted
+
+    def compile_and_measure() -> float:
+        words(Batch(PILOT_KEY, np.arange(0), np.zeros(1, np.uint8)))  # here, Ctrl-C can reach it
+        return on_pilot(measure, _COUNTED_STEPS)
+
+    return chain.remember(("work", state.tobytes()), compile_and_measure)
+
+
+def of_draw(chain: CustomChain, role: str) -> float:
+    """Return the work of a draw of `initial` or `stationary`."""
+
+    def measure(batch: Batch) -> float:
+        timed = _timed(lambda runs: chain._drawn(role, runs), batch, chain.state_size)
+        return max(timed, LEAST * chain.state_size)
+
+    return chain.remember(("work", role), lambda: on_pilot(measure))
+
+
+def _timed(function: Callable[[Batch], Any], batch: Batch, size: int) -> float:
+    """The nanoseconds that a run takes, to a power of ten, or 0 if they are few."""
+    n_runs = 1
+    noticed = _NOTICED * (1 + size / 50)
+    while True:
+        runs = Batch(batch.key, np.arange(n_runs), batch.stop)
+        seconds = min(_seconds(function, runs) for _ in range(3))  # other programs only add time
+        each = 1e9 * seconds / n_runs
+        if each < noticed:
+            return 0.0
+        if seconds > _TIMED_SECONDS or n_runs * size > _TIMED_VALUES:
+            return 10.0 ** round(math.log10(each))
+        n_runs *= 8
+
+
+def _seconds(function: Callable[[Batch], Any], batch: Batch) -> float:
+    began = time.perf_counter()
+    function(batch)
+    return time.perf_counter() - began

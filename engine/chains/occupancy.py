@@ -1,0 +1,99 @@
+"""What matchings and independent sets have in common."""
+
+import math
+from abc import abstractmethod
+from typing import Any
+
+import numpy as np
+
+from engine.chains.base import remembered
+from engine.chains.protocols import Moves, Reduction, Stage, WorstStart
+from engine.data.graphs import Graph
+from engine.runtime.batch import Batch
+from engine.runtime.kernel import Kernel
+from engine.support import arguments
+from kernels.draws import Cuts, cuts
+
+
+class Occupancy(SiteChain):
+    """A chain on sets of sites with no conflict, each weighted by fugacity ** (its size)."""
+
+    fugacity: float
+    couplings = ("identity",)
+    state_dtype = np.uint8
+    site_values = range(2)
+
+    def __init__(self, graph: Any, fugacity: float, scan: str = "random") -> None:
+        self._set_graph(graph, scan)
+        if not (fugacity := arguments.finite("fugacity", fugacity)) > 0:
+            raise ValueError(f"fugacity={fugacity} is not valid: pass a positive number")
+        self._set(fugacity=fugacity)
+
+    def __repr__(self) -> str:
+        return self._describe(fugacity=self.fugacity)
+
+    @abstractmethod
+    def _conflicts(self, site: int) -> np.ndarray:
+        """The sites that cannot be occupied along with this one."""
+
+    @abstractmethod
+    def _rule(self, coin: Cuts, bounding: bool) -> Any:
+        """The update rule, which tries to occupy its site when the coin shows 0."""
+
+    @abstractmethod
+    def _on_sites(self, sites: np.ndarray) -> tuple[Graph, int]:
+        """The graph with only these sites, and the place of the last of them in it."""
+
+    def reduction(self, rng: np.random.Generator) -> Reduction:
+        order = rng.permutation(self.state_size)
+
+        def stage(i: int) -> Stage:
+            graph, site = self._on_sites(order[: i + 1])
+            return self._stage(graph, [site])
+
+        return Reduction(0.0, -1, self.state_size, stage)
+
+    def succeeds(self, values: np.ndarray) -> np.ndarray:
+        return values[:, 0] == 0
+
+    @property
+    def _chance(self) -> float:
+        return self.fugacity / (1 + self.fugacity)
+
+    @remembered
+    def pair_kernel(self, coupling: str) -> Kernel:
+        return self._kernel(self._rule(cuts(self._chance), False))
+
+    @remembered
+    def worst_start(self) -> WorstStart:
+        empty = np.zeros((1, self.state_size), self.state_dtype)
+        kernel = self._kernel(self._rule(cuts(self._chance), True))
+        return WorstStart(kernel, empty, empty + 1, "the bounding chain")
+
+    def _random(self, batch: Batch) -> np.ndarray:
+        return self.sampler().advance(batch, np.zeros((1, self.state_size), self.state_dtype), 0, 1)
+
+    def extremes(self, batch: Batch) -> tuple[np.ndarray, np.ndarray]:
+        greedy = self._replace(scan="systematic", fugacity=1e300)
+        return greedy._random(batch), np.zeros((1, self.state_size), self.state_dtype)
+
+    def opposite(self, state: np.ndarray) -> np.ndarray:
+        return np.zeros_like(state)
+
+    def _allows(self, states: np.ndarray, v: int, value: int) -> np.ndarray:
+        others = self._conflicts(v)
+        return ~(value * states[:, others[others < states.shape[1]]]).any(axis=1)
+
+    def moves(self, states: np.ndarray, v: int) -> Moves:
+        # 1 - chance would cancel at a large fugacity.
+        occupied = with_value(states, v, self._allows(states, v, 1))
+        yield occupied, np.full(len(states), self._chance)
+        yield with_value(states, v, 0), np.full(len(states), 1 / (1 + self.fugacity))
+
+    def log_weights(self, states: np.ndarray) -> np.ndarray:
+        return states.sum(axis=1, dtype=np.int64) * math.log(self.fugacity)
+
+    def advice(self, scope: str) -> str:
+        if scope == "worst":
+            return "A bounding chain stalls at a lower fugacity than a pair: try x0 and y0."
+        return "The chain may be slow: try a lower fugacity."

@@ -1,0 +1,81 @@
+"""Starts: as users write them, and once they are checked."""
+
+import enum
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+
+class Random(enum.Enum):
+    """The type of `RANDOM`."""
+
+    RANDOM = "random"
+
+    def __repr__(self) -> str:
+        return "engine.RANDOM"
+
+
+RANDOM = Random.RANDOM
+
+
+@dataclass(frozen=True, eq=False)
+class Start:
+    """A checked start: a "state" (one row), a "law" (weights), "random" or "stationary".
+
+    Or "past": an exact draw by coupling from the past, with the first and the last time to try.
+    """
+
+    kind: str
+    array: np.ndarray | None = None
+
+    @property
+    def identity(self) -> tuple[str, bytes]:
+        return self.kind, b"" if self.array is None else self.array.tobytes()
+
+
+def is_keyed(value: Any) -> bool:
+    """Whether `value` has labels of its own, as a dict or a Series has."""
+    return hasattr(value, "items")
+
+
+def vector_state(
+    name: str, value: Any, sites: Sequence[Hashable] | int, allowed: range, what: str
+) -> np.ndarray:
+    """Check that `value` gives each site a number from `allowed`, which `what` puts in words.
+
+    `sites` are the sites' labels, or their number. A dict or a Series is read by label.
+    """
+    labels = range(sites) if isinstance(sites, int) else sites
+    size, keyed = len(labels), is_keyed(value)
+    if keyed:
+        value = _by_label(name, value, labels)
+    try:
+        state = np.asarray(value)
+    except ValueError:
+        state = np.empty(0)
+    if state.shape != (size,) or state.dtype.kind not in "biuf":
+        found = f"shape {state.shape}" if state.dtype.kind in "biuf" else "no array of numbers"
+        raise ValueError(
+            f"{name} has {found}: pass {size:,} numbers, each {what}, or engine.RANDOM"
+        )
+    if not (valid := np.isin(state, allowed)).all():
+        place = int(valid.argmin())
+        key = labels[place] if keyed else place
+        raise ValueError(f"{name}[{key!r}]={state[place]} is not valid: each entry must be {what}")
+    return state.astype(np.int64)
+
+
+def _by_label(name: str, value: Any, labels: Sequence[Hashable]) -> list[Any]:
+    """The values of a dict or a Series, in the order of `labels`."""
+    given = dict(value.items())
+    known = set(labels)
+    faults = [f"has the key {key!r}, which names no site" for key in given if key not in known]
+    faults += [f"has no value for {label!r}" for label in labels if label not in given]
+    if faults or len(value) != len(labels):
+        raise ValueError(
+            f"{name} {faults[0] if faults else 'repeats a key'}: give one value for each label, "
+            f"such as {labels[0]!r}, or pass a list in the chain's order"
+        )
+    return [given[label] for label in labels]

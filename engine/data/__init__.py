@@ -1,0 +1,1 @@
+"""Graphs and matrices, checked and stored as plain arrays."""

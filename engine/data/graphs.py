@@ -1,0 +1,315 @@
+"""Simple undirected graphs, stored as the flat arrays that the kernels read."""
+
+from __future__ import annotations
+
+import os
+import warnings
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from engine.data.matrices import MAX_INDEX, distinct_labels
+from engine.data.weights import (
+    Weights,
+    as_number,
+    edge_keys,
+    merged,
+    signed_csr,
+    with_parallels_added,
+    without_zeros,
+)
+from engine.support.memory import require_memory
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
+
+DIRECTIONS = "ignored the direction of edges"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Graph:
+    """An immutable graph without loops or repeated edges, on the vertices 0..n-1.
+
+    Build one with `Graph.from_edges`, `as_graph` or `engine.read_graph`.
+
+    Attributes
+    ----------
+    indptr : ndarray of int64
+    indices : ndarray of int32
+        The neighbors of ``v`` are ``indices[indptr[v]:indptr[v + 1]]``, in ascending order.
+    labels : sequence
+        The name of each vertex in the input.
+
+    Examples
+    --------
+    >>> Graph.from_edges(4, [0, 1], [1, 2])
+    Graph(n_vertices=4, n_edges=2, max_degree=2)
+    """
+
+    indptr: NDArray[np.int64]
+    indices: NDArray[np.int32]
+    labels: Sequence[Hashable]
+    _listed_edges: NDArray[np.int32] | None = None
+    _weights: Weights = None
+
+    def __post_init__(self) -> None:
+        for array in (self.indptr, self.indices, self._listed_edges, self._weights):
+            if isinstance(array, np.ndarray):
+                _read_only(array)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Going through the constructor restores the read-only flags and leaves out the caches.
+        return Graph, (self.indptr, self.indices, self.labels, self._listed_edges, self._weights)
+
+    def __repr__(self) -> str:
+        return (
+            f"Graph(n_vertices={self.n_vertices}, n_edges={self.n_edges}, "
+            f"max_degree={self.max_degree})"
+        )
+
+    @staticmethod
+    def from_edges(
+        n: int,
+        u: ArrayLike,
+        v: ArrayLike,
+        labels: Sequence[Hashable] | None = None,
+        changes: Sequence[str] = (),
+        weights: Weights = None,
+    ) -> Graph:
+        """Return the graph on 0..n-1 that joins each ``u[i]`` to ``v[i]``.
+
+        Repeated edges, in either direction, are merged, and loops and edges of weight 0 are
+        dropped, with one warning. It also lists `changes`, the phrases that say what the caller
+        left out of its input.
+        """
+        check_graph_size(n)
+        tails, heads = _endpoints("u", u, n), _endpoints("v", v, n)
+        if tails.size != heads.size:
+            raise ValueError(
+                f"u has {tails.size} entries and v has {heads.size}; give both ends of every edge"
+            )
+        if isinstance(weights, np.ndarray):
+            tails, heads, weights, changes = without_zeros(tails, heads, weights, changes)
+        graph = _simple(n, tails, heads, weights, labels)
+        _report_changes(tails, heads, changes, np.count_nonzero(tails != heads) - graph.n_edges)
+        return graph
+
+    @property
+    def n_vertices(self) -> int:
+        """The number of vertices, isolated ones included."""
+        return self.indptr.size - 1
+
+    @property
+    def n_edges(self) -> int:
+        """The number of edges, each counted once."""
+        return self.indices.size // 2
+
+    @cached_property
+    def degrees(self) -> NDArray[np.int64]:
+        """The number of neighbors of each vertex."""
+        return _read_only(np.diff(self.indptr))
+
+    @cached_property
+    def max_degree(self) -> int:
+        """The largest degree."""
+        return int(self.degrees.max())
+
+    @cached_property
+    def edges(self) -> NDArray[np.int32]:
+        """Vertex indices, an edge a row: as in ``G.edges`` for NetworkX, else sorted with u < v."""
+        if self._listed_edges is not None:
+            return self._listed_edges
+        tails = np.repeat(np.arange(self.n_vertices, dtype=np.int32), self.degrees)
+        upper = tails < self.indices
+        return _read_only(np.column_stack([tails[upper], self.indices[upper]]))
+
+    @property
+    def weights(self) -> NDArray[np.float64] | None:
+        """The weight of each row of `edges`, or None if all are 1.
+
+        Raises
+        ------
+        ValueError
+            If the input gave an edge two weights, or one that is no number, or left it unclear
+            which column holds them. Only a chain that uses weights meets this refusal.
+        """
+        if isinstance(self._weights, str):
+            raise ValueError(self._weights)
+        return self._weights
+
+    def adjacency(self) -> csr_array:
+        """Return a new symmetric 0/1 adjacency matrix."""
+        from scipy.sparse import csr_array
+
+        ones = np.ones(self.indices.size, dtype=np.int64)
+        shape = (self.n_vertices, self.n_vertices)
+        return csr_array((ones, self.indices.copy(), self.indptr.copy()), shape=shape)
+
+
+def as_graph(obj: Any, weight: str = "weight") -> Graph:
+    """Return a `Graph` for a Graph, a NetworkX graph, or a sparse or dense adjacency matrix.
+
+    Node order is kept. The weights are a matrix's entries, or NetworkX's edge attribute `weight`
+    (1 where it is missing); a weight of 0 is no edge. Directed input is symmetrised, repeated
+    edges are merged and loops are dropped, with one warning.
+    """
+    if hasattr(obj, "is_multigraph"):
+        return from_networkx(obj, weight, obj.is_multigraph())
+    if weight != "weight":
+        raise ValueError(
+            f"weight={weight!r} names an edge attribute, which only a NetworkX graph has; leave "
+            "it out to take a matrix's entries or a file's weights"
+        )
+    if isinstance(obj, Graph):
+        return obj
+    if isinstance(obj, str | os.PathLike):
+        raise ValueError(
+            f"graph={obj!r} is a name, not a graph; read a file with engine.read_graph(path)"
+        )
+    if {"source", "target"} <= set(getattr(obj, "columns", ())) - set(
+        getattr(obj, "axes", [()])[0]
+    ):
+        raise ValueError(
+            "the DataFrame lists edges, and is no adjacency matrix; "
+            "pass networkx.from_pandas_edgelist(frame, edge_attr=True)"
+        )
+    return from_adjacency(obj)
+
+
+def check_graph_size(n: int, n_edges: int = 0, edge_bytes: int = 64) -> None:
+    """Refuse a graph past the limits, or past memory if an edge takes `edge_bytes` to build."""
+    if not isinstance(n, int | np.integer) or not 1 <= n <= MAX_INDEX:
+        raise ValueError(
+            f"the graph has {n!r} vertices; give it at least 1 and at most {MAX_INDEX:,}"
+        )
+    if 2 * n_edges > MAX_INDEX:
+        raise ValueError(f"the graph has {n_edges:,} edges; give it at most {MAX_INDEX // 2:,}")
+    require_memory(f"a graph of {n:,} vertices", 24 * int(n) + edge_bytes * n_edges)
+
+
+def from_networkx(source: Any, weight: str, add_parallel: bool, default: Any = 1) -> Graph:
+    """Return the `Graph` of a NetworkX graph, with the weights in the attribute `weight`.
+
+    An edge without it has the weight `default`. Parallel edges add up, or else must agree.
+    """
+    n = len(source)
+    check_graph_size(n)
+    index = {node: i for i, node in enumerate(source)}
+    ends = np.fromiter((index[end] for edge in source.edges() for end in edge), dtype=np.int64)
+    values = (as_number(value) for _, _, value in source.edges(data=weight, default=default))
+    changes: Sequence[str] = [DIRECTIONS] if source.is_directed() else []
+    tails, heads = ends[0::2], ends[1::2]
+    listed = np.fromiter(values, np.float64)
+    if add_parallel:
+        listed = with_parallels_added(tails, heads, listed, source.is_directed())
+    graph = _simple(n, tails, heads, listed, tuple(index))
+
+    # Put the edges, and their weights, in NetworkX's order.
+    proper = np.column_stack([tails, heads])[tails != heads]
+    first = np.unique(edge_keys(*proper.T), return_index=True)[1]
+    order = np.argsort(first)
+    edges = proper[first[order]].astype(np.int32)
+    weights = graph._weights[order] if isinstance(graph._weights, np.ndarray) else graph._weights
+    _report_changes(tails, heads, changes, len(proper) - len(edges))
+    return Graph(graph.indptr, graph.indices, graph.labels, edges, weights)
+
+
+def from_adjacency(
+    matrix: Any, labels: Sequence[Hashable] | None = None, changes: Sequence[str] = ()
+) -> Graph:
+    """Return the `Graph` of an adjacency matrix, with `changes` as in `Graph.from_edges`."""
+    from scipy import sparse
+
+    if not (sparse.issparse(matrix) or np.iterable(matrix)):
+        raise ValueError(
+            f"graph={matrix!r} is not a graph; pass a NetworkX graph, an adjacency matrix "
+            "or the result of engine.read_graph(path)"
+        )
+    adjacency, labels = signed_csr(matrix, labels)
+    n = adjacency.shape[0]
+    tails = np.repeat(np.arange(n, dtype=np.int64), np.diff(adjacency.indptr))
+    heads = adjacency.indices.astype(np.int64)
+    graph = _simple(n, tails, heads, adjacency.data, labels)
+    directed = np.count_nonzero(tails != heads) != 2 * graph.n_edges
+    _report_changes(tails, heads, [*changes, DIRECTIONS] if directed else changes)
+    return graph
+
+
+def _simple(
+    n: int,
+    tails: NDArray[np.int64],
+    heads: NDArray[np.int64],
+    weights: Weights,
+    labels: Sequence[Hashable] | None,
+) -> Graph:
+    indptr, indices = _symmetric_csr(n, tails, heads)
+    labels = _checked_labels(labels, n)
+    return Graph(indptr, indices, labels, None, merged(tails, heads, weights, labels))
+
+
+def _symmetric_csr(
+    n: int, tails: NDArray[np.int64], heads: NDArray[np.int64]
+) -> tuple[NDArray[np.int64], NDArray[np.int32]]:
+    """Pack each arc into one integer, so that one sort orders the rows and exposes repeats."""
+    check_graph_size(n, tails.size // 2, edge_bytes=96)  # an edge may be listed both ways
+    proper = tails != heads
+    arcs = np.concatenate([(tails << 32 | heads)[proper], (heads << 32 | tails)[proper]])
+    arcs.sort()
+    is_first = np.ones(arcs.size, dtype=bool)
+    is_first[1:] = arcs[1:] != arcs[:-1]
+    arcs = arcs[is_first]
+    check_graph_size(n, arcs.size // 2, edge_bytes=24)
+    indptr = np.zeros(int(n) + 1, dtype=np.int64)
+    np.cumsum(np.bincount(arcs >> 32, minlength=n), out=indptr[1:])
+    return indptr, arcs.astype(np.int32)
+
+
+def _endpoints(name: str, values: ArrayLike, n: int) -> NDArray[np.int64]:
+    ends = np.asarray(values)
+    if ends.ndim != 1 or (ends.size and ends.dtype.kind not in "iu"):
+        raise ValueError(
+            f"{name} has shape {ends.shape} and type {ends.dtype}; "
+            "give a flat array of integer vertex indices"
+        )
+    outside = np.flatnonzero((ends < 0) | (ends >= n))
+    if outside.size:
+        i = outside[0]
+        raise ValueError(f"{name}[{i}] is {ends[i]}; number the vertices from 0 to {n - 1}")
+    return ends.astype(np.int64, copy=False)
+
+
+def _checked_labels(labels: Sequence[Hashable] | None, n: int) -> Sequence[Hashable]:
+    """Return distinct labels, as a range where they are consecutive integers."""
+    if labels is None:
+        return range(n)
+    if isinstance(labels, range) and len(labels) == n:
+        return labels
+    names = distinct_labels(labels, n)
+    if all(type(name) is int for name in names):
+        consecutive = range(names[0], names[0] + n)
+        if names == tuple(consecutive):
+            return consecutive
+    return names
+
+
+def _report_changes(
+    tails: NDArray[np.int64], heads: NDArray[np.int64], changes: Sequence[str], repeats: Any = 0
+) -> None:
+    """Warn once about all that was changed to make the graph simple."""
+    loops = np.unique(tails[tails == heads]).size
+    changes = list(changes)
+    if repeats:
+        changes.append(f"merged {repeats:,} repeated edge{'s' if repeats > 1 else ''}")
+    if loops:
+        changes.append(f"dropped {loops:,} loop{'s' if loops > 1 else ''}")
+    if changes:
+        warnings.warn(f"{' and '.join(changes)} to get a simple graph", stacklevel=3)
+
+
+def _read_only(array: NDArray[Any]) -> NDArray[Any]:
+    array.flags.writeable = False
+    return array

@@ -1,0 +1,212 @@
+"""`count`: the number of matchings, colorings or independent sets, by self-reduction."""
+
+import math
+from bisect import bisect_left
+from dataclasses import dataclass
+from decimal import MAX_EMAX, ROUND_CEILING, ROUND_FLOOR, ROUND_HALF_EVEN, Context, Decimal
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from engine.chains.base import Chain, as_chain
+from engine.chains.protocols import Reduction, Stage
+from engine.chains.sites import SiteChain
+from engine.jobs.from_the_past import from_the_past
+from engine.runtime.batch import LANES, Batch
+from engine.runtime.scheduling import Resources, Task
+from engine.runtime.seeds import PILOT_KEY, key_from, seed_from
+from engine.support import arguments, wording
+from engine.support.errors import NoMeetingError
+from engine.support.progress import Progress, shown_as
+
+_FIRST_SWEEPS = 6
+_TRIAL_RUNS = 64, 1024
+_TRIAL_SECONDS = 0.005
+_LONG_SECONDS = 5
+_MOST = 10**10  # successes a stage
+_RAREST = 1e-6  # a stage that succeeds less often would take too many draws
+
+
+@dataclass(frozen=True, repr=False)
+class Count:
+    """A count, weighted by the fugacity if there is one, and its interval, in natural logarithms.
+
+    Attributes
+    ----------
+    log_estimate, log_low, log_high : float
+    confidence_level : float
+    counted, chain : str
+    n_draws, seed : int
+    """
+
+    log_estimate: float
+    log_low: float
+    log_high: float
+    confidence_level: float
+    counted: str
+    chain: str
+    n_draws: int
+    seed: int
+
+    def __repr__(self) -> str:
+        low, high = _exp(self.log_low, ROUND_FLOOR), _exp(self.log_high, ROUND_CEILING)
+        estimate, level = _exp(self.log_estimate, ROUND_HALF_EVEN), self.confidence_level
+        return wording.lines(
+            f"Number of {self.counted} for {self.chain}",
+            result=f"about {estimate} (log {self.log_estimate:.4f})",
+            status=f"between {low} and {high}, with {wording.percent(level)} confidence",
+            runs=f"{self.n_draws:,} exact draws from seed {self.seed}",
+        )
+
+
+def _exp(log: float, rounding: str) -> str:
+    wide, short = Context(Emax=MAX_EMAX), Context(4, rounding, Emax=MAX_EMAX)
+    return f"{short.create_decimal(wide.exp(Decimal(log))):g}"
+
+
+@shown_as("counting")
+def count(
+    chain: Chain,
+    rel_error: float = 0.1,
+    *,
+    confidence_level: float = 0.99,
+    max_steps: int | None = None,
+    rng: Any = None,
+    workers: int | None = None,
+    executor: Any = None,
+    progress: bool | None = None,
+) -> Count:
+    """Count the states of `Matchings`, `Colorings` or `HardCore`, weighted by any fugacity.
+
+    The graph is built up an edge or a vertex at a time, and each step changes the count by a factor
+    r that is a probability. Exact draws are made until k of them succeed. If that takes n draws and
+    g is Gamma(n), then r * g is exactly Gamma(k) (Huber), so Chernoff's bound gives an interval for
+    the product with no asymptotics. The expected time of a long job is written to stderr first,
+    unless `progress` is False.
+
+    Parameters
+    ----------
+    chain : Matchings, Colorings or HardCore
+    rel_error : float
+        The interval's ends have a ratio of at most (1 + rel_error) / (1 - rel_error).
+    confidence_level : float
+    max_steps, rng, workers, executor, progress
+        As for `sample`, but by default a draw may go as far back as a pilot run.
+
+    Examples
+    --------
+    >>> import engine, math, networkx as nx
+    >>> result = engine.count(engine.Matchings(nx.petersen_graph()), rng=0)
+    >>> result.log_low < math.log(332) < result.log_high
+    True
+    """
+    chain, error = as_chain(chain), arguments.fraction("rel_error", rel_error)
+    level = arguments.fraction("confidence_level", confidence_level)
+    most = arguments.max_steps(max_steps)
+    seed, resources = seed_from(rng), Resources(workers, progress, executor)
+    if not isinstance(chain, SiteChain) or not chain.counted:
+        raise ValueError(f"{chain!r} has nothing to count: pass Matchings, Colorings or HardCore")
+    generator = np.random.default_rng(seed)
+    plan, log_ratios, low, high, n_draws = chain.reduction(generator), 0.0, 0.0, 0.0, 0
+    if plan.length:
+        k = successes_needed(plan.length, 1 - level, math.log((1 + error) / (1 - error)))
+        with Progress(progress, "stages", plan.length) as bar:
+            seconds = _rehearse(plan, k, most, resources)
+            if seconds > _LONG_SECONDS and progress is not False:
+                bar.say(f"counting will take about {wording.duration(seconds)}")
+            for i in range(plan.length):
+                draws = _Successes.at(plan, i, most)
+                n = _draws_until(k, draws, key_from(seed, i), resources)
+                log_ratios -= math.log(generator.gamma(n))
+                n_draws += n
+                bar.update(1)
+        low, high = gamma_interval(plan.length, k, 1 - level)
+        middle = plan.length * float(special.digamma(k))
+        logs = [plan.log_first + plan.sign * (log_ratios + g) for g in (low, middle, high)]
+    else:
+        logs = [plan.log_first] * 3
+    low, estimate, high = sorted(logs)
+    return Count(estimate, low, high, level, chain.counted, repr(chain), n_draws, seed)
+
+
+def gamma_interval(m: int, k: int, alpha: float) -> tuple[float, float]:
+    """Return limits that the sum of the logs of m Gamma(k) variables leaves with chance `alpha`."""
+    # Every s gives a valid limit, so a grid around the best one loses only a little width.
+    s = math.sqrt(2 * k * math.log(2 / alpha) / m) * np.geomspace(0.01, 100, 999)
+    s = np.concatenate([s, -s[s < k]])
+    log_moments = np.sign(s) * (
+        special.gammaln(abs(s)) - special.betaln(np.minimum(k, k + s), abs(s))
+    )
+    limits = (m * log_moments + math.log(2 / alpha)) / s
+    return float(limits[s < 0].max(initial=-math.inf)), float(limits[s > 0].min())
+
+
+def successes_needed(m: int, alpha: float, width: float) -> int:
+    """Return a k whose interval over m stages is no wider than `width`."""
+
+    def enough(k: int) -> bool:
+        low, high = gamma_interval(m, k, alpha)
+        return high - low <= width
+
+    if not enough(_MOST):
+        raise ValueError(
+            f"rel_error needs over {_MOST:.0e} draws for each of {m:,} stages: raise it"
+        )
+    return 1 + bisect_left(range(1, _MOST), True, key=enough)
+
+
+@dataclass(frozen=True)
+class _Successes:
+    stage: Stage
+    name: str
+    max_steps: int | None
+
+    @classmethod
+    def at(cls, plan: Reduction, i: int, max_steps: int | None) -> "_Successes":
+        return cls(plan.stage(i), f"stage {i + 1:,} of {plan.length:,}", max_steps)
+
+    def __call__(self, batch: Batch) -> np.ndarray:
+        chain, sites = self.stage
+        most = chain.pilot_max_steps if self.max_steps is None else self.max_steps
+        states, drawn = from_the_past(chain, batch, _FIRST_SWEEPS, most, sites)
+        if not drawn.all():  # leaving out a slow draw would bias the count
+            raise NoMeetingError(
+                f"counting needs exact draws, and at {self.name} coupling from the past had not "
+                f"coalesced after {most:,} sweeps. To wait longer, pass a larger max_steps."
+            )
+        return chain.succeeds(states[:, sites])
+
+    def task(self, key: int) -> Task[np.ndarray]:
+        return Task(self, key, LANES, self.stage.chain.state_size)
+
+
+def _draws_until(k: int, draws: _Successes, key: int, resources: Resources) -> int:
+    """Return the number of runs, in their order, that it takes to see k successes."""
+    done = seen = 0
+    end = k
+    while True:
+        for successes in resources.chunks(draws.task(key), end, done, label="draws"):
+            if seen + successes.sum() >= k:
+                return done + int(np.flatnonzero(successes)[k - seen - 1]) + 1
+            done += len(successes)
+            seen += int(successes.sum())
+        if seen + 10 < _RAREST * done:
+            raise ValueError(
+                f"at {draws.name} of the count, only {seen:,} of {done:,} draws succeeded, and "
+                f"{k:,} must: that would take too long; try a lower fugacity"
+            )
+        end += min(int(1.05 * (k - seen) * done / (seen + 1)), 10 * done) + 4 * LANES
+
+
+def _rehearse(plan: Reduction, k: int, most: int | None, resources: Resources) -> float:
+    """Try a few stages, the hardest first, and return the seconds that all of them should take."""
+    seconds = []
+    for i in np.linspace(plan.length - 1, 0, 9).astype(int).tolist():
+        draws = _Successes.at(plan, i, most)
+        for n_runs in _TRIAL_RUNS:  # a few quick runs would time little but the call itself
+            timed = list(resources.local().timed_chunks(draws.task(PILOT_KEY), n_runs, 0, "pilot"))
+            if sum(took for _, took in timed) > _TRIAL_SECONDS:
+                break
+        seconds.append(sum(t for _, t in timed) / (1 + sum(s.sum() for s, _ in timed)))
+    return float(np.median(seconds)) * k * plan.length / resources.size()

@@ -1,0 +1,48 @@
+"""What a job's meeting times bound."""
+
+from dataclasses import dataclass
+
+from engine.support import arguments
+from engine.support.status import Status
+
+
+@dataclass(frozen=True)
+class Claim:
+    """What the tail of the meeting times bounds, in the words that results print.
+
+    Attributes
+    ----------
+    scope : {"worst", "start", "pair"}
+        The distance to stationarity from every start or from one, or that between two copies.
+    chain : str
+        A description of the chain.
+    unit : str
+        What a step is, as a plural noun such as "site updates".
+    subject : str
+        What is bounded, such as "the distance to stationarity from every start".
+    method : str
+        The coupling, such as "the bounding chain".
+    status : Status
+        How surely a bound from these times holds: "certified" or "estimate".
+    lag : int or None
+        The lag of an L-lag coupling.
+    caveat : str
+        A condition on the bound, such as "if your coupling is valid".
+    """
+
+    scope: str
+    chain: str
+    unit: str
+    subject: str
+    method: str
+    status: Status
+    lag: int | None = None
+    caveat: str = ""
+
+    def __post_init__(self) -> None:
+        arguments.choice("scope", self.scope, ("worst", "start", "pair"))
+        object.__setattr__(self, "status", Status(self.status))
+        if self.lag is not None:
+            object.__setattr__(self, "lag", arguments.whole("lag", self.lag, low=1))
+            if self.status is not Status.ESTIMATE:
+                raise ValueError(f"a bound with a lag is an estimate, and cannot be {self.status}")

@@ -1,0 +1,122 @@
+"""The events on which two laws of a state are compared, and the tests that compare them."""
+
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from engine.support.wording import show
+
+FALSE_ALARM = 1e-9  # the chance, at most, that a check refuses what is right
+_OUTCOMES = 64
+_THRESHOLDS = 32
+_COORDINATES = 6  # that get thresholds of their own
+
+
+@dataclass(frozen=True, eq=False)
+class Events:
+    """Whole outcomes, then a threshold on each feature, then a change in each coordinate."""
+
+    start: np.ndarray
+    coordinates: np.ndarray
+    outcomes: np.ndarray
+    thresholds: np.ndarray  # a row for each feature
+
+    def count(self, states: np.ndarray) -> np.ndarray:
+        """How many of `states` are in each event."""
+        names, wanted = np.sort(_hashes(states)), _hashes(self.outcomes)
+        counts = [np.searchsorted(names, wanted, "right") - np.searchsorted(names, wanted)]
+        features = _features(self.start, self.coordinates, states)
+        for values, thresholds in zip(features, self.thresholds, strict=True):
+            counts.append(np.searchsorted(np.sort(values), thresholds, "right"))
+        return np.concatenate([*counts, np.count_nonzero(states != self.start, axis=0)])
+
+    def describe(self, event: int, copy: str, label: Callable[[np.ndarray], Any]) -> str:
+        """Put an event in words, for the copy of that name."""
+        if event < _OUTCOMES:
+            return f"{copy} ends at {show(label(self.outcomes[event]))}"
+        if (event := event - _OUTCOMES) >= self.thresholds.size:
+            return f"{copy}[{event - self.thresholds.size}] changes"
+        features = [f"{copy}[{i}]" for i in self.coordinates]
+        features += [f"the number of changes in {copy}", f"the length of {copy}'s move"]
+        features += [f"a fixed projection of {copy}'s move"]
+        return f"{features[event // _THRESHOLDS]} is at most {self.thresholds.flat[event]:.6g}"
+
+    def describe_state(self, event: int, label: Callable[[np.ndarray], Any]) -> str:
+        """Put an event in words, where `start` is only a point of reference."""
+        if event < _OUTCOMES:
+            return f"x is {show(label(self.outcomes[event]))}"
+        if (event := event - _OUTCOMES) >= self.thresholds.size:
+            site = event - self.thresholds.size
+            return f"x[{site}] is not {self.start[site]:.6g}"
+        origin = show(label(self.start))
+        features = [f"x[{i}]" for i in self.coordinates]
+        features += [f"the number of entries that differ from {origin}"]
+        features += [f"the distance from {origin}", "a fixed projection of x"]
+        return f"{features[event // _THRESHOLDS]} is at most {self.thresholds.flat[event]:.6g}"
+
+
+def events_for(start: np.ndarray, other: np.ndarray, trial: np.ndarray) -> Events:
+    """Choose events from trial steps of the copy at `start`, whose partner is at `other`."""
+    # Couplings go wrong where the copies differ, and only a coordinate that moves can show it.
+    return _events(start, trial, (trial != start).mean(axis=0) * (1 + 3 * (start != other)))
+
+
+def events_between(first: np.ndarray, second: np.ndarray) -> Events:
+    """Choose events from two trial samples of one size, which should have one law."""
+    both = np.concatenate([first, second])
+    with np.errstate(all="ignore"):  # a constant coordinate has no spread, and no interest
+        spread = both.std(axis=0)
+        gaps = np.sort(first, axis=0).astype(float) - np.sort(second, axis=0)
+        interest = np.nan_to_num(abs(gaps).mean(axis=0) / spread)
+    return _events(first[0], both, interest)
+
+
+def _events(start: np.ndarray, trial: np.ndarray, interest: np.ndarray) -> Events:
+    _, places, counts = np.unique(_hashes(trial), return_index=True, return_counts=True)
+    common = np.resize(places[np.argsort(-counts, kind="stable")], _OUTCOMES)
+    coordinates = np.argsort(-interest, kind="stable")[:_COORDINATES]
+    thresholds = []
+    for values in _features(start, coordinates, trial):
+        distinct = np.unique(values)
+        ranked = distinct if len(distinct) <= _THRESHOLDS else np.sort(values)
+        thresholds.append(ranked[np.linspace(0, len(ranked) - 1, _THRESHOLDS).round().astype(int)])
+    return Events(start, coordinates, trial[common], np.array(thresholds))
+
+
+def z_scores(counts: np.ndarray, n: int) -> np.ndarray:
+    """The gaps between `counts[:, 0]` and `counts[:, 1]`, of `n` each, in standard errors."""
+    total = counts.sum(axis=1)
+    return abs(counts[:, 0] - counts[:, 1]) / np.sqrt(np.maximum(total * (1 - total / (2 * n)), 1))
+
+
+def fisher(a: int, b: int, n: int) -> float:
+    """The two-sided p-value of `a` and `b` successes in `n` trials each, if their chances agree."""
+    from scipy.stats import hypergeom
+
+    return min(2 * float(hypergeom.cdf(min(a, b), 2 * n, a + b, n)), 1.0)
+
+
+def _features(start: np.ndarray, coordinates: np.ndarray, states: np.ndarray) -> list[np.ndarray]:
+    features = [states[:, i].astype(float) for i in coordinates]
+    if len(start) == 1:
+        return features
+    with np.errstate(all="ignore"):  # squares may overflow
+        moves = np.subtract(states, start, dtype=float)
+        lengths = np.sqrt(np.einsum("ij,ij->i", moves, moves))
+        along = np.einsum("ij,j->i", moves, _weights(len(start)) * 2.0**-63)
+    return [*features, np.count_nonzero(states != start, axis=1).astype(float), lengths, along]
+
+
+def _hashes(states: np.ndarray) -> np.ndarray:
+    if states.dtype.kind == "f":
+        bits = (states + 0.0).view(np.int64)  # -0.0 is 0.0
+        states = bits ^ (bits >> 32)  # round numbers end in zeros, which a product would keep
+    return np.einsum("ij,j->i", states, _weights(states.shape[1]), dtype=np.int64, casting="unsafe")
+
+
+@functools.lru_cache(maxsize=4)
+def _weights(size: int) -> np.ndarray:
+    return np.random.default_rng(0).integers(-(1 << 63), 1 << 63, size) | 1

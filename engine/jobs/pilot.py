@@ -1,0 +1,95 @@
+"""A few trial runs that show whether a job can finish, and what its runs cost."""
+
+import functools
+
+import numpy as np
+
+from engine import theory
+from engine.chains.base import Chain
+from engine.jobs.job import Job
+from engine.runtime.batch import Batch
+from engine.runtime.scheduling import Resources, Task
+from engine.runtime.seeds import PILOT_KEY
+from engine.runtime.tally import Tally
+from engine.support.errors import NoMeetingError
+from kernels.driver import UNMET
+
+_MARGIN = 50
+_LEAST_CAP = 1000
+_METERED_RUNS = 2
+_TRIFLING_WORK = 1e6
+
+
+def patience(chain: Chain, max_steps: int | None) -> int:
+    """Return the steps that a pilot run may take: `max_steps`, or more if that costs a trifle."""
+    if max_steps is None:
+        return chain.pilot_max_steps
+    return max(max_steps, min(int(_TRIFLING_WORK / chain.work(1)), chain.pilot_max_steps))
+
+
+def trial(job: Job, resources: Resources, max_steps: int | None = None) -> Tally:
+    """Return the meeting times of the pilot's runs, all of which met."""
+    chain = job.chain
+    limit = patience(chain, max_steps)
+
+    def run() -> Tally:
+        if limit <= chain.pilot_max_steps:
+            _metered_work(job, resources)
+        total = Tally()
+        n_runs = 32 if chain.state_size <= 2000 else 4
+        seconds = 0.0
+        chunks = resources.local().timed_chunks(job.task(PILOT_KEY, limit), n_runs, label="pilot")
+        for tally, took in chunks:
+            if tally.n_unmet:
+                raise _no_meeting(job, f"after {limit:,} {chain.unit}")
+            total += tally
+            seconds += took
+        chain.memory["rate", job.identity] = n_runs / seconds
+        return total
+
+    return chain.remember(("pilot", job.identity, limit), run)
+
+
+def step_cap(job: Job, resources: Resources, max_steps: int | None = None) -> int:
+    """Return a number of steps that hardly any run of a job will need."""
+    return max(_MARGIN * int(trial(job, resources, max_steps).values[-1]), _LEAST_CAP)
+
+
+def work(job: Job, resources: Resources, max_steps: int | None = None) -> float:
+    """Return about the work of a slow run, the draws of its starts included."""
+    chain = job.chain
+    steps = int(trial(job, resources, max_steps).values[-1])
+    draws = sum(chain.draw_work(start) for start in job.starts)
+    return _metered_work(job, resources) or chain.work(steps) + draws
+
+
+def _metered_work(job: Job, resources: Resources) -> int | None:
+    """Measure the work of a run whose steps differ in cost, and refuse one that takes too much."""
+    if job.starts or (meter := job.chain.worst_start_meter()) is None:
+        return None
+    kernel, most = meter
+    worst = job.chain.worst_start()
+
+    def measure() -> int:
+        meet = functools.partial(Batch.meet, kernel=kernel, x=worst.x, y=worst.y, max_steps=most)
+        chunks = resources.local().chunks(Task(meet, PILOT_KEY), _METERED_RUNS, label="pilot")
+        spent = np.concatenate(list(chunks))
+        if (spent == UNMET).any():
+            raise _no_meeting(job, f"after {most:,} look-ups")
+        return int(spent.max())
+
+    return job.chain.remember("metered work", measure)
+
+
+def _no_meeting(job: Job, when: str) -> NoMeetingError:
+    chain = job.chain
+    return NoMeetingError(
+        f"under {job.claim().method}, a pilot run of {chain!r} had not met {when}. "
+        f"{chain.advice(job.scope)} To wait longer, pass a larger max_steps.{_proven(chain)}"
+    )
+
+
+def _proven(chain: Chain) -> str:
+    limits = [(theorem.steps_to(0.25), theorem.name) for theorem in theory.proven(chain)]
+    steps, name = min((pair for pair in limits if pair[0] is not None), default=(None, ""))
+    return name and f" With no simulation, {name} gives 0.25 within {steps:,} {chain.unit}."

@@ -1,0 +1,1 @@
+"""Meeting times: simulated, saved, and turned into a bound."""

@@ -1,0 +1,56 @@
+"""Checkpoints: a saved result that grows, and that the same call takes up again."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from engine.chains.custom.chain import CustomChain
+from engine.jobs.job import Job
+from engine.meeting import storage
+from engine.meeting.result import MeetingTimes
+from engine.runtime.scheduling import Resources
+from engine.runtime.seeds import key_from
+from kernels import streams
+
+_RECHECKED_RUNS = 8
+
+
+def resume(
+    path: Path, job: Job, n_runs: int, max_steps: int | None, seed: int | None
+) -> MeetingTimes | None:
+    """Return the runs of this job that `path` holds, if there is such a file.
+
+    A cap or a seed of None is taken from the file.
+    """
+    if not path.exists() or not path.stat().st_size:
+        return None
+    try:
+        saved = storage.load(path, job.chain)
+    except ValueError as error:
+        raise ValueError(f"the checkpoint is left as it is; use another path. {error}") from None
+    lag = saved.claim.lag or 0
+    differences = {
+        "other starts or coupling": saved._job is None or _asked(saved._job) != _asked(job),
+        f"a lag of {lag:,}, not {job.lag:,}": lag != job.lag,
+        f"seed {saved.seed}": seed not in (None, saved.seed),
+        f"max_steps={saved.max_steps}": max_steps not in (None, saved.max_steps),
+        f"{saved.n_runs:,} runs already": saved.n_runs > n_runs,
+    }
+    if any(differences.values()):
+        found = "; ".join(name for name, differs in differences.items() if differs)
+        raise ValueError(
+            f"{path} is the checkpoint of a different job ({found}), and is left as it is: "
+            "use another path for this one"
+        )
+    if saved._stream_version != streams.VERSION:
+        return saved
+    if isinstance(job.chain, CustomChain):
+        # An older release may have counted runs that are refused today, such as infinite ones.
+        task = saved._job.task(key_from(saved.seed), saved.max_steps)
+        list(Resources(workers=1).chunks(task, min(saved.n_runs, _RECHECKED_RUNS)))
+    return replace(saved, claim=saved._job.claim())  # with every assumption that is named today
+
+
+def _asked(job: Job) -> tuple[object, ...]:
+    """The user's part of a job. A computed stationary law may differ by a bit between machines."""
+    starts = job.starts[:1] if job.scope == "start" else job.starts
+    return job.scope, job.coupling, *(start.identity for start in starts)

@@ -1,0 +1,155 @@
+"""What a simulation returns: counts of meeting times, and the claim that they support."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from engine.jobs.claim import Claim
+from engine.meeting.tv_bound import TVBound
+from engine.runtime.batch import MOST_RUNS
+from engine.runtime.scheduling import Resources
+from engine.support import arguments, files, wording
+from engine.support.curves import as_steps, plain
+from engine.support.progress import shown_as
+from kernels import streams
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class MeetingTimes:
+    """The meeting times of independent coupled runs, as counts.
+
+    A meeting time counts coupled steps: it is 0 for equal starts, and does not include a lag.
+
+    Attributes
+    ----------
+    values, counts : read-only arrays of int64
+        The distinct meeting times, ascending, and how many runs met at each.
+    n_unmet : int
+        Runs that were still apart after `max_steps` steps.
+    max_steps : int
+        The cap on the length of a run.
+    seed : int
+        The seed of the random streams.
+    claim : Claim
+        What these times bound.
+
+    Examples
+    --------
+    >>> claim = Claim("pair", "a chain", "steps", "their distance", "a coupling", "certified")
+    >>> times = MeetingTimes([1, 3], [600, 400], n_unmet=0, max_steps=100, seed=0, claim=claim)
+    >>> times.mean(), times.tail(1), times.tv_bound().steps_to(0.25)
+    (1.8, 0.4, 3)
+    """
+
+    values: NDArray[np.int64]
+    counts: NDArray[np.int64]
+    n_unmet: int
+    max_steps: int
+    seed: int
+    claim: Claim
+    _job: Any = None  # how to make more runs
+    _stream_version: int = streams.VERSION
+    _recipe: tuple[dict[str, Any], dict[str, Any]] = ({}, {})  # the job as it was read from a file
+
+    def __post_init__(self) -> None:
+        for name in ("values", "counts"):
+            array = arguments.whole_numbers(name, getattr(self, name))
+            array.setflags(write=False)
+            object.__setattr__(self, name, array)
+        for name in ("n_unmet", "max_steps"):
+            object.__setattr__(self, name, arguments.whole(name, getattr(self, name)))
+        values, counts = self.values, self.counts
+        if values.ndim != 1 or values.shape != counts.shape or np.any(counts < 1):
+            raise ValueError(f"counts={counts} is not valid: pass a positive count for each value")
+        if np.any(np.diff(values, prepend=-1) < 1) or np.any(values > self.max_steps):
+            raise ValueError(
+                f"values={values} is not valid: pass distinct times, ascending, "
+                f"from 0 to max_steps={self.max_steps}"
+            )
+        arguments.whole("n_runs", self.n_runs, low=1)
+
+    @property
+    def n_runs(self) -> int:
+        """The number of runs, unmet ones included."""
+        return int(self._apart[0])
+
+    @property
+    def scope(self) -> str:
+        """What the tail bounds: "worst", "start" or "pair"."""
+        return self.claim.scope
+
+    def mean(self) -> float:
+        """Return the mean meeting time.
+
+        Raises
+        ------
+        ValueError
+            If runs are unmet, since any figure would then understate the mean.
+        """
+        if self.n_unmet:
+            raise ValueError(
+                f"the mean is unknown: {self.n_unmet:,} of {self.n_runs:,} runs had not met at "
+                f"max_steps={self.max_steps}; raise max_steps, or use tail() or tv_bound()"
+            )
+        return float(np.average(self.values.astype(float), weights=self.counts))
+
+    def n_apart(self, t: ArrayLike) -> Any:
+        """Return how many runs are still apart after `t` steps; an unmet run always is."""
+        return plain(self._apart[np.searchsorted(self.values, as_steps(t), "right")])
+
+    def tail(self, t: ArrayLike) -> Any:
+        """Return the share of all runs, unmet ones too, that are still apart after `t` steps.
+
+        A number gives a float, and an array an array of the same shape.
+        """
+        return self.n_apart(t) / self.n_runs
+
+    def tv_bound(self, confidence_level: float = 0.99, extrapolate: bool = False) -> TVBound:
+        """Turn the tail into a bound on total variation distance, by the coupling lemma.
+
+        Parameters
+        ----------
+        confidence_level : float
+            The chance, at least, that the bound holds at all times at once.
+        extrapolate : bool
+            Carry the bound below 1/n_runs by submultiplicativity. For the worst start only.
+        """
+        return TVBound(self, confidence_level, extrapolate)
+
+    @shown_as("extending")
+    def extend(
+        self,
+        n: int,
+        *,
+        workers: int | None = None,
+        executor: Any = None,
+        progress: bool | None = None,
+    ) -> "MeetingTimes":
+        """Return a new result with n more runs: the counts that one longer call would have given.
+
+        Decide on n without looking at the bound, or its confidence no longer holds.
+        """
+        from engine.meeting import simulation
+
+        n = arguments.whole("n", n, high=MOST_RUNS - self.n_runs)
+        return simulation.extend(self, self.n_runs + n, Resources(workers, progress, executor))
+
+    def save(self, path: files.PathLike) -> None:
+        """Write the result, with its chain, options and seed, for `engine.load`.
+
+        The file is a NumPy archive (name it .npz), and replaces an old one only once it is whole.
+        """
+        from engine.meeting import storage
+
+        storage.save(self, path)
+
+    def __repr__(self) -> str:
+        return wording.describe_times(self)
+
+    @cached_property
+    def _apart(self) -> NDArray[np.int64]:
+        """Entry i counts the runs that outlast the first i values."""
+        return np.append(np.cumsum(self.counts[::-1])[::-1], 0) + self.n_unmet

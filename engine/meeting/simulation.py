@@ -1,0 +1,179 @@
+"""`meeting_times`: the simulation that every upper bound rests on."""
+
+import contextlib
+import time
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from engine.chains.base import Chain
+from engine.jobs import pilot
+from engine.jobs.job import Job
+from engine.jobs.planning import plan
+from engine.meeting import checkpoints
+from engine.meeting.result import MeetingTimes
+from engine.runtime.batch import MOST_RUNS
+from engine.runtime.scheduling import Resources
+from engine.runtime.seeds import key_from, seed_from
+from engine.runtime.tally import Tally
+from engine.support import arguments, files
+from engine.support.progress import shown_as
+from kernels import streams
+
+_CHECKPOINT_SECONDS = 2.0
+
+
+@shown_as("meeting times")
+def meeting_times(
+    chain: Chain,
+    n_runs: int,
+    *,
+    x0: Any = None,
+    y0: Any = None,
+    lag: int | str | None = None,
+    coupling: str | None = None,
+    max_steps: int | None = None,
+    rng: Any = None,
+    workers: int | None = None,
+    device: str = "cpu",
+    executor: Any = None,
+    checkpoint: files.PathLike | None = None,
+    progress: bool | None = None,
+) -> MeetingTimes:
+    """Run independent couplings of a chain until they meet, and count the meeting times.
+
+    By the coupling lemma, the chance of not having met after t steps bounds a total variation
+    distance. The starts decide which, and the result carries that as its `scope`:
+
+    ============ ========= ====================================================
+    Given        Scope     Bounds the distance
+    ============ ========= ====================================================
+    neither      "worst"   to stationarity, from every start
+    `x0`         "start"   to stationarity, from `x0`
+    `x0`, `y0`   "pair"    between those two copies; it says nothing of mixing
+    ============ ========= ====================================================
+
+    Parameters
+    ----------
+    chain : Chain
+    n_runs : int
+        Choose it beforehand: stopping when the bound looks good voids its confidence.
+    x0, y0 : state or engine.RANDOM, optional
+    lag : int or "auto", optional
+        With `x0` alone: couple with a copy that is `lag` steps ahead, in place of an exact
+        stationary draw. The result is then an estimate, and never certified. "auto" gives
+        none if `x0` does not meet a distant start.
+    coupling : str, optional
+        One of ``chain.couplings``; the first by default.
+    max_steps : int, optional
+        Runs that have not met by then count as unmet. By default, at least 50 times the slowest
+        run of a short pilot. It is also how long exact draws and the choice of a lag may take.
+    rng : int or numpy.random.Generator, optional
+        The seed. The counts depend on nothing else but the chain and the options above.
+    workers : int, optional
+        Threads; all cores by default. With an executor, how many chunks it can run at once.
+    device : {"cpu", "cuda"}
+    executor : dask.distributed.Client or concurrent.futures.Executor, optional
+    checkpoint : str or path, optional
+        A file that holds the runs so far, and at the end the saved result. The same call resumes
+        from it, and adopts its seed if `rng` is None. A second job on it is refused meanwhile.
+    progress : bool, optional
+        Show a bar on long work; by default, only in a terminal or a notebook.
+
+    Raises
+    ------
+    NoMeetingError
+        If the pilot's runs do not meet.
+
+    Examples
+    --------
+    >>> import engine
+    >>> times = engine.meeting_times(engine.Hypercube(64), 1_000_000, rng=0)
+    >>> times.scope, 345 <= times.tv_bound().steps_to(0.25) <= 347
+    ('worst', True)
+    """
+    n_runs = arguments.whole("n_runs", n_runs, low=1, high=MOST_RUNS)
+    max_steps = arguments.max_steps(max_steps)
+    seed, resources = seed_from(rng), Resources(workers, progress, executor)
+    path = None if checkpoint is None else files.as_path("checkpoint", checkpoint)
+    check_device(device, resources)
+    with files.reserved(path) if path else contextlib.nullcontext():
+        job = plan(chain, resources, x0, y0, lag, coupling, max_steps)
+        check_device(device, resources, job)
+        asked_seed = None if rng is None else seed
+        saved = checkpoints.resume(path, job, n_runs, max_steps, asked_seed) if path else None
+        if saved is None:
+            return run(job, n_runs, max_steps, seed, resources, device, path)
+        return saved if saved.n_runs == n_runs else extend(saved, n_runs, resources, device, path)
+
+
+def check_device(device: str, resources: Resources, job: Job | None = None) -> None:
+    """Refuse a device that is missing, or that cannot run `job`."""
+    if arguments.choice("device", device, ("cpu", "cuda")) == "cuda":
+        if resources.executor is not None:
+            raise ValueError("executor would be ignored with device='cuda': pass one of them")
+        from engine.runtime import gpu
+
+        gpu.require(job)
+
+
+def extend(
+    times: MeetingTimes,
+    n_runs: int,
+    resources: Resources,
+    device: str = "cpu",
+    path: Path | None = None,
+) -> MeetingTimes:
+    """Go on with a result's job until it has `n_runs`."""
+    if times._job is None:
+        raise ValueError("this result lacks its chain: read it with engine.load(path, chain=...)")
+    if times._stream_version != streams.VERSION:
+        raise ValueError(
+            f"this result has random streams of version {times._stream_version}, and this release "
+            f"has {streams.VERSION}: it can be used as it is, but more runs need a new job"
+        )
+    so_far = Tally(times.values, times.counts, times.n_unmet)
+    return run(times._job, n_runs, times.max_steps, times.seed, resources, device, path, so_far)
+
+
+def run(
+    job: Job,
+    n_runs: int,
+    max_steps: int | None,
+    seed: int,
+    resources: Resources,
+    device: str = "cpu",
+    path: Path | None = None,
+    tally: Tally | None = None,
+) -> MeetingTimes:
+    """Simulate a checked job, after the runs in `tally`, saving to `path` as it goes."""
+    cap = pilot.step_cap(job, resources) if max_steps is None else max_steps
+    counted = tally or Tally()
+    if device == "cuda":
+        from engine.runtime import gpu
+
+        task, resources = gpu.task(job, key_from(seed), cap), replace(resources, workers=1)
+    else:
+        task = job.task(key_from(seed), cap)
+
+    def result() -> MeetingTimes:
+        times = MeetingTimes(
+            counted.values, counted.counts, counted.n_unmet, cap, seed, job.claim(), job
+        )
+        if path:
+            times.save(path)
+        return times
+
+    due = 0.0  # the first chunk is saved at once, which shows that the file can be written
+    try:
+        with contextlib.closing(resources.chunks(task, n_runs, counted.n_runs)) as chunks:
+            for chunk in chunks:
+                counted += chunk
+                if path and time.monotonic() > due:
+                    result()
+                    due = time.monotonic() + _CHECKPOINT_SECONDS
+    except KeyboardInterrupt:
+        if counted.n_runs:
+            result()
+        raise
+    return result()

@@ -1,0 +1,213 @@
+"""From the tail of the meeting times to a bound on total variation distance."""
+
+from __future__ import annotations
+
+from bisect import bisect_left
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from scipy import special
+
+from engine.meeting import confidence
+from engine.support import arguments, axes, wording
+from engine.support.curves import as_steps, plain
+from engine.support.status import Status
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from matplotlib.axes import Axes
+
+    from engine.meeting.result import MeetingTimes
+
+_BLOCK_LENGTHS = 1024  # the most that extrapolation tries
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class TVBound:
+    """A bound on total variation distance at every time; `MeetingTimes.tv_bound` makes one.
+
+    By the coupling lemma the distance after t steps is at most P(T > t), for the meeting time T.
+    `upper` is a confidence band on that tail. Unmet runs count as apart for ever.
+
+    With `extrapolate`, the largest distance between two starts, D, is bounded by the band and is
+    submultiplicative, so D(t) <= band(s) ** (t // s) for every block length s.
+
+    With a lag L, the distance is at most the mean of J = max(0, ceil((T - t) / L)) (Biswas, Jacob
+    and Vanetti). No number of runs can certify the mean of an unbounded J, so this is an estimate.
+
+    Attributes
+    ----------
+    times : MeetingTimes
+    confidence_level : float
+    extrapolate : bool
+
+    Examples
+    --------
+    >>> from engine.meeting.result import Claim, MeetingTimes
+    >>> claim = Claim("worst", "a chain", "steps", "the distance", "a coupling", "certified")
+    >>> times = MeetingTimes([5, 9], [900, 100], n_unmet=0, max_steps=100, seed=0, claim=claim)
+    >>> times.tv_bound().steps_to(0.25), times.tv_bound().steps_to(1e-9)
+    (5, None)
+    >>> times.tv_bound(extrapolate=True).steps_to(1e-9)
+    45
+    """
+
+    times: MeetingTimes
+    confidence_level: float = 0.99
+    extrapolate: bool = False
+
+    def __post_init__(self) -> None:
+        level = arguments.fraction("confidence_level", self.confidence_level)
+        object.__setattr__(self, "confidence_level", level)
+        if self.extrapolate and (self.scope != "worst" or self.times.claim.lag is not None):
+            raise ValueError(
+                f"extrapolate=True needs the worst start, but the scope is {self.scope!r}: "
+                "call meeting_times without x0, y0 and lag, or leave extrapolate out"
+            )
+
+    @property
+    def scope(self) -> str:
+        """What is bounded: "worst", "start" or "pair"."""
+        return self.times.scope
+
+    @property
+    def status(self) -> Status:
+        """How surely `upper` holds: "certified" or "estimate"."""
+        return self.times.claim.status
+
+    @property
+    def certified(self) -> bool:
+        """Whether `upper` holds for all t at once at the stated confidence, with no asymptotics.
+
+        That needs a number of runs chosen beforehand. An L-lag estimate is never certified.
+        """
+        return self.status is Status.CERTIFIED
+
+    def estimate(self, t: ArrayLike) -> Any:
+        """Return the bound after `t` steps with no allowance for sampling error, at most 1.
+
+        It estimates the coupling's bound, which can be well above the distance itself.
+        A number gives a float, and an array an array of the same shape.
+        """
+        if self.times.claim.lag is None:
+            return self.times.tail(t)
+        mean, _ = self._lag_moments(as_steps(t))
+        return plain(np.minimum(mean, 1.0))
+
+    def upper(self, t: ArrayLike) -> Any:
+        """Return the upper confidence bound after `t` steps, which never rises with `t`.
+
+        A number gives a float, and an array an array of the same shape.
+        """
+        steps = as_steps(t)
+        if self.times.claim.lag is not None:
+            return plain(self._lag_upper(steps))
+        bound = self._band(steps)
+        if self.extrapolate:
+            bound = np.minimum(bound, self._extrapolated(steps))
+        return plain(bound)
+
+    def steps_to(self, eps: float) -> int | None:
+        """Return the first t with ``upper(t) <= eps``, or None if the runs establish none.
+
+        For the worst start, this is an upper bound on the mixing time.
+        """
+        eps = arguments.fraction("eps", eps)
+        end = self._last_meeting
+        while self.upper(end) > eps:
+            if not self.extrapolate or end == arguments.LARGEST:
+                return None
+            end = min(16 * end + 1, arguments.LARGEST)
+        return bisect_left(range(end), True, key=lambda t: self.upper(t) <= eps)
+
+    def summary(self, eps: float = 0.25) -> str:
+        """Return the lines that the bound prints, with the steps to reach `eps`."""
+        return wording.describe_bound(self, arguments.fraction("eps", eps))
+
+    def to_pandas(self, t: ArrayLike | None = None) -> pd.DataFrame:
+        """Return a table with the columns `t`, `estimate` and `upper`.
+
+        By default it has a row for every step of a short simulation, and at most about 4,000 rows
+        spread over a long one. Pass `t` to choose the rows.
+        """
+        import pandas as pd
+
+        steps = self.grid(2000) if t is None else as_steps(t).ravel()
+        return pd.DataFrame(
+            {"t": steps, "estimate": self.estimate(steps), "upper": self.upper(steps)}
+        )
+
+    def plot(self, ax: Axes | None = None) -> Axes:
+        """Draw `upper` and `estimate` against time on `ax`, or on new axes, and return the axes."""
+        return axes.plot_bound(self, ax)
+
+    def grid(self, points: int) -> NDArray[np.int64]:
+        """Return times that show the curve: `points` even ones, and as many where it falls."""
+        end = self.times.max_steps if self.times.n_unmet else self._last_meeting
+        end = max(2 * end if self.extrapolate else end, 1)
+        even = as_steps(np.linspace(0, end, points).round())
+        return np.union1d(even, self._knots(points))
+
+    def __repr__(self) -> str:
+        return self.summary()
+
+    @property
+    def _alpha(self) -> float:
+        return min(1 - self.confidence_level, 1 - 2**-53)
+
+    @property
+    def _last_meeting(self) -> int:
+        return int(self.times.values[-1]) if self.times.values.size else 0
+
+    def _band(self, steps: NDArray[np.int64]) -> NDArray[np.float64]:
+        distinct, where = np.unique(self.times.n_apart(steps), return_inverse=True)
+        return confidence.band(distinct, self.times.n_runs, self._alpha)[where.reshape(steps.shape)]
+
+    def _knots(self, limit: int) -> NDArray[np.int64]:
+        """Pick at most `limit` meeting times, evenly in the log odds of having met."""
+        values, counts = self.times.values, self.times.counts
+        if values.size <= limit:
+            return values
+        met = np.cumsum(counts)
+        reach = np.log(2.0 * met[-1])
+        targets = met[-1] * special.expit(np.linspace(-reach, reach, limit))
+        return np.unique(values[np.searchsorted(met, targets).clip(max=values.size - 1)])
+
+    @cached_property
+    def _blocks(self) -> tuple[NDArray[np.int64], NDArray[np.float64]]:
+        """Block lengths, and the log of the band at each, rounded towards 0."""
+        lengths = np.maximum(self._knots(_BLOCK_LENGTHS), 1)
+        return lengths, np.log(self._band(lengths)) * (1 - 1e-12)
+
+    def _extrapolated(self, steps: NDArray[np.int64]) -> NDArray[np.float64]:
+        lengths, logs = self._blocks
+        best = [np.min(t // lengths * logs, initial=0.0) for t in steps.flat]
+        # An underflow to 0 would claim that the chain is exactly stationary.
+        return np.maximum(np.exp(best), np.finfo(float).tiny).reshape(steps.shape)
+
+    def _lag_moments(self, steps: NDArray[np.int64]) -> tuple[NDArray, NDArray]:
+        """The mean and variance of J at each time; an unmet run's J has no bound."""
+        times, lag = self.times, self.times.claim.lag
+        mean, square = np.full(steps.shape, np.inf), np.zeros(steps.shape)
+        if times.n_unmet or lag is None:
+            return mean, square
+        weights = times.counts / times.n_runs
+        for index, t in np.ndenumerate(steps):
+            first = np.searchsorted(times.values, t, "right")
+            J = ((times.values[first:] - (t + 1)) // lag).astype(float) + 1
+            terms = weights[first:] * J
+            mean[index], square[index] = terms.sum(), (terms * J).sum()
+        return mean, np.maximum(square - mean**2, 0.0)
+
+    def _lag_upper(self, steps: NDArray[np.int64]) -> NDArray[np.float64]:
+        """The estimate plus z standard errors, widened as in Wilson's interval.
+
+        The widening leaves z^2 / n_runs where no run is left, and keeps the curve from rising.
+        """
+        mean, variance = self._lag_moments(steps)
+        spread = special.ndtri(self._alpha / 2) ** 2 / self.times.n_runs
+        margin = spread / 2 + np.sqrt(spread * variance + spread**2 / 4)
+        return np.minimum(mean + margin, 1.0)

@@ -1,0 +1,1 @@
+"""Runs kernels on threads, executors or a GPU. It knows no chain."""

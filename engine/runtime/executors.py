@@ -1,0 +1,112 @@
+"""Running a task on a Dask client or any `concurrent.futures` executor.
+
+Chunks name their task by a token, and each worker process keeps the task, with its chain's tables.
+"""
+
+import contextlib
+import os
+import pickle
+import threading
+import uuid
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from kernels import streams
+
+_KEPT = 4  # tasks that an executor's worker holds on to; it is never told that one has ended
+_NAP_SECONDS = 0.1
+
+
+Submit: TypeAlias = Callable[[int, int], Callable[[], Any]]  # runs [i, j) -> a wait for the result
+
+
+@dataclass
+class _Held:
+    payload: bytes
+    lent: bool  # may be forgotten
+    task: Any = None
+    stop: np.ndarray = field(default_factory=lambda: np.zeros(1, np.uint8))
+
+
+_held: dict[str, _Held] = {}
+
+
+def hold(token: str, payload: bytes, lent: bool = False) -> None:
+    """On a worker: keep a task."""
+    _held.setdefault(token, _Held(payload, lent))
+    for old in [key for key, held in list(_held.items()) if held.lent][:-_KEPT]:
+        _held.pop(old, None)
+
+
+def release(token: str) -> None:
+    """On a worker: forget a task, and stop its chunks."""
+    if (held := _held.pop(token, None)) is not None:
+        held.stop[0] = 1
+
+
+def run_chunk(token: str, version: int, first: int, end: int, payload: bytes | None) -> Any:
+    """On a worker: run a chunk, or return None if its task is not here."""
+    if version != streams.VERSION:
+        raise ValueError("a worker has other random streams: install one coupling-engine on all")
+    if payload is not None:
+        hold(token, payload, lent=True)
+    if (held := _held.get(token)) is None:
+        return None
+    if held.task is None:
+        held.task = pickle.loads(held.payload)
+    return held.task(first, end, held.stop)
+
+
+def result_of(future: Any) -> Any:
+    """Wait for a future, in short naps: on Windows, Ctrl-C cannot end a longer wait."""
+    done = threading.Event()
+    future.add_done_callback(lambda _: done.set())
+    while not done.wait(_NAP_SECONDS):
+        pass
+    return future.result()
+
+
+def is_dask(executor: Any) -> bool:
+    """Whether `executor` is a `dask.distributed.Client`."""
+    return hasattr(executor, "register_plugin")
+
+
+def size(executor: Any) -> int:
+    """How many chunks an executor can run at once."""
+    if is_dask(executor):
+        return max(sum(executor.nthreads().values()), 1)
+    return getattr(executor, "_max_workers", None) or os.cpu_count() or 1
+
+
+@contextlib.contextmanager
+def pool(executor: Any, task: Any, workers: int) -> Iterator[Submit]:
+    """Open an executor for one task. Leaving cancels the chunks that have not run."""
+    token, payload, futures = uuid.uuid4().hex, pickle.dumps(task), set()
+    unserved = 0  # workers that are known to lack the task
+
+    def submit(first: int, end: int, resend: bool = False) -> Callable[[], Any]:
+        nonlocal unserved
+        sent, unserved = payload if resend or unserved > 0 else None, unserved - 1
+        future = executor.submit(run_chunk, token, streams.VERSION, first, end, sent)
+        futures.add(future)
+
+        def wait() -> Any:
+            result = result_of(future)
+            futures.discard(future)
+            return submit(first, end, resend=True)() if result is None else result
+
+        return wait
+
+    with contextlib.ExitStack() as stack:
+        if is_dask(executor):
+            from engine.runtime.dask_plugin import Delivery
+
+            executor.register_plugin(Delivery(token, payload), name=token)
+            stack.callback(executor.unregister_worker_plugin, token)
+        else:
+            unserved = workers
+        stack.callback(lambda: [future.cancel() for future in futures])
+        yield submit

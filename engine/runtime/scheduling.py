@@ -1,0 +1,132 @@
+"""Splits runs into chunks, spreads them over workers, and shows progress."""
+
+import contextlib
+import functools
+import time
+from collections import deque
+from collections.abc import Callable, Generator, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import Any, Generic, TypeVar
+
+import numba
+import numpy as np
+
+from engine.runtime import executors
+from engine.runtime.batch import Batch
+from engine.support import arguments
+from engine.support.memory import require_memory
+from engine.support.progress import Progress
+
+R = TypeVar("R")
+
+_CORES: int = numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
+_SECONDS = 0.1  # a chunk's length, aimed for
+_SHORTEST = 0.02  # of that length; shorter chunks cost more to hand out than they save
+_REMOTE_STRETCH = 8  # chunks that are sent away are this much longer
+_BACKLOG = 3  # chunks in flight for each worker
+# An adaptive Dask cluster grows only while each worker has over 5 seconds of work in sight.
+_DASK_BACKLOG = 20
+_MOST_WORKERS = 1 << 16
+_MOST_RUNS = 1 << 16
+_COPIES = 8  # bytes that a chunk holds for each value of a state, about
+_MOST_VALUES = 1 << 22  # of states, in one chunk
+
+
+@dataclass(frozen=True)
+class Task(Generic[R]):
+    """Work whose result for a run depends only on the key and the run's number."""
+
+    function: Callable[[Batch], R]
+    key: int
+    grain: int = 1  # runs that cost no more than one
+    values_per_run: int = 1  # held in memory while a chunk runs
+    rate: float = 0.0  # runs a second, if known: a small job is then a single chunk
+
+    def __call__(self, first: int, end: int, stop: np.ndarray) -> tuple[R, float]:
+        began = time.perf_counter()
+        result = self.function(Batch(self.key, np.arange(first, end), stop))
+        return result, time.perf_counter() - began
+
+
+@dataclass(frozen=True)
+class Resources:
+    """Where runs are done. No result depends on it."""
+
+    workers: int | None = None
+    progress: bool | None = None
+    executor: Any = None
+
+    def __post_init__(self) -> None:
+        if self.workers is not None:
+            workers = arguments.whole("workers", self.workers, low=1, high=_MOST_WORKERS)
+            object.__setattr__(self, "workers", workers)
+        if self.progress not in (None, True, False):
+            raise ValueError(f"progress={self.progress!r} is not valid: pass True, False or None")
+        if self.executor is not None and not hasattr(self.executor, "submit"):
+            raise ValueError(
+                f"executor={self.executor!r} is not valid: pass a dask.distributed.Client or a "
+                "concurrent.futures executor"
+            )
+
+    def size(self) -> int:
+        """How many chunks can run at once."""
+        return self.workers or (_CORES if self.executor is None else executors.size(self.executor))
+
+    def local(self) -> "Resources":
+        """This machine's threads, for work too short to send away."""
+        return self if self.executor is None else Resources(None, self.progress)
+
+    def chunks(self, task: Task[R], end: int, first: int = 0, label: str = "runs") -> Generator[R]:
+        """Yield the results of runs `first` up to `end`, chunk by chunk and in order."""
+        with contextlib.closing(self.timed_chunks(task, end, first, label)) as timed:
+            for result, _ in timed:
+                yield result
+
+    def timed_chunks(
+        self, task: Task[R], end: int, first: int = 0, label: str = "runs"
+    ) -> Generator[tuple[R, float]]:
+        """Yield each chunk's result with the seconds that it took."""
+        stretch = 1 if self.executor is None else _REMOTE_STRETCH
+        most = max(min(stretch**2 * _MOST_RUNS, _MOST_VALUES // task.values_per_run), 1)
+        length = stretch * _SECONDS
+        size, rate, done, submitted = int(task.rate * length), task.rate, first, first
+        pending: deque[tuple[int, Callable[[], tuple[R, float]]]] = deque()
+        backlog = _DASK_BACKLOG if executors.is_dask(self.executor) else _BACKLOG
+        opened = (
+            _threads(task, self.size())
+            if self.executor is None
+            else executors.pool(self.executor, task, self.size())
+        )
+        with Progress(self.progress, label, end, first) as bar, opened as submit:
+            while done < end:
+                workers = self.size()  # a cluster may grow
+                while submitted < end and len(pending) < (backlog * workers if rate else workers):
+                    share = max((end - submitted) // (2 * workers), int(rate * length * _SHORTEST))
+                    count = -(-max(min(size, share, most), 1) // task.grain) * task.grain
+                    count = min(count, end - submitted)
+                    pending.append((count, submit(submitted, submitted + count)))
+                    submitted += count
+                count, wait = pending.popleft()
+                result, seconds = wait()
+                rate = count / max(seconds, 1e-6)
+                size, done = min(int(rate * length), 256 * count), done + count
+                bar.update(count)
+                yield result, seconds
+
+
+@contextlib.contextmanager
+def _threads(task: Task[Any], workers: int) -> Iterator[executors.Submit]:
+    stop = np.zeros(1, np.uint8)
+    require_memory("the states of the runs", workers * task.grain * task.values_per_run * _COPIES)
+    # An empty batch compiles on this thread, where Ctrl-C can reach it.
+    with Progress(None, "preparing"):
+        task.function(Batch(task.key, np.arange(0), stop, dry_run_threads=workers))
+    with ThreadPoolExecutor(workers) as pool:
+        try:
+            yield lambda first, end: functools.partial(
+                executors.result_of, pool.submit(task, first, end, stop)
+            )
+        finally:
+            stop[0] = 1
+            pool.shutdown(cancel_futures=True)

@@ -1,0 +1,26 @@
+"""From a user's `rng` to the generator's keys."""
+
+from typing import Any
+
+import numpy as np
+
+from engine.support import arguments
+
+
+def seed_from(rng: Any) -> int:
+    """Return the seed that reproduces a call: `rng` itself if it is an integer."""
+    if np.isscalar(rng):
+        return arguments.whole("rng", rng, high=1 << 256)
+    try:
+        return int(np.random.default_rng(rng).integers(1 << 53))  # exact in JSON readers too
+    except (TypeError, ValueError):
+        raise ValueError(f"rng={rng!r} is not valid: pass a seed or a NumPy generator") from None
+
+
+def key_from(seed: int, *part: int) -> int:
+    """Return the generator's key for a seed, or for a numbered part of its job."""
+    return int(np.random.SeedSequence(seed, spawn_key=part).generate_state(2).view(np.int64)[0])
+
+
+# The pilot's streams are the same for every seed and no job's, so its verdict can be kept.
+PILOT_KEY = key_from(0, (1 << 32) - 1)

@@ -1,0 +1,1 @@
+"""What every layer needs: argument checks, errors, files, words, axes and progress."""

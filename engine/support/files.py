@@ -1,0 +1,129 @@
+"""Writing files so that a crash, a full disk or a second writer leaves the old one whole."""
+
+import contextlib
+import csv
+import errno
+import hashlib
+import os
+import shutil
+import time
+import uuid
+from collections.abc import Iterable, Iterator
+from contextvars import ContextVar
+from pathlib import Path
+from typing import Any, BinaryIO, TextIO, TypeAlias
+
+PathLike: TypeAlias = str | os.PathLike[str]
+
+_LONGEST_NAME = 200  # bytes that leave room for a lock's suffix on any file system
+_NO_LOCKS = errno.ENOLCK, errno.ENOTSUP, errno.EOPNOTSUPP  # as some network mounts answer
+_PATIENCE = 1.0  # seconds to wait for another program's single read or write
+_reserved: ContextVar[frozenset[Path]] = ContextVar("reserved", default=frozenset())
+
+
+class InUseError(ValueError):
+    """Another job is writing to this file or folder."""
+
+
+def as_path(name: str, value: object) -> Path:
+    """Check that `value` names a file in a folder that exists."""
+    if not isinstance(value, str | os.PathLike):
+        raise ValueError(f"{name}={value!r} is not valid: pass the path of a file")
+    path = Path(value).expanduser()
+    if path.is_dir() or not path.parent.is_dir():
+        raise ValueError(f"{name}={str(path)!r} is not valid: name a file in a folder that exists")
+    return path
+
+
+@contextlib.contextmanager
+def reserved(path: PathLike, wait: float = 0.0) -> Iterator[None]:
+    """Keep other threads and processes from writing `path`, or raise `InUseError`.
+
+    The operating system holds the lock, on a hidden file beside `path`, so it ends with a killed
+    process.
+    """
+    import filelock
+
+    target = _ordinary(path)
+    name = os.fsencode(target.name)
+    stem = target.name if len(name) <= _LONGEST_NAME else hashlib.sha256(name).hexdigest()
+    marker = target.with_name(f".{stem}.lock")
+    with contextlib.ExitStack() as cleanup:
+        try:
+            cleanup.enter_context(filelock.FileLock(marker, timeout=wait))
+        except filelock.Timeout:
+            raise InUseError(
+                f"{str(path)!r} is in use by a job that is still running, and is left as it is: "
+                "wait for that job, or use another path"
+            ) from None
+        except OSError as error:
+            # A read-only folder needs no lock, and a finished job can still be read from it.
+            if os.access(target.parent, os.W_OK) and error.errno not in _NO_LOCKS:
+                raise
+        else:
+            # This runs before the release. filelock rejects a lock won on a file that is gone.
+            # Windows cannot remove an open file, and there filelock removes it afterwards.
+            cleanup.callback(_remove, marker)
+        cleanup.callback(_reserved.reset, _reserved.set(_reserved.get() | {target}))
+        yield
+
+
+@contextlib.contextmanager
+def atomic(path: PathLike) -> Iterator[BinaryIO]:
+    """Give a file that takes the place of `path` once all of it is on the disk.
+
+    A path that another job has `reserved` is refused.
+    """
+    target = _ordinary(path)
+    partial = target.with_name(f".{uuid.uuid4().hex}.partial")
+    ours = target in _reserved.get()
+    try:
+        with contextlib.nullcontext() if ours else reserved(path, _PATIENCE):
+            with partial.open("xb") as file:
+                yield file
+                file.flush()
+                os.fsync(file.fileno())
+            with contextlib.suppress(OSError):  # a new file, or a disk that has no modes
+                shutil.copymode(target, partial)
+            _replace(partial, target)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror or str(error), str(path)) from error
+    finally:
+        _remove(partial)
+
+
+def _ordinary(path: PathLike) -> Path:
+    """The file that `path` leads to, which must not be a device or a pipe."""
+    target = Path(path).resolve()
+    if target.exists() and not target.is_file():
+        raise ValueError(f"{str(path)!r} is not an ordinary file: choose another path")
+    return target
+
+
+def _replace(source: Path, target: Path) -> None:
+    """Windows refuses to replace a file while a reader or a virus scanner has it open."""
+    deadline = time.monotonic() + _PATIENCE
+    while time.monotonic() < deadline:
+        with contextlib.suppress(PermissionError):
+            return os.replace(source, target)
+        time.sleep(0.02)
+    os.replace(source, target)
+
+
+def _remove(path: Path) -> None:
+    with contextlib.suppress(OSError):
+        path.unlink()
+
+
+_FORMULA_MARKS = ("=", "+", "-", "@", "\t", "\r")
+
+
+def write_rows(file: TextIO, rows: Iterable[Iterable[Any]]) -> None:
+    """Write CSV. Text that a spreadsheet would run as a formula gets an apostrophe first."""
+    csv.writer(file, lineterminator="\n").writerows(
+        [
+            f"'{cell}" if type(cell) is str and cell.startswith(_FORMULA_MARKS) else cell
+            for cell in row
+        ]
+        for row in rows
+    )

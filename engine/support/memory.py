@@ -1,0 +1,21 @@
+"""Refusing work that would not fit in memory."""
+
+_TRIFLE = 1 << 26  # bytes
+
+
+def require_memory(what: str, needed: float) -> None:
+    """Refuse to allocate `needed` bytes for `what` if this process cannot have them."""
+    if needed < _TRIFLE:
+        return
+    import psutil
+
+    free = psutil.virtual_memory().available
+    if hasattr(psutil, "RLIMIT_AS"):
+        process = psutil.Process()
+        if (cap := process.rlimit(psutil.RLIMIT_AS)[0]) != psutil.RLIM_INFINITY:
+            free = min(free, cap - process.memory_info().vms)
+    if needed > free:
+        raise ValueError(
+            f"{what} would need {needed / 1e9:,.1f} GB of memory, and {free / 1e9:,.1f} GB is "
+            "free: ask for less, or use a larger machine"
+        )

@@ -1,0 +1,137 @@
+"""Which theorems apply to a chain. Outside its assumptions, a builder raises `NoScopeError`."""
+
+import contextlib
+from typing import Any
+
+import numpy as np
+
+from engine.chains.base import remembered
+from engine.chains.colorings import Colorings
+from engine.chains.finite import FiniteChain
+from engine.chains.hypercube import Hypercube
+from engine.support import arguments
+from engine.support.errors import NoScopeError
+from engine.support.progress import Progress
+from engine.theory import paths
+from engine.theory.theorem import Theorem, geometric
+
+_MOST_DENSE = 2000  # states, for a power of the matrix
+
+
+def proven(chain: Any) -> list[Theorem]:
+    """Return every theorem that bounds the distance of `chain` from its worst start.
+
+    Nothing is simulated, and the list is empty where no theorem applies.
+
+    Examples
+    --------
+    >>> import networkx as nx
+    >>> for theorem in proven(Colorings(nx.star_graph(5), q=11)):
+    ...     print(theorem.name, theorem.steps_to(0.25))
+    the theorem for q > 2 x largest degree 209
+    path coupling on this graph 34
+    """
+    theorems = []
+    for build in minorization, cube, four_delta, two_delta, graph_paths:
+        with contextlib.suppress(NoScopeError):
+            theorems.append(build(chain))
+    return theorems
+
+
+def minorization(chain: Any, block: int = 1) -> Theorem:
+    """Doeblin's bound, from the mass that all rows of P^block share."""
+    _require(chain, FiniteChain)
+    block = arguments.whole("block", block, low=1)
+    # Each product of matrices, like the sum of a row, errs by at most n roundings.
+    error = 2 * block * (chain.n_states + 4) * np.finfo(float).eps
+    mass = _shared_mass(chain, block) * (1 - error) if error < 1 else 0
+    if not mass > 0:
+        raise NoScopeError(
+            f"no state is shown to be reached from every state in exactly block={block:,} steps: "
+            "try another block; a periodic chain, or one with two closed classes, has none"
+        )
+    return geometric("Doeblin's bound", mass, block=block)
+
+
+def cube(chain: Any) -> Theorem:
+    """The contraction of Hamming distance under the walk's coupling."""
+    _require(chain, Hypercube)
+    if chain.walk == "lazy":
+        return geometric("the coupon-collector bound", 1 / chain.n, chain.n)
+    return geometric("contraction of the cyclic coupling", 2 / (chain.n + 1), chain.n)
+
+
+def four_delta(chain: Any) -> Theorem:
+    """The contraction of colorings when both copies try the same color."""
+    spare, n = _spare_colors(chain, 4), chain.graph.n_vertices
+    return geometric("the theorem for q > 4 x largest degree", spare / (n * chain.q), n)
+
+
+def two_delta(chain: Any) -> Theorem:
+    """The contraction of colorings under Jerrum's swap, or the maximal heat-bath coupling."""
+    spare, n = _spare_colors(chain, 2), chain.graph.n_vertices
+    choices = chain.q - chain.graph.max_degree if chain.dynamics == "heat-bath" else chain.q
+    return geometric("the theorem for q > 2 x largest degree", spare / (n * choices), n)
+
+
+def graph_paths(chain: Any) -> Theorem:
+    """Path coupling with the degree and neighbors of each vertex."""
+    _require_glauber(chain)
+    if (curve := _disagreements(chain)) is None:
+        raise NoScopeError(
+            f"path coupling is not shown to contract with q={chain.q}: q must exceed the largest "
+            f"eigenvalue of degrees plus adjacency, and q={2 * chain.graph.max_degree + 1} does"
+        )
+    return Theorem("path coupling on this graph", curve)
+
+
+@remembered
+def _disagreements(chain: Colorings) -> paths.Mixture | None:
+    return paths.disagreements(chain.graph, chain.q, chain.dynamics == "heat-bath")
+
+
+@remembered
+def _shared_mass(chain: FiniteChain, block: int) -> float:
+    """The sum over the columns of P^block of their least entries."""
+    P, n = chain.P, chain.n_states
+    if block == 1:
+        full = np.bincount(P.indices, minlength=n) == n
+        # Columns are sorted, so each row lists the full ones in the same order.
+        return float(P.data[full[P.indices]].reshape(n, -1).min(axis=0).sum())
+    if n > _MOST_DENSE:
+        raise NoScopeError(
+            f"block={block:,} needs a dense power of a matrix with {n:,} states, and the limit is "
+            f"{_MOST_DENSE:,}: pass block=1, or call engine.meeting_times"
+        )
+    power = dense = P.toarray()
+    with Progress(None, "matrix products", block.bit_length() - 1) as bar:
+        for bit in f"{block:b}"[1:]:
+            power = power @ power @ dense if bit == "1" else power @ power
+            bar.update(1)
+    return float(power.min(axis=0).sum())
+
+
+def _spare_colors(chain: Any, factor: int) -> int:
+    """By how much q exceeds `factor` times the largest degree."""
+    _require_glauber(chain)
+    needed = factor * chain.graph.max_degree
+    if chain.q <= needed:
+        raise NoScopeError(
+            f"q={chain.q} is not above {factor} times the largest degree, which is {needed}: "
+            "raise q, or try engine.theory.path_coupling"
+        )
+    return chain.q - needed
+
+
+def _require_glauber(chain: Any) -> None:
+    _require(chain, Colorings)
+    if chain.dynamics not in ("metropolis", "heat-bath") or chain.scan != "random":
+        raise NoScopeError(
+            f"the theorem covers Metropolis and heat-bath dynamics with random scan, not {chain!r}:"
+            " call engine.meeting_times instead"
+        )
+
+
+def _require(chain: Any, kind: type) -> None:
+    if not isinstance(chain, kind):
+        raise NoScopeError(f"chain is a {type(chain).__name__}: pass an engine.{kind.__name__}")
