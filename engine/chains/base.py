@@ -1,13 +1,14 @@
-"""What the rest of the engine asks of a chain."""
+"""What every chain offers the rest of the engine. `protocols.py` has what only some do."""
 
 import functools
+import hashlib
+import json
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, Self, TypeVar
 
 import numpy as np
 
-from engine.chains.protocols import WorstStart
 from engine.chains.starts import RANDOM, Start
 from engine.runtime.batch import Batch
 from engine.runtime.kernel import Kernel
@@ -16,7 +17,11 @@ from engine.support import arguments
 T = TypeVar("T")
 
 
-"""A start that is drawn afresh for each copy, from a law that the chain documents."""
+class Record(NamedTuple):
+    """All that a chain's runs depend on, and its `labels`. A chain that is code has no settings."""
+
+    settings: dict[str, Any] | None  # plain values, for JSON
+    arrays: dict[str, np.ndarray]
 
 
 def remembered(function: Callable[..., T]) -> Callable[..., T]:
@@ -32,6 +37,8 @@ def remembered(function: Callable[..., T]) -> Callable[..., T]:
 class Chain(ABC):
     """A Markov chain. Chains are immutable and can be pickled.
 
+    The two attributes below are for users. The other members are for the engine, and may change.
+
     Attributes
     ----------
     unit : str
@@ -44,13 +51,13 @@ class Chain(ABC):
     couplings: tuple[str, ...]
     state_size: int  # numbers in a state
     state_dtype: Any  # of a state, in kernels
-    pilot_max_steps: int  # the steps that a pilot run may take
-    updates_per_step = 1  # updates in a step
-    update_work = 8.0  # of one update of two copies
+    pilot_max_steps: int
+    updates_per_step = 1
+    update_work = 8.0  # see `work`
     coupling_caveat = ""  # what a bound from its couplings assumes
     draw_caveat = ""  # what a bound that uses its stationary draws assumes
     statistic_name = "the number of sites that differ from the start"
-    memory: dict[Any, Any]
+    memory: dict[Any, Any]  # tables, kernels and the verdicts of pilots
 
     def _set(self, **fields: Any) -> None:
         vars(self).update(fields, memory=vars(self).get("memory", {}))
@@ -68,18 +75,40 @@ class Chain(ABC):
             self.memory[key] = compute()
         return self.memory[key]
 
+    # Saving
+
+    @abstractmethod
+    def to_record(self) -> Record:
+        """What a saved result holds of the chain."""
+
+    @classmethod
+    def from_record(cls, settings: dict[str, Any], arrays: dict[str, np.ndarray]) -> Self:
+        """Build the chain again, checking all that was stored."""
+        return cls(**settings)
+
+    @remembered
+    def fingerprint(self) -> str:
+        """A hash of the record. Labels are no part of it, since no run depends on them."""
+        settings, arrays = self.to_record()
+        unlabelled = {name: value for name, value in (settings or {}).items() if name != "labels"}
+        digest = hashlib.sha256(json.dumps([type(self).__name__, unlabelled]).encode())
+        for array in arrays.values():
+            digest.update(array.astype("<f8" if array.dtype.kind == "f" else "<i8").tobytes())
+        return digest.hexdigest()
+
+    # States
+
+    @property
+    def scale(self) -> tuple[int, str]:
+        """The size that a study plots against, and what it counts."""
+        return self.state_size, "sites"
+
     def for_starts(self, *starts: Any) -> "Chain":
         """The chain to run from these starts, which may set the shape of its states."""
         return self
 
-    def choose_coupling(self, name: object) -> str:
-        return (
-            self.couplings[0]
-            if name is None
-            else arguments.choice("coupling", name, self.couplings)
-        )
-
     def read_start(self, name: str, value: Any) -> Start:
+        """Check the start that a user passed as the argument `name`."""
         if value is RANDOM:
             return Start("random")
         return Start("state", self._read_state(name, value).astype(self.state_dtype)[None])
@@ -88,56 +117,21 @@ class Chain(ABC):
         """The start of each run, or one row for all."""
         return self._random(batch) if start.array is None else start.array.copy()
 
-    def meet(
-        self, coupling: str, batch: Batch, x: np.ndarray, y: np.ndarray, max_steps: int
-    ) -> np.ndarray:
-        return batch.meet(self.pair_kernel(coupling), x, y, max_steps)
+    @abstractmethod
+    def _read_state(self, name: str, value: Any) -> np.ndarray:
+        """Check a user's state, and return it as kernels hold it."""
 
-    def advance(self, batch: Batch, x: np.ndarray, begin: int, end: int) -> np.ndarray:
-        """One copy, after the steps numbered from `begin` up to `end`."""
-        return batch.evolve(self.single_kernel(), x, x, begin, end)[0]
+    @abstractmethod
+    def _random(self, batch: Batch) -> np.ndarray:
+        """A draw of `RANDOM` for each run."""
 
-    def single_kernel(self) -> Kernel:
-        """The fastest kernel whose first copy follows the chain from equal starts."""
-        return self.pair_kernel(self.couplings[-1])
-
-    def sampler(self) -> "Chain":
-        """A chain with this stationary law, whose `worst_start` moves each state by the draws alone."""
-        return self
-
-    def work(self, steps: float) -> float:
-        """The work of that many steps of two copies.
-
-        Work is counted in visits to a neighbor or an entry, which take about a nanosecond. Budgets
-        are amounts of work, so that no result depends on the clock.
-        """
-        return steps * self.updates_per_step * self.update_work
-
-    def draw_work(self, start: Start) -> float:
-        """The work of drawing a start."""
-        if start.kind == "past" and start.array is not None:
-            return self.sampler().work(start.array[0])
-        return 0.0
-
-    def worst_start_meter(self) -> tuple[Kernel, int] | None:
-        """For a worst start whose steps differ in cost: the same runs timed in work, and a cap."""
-        return None
+    @abstractmethod
+    def extremes(self) -> tuple[np.ndarray, np.ndarray]:
+        """Two distant states, the first of them slow to mix from."""
 
     def opposite(self, state: np.ndarray) -> np.ndarray:
         """A state far from this one, if the chain knows of any."""
         return state
-
-    def direct_draw(self, advice: str) -> Start | None:
-        """The stationary start, if it needs no coupling from the past."""
-        return None
-
-    def require_convergence(self) -> None:
-        """Refuse a chain that may not converge from every start."""
-        return
-
-    def _vet(self, x0: Start, y0: Start, coupling: str, max_steps: int | None) -> None:
-        """Refuse a coupling that is seen to be wrong."""
-        return
 
     def label(self, state: np.ndarray) -> Any:
         """A kernel's state as users write it, hashable."""
@@ -154,33 +148,54 @@ class Chain(ABC):
         """A function of states that tells copies started at `origin` from stationary ones."""
         return functools.partial(self.distance, origin)
 
-    def advice(self, scope: str) -> str:
-        """What to try when the copies do not meet."""
-        return ""
+    # Running
 
-    @abstractmethod
-    def _read_state(self, name: str, value: Any) -> np.ndarray:
-        """Check a user's state, and return it as kernels hold it."""
-
-    @abstractmethod
-    def _random(self, batch: Batch) -> np.ndarray:
-        """A draw of `RANDOM` for each run."""
-
-    @abstractmethod
-    def extremes(self, batch: Batch) -> tuple[np.ndarray, np.ndarray]:
-        """Two distant states, the first of them slow to mix from. The batch is one run."""
+    def choose_coupling(self, name: object) -> str:
+        if name is None:
+            return self.couplings[0]
+        return arguments.choice("coupling", name, self.couplings)
 
     @abstractmethod
     def pair_kernel(self, coupling: str) -> Kernel:
         """The kernel of a named coupling."""
 
-    @abstractmethod
-    def worst_start(self) -> WorstStart:
-        """The coupling of all starts; a `NoScopeError` if the chain has none."""
+    def single_kernel(self) -> Kernel:
+        """The fastest kernel whose first copy follows the chain from equal starts."""
+        return self.pair_kernel(self.couplings[-1])
+
+    def meeting(
+        self, coupling: str, x: np.ndarray, y: np.ndarray
+    ) -> tuple[Kernel, np.ndarray, np.ndarray]:
+        """The fastest kernel that times the meeting of these copies, and its starts."""
+        return self.pair_kernel(coupling), x, y
+
+    def advance(self, batch: Batch, x: np.ndarray, begin: int, end: int) -> np.ndarray:
+        """One copy, after the steps numbered from `begin` up to `end`."""
+        return batch.evolve(self.single_kernel(), x, x, begin, end)[0]
+
+    def work(self, steps: float) -> float:
+        """The work of that many steps of two copies.
+
+        Work is counted in visits to a neighbor or an entry, which take about a nanosecond. Budgets
+        are amounts of work, so that no result depends on the clock.
+        """
+        return steps * self.updates_per_step * self.update_work
+
+    def draw_work(self, start: Start) -> float:
+        """The work of `draw`, where it is not slight."""
+        return 0.0
+
+    def require_convergence(self) -> None:
+        """Refuse a chain that may not converge from every start."""
+        return
+
+    def advice(self, scope: str) -> str:
+        """What to try when the copies do not meet."""
+        return ""
 
 
 def as_chain(chain: Any, *starts: Any) -> Chain:
-    """Refuse what is not a chain, and fit a chain to the user's starts."""
+    """Refuse what is not a chain, and fit a chain to the user's starts, if any."""
     if not isinstance(chain, Chain):
         raise ValueError(
             f"chain is a {type(chain).__name__}: pass a chain, such as engine.FiniteChain(P) or "

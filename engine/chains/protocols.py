@@ -1,11 +1,17 @@
-"""What a chain can do, beyond running a pair of copies."""
+"""What only some chains can do. A chain subclasses the protocols that it follows."""
 
+from abc import abstractmethod
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
 
+from engine.chains.base import Chain
+from engine.chains.starts import Start
 from engine.runtime.kernel import Kernel
+from engine.support.errors import NoScopeError
+
+Moves = Iterator[tuple[np.ndarray, np.ndarray]]
 
 
 class WorstStart(NamedTuple):
@@ -17,13 +23,70 @@ class WorstStart(NamedTuple):
     method: str
 
 
-Moves = Iterator[tuple[np.ndarray, np.ndarray]]
+class HasWorstStart(Chain):
+    """It couples all starts at once, which gives the scope "worst" and coupling from the past."""
+
+    worst_couplings: tuple[str, ...] = ("bounding",)  # a job names one; the default is first
+
+    def worst_start(self, name: str | None = None) -> WorstStart:
+        """The named coupling of all starts; a `NoScopeError` if these settings have none."""
+        name = name or self.worst_couplings[0]
+        if name not in self.worst_couplings:
+            raise NoScopeError(f"{self!r} has no coupling of all starts named {name!r}")
+        return self.remember(("worst start", name), lambda: self._worst_start(name))
+
+    @abstractmethod
+    def _worst_start(self, name: str) -> WorstStart:
+        """Build one of `worst_couplings`."""
+
+    def worst_start_meter(self) -> tuple[Kernel, int] | None:
+        """Where steps differ in cost: the worst start's runs timed in work, and a cap on that."""
+        return None
+
+    def sampler(self) -> "HasWorstStart":
+        """The chain with this stationary law whose worst start coalesces soonest."""
+        return self
+
+
+class DrawsDirectly(Chain):
+    """It may draw from its stationary law with no coupling from the past."""
+
+    @abstractmethod
+    def direct_draw(self) -> Start | None:
+        """The stationary start, or None if this chain has none after all."""
+
+
+def direct_draw(chain: Chain) -> Start | None:
+    """The stationary start of any chain that needs no coupling from the past."""
+    return chain.direct_draw() if isinstance(chain, DrawsDirectly) else None
+
+
+class Enumerable(Chain):
+    """Its states and moves can be listed, site by site, which gives `engine.exact`."""
+
+    site_values: range
+    scan: str  # "random" or "systematic"
+
+    @abstractmethod
+    def list_states(self, limit: int) -> np.ndarray | None:
+        """Every state, or None if there are more than `limit`."""
+
+    @abstractmethod
+    def moves(self, states: np.ndarray, v: int) -> Moves:
+        """The results of updating site v, and their chances, in the order of the shared draw.
+
+        A move that is not allowed is listed as staying put.
+        """
+
+    def log_weights(self, states: np.ndarray) -> np.ndarray:
+        """The logarithm of each state's stationary probability, up to a constant."""
+        return np.zeros(len(states))
 
 
 class Stage(NamedTuple):
     """One factor of a count: the chance that a draw from `chain` succeeds at `sites`."""
 
-    chain: "SiteChain"
+    chain: "Countable"
     sites: list[int]
 
 
@@ -34,3 +97,37 @@ class Reduction(NamedTuple):
     sign: int
     length: int
     stage: Callable[[int], Stage]
+
+
+class Countable(HasWorstStart):
+    """The number of its states is a product of chances under exact draws, which gives `count`."""
+
+    counted: str  # what the states are, as a plural noun
+
+    @abstractmethod
+    def reduction(self, rng: np.random.Generator) -> Reduction:
+        """The stages of the count."""
+
+    @abstractmethod
+    def succeeds(self, values: np.ndarray) -> np.ndarray:
+        """Which draws of a stage's sites are successes."""
+
+
+class Unverified(Chain):
+    """Its code is the user's, so a job tests its coupling and its draws before it trusts them."""
+
+    @abstractmethod
+    def first_move(self, start: Start) -> tuple[np.ndarray, np.ndarray] | None:
+        """A state that `start` gives and another that steps lead to, if one is seen."""
+
+    @abstractmethod
+    def require_move(self, start: Start) -> None:
+        """Refuse a start that the chain is not seen to leave."""
+
+    @abstractmethod
+    def is_always_valid(self, coupling: str) -> bool:
+        """Whether this is a coupling whatever the step does."""
+
+    @abstractmethod
+    def blame_coupling(self) -> None:
+        """After a failed test: raise an error that names the cause, if the code shows one."""

@@ -4,12 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from engine.chains.base import Chain
+from engine.chains.protocols import HasWorstStart
 from engine.runtime.batch import Batch
+from engine.support.errors import NoScopeError
 
 
 def from_the_past(
-    chain: Chain, batch: Batch, first: int, most: int, sites: Any = slice(None)
+    chain: HasWorstStart, batch: Batch, first: int, most: int, sites: Any = slice(None)
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return a state for each run, and which of them are exact draws.
 
@@ -18,11 +19,16 @@ def from_the_past(
     larger t, and `first` changes nothing but the cost. If only some `sites` are wanted, only they
     need agree, which on a large graph is far sooner.
     """
-    kernel, low, high, _ = chain.sampler().worst_start()
-    states, waiting, t = batch.spread(low), np.arange(len(batch)), min(first, most)
+    kernel, low, high, method = chain.sampler().worst_start()
+    if not kernel.replayable:
+        raise NoScopeError(f"{method} cannot replay its steps, so its draws would be biased")
+    states = batch.spread(low)
+    waiting = np.arange(len(batch))
+    t = min(first, most)
     while True:
         x, y = batch.only(waiting).evolve(kernel, low, high, -t, 0)
-        states[waiting], waiting = x, waiting[(x[:, sites] != y[:, sites]).any(axis=1)]
+        states[waiting] = x
+        waiting = waiting[(x[:, sites] != y[:, sites]).any(axis=1)]
         if not len(waiting) or t == most:
             drawn = np.ones(len(batch), bool)
             drawn[waiting] = False

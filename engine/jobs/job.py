@@ -1,19 +1,23 @@
 """A job: the chain and options that, with a seed and a run's number, fix that run."""
 
+import functools
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from engine.chains.base import Chain
+from engine.chains.protocols import HasWorstStart, WorstStart, direct_draw
 from engine.chains.starts import Start
-from engine.jobs.claim import Claim
+from engine.jobs.claim import Claim, stationarity_from
 from engine.jobs.from_the_past import from_the_past
-from engine.runtime.batch import LANES, Batch, Stream
+from engine.runtime.batch import LANES, Batch, Stream, streams_of
+from engine.runtime.kernel import Kernel
 from engine.runtime.scheduling import Task
 from engine.runtime.tally import Tally
+from engine.support.errors import NoScopeError
 from engine.support.status import Status
-from kernels.driver import UNMET
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,44 +25,60 @@ class Job:
     """Checked options. In the scope "start", Y starts stationary, or like X if there is a lag."""
 
     chain: Chain
-    scope: str = "worst"
-    starts: tuple[Start, ...] = ()  # of the two copies; none for the worst start
-    coupling: str = ""
+    scope: str
+    starts: tuple[Start, ...]  # of the two copies; none for the worst start
+    coupling: str  # of the pair, or of all starts
     lag: int = 0
+
+    @classmethod
+    def from_worst_start(cls, chain: Chain) -> "Job":
+        """The job that couples all starts, in the chain's default way."""
+        return cls(chain, "worst", (), with_worst_start(chain).worst_couplings[0])
 
     @property
     def identity(self) -> tuple[Any, ...]:
         """Equal for two jobs of one chain just when their runs are."""
         return self.scope, *(start.identity for start in self.starts), self.coupling, self.lag
 
+    @property
+    def worst_start(self) -> WorstStart:
+        return with_worst_start(self.chain).worst_start(self.coupling)
+
+    @property
+    def kernel(self) -> Kernel:
+        return self.chain.pair_kernel(self.coupling) if self.starts else self.worst_start.kernel
+
     def claim(self) -> Claim:
         """What the job's meeting times bound."""
-        chain, method = self.chain, f"the {self.coupling} coupling"
+        method = f"the {self.coupling} coupling"
         subject = stationarity_from(*self.starts[:1])
+        assumed = [self.chain.coupling_caveat]
         if self.scope == "worst":
-            method = chain.worst_start().method
+            method = self.worst_start.method
+        elif self.lag:
+            assumed.append("if the runs reach every mode")
         elif self.scope == "start":
-            method += "" if self.lag else " with an exact stationary partner"
+            method += " with an exact stationary partner"
+            assumed.append(self.chain.draw_caveat)
         elif all(start.kind == "state" for start in self.starts):
             subject = "the distance between the copies started at x0 and y0"
         else:
             subject = "the average distance between copies started from a draw of x0 and of y0"
-        assumed = [chain.coupling_caveat]
-        if self.lag:
-            assumed.append("if the runs reach every mode")
-        elif self.scope == "start":
-            assumed.append(chain.draw_caveat)
         return Claim(
             scope=self.scope,
-            chain=repr(chain),
-            unit=chain.unit,
+            chain=repr(self.chain),
+            unit=self.chain.unit,
             subject=subject,
             method=method,
-            lag=self.lag or None,
-            caveat=" and ".join(filter(None, assumed)),
             # No number of runs can certify the mean of the unbounded term of an L-lag bound.
             status=Status.ESTIMATE if self.lag else Status.CERTIFIED,
+            lag=self.lag or None,
+            caveat=" and ".join(filter(None, assumed)),
         )
+
+    def streams(self) -> dict[str, int]:
+        """The version of the streams of each scheme that the runs use."""
+        return streams_of(functools.partial(self.tally, 1))
 
     def pairs(self, batch: Batch) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The two copies when coupling begins, and which runs could be started."""
@@ -68,50 +88,53 @@ class Job:
             x = self.chain.advance(batch.on(Stream.LAG), x, 0, self.lag)
         return x, y, drawn
 
-    def times(self, batch: Batch, max_steps: int) -> np.ndarray:
-        """The meeting time of each run."""
+    def follow(self, batch: Batch, times: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """The two copies at each of the ascending `times`."""
+        x, y, _ = self.pairs(batch)
+        return batch.follow(self.kernel, x, y, times)
+
+    def tally(self, max_steps: int, batch: Batch) -> Tally:
+        """Count the meeting times. A run whose partner could not be drawn is unmet."""
         if not self.starts:
-            return batch.meet(*self.chain.worst_start()[:3], max_steps)
+            kernel, x, y, _ = self.worst_start
+            return batch.tally(kernel, x, y, max_steps)
         x, y, drawn = self.pairs(batch)
         if drawn.all():
-            return self.chain.meet(self.coupling, batch, x, y, max_steps)
-        y[~drawn] = batch.spread(x)[~drawn]
-        return np.where(drawn, self.chain.meet(self.coupling, batch, x, y, max_steps), UNMET)
+            return batch.tally(*self.chain.meeting(self.coupling, x, y), max_steps)
+        meeting = self.chain.meeting(self.coupling, batch.spread(x)[drawn], y[drawn])
+        return batch.only(drawn).tally(*meeting, max_steps) + Tally(n_unmet=int((~drawn).sum()))
 
     def task(self, key: int, max_steps: int) -> Task[Tally]:
         """The work of counting meeting times."""
-        kernel = (
-            self.chain.pair_kernel(self.coupling)
-            if self.starts
-            else self.chain.worst_start().kernel
-        )
-        shared = not self.lag and all(start.kind == "state" for start in self.starts)
-        grain, values = (
-            (kernel.grain, 1) if shared else (max(kernel.grain, LANES), self.chain.state_size)
-        )
+        count = functools.partial(self.tally, max_steps)
         rate = self.chain.memory.get(("rate", self.identity), 0.0)  # the pilot's
-        return Task(_Counter(self, max_steps), key, grain, values, rate)
+        if not self.lag and all(start.kind == "state" for start in self.starts):
+            return Task(count, key, self.kernel.grain, 1, rate)  # all runs share their starts
+        return Task(count, key, max(self.kernel.grain, LANES), self.chain.state_size, rate)
 
 
-@dataclass(frozen=True)
-class _Counter:
-    job: Job
-    max_steps: int
-
-    def __call__(self, batch: Batch) -> Tally:
-        return Tally.of(self.job.times(batch, self.max_steps))
+def with_worst_start(chain: Chain) -> HasWorstStart:
+    """Refuse a chain that cannot couple all of its starts."""
+    if not isinstance(chain, HasWorstStart):
+        lag = "" if direct_draw(chain) else ', lag="auto"'
+        raise NoScopeError(
+            f"{chain!r} has no coupling of all starts: call meeting_times(chain, n_runs, "
+            f"x0=...{lag}) for one start, or pass x0 and y0 for a pair"
+        )
+    return chain
 
 
 def draw(chain: Chain, start: Start, batch: Batch, stream: Stream) -> tuple[np.ndarray, np.ndarray]:
     """Return each run's start, or one row for all, and whether each could be drawn."""
     if start.kind != "state":
         batch = batch.on(stream)
-    if start.kind == "past" and start.array is not None:
-        return from_the_past(chain, batch, *start.array.tolist())
+    if start.kind == "past":
+        return from_the_past(with_worst_start(chain), batch, *start.reach)
     return chain.draw(start, batch), np.ones(1, bool)
 
 
-def stationarity_from(start: Start | None = None) -> str:
-    """Name the distance to stationarity from a start, or from the worst one."""
-    where = "every start" if start is None else "x0" if start.kind == "state" else "a draw of x0"
-    return f"the distance to stationarity from {where}"
+def draw_work(chain: Chain, start: Start) -> float:
+    """Return the work of `draw` for one run."""
+    if start.kind == "past":
+        return with_worst_start(chain).sampler().work(start.reach[0])
+    return chain.draw_work(start)

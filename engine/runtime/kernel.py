@@ -1,6 +1,7 @@
 """A scheme with its compiled driver."""
 
 import math
+from dataclasses import dataclass, field
 from typing import Any
 
 from engine.support.memory import require_memory
@@ -8,12 +9,23 @@ from kernels import driver
 from kernels.jit import compiled
 
 
+@dataclass(eq=False)
 class Kernel:
-    """A scheme (see `kernels.driver`) with its compiled driver."""
+    """A scheme (see the driver in kernels/), and what may be done with it.
 
-    def __init__(self, scheme: Any, *, cache: bool = True) -> None:
-        self.scheme, self._cache = scheme, cache
-        self._function: Any = None
+    Attributes
+    ----------
+    replayable : bool
+        A step's draws depend on its number alone, and `evolve` takes the steps that `meet` does.
+        So a span may be run in pieces, or begun further in the past.
+    portable : bool
+        All of its code is in kernels/, so it runs on a GPU and can be cached on disk.
+    """
+
+    scheme: Any
+    replayable: bool = True
+    portable: bool = True
+    _function: Any = field(default=None, init=False)
 
     @property
     def grain(self) -> int:
@@ -29,7 +41,10 @@ class Kernel:
         require_memory(f"the runs of {threads} threads (see workers=)", size * threads)
 
     def __call__(self, *args: Any) -> None:
-        args = self.scheme, self.scheme.workspace(), *args
+        self.run(self.scheme, self.scheme.workspace(), *args)
+
+    def run(self, *args: Any) -> None:
+        """Call the driver with all of its arguments."""
         if self._function is None:
-            self._function = compiled(driver.simulate, *args, cache=self._cache)
+            self._function = compiled(driver.simulate, *args, cache=self.portable)
         self._function(*args)
