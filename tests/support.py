@@ -15,7 +15,7 @@ REFERENCE = json.loads(Path(__file__).with_name("reference.json").read_text())
 
 
 def batch(count, key=1):
-    return Batch(key, np.arange(count), np.zeros(1, np.uint8))
+    return Batch(key, np.arange(count))
 
 
 def margin(n_runs):

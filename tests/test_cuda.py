@@ -139,7 +139,7 @@ def test_no_logarithm_is_rounded_differently(name, build):
 
 def test_the_cpu_still_compiles_after_the_gpu(build):
     build("jumps")
-    worst, batch = engine.Hypercube(1).worst_start(), Batch(7, np.arange(20), np.zeros(1, np.uint8))
+    worst, batch = engine.Hypercube(1).worst_start(), Batch(7, np.arange(20))
     fresh = Kernel(worst.kernel.scheme, cache=False)
     narrow = worst.x.astype(np.int8)  # a signature that nothing else has compiled
     assert batch.meet(fresh, narrow, narrow, 9).tolist() == [1] * 20

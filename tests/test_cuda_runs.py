@@ -24,7 +24,7 @@ SIMULATED = os.environ.get("NUMBA_ENABLE_CUDASIM") == "1"
 pytestmark = pytest.mark.skipif(not cuda.available(), reason="needs an NVIDIA GPU")
 on_hardware = pytest.mark.skipif(SIMULATED, reason="the simulator would add nothing")
 
-ONE = Resources(1, False)
+ONE = Resources(1)
 TORUS = engine.Colorings(nx.grid_2d_graph(6, 6, periodic=True), 17)
 RANDOM = {"x0": engine.RANDOM, "y0": engine.RANDOM}
 JOBS = {
@@ -178,7 +178,7 @@ def test_every_contract_case(case):
 @pytest.mark.parametrize("name", EVERY_SCHEME)
 def test_every_scheme_run_for_run(name):
     chain, options = EVERY_SCHEME[name]
-    job, batch = plan(chain, ONE, **options), (7, np.arange(5, 3005), np.zeros(1, np.uint8))
+    job, batch = plan(chain, ONE, **options), (7, np.arange(5, 3005))
     expected = job.times(Batch(*batch), 20_000)
     assert len(set(expected)) > 1
     np.testing.assert_array_equal(job.times(gpu.GpuBatch(*batch), 20_000), expected)

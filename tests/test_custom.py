@@ -139,8 +139,8 @@ def test_a_chain_keeps_what_it_was_built_from_and_a_new_one_sees_edits(monkeypat
     monkeypatch.setitem(globals(), "SHIFT", 2)
     new = CustomChain(step, params=(table,))
     assert (after(old, [0]).item(), after(new, [0]).item()) == (21, 42)
-    assert old._fingerprint() != new._fingerprint()
-    assert pickle.loads(pickle.dumps(old))._fingerprint() == old._fingerprint()
+    assert old.fingerprint() != new.fingerprint()
+    assert pickle.loads(pickle.dumps(old)).fingerprint() == old.fingerprint()
 
 
 def test_a_helper_may_call_itself():
@@ -159,7 +159,7 @@ def test_equal_code_is_compiled_once():
     assert WALK.for_starts([0]).pair_kernel("replay") is WALK.for_starts([3], [4]).pair_kernel(
         "replay"
     )
-    assert WALK._fingerprint() != CustomChain(walk, params=(9,))._fingerprint()
+    assert WALK.fingerprint() != CustomChain(walk, params=(9,)).fingerprint()
 
 
 def test_a_chain_from_a_script_runs_in_another_process():
@@ -171,12 +171,12 @@ from engine.chains.custom import CustomChain
 def walk(x, rng, params):
     x[0] = min(max(x[0] + rng.integers(3) - 1, 0), params[0])
 chain = CustomChain(walk, params=(5,))
-sys.stdout.buffer.write(pickle.dumps((chain, chain._fingerprint())))
+sys.stdout.buffer.write(pickle.dumps((chain, chain.fingerprint())))
 """
     env = {**os.environ, "PYTHONHASHSEED": "1"}
     output = subprocess.check_output([sys.executable, "-c", script], env=env)
     chain, fingerprint = pickle.loads(output)
-    assert fingerprint == chain._fingerprint() == WALK._fingerprint()
+    assert fingerprint == chain.fingerprint() == WALK.fingerprint()
     runs = [engine.meeting_times(c, 1000, x0=[0], y0=[5], rng=0) for c in (chain, WALK)]
     assert same_counts(*runs)
 

@@ -15,7 +15,10 @@ from cases import DENSE, each_case
 from support import same_counts
 
 import engine
-from engine.meeting import storage
+from engine.chains.base import Record
+from engine.meeting import simulation, storage
+from engine.runtime.scheduling import Resources
+from kernels.versions import VERSIONS
 
 CUBE = engine.Hypercube(5)
 SAVED = Path(__file__).with_name("saved")
@@ -74,18 +77,46 @@ def test_files_of_every_format_version_open_whole(file):
     times = engine.load(file)
     assert (times.n_runs, times.seed) == (200, 1)
     assert str(times) == file.with_suffix(".txt").read_text().strip()
-    if times._stream_version == engine.meeting.result.streams.VERSION:
-        again = engine.meeting.simulation.run(
-            times._job, 200, times.max_steps, 1, engine.runtime.scheduling.Resources()
-        )
+    assert bool(times._changed_streams()) == (1 in times._streams.values())
+    if not times._changed_streams():
+        again = simulation.run(times._job, 200, times.max_steps, 1, Resources())
         assert same_counts(times, again)
 
 
-def test_there_is_a_fixture_of_the_current_format_and_streams():
-    files = SAVED.glob(f"v{storage.VERSION}-*.npz")
-    assert engine.meeting.result.streams.VERSION in {
-        engine.load(file)._stream_version for file in files
-    }
+def test_there_is_a_fixture_of_the_current_format():
+    assert list(SAVED.glob(f"v{storage.VERSION}-*.npz"))
+
+
+def test_a_new_version_of_one_scheme_stops_only_the_jobs_that_used_it(path, monkeypatch):
+    engine.meeting_times(CUBE, 10).save(path)
+    lagged = path.with_name("lagged.npz")
+    engine.meeting_times(CUBE, 10, x0=engine.RANDOM, lag=3).save(lagged)
+    assert set(engine.load(lagged)._streams) == {"Jumps", "SiteScan", "words"}
+    monkeypatch.setitem(VERSIONS, "SiteScan", 99)
+    assert engine.load(path).extend(1).n_runs == 11
+    with pytest.raises(ValueError, match="SiteScan streams of version 2"):
+        engine.load(lagged).extend(1)
+
+
+def test_a_job_names_its_coupling_of_all_starts(path):
+    engine.meeting_times(CUBE, 10).save(path)
+    job = json.loads(np.load(path)["header"].tobytes())["job"]
+    assert job["coupling"] == "worst pair"
+    rewrite(path, job=job | {"coupling": "retired"})
+    assert engine.load(path).n_runs == 10
+    with pytest.raises(ValueError, match="this release has replaced"):
+        engine.load(path).extend(1)
+
+
+def test_a_chain_s_arrays_reach_its_fingerprint():
+    class Weighted(engine.Hypercube):
+        def to_record(self):
+            return Record(super().to_record().settings, {"weights": self.weights})
+
+    chains = [Weighted(2) for _ in range(3)]
+    for chain, last in zip(chains, (1.0, 1.0, -1.0), strict=True):
+        chain._set(weights=np.array([1.0, last]))
+    assert chains[0].fingerprint() == chains[1].fingerprint() != chains[2].fingerprint()
 
 
 def test_damage_anywhere_is_an_error_or_harmless(path):
@@ -104,7 +135,7 @@ def test_damage_anywhere_is_an_error_or_harmless(path):
 
 def test_a_newer_format_and_other_streams_are_refused(path):
     engine.meeting_times(CUBE, 10).save(path)
-    rewrite(path, stream_version=0)
+    rewrite(path, streams={"Jumps": 0})
     with pytest.raises(ValueError, match="streams of version 0"):
         engine.load(path).extend(1)
     with pytest.raises(ValueError, match="streams of version 0"):

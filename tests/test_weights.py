@@ -11,7 +11,6 @@ from scipy import io, sparse
 import engine
 from engine.cli import main
 from engine.data.graphs import as_graph
-from engine.meeting import storage
 from engine.studies.reading import read
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*simple graph")
@@ -188,9 +187,6 @@ def test_the_command_line_and_studies_refuse_or_ignore_weights(tmp_path, capsys)
 
 def test_stored_fingerprints_and_case_names_still_match():
     chain = engine.Ising(nx.karate_club_graph(), 0.3, weight=None)
-    assert (
-        storage.fingerprint(chain)
-        == "475d80887a0e0cb691af6f411faa2edfc38ad6e038604454c5688b001e58ab82"
-    )
+    assert chain.fingerprint() == "475d80887a0e0cb691af6f411faa2edfc38ad6e038604454c5688b001e58ab82"
     (case,) = read({"sweep": [{"chain": "ising", "graph": "cycle:6", "beta": 0.3}]})[1]
     assert case.file(case.seed(1)) == "cases/ising-0201c4e1a90236-10000.npz"

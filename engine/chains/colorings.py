@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from engine.chains.base import remembered
-from engine.chains.protocols import Moves, Reduction, Stage, WorstStart
+from engine.chains.protocols import Countable, Moves, Reduction, Stage, WorstStart
 from engine.chains.sites import SiteChain, with_value
 from engine.chains.starts import vector_state
 from engine.data.graphs import Graph
@@ -25,7 +25,7 @@ _RULES: dict[str, dict[str, Any]] = {
 }
 
 
-class Colorings(SiteChain):
+class Colorings(SiteChain, Countable):
     """A chain on the proper colorings of a graph, whose stationary law is uniform.
 
     A state gives each vertex, in the graph's order, a color from 0 to q-1. `RANDOM` is a greedy
@@ -68,8 +68,8 @@ class Colorings(SiteChain):
     def couplings(self) -> tuple[str, ...]:  # type: ignore[override]
         return tuple(_RULES[self.dynamics])
 
-    def __repr__(self) -> str:
-        return self._describe(q=self.q, dynamics=self.dynamics)
+    def _settings(self) -> dict[str, Any]:
+        return {"q": self.q, "dynamics": self.dynamics}
 
     def _read_state(self, name: str, value: Any) -> np.ndarray:
         colors = vector_state(
@@ -102,7 +102,7 @@ class Colorings(SiteChain):
             0
         ]
 
-    def extremes(self, batch: Batch) -> tuple[np.ndarray, np.ndarray]:
+    def extremes(self) -> tuple[np.ndarray, np.ndarray]:
         return self._base(), self.q - 1 - self._base()
 
     def sampler(self) -> "Colorings":
@@ -131,8 +131,7 @@ class Colorings(SiteChain):
     def pair_kernel(self, coupling: str) -> Kernel:
         return self._kernel(_RULES[self.dynamics][coupling](self._neighbors(), uniform(self.q)))
 
-    @remembered
-    def worst_start(self) -> WorstStart:
+    def _worst_start(self, name: str) -> WorstStart:
         if self.dynamics == "flip":
             raise NoScopeError(
                 "flip dynamics has no bounding chain, so no bound from the worst start: "
@@ -150,6 +149,12 @@ class Colorings(SiteChain):
         )
         least = np.zeros((1, self.state_size), self.state_dtype)
         return WorstStart(Kernel(scheme), least, least + (self.q - 1), "the bounding chain")
+
+    def list_states(self, limit: int) -> np.ndarray | None:
+        states = super().list_states(limit)
+        if states is not None and not len(states):
+            raise ValueError(f"{self!r} has no states: the graph has no proper colorings; raise q")
+        return states
 
     def _allows(self, states: np.ndarray, v: int, value: int) -> np.ndarray:
         near = self._near(v)

@@ -3,12 +3,12 @@
 import contextlib
 import functools
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
-from engine.chains.base import Chain, remembered
-from engine.chains.protocols import WorstStart
+from engine.chains.base import Record, remembered
+from engine.chains.protocols import DrawsDirectly, HasWorstStart, WorstStart
 from engine.chains.starts import RANDOM, Start
 from engine.data import ergodicity, state_ranking
 from engine.data.matrices import transition_matrix
@@ -26,7 +26,7 @@ _PILOT_ENTRIES = 200_000_000
 _PILOT_PASSES = 50  # over all of a large matrix
 
 
-class FiniteChain(Chain):
+class FiniteChain(HasWorstStart, DrawsDirectly):
     """The chain with transition matrix P.
 
     A state is a label, or a row index where there are no labels. A start may also be a vector of
@@ -57,6 +57,7 @@ class FiniteChain(Chain):
     n_states: int
     unit = "steps"
     couplings = ("maximal", "independent", "monotone")
+    worst_couplings = ("race",)
     state_size = 1
     statistic_name = "how near the start a state is"
     state_dtype = np.int32
@@ -72,6 +73,23 @@ class FiniteChain(Chain):
 
     def __repr__(self) -> str:
         return f"FiniteChain({self.n_states:,} states, {self.P.nnz:,} transitions)"
+
+    def to_record(self) -> Record:
+        arrays = {"indptr": self.P.indptr, "indices": self.P.indices, "data": self.P.data}
+        return Record({"labels": self.labels}, arrays)
+
+    @classmethod
+    def from_record(cls, settings: dict[str, Any], arrays: dict[str, np.ndarray]) -> Self:
+        from scipy.sparse import csr_array
+
+        n = len(arrays["indptr"]) - 1
+        P = csr_array((arrays["data"], arrays["indices"], arrays["indptr"]), shape=(n, n))
+        P.check_format()
+        return cls(P, settings["labels"])
+
+    @property
+    def scale(self) -> tuple[int, str]:
+        return self.n_states, "states"
 
     @remembered
     def _places(self) -> dict[Any, int]:
@@ -121,16 +139,13 @@ class FiniteChain(Chain):
         ergodicity.require_convergent(self.P, self.labels)
 
     @remembered
-    def _stationary_start(self) -> Start | None:
+    def direct_draw(self) -> Start | None:
         self.require_convergence()
         with contextlib.suppress(TooLargeError):
             return Start("law", stationary_law(self.P))
         return None
 
-    def direct_draw(self, advice: str) -> Start | None:
-        return self._stationary_start()
-
-    def extremes(self, batch: Batch) -> tuple[np.ndarray, np.ndarray]:
+    def extremes(self) -> tuple[np.ndarray, np.ndarray]:
         first = np.array([[state_ranking.remote_state(self.P)]], self.state_dtype)
         return first, self.opposite(first)
 
@@ -165,8 +180,7 @@ class FiniteChain(Chain):
     def single_kernel(self) -> Kernel:
         return self.pair_kernel("independent")
 
-    @remembered
-    def worst_start(self) -> WorstStart:
+    def _worst_start(self, name: str) -> WorstStart:
         self.require_convergence()
         unused = np.zeros((1, 1), self.state_dtype)
         return WorstStart(Kernel(race.race(self._rows())), unused, unused, "the exponential race")

@@ -7,7 +7,6 @@ import numpy as np
 from engine.chains.occupancy import Occupancy
 from engine.chains.starts import vector_state
 from engine.data.graphs import Graph
-from engine.runtime.batch import Batch
 from kernels.draws import Cuts
 from kernels.spins import Occupy
 
@@ -43,9 +42,7 @@ class HardCore(Occupancy):
 
     def opposite(self, state: np.ndarray) -> np.ndarray:
         """A greedy independent set that prefers the vertices which `state` leaves empty."""
-        greedy = self._replace(scan="systematic", fugacity=1e300)
-        run = Batch(0, np.arange(1), np.zeros(1, np.uint8))
-        return greedy.advance(run, 1 - state, 0, 1)
+        return self._packed(1 - state)
 
     def _conflicts(self, site: int) -> np.ndarray:
         return self._near(site)

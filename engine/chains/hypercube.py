@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from engine.chains.base import Chain, remembered
-from engine.chains.protocols import WorstStart
+from engine.chains.base import Record, remembered
+from engine.chains.protocols import DrawsDirectly, HasWorstStart, WorstStart
 from engine.chains.starts import Start, vector_state
 from engine.runtime.batch import Batch
 from engine.runtime.kernel import Kernel
@@ -16,7 +16,7 @@ from kernels.draws import uniform
 from kernels.scans import site_scan
 
 
-class Hypercube(Chain):
+class Hypercube(HasWorstStart, DrawsDirectly):
     """A random walk on {0, 1}^n. A state is an array of n bits; `RANDOM` draws fair ones.
 
     Parameters
@@ -37,6 +37,7 @@ class Hypercube(Chain):
     walk: str
     unit = "steps"
     state_dtype = np.uint8
+    worst_couplings = ("worst pair",)
     pilot_max_steps = 1 << 48
 
     def __init__(self, n: int, walk: str = "lazy") -> None:
@@ -49,16 +50,19 @@ class Hypercube(Chain):
     def __repr__(self) -> str:
         return f"Hypercube({self.n}, walk={self.walk!r})"
 
+    def to_record(self) -> Record:
+        return Record({"n": self.n, "walk": self.walk}, {})
+
     def _read_state(self, name: str, value: Any) -> np.ndarray:
         return vector_state(name, value, self.n, range(2), "0 or 1")
 
     def _random(self, batch: Batch) -> np.ndarray:
         return batch.bits(self.n)
 
-    def direct_draw(self, advice: str) -> Start:
+    def direct_draw(self) -> Start:
         return Start("random")
 
-    def extremes(self, batch: Batch) -> tuple[np.ndarray, np.ndarray]:
+    def extremes(self) -> tuple[np.ndarray, np.ndarray]:
         return np.zeros((1, self.n), self.state_dtype), np.ones((1, self.n), self.state_dtype)
 
     @remembered
@@ -70,15 +74,15 @@ class Hypercube(Chain):
     @remembered
     def _jumps(self) -> Kernel:
         require_memory(f"the tables of {self!r}", 24 * self.n)
-        return Kernel(hypercube.jumps(self.n, self.walk == "lazy"))
+        return Kernel(hypercube.jumps(self.n, self.walk == "lazy"), replayable=False)
 
-    def meet(
-        self, coupling: str, batch: Batch, x: np.ndarray, y: np.ndarray, max_steps: int
-    ) -> np.ndarray:
-        distances = self.distance(x, y)[:, None]
-        return batch.meet(self._jumps(), distances, distances, max_steps)
+    def meeting(
+        self, coupling: str, x: np.ndarray, y: np.ndarray
+    ) -> tuple[Kernel, np.ndarray, np.ndarray]:
+        distances = self.distance(x, y)[:, None]  # the meeting time depends on nothing else
+        return self._jumps(), distances, distances
 
-    def worst_start(self) -> WorstStart:
+    def _worst_start(self, name: str) -> WorstStart:
         # The cyclic coupling is slowest from the largest odd distance, not from opposite corners.
         distance = self.n if self.walk == "lazy" else (self.n - 1) | 1
         method = f"the {self.couplings[0]} coupling from its worst pair, at distance {distance:,}"

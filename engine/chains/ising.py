@@ -11,7 +11,7 @@ from engine.chains.protocols import Moves, WorstStart
 from engine.chains.sites import SiteChain, with_value
 from engine.chains.starts import vector_state
 from engine.data.graphs import as_graph
-from engine.runtime.batch import Batch
+from engine.runtime.batch import Batch, pilot_run
 from engine.runtime.kernel import Kernel
 from engine.support import arguments
 from kernels.draws import cuts
@@ -94,8 +94,8 @@ class Ising(SiteChain):
             f"weight 1: for another model, in which every edge has that weight, pass {_IGNORE}"
         )
 
-    def __repr__(self) -> str:
-        return self._describe(beta=self.beta, field=self.field)
+    def _settings(self) -> dict[str, Any]:
+        return {"beta": self.beta, "field": self.field}
 
     def _read_state(self, name: str, value: Any) -> np.ndarray:
         return vector_state(name, value, self.graph.labels, self.site_values, "-1 or 1")
@@ -103,11 +103,11 @@ class Ising(SiteChain):
     def _random(self, batch: Batch) -> np.ndarray:
         return 2 * batch.bits(self.state_size).view(self.state_dtype) - 1
 
-    def extremes(self, batch: Batch) -> tuple[np.ndarray, np.ndarray]:
+    def extremes(self) -> tuple[np.ndarray, np.ndarray]:
         spins = np.full((1, self.state_size), -1 if self.field > 0 else 1, self.state_dtype)
         if self.beta < 0:  # a ground state is slower to leave than equal spins
             spins = self._replace(beta=-1e3, field=0.0, scan="systematic").advance(
-                batch, spins, 0, 4
+                pilot_run(), spins, 0, 4
             )
         return spins, -spins
 
@@ -127,7 +127,7 @@ class Ising(SiteChain):
     def pair_kernel(self, coupling: str) -> Kernel:
         return self._rule(False)
 
-    def worst_start(self) -> WorstStart:
+    def _worst_start(self, name: str) -> WorstStart:
         up = np.ones((1, self.state_size), self.state_dtype)
         method = (
             "the bounding chain"

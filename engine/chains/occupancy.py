@@ -7,15 +7,16 @@ from typing import Any
 import numpy as np
 
 from engine.chains.base import remembered
-from engine.chains.protocols import Moves, Reduction, Stage, WorstStart
+from engine.chains.protocols import Countable, Moves, Reduction, Stage, WorstStart
+from engine.chains.sites import SiteChain, with_value
 from engine.data.graphs import Graph
-from engine.runtime.batch import Batch
+from engine.runtime.batch import Batch, pilot_run
 from engine.runtime.kernel import Kernel
 from engine.support import arguments
 from kernels.draws import Cuts, cuts
 
 
-class Occupancy(SiteChain):
+class Occupancy(SiteChain, Countable):
     """A chain on sets of sites with no conflict, each weighted by fugacity ** (its size)."""
 
     fugacity: float
@@ -29,8 +30,8 @@ class Occupancy(SiteChain):
             raise ValueError(f"fugacity={fugacity} is not valid: pass a positive number")
         self._set(fugacity=fugacity)
 
-    def __repr__(self) -> str:
-        return self._describe(fugacity=self.fugacity)
+    def _settings(self) -> dict[str, Any]:
+        return {"fugacity": self.fugacity}
 
     @abstractmethod
     def _conflicts(self, site: int) -> np.ndarray:
@@ -64,8 +65,7 @@ class Occupancy(SiteChain):
     def pair_kernel(self, coupling: str) -> Kernel:
         return self._kernel(self._rule(cuts(self._chance), False))
 
-    @remembered
-    def worst_start(self) -> WorstStart:
+    def _worst_start(self, name: str) -> WorstStart:
         empty = np.zeros((1, self.state_size), self.state_dtype)
         kernel = self._kernel(self._rule(cuts(self._chance), True))
         return WorstStart(kernel, empty, empty + 1, "the bounding chain")
@@ -73,9 +73,13 @@ class Occupancy(SiteChain):
     def _random(self, batch: Batch) -> np.ndarray:
         return self.sampler().advance(batch, np.zeros((1, self.state_size), self.state_dtype), 0, 1)
 
-    def extremes(self, batch: Batch) -> tuple[np.ndarray, np.ndarray]:
-        greedy = self._replace(scan="systematic", fugacity=1e300)
-        return greedy._random(batch), np.zeros((1, self.state_size), self.state_dtype)
+    def extremes(self) -> tuple[np.ndarray, np.ndarray]:
+        empty = np.zeros((1, self.state_size), self.state_dtype)
+        return self._packed(empty), empty
+
+    def _packed(self, state: np.ndarray) -> np.ndarray:
+        """The state after a sweep that occupies every site that it can."""
+        return self._replace(scan="systematic", fugacity=1e300).advance(pilot_run(), state, 0, 1)
 
     def opposite(self, state: np.ndarray) -> np.ndarray:
         return np.zeros_like(state)

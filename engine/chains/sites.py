@@ -6,8 +6,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from engine.chains.base import Chain, remembered
-from engine.chains.protocols import Moves, Reduction, Stage
+from engine.chains.base import Record, remembered
+from engine.chains.protocols import Enumerable, HasWorstStart, Stage
 from engine.data.graphs import Graph, as_graph
 from engine.runtime.kernel import Kernel
 from engine.support import arguments
@@ -21,18 +21,38 @@ _PILOT_WORK = 60_000_000
 _PILOT_SWEEPS = 500
 
 
-class SiteChain(Chain):
+class SiteChain(HasWorstStart, Enumerable):
     """A chain whose step is the update of a random site, or a sweep over all sites in order."""
 
     graph: Graph
-    scan: str
-    site_values: range  # of one site
-    counted = ""  # what `count` counts, if anything
     _layout: Neighbors | None = None  # to copy, so that subgraphs share one compiled kernel
 
     def _set_graph(self, graph: Any, scan: str) -> None:
-        graph, scan = as_graph(graph), arguments.choice("scan", scan, ("random", "systematic"))
-        self._set(graph=graph, scan=scan)
+        self._set(graph=as_graph(graph))
+        self._set(scan=arguments.choice("scan", scan, ("random", "systematic")))
+
+    @abstractmethod
+    def _settings(self) -> dict[str, Any]:
+        """The constructor's arguments, other than the graph and the scan."""
+
+    def __repr__(self) -> str:
+        settings = self._settings() | ({} if self.scan == "random" else {"scan": self.scan})
+        listed = "".join(f", {name}={value!r}" for name, value in settings.items())
+        sizes = f"{self.graph.n_vertices:,} vertices, {self.graph.n_edges:,} edges"
+        return f"{type(self).__name__}({sizes}{listed})"
+
+    def to_record(self) -> Record:
+        graph = self.graph
+        shared = {"scan": self.scan, "n_vertices": graph.n_vertices, "labels": graph.labels}
+        return Record(self._settings() | shared, {"edges": graph.edges})
+
+    @classmethod
+    def from_record(cls, settings: dict[str, Any], arrays: dict[str, np.ndarray]) -> Self:
+        rest = dict(settings)
+        edges = arrays["edges"]
+        checked = Graph.from_edges(rest.pop("n_vertices"), edges[:, 0], edges[:, 1])
+        rest["graph"] = Graph(checked.indptr, checked.indices, rest.pop("labels"), edges)
+        return cls(**rest)
 
     @property
     def unit(self) -> str:  # type: ignore[override]
@@ -84,11 +104,10 @@ class SiteChain(Chain):
         return self.graph.indices[self.graph.indptr[v] : self.graph.indptr[v + 1]]
 
     def _kernel(self, rule: Any) -> Kernel:
-        n, systematic, graph = (
-            self.state_size,
-            self.scan == "systematic",
-            getattr(rule, "graph", None),
-        )
+        """Run `rule` in the scheme that suits it, the scan and the graph."""
+        n = self.state_size
+        systematic = self.scan == "systematic"
+        graph = getattr(rule, "graph", None)
         if not rule.needs(n).dice and systematic:
             return Kernel(Sweeps(rule, n))
         if not rule.needs(n).dice and graph and n <= SMALL:
@@ -100,50 +119,26 @@ class SiteChain(Chain):
         ends = [self.graph.labels[v] for v in self.graph.edges[wrong][:1].ravel().tolist()]
         return f"the neighbors {ends[0]!r} and {ends[1]!r}" if ends else ""
 
-    def reduction(self, rng: np.random.Generator) -> Reduction:
-        """How to count the states, for a chain with `counted`."""
-        raise NotImplementedError
-
-    def succeeds(self, values: np.ndarray) -> np.ndarray:
-        """Which draws of a stage's sites are successes."""
-        raise NotImplementedError
-
     def _stage(self, graph: Graph, sites: list[int]) -> Stage:
-        return Stage(self.sampler()._replace(graph=graph, _layout=self._neighbors()), sites)
-
-    def _describe(self, **arguments: Any) -> str:
-        if self.scan != "random":
-            arguments["scan"] = self.scan
-        listed = "".join(f", {name}={value!r}" for name, value in arguments.items())
-        sizes = f"{self.graph.n_vertices:,} vertices, {self.graph.n_edges:,} edges"
-        return f"{type(self).__name__}({sizes}{listed})"
+        smaller: Any = self.sampler()._replace(graph=graph, _layout=self._neighbors())
+        return Stage(smaller, sites)
 
     def list_states(self, limit: int) -> np.ndarray | None:
-        """Every state, or None if there are too many."""
         states = np.empty((1, 0), self.state_dtype)
         for v in range(self.state_size):
-            parts, count = [], 0
+            parts = []
+            count = 0
             for value in self.site_values:
                 kept = states[self._allows(states, v, value)]
                 parts.append(np.column_stack([kept, np.full(len(kept), value, self.state_dtype)]))
                 if (count := count + len(kept)) > limit:
                     return None
             states = np.concatenate(parts)
-            if not count:
-                raise ValueError(f"{self!r} has no states: the graph has no {self.counted}")
         return states[np.lexsort(states.T[::-1])]
 
     @abstractmethod
     def _allows(self, states: np.ndarray, v: int, value: int) -> np.ndarray:
         """Which states, or beginnings of states, allow that value at site v."""
-
-    def log_weights(self, states: np.ndarray) -> np.ndarray:
-        """The logarithm of each state's stationary probability, up to a constant."""
-        return np.zeros(len(states))
-
-    @abstractmethod
-    def moves(self, states: np.ndarray, v: int) -> Moves:
-        """The results of updating site v, and their chances, in the order of the shared draw."""
 
 
 def with_value(states: np.ndarray, v: int, values: Any) -> np.ndarray:

@@ -18,6 +18,7 @@ class Random(enum.Enum):
 
 
 RANDOM = Random.RANDOM
+"""A start that is drawn afresh for each copy, from a law that the chain documents."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,6 +30,16 @@ class Start:
 
     kind: str
     array: np.ndarray | None = None
+
+    @classmethod
+    def from_past(cls, first: int, most: int) -> "Start":
+        return cls("past", np.array([first, most]))
+
+    @property
+    def reach(self) -> tuple[int, int]:
+        """The first and the last time that a start of the kind "past" tries."""
+        first, most = np.asarray(self.array).tolist()
+        return first, most
 
     @property
     def identity(self) -> tuple[str, bytes]:

@@ -4,11 +4,14 @@ from typing import Any
 
 from engine.chains.base import Chain, as_chain
 from engine.jobs.job import Job
+from engine.jobs.marginal_test import FULL, CouplingCheck, check
 from engine.runtime.scheduling import Resources
 from engine.runtime.seeds import seed_from
 from engine.support import arguments
+from engine.support.progress import shown_as
 
 
+@shown_as("checking")
 def check_coupling(
     chain: Chain,
     x0: Any,
@@ -42,13 +45,9 @@ def check_coupling(
     if x0 is None or y0 is None:
         raise ValueError("x0 or y0 is None: pass two states, or engine.RANDOM")
     max_steps = arguments.optional_whole("max_steps", max_steps)
-    seed, resources = seed_from(rng), Resources(workers, progress, executor)
+    seed = seed_from(rng)
+    resources = Resources(workers, executor)
     chain = as_chain(chain, x0, y0)
-    x, y = chain.read_start("x0", x0), chain.read_start("y0", y0)
-    return _check(
-        Job(chain, "pair", (x, y), chain.choose_coupling(coupling)),
-        _FULL,
-        max_steps,
-        seed,
-        resources,
-    )
+    starts = chain.read_start("x0", x0), chain.read_start("y0", y0)
+    job = Job(chain, "pair", starts, chain.choose_coupling(coupling))
+    return check(job, FULL, max_steps, seed, resources)

@@ -1,10 +1,8 @@
 """`contraction`: how the mean distance between two coupled copies falls."""
 
-from __future__ import annotations
-
-import itertools
+import functools
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -15,11 +13,9 @@ from engine.jobs.planning import plan
 from engine.runtime.batch import LANES, MOST_RUNS, Batch
 from engine.runtime.scheduling import Resources, Task
 from engine.runtime.seeds import key_from, seed_from
+from engine.runtime.sums import Sums
 from engine.support import arguments, axes, wording
 from engine.support.progress import shown_as
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 _POINTS = 101
 _FITTED_PRECISION = 0.1  # points with a larger relative standard error are left out of the fit
@@ -56,9 +52,16 @@ class Contraction:
             return None
         return float(-np.expm1(np.polyfit(self.t[known], np.log(self.mean[known]), 1)[0]))
 
-    def plot(self, ax: Axes | None = None) -> Axes:
+    def plot(self, ax: axes.Axes | None = None) -> axes.Axes:
         """Draw the mean distance against time on `ax`, or on new axes, and return the axes."""
-        return axes.plot_contraction(self, ax)
+        ax = axes.given_or_new(ax)
+        mean = axes.positive(self.mean)
+        margin = 2 * self.standard_error
+        rate = "" if self.rate is None else f", fitted rate {self.rate:.3g}"
+        ax.plot(self.t, mean, label=f"{self.coupling} coupling{rate}")
+        ax.fill_between(self.t, axes.positive(mean - margin), mean + margin, alpha=0.3)
+        ylabel = "mean distance between the copies"
+        return axes.finish(ax, self.unit, ylabel, self.chain, yscale="log")
 
     def __repr__(self) -> str:
         ends = f"from {self.mean[0]:.4g} to {self.mean[-1]:.4g} in {self.t[-1]:,} {self.unit}"
@@ -103,25 +106,18 @@ def contraction(
     max_steps = arguments.max_steps(max_steps)
     if x0 is None or y0 is None:
         raise ValueError("x0 or y0 is None: pass two states, or engine.RANDOM")
-    seed, resources = seed_from(rng), Resources(workers, progress, executor)
-    job = plan(chain, resources, x0, y0, coupling=coupling)
+    seed = seed_from(rng)
+    resources = Resources(workers, executor)
+    job = plan(chain, resources, x0, y0, coupling=coupling, max_steps=max_steps)
     end = pilot.trial(job, resources).values[-1] if max_steps is None else max_steps
     t = np.unique(np.linspace(0, end, _POINTS).round().astype(np.int64))
-    task = Task(_Moments(job, t), key_from(seed), LANES, job.chain.state_size)
-    mean, square = sum(resources.chunks(task, n_runs), np.zeros((len(t), 2))).T / n_runs
+    task = Task(functools.partial(_moments, job, t), key_from(seed), LANES, job.chain.state_size)
+    mean, square = resources.total(task, n_runs).total.reshape(-1, 2).T / n_runs
     error = np.sqrt(np.maximum(square - mean**2, 0) / (n_runs - 1))
     return Contraction(t, mean, error, repr(chain), chain.unit, job.coupling, n_runs, seed)
 
 
-@dataclass(frozen=True)
-class _Moments:
-    job: Job
-    t: np.ndarray
-
-    def __call__(self, batch: Batch) -> np.ndarray:
-        chain, (x, y, _), sums = self.job.chain, self.job.pairs(batch), []
-        for begin, end in itertools.pairwise([0, *self.t.tolist()]):
-            x, y = batch.evolve(chain.pair_kernel(self.job.coupling), x, y, begin, end)
-            distances = chain.distance(x, y).astype(float)
-            sums.append((distances.sum(), (distances**2).sum()))
-        return np.array(sums)
+def _moments(job: Job, t: np.ndarray, batch: Batch) -> Sums:
+    """The sums of the distances and of their squares, time by time."""
+    distances = (job.chain.distance(x, y).astype(float) for x, y in job.follow(batch, t))
+    return Sums.of(moment for each in distances for moment in (each, each * each))

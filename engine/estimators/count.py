@@ -10,8 +10,7 @@ import numpy as np
 from scipy import special
 
 from engine.chains.base import Chain, as_chain
-from engine.chains.protocols import Reduction, Stage
-from engine.chains.sites import SiteChain
+from engine.chains.protocols import Countable, Reduction, Stage
 from engine.jobs.from_the_past import from_the_past
 from engine.runtime.batch import LANES, Batch
 from engine.runtime.scheduling import Resources, Task
@@ -21,6 +20,7 @@ from engine.support.errors import NoMeetingError
 from engine.support.progress import Progress, shown_as
 
 _FIRST_SWEEPS = 6
+_FEW_STAGES = 64
 _TRIAL_RUNS = 64, 1024
 _TRIAL_SECONDS = 0.005
 _LONG_SECONDS = 5
@@ -101,14 +101,18 @@ def count(
     >>> result.log_low < math.log(332) < result.log_high
     True
     """
-    chain, error = as_chain(chain), arguments.fraction("rel_error", rel_error)
+    chain = as_chain(chain)
+    error = arguments.fraction("rel_error", rel_error)
     level = arguments.fraction("confidence_level", confidence_level)
     most = arguments.max_steps(max_steps)
-    seed, resources = seed_from(rng), Resources(workers, progress, executor)
-    if not isinstance(chain, SiteChain) or not chain.counted:
+    seed = seed_from(rng)
+    resources = Resources(workers, executor)
+    if not isinstance(chain, Countable):
         raise ValueError(f"{chain!r} has nothing to count: pass Matchings, Colorings or HardCore")
     generator = np.random.default_rng(seed)
-    plan, log_ratios, low, high, n_draws = chain.reduction(generator), 0.0, 0.0, 0.0, 0
+    plan = chain.reduction(generator)
+    log_ratios = 0.0
+    n_draws = 0
     if plan.length:
         k = successes_needed(plan.length, 1 - level, math.log((1 + error) / (1 - error)))
         with Progress(progress, "stages", plan.length) as bar:
@@ -201,6 +205,9 @@ def _draws_until(k: int, draws: _Successes, key: int, resources: Resources) -> i
 
 def _rehearse(plan: Reduction, k: int, most: int | None, resources: Resources) -> float:
     """Try a few stages, the hardest first, and return the seconds that all of them should take."""
+    if plan.length > _FEW_STAGES:  # a stage that cannot finish should not wait for all the others
+        for i in range(plan.length):
+            list(resources.local().chunks(_Successes.at(plan, i, most).task(PILOT_KEY), LANES))
     seconds = []
     for i in np.linspace(plan.length - 1, 0, 9).astype(int).tolist():
         draws = _Successes.at(plan, i, most)

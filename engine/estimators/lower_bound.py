@@ -1,21 +1,20 @@
 """`lower_bound`: a certified lower band, from a statistic that tells two laws apart."""
 
-from __future__ import annotations
-
 import itertools
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from engine.chains.base import Chain, as_chain
 from engine.chains.starts import Start
-from engine.jobs.job import draw, stationarity_from
-from engine.jobs.planning import stationary, sweeps_in
-from engine.runtime.batch import LANES, MOST_RUNS, Batch, Stream, pilot_run
+from engine.jobs.claim import stationarity_from
+from engine.jobs.job import draw, draw_work
+from engine.jobs.planning import exact_draws, sweeps_in
+from engine.runtime.batch import LANES, MOST_RUNS, Batch, Stream
 from engine.runtime.scheduling import Resources, Task
 from engine.runtime.seeds import PILOT_KEY, key_from, seed_from
 from engine.support import arguments, axes, wording
@@ -23,9 +22,6 @@ from engine.support.curves import as_steps, plain
 from engine.support.errors import NoMeetingError, NoScopeError
 from engine.support.progress import shown_as
 from engine.support.status import Status
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 _TRIAL_RUNS = 64
 _TRIAL_NOISE = 0.3  # a gap that two trial samples of one law seldom reach
@@ -71,9 +67,13 @@ class LowerBound:
         above = self.t[self.values > arguments.fraction("eps", eps)]
         return int(above[-1]) + 1 if len(above) else None
 
-    def plot(self, ax: Axes | None = None) -> Axes:
+    def plot(self, ax: axes.Axes | None = None) -> axes.Axes:
         """Draw the bound against time on `ax`, or on new axes, and return the axes."""
-        return axes.plot_lower(self, ax)
+        ax = axes.given_or_new(ax)
+        label = f"lower bound, {wording.percent(self.confidence_level)} confidence"
+        ax.step(self.t, self.values, where="pre", label=label)
+        title = self.chain, f"Lower bound on {self.subject}"
+        return axes.finish(ax, self.unit, axes.DISTANCE, *title)
 
     def __repr__(self) -> str:
         steps = self.steps_to(0.25)
@@ -123,7 +123,8 @@ def lower_bound(
     n_runs = arguments.whole("n_runs", n_runs, low=1, high=MOST_RUNS)
     level = arguments.fraction("confidence_level", confidence_level)
     max_steps = arguments.max_steps(max_steps)
-    seed, resources = seed_from(rng), Resources(workers, progress, executor)
+    seed = seed_from(rng)
+    resources = Resources(workers, executor)
     return design(as_chain(chain, x0), x0, max_steps, resources).run(n_runs, level, seed, resources)
 
 
@@ -142,20 +143,26 @@ class Comparison:
 
     def values(self, batch: Batch) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """At each time, the statistic of the runs and of what they are compared with."""
-        chain, known = self.chain, np.empty(0)
-        x = chain.draw(self.start, batch.on(Stream.X_START))
-        if self.other is not None:
-            y, drawn = draw(chain, self.other, batch, Stream.Y_START)
-            known = self.statistic(batch.spread(y))[np.broadcast_to(drawn, len(batch))]
-        for begin, end in itertools.pairwise([0, *self.t.tolist()]):
-            x = chain.advance(batch, x, begin, end)
-            if self.other is not None and not self.is_stationary:
-                y = chain.advance(batch, y, begin, end)
-                known = self.statistic(y)
-            yield self.statistic(x), known
+        starts = self.chain.draw(self.start, batch.on(Stream.X_START))
+        ours = self._path(batch, starts)
+        if self.other is None:
+            return zip(ours, itertools.repeat(np.empty(0)))
+        others, drawn = draw(self.chain, self.other, batch, Stream.Y_START)
+        if not self.is_stationary:
+            return zip(ours, self._path(batch, others), strict=True)
+        known = self.statistic(batch.spread(others))[np.broadcast_to(drawn, len(batch))]
+        return zip(ours, itertools.repeat(known))
+
+    def _path(self, batch: Batch, starts: np.ndarray) -> Iterator[np.ndarray]:
+        path = batch.follow(self.chain.single_kernel(), starts, starts, self.t)
+        return (self.statistic(x) for x, _ in path)
 
     def __call__(self, batch: Batch) -> np.ndarray:
         return np.array([[self.count(side) for side in sides] for sides in self.values(batch)])
+
+    def listed(self, batch: Batch) -> list[np.ndarray]:
+        """The values themselves, for a trial."""
+        return [side for sides in self.values(batch) for side in sides]
 
     def count(self, values: np.ndarray) -> np.ndarray:
         """How many values are at most each threshold, and then how many there are."""
@@ -170,14 +177,14 @@ class Comparison:
     def work(self) -> float:
         """About the work of one run."""
         if self.other is not None and self.is_stationary:
-            return self.chain.work(self.t[-1]) + self.chain.draw_work(self.other)
+            return self.chain.work(self.t[-1]) + draw_work(self.chain, self.other)
         return self.chain.work(self.t[-1]) * (1 if self.other is None else 2)
 
     def task(self, function: Callable[[Batch], Any], key: int) -> Task[Any]:
         return Task(function, key, LANES, self.chain.state_size)
 
     def run(self, n_runs: int, level: float, seed: int, resources: Resources) -> LowerBound:
-        counts = sum(resources.chunks(self.task(self, key_from(seed)), n_runs), np.array(0))
+        counts = resources.total(self.task(self, key_from(seed)), n_runs)
         # Half of the error probability goes to each side, and is shared among that side's samples.
         samples = len(self.t), 1 if self.is_stationary or self.other is None else len(self.t)
         noise = sum(math.sqrt(math.log(4 * k / (1 - level)) / (2 * n_runs)) for k in samples)
@@ -212,7 +219,7 @@ def design(chain: Chain, x0: Any, max_steps: int | None, resources: Resources) -
     if given is not None and given.kind == "state" and given.array is not None:
         origin, second = given.array, None
     else:
-        origin, second = chain.extremes(pilot_run())
+        origin, second = chain.extremes()
     nothing = np.empty(0)
     test = Comparison(
         chain=chain,
@@ -236,7 +243,7 @@ def design(chain: Chain, x0: Any, max_steps: int | None, resources: Resources) -
 def _with_draws(test: Comparison, sweeps: int, resources: Resources) -> Comparison:
     """Compare with exact draws, if they can be had in so many sweeps."""
     try:
-        draws = stationary(test.chain, resources, sweeps, wait=False)
+        draws = exact_draws(test.chain, resources, sweeps, wait=False)
     except (NoMeetingError, NoScopeError):
         return test
     return replace(test, other=draws, is_stationary=True)
@@ -249,7 +256,7 @@ def _with_times(test: Comparison, limit: int, resources: Resources) -> Compariso
     while True:
         test = replace(test, t=np.array([0, end // 8, end // 4, end // 2, end]))
         chunks = list(
-            resources.local().chunks(test.task(_Trial(test), PILOT_KEY), _TRIAL_RUNS, label="pilot")
+            resources.local().chunks(test.task(test.listed, PILOT_KEY), _TRIAL_RUNS, label="pilot")
         )
         values = [np.concatenate(parts) for parts in zip(*chunks, strict=True)]
         seen = np.unique(np.concatenate(values))
@@ -266,11 +273,3 @@ def _with_times(test: Comparison, limit: int, resources: Resources) -> Compariso
         [[0], np.geomspace(end / 1024, end / 32, 12), np.geomspace(end / 32, end, 80)]
     )
     return replace(test, t=np.unique(times.round().astype(np.int64)))
-
-
-@dataclass(frozen=True)
-class _Trial:
-    test: Comparison
-
-    def __call__(self, batch: Batch) -> list[np.ndarray]:
-        return [side for sides in self.test.values(batch) for side in sides]

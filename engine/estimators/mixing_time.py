@@ -5,28 +5,26 @@ from __future__ import annotations
 import contextlib
 import functools
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 import engine.exact
-from engine import theory
 from engine.chains.base import Chain, as_chain
 from engine.estimators import lower_bound
 from engine.jobs import pilot
-from engine.jobs.job import Job, stationarity_from
+from engine.jobs.claim import scope_of, stationarity_from
+from engine.jobs.job import Job
 from engine.jobs.planning import plan
 from engine.meeting import simulation
-from engine.meeting.tv_bound import TVBound
+from engine.meeting.tv_bound import TVBound, shortfall
 from engine.runtime.scheduling import Resources
-from engine.runtime.seeds import key_from, seed_from
+from engine.runtime.seeds import SHORT_SEEDS, key_from, seed_from
 from engine.support import arguments, axes, wording
 from engine.support.errors import NoMeetingError, NoScopeError, TooLargeError
 from engine.support.progress import shown_as
 from engine.support.status import Status
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
+from engine.theory import builders
 
 _WORK = 5e9  # spent on each simulated limit: a few seconds
 _SLOWER = 16
@@ -47,7 +45,7 @@ class Bands:
     """The simulated limits, which together hold at the stated confidence."""
 
     uppers: tuple[TVBound, ...]
-    lower_bound: lower_bound.LowerBound | None
+    lower: lower_bound.LowerBound | None
     obstacle: str = ""  # why an upper band could not be had
 
 
@@ -73,7 +71,7 @@ class MixingTime:
     seed : int
     """
 
-    lower_bound: int | None
+    lower: int | None
     upper: int | None
     lower_status: Status
     upper_status: Status
@@ -92,12 +90,31 @@ class MixingTime:
     _evidence: Evidence
 
     @shown_as("plotting")
-    def plot(self, ax: Axes | None = None) -> Axes:
+    def plot(self, ax: axes.Axes | None = None) -> axes.Axes:
         """Draw the upper and lower bands, the best theorem and the exact curve, where each exists.
 
         After an exact answer, the first call runs the simulations that were not needed for it.
         """
-        return axes.plot_mixing_time(self, ax)
+        ax = axes.given_or_new(ax)
+        known = self._evidence
+        ends = [bound.steps_to(self.eps) for bound in known.bands.uppers]
+        end = max(filter(None, [*ends, self.upper, 2 * (self.lower or 1)]))
+        t = np.unique(np.linspace(0, 1.4 * end + 1, 200).astype(np.int64))
+        for label, (status, values) in known.upper_curves(t, self.eps).items():
+            axes.above(
+                ax, t, values, linestyle="--" if status is Status.PROVEN else "-", label=label
+            )
+        if (band := known.bands.lower) is not None:
+            ax.step(band.t, band.values, where="pre", label="lower band")
+        if self.exact and (curve := known.exact(t)) is not None:
+            ax.plot(t, curve, color="black", linewidth=1, label="exact")
+        ax.axhline(self.eps, color="gray", linestyle=":", label=f"eps = {self.eps}")
+        if self.lower is not None and self.upper is not None:
+            ax.axvspan(self.lower, self.upper, color="gray", alpha=0.25, label="mixing time")
+        ax.set_xlim(0, t[-1])
+        title = self.chain, self.subject.capitalize()
+        yscale = "log" if self.eps < 0.01 else "linear"
+        return axes.finish(ax, self.unit, axes.DISTANCE, *title, yscale=yscale)
 
     def __repr__(self) -> str:
         def line(words: str, limit: Limit) -> str:
@@ -156,11 +173,13 @@ def mixing_time(
     >>> result.lower, result.upper
     (162, 162)
     """
-    chain, eps = as_chain(chain, x0), arguments.fraction("eps", eps)
+    chain = as_chain(chain, x0)
+    eps = arguments.fraction("eps", eps)
     level = arguments.fraction("confidence_level", confidence_level)
     max_steps = arguments.max_steps(max_steps)
-    start, seed = None if x0 is None else chain.read_start("x0", x0), seed_from(rng)
-    evidence = Evidence(chain, x0, level, max_steps, seed, Resources(workers, progress, executor))
+    start = None if x0 is None else chain.read_start("x0", x0)
+    seed = seed_from(rng)
+    evidence = Evidence(chain, x0, level, max_steps, seed, Resources(workers, executor))
     computed = evidence.exact_limit(eps) if exact else None
     least = computed or evidence.lower_limit(eps)
     most = computed or evidence.upper_limit(eps)
@@ -174,7 +193,7 @@ def mixing_time(
         exact=computed is not None,
         eps=eps,
         confidence_level=level,
-        scope="worst" if start is None else "start",
+        scope=scope_of(x0),
         chain=repr(chain),
         unit=chain.unit,
         subject=stationarity_from(start),
@@ -183,6 +202,19 @@ def mixing_time(
         _limits=(least, most),
         _evidence=evidence,
     )
+
+
+def curves_of(result: MixingTime, t: np.ndarray) -> dict[str, np.ndarray]:
+    """The curves behind a result: "exact", or "upper" and "lower". They need no more runs."""
+    known = result._evidence
+    if result.exact:
+        curves = {"exact": known.exact(t)}
+    else:
+        uppers = [values for _, values in known.upper_curves(t, result.eps).values()]
+        lower = known.bands.lower
+        curves = {"upper": np.min(uppers, axis=0) if uppers else None}
+        curves["lower"] = None if lower is None else lower.lower(t)
+    return {name: values for name, values in curves.items() if values is not None}
 
 
 @dataclass(frozen=True)
@@ -213,19 +245,26 @@ class Evidence:
         return Limit(steps, band.status, method, band.caveat)
 
     def upper_limit(self, eps: float) -> Limit:
-        limits = [Limit(t.steps_to(eps), Status.PROVEN, t.name) for t in self.theorems]
+        limits = []
+        if proven := builders.best(self.chain, eps):
+            limits.append(Limit(proven[1], Status.PROVEN, proven[0].name))
         for bound in self.bands.uppers:
             claim = bound.times.claim
             method = f"{bound.times.n_runs:,} runs of {claim.method}"
             limits.append(Limit(bound.steps_to(eps), bound.status, method, claim.caveat))
-        reasons = [wording.shortfall(bound) for bound in self.bands.uppers]
+        reasons = [shortfall(bound) for bound in self.bands.uppers]
         unknown = Limit(None, Status.NOT_ESTABLISHED, "".join(reasons[-1:]) or self.bands.obstacle)
         found = [limit for limit in limits if limit.steps is not None]
         return min(found, key=lambda limit: limit.steps or 0, default=unknown)
 
-    @functools.cached_property
-    def theorems(self) -> list[theory.Theorem]:
-        return theory.proven(self.chain)
+    def upper_curves(self, t: np.ndarray, eps: float) -> dict[str, tuple[Status, np.ndarray]]:
+        """Each simulated upper band, and the theorem that is best at `eps`, by name."""
+        curves = {
+            f"upper band ({b.scope} scope)": (b.status, b.upper(t)) for b in self.bands.uppers
+        }
+        if proven := builders.best(self.chain, eps):
+            curves[proven[0].name] = Status.PROVEN, proven[0].upper(t)
+        return curves
 
     def exact(self, t: np.ndarray) -> np.ndarray | None:
         with contextlib.suppress(TooLargeError):
@@ -259,9 +298,8 @@ class Evidence:
     @functools.cached_property
     def _worth_waiting(self) -> int | None:
         """The steps that a pilot run may take: a coupling far slower than a theorem is no use."""
-        proven = [theorem.steps_to(0.25) for theorem in self.theorems]
-        useful = [_SLOWER * steps for steps in proven if steps]
-        most = min(useful, default=arguments.LARGEST)
+        proven = builders.best(self.chain, 0.25)
+        most = _SLOWER * proven[1] if proven and proven[1] else arguments.LARGEST
         return most if most < (self.max_steps or self.chain.pilot_max_steps) else self.max_steps
 
     def _work(self, job: Job) -> float:
@@ -278,7 +316,7 @@ class Evidence:
             return self.chain.work(self.max_steps)
 
     def _seed(self, part: int) -> int:
-        return key_from(self.seed, part) % (1 << 53)
+        return key_from(self.seed, part) % SHORT_SEEDS
 
 
 def _runs(work: float) -> int:

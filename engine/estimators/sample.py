@@ -1,6 +1,6 @@
 """`sample`: exact draws from the stationary law, or the states after a number of steps."""
 
-from dataclasses import dataclass
+import functools
 from typing import Any
 
 import numpy as np
@@ -8,7 +8,7 @@ import numpy as np
 from engine.chains.base import Chain, as_chain
 from engine.chains.starts import RANDOM, Start
 from engine.jobs.job import draw
-from engine.jobs.planning import stationary
+from engine.jobs.planning import exact_draws
 from engine.runtime.batch import LANES, MOST_RUNS, Batch, Stream
 from engine.runtime.scheduling import Resources, Task
 from engine.runtime.seeds import key_from, seed_from
@@ -62,46 +62,40 @@ def sample(
     >>> engine.sample(engine.Colorings(nx.petersen_graph(), 9), 1000, rng=0).shape
     (1000, 10)
     """
-    n, steps = arguments.whole("n", n, high=MOST_RUNS), arguments.optional_whole("steps", steps)
+    n = arguments.whole("n", n, high=MOST_RUNS)
+    steps = arguments.optional_whole("steps", steps)
     max_steps = arguments.max_steps(max_steps)
-    chain, seed, resources = (
-        as_chain(chain, x0),
-        seed_from(rng),
-        Resources(workers, progress, executor),
-    )
+    chain = as_chain(chain, x0)
+    seed = seed_from(rng)
+    resources = Resources(workers, executor)
     if steps is None and x0 is not None:
         raise ValueError("x0 would be ignored by exact draws: leave it out, or pass steps")
     if steps is not None and max_steps is not None:
         raise ValueError("max_steps limits exact draws only: leave it out, or leave out steps")
     if steps is None:
         advice = "For approximate draws, name a number of steps with steps= (--steps)."
-        start = stationary(chain, resources, max_steps, advice)
-        if start.kind == "past" and start.array is not None:
-            most = arguments.LARGEST if max_steps is None else max_steps
-            start = Start("past", np.array([start.array[0], most]))
+        start = exact_draws(chain, resources, max_steps, advice)
+        if start.kind == "past":
+            start = Start.from_past(start.reach[0], max_steps or arguments.LARGEST)
     else:
         start = chain.read_start("x0", RANDOM if x0 is None else x0)
     require_memory(f"n={n:,} states", n * chain.state_size * 8)
-    states, done = np.empty((n, chain.state_size), np.result_type(chain.state_dtype, np.int32)), 0
-    task = Task(_Draws(chain, start, steps or 0), key_from(seed), LANES, chain.state_size)
-    for chunk in resources.chunks(task, n, label="draws"):
-        states[done : done + len(chunk)], done = chunk, done + len(chunk)
+    states = np.empty((n, chain.state_size), np.result_type(chain.state_dtype, np.int32))
+    draws = functools.partial(_draws, chain, start, steps or 0)
+    done = 0
+    for chunk in resources.chunks(
+        Task(draws, key_from(seed), LANES, chain.state_size), n, 0, "draws"
+    ):
+        states[done : done + len(chunk)] = chunk
+        done += len(chunk)
     return chain.as_samples(states)
 
 
-@dataclass(frozen=True)
-class _Draws:
-    chain: Chain
-    start: Start
-    steps: int
-
-    def __call__(self, batch: Batch) -> np.ndarray:
-        states, drawn = draw(self.chain, self.start, batch, Stream.X_START)
-        if not drawn.all():
-            raise NoMeetingError(
-                "coupling from the past had not coalesced within max_steps, and leaving out a slow "
-                "run would bias the others: raise max_steps, or leave it out"
-            )
-        return (
-            self.chain.advance(batch, states, 0, self.steps) if self.steps else batch.spread(states)
+def _draws(chain: Chain, start: Start, steps: int, batch: Batch) -> np.ndarray:
+    states, drawn = draw(chain, start, batch, Stream.X_START)
+    if not drawn.all():
+        raise NoMeetingError(
+            "coupling from the past had not coalesced within max_steps, and leaving out a slow "
+            "run would bias the others: raise max_steps, or leave it out"
         )
+    return chain.advance(batch, states, 0, steps) if steps else batch.spread(states)

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from engine.chains.starts import Start
 from engine.support import arguments
 from engine.support.status import Status
 
@@ -46,3 +47,18 @@ class Claim:
             object.__setattr__(self, "lag", arguments.whole("lag", self.lag, low=1))
             if self.status is not Status.ESTIMATE:
                 raise ValueError(f"a bound with a lag is an estimate, and cannot be {self.status}")
+
+    @property
+    def method_with_lag(self) -> str:
+        return self.method + (f", lag {self.lag:,}" if self.lag else "")
+
+
+def scope_of(x0: object, y0: object = None) -> str:
+    """The scope that these starts, or their absence, ask for."""
+    return "worst" if x0 is None else "start" if y0 is None else "pair"
+
+
+def stationarity_from(start: Start | None = None) -> str:
+    """Name the distance to stationarity from a start, or from the worst one."""
+    where = "every start" if start is None else "x0" if start.kind == "state" else "a draw of x0"
+    return f"the distance to stationarity from {where}"

@@ -5,21 +5,16 @@ ones. The second is harmless if the steps add noise with a density: copies a rou
 then have laws about as close. With discrete noise, as in x / 2 + coin, their laws stay disjoint.
 """
 
-from __future__ import annotations
-
 import functools
-from typing import TYPE_CHECKING
+from dataclasses import replace
 
 import numpy as np
 
 from engine.chains.custom.step_work import on_pilot
-from engine.chains.starts import Start
+from engine.chains.protocols import direct_draw
 from engine.jobs.job import Job
 from engine.runtime.batch import Batch, Stream
 from engine.support.wording import show
-
-if TYPE_CHECKING:
-    from engine.chains.custom.chain import CustomChain
 
 _RUNS = 4
 _RUN_WORK = 1e7  # for each run to meet in, and for the draws from the pair that it met from
@@ -32,22 +27,22 @@ _DRAWS = 4096
 _FEWEST_MERGES = 32
 
 
-def require_true_meetings(
-    chain: CustomChain, x0: Start, y0: Start, coupling: str, max_steps: int | None
-) -> None:
-    """Look at the step in which each of a few pairs meets. `y0` is `x0` for any partner."""
-    jobs = [Job(chain, "pair", (x0, y0), coupling, _LAG if y0 is x0 else 0)]
-    if y0 is x0 and "stationary" in chain._functions:
-        jobs.append(Job(chain, "start", (x0, chain.direct_draw("")), coupling))
+def require_true_meetings(job: Job, max_steps: int | None) -> None:
+    """Look at the step in which each of a few pairs meets, with each partner of a lone start."""
+    chain = job.chain
+    jobs = [job if job.scope == "pair" else replace(job, lag=_LAG)]
+    if job.scope == "start" and (partner := direct_draw(chain)) is not None:
+        jobs.append(replace(job, starts=(job.starts[0], partner)))
     steps = min(int(_RUN_WORK / (chain.update_work + chain.state_size)), chain.pilot_max_steps)
     if max_steps is not None:
         steps = min(steps, max_steps)
-    for job in jobs:
-        on_pilot(functools.partial(_follow, job, steps), _RUNS)
+    for each in jobs:
+        on_pilot(functools.partial(_examine, each, steps), _RUNS)
 
 
-def _follow(job: Job, steps: int, batch: Batch) -> None:
-    chain, kernel = job.chain, job.chain.pair_kernel(job.coupling)
+def _examine(job: Job, steps: int, batch: Batch) -> None:
+    chain = job.chain
+    kernel = job.kernel
     xs, ys = map(batch.spread, job.pairs(batch)[:2])
     for run, time in enumerate(batch.meet(kernel, xs, ys, steps).tolist()):
         if time < 2:  # unmet, or met from the starts themselves
@@ -74,7 +69,8 @@ def _gap(x: np.ndarray, y: np.ndarray) -> float:
 
 def _merges_by_rounding(job: Job, x: np.ndarray, y: np.ndarray, batch: Batch) -> bool:
     """Whether an entry of the pair merges by rounding alone, and then takes only a few values."""
-    chain, kernel = job.chain, job.chain.pair_kernel(job.coupling)
+    chain = job.chain
+    kernel = job.kernel
     if (abs(x - y) > _ROUNDING * abs(x) + _TINY).any():
         return False
     steps = 3 * chain.state_size - 2  # noise may reach an entry only through the others

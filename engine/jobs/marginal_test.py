@@ -1,6 +1,5 @@
-"""`check_coupling`: tests that each copy of a coupling moves as the chain does."""
+"""Tests that each copy of a coupling moves as the chain does."""
 
-import contextlib
 import functools
 import itertools
 from collections.abc import Callable, Iterator
@@ -10,14 +9,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from engine.chains.base import Chain
+from engine.chains.protocols import Unverified, direct_draw
 from engine.chains.starts import Start
 from engine.jobs.job import Job
 from engine.jobs.marginal_events import FALSE_ALARM, Events, events_for, fisher, z_scores
 from engine.runtime.batch import LANES, Batch, Stream
 from engine.runtime.scheduling import Resources, Task
-from engine.runtime.seeds import PILOT_KEY, key_from
+from engine.runtime.seeds import PILOT_SEED, key_from
 from engine.support import wording
-from engine.support.errors import NoScopeError
 from engine.support.wording import show
 
 _VALUES = 1 << 20  # of states, held at once
@@ -40,7 +39,7 @@ class _Effort(NamedTuple):
 
 
 # A gap of 0.02 is at least 5.7 standard errors in the full screen, and 12.8 in the retest.
-_FULL = _Effort(96, 40_960, 12, 5, 1e8)
+FULL = _Effort(96, 40_960, 12, 5, 1e8)
 _QUICK = _Effort(32, 4096, 3, 24, 2e6)
 
 
@@ -120,13 +119,10 @@ class CouplingCheck:
         return "\n  - ".join([summary, *map(str, self.evidence[:3])])
 
 
-def quick_check(
-    chain: Chain, x0: Start, y0: Start, coupling: str, max_steps: int | None = None
-) -> CouplingCheck:
-    """A short check on the pilot's streams. `y0` is `x0` if the partner is yet to be chosen."""
-    job = Job(chain, "start" if y0 is x0 else "pair", (x0, y0), coupling)
-    end = None if max_steps is None else min(max_steps, _horizon(chain, _QUICK))
-    return _check(job, _QUICK, end, PILOT_KEY % (1 << 53), Resources(1))
+def quick_check(job: Job, max_steps: int | None) -> CouplingCheck:
+    """A short check on the pilot's streams. A lone start stands in both places of `job`."""
+    end = None if max_steps is None else min(max_steps, _horizon(job.chain, _QUICK))
+    return check(job, _QUICK, end, PILOT_SEED, Resources(1))
 
 
 def _beginnings(job: Job, lag: int) -> Iterator[list[Job]]:
@@ -136,12 +132,11 @@ def _beginnings(job: Job, lag: int) -> Iterator[list[Job]]:
     if job.scope == "pair" and (x.kind != "state" or x.identity != y.identity):
         yield [job]
     jobs = [Job(chain, "start", (x, x), coupling, steps) for steps in (3, lag)]
-    with contextlib.suppress(NoScopeError):
-        if (partner := chain.direct_draw("")) is not None:
-            jobs.append(Job(chain, "start", (x, partner), coupling))
+    if (partner := direct_draw(chain)) is not None:
+        jobs.append(Job(chain, "start", (x, partner), coupling))
     yield jobs
     # A custom chain can be watched for a move that is too rare for those lags.
-    if hasattr(chain, "first_move") and (move := chain.first_move(x)) is not None:
+    if isinstance(chain, Unverified) and (move := chain.first_move(x)) is not None:
         before, after = (Start("state", state[None]) for state in move)
         yield [Job(chain, "pair", pair, coupling) for pair in ((after, before), (before, after))]
 
@@ -155,7 +150,7 @@ def _horizon(chain: Chain, effort: _Effort) -> int:
     return max(min(steps, _affordable_steps(chain, effort) // 2), 20)
 
 
-def _check(
+def check(
     job: Job, effort: _Effort, max_steps: int | None, seed: int, resources: Resources
 ) -> CouplingCheck:
     chain, coupling = job.chain, job.coupling
@@ -216,20 +211,21 @@ def _visited(
     """Unequal pairs along coupled paths, with shape (pairs, 2, size)."""
     found: list[np.ndarray] = []
     room = max(_VALUES // (jobs[0].chain.state_size * len(jobs)), 16)
-    paths = int(np.clip(room // _TIMES, 2, _PATHS * effort.pairs // _FULL.pairs))
+    paths = int(np.clip(room // _TIMES, 2, _PATHS * effort.pairs // FULL.pairs))
     reach = min(end, _horizon(jobs[0].chain, effort)) + 1  # paths end when their copies meet
     paths = max(min(paths, _affordable_steps(jobs[0].chain, effort) // reach), 2)
     times = np.geomspace(1, end + 1, min(room // paths, _TIMES)).round().astype(np.int64) - 1
     for part, job in enumerate(jobs):
-        task = Task(functools.partial(_follow, job, np.unique(times)), key_from(seed, 0, part), 8)
+        task = Task(
+            functools.partial(_unequal_pairs, job, np.unique(times)), key_from(seed, 0, part), 8
+        )
         found += resources.chunks(task, paths, label="paths")
     return np.concatenate(found)
 
 
-def _follow(job: Job, times: np.ndarray, batch: Batch) -> np.ndarray:
-    (x, y, _), kernel, seen = job.pairs(batch), job.chain.pair_kernel(job.coupling), []
-    for begin, end in itertools.pairwise([0, *times.tolist()]):
-        x, y = batch.evolve(kernel, x, y, begin, end)
+def _unequal_pairs(job: Job, times: np.ndarray, batch: Batch) -> np.ndarray:
+    seen = []
+    for x, y in job.follow(batch, times):
         seen.append(np.stack([x, y], axis=1))
         if (x == y).all():
             break

@@ -4,14 +4,14 @@ import functools
 
 import numpy as np
 
-from engine import theory
 from engine.chains.base import Chain
-from engine.jobs.job import Job
+from engine.jobs.job import Job, draw_work, with_worst_start
 from engine.runtime.batch import Batch
 from engine.runtime.scheduling import Resources, Task
 from engine.runtime.seeds import PILOT_KEY
 from engine.runtime.tally import Tally
 from engine.support.errors import NoMeetingError
+from engine.theory import builders
 from kernels.driver import UNMET
 
 _MARGIN = 50
@@ -59,16 +59,16 @@ def work(job: Job, resources: Resources, max_steps: int | None = None) -> float:
     """Return about the work of a slow run, the draws of its starts included."""
     chain = job.chain
     steps = int(trial(job, resources, max_steps).values[-1])
-    draws = sum(chain.draw_work(start) for start in job.starts)
+    draws = sum(draw_work(chain, start) for start in job.starts)
     return _metered_work(job, resources) or chain.work(steps) + draws
 
 
 def _metered_work(job: Job, resources: Resources) -> int | None:
     """Measure the work of a run whose steps differ in cost, and refuse one that takes too much."""
-    if job.starts or (meter := job.chain.worst_start_meter()) is None:
+    if job.starts or (meter := with_worst_start(job.chain).worst_start_meter()) is None:
         return None
     kernel, most = meter
-    worst = job.chain.worst_start()
+    worst = job.worst_start
 
     def measure() -> int:
         meet = functools.partial(Batch.meet, kernel=kernel, x=worst.x, y=worst.y, max_steps=most)
@@ -90,6 +90,7 @@ def _no_meeting(job: Job, when: str) -> NoMeetingError:
 
 
 def _proven(chain: Chain) -> str:
-    limits = [(theorem.steps_to(0.25), theorem.name) for theorem in theory.proven(chain)]
-    steps, name = min((pair for pair in limits if pair[0] is not None), default=(None, ""))
-    return name and f" With no simulation, {name} gives 0.25 within {steps:,} {chain.unit}."
+    if (found := builders.best(chain, 0.25)) is None:
+        return ""
+    theorem, steps = found
+    return f" With no simulation, {theorem.name} gives 0.25 within {steps:,} {chain.unit}."

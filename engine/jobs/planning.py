@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 
 from engine.chains.base import Chain, as_chain
+from engine.chains.protocols import HasWorstStart
 from engine.chains.starts import Start
-from engine.jobs import pilot
+from engine.jobs import pilot, vetting
+from engine.jobs.claim import scope_of
 from engine.jobs.job import Job
-from engine.runtime.batch import pilot_run
 from engine.runtime.scheduling import Resources
 from engine.support import arguments
 from engine.support.errors import NoMeetingError, NoScopeError
@@ -37,59 +38,69 @@ def plan(
                     f"{name} is given without x0, and would be ignored for the worst start: "
                     "leave it out, or pass x0"
                 )
-        chain.worst_start()
-        return Job(chain)
+        job = Job.from_worst_start(chain)
+        job.claim()  # refuses settings that have no worst start
+        return job
     if y0 is not None and lag is not None:
         raise ValueError("lag is given with y0, and would be ignored for a pair: pass one of them")
-    start, coupling = chain.read_start("x0", x0), chain.choose_coupling(coupling)
+    start = chain.read_start("x0", x0)
     other = start if y0 is None else chain.read_start("y0", y0)
-    automatic = isinstance(lag, str) and bool(arguments.choice("lag", lag, ["auto"]))
-    steps = 0 if lag is None or automatic else arguments.whole("lag", lag, low=1, high=1 << 40)
-    chain._vet(start, other, coupling, max_steps)
+    job = Job(chain, scope_of(x0, y0), (start, other), chain.choose_coupling(coupling))
+    lag = None if lag is None else read_lag("lag", lag)
+    vetting.require_valid(job, max_steps)
     if y0 is not None:
-        return Job(chain, "pair", (start, other), coupling)
+        return job
     if lag is None:
         advice = "If distant starts meet, lag='auto' gives an estimate with no exact draws."
-        partner = stationary(chain, resources, sweeps_in(chain, max_steps), advice)
-        return Job(chain, "start", (start, partner), coupling)
+        partner = exact_draws(chain, resources, sweeps_in(chain, max_steps), advice)
+        return replace(job, starts=(start, partner))
     chain.require_convergence()
-    job = Job(chain, "start", (start, start), coupling, steps)
-    return _with_lag(job, resources, max_steps) if automatic else job
+    return _with_lag(job, resources, max_steps) if lag == "auto" else replace(job, lag=lag)
+
+
+def read_lag(name: str, value: object) -> int | str:
+    """Return `value` as a number of steps, or "auto"."""
+    if isinstance(value, str):
+        return arguments.choice(name, value, ["auto"])
+    return arguments.whole(name, value, low=1, high=1 << 40)
 
 
 def sweeps_in(chain: Chain, steps: int | None) -> int | None:
-    """Convert a number of steps to those of the chain's exact sampler, rounding up."""
+    """Convert a number of steps to sweeps, which are the steps of exact draws, rounding up."""
     if steps is None:
         return None
-    return min(
-        -(-steps * chain.updates_per_step // chain.sampler().updates_per_step), arguments.LARGEST
-    )
+    return -(-steps * chain.updates_per_step // chain.state_size)
 
 
-def stationary(
+def exact_draws(
     chain: Chain, resources: Resources, sweeps: int | None, advice: str = "", *, wait: bool = True
 ) -> Start:
     """Return the start that is an exact stationary draw.
 
-    `sweeps` is how far into the past the user will wait for one, in the sampler's steps. Without
-    `wait`, no longer than a pilot would.
+    `sweeps` is how far into the past the user will wait for one. Without `wait`, that is no further
+    than a pilot would.
     """
-    if (direct := chain.direct_draw(advice)) is not None:
+    if (direct := vetting.tested_draw(chain)) is not None:
         return direct
-    sampler = Job(chain.sampler())
+    if not isinstance(chain, HasWorstStart):
+        raise NoScopeError(
+            f"no exact draws from {chain!r}: build it with stationary=, or call "
+            'meeting_times with x0 and lag="auto" for an L-lag estimate'
+        )
+    sampler = Job.from_worst_start(chain.sampler())
     limit = min(pilot.patience(sampler.chain, sweeps), sampler.chain.pilot_max_steps)
     try:
         trial = pilot.trial(sampler, resources, limit)
     except NoMeetingError:
         if wait and sweeps is not None and sweeps > limit:
-            return Start("past", np.array([limit, sweeps]))
+            return Start.from_past(limit, sweeps)
         raise NoMeetingError(
             f"no exact draws from {chain!r}: coupling from the past had not coalesced after "
             f"{limit:,} {sampler.chain.unit}. To wait longer, pass a larger max_steps. {advice}"
         ) from None
     usual = np.quantile(np.repeat(trial.values, trial.counts), 0.9) * 1.2
     most = max(pilot.step_cap(sampler, resources, limit), sweeps or 0)
-    return Start("past", np.array([int(usual) + 1, most]))
+    return Start.from_past(int(usual) + 1, most)
 
 
 def _with_lag(job: Job, resources: Resources, max_steps: int | None) -> Job:
@@ -126,7 +137,7 @@ def _distant_starts(chain: Chain, start: Start) -> list[Start]:
     if start.kind == "state" and start.array is not None:
         found.append(Start("state", chain.opposite(start.array)))
     with contextlib.suppress(NoScopeError):
-        found += [Start("state", state) for state in chain.extremes(pilot_run())]
-    with contextlib.suppress(NoScopeError):
-        found += filter(None, [chain.direct_draw("")])
+        found += [Start("state", state) for state in chain.extremes()]
+    if (direct := vetting.tested_draw(chain)) is not None:
+        found.append(direct)
     return found

@@ -11,7 +11,7 @@ from engine.chains.starts import Start
 from engine.jobs.marginal_events import FALSE_ALARM, Events, events_between, fisher, z_scores
 from engine.runtime.batch import LANES, Batch, Stream
 from engine.runtime.scheduling import Resources, Task
-from engine.runtime.seeds import PILOT_KEY, key_from
+from engine.runtime.seeds import PILOT_SEED, key_from
 from engine.support import wording
 
 _HORIZONS = (1, 8, 64, 512, 4096, 32_768)  # a small fault in one step adds up over many
@@ -88,5 +88,5 @@ def _counts(
 def _chunks(
     chain: Chain, function: Callable[[Batch], np.ndarray], n: int, *part: int
 ) -> list[np.ndarray]:
-    task = Task(function, key_from(PILOT_KEY % (1 << 53), 5, *part), LANES, 4 * chain.state_size)
+    task = Task(function, key_from(PILOT_SEED, 5, *part), LANES, 4 * chain.state_size)
     return list(Resources(1).chunks(task, n, label="checking stationary="))

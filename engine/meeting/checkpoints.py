@@ -3,13 +3,12 @@
 from dataclasses import replace
 from pathlib import Path
 
-from engine.chains.custom.chain import CustomChain
+from engine.chains.protocols import Unverified
 from engine.jobs.job import Job
 from engine.meeting import storage
 from engine.meeting.result import MeetingTimes
 from engine.runtime.scheduling import Resources
 from engine.runtime.seeds import key_from
-from kernels import streams
 
 _RECHECKED_RUNS = 8
 
@@ -41,16 +40,17 @@ def resume(
             f"{path} is the checkpoint of a different job ({found}), and is left as it is: "
             "use another path for this one"
         )
-    if saved._stream_version != streams.VERSION:
+    if saved._job is None or saved._changed_streams():
         return saved
-    if isinstance(job.chain, CustomChain):
+    if isinstance(job.chain, Unverified):
         # An older release may have counted runs that are refused today, such as infinite ones.
         task = saved._job.task(key_from(saved.seed), saved.max_steps)
-        list(Resources(workers=1).chunks(task, min(saved.n_runs, _RECHECKED_RUNS)))
+        Resources(workers=1).total(task, min(saved.n_runs, _RECHECKED_RUNS))
     return replace(saved, claim=saved._job.claim())  # with every assumption that is named today
 
 
 def _asked(job: Job) -> tuple[object, ...]:
     """The user's part of a job. A computed stationary law may differ by a bit between machines."""
     starts = job.starts[:1] if job.scope == "start" else job.starts
-    return job.scope, job.coupling, *(start.identity for start in starts)
+    coupling = job.coupling if starts else ""  # the worst start keeps the one it began with
+    return job.scope, coupling, *(start.identity for start in starts)

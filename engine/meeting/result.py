@@ -8,13 +8,15 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from engine.jobs.claim import Claim
+from engine.jobs.job import Job
 from engine.meeting.tv_bound import TVBound
 from engine.runtime.batch import MOST_RUNS
 from engine.runtime.scheduling import Resources
+from engine.runtime.tally import Tally
 from engine.support import arguments, files, wording
 from engine.support.curves import as_steps, plain
+from engine.support.errors import NoScopeError
 from engine.support.progress import shown_as
-from kernels import streams
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -50,8 +52,8 @@ class MeetingTimes:
     max_steps: int
     seed: int
     claim: Claim
-    _job: Any = None  # how to make more runs
-    _stream_version: int = streams.VERSION
+    _job: Job | None = None  # how to make more runs
+    _streams: dict[str, int] | None = None  # the versions in a file; None for today's
     _recipe: tuple[dict[str, Any], dict[str, Any]] = ({}, {})  # the job as it was read from a file
 
     def __post_init__(self) -> None:
@@ -135,7 +137,7 @@ class MeetingTimes:
         from engine.meeting import simulation
 
         n = arguments.whole("n", n, high=MOST_RUNS - self.n_runs)
-        return simulation.extend(self, self.n_runs + n, Resources(workers, progress, executor))
+        return simulation.extend(self, self.n_runs + n, Resources(workers, executor))
 
     def save(self, path: files.PathLike) -> None:
         """Write the result, with its chain, options and seed, for `engine.load`.
@@ -147,7 +149,35 @@ class MeetingTimes:
         storage.save(self, path)
 
     def __repr__(self) -> str:
-        return wording.describe_times(self)
+        bounding = ", ".join(filter(None, (self.claim.subject, self.claim.caveat)))
+        title = f"Meeting times for {self.claim.chain}"
+        return wording.lines(title, bounding=bounding, **self._evidence())
+
+    def _evidence(self) -> dict[str, str]:
+        unit = self.claim.unit
+        if self.n_unmet:
+            met = f"{self.n_unmet:,} unmet after {self.max_steps:,} {unit}, counted as apart"
+        else:
+            met = f"all met, mean {self.mean():,.1f} and longest {self.values[-1]:,} {unit}"
+        runs = f"{self.n_runs:,} from seed {self.seed}; {met}"
+        return {"method": self.claim.method_with_lag, "runs": runs}
+
+    @property
+    def _tally(self) -> Tally:
+        return Tally(self.values, self.counts, self.n_unmet)
+
+    def _changed_streams(self) -> str:
+        """Say how today's runs would differ from those that were stored, if they would."""
+        if self._job is None or self._streams is None:
+            return ""
+        try:
+            today = self._job.streams()
+        except NoScopeError:
+            return f"was made with {self.claim.method}, which this release has replaced"
+        for name, version in today.items():
+            if (stored := self._streams.get(name)) != version:
+                return f"has {name} streams of version {stored}, and this release has {version}"
+        return ""
 
     @cached_property
     def _apart(self) -> NDArray[np.int64]:

@@ -2,7 +2,6 @@
 
 import contextlib
 import time
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +17,6 @@ from engine.runtime.seeds import key_from, seed_from
 from engine.runtime.tally import Tally
 from engine.support import arguments, files
 from engine.support.progress import shown_as
-from kernels import streams
 
 _CHECKPOINT_SECONDS = 2.0
 
@@ -94,86 +92,69 @@ def meeting_times(
     """
     n_runs = arguments.whole("n_runs", n_runs, low=1, high=MOST_RUNS)
     max_steps = arguments.max_steps(max_steps)
-    seed, resources = seed_from(rng), Resources(workers, progress, executor)
+    seed = seed_from(rng)
     path = None if checkpoint is None else files.as_path("checkpoint", checkpoint)
-    check_device(device, resources)
+    resources = Resources(workers, executor, device)
     with files.reserved(path) if path else contextlib.nullcontext():
         job = plan(chain, resources, x0, y0, lag, coupling, max_steps)
-        check_device(device, resources, job)
+        if device == "cuda" and not job.kernel.portable:
+            raise ValueError(
+                f"device='cuda' runs only the built-in chains, not {chain!r}: use device='cpu'"
+            )
         asked_seed = None if rng is None else seed
         saved = checkpoints.resume(path, job, n_runs, max_steps, asked_seed) if path else None
-        if saved is None:
-            return run(job, n_runs, max_steps, seed, resources, device, path)
-        return saved if saved.n_runs == n_runs else extend(saved, n_runs, resources, device, path)
-
-
-def check_device(device: str, resources: Resources, job: Job | None = None) -> None:
-    """Refuse a device that is missing, or that cannot run `job`."""
-    if arguments.choice("device", device, ("cpu", "cuda")) == "cuda":
-        if resources.executor is not None:
-            raise ValueError("executor would be ignored with device='cuda': pass one of them")
-        from engine.runtime import gpu
-
-        gpu.require(job)
+        if saved is not None:
+            return saved if saved.n_runs == n_runs else extend(saved, n_runs, resources, path)
+        return run(job, n_runs, max_steps or pilot.step_cap(job, resources), seed, resources, path)
 
 
 def extend(
-    times: MeetingTimes,
-    n_runs: int,
-    resources: Resources,
-    device: str = "cpu",
-    path: Path | None = None,
+    times: MeetingTimes, n_runs: int, resources: Resources, path: Path | None = None
 ) -> MeetingTimes:
     """Go on with a result's job until it has `n_runs`."""
     if times._job is None:
         raise ValueError("this result lacks its chain: read it with engine.load(path, chain=...)")
-    if times._stream_version != streams.VERSION:
-        raise ValueError(
-            f"this result has random streams of version {times._stream_version}, and this release "
-            f"has {streams.VERSION}: it can be used as it is, but more runs need a new job"
-        )
-    so_far = Tally(times.values, times.counts, times.n_unmet)
-    return run(times._job, n_runs, times.max_steps, times.seed, resources, device, path, so_far)
+    if change := times._changed_streams():
+        raise ValueError(f"this result {change}: it can be used as it is, but not extended")
+    if n_runs == times.n_runs:
+        return times
+    return run(times._job, n_runs, times.max_steps, times.seed, resources, path, times._tally)
 
 
 def run(
     job: Job,
     n_runs: int,
-    max_steps: int | None,
+    max_steps: int,
     seed: int,
     resources: Resources,
-    device: str = "cpu",
     path: Path | None = None,
-    tally: Tally | None = None,
+    earlier: Tally = Tally(),  # noqa: B008 (it is immutable)
 ) -> MeetingTimes:
-    """Simulate a checked job, after the runs in `tally`, saving to `path` as it goes."""
-    cap = pilot.step_cap(job, resources) if max_steps is None else max_steps
-    counted = tally or Tally()
-    if device == "cuda":
-        from engine.runtime import gpu
+    """Simulate a checked job, after the `earlier` runs, saving to `path` as it goes."""
+    latest = None
+    due = 0.0  # the first chunk is saved at once, which shows that the file can be written
 
-        task, resources = gpu.task(job, key_from(seed), cap), replace(resources, workers=1)
-    else:
-        task = job.task(key_from(seed), cap)
-
-    def result() -> MeetingTimes:
+    def result(tally: Tally) -> MeetingTimes:
+        if earlier.n_runs:
+            tally = earlier + tally
         times = MeetingTimes(
-            counted.values, counted.counts, counted.n_unmet, cap, seed, job.claim(), job
+            tally.values, tally.counts, tally.n_unmet, max_steps, seed, job.claim(), job
         )
         if path:
             times.save(path)
         return times
 
-    due = 0.0  # the first chunk is saved at once, which shows that the file can be written
+    def watch(tally: Tally) -> None:
+        nonlocal latest, due
+        latest = tally
+        if path and time.monotonic() > due:
+            result(tally)
+            due = time.monotonic() + _CHECKPOINT_SECONDS
+
+    task = job.task(key_from(seed), max_steps)
     try:
-        with contextlib.closing(resources.chunks(task, n_runs, counted.n_runs)) as chunks:
-            for chunk in chunks:
-                counted += chunk
-                if path and time.monotonic() > due:
-                    result()
-                    due = time.monotonic() + _CHECKPOINT_SECONDS
+        return result(resources.total(task, n_runs, first=earlier.n_runs, watch=watch))
     except KeyboardInterrupt:
-        if counted.n_runs:
-            result()
+        if latest is not None:
+            result(latest)
         raise
-    return result()

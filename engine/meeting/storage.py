@@ -1,7 +1,5 @@
 """Saved results: one .npz file with no pickle. The format is set out in docs/saved-results.md."""
 
-import hashlib
-import inspect
 import json
 import zipfile
 import zlib
@@ -11,10 +9,9 @@ from typing import Any
 
 import numpy as np
 
-import engine
 from engine.chains.base import Chain
+from engine.chains.registry import BUILT_IN
 from engine.chains.starts import RANDOM, Start
-from engine.data.graphs import Graph
 from engine.jobs.claim import Claim
 from engine.jobs.job import Job
 from engine.meeting.result import MeetingTimes
@@ -24,6 +21,10 @@ from engine.support.status import Status
 
 FORMAT = "coupling-engine meeting times"
 VERSION = 2
+
+# Format 1 had one stream version for all of these, and did not name a worst start's coupling.
+_FIRST_SCHEMES = "words SiteScan Sweeps Scattered Bounding Jumps Pairs Race Custom".split()  # noqa: SIM905
+_FIRST_WORST = {"Hypercube": "worst pair", "FiniteChain": "race"}
 
 Arrays = dict[str, np.ndarray]
 _DAMAGE = (
@@ -40,25 +41,27 @@ _DAMAGE = (
 
 def save(times: MeetingTimes, path: files.PathLike) -> None:
     """Write a result to exactly this path, atomically."""
-    path, arrays = files.as_path("path", path), {"values": times.values, "counts": times.counts}
+    path = files.as_path("path", path)
+    job = times._job
     header = {
         "format": FORMAT,
         "version": VERSION,
         "package_version": version("coupling-engine"),
-        "stream_version": times._stream_version,
+        "streams": job.streams() if job and times._streams is None else times._streams,
         "seed": str(times.seed),
         "n_unmet": times.n_unmet,
         "max_steps": times.max_steps,
         "claim": asdict(times.claim),
     }
-    described, job_arrays = times._recipe if times._job is None else _recipe(times._job)
+    described, job_arrays = times._recipe if job is None else _recipe(job)
     text = json.dumps({**header, **described}, default=_plain_label)
     with files.atomic(path) as file:
         np.savez(
             file,
             header=np.frombuffer(text.encode(), np.uint8),
             allow_pickle=False,
-            **arrays,
+            values=times.values,
+            counts=times.counts,
             **job_arrays,
         )
 
@@ -105,22 +108,6 @@ def load(path: files.PathLike, chain: Chain | None = None) -> MeetingTimes:
     )
 
 
-def fingerprint(chain: Chain) -> str:
-    """Return a hash of all that a chain's runs depend on. Labels are no part of that."""
-
-    def compute() -> str:
-        if hasattr(chain, "_fingerprint"):
-            return chain._fingerprint()
-        arguments, arrays = _arguments(chain)
-        arguments.pop("labels", None)
-        digest = hashlib.sha256(json.dumps([type(chain).__name__, arguments]).encode())
-        for array in arrays.values():
-            digest.update(array.astype("<f8" if array.dtype.kind == "f" else "<i8").tobytes())
-        return digest.hexdigest()
-
-    return chain.remember("fingerprint", compute)
-
-
 class _OtherChainError(Exception):
     pass
 
@@ -128,33 +115,16 @@ class _OtherChainError(Exception):
 def _recipe(job: Job) -> tuple[dict[str, Any], Arrays]:
     """The header's entries and the arrays that say how to make more runs."""
     chain = job.chain
-    arguments, arrays = (None, {}) if hasattr(chain, "_fingerprint") else _arguments(chain)
-    arrays |= {f"start{i}": s.array for i, s in enumerate(job.starts) if s.array is not None}
+    settings, arrays = chain.to_record()
+    starts = {f"start{i}": s.array for i, s in enumerate(job.starts) if s.array is not None}
     kinds = [start.kind for start in job.starts]
-    return {
-        "chain": {
-            "kind": type(chain).__name__,
-            "fingerprint": fingerprint(chain),
-            "arguments": arguments,
-        },
-        "job": {"scope": job.scope, "starts": kinds, "coupling": job.coupling, "lag": job.lag},
-    }, arrays
-
-
-def _arguments(chain: Chain) -> tuple[dict[str, Any], Arrays]:
-    """A built-in chain keeps each argument of its constructor as an attribute."""
-    arguments = {name: getattr(chain, name) for name in inspect.signature(type(chain)).parameters}
-    # `weight` only says how the input was read. No chain's runs depend on the graph's weights.
-    arguments.pop("weight", None)
-    if "graph" in arguments:
-        graph = arguments.pop("graph")
-        return arguments | {"n_vertices": graph.n_vertices, "labels": graph.labels}, {
-            "edges": graph.edges
-        }
-    if "P" in arguments:
-        P = arguments.pop("P")
-        return arguments, {"indptr": P.indptr, "indices": P.indices, "data": P.data}
-    return arguments, {}
+    stored = {
+        "kind": type(chain).__name__,
+        "fingerprint": chain.fingerprint(),
+        "arguments": settings,
+    }
+    options = {"scope": job.scope, "starts": kinds, "coupling": job.coupling, "lag": job.lag}
+    return {"chain": stored, "job": options}, arrays | starts
 
 
 def _plain_label(label: Any) -> Any:
@@ -169,59 +139,44 @@ def _hashable(label: Any) -> Any:
     return tuple(map(_hashable, label)) if isinstance(label, list) else label
 
 
-def _built(kind: str, arguments: dict[str, Any], arrays: Arrays) -> Chain:
-    maker, arguments = getattr(engine, kind, None), dict(arguments)
-    if not (isinstance(maker, type) and issubclass(maker, Chain)):
-        raise ValueError(f"{kind!r} is not a chain")
-    labels = _hashable(arguments.pop("labels", None))
-    if "edges" in arrays:
-        edges = arrays["edges"]
-        graph = Graph.from_edges(arguments.pop("n_vertices"), edges[:, 0], edges[:, 1])
-        arguments["graph"] = Graph(graph.indptr, graph.indices, labels, edges)
-    if "data" in arrays:
-        from scipy.sparse import csr_array
-
-        n = len(arrays["indptr"]) - 1
-        P = csr_array((arrays["data"], arrays["indices"], arrays["indptr"]), shape=(n, n))
-        P.check_format()
-        arguments |= {"P": P, "labels": labels}
-    return maker(**arguments)
-
-
 def _upgraded(header: dict[str, Any]) -> dict[str, Any]:
     """Bring the header of an older format up to this one."""
     if header["version"] < 2:
         claim = header["claim"]
         claim["status"] = Status.ESTIMATE if claim["lag"] else Status.CERTIFIED
+        header["streams"] = dict.fromkeys(_FIRST_SCHEMES, header["stream_version"])
+        if "job" in header and header["job"]["scope"] == "worst":
+            header["job"]["coupling"] = _FIRST_WORST.get(header["chain"]["kind"], "bounding")
     return header
 
 
 def _result(header: dict[str, Any], arrays: Arrays, chain: Chain | None) -> MeetingTimes:
-    values, counts, job = arrays.pop("values"), arrays.pop("counts"), None
-    recipe: dict[str, Any] = {name: header[name] for name in ("chain", "job") if name in header}
-    if recipe:
-        stored, options = recipe["chain"], recipe["job"]
-        if chain is not None and not (
-            isinstance(chain, Chain) and fingerprint(chain) == stored["fingerprint"]
-        ):
-            raise _OtherChainError
-        if chain is None and stored["arguments"] is not None:
-            chain = _built(stored["kind"], stored["arguments"], arrays)
-        if chain is not None:
-            starts = tuple(
-                Start(kind, arrays.get(f"start{i}")) for i, kind in enumerate(options["starts"])
-            )
-            job = Job(
-                _fitted(chain, starts),
-                options["scope"],
-                starts,
-                options["coupling"],
-                options["lag"],
-            )
-    counted = values, counts, header["n_unmet"], header["max_steps"], int(header["seed"])
     return MeetingTimes(
-        *counted, Claim(**header["claim"]), job, header["stream_version"], (recipe, arrays)
+        values=arrays.pop("values"),
+        counts=arrays.pop("counts"),
+        n_unmet=header["n_unmet"],
+        max_steps=header["max_steps"],
+        seed=int(header["seed"]),
+        claim=Claim(**header["claim"]),
+        _job=_job(header, arrays, chain) if "job" in header else None,
+        _streams=header["streams"],
+        _recipe=({name: header[name] for name in ("chain", "job") if name in header}, arrays),
     )
+
+
+def _job(header: dict[str, Any], arrays: Arrays, chain: Chain | None) -> Job | None:
+    """The stored job, or None if its chain is code that was not passed again."""
+    stored = header["chain"]
+    if chain is None:
+        if stored["arguments"] is None:
+            return None
+        settings = {name: _hashable(value) for name, value in stored["arguments"].items()}
+        chain = BUILT_IN[stored["kind"]].from_record(settings, arrays)
+    elif not isinstance(chain, Chain) or chain.fingerprint() != stored["fingerprint"]:
+        raise _OtherChainError
+    options = header["job"]
+    starts = tuple(Start(kind, arrays.get(f"start{i}")) for i, kind in enumerate(options["starts"]))
+    return Job(_fitted(chain, starts), **options | {"starts": starts})
 
 
 def _fitted(chain: Chain, starts: tuple[Start, ...]) -> Chain:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from bisect import bisect_left
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -11,14 +10,13 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy import special
 
-from engine.meeting import confidence
+from engine.meeting import confidence, lagged
 from engine.support import arguments, axes, wording
-from engine.support.curves import as_steps, plain
+from engine.support.curves import as_steps, first_below, never_zero, plain
 from engine.support.status import Status
 
 if TYPE_CHECKING:
     import pandas as pd
-    from matplotlib.axes import Axes
 
     from engine.meeting.result import MeetingTimes
 
@@ -92,9 +90,9 @@ class TVBound:
         It estimates the coupling's bound, which can be well above the distance itself.
         A number gives a float, and an array an array of the same shape.
         """
-        if self.times.claim.lag is None:
+        if (lag := self.times.claim.lag) is None:
             return self.times.tail(t)
-        mean, _ = self._lag_moments(as_steps(t))
+        mean, _ = lagged.moments(self.times._tally, lag, as_steps(t))
         return plain(np.minimum(mean, 1.0))
 
     def upper(self, t: ArrayLike) -> Any:
@@ -103,8 +101,8 @@ class TVBound:
         A number gives a float, and an array an array of the same shape.
         """
         steps = as_steps(t)
-        if self.times.claim.lag is not None:
-            return plain(self._lag_upper(steps))
+        if (lag := self.times.claim.lag) is not None:
+            return plain(lagged.upper(self.times._tally, lag, steps, self._alpha))
         bound = self._band(steps)
         if self.extrapolate:
             bound = np.minimum(bound, self._extrapolated(steps))
@@ -115,17 +113,27 @@ class TVBound:
 
         For the worst start, this is an upper bound on the mixing time.
         """
-        eps = arguments.fraction("eps", eps)
-        end = self._last_meeting
-        while self.upper(end) > eps:
-            if not self.extrapolate or end == arguments.LARGEST:
-                return None
-            end = min(16 * end + 1, arguments.LARGEST)
-        return bisect_left(range(end), True, key=lambda t: self.upper(t) <= eps)
+        end = arguments.LARGEST if self.extrapolate else self._last_meeting
+        return first_below(self.upper, arguments.fraction("eps", eps), end)
 
     def summary(self, eps: float = 0.25) -> str:
         """Return the lines that the bound prints, with the steps to reach `eps`."""
-        return wording.describe_bound(self, arguments.fraction("eps", eps))
+        claim = self.times.claim
+        eps = arguments.fraction("eps", eps)
+        status = assurance(self)
+        if (steps := self.steps_to(eps)) is None:
+            result = f"{eps} is not established: {shortfall(self)}"
+            status = f"the curve is {status}"
+        else:
+            verb = "at most" if self.certified else "estimated at most"
+            result = f"{verb} {eps} after {steps:,} {claim.unit}"
+        evidence = self.times._evidence()
+        if self.extrapolate:
+            evidence["method"] += ", extrapolated by submultiplicativity"
+        title = f"Total variation bound for {claim.chain}"
+        return wording.lines(
+            title, bounding=claim.subject, result=result, status=status, **evidence
+        )
 
     def to_pandas(self, t: ArrayLike | None = None) -> pd.DataFrame:
         """Return a table with the columns `t`, `estimate` and `upper`.
@@ -140,9 +148,19 @@ class TVBound:
             {"t": steps, "estimate": self.estimate(steps), "upper": self.upper(steps)}
         )
 
-    def plot(self, ax: Axes | None = None) -> Axes:
+    def plot(self, ax: axes.Axes | None = None) -> axes.Axes:
         """Draw `upper` and `estimate` against time on `ax`, or on new axes, and return the axes."""
-        return axes.plot_bound(self, ax)
+        ax = axes.given_or_new(ax)
+        claim = self.times.claim
+        t = self.grid(200)
+        level = wording.percent(self.confidence_level)
+        label = f"upper bound, {level} confidence" if self.certified else f"with a {level} margin"
+        color = axes.above(ax, t, self.upper(t), label=label)[0].get_color()
+        label = "share of runs still apart" if self.certified else "L-lag estimate"
+        estimate = axes.positive(self.estimate(t))
+        axes.above(ax, t, estimate, color=color, alpha=0.5, linewidth=1, label=label)
+        title = claim.chain, f"Bound on {claim.subject}", f"({assurance(self)})"
+        return axes.finish(ax, claim.unit, axes.DISTANCE, *title, yscale="log")
 
     def grid(self, points: int) -> NDArray[np.int64]:
         """Return times that show the curve: `points` even ones, and as many where it falls."""
@@ -185,29 +203,18 @@ class TVBound:
     def _extrapolated(self, steps: NDArray[np.int64]) -> NDArray[np.float64]:
         lengths, logs = self._blocks
         best = [np.min(t // lengths * logs, initial=0.0) for t in steps.flat]
-        # An underflow to 0 would claim that the chain is exactly stationary.
-        return np.maximum(np.exp(best), np.finfo(float).tiny).reshape(steps.shape)
+        return never_zero(np.exp(best)).reshape(steps.shape)
 
-    def _lag_moments(self, steps: NDArray[np.int64]) -> tuple[NDArray, NDArray]:
-        """The mean and variance of J at each time; an unmet run's J has no bound."""
-        times, lag = self.times, self.times.claim.lag
-        mean, square = np.full(steps.shape, np.inf), np.zeros(steps.shape)
-        if times.n_unmet or lag is None:
-            return mean, square
-        weights = times.counts / times.n_runs
-        for index, t in np.ndenumerate(steps):
-            first = np.searchsorted(times.values, t, "right")
-            J = ((times.values[first:] - (t + 1)) // lag).astype(float) + 1
-            terms = weights[first:] * J
-            mean[index], square[index] = terms.sum(), (terms * J).sum()
-        return mean, np.maximum(square - mean**2, 0.0)
 
-    def _lag_upper(self, steps: NDArray[np.int64]) -> NDArray[np.float64]:
-        """The estimate plus z standard errors, widened as in Wilson's interval.
+def assurance(bound: TVBound) -> str:
+    """Say how surely `bound` holds."""
+    caveat = bound.times.claim.caveat
+    return wording.surety(bound.status, bound.confidence_level, caveat, wording.AT_ALL_TIMES)
 
-        The widening leaves z^2 / n_runs where no run is left, and keeps the curve from rising.
-        """
-        mean, variance = self._lag_moments(steps)
-        spread = special.ndtri(self._alpha / 2) ** 2 / self.times.n_runs
-        margin = spread / 2 + np.sqrt(spread * variance + spread**2 / 4)
-        return np.minimum(mean + margin, 1.0)
+
+def shortfall(bound: TVBound) -> str:
+    """Say how low the bound gets, and what would take it lower."""
+    remedy = "raise max_steps" if bound.times.n_unmet else "use more runs"
+    if bound.scope == "worst" and not bound.extrapolate and bound.times.values.size:
+        remedy += " or extrapolate"
+    return f"the bound stops at {wording.round_up(bound.upper(arguments.LARGEST))}; {remedy}"

@@ -1,13 +1,17 @@
-"""A batch of runs, and the three things that can be done with one: meet, evolve and draw."""
+"""A batch of runs, and what can be done with one: meet, evolve, follow and draw."""
 
-from dataclasses import dataclass, replace
+import itertools
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
 from enum import IntEnum
+from typing import Any
 
 import numpy as np
 
 from engine.runtime.kernel import Kernel
 from engine.runtime.seeds import PILOT_KEY
-from kernels import driver, streams
+from engine.runtime.tally import Tally
+from kernels import driver, streams, versions
 from kernels.jit import compiled
 
 LANES = 32  # the fewest runs that keep every kernel's vectors full
@@ -33,10 +37,9 @@ class Batch:
 
     key: int
     runs: np.ndarray
-    stop: np.ndarray
-    dry_run_threads: int = (
-        0  # for an empty batch that only compiles and checks: the threads to come
-    )
+    stop: np.ndarray = field(default_factory=lambda: np.zeros(1, np.uint8))
+    # An empty batch is a dry run: it compiles, and checks that so many threads have the memory.
+    dry_run_threads: int = 0
 
     def __len__(self) -> int:
         return len(self.runs)
@@ -55,6 +58,10 @@ class Batch:
             x, y = self.spread(x), self.spread(y)
         return self._launch(kernel, driver.Span(self.key, 0, max_steps, True), x, y)
 
+    def tally(self, kernel: Kernel, x: np.ndarray, y: np.ndarray, max_steps: int) -> Tally:
+        """Return the counts of the meeting times."""
+        return Tally.of(self.meet(kernel, x, y, max_steps))
+
     def evolve(
         self, kernel: Kernel, x: np.ndarray, y: np.ndarray, begin: int, end: int
     ) -> tuple[np.ndarray, np.ndarray]:
@@ -62,6 +69,14 @@ class Batch:
         x, y = self.spread(x), self.spread(y)
         self._launch(kernel, driver.Span(self.key, begin, end, False), x, y)
         return x, y
+
+    def follow(
+        self, kernel: Kernel, x: np.ndarray, y: np.ndarray, times: np.ndarray
+    ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Yield both copies at each of the ascending `times`."""
+        for begin, end in itertools.pairwise([0, *times.tolist()]):
+            x, y = self.evolve(kernel, x, y, begin, end)
+            yield x, y
 
     def spread(self, states: np.ndarray) -> np.ndarray:
         """Return a copy of `states` with a row for each run."""
@@ -91,4 +106,26 @@ class Batch:
 
 def pilot_run() -> Batch:
     """A single run on the pilot's streams."""
-    return Batch(PILOT_KEY, np.arange(1), np.zeros(1, np.uint8))
+    return Batch(PILOT_KEY, np.arange(1))
+
+
+def streams_of(function: Callable[[Batch], Any]) -> dict[str, int]:
+    """Return the version of the streams of each scheme that `function` runs on a batch."""
+    listener = _Listener(0, np.arange(0))
+    function(listener)
+    return {name: versions.VERSIONS[name] for name in sorted(listener.names)}
+
+
+@dataclass(frozen=True)
+class _Listener(Batch):
+    """An empty batch that notes what it is asked to run."""
+
+    names: set[str] = field(default_factory=set)
+
+    def words(self, count: int) -> np.ndarray:
+        self.names.add(versions.WORDS)
+        return np.empty((0, count), np.uint64)
+
+    def _launch(self, kernel: Kernel, *_: Any) -> np.ndarray:
+        self.names.add(versions.name_of(kernel.scheme))
+        return np.empty(0, np.int64)

@@ -14,7 +14,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from kernels import streams
+from kernels.versions import VERSIONS
 
 _KEPT = 4  # tasks that an executor's worker holds on to; it is never told that one has ended
 _NAP_SECONDS = 0.1
@@ -47,9 +47,11 @@ def release(token: str) -> None:
         held.stop[0] = 1
 
 
-def run_chunk(token: str, version: int, first: int, end: int, payload: bytes | None) -> Any:
+def run_chunk(
+    token: str, version: dict[str, int], first: int, end: int, payload: bytes | None
+) -> Any:
     """On a worker: run a chunk, or return None if its task is not here."""
-    if version != streams.VERSION:
+    if version != VERSIONS:
         raise ValueError("a worker has other random streams: install one coupling-engine on all")
     if payload is not None:
         hold(token, payload, lent=True)
@@ -90,7 +92,7 @@ def pool(executor: Any, task: Any, workers: int) -> Iterator[Submit]:
     def submit(first: int, end: int, resend: bool = False) -> Callable[[], Any]:
         nonlocal unserved
         sent, unserved = payload if resend or unserved > 0 else None, unserved - 1
-        future = executor.submit(run_chunk, token, streams.VERSION, first, end, sent)
+        future = executor.submit(run_chunk, token, VERSIONS, first, end, sent)
         futures.add(future)
 
         def wait() -> Any:

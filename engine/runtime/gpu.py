@@ -1,19 +1,22 @@
-"""`device="cuda"`: a job's batches, with their kernels run on a GPU."""
+"""`device="cuda"`: any task's batches, with their kernels run on a GPU."""
 
 import importlib
-from dataclasses import dataclass, field, replace
-from typing import Any
-from weakref import WeakKeyDictionary
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+from weakref import WeakKeyDictionary, WeakSet
 
 import numpy as np
 
-from engine.jobs.job import Job
-from engine.runtime.batch import LANES, Batch
+from engine.runtime.batch import LANES, Batch, StoppedError
 from engine.runtime.kernel import Kernel
-from engine.runtime.scheduling import Task
 from engine.runtime.tally import Tally
+from kernels.driver import UNMET, Span
+
+R = TypeVar("R")
 
 _MOST_VALUES = 1 << 26  # of states, held by the host for one chunk
+_RUNS_A_THREAD = 8  # in a chunk; they even out the threads' loads
 _INSTALL = "pip install '.[cuda]' in a clone"
 
 
@@ -21,12 +24,8 @@ class MismatchError(ValueError):
     """The GPU and the CPU disagree about a run."""
 
 
-def require(job: Job | None = None) -> None:
-    """Refuse `device="cuda"` if there is no usable GPU, or if it cannot run `job`."""
-    if job is not None and not _portable(job):
-        raise ValueError(
-            f"device='cuda' runs only the built-in chains, not {job.chain!r}: use device='cpu'"
-        )
+def require() -> None:
+    """Refuse `device="cuda"` if there is no usable GPU."""
     if not _backend().available():
         raise ValueError(
             "device='cuda' found no usable NVIDIA GPU: it needs one with a driver for CUDA 13, "
@@ -34,19 +33,15 @@ def require(job: Job | None = None) -> None:
         )
 
 
-def task(job: Job, key: int, max_steps: int) -> Task[Tally]:
-    """The work of `Job.task` on the GPU. Run it with one worker."""
-    require(job)
-    on_cpu = job.task(key, max_steps)
-    full = _backend().MOST_THREADS * min(on_cpu.grain, LANES)
-    grain = max(min(full, _MOST_VALUES // on_cpu.values_per_run), 1)
-    return replace(on_cpu, function=_Counter(job, max_steps), grain=grain)
+def grain(values_per_run: int) -> int:
+    """The runs of a chunk: enough to fill the card, if the host can hold their states."""
+    return max(min(_backend().MOST_THREADS * _RUNS_A_THREAD, _MOST_VALUES // values_per_run), 1)
 
 
-def _portable(job: Job) -> bool:
-    # A kernel is cached just when all of its code is in `kernels`, which is what a GPU needs too.
-    # Code from elsewhere can only be a named coupling.
-    return not job.starts or job.chain.pair_kernel(job.coupling)._cache
+def on_gpu(function: Callable[[Batch], R]) -> Callable[[Batch], R]:
+    """Return `function` with its kernels on the GPU, where their tables stay between batches."""
+    card = _Card()
+    return lambda batch: function(GpuBatch(batch.key, batch.runs, batch.stop, card=card))
 
 
 def _backend() -> Any:
@@ -59,40 +54,59 @@ def _backend() -> Any:
         ) from error
 
 
+class _Card:
+    """The kernels whose tables are on the GPU, and those that were seen to match the CPU."""
+
+    def __init__(self) -> None:
+        self._residents: WeakKeyDictionary[Kernel, Any] = WeakKeyDictionary()
+        self.checked: WeakSet[Kernel] = WeakSet()
+
+    def resident(self, kernel: Kernel) -> Any:
+        if not kernel.portable:
+            raise ValueError("device='cuda' runs only the built-in chains: use device='cpu'")
+        if kernel not in self._residents:
+            self._residents[kernel] = _backend().Resident(kernel.scheme)
+        return self._residents[kernel]
+
+
 @dataclass(frozen=True)
 class GpuBatch(Batch):
-    """A batch whose kernels run on the GPU. `residents` keeps their tables there."""
+    """A batch whose kernels run on the GPU. Some runs of each one's first launch are repeated."""
 
-    residents: WeakKeyDictionary[Kernel, Any] = field(default_factory=WeakKeyDictionary)
+    card: _Card = field(default_factory=_Card)
 
-    def _launch(self, kernel: Kernel, span: Any, x: np.ndarray, y: np.ndarray) -> np.ndarray:
-        if kernel not in self.residents:
-            self.residents[kernel] = _backend().Resident(kernel.scheme)
-        return super()._launch(self.residents[kernel], span, x, y)
+    def tally(self, kernel: Kernel, x: np.ndarray, y: np.ndarray, max_steps: int) -> Tally:
+        if kernel not in self.card.checked or len(x) > 1 or len(y) > 1:
+            return super().tally(kernel, x, y, max_steps)
+        # Counting on the card saves copying every time to the host.
+        total = Tally()
+        span = Span(self.key, 0, max_steps, True)
+        for values, counts in self.card.resident(kernel).count(span, self.runs, x, y, self.stop):
+            met = values != UNMET
+            total += Tally(values[met], counts[met], int(counts[~met].sum()))
+        if self.stop[0]:
+            raise StoppedError
+        return total
 
-
-class _Counter:
-    """Counts meeting times, once some runs of the first chunk are seen to match the CPU's."""
-
-    def __init__(self, job: Job, max_steps: int) -> None:
-        self._job, self._max_steps, self._checked = job, max_steps, False
-        self._residents: WeakKeyDictionary[Kernel, Any] = WeakKeyDictionary()
-
-    def __call__(self, batch: Batch) -> Tally:
-        on_gpu = GpuBatch(batch.key, batch.runs, batch.stop, residents=self._residents)
-        times = self._job.times(on_gpu, self._max_steps)
-        if not self._checked:
-            places = np.linspace(0, len(batch) - 1, min(len(batch), LANES)).astype(np.int64)
-            self._compare(batch.only(places), times[places])
-            self._checked = len(batch) > 0
-        return Tally.of(times)
-
-    def _compare(self, batch: Batch, found: np.ndarray) -> None:
-        expected = self._job.times(batch, self._max_steps)
-        if (wrong := np.flatnonzero(found != expected)).size:
-            i = wrong[0]
+    def _launch(self, kernel: Kernel, span: Span, x: np.ndarray, y: np.ndarray) -> np.ndarray:
+        resident = self.card.resident(kernel)
+        if kernel in self.card.checked:
+            return super()._launch(resident, span, x, y)
+        places = np.linspace(0, len(self) - 1, min(len(self), LANES)).astype(np.int64)
+        rows = places if len(x) > 1 else [0] * len(x)
+        cpu_x, cpu_y = x[rows], y[rows]
+        expected = Batch(self.key, self.runs[places], self.stop)._launch(kernel, span, cpu_x, cpu_y)
+        times = super()._launch(resident, span, x, y)
+        if span.until_met:
+            differs = times[places] != expected
+        else:
+            differs = ((x[rows] != cpu_x) | (y[rows] != cpu_y)).any(axis=1)
+        if differs.any():
             raise MismatchError(
-                f"the GPU and the CPU disagree on {len(wrong)} of {len(batch)} runs compared (run "
-                f"{batch.runs[i]} has meeting time {found[i]} against {expected[i]}), so the job "
-                "was stopped: use device='cpu', and report this with the GPU's name and driver"
+                f"the GPU and the CPU disagree on {differs.sum()} of {len(places)} runs compared "
+                f"(run {self.runs[places[differs.argmax()]]} has another result), so the job was "
+                "stopped: use device='cpu', and report this with the GPU's name and driver"
             )
+        if len(self):
+            self.card.checked.add(kernel)
+        return times

@@ -2,23 +2,25 @@
 
 import contextlib
 import functools
+import itertools
 import time
 from collections import deque
 from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
-from typing import Any, Generic, TypeVar
+from dataclasses import dataclass, replace
+from typing import Any, Generic, Protocol, TypeVar
 
 import numba
 import numpy as np
 
-from engine.runtime import executors
+from engine.runtime import executors, gpu
 from engine.runtime.batch import Batch
 from engine.support import arguments
 from engine.support.memory import require_memory
 from engine.support.progress import Progress
 
 R = TypeVar("R")
+Summary = TypeVar("Summary", bound="Addable")
 
 _CORES: int = numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
 _SECONDS = 0.1  # a chunk's length, aimed for
@@ -31,6 +33,12 @@ _MOST_WORKERS = 1 << 16
 _MOST_RUNS = 1 << 16
 _COPIES = 8  # bytes that a chunk holds for each value of a state, about
 _MOST_VALUES = 1 << 22  # of states, in one chunk
+
+
+class Addable(Protocol):
+    """A summary of some runs, such as a `Tally`, `Sums` or an array of counts."""
+
+    def __add__(self, later: Any, /) -> Any: ...
 
 
 @dataclass(frozen=True)
@@ -54,28 +62,51 @@ class Resources:
     """Where runs are done. No result depends on it."""
 
     workers: int | None = None
-    progress: bool | None = None
     executor: Any = None
+    device: str = "cpu"
 
     def __post_init__(self) -> None:
         if self.workers is not None:
             workers = arguments.whole("workers", self.workers, low=1, high=_MOST_WORKERS)
             object.__setattr__(self, "workers", workers)
-        if self.progress not in (None, True, False):
-            raise ValueError(f"progress={self.progress!r} is not valid: pass True, False or None")
         if self.executor is not None and not hasattr(self.executor, "submit"):
             raise ValueError(
                 f"executor={self.executor!r} is not valid: pass a dask.distributed.Client or a "
                 "concurrent.futures executor"
             )
+        if arguments.choice("device", self.device, ("cpu", "cuda")) == "cuda":
+            if self.executor is not None:
+                raise ValueError("executor would be ignored with device='cuda': pass one of them")
+            gpu.require()
 
     def size(self) -> int:
         """How many chunks can run at once."""
+        if self.device == "cuda":
+            return 1
         return self.workers or (_CORES if self.executor is None else executors.size(self.executor))
 
     def local(self) -> "Resources":
         """This machine's threads, for work too short to send away."""
-        return self if self.executor is None else Resources(None, self.progress)
+        return Resources(self.workers if self.executor is None else None)
+
+    def total(
+        self,
+        task: Task[Summary],
+        end: int,
+        label: str = "runs",
+        *,
+        first: int = 0,
+        watch: Callable[[Summary], None] | None = None,
+    ) -> Summary:
+        """Add up the summaries of runs `first` up to `end`, in order. `watch` sees each subtotal.
+
+        Counts add exactly. Real numbers go in `Sums`, so that no total depends on the chunks.
+        """
+        with contextlib.closing(self.chunks(task, end, first, label)) as chunks:
+            for total in itertools.accumulate(chunks):
+                if watch is not None:
+                    watch(total)
+        return total
 
     def chunks(self, task: Task[R], end: int, first: int = 0, label: str = "runs") -> Generator[R]:
         """Yield the results of runs `first` up to `end`, chunk by chunk and in order."""
@@ -88,20 +119,21 @@ class Resources:
     ) -> Generator[tuple[R, float]]:
         """Yield each chunk's result with the seconds that it took."""
         stretch = 1 if self.executor is None else _REMOTE_STRETCH
-        most = max(min(stretch**2 * _MOST_RUNS, _MOST_VALUES // task.values_per_run), 1)
         length = stretch * _SECONDS
-        size, rate, done, submitted = int(task.rate * length), task.rate, first, first
-        pending: deque[tuple[int, Callable[[], tuple[R, float]]]] = deque()
+        most = max(min(stretch**2 * _MOST_RUNS, _MOST_VALUES // task.values_per_run), 1)
         backlog = _DASK_BACKLOG if executors.is_dask(self.executor) else _BACKLOG
-        opened = (
-            _threads(task, self.size())
-            if self.executor is None
-            else executors.pool(self.executor, task, self.size())
-        )
-        with Progress(self.progress, label, end, first) as bar, opened as submit:
+        if self.device == "cuda":
+            grain = gpu.grain(task.values_per_run)
+            task = replace(task, function=gpu.on_gpu(task.function), grain=grain)
+        rate = task.rate
+        size = int(rate * length)
+        done = submitted = first
+        pending: deque[tuple[int, Callable[[], tuple[R, float]]]] = deque()
+        with Progress(None, label, end, first) as bar, self._pool(task) as submit:
             while done < end:
                 workers = self.size()  # a cluster may grow
                 while submitted < end and len(pending) < (backlog * workers if rate else workers):
+                    # Chunks shrink towards the end, so that the workers finish together.
                     share = max((end - submitted) // (2 * workers), int(rate * length * _SHORTEST))
                     count = -(-max(min(size, share, most), 1) // task.grain) * task.grain
                     count = min(count, end - submitted)
@@ -110,9 +142,15 @@ class Resources:
                 count, wait = pending.popleft()
                 result, seconds = wait()
                 rate = count / max(seconds, 1e-6)
-                size, done = min(int(rate * length), 256 * count), done + count
+                size = min(int(rate * length), 256 * count)
+                done += count
                 bar.update(count)
                 yield result, seconds
+
+    def _pool(self, task: Task[Any]) -> contextlib.AbstractContextManager[executors.Submit]:
+        if self.executor is None:
+            return _threads(task, self.size())
+        return executors.pool(self.executor, task, self.size())
 
 
 @contextlib.contextmanager

@@ -6,13 +6,16 @@ import numpy as np
 
 from engine.support import arguments
 
+SHORT_SEEDS = 1 << 53  # the seeds that we make are exact in spreadsheets and JSON readers too
+LONGEST_SEED = 1 << 256
+
 
 def seed_from(rng: Any) -> int:
     """Return the seed that reproduces a call: `rng` itself if it is an integer."""
     if np.isscalar(rng):
-        return arguments.whole("rng", rng, high=1 << 256)
+        return arguments.whole("rng", rng, high=LONGEST_SEED)
     try:
-        return int(np.random.default_rng(rng).integers(1 << 53))  # exact in JSON readers too
+        return int(np.random.default_rng(rng).integers(SHORT_SEEDS))
     except (TypeError, ValueError):
         raise ValueError(f"rng={rng!r} is not valid: pass a seed or a NumPy generator") from None
 
@@ -24,3 +27,4 @@ def key_from(seed: int, *part: int) -> int:
 
 # The pilot's streams are the same for every seed and no job's, so its verdict can be kept.
 PILOT_KEY = key_from(0, (1 << 32) - 1)
+PILOT_SEED = PILOT_KEY % SHORT_SEEDS

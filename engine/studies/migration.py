@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from engine.chains.custom.chain import CustomChain
+from engine.chains.protocols import Unverified
 from engine.studies.cases import Case
 from engine.support.status import Status
 
@@ -20,7 +20,7 @@ def upgraded(case: Case, row: dict[str, Any]) -> dict[str, Any] | None:
     simulated = re.match(r"[\d,]+ runs of ", row["method"])
     otherwise = Status.CERTIFIED if simulated else Status.PROVEN
     upper_status = _status(row["upper"], row["method"], otherwise)
-    if isinstance(case.chain, CustomChain):
+    if isinstance(case.chain, Unverified):
         return None  # its steps and its stationary draws were not checked
     if upper_status is Status.EXACT and (
         row["upper"] > _SAFE_STEPS or not _SAFE_EPS <= case.eps <= 1 - _SAFE_EPS

@@ -10,13 +10,14 @@ import numpy as np
 
 from engine import exact
 from engine.chains.hypercube import Hypercube
-from engine.estimators.mixing_time import MixingTime, mixing_time
+from engine.estimators.mixing_time import MixingTime, curves_of, mixing_time
 from engine.exact.enumeration import states
 from engine.meeting.simulation import meeting_times
+from engine.meeting.tv_bound import assurance, shortfall
 from engine.studies import migration
 from engine.studies.cases import Case
 from engine.studies.folder import read_json, write_json
-from engine.support import files, wording
+from engine.support import files
 from engine.support.errors import NoMeetingError, NoScopeError
 from engine.support.status import Status
 
@@ -69,18 +70,17 @@ def _bound(case: Case, seed: int, path: Path, **resources: Any) -> Outcome:
     times = meeting_times(case.chain, case.runs, rng=seed, checkpoint=path, **options, **resources)
     bound, claim = times.tv_bound(case.confidence_level), times.claim
     upper, t = bound.steps_to(case.eps), bound.grid(_POINTS)
-    status, note = "ok", wording.assurance(bound)
+    status, note = "ok", assurance(bound)
     if upper is None:
         status = "not established" if times.values.size else "no meeting"
-        remedy = "raise max_steps" if times.n_unmet else "use more runs"
-        note = f"the bound stops at {wording.round_up(bound.upper(t[-1]))}: {remedy}"
+        note = shortfall(bound)
     row = {
         "status": status,
         "upper": upper,
         "unit": claim.unit,
         "subject": claim.subject,
         "upper_status": Status.NOT_ESTABLISHED if upper is None else bound.status,
-        "method": claim.method + (f", lag {claim.lag:,}" if claim.lag else ""),
+        "method": claim.method_with_lag,
         "runs": times.n_runs,
         "n_unmet": times.n_unmet,
         "mean": None if times.n_unmet else times.mean(),
@@ -148,17 +148,8 @@ def _time(case: Case, seed: int, path: Path, **resources: Any) -> Outcome:
 
 def _time_curves(result: MixingTime) -> dict[str, np.ndarray]:
     """The curves behind a mixing time. They need no simulation beyond what it has done."""
-    known, end = result._evidence, 2.5 * (result.upper or result.lower or 1)
+    end = 2.5 * (result.upper or result.lower or 1)
     t = np.unique(np.linspace(0, min(end, 2.0**62), _POINTS).astype(np.int64))
-    curves = {}
-    if result.exact:
-        with contextlib.suppress(ValueError):  # the answer stands without its curve
-            curves["exact"] = known.exact(t)
-    else:
-        uppers = [band.upper(t) for band in known.bands.uppers]
-        uppers += [theorem.upper(t) for theorem in known.theorems]
-        if uppers:
-            curves["upper"] = np.min(uppers, axis=0)
-        if known.bands.lower is not None:
-            curves["lower"] = known.bands.lower.lower(t)
-    return {"t": t} | {name: curve for name, curve in curves.items() if curve is not None}
+    with contextlib.suppress(ValueError):  # the answer stands without its curves
+        return {"t": t} | curves_of(result, t)
+    return {"t": t}

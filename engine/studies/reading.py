@@ -15,7 +15,6 @@ import numpy as np
 from engine.catalog import CHAINS, Entry, parse_whole
 from engine.chains.base import as_chain
 from engine.chains.starts import RANDOM
-from engine.meeting import storage
 from engine.readers.text import read_text
 from engine.runtime.batch import MOST_RUNS
 from engine.studies.cases import Case, describe
@@ -123,7 +122,7 @@ def _sweep(
     for given in _grid(builds):
         with _within(describe(given)):
             chain = as_chain(entry.build(folder=folder, **given))
-            fingerprint = storage.fingerprint(chain)
+            fingerprint = chain.fingerprint()
             for options in _options(shared | own):
                 written = {"chain": name, **given, **options}
                 starts = _starts(entry, chain, options)

@@ -9,7 +9,6 @@ import os
 from typing import TYPE_CHECKING, Any
 
 from engine.catalog import CHAINS
-from engine.meeting.simulation import check_device
 from engine.runtime.scheduling import Resources
 from engine.studies import figures, outcomes, reading
 from engine.studies.cases import Case
@@ -29,6 +28,7 @@ _COLUMNS = (
 _COUNTS = "n", "q", "max_steps", "lower", "upper", "runs", "n_unmet"
 
 
+@shown_as("study")
 @shown_as("study")
 def study(
     source: reading.Source,
@@ -82,7 +82,7 @@ def study(
 
     resources: dict[str, Any] = {"workers": workers, "executor": executor, "progress": progress}
     seed, cases = reading.read(source)
-    check_device(device, Resources(**resources))
+    Resources(workers, executor, device)  # refuses them before anything is written
     plots = [name for sweep in range(cases[-1].sweep) for name in figures.names(sweep + 1)]
     columns = _columns(cases)
     with opened(out, [_TABLE, *plots]) as folder:

@@ -26,6 +26,8 @@ class Progress:
     def __init__(
         self, wanted: bool | None, label: str, total: int | None = None, done: int = 0
     ) -> None:
+        if wanted not in (None, True, False):
+            raise ValueError(f"progress={wanted!r} is not valid: pass True, False or None")
         self.label = label
         self.total = total
         self.first = done

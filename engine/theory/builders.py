@@ -38,6 +38,13 @@ def proven(chain: Any) -> list[Theorem]:
     return theorems
 
 
+def best(chain: Any, eps: float) -> tuple[Theorem, int] | None:
+    """Return the theorem that reaches `eps` first, and its steps."""
+    limits = [(theorem, theorem.steps_to(eps)) for theorem in proven(chain)]
+    found = [(theorem, steps) for theorem, steps in limits if steps is not None]
+    return min(found, key=lambda limit: limit[1], default=None)
+
+
 def minorization(chain: Any, block: int = 1) -> Theorem:
     """Doeblin's bound, from the mass that all rows of P^block share."""
     _require(chain, FiniteChain)

@@ -1,6 +1,5 @@
 """A proven bound on the distance to stationarity, as a curve over time."""
 
-from bisect import bisect_left
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
@@ -10,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from engine.support import arguments
-from engine.support.curves import as_steps, plain
+from engine.support.curves import as_steps, first_below, never_zero, plain
 
 _SLACK = 1e-10  # the share by which a curve is raised, to cover the rounding of its evaluation
 
@@ -38,18 +37,11 @@ class Theorem:
 
         A number gives a float, and an array an array of the same shape.
         """
-        raised = self._curve(as_steps(t)) * (1 + _SLACK)
-        # An underflow to 0 would claim that the chain is exactly stationary.
-        return plain(np.clip(raised, np.finfo(float).tiny, 1.0))
+        return plain(never_zero(self._curve(as_steps(t)) * (1 + _SLACK)))
 
     def steps_to(self, eps: float) -> int | None:
         """Return the t at which `upper` falls to `eps`, or None if that is beyond 2**62."""
-        eps, end = arguments.fraction("eps", eps), 1
-        while self.upper(end) > eps:
-            if end == arguments.LARGEST:
-                return None
-            end = min(16 * end, arguments.LARGEST)
-        return bisect_left(range(end), True, key=lambda t: self.upper(t) <= eps)
+        return first_below(self.upper, arguments.fraction("eps", eps))
 
 
 def geometric(name: str, rate: float, scale: float = 1, block: int = 1) -> Theorem:

@@ -10,20 +10,17 @@ import cloudpickle
 import numpy as np
 from numba.extending import is_jitted
 
-from engine.chains.base import Chain, remembered
+from engine.chains.base import Chain, Record, remembered
 from engine.chains.custom import moving, step_work
 from engine.chains.custom.compiling import Compiled, CompileError, blaming, compiled
 from engine.chains.custom.freezing import digest, freeze, frozen_params
-from engine.chains.protocols import WorstStart
+from engine.chains.protocols import DrawsDirectly, Unverified
 from engine.chains.starts import RANDOM, Start
-from engine.jobs import false_meetings, marginal_test, stationary_test
-from engine.runtime.batch import Batch, StoppedError, Stream
+from engine.runtime.batch import Batch, StoppedError, Stream, pilot_run
 from engine.runtime.kernel import Kernel
-from engine.runtime.seeds import PILOT_KEY
 from engine.support.errors import NoScopeError
 from engine.support.wording import show
-from kernels import custom, jit
-from kernels.driver import Work, simulate
+from kernels import custom
 
 _ARGUMENTS = {
     "step": ("x", "rng", "params"),
@@ -40,7 +37,7 @@ _FEWEST_PILOT_STEPS = 500
 Function = Callable[..., Any]
 
 
-class CustomChain(Chain):
+class CustomChain(Unverified, DrawsDirectly):
     """A chain that you write in plain Python, and Numba compiles.
 
     A state is a 1-D array. It holds 64-bit integers if the starts do and the steps store no real
@@ -129,8 +126,11 @@ class CustomChain(Chain):
         vars(twin).update(vars(self), memory={})
         return twin
 
+    def to_record(self) -> Record:
+        return Record(None, {})  # a file holds no code
+
     @remembered
-    def _fingerprint(self) -> str:
+    def fingerprint(self) -> str:
         """A hash of the code and all that it reads, the same in each process of one Python."""
         return digest((self._functions, self.params))
 
@@ -219,8 +219,19 @@ class CustomChain(Chain):
         return start
 
     def first_move(self, start: Start) -> tuple[np.ndarray, np.ndarray] | None:
-        """A state that `start` gives and one that a step leads to from it, if they ever differ."""
         return moving.first_move(self, start)
+
+    def require_move(self, start: Start) -> None:
+        moving.require_move(self, "x0", start)
+
+    def is_always_valid(self, coupling: str) -> bool:
+        return coupling == "replay"
+
+    def blame_coupling(self) -> None:
+        self._code("coupled_step").require_in_place(certain=False)
+
+    def direct_draw(self) -> Start | None:
+        return Start("stationary") if "stationary" in self._functions else None
 
     def _read_state(self, name: str, value: Any) -> np.ndarray:
         return self._fitted(name, _numbers(name, value)[None])[0]
@@ -228,8 +239,8 @@ class CustomChain(Chain):
     def _fitted(self, name: str, states: np.ndarray) -> np.ndarray:
         if states.shape[1] != self.state_size:
             raise ValueError(
-                f"{name} has {states.shape[1]:,} numbers, and another start has {self.state_size:,}: "
-                "all states must have one length"
+                f"{name} has {states.shape[1]:,} numbers, and another start has "
+                f"{self.state_size:,}: all states must have one length"
             )
         with np.errstate(invalid="ignore"):
             fitted = states.astype(self.state_dtype)
@@ -242,7 +253,7 @@ class CustomChain(Chain):
 
     @remembered
     def _sample(self, role: str) -> np.ndarray:
-        return self._drawn(role, Batch(PILOT_KEY, np.arange(1), np.zeros(1, np.uint8)))
+        return self._drawn(role, pilot_run())
 
     def _drawn(self, role: str, batch: Batch) -> np.ndarray:
         code = self._code(role)
@@ -269,59 +280,21 @@ class CustomChain(Chain):
             return self._from("stationary", batch)
         return super().draw(start, batch)
 
-    def direct_draw(self, advice: str) -> Start:
-        if "stationary" not in self._functions:
-            raise NoScopeError(
-                f"no exact draws from {self!r}: build it with stationary=, or call "
-                'meeting_times with x0 and lag="auto" for an L-lag estimate'
-            )
-        start = Start("stationary")
-        key = "drift", self.update_work
-        if drift := self.remember(key, lambda: stationary_test.drift(self, start)):
-            raise ValueError(
-                f"stationary= does not draw from a law that step preserves: {drift}. Mend it, or "
-                'leave it out and pass lag="auto" for an estimate.'
-            )
-        return start
-
-    def worst_start(self) -> WorstStart:
-        lag = "" if "stationary" in self._functions else ', lag="auto"'
-        raise NoScopeError(
-            f"{self!r} has no coupling of all starts: call meeting_times(chain, n_runs, "
-            f"x0=...{lag}) for one start, or pass x0 and y0 for a pair"
-        )
-
-    def extremes(self, batch: Batch) -> tuple[np.ndarray, np.ndarray]:
+    def extremes(self) -> tuple[np.ndarray, np.ndarray]:
         if not (sources := self._sources()):
             raise NoScopeError(f"{self!r} has no start of its own: pass x0, or give it initial=")
         own = Start("random" if sources[0] == "initial" else "stationary")
         moving.require_working_step(self, f"a draw of {sources[0]}", own)
-        return self._from(sources[0], batch), self._from(sources[0], batch.on(Stream.Y_START))
+        run = pilot_run()
+        return self._from(sources[0], run), self._from(sources[0], run.on(Stream.Y_START))
 
     @remembered
     def pair_kernel(self, coupling: str) -> Kernel:
         step, blank = self._code("step").dispatcher, np.zeros(self.state_size, self.state_dtype)
         both = self._code("coupled_step").dispatcher if coupling == "custom" else None
-        return _Blamed(custom.custom(step, both, self.params, blank), cache=False)
-
-    def _vet(self, x0: Start, y0: Start, coupling: str, max_steps: int | None) -> None:
-        key = "vet", x0.identity, y0.identity, x0 is y0, max_steps
-        self.remember(key, lambda: self._examine(x0, y0, coupling, max_steps))
-
-    def _examine(self, x0: Start, y0: Start, coupling: str, max_steps: int | None) -> None:
-        if x0 is y0:  # two copies that stay where they began would seem to have mixed at once
-            moving.require_move(self, "x0", x0)
-        if coupling != "replay":  # which is valid whatever the step is
-            self._require_coupling(marginal_test.quick_check(self, x0, y0, coupling, max_steps))
-        false_meetings.require_true_meetings(self, x0, y0, coupling, max_steps)
-
-    def _require_coupling(self, check: marginal_test.CouplingCheck) -> None:
-        if not check.ok:
-            self._code("coupled_step").require_in_place(certain=False)
-            raise ValueError(
-                f"coupled_step is not a coupling of step, so it bounds nothing: {check.evidence[0]}"
-                ". engine.check_coupling shows more."
-            )
+        # Each span of a run reads a stream of its own, so a later one cannot be replayed.
+        scheme = custom.custom(step, both, self.params, blank)
+        return _Blamed(scheme, replayable=False, portable=False)
 
     def distance(self, x: np.ndarray, y: np.ndarray) -> np.ndarray:
         if self.state_dtype is not np.float64:
@@ -351,16 +324,10 @@ class CustomChain(Chain):
 
 
 class _Blamed(Kernel):
-    def __call__(self, *args: Any) -> None:
-        self.run(self.scheme.workspace(), *args)
-
-    def run(self, work: Work, *args: Any) -> None:
-        """Call the driver with this workspace. Its last argument is the stop flag."""
-        args = self.scheme._replace(stop=args[-1]), work, *args
+    def run(self, *args: Any) -> None:
+        scheme, *rest = args
         with blaming("step or coupled_step"):
-            if self._function is None:
-                self._function = jit.compiled(simulate, *args, cache=False)
-            self._function(*args)
+            super().run(scheme._replace(stop=args[-1]), *rest)  # a slow step reads the flag itself
 
 
 def _measure(chain: CustomChain, states: np.ndarray) -> np.ndarray:

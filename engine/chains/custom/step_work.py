@@ -50,7 +50,16 @@ def of_step(chain: CustomChain, state: np.ndarray) -> float:
         work = kernel.scheme.workspace()
         x = batch.spread(state[None])
         times = np.empty(len(batch), np.int64)
-        kernel.run(work, Span(batch.key, 0, 1, False), batch.runs, x, x.copy(), times, batch.stop)
+        kernel.run(
+            kernel.scheme,
+            work,
+            Span(batch.key, 0, 1, False),
+            batch.runs,
+            x,
+            x.copy(),
+            times,
+            batch.stop,
+        )
         if batch.stop[0]:
             raise StoppedError
         return int(work.notes[0])  # the last run's place in its stream
@@ -62,7 +71,7 @@ def of_step(chain: CustomChain, state: np.ndarray) -> float:
         return timed if timed > 20 * counted else counted
 
     def compile_and_measure() -> float:
-        words(Batch(PILOT_KEY, np.arange(0), np.zeros(1, np.uint8)))  # here, Ctrl-C can reach it
+        words(Batch(PILOT_KEY, np.arange(0)))  # here, Ctrl-C can reach it
         return on_pilot(measure, _COUNTED_STEPS)
 
     return chain.remember(("work", state.tobytes()), compile_and_measure)
