@@ -193,7 +193,8 @@ def _pair(mu: ArrayLike, nu: ArrayLike) -> tuple[np.ndarray, np.ndarray, Labels 
 
 def _marginal(name: str, law: Any, side: Labels | None, size: int) -> tuple[np.ndarray, list[int]]:
     """A distribution, and the place in it of each row (or each column) of a joint matrix."""
-    own, length = _labels(law), len(as_distribution(name, law))
+    own = _labels(law)
+    length = len(as_distribution(name, law))
     outcomes = _union(side, own) if side and own else range(size if own else length)
     places = _places("joint", side, outcomes) if side else list(range(len(outcomes)))
     return as_distribution(name, law, outcomes), places

@@ -11,7 +11,9 @@ from support import REFERENCE
 
 import engine
 from engine import FiniteChain, Hypercube, exact
+from engine.chains.protocols import Enumerable
 from engine.exact import cube, powers
+from engine.exact.calls import exact_model
 
 CUBES = {"lazy": "hypercube_half_lazy", "active": "hypercube_hold_1_over_n_plus_1"}
 
@@ -128,6 +130,28 @@ def test_a_stationary_partner_bounds_the_distance(chain):
     tail, distance = exact.meeting_tail(chain, range(30), x0), exact.tv(chain, range(30), x0)
     assert tail[0] == pytest.approx(distance[0])
     assert (tail >= distance - 1e-12).all()
+
+
+def test_a_coupling_is_not_known_by_its_name_alone():
+    class Unpaired(engine.Ising):
+        pairing = Enumerable.pairing
+
+    chain = Unpaired(nx.path_graph(2), 0.3)
+    with pytest.raises(exact.TooLargeError, match="coupling='identity' is not known"):
+        exact.meeting_tail(chain, 1, [1, 1], [-1, -1])
+
+
+@pytest.mark.parametrize(
+    ("build", "largest"),
+    [
+        (Hypercube, 20_000),
+        (lambda n: FiniteChain(np.eye(n)), 256),
+        (lambda n: engine.Ising(nx.path_graph(n), 0.3), 8),
+    ],
+)
+def test_which_models_are_small(build, largest):
+    assert exact_model(build(largest)).is_small
+    assert not exact_model(build(largest + 1)).is_small
 
 
 def test_disagreement_of_different_chains():

@@ -15,8 +15,8 @@ from scipy import sparse
 import engine
 from engine import FiniteChain, HardCore, Hypercube, Ising, exact
 from engine.data import stationary_law
-from engine.exact import enumeration, powers, rounding
-from engine.support.progress import Progress
+from engine.exact import powers, rounding
+from engine.exact.calls import exact_model
 from engine.theory import builders
 
 KINDS = ["stiff", "nearly periodic", "one-way", "defective"]
@@ -79,9 +79,9 @@ def test_mixing_times_and_gaps_of_nasty_chains(kind, seed):
 @pytest.mark.parametrize("kind", KINDS)
 def test_both_bounds_cover_the_error_of_each_square(kind):
     chain = nasty(kind, 7)
-    with Progress(False, "") as bar, mpmath.workdps(60):
-        squares = list(itertools.islice(powers._squares(chain.P, bar), 40))
-        bounds = rounding.by_paths(squares, 0), rounding.by_entries(squares, 0, bar)
+    with mpmath.workdps(60):
+        squares = list(itertools.islice(powers._squares(chain.P), 40))
+        bounds = rounding.by_paths(squares, 0), rounding.by_entries(squares, 0)
         P = precise(chain)
         for square, bound in zip(squares, np.minimum(*bounds), strict=True):
             computed = precise(FiniteChain(square))
@@ -141,7 +141,7 @@ def test_the_gap_of_a_ring_of_spins(beta):
 def test_a_large_magnet_has_its_gibbs_weights():
     chain = Ising(nx.grid_2d_graph(4, 4, periodic=True), 0.44)
     pi = exact.stationary(chain)
-    np.testing.assert_allclose(pi @ enumeration.transitions(chain), pi, rtol=1e-12)
+    np.testing.assert_allclose(pi @ exact_model(chain).transitions(), pi, rtol=1e-12)
     assert exact.spectral_gap(chain) == pytest.approx(7.63933e-4, rel=1e-5)
 
 

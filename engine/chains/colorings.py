@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from engine.chains.base import remembered
-from engine.chains.protocols import Countable, Moves, Reduction, Stage, WorstStart
+from engine.chains.protocols import Countable, Moves, Pairing, Reduction, Stage, WorstStart
 from engine.chains.sites import SiteChain, with_value
 from engine.chains.starts import vector_state
 from engine.data.graphs import Graph
@@ -173,6 +173,13 @@ class Colorings(SiteChain, Countable):
                 chances / self.q,
             )
             yield states, (1 - chances) / self.q
+
+    def pairing(self, coupling: str) -> Pairing | None:
+        return {
+            "identity": Pairing("monotone"),
+            "swap": Pairing("monotone", self.partners),
+            "maximal": Pairing("maximal"),
+        }.get(coupling)
 
     def moves(self, states: np.ndarray, v: int) -> Moves:
         return self._flips(states, v) if self.dynamics == "flip" else self._recolorings(states, v)

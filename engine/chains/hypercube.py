@@ -1,5 +1,6 @@
 """Random walks on the hypercube."""
 
+from fractions import Fraction
 from typing import Any
 
 import numpy as np
@@ -49,6 +50,11 @@ class Hypercube(HasWorstStart, DrawsDirectly):
 
     def __repr__(self) -> str:
         return f"Hypercube({self.n}, walk={self.walk!r})"
+
+    @property
+    def hold(self) -> Fraction:
+        """The chance that a step flips no bit."""
+        return Fraction(1, 2 if self.walk == "lazy" else self.n + 1)
 
     def to_record(self) -> Record:
         return Record({"n": self.n, "walk": self.walk}, {})

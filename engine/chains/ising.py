@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import expit
 
 from engine.chains.base import remembered
-from engine.chains.protocols import Moves, WorstStart
+from engine.chains.protocols import Moves, Pairing, WorstStart
 from engine.chains.sites import SiteChain, with_value
 from engine.chains.starts import vector_state
 from engine.data.graphs import as_graph
@@ -138,6 +138,9 @@ class Ising(SiteChain):
 
     def _allows(self, states: np.ndarray, v: int, value: int) -> np.ndarray:
         return np.ones(len(states), bool)
+
+    def pairing(self, coupling: str) -> Pairing | None:
+        return Pairing("monotone") if coupling == "identity" else None
 
     def moves(self, states: np.ndarray, v: int) -> Moves:
         pull = 2 * (self.beta * states[:, self._near(v)].sum(axis=1) + self.field)

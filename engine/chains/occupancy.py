@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from engine.chains.base import remembered
-from engine.chains.protocols import Countable, Moves, Reduction, Stage, WorstStart
+from engine.chains.protocols import Countable, Moves, Pairing, Reduction, Stage, WorstStart
 from engine.chains.sites import SiteChain, with_value
 from engine.data.graphs import Graph
 from engine.runtime.batch import Batch, pilot_run
@@ -87,6 +87,9 @@ class Occupancy(SiteChain, Countable):
     def _allows(self, states: np.ndarray, v: int, value: int) -> np.ndarray:
         others = self._conflicts(v)
         return ~(value * states[:, others[others < states.shape[1]]]).any(axis=1)
+
+    def pairing(self, coupling: str) -> Pairing | None:
+        return Pairing("monotone") if coupling == "identity" else None
 
     def moves(self, states: np.ndarray, v: int) -> Moves:
         # 1 - chance would cancel at a large fugacity.

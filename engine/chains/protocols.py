@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -61,6 +61,14 @@ def direct_draw(chain: Chain) -> Start | None:
     return chain.direct_draw() if isinstance(chain, DrawsDirectly) else None
 
 
+class Pairing(NamedTuple):
+    """How a coupling joins the `moves` of two copies x and y at a site v."""
+
+    # "monotone": one uniform picks both moves. "maximal": v gets one value as often as it can.
+    law: Literal["monotone", "maximal", "independent"]
+    partners: Callable[..., np.ndarray] | None = None  # of (x, y, v): a new order for y's moves
+
+
 class Enumerable(Chain):
     """Its states and moves can be listed, site by site, which gives `engine.exact`."""
 
@@ -75,8 +83,12 @@ class Enumerable(Chain):
     def moves(self, states: np.ndarray, v: int) -> Moves:
         """The results of updating site v, and their chances, in the order of the shared draw.
 
-        A move that is not allowed is listed as staying put.
+        They balance `log_weights`. A move that is not allowed is listed as staying put.
         """
+
+    def pairing(self, coupling: str) -> Pairing | None:
+        """The joint law of a named coupling, or None if `moves` cannot express it."""
+        return None
 
     def log_weights(self, states: np.ndarray) -> np.ndarray:
         """The logarithm of each state's stationary probability, up to a constant."""

@@ -3,41 +3,36 @@
 Every function takes a matrix as `engine.data.matrices.transition_matrix` returns it.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-if TYPE_CHECKING:
-    from scipy.sparse import csr_array
+from engine.data.matrices import Sparse
 
 _SHOWN = 6
 
 
-def closed_classes(P: csr_array) -> list[NDArray[np.intp]]:
+def closed_classes(P: Sparse) -> list[NDArray[np.intp]]:
     """Return the states of each communicating class that is never left, by first state."""
     states, classes = _recurrent_states(P)
     order = np.argsort(classes, kind="stable")
     return np.split(states[order], np.cumsum(np.bincount(classes))[:-1])
 
 
-def is_irreducible(P: csr_array) -> bool:
+def is_irreducible(P: Sparse) -> bool:
     """Return whether every state can reach every other."""
-    from scipy.sparse.csgraph import connected_components
-
-    return bool(connected_components(P, connection="strong", return_labels=False) == 1)
+    return len(closed_classes(P)[0]) == P.shape[0]
 
 
-def period(P: csr_array) -> int:
+def period(P: Sparse) -> int:
     """Return the period of the closed class, or the least common multiple if there are several."""
     return _period(P, *_recurrent_states(P))
 
 
-def require_convergent(P: csr_array, labels: Sequence[Any] | None = None) -> None:
+def require_convergent(P: Sparse, labels: Sequence[Any] | None = None) -> None:
     """Raise a ValueError unless the chain tends to one stationary law from every start.
 
     That takes a single closed class, of period 1. Transient states do no harm.
@@ -59,7 +54,7 @@ def require_convergent(P: csr_array, labels: Sequence[Any] | None = None) -> Non
         )
 
 
-def _recurrent_states(P: csr_array) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+def _recurrent_states(P: Sparse) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
     """Return the states in closed classes, and their classes numbered by first state."""
     from scipy.sparse.csgraph import connected_components
 
@@ -72,7 +67,7 @@ def _recurrent_states(P: csr_array) -> tuple[NDArray[np.intp], NDArray[np.intp]]
     return states, np.argsort(np.argsort(first))[classes]
 
 
-def _period(P: csr_array, states: NDArray[np.intp], classes: NDArray[np.intp]) -> int:
+def _period(P: Sparse, states: NDArray[np.intp], classes: NDArray[np.intp]) -> int:
     """A class's period is the gcd of depth(u) + 1 - depth(v) over its steps u -> v."""
     from scipy.sparse.csgraph import dijkstra
 

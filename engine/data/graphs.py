@@ -7,25 +7,14 @@ import warnings
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from engine.data.matrices import MAX_INDEX, distinct_labels
-from engine.data.weights import (
-    Weights,
-    as_number,
-    edge_keys,
-    merged,
-    signed_csr,
-    with_parallels_added,
-    without_zeros,
-)
+from engine.data.matrices import MAX_INDEX, Sparse, distinct_labels, square_csr
+from engine.data.weights import Weights, as_number, edge_keys, merged, with_parallels_added
 from engine.support.memory import require_memory
-
-if TYPE_CHECKING:
-    from scipy.sparse import csr_array
 
 DIRECTIONS = "ignored the direction of edges"
 
@@ -92,8 +81,9 @@ class Graph:
             raise ValueError(
                 f"u has {tails.size} entries and v has {heads.size}; give both ends of every edge"
             )
-        if isinstance(weights, np.ndarray):
-            tails, heads, weights, changes = without_zeros(tails, heads, weights, changes)
+        if isinstance(weights, np.ndarray) and not (kept := weights != 0).all():
+            changes = [*changes, f"dropped {_count(np.count_nonzero(~kept), 'edge')} of weight 0"]
+            tails, heads, weights = (column[kept] for column in (tails, heads, weights))
         graph = _simple(n, tails, heads, weights, labels)
         _report_changes(tails, heads, changes, np.count_nonzero(tails != heads) - graph.n_edges)
         return graph
@@ -141,7 +131,7 @@ class Graph:
             raise ValueError(self._weights)
         return self._weights
 
-    def adjacency(self) -> csr_array:
+    def adjacency(self) -> Sparse:
         """Return a new symmetric 0/1 adjacency matrix."""
         from scipy.sparse import csr_array
 
@@ -170,9 +160,7 @@ def as_graph(obj: Any, weight: str = "weight") -> Graph:
         raise ValueError(
             f"graph={obj!r} is a name, not a graph; read a file with engine.read_graph(path)"
         )
-    if {"source", "target"} <= set(getattr(obj, "columns", ())) - set(
-        getattr(obj, "axes", [()])[0]
-    ):
+    if hasattr(obj, "iloc") and {"source", "target"} <= set(obj.axes[-1]) - set(obj.index):
         raise ValueError(
             "the DataFrame lists edges, and is no adjacency matrix; "
             "pass networkx.from_pandas_edgelist(frame, edge_attr=True)"
@@ -201,7 +189,6 @@ def from_networkx(source: Any, weight: str, add_parallel: bool, default: Any = 1
     index = {node: i for i, node in enumerate(source)}
     ends = np.fromiter((index[end] for edge in source.edges() for end in edge), dtype=np.int64)
     values = (as_number(value) for _, _, value in source.edges(data=weight, default=default))
-    changes: Sequence[str] = [DIRECTIONS] if source.is_directed() else []
     tails, heads = ends[0::2], ends[1::2]
     listed = np.fromiter(values, np.float64)
     if add_parallel:
@@ -214,6 +201,7 @@ def from_networkx(source: Any, weight: str, add_parallel: bool, default: Any = 1
     order = np.argsort(first)
     edges = proper[first[order]].astype(np.int32)
     weights = graph._weights[order] if isinstance(graph._weights, np.ndarray) else graph._weights
+    changes = [DIRECTIONS] if source.is_directed() else []
     _report_changes(tails, heads, changes, len(proper) - len(edges))
     return Graph(graph.indptr, graph.indices, graph.labels, edges, weights)
 
@@ -229,11 +217,9 @@ def from_adjacency(
             f"graph={matrix!r} is not a graph; pass a NetworkX graph, an adjacency matrix "
             "or the result of engine.read_graph(path)"
         )
-    adjacency, labels = signed_csr(matrix, labels)
-    n = adjacency.shape[0]
-    tails = np.repeat(np.arange(n, dtype=np.int64), np.diff(adjacency.indptr))
-    heads = adjacency.indices.astype(np.int64)
-    graph = _simple(n, tails, heads, adjacency.data, labels)
+    adjacency, labels, _ = square_csr(matrix, labels, "the adjacency matrix", signed=True)
+    tails, heads = np.array(adjacency.tocoo(copy=False).coords, np.int64)
+    graph = _simple(adjacency.shape[0], tails, heads, adjacency.data, labels)
     directed = np.count_nonzero(tails != heads) != 2 * graph.n_edges
     _report_changes(tails, heads, [*changes, DIRECTIONS] if directed else changes)
     return graph
@@ -246,14 +232,6 @@ def _simple(
     weights: Weights,
     labels: Sequence[Hashable] | None,
 ) -> Graph:
-    indptr, indices = _symmetric_csr(n, tails, heads)
-    labels = _checked_labels(labels, n)
-    return Graph(indptr, indices, labels, None, merged(tails, heads, weights, labels))
-
-
-def _symmetric_csr(
-    n: int, tails: NDArray[np.int64], heads: NDArray[np.int64]
-) -> tuple[NDArray[np.int64], NDArray[np.int32]]:
     """Pack each arc into one integer, so that one sort orders the rows and exposes repeats."""
     check_graph_size(n, tails.size // 2, edge_bytes=96)  # an edge may be listed both ways
     proper = tails != heads
@@ -265,7 +243,10 @@ def _symmetric_csr(
     check_graph_size(n, arcs.size // 2, edge_bytes=24)
     indptr = np.zeros(int(n) + 1, dtype=np.int64)
     np.cumsum(np.bincount(arcs >> 32, minlength=n), out=indptr[1:])
-    return indptr, arcs.astype(np.int32)
+    indices = arcs.astype(np.int32)  # the low half of an arc is its head
+    del arcs  # to make room for the weights
+    labels = _checked_labels(labels, n)
+    return Graph(indptr, indices, labels, None, merged(tails, heads, weights, labels))
 
 
 def _endpoints(name: str, values: ArrayLike, n: int) -> NDArray[np.int64]:
@@ -303,11 +284,15 @@ def _report_changes(
     loops = np.unique(tails[tails == heads]).size
     changes = list(changes)
     if repeats:
-        changes.append(f"merged {repeats:,} repeated edge{'s' if repeats > 1 else ''}")
+        changes.append(f"merged {_count(repeats, 'repeated edge')}")
     if loops:
-        changes.append(f"dropped {loops:,} loop{'s' if loops > 1 else ''}")
+        changes.append(f"dropped {_count(loops, 'loop')}")
     if changes:
         warnings.warn(f"{' and '.join(changes)} to get a simple graph", stacklevel=3)
+
+
+def _count(n: Any, noun: str) -> str:
+    return f"{n:,} {noun}{'s' if n > 1 else ''}"
 
 
 def _read_only(array: NDArray[Any]) -> NDArray[Any]:

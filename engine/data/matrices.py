@@ -1,11 +1,9 @@
 """Checks that turn a user's matrix into the one form of transition matrix used inside."""
 
-from __future__ import annotations
-
 import warnings
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,7 +14,9 @@ if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
 Labels = tuple[Any, ...]
+Sparse: TypeAlias = "csr_array"  # for annotations, without the slow import of SciPy
 
+ROUNDOFF = 2.0**-53  # the relative error of one operation
 #: Kernels index states, vertices, nonzeros and adjacency entries with 32 bits.
 MAX_INDEX = 2**31 - 1
 #: No amount of rounding excuses a row that misses 1 by more than this.
@@ -28,9 +28,7 @@ _DOUBLE = float(np.finfo(np.float64).eps)
 _ROUNDED_ZEROS = 8
 
 
-def transition_matrix(
-    P: Any, labels: Iterable[Any] | None = None
-) -> tuple[csr_array, Labels | None]:
+def transition_matrix(P: Any, labels: Iterable[Any] | None = None) -> tuple[Sparse, Labels | None]:
     """Validate a transition matrix; return a canonical copy and its labels.
 
     Parameters
@@ -74,9 +72,9 @@ def transition_matrix(
 
 
 def square_csr(
-    source: Any, labels: Iterable[Any] | None, what: str
-) -> tuple[csr_array, Labels | None, float]:
-    """Return a canonical copy of a non-negative square matrix, its labels and its precision."""
+    source: Any, labels: Iterable[Any] | None, what: str, *, signed: bool = False
+) -> tuple[Sparse, Labels | None, float]:
+    """Return a canonical copy of a square matrix, its labels and its precision."""
     from scipy import sparse
 
     if isinstance(source, list | tuple) and any(hasattr(row, "keys") for row in source):
@@ -101,7 +99,7 @@ def square_csr(
     eps = float(np.finfo(values.dtype).eps) if values.dtype.kind == "f" else _DOUBLE
     matrix = sparse.csr_array(values.astype(np.float64, copy=sparse.issparse(values)))
     matrix.sum_duplicates()
-    _require_non_negative(matrix, names, what)
+    _clean_entries(matrix, names, what, signed)
     matrix.eliminate_zeros()
     matrix.indices, matrix.indptr = sparse.safely_cast_index_arrays(matrix, np.int32)
     return matrix, names, eps
@@ -192,22 +190,25 @@ def _unpack_frame(frame: Any, labels: Iterable[Any] | None) -> tuple[Any, Iterab
     return np.where(pd.isna(values), np.nan, values), labels
 
 
-def _require_non_negative(matrix: csr_array, names: Labels | None, what: str) -> None:
-    # A remainder such as 1 - 0.9 - 0.1 lands a hair below zero.
-    valid = np.isfinite(matrix.data) & (matrix.data >= -4 * _DOUBLE)
+def _clean_entries(matrix: Sparse, names: Labels | None, what: str, signed: bool) -> None:
+    """Refuse entries that are not finite, and negative ones unless the matrix is `signed`."""
+    # A remainder such as 1 - 0.9 - 0.1 lands a hair below zero, and means 0.
+    negative = matrix.data < -4 * _DOUBLE
+    valid = np.isfinite(matrix.data) & (signed | ~negative)
     if not valid.all():
         k = int(valid.argmin())
         row = int(np.searchsorted(matrix.indptr, k, side="right")) - 1
         raise ValueError(
             f"{what} has {'NaN' if np.isnan(matrix.data[k]) else matrix.data[k]} in row "
             f"{_name(names, row)}, column {_name(names, matrix.indices[k])}; entries must be "
-            "finite and not negative, with 0 where there is no link"
+            f"finite{'' if signed else ' and not negative'}, with 0 where there is no link"
         )
-    np.maximum(matrix.data, 0.0, out=matrix.data)
+    if not negative.any():
+        np.maximum(matrix.data, 0.0, out=matrix.data)
 
 
 def _require_rounding(
-    matrix: csr_array, names: Labels | None, sums: NDArray[Any], noise: NDArray[Any]
+    matrix: Sparse, names: Labels | None, sums: NDArray[Any], noise: NDArray[Any]
 ) -> None:
     """Refuse the matrix unless printed rounding explains every row that misses 1."""
     excess = np.abs(sums - 1) - noise
@@ -226,7 +227,8 @@ def _require_rounding(
         remedy = "for a state that is never left, put 1 on the diagonal"
     else:
         remedy = "correct the row or, if the entries are counts or weights, divide it by its sum"
-    row, count = int(refused.argmax()), np.count_nonzero(refused)
+    row = int(refused.argmax())
+    count = np.count_nonzero(refused)
     extent = f" ({count:,} of {sums.size:,} rows are off)" if count > 1 else ""
     raise ValueError(
         f"row {_name(names, row)} of the transition matrix sums to {sums[row]:.8g}, not 1"
@@ -234,13 +236,14 @@ def _require_rounding(
     )
 
 
-def _is_rounded(rows: csr_array, gaps: NDArray[Any], short: NDArray[Any]) -> NDArray[np.bool_]:
+def _is_rounded(rows: Sparse, gaps: NDArray[Any], short: NDArray[Any]) -> NDArray[np.bool_]:
     """Say for each row whether it has so few digits that rounding can account for its gap.
 
     Rounding moves an entry by at most half a unit of its last digit. The gap therefore sets the
     most decimals, or significant digits, that the row can have been printed with.
     """
-    counts, starts = np.diff(rows.indptr), rows.indptr[:-1]
+    counts = np.diff(rows.indptr)
+    starts = rows.indptr[:-1]
 
     def fits(scale: Any, total_scale: NDArray[Any]) -> NDArray[np.bool_]:
         digits = np.floor(np.log10(total_scale / (2 * gaps)))

@@ -9,8 +9,11 @@ _STEPS = 16
 
 def ranks(P: Any, origin: int) -> np.ndarray:
     """Rank the states by hops from `origin`, and then by how much it favors them early on."""
+    from scipy.sparse.csgraph import dijkstra
+
+    hops = dijkstra(P.copy(), indices=origin, unweighted=True)
     favor = _visits(P, np.arange(P.shape[0]) == origin) / _visits(P, np.ones(P.shape[0]))
-    return np.lexsort((-favor, _hops(P, origin))).argsort()
+    return np.lexsort((-favor, hops)).argsort()
 
 
 def remote_state(P: Any) -> int:
@@ -25,9 +28,3 @@ def _visits(P: Any, weights: np.ndarray) -> np.ndarray:
         weights = weights @ P
         total = total + weights
     return total
-
-
-def _hops(P: Any, origin: int) -> np.ndarray:
-    from scipy.sparse import csgraph
-
-    return csgraph.dijkstra(P.copy(), indices=origin, unweighted=True)

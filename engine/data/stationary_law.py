@@ -3,18 +3,14 @@
 Both methods read only the rates between different states, so rows need not sum to exactly 1.
 """
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from engine.data import ergodicity
+from engine.data.matrices import ROUNDOFF, Sparse
 from engine.support.errors import TooLargeError
-from engine.support.progress import Progress
-
-if TYPE_CHECKING:
-    from scipy.sparse import csr_array
+from engine.support.progress import shown_as
 
 MAX_ERROR = 1e-10  # in L1, for an iterated law
 _SMALL = 1_500  # states: below this, sparse elimination saves nothing
@@ -24,11 +20,10 @@ _FILL = 2_000_000  # rates at which sparse elimination gives up
 _UNDERFLOW = 1e-300  # a rate this small may have been lost
 _SOLVER_WORK = 1_000_000_000  # multiplications in one linear solve
 _RESTART = 20
-_ROUNDOFF = 2.0**-53
 _OVERHEAD = 300_000  # of an iteration in Python, in multiplications
 
 
-def stationary_law(P: csr_array) -> np.ndarray:
+def stationary_law(P: Sparse) -> np.ndarray:
     """Return the law pi with pi P = pi, for a chain with one closed class.
 
     The elimination of Grassmann, Taksar and Heyman (GTH) never subtracts, so it is accurate
@@ -51,13 +46,14 @@ def stationary_law(P: csr_array) -> np.ndarray:
     return law_and_error(P)[0]
 
 
-def law_and_error(P: csr_array) -> tuple[np.ndarray, float]:
+@shown_as("stationary law")
+def law_and_error(P: Sparse) -> tuple[np.ndarray, float]:
     """Return the stationary law and a bound on its L1 error."""
     states = recurrent_states(P)
     rates = off_diagonal(P if len(states) == P.shape[0] else P[states][:, states])
     # Both methods check their result.
-    with np.errstate(all="ignore"), Progress(None, "stationary law", None) as bar:
-        found = _by_elimination(rates, bar) or _by_iteration(rates, bar)
+    with np.errstate(all="ignore"):
+        found = _by_elimination(rates) or _by_iteration(rates)
     if found is None:
         raise TooLargeError(
             f"the stationary law of {len(states):,} states cannot be verified: the chain mixes "
@@ -67,10 +63,10 @@ def law_and_error(P: csr_array) -> tuple[np.ndarray, float]:
     law = np.zeros(P.shape[0])
     law[states] = found[0]
     # Scaling a row of P to a sum of exactly 1 scales that state's weight.
-    return law, found[1] + 6 * _ROUNDOFF * float(np.diff(P.indptr).max())
+    return law, found[1] + 6 * ROUNDOFF * float(np.diff(P.indptr).max())
 
 
-def recurrent_states(P: csr_array) -> np.ndarray:
+def recurrent_states(P: Sparse) -> np.ndarray:
     """Return the states of the closed class, or raise a ValueError if there are several."""
     if P.nnz == P.shape[0] ** 2:
         return np.arange(P.shape[0])
@@ -80,7 +76,7 @@ def recurrent_states(P: csr_array) -> np.ndarray:
     return classes[0]
 
 
-def off_diagonal(P: csr_array) -> csr_array:
+def off_diagonal(P: Sparse) -> Sparse:
     """Return the chances of moving to another state."""
     rates = P.copy()
     rates.data[rates.indices == np.repeat(np.arange(P.shape[0]), np.diff(P.indptr))] = 0
@@ -88,40 +84,43 @@ def off_diagonal(P: csr_array) -> csr_array:
     return rates
 
 
-def _by_elimination(rates: csr_array, bar: Progress) -> tuple[np.ndarray, float] | None:
+def _by_elimination(rates: Sparse) -> tuple[np.ndarray, float] | None:
     """GTH: rounds of unconnected states while the matrix stays sparse, then the dense rest.
 
     Weights have two columns. The second supposes that every rate lost `_UNDERFLOW`, and must agree.
     By the Markov chain tree theorem, changing the rates out of one state by a share s changes each
     probability by a share of at most 2 s. The error counts the roundings that each row suffers.
     """
-    rounds, roundings = [], 0
+    rounds = []
+    roundings = 0
     while rates.shape[0] > _SMALL and (gone := _cheap_states(rates)) is not None:
-        exits, kept = rates[gone], rates[~gone]
-        totals, entries = exits.sum(axis=1), kept[:, gone]
+        exits = rates[gone]
+        kept = rates[~gone]
+        totals = exits.sum(axis=1)
+        entries = kept[:, gone]
         exits.data /= np.repeat(totals, np.diff(exits.indptr))
         rounds.append((gone, entries, totals))
         rates = off_diagonal(kept[:, ~gone] + entries @ exits[:, ~gone])
         roundings += entries.nnz * (int(np.diff(exits.indptr).max()) + 6) + len(gone)
-        bar.update(len(totals))
     if rates.shape[0] > _DENSE:
         return None
     order = np.argsort(-rates.sum(axis=1), kind="stable") if rounds else slice(None)
     weights = np.empty((rates.shape[0], 2))
     dense = np.ascontiguousarray(rates.toarray()[order][:, order])
-    weights[order] = _dense_weights(dense, bar)
+    weights[order] = _dense_weights(dense)
     updated_rows = int(np.count_nonzero(np.tril(dense, -1))) + len(dense)
     roundings += min(len(dense) + 4, _BLOCK) * updated_rows
     for gone, entries, totals in reversed(rounds):
-        known, weights = weights / weights[:, 0].sum(), np.empty((len(gone), 2))
+        known = weights / weights[:, 0].sum()
+        weights = np.empty((len(gone), 2))
         weights[~gone] = known
         weights[gone] = (entries.T @ known + [0, _UNDERFLOW]) / totals[:, None]
     law, other = (weights / weights[:, 0].sum()).T
     lost = float(np.abs(law - other).sum())
-    return (law, lost + 2 * _ROUNDOFF * float(roundings)) if lost < 1e-13 else None
+    return (law, lost + 2 * ROUNDOFF * float(roundings)) if lost < 1e-13 else None
 
 
-def _cheap_states(rates: csr_array) -> np.ndarray | None:
+def _cheap_states(rates: Sparse) -> np.ndarray | None:
     """A mask of unconnected states that add fewer rates than their neighbors would."""
     n = rates.shape[0]
     if rates.nnz > _FILL:
@@ -131,21 +130,25 @@ def _cheap_states(rates: csr_array) -> np.ndarray | None:
     rank = fill + np.random.default_rng(0).random(n)
     rank[rates.sum(axis=1) < _UNDERFLOW**0.5] = np.inf
     gone = np.isfinite(rank)
+    # Of two neighbors, the costlier stays; and some state always stays.
     gone[np.where(rank[sources] > rank[targets], sources, targets)] = False
     gone[gone.argmin()] = False
     return gone if gone.sum() > n / 50 and fill[gone].sum() <= _FILL else None
 
 
-def _dense_weights(A: np.ndarray, bar: Progress) -> np.ndarray:
+def _dense_weights(A: np.ndarray) -> np.ndarray:
     """Eliminate all states but the last, in place, and weigh them in reverse order."""
     n = len(A)
     totals = np.empty(n - 1)
     for low in range(0, n - 1, _BLOCK):
         high = min(low + _BLOCK, n - 1)
-        b, block, rest = high - low, slice(low, high), slice(high, n)
+        b = high - low
+        block = slice(low, high)
+        rest = slice(high, n)
         # The identities beside the block turn into the inverses of its triangular factors.
         W = np.zeros((2 * b, 2 * b + 1))
-        W[:b, :b], W[:b, b] = A[block, block], A[block, rest].sum(axis=1)
+        W[:b, :b] = A[block, block]
+        W[:b, b] = A[block, rest].sum(axis=1)
         W[:b, b + 1 :] = W[b:, :b] = np.eye(b)
         for k in range(b):
             totals[low + k] = W[k, k + 1 : b + 1].sum()
@@ -155,7 +158,6 @@ def _dense_weights(A: np.ndarray, bar: Progress) -> np.ndarray:
         A[block, block] = W[:b, :b]
         A[rest, block] = A[rest, block] @ W[b:, :b]
         A[rest, rest] += A[rest, block] @ (W[:b, b + 1 :] @ A[block, rest])
-        bar.update(b)
     weights = np.ones((n, 2))
     for k in reversed(range(n - 1)):
         weights[k] = (A[k + 1 :, k] @ weights[k + 1 :] + [0, _UNDERFLOW]) / totals[k]
@@ -164,7 +166,7 @@ def _dense_weights(A: np.ndarray, bar: Progress) -> np.ndarray:
     return weights
 
 
-def _by_iteration(rates: csr_array, bar: Progress) -> tuple[np.ndarray, float] | None:
+def _by_iteration(rates: Sparse) -> tuple[np.ndarray, float] | None:
     """Solve the balance equations with GMRES, and bound the error through hitting times.
 
     If a law's net flow into x is r(x), and h(x) bounds the mean time from x to a fixed state, its
@@ -173,7 +175,8 @@ def _by_iteration(rates: csr_array, bar: Progress) -> tuple[np.ndarray, float] |
     n = rates.shape[0]
     exits = rates.sum(axis=1)
     scale = 2.0 ** -np.ceil(np.log2(exits.max()))  # a power of 2 rounds no rate
-    rates, exits = rates * scale, exits * scale
+    rates = rates * scale
+    exits = exits * scale
     entries = rates.T.tocsr()
     cycles = _SOLVER_WORK // (rates.nnz + _RESTART * n + _OVERHEAD) // _RESTART + 1
 
@@ -181,14 +184,12 @@ def _by_iteration(rates: csr_array, bar: Progress) -> tuple[np.ndarray, float] |
         from scipy.sparse.linalg import LinearOperator, gmres
 
         operator = LinearOperator((n, n), apply, dtype=np.float64)
-        limits = {"rtol": rtol, "restart": _RESTART, "maxiter": cycles}
-        return gmres(
-            operator, wanted, callback=lambda _: bar.update(1), callback_type="pr_norm", **limits
-        )
+        return gmres(operator, wanted, rtol=rtol, restart=_RESTART, maxiter=cycles)
 
     # Residuals are multiplied by times of order n, so one float is too coarse for a probability.
-    # The last change is kept apart from the law, as its further digits.
-    law, change = np.full(n, 1 / n), np.zeros(n)
+    # The last change is not added to the law yet: it holds the further digits.
+    law = np.full(n, 1 / n)
+    change = np.zeros(n)
     for _ in range(2):
         law = np.maximum(law + change, 0)
         law /= law.sum()
@@ -197,21 +198,23 @@ def _by_iteration(rates: csr_array, bar: Progress) -> tuple[np.ndarray, float] |
         if failed:
             return None
 
-    home, wanted = law.argmax(), np.ones(n)
+    # Mean times to the likeliest state, and the least by which they surely `fall` in a step.
+    home = law.argmax()
+    wanted = np.ones(n)
     wanted[home] -= 1 / law[home]
     times, _ = solve(lambda v: v * exits - rates @ v + v.mean(), wanted, 0.1 * float(law[home]))
     times = np.maximum(times - times[home], 0)
-    slack = 2 * _ROUNDOFF * (np.diff(rates.indptr) + np.diff(entries.indptr) + 4)
+    slack = 2 * ROUNDOFF * (np.diff(rates.indptr) + np.diff(entries.indptr) + 4)
     before, after = times * exits, rates @ times
     fall = np.delete(before - after - slack * (before + after), home).min()
     sizes = np.abs(flow) + entries @ np.abs(change) + np.abs(change) * exits
     residual = np.abs(flow + entries @ change - change * exits) + slack * (sizes + flow_error)
-    error = float(2 * (residual @ times) / fall + 64 * _ROUNDOFF)
+    error = float(2 * (residual @ times) / fall + 64 * ROUNDOFF)
     law = np.maximum(law + change, 0)
     return (law / law.sum(), error) if fall > 0 and error <= MAX_ERROR else None
 
 
-def _net_flow(law: np.ndarray, rates: csr_array) -> tuple[np.ndarray, np.ndarray]:
+def _net_flow(law: np.ndarray, rates: Sparse) -> tuple[np.ndarray, np.ndarray]:
     """The flow into each state less the flow out, and the size of the terms that were rounded.
 
     All flows together are at most 1, so their parts on a grid of 2^-50 add up without rounding.

@@ -1,25 +1,16 @@
 """The weights of edges: from a matrix, or a list that may repeat an edge, to one for each."""
 
-from __future__ import annotations
-
-import contextlib
 import math
 from collections.abc import Hashable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-
-from engine.data.matrices import square_csr
-
-if TYPE_CHECKING:
-    from scipy.sparse import csr_array
 
 #: A number for each edge; None if all are 1; or, as text, why the weights cannot be used.
 Weights = NDArray[np.float64] | str | None
 
 _NOISE = 1e-12  # the two halves of a computed matrix may differ in their last digits
-_ROUNDING = 4 * float(np.finfo(np.float64).eps)  # 1 - 0.9 - 0.1 is no negative weight
 
 
 def as_number(value: Any) -> float:
@@ -28,35 +19,6 @@ def as_number(value: Any) -> float:
         return float(value)
     except (TypeError, ValueError, OverflowError):
         return math.nan
-
-
-def signed_csr(
-    matrix: Any, labels: Sequence[Hashable] | None
-) -> tuple[csr_array, Sequence[Hashable] | None]:
-    """Check a square matrix as its positive part less its negative part."""
-    what, signed = "the adjacency matrix", False
-    with contextlib.suppress(TypeError, ValueError):  # square_csr says what is wrong with these
-        matrix = matrix if hasattr(matrix, "shape") else np.asarray(matrix)
-        signed = bool(np.any((matrix < -_ROUNDING).sum()))
-    if not signed:
-        return square_csr(matrix, labels, what)[:2]
-    half = matrix / 2
-    positive, names, _ = square_csr(abs(half) + half, labels, what)
-    return positive - square_csr(abs(half) - half, labels, what)[0], names
-
-
-def without_zeros(
-    tails: NDArray[np.int64],
-    heads: NDArray[np.int64],
-    weights: NDArray[np.float64],
-    changes: Sequence[str],
-) -> tuple[NDArray[np.int64], NDArray[np.int64], NDArray[np.float64], Sequence[str]]:
-    """Leave out the edges of weight 0, as a matrix must, and add that to `changes`."""
-    kept = weights != 0
-    if zeros := kept.size - np.count_nonzero(kept):
-        change = f"dropped {zeros:,} edge{'s' if zeros > 1 else ''} of weight 0"
-        return tails[kept], heads[kept], weights[kept], [*changes, change]
-    return tails, heads, weights, changes
 
 
 def edge_keys(tails: NDArray[np.int64], heads: NDArray[np.int64]) -> NDArray[np.int64]:

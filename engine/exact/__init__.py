@@ -3,15 +3,19 @@
 What would cost too much, or what rounding leaves in doubt, raises `TooLargeError`.
 """
 
-from engine.exact.distance import law, mixing_time, tv
-from engine.exact.enumeration import matrix, stationary
-from engine.exact.pairs import disagreement, meeting_tail
-from engine.exact.properties import (
+from engine.exact.calls import (
     closed_classes,
+    disagreement,
     is_irreducible,
     is_reversible,
+    law,
+    matrix,
+    meeting_tail,
+    mixing_time,
     period,
     spectral_gap,
+    stationary,
+    tv,
 )
 from engine.support.errors import TooLargeError
 

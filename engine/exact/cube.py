@@ -9,19 +9,94 @@ import bisect
 import itertools
 import math
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
+from engine.chains.base import remembered
 from engine.chains.hypercube import Hypercube
-from engine.exact.limits import ROUNDOFF, Reading, crossing, too_large
+from engine.chains.starts import RANDOM
+from engine.data.matrices import ROUNDOFF, Sparse
+from engine.exact.limits import Reading, crossing, too_large
+from engine.exact.model import Model
+from engine.exact.pairs import PairChain, from_moves
 from engine.support.progress import Progress
 
 _MAX_DIMENSION = 10_000_000
+_MAX_PAIR_DIMENSION = 1_000_000
+_SMALL_DIMENSION = 20_000
 _MODES = 150  # at each end of the spectrum; later ones add less than 1e-40
 _MAX_NORM = 1e3  # of the coefficients, which multiplies rounding errors
 _NO_MASS = 1e-48  # a chance that is dropped; all of them together stay below 1e-36
 _STRETCH = 64  # steps between moves of the window of weights
 _WORK = 200_000_000  # steps times the square root of the dimension
+
+
+class CubeModel(Model):
+    """A `Hypercube`. Its states are listed only for a matrix or a whole law."""
+
+    chain: Hypercube
+
+    def _list_states(self, limit: int) -> np.ndarray | None:
+        n = self.chain.n
+        if n >= limit.bit_length():
+            return None
+        return np.indices((2,) * n, self.chain.state_dtype).reshape(n, -1).T
+
+    def places(self, rows: np.ndarray) -> np.ndarray:
+        return rows @ (1 << np.arange(self.chain.n))[::-1]  # a state is its index, in binary
+
+    @remembered
+    def transitions(self) -> Sparse:
+        n = self.chain.n
+        targets = np.arange(len(self.states()))[:, None] ^ np.append(0, 1 << np.arange(n))
+        hold = float(self.chain.hold)
+        return from_moves(targets, np.broadcast_to([hold] + [(1 - hold) / n] * n, targets.shape))
+
+    @property
+    def is_small(self) -> bool:
+        return self.chain.n <= _SMALL_DIMENSION
+
+    @remembered
+    def _weights(self) -> "Weights":
+        return Weights(self.chain)
+
+    def _is_stationary(self, x0: Any) -> bool:
+        return x0 is not None and self.chain.read_start("x0", x0).kind == "random"
+
+    def distances(self, times: list[int], x0: Any) -> list[float]:
+        return [0.0] * len(times) if self._is_stationary(x0) else self._weights().distances(times)
+
+    def mixing_time(self, eps: float, x0: Any) -> int:
+        return 0 if self._is_stationary(x0) else self._weights().mixing_time(eps)
+
+    def is_irreducible(self) -> bool:
+        return True
+
+    def period(self) -> int:
+        return 1
+
+    def is_reversible(self) -> bool:
+        return True
+
+    def spectral_gap(self) -> float:
+        return float(2 * (1 - self.chain.hold) / self.chain.n)
+
+    def until_meeting(self, coupling: str, x0: Any, y0: Any) -> PairChain:
+        """The chain of the Hamming distance k between the copies."""
+        from scipy.stats import binom
+
+        n = self.chain.n
+        x = self.chain.read_start("x0", x0).array
+        y = self.chain.read_start("y0", RANDOM if y0 is None else y0).array
+        if n > _MAX_PAIR_DIMENSION:
+            raise too_large(f"the dimension {n:,} is above {_MAX_PAIR_DIMENSION:,}")
+        k = np.arange(n + 1)
+        start = binom.pmf(k, n, 0.5) if x is None or y is None else 1.0 * (k == (x != y).sum())
+        # "identity" mends one of the k bits; "cyclic" mends two, or the last one.
+        drop, chance = (1, k / n) if coupling == "identity" else (2, (k + (k == 1)) / (n + 1))
+        targets = np.column_stack([k, np.maximum(k - drop, 0)])
+        return PairChain([from_moves(targets, np.column_stack([1 - chance, chance]))], start, k > 0)
 
 
 class Weights:
@@ -31,24 +106,29 @@ class Weights:
         n = self.n = chain.n
         if n > _MAX_DIMENSION:
             raise too_large(f"the dimension {n:,} is above {_MAX_DIMENSION:,}")
-        self.choices = 2 * n if chain.walk == "lazy" else n + 1  # n of them flip a bit
+        self.hold = float(chain.hold)
+        self.choices = int(n / (1 - chain.hold))  # equally likely moves, of which n flip a bit
         low = max(0, n // 2 - math.ceil(8 * math.sqrt(n)))  # 16 standard deviations
         w = np.arange(low, n - low + 1)
         pi = np.cumprod(np.append(1, (n - w[:-1]) / w[1:]))
-        self.window, self.pi = slice(low, n - low + 1), pi / pi.sum()
+        self.window = slice(low, n - low + 1)
+        self.pi = pi / pi.sum()
 
         # Rows are pi times the orthonormal polynomials; mode n - j is mode j times (-1)^w.
         j = np.arange(min(n // 2, _MODES) + 1)
-        link, modes = np.sqrt(j * (n - j + 1.0)), [0 * self.pi, self.pi]
+        link = np.sqrt(j * (n - j + 1.0))
+        modes = [0 * self.pi, self.pi]
         for i in j[1:]:
             modes.append(((n - 2 * w) * modes[-1] - link[i - 1] * modes[-2]) / link[i])
-        self.modes, self.signs = np.array(modes[1:]), 1 - 2 * (w % 2)
+        self.modes = np.array(modes[1:])
+        self.signs = 1 - 2 * (w % 2)
         self.log_sizes = np.append(0, np.cumsum(np.log((n - j[1:] + 1) / j[1:]))) / 2
-        self.counted = np.array([j > 0, 2 * j < n])
+        self.counted = np.array([j > 0, 2 * j < n])  # mode 0 is pi, and mode n / 2 counts once
         flips = 2 * np.array([j, n - j])  # the eigenvalue is 1 - flips / choices
         self.negative = flips > self.choices
         with np.errstate(divide="ignore"):
             self.log_rates = np.log1p(-np.minimum(flips, 2 * self.choices - flips) / self.choices)
+        # From this time on, the series is accurate.
         self.settled = bisect.bisect(
             range(100 * n), False, lo=1, key=lambda t: self._norm(t) <= _MAX_NORM
         )
@@ -70,22 +150,26 @@ class Weights:
         n = self.n
         if last * math.sqrt(n) > _WORK:
             raise too_large(f"{last:,} steps before the cutoff in dimension {n:,} take too long")
-        law, pi = np.zeros(n + 1), np.zeros(n + 1)
-        law[0], pi[self.window], window = 1, self.pi, slice(0, 1)
+        law = np.zeros(n + 1)
+        pi = np.zeros(n + 1)
+        law[0] = 1
+        pi[self.window] = self.pi
+        window = slice(0, 1)
         downs = np.arange(n + 1) / self.choices
         ups = downs[::-1].copy()
-        hold = (self.choices - n) / self.choices
         while True:
             held = window.start + np.flatnonzero(law[window] > _NO_MASS)
             window = slice(max(held[0] - _STRETCH, 0), held[-1] + _STRETCH + 1)
-            part, target = law[window], pi[window]
+            part = law[window]
+            target = pi[window]
             up, down = ups[window][:-1], downs[window][1:]
             lower, upper = part[:-1], part[1:]
             for _ in range(_STRETCH):
                 yield part, target
                 # Nothing is subtracted, so the smallest chances keep their digits.
-                rising, falling = lower * up, upper * down
-                part *= hold
+                rising = lower * up
+                falling = upper * down
+                part *= self.hold
                 upper += rising
                 lower += falling
             bar.update(_STRETCH)
@@ -116,7 +200,8 @@ class Weights:
             )
             return crossing(t, self._late(t - 1), self._late(t), eps)
         with Progress(None, "exact steps", self.settled) as bar:
-            before, laws = None, self._early(self.settled, bar)
+            before = None
+            laws = self._early(self.settled, bar)
             for t in itertools.count():
                 if not (now := self._read(t, *next(laws))).exceeds(eps):
                     break

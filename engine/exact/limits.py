@@ -3,9 +3,20 @@
 import math
 from typing import NamedTuple
 
+import numpy as np
+
+from engine.data.matrices import Sparse
 from engine.support.errors import TooLargeError
 
-ROUNDOFF = 2.0**-53  # the relative error of one operation
+
+class Problem(NamedTuple):
+    """What a search for a mixing time is given, and how far each part may be off."""
+
+    P: Sparse
+    accuracy: float  # the share by which an entry of P may be off
+    pi: np.ndarray
+    pi_error: float  # in L1
+    start: np.ndarray | None  # a law, or None for the worst state
 
 
 class Reading(NamedTuple):

@@ -5,31 +5,23 @@ relative accuracy. Laws are carried as deviations from pi, so rounding shrinks w
 Every error here bounds a total variation distance, which is half an L1 norm.
 """
 
-from __future__ import annotations
-
 import contextlib
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
+from engine.data.matrices import Sparse
 from engine.exact import rounding
-from engine.exact.limits import DoubtError, Reading, crossing, too_large
+from engine.exact.limits import DoubtError, Problem, Reading, crossing, too_large
 from engine.exact.rounding import product
-from engine.support.progress import Progress
-
-if TYPE_CHECKING:
-    from scipy.sparse import csr_array
-
-    from engine.exact.enumeration import Problem
 
 MAX_SQUARINGS = 44  # beyond, a step changes the distance by less than rounding does
 WORK = 700_000_000_000  # multiplications; the powers then fill at most 2.2 GB
 _NEGLIGIBLE = 1e-150  # products of smaller entries are subnormal, and slow
-_LABEL = "exact matrix products"
 
 
 @dataclass
@@ -48,7 +40,7 @@ class _Laws:
     def reading(self) -> Reading:
         return Reading(float(self.distances.max()), self.error)
 
-    def without_mixed(self, eps: float) -> _Laws:
+    def without_mixed(self, eps: float) -> "_Laws":
         """Drop the starts that are surely within eps: a distance never grows."""
         far = self.distances + self.error >= eps
         kept = _Laws(self.t, self.rows[far], self.error)
@@ -68,12 +60,13 @@ class _Power(NamedTuple):
 class _Ladder:
     """The powers P^(2^k) and their errors. Once the rows are near each other, pi is taken off."""
 
-    def __init__(self, problem: Problem, bar: Progress) -> None:
-        self.problem, self.pi, self.bar = problem, problem.pi, bar
+    def __init__(self, problem: Problem) -> None:
+        self.problem = problem
+        self.pi = problem.pi
         self.noise = rounding.noise(len(self.pi))
         self.most = most_squarings(len(self.pi))
         self.powers: list[_Power] = []
-        for matrix in _squares(problem.P, bar):
+        for matrix in _squares(problem.P):
             self.powers.append(self._measured(matrix, _Laws(0, matrix - self.pi, 0.0), 0.5))
             if self.powers[-1].spread <= 0.5 or len(self.powers) > self.most:
                 break
@@ -82,7 +75,7 @@ class _Ladder:
 
     def sharpen(self) -> None:
         """Bound the errors again, in the slow way that suits a chain with bottlenecks."""
-        errors = rounding.by_entries(self.stochastic, self.problem.accuracy, self.bar)
+        errors = rounding.by_entries(self.stochastic, self.problem.accuracy)
         self._set_errors(list(map(min, errors, self.errors)))
 
     def _set_errors(self, errors: list[float]) -> None:
@@ -128,7 +121,7 @@ class _Ladder:
         power = self.power(k)
         fresh = laws.reading.distance * (2 * self.errors[k] + 6 * self.noise * power.size)
         error = laws.error * self._contraction(k) + fresh + 1e-300
-        rows = _centered(product(laws.rows, power.matrix, self.bar), self.pi)
+        rows = _centered(product(laws.rows, power.matrix), self.pi)
         return _Laws(laws.t + (1 << k), rows, error)
 
 
@@ -142,47 +135,45 @@ def multiplications(n: int, longest: int, rows: int) -> int:
     return (longest.bit_length() * n + rows) * n * (n + 200)
 
 
-def law(P: csr_array, start: np.ndarray, t: int) -> np.ndarray:
+def law(P: Sparse, start: np.ndarray, t: int) -> np.ndarray:
     """The law after t steps."""
-    with Progress(None, _LABEL, None) as bar:
-        for k, power in enumerate(islice(_squares(P, bar), t.bit_length())):
-            if t >> k & 1:
-                start = start @ power
+    for k, power in enumerate(islice(_squares(P), t.bit_length())):
+        if t >> k & 1:
+            start = start @ power
     return start
 
 
-def distances(
-    P: csr_array, pi: np.ndarray, start: np.ndarray | None, times: list[int]
-) -> list[float]:
+def distances(P: Sparse, pi: np.ndarray, start: np.ndarray | None, times: list[int]) -> list[float]:
     """The distance at each of the ascending `times`, from `start` or the worst state."""
     gaps = np.diff(times, prepend=0).tolist()
-    rows, found = (np.eye(len(pi)) if start is None else start[None]) - pi, []
-    with Progress(None, _LABEL, None) as bar:
-        powers = list(islice(_squares(P, bar), max(gaps).bit_length()))
-        for gap in gaps:
-            for k, power in enumerate(powers):
-                if gap >> k & 1:
-                    rows = _centered(product(rows, power, bar), pi)
-            found.append(np.abs(rows).sum(axis=1).max() / 2)
+    rows = (np.eye(len(pi)) if start is None else start[None]) - pi
+    found = []
+    powers = list(islice(_squares(P), max(gaps).bit_length()))
+    for gap in gaps:
+        for k, power in enumerate(powers):
+            if gap >> k & 1:
+                rows = _centered(product(rows, power), pi)
+        found.append(np.abs(rows).sum(axis=1).max() / 2)
     return found
 
 
 def mixing_time(problem: Problem, eps: float) -> int:
     """The first time within eps."""
-    with Progress(None, _LABEL, None) as bar:
-        ladder = _Ladder(problem, bar)
-        # A step of the t that mixing takes changes the distance by about 1 / (4 t).
-        if ladder.errors[-1] * 2 ** len(ladder.errors) < 0.1:
-            with contextlib.suppress(DoubtError):
-                return _search(ladder, eps)
-        ladder.sharpen()
-        return _search(ladder, eps)
+    ladder = _Ladder(problem)
+    # A step of the t that mixing takes changes the distance by about 1 / (4 t).
+    if ladder.errors[-1] * 2 ** len(ladder.errors) < 0.1:
+        with contextlib.suppress(DoubtError):
+            return _search(ladder, eps)
+    ladder.sharpen()
+    return _search(ladder, eps)
 
 
 def _search(ladder: _Ladder, eps: float) -> int:
-    laws, k = ladder.start(), 0
+    laws = ladder.start()
+    k = 0
     if not laws.reading.exceeds(eps):
         return crossing(0, None, laws.reading, eps)
+    # Double the jump until one lands within eps, and then bisect that jump.
     if ladder.problem.start is None:
         # The powers themselves are the laws from every start.
         while ladder.power(k).distance > eps * (1 + 1e-9):
@@ -201,14 +192,14 @@ def _search(ladder: _Ladder, eps: float) -> int:
     return crossing(after.t, laws.reading, after.reading, eps)
 
 
-def _squares(P: csr_array, bar: Progress) -> Iterator[np.ndarray]:
+def _squares(P: Sparse) -> Iterator[np.ndarray]:
     """P, its square, the square of that, and so on."""
     power = P.toarray()
     while True:
         power[power < _NEGLIGIBLE] = 0
         power /= power.sum(axis=1, keepdims=True)
         yield power
-        power = product(power, power, bar)
+        power = product(power, power)
 
 
 def _centered(rows: np.ndarray, pi: np.ndarray) -> np.ndarray:

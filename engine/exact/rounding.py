@@ -10,22 +10,20 @@ import math
 
 import numpy as np
 
-from engine.exact.limits import ROUNDOFF
-from engine.support.progress import Progress
+from engine.data.matrices import ROUNDOFF
 
 _PIECE = 4_000_000_000  # multiplications between two chances to interrupt
 _FLOOR = 1e-100  # covers entries that were dropped as negligible
 _CENTER_WORK = 8_000_000  # entries, over the rows that others are compared with
 
 
-def product(left: np.ndarray, right: np.ndarray, bar: Progress) -> np.ndarray:
-    """Return left @ right, in pieces of a fraction of a second. The bar counts rows."""
+def product(left: np.ndarray, right: np.ndarray) -> np.ndarray:
+    """Return left @ right, in pieces of a fraction of a second."""
     result = np.empty((len(left), right.shape[1]))
     height = _PIECE // right.size + 1
     for low in range(0, len(left), height):
         piece = slice(low, low + height)
         np.matmul(left[piece], right, out=result[piece])
-        bar.update(len(result[piece]))
     return result
 
 
@@ -42,7 +40,9 @@ def by_paths(powers: list[np.ndarray], accuracy: float) -> list[float]:
     the m steps of a path these add up, and total variation is at most half the root of their sum.
     Each squaring is such a change, and the later powers take it 1, 2, 4, ... times.
     """
-    errors, error, share = [], 0.0, accuracy + noise(0)
+    errors = []
+    error = 0.0
+    share = accuracy + noise(0)
     for power in powers:
         stray = 1 - power.max(axis=1).min() + noise(32)
         error = math.sqrt(2) * error + 0.51 * share * math.sqrt(min(4 * stray, 1))
@@ -51,7 +51,7 @@ def by_paths(powers: list[np.ndarray], accuracy: float) -> list[float]:
     return errors
 
 
-def by_entries(powers: list[np.ndarray], accuracy: float, bar: Progress) -> list[float]:
+def by_entries(powers: list[np.ndarray], accuracy: float) -> list[float]:
     """A bound on each entry's error, which sees that a chain forgets errors inside a cluster.
 
     If the computed power A is off by D, its square is off by A D + D (A - D), and by the noise.
@@ -70,6 +70,7 @@ def by_entries(powers: list[np.ndarray], accuracy: float, bar: Progress) -> list
 
         following = np.empty((n, n))
         doubt = bound + noise(32) * power
+        # Group the rows by their likeliest destination, for as many groups as can be afforded.
         counts = np.bincount(likeliest)
         centers = np.argsort(-counts)[: min(np.count_nonzero(counts), _CENTER_WORK // n**2 + 4)]
         groups = [(likeliest == center, power[center]) for center in centers]
@@ -80,7 +81,7 @@ def by_entries(powers: list[np.ndarray], accuracy: float, bar: Progress) -> list
             if (A.max(axis=0) <= 1.01 * A.min(axis=0)).all():  # one row will do for them all
                 A, D = A.max(axis=0, keepdims=True), D.max(axis=0, keepdims=True)
             last_factor = np.abs(power - center) + doubt
-            following[rows] = product(A, bound, bar) + product(D, last_factor, bar)
+            following[rows] = product(A, bound) + product(D, last_factor)
         bound = np.minimum(following * (1 + 4 * noise(n)) + 2 * noise(n) * square + _FLOOR, 1)
         errors.append(bound.sum(axis=1).max() / 2)
     return errors

@@ -5,21 +5,16 @@ They are found as eigenvalues of I - P, whose diagonal is the sum of the chances
 1 - P(x, x) and 1 - lambda would both cancel.
 """
 
-from __future__ import annotations
-
 import threading
 from collections.abc import Callable
 from concurrent import futures
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
+from engine.data.matrices import ROUNDOFF, Sparse
 from engine.data.stationary_law import off_diagonal, recurrent_states
-from engine.exact.limits import ROUNDOFF, too_large
-from engine.support.progress import Progress
-
-if TYPE_CHECKING:
-    from scipy.sparse import csr_array
+from engine.exact.limits import too_large
 
 _BALANCE = 1e-9  # the relative difference at which two flows are unequal
 _DENSE = 2_000  # states whose eigenvalues are all computed
@@ -29,7 +24,7 @@ _DOUBT = 1e-6  # the share of the gap that may be in doubt
 _REFINED = 50_000_000  # transitions times the eigenvectors that are refined
 
 
-def is_balanced(P: csr_array) -> bool:
+def is_balanced(P: Sparse) -> bool:
     """Whether some weights balance the flows between every two states of one class."""
     from scipy.sparse.csgraph import breadth_first_order
 
@@ -41,7 +36,8 @@ def is_balanced(P: csr_array) -> bool:
     sources, targets = P.tocoo().coords
     ratios = np.log(P.data) - np.log(back.data)
     order, parents = breadth_first_order(P, 0)
-    in_tree, misses = parents[targets] == sources, np.zeros(P.nnz)
+    in_tree = parents[targets] == sources
+    misses = np.zeros(P.nnz)
     coarse = np.rint(ratios * 2**16) / 2**16  # its sums are exact, and those of the rest are small
     for part in coarse, ratios - coarse:
         log_pi = np.zeros(len(order))
@@ -52,46 +48,44 @@ def is_balanced(P: csr_array) -> bool:
     return bool(np.abs(misses).max() <= _BALANCE)
 
 
-def gap(P: csr_array, stationary: Callable[[], np.ndarray]) -> float:
+def gap(P: Sparse, stationary: Callable[[], np.ndarray]) -> float:
     """Return 1 - max |lambda| over the eigenvalues after the first."""
     from scipy.sparse.csgraph import connected_components
 
     component = connected_components(P, connection="strong")[1]
-    sizes, home = np.bincount(component), component[recurrent_states(P)[0]]
+    sizes = np.bincount(component)
+    home = component[recurrent_states(P)[0]]
     moving = off_diagonal(P).sum(axis=1)
     alone = (sizes[component] == 1) & (component != home)
     found = [(moving[alone].min(initial=1.0), 0.0)]  # gaps, and their errors
-    with Progress(None, "eigenvalues", None) as bar:
-        for c in np.flatnonzero(sizes > 1):
-            inside = component == c
-            rows = P[inside]
-            block, leaving = rows[:, inside], rows[:, ~inside].sum(axis=1)
-            closed = bool(c == home)
-            if block.shape[0] > _DENSE:
-                top = np.sqrt(stationary()[inside])  # 0 for a class that is left
-                found.append(_by_lanczos(block, top, bar))
-            elif is_balanced(block):
-                found.append(_symmetric(block, leaving, closed, bar))
-            else:
-                weights = stationary()[inside] if closed else None
-                found.append(_general(block, moving[inside], weights, bar))
-            bar.update(1)
+    for c in np.flatnonzero(sizes > 1):
+        inside = component == c
+        rows = P[inside]
+        block = rows[:, inside]
+        leaving = rows[:, ~inside].sum(axis=1)
+        closed = bool(c == home)
+        if block.shape[0] > _DENSE:
+            top = np.sqrt(stationary()[inside])  # 0 for a class that is left
+            found.append(_by_lanczos(block, top))
+        elif is_balanced(block):
+            found.append(_symmetric(block, leaving, closed))
+        else:
+            weights = stationary()[inside] if closed else None
+            found.append(_general(block, moving[inside], weights))
     least = min(value for value, _ in found)
     if not min(value - error for value, error in found) > max(least * (1 - _DOUBT), 1e-290):
         raise too_large(f"rounding could change the spectral gap ({least:.2g} as computed)")
     return float(least)
 
 
-def _symmetric(
-    block: csr_array, leaving: np.ndarray, closed: bool, bar: Progress
-) -> tuple[float, float]:
+def _symmetric(block: Sparse, leaving: np.ndarray, closed: bool) -> tuple[float, float]:
     """A balanced class is similar to a symmetric matrix, whose eigenvalues are well conditioned."""
     rates = off_diagonal(block).sorted_indices()
     sources, targets = rates.tocoo().coords
     forth, back = np.sqrt(rates.data), np.sqrt(rates.T.tocsr().data)
     generator = np.diag(rates.sum(axis=1) + leaving)
     generator[sources, targets] = -forth * back
-    values = _patiently(np.linalg.eigvalsh, generator, bar)
+    values = _patiently(np.linalg.eigvalsh, generator)
     norm = values[-1]
     found = []
     # The eigenvalues nearest 1 and -1, and what is lost without a move to a neighbor.
@@ -104,18 +98,16 @@ def _symmetric(
             found.append((ends[skipped], _NOISE * norm))
             continue
         # The Dirichlet form is a sum of squares, so on the slow eigenvectors it keeps its digits.
-        V = _patiently(np.linalg.eigh, generator, bar)[1][:, ::sign][:, :near]
+        V = _patiently(np.linalg.eigh, generator)[1][:, ::sign][:, :near]
         slopes = forth[:, None] * V[sources] - sign * back[:, None] * V[targets]
         refined = np.linalg.eigvalsh(slopes.T @ slopes / 2 + (V.T * own) @ V)
-        apart = (ends[near] if near < len(ends) else np.inf) - refined[skipped]
-        error = _NOISE * refined[-1] + (_NOISE * norm) ** 2 / apart
+        separation = (ends[near] if near < len(ends) else np.inf) - refined[skipped]
+        error = _NOISE * refined[-1] + (_NOISE * norm) ** 2 / separation
         found.append((refined[skipped], error))
     return min(found)
 
 
-def _general(
-    block: csr_array, moving: np.ndarray, pi: np.ndarray | None, bar: Progress
-) -> tuple[float, float]:
+def _general(block: Sparse, moving: np.ndarray, pi: np.ndarray | None) -> tuple[float, float]:
     """The gap of any class, and how far random changes larger than rounding move it.
 
     `pi` is the law of a closed class, whose eigenvalue 1 is left out.
@@ -124,17 +116,19 @@ def _general(
     if pi is not None and pi.min() > 0:  # undo a drift, which makes eigenvalues sensitive
         generator *= np.sqrt(pi)[:, None] / np.sqrt(pi)
     size = _NOISE * np.abs(generator).max()
-    rng, gaps = np.random.default_rng(0), []
+    rng = np.random.default_rng(0)
+    gaps = []
     for shake in 0, size, size:
         shaken = generator + shake * rng.normal(size=generator.shape)
-        values = _patiently(np.linalg.eigvals, shaken, bar)
+        values = _patiently(np.linalg.eigvals, shaken)
         if pi is not None:
             values = np.delete(values, np.abs(values).argmin())
+        # This is 1 - |lambda| for lambda = 1 - values, written so that nothing cancels.
         gaps.append(((2 * values.real - np.abs(values) ** 2) / (1 + np.abs(1 - values))).min())
     return gaps[0], max(np.ptp(gaps), size) / 4
 
 
-def _by_lanczos(block: csr_array, top: np.ndarray, bar: Progress) -> tuple[float, float]:
+def _by_lanczos(block: Sparse, top: np.ndarray) -> tuple[float, float]:
     """Lanczos iteration on a large balanced class, with its top eigenvector removed."""
     from scipy.sparse.linalg import ArpackError, LinearOperator, eigsh
 
@@ -144,11 +138,11 @@ def _by_lanczos(block: csr_array, top: np.ndarray, bar: Progress) -> tuple[float
     S = block.sqrt().multiply(block.T.sqrt())  # similar to the block, by the diagonal sqrt(pi)
 
     def apply(v: np.ndarray) -> np.ndarray:
-        bar.update(1)
         return S @ v - top * (top @ v)
 
     rest = LinearOperator((n, n), apply, dtype=np.float64)
-    guess, restarts = np.random.default_rng(0).normal(size=n), _LANCZOS_WORK // (S.nnz + 20 * n)
+    guess = np.random.default_rng(0).normal(size=n)
+    restarts = _LANCZOS_WORK // (S.nnz + 20 * n)
     try:
         [value], vectors = eigsh(rest, 1, v0=guess, tol=1e-14, maxiter=restarts + 1)
     except ArpackError:
@@ -157,8 +151,8 @@ def _by_lanczos(block: csr_array, top: np.ndarray, bar: Progress) -> tuple[float
     return 1 - abs(value), float(residual) + _NOISE
 
 
-def _patiently(solve: Callable[[np.ndarray], Any], matrix: np.ndarray, bar: Progress) -> Any:
-    """Make a long call to LAPACK on a thread of its own, so that Ctrl-C and the bar still work."""
+def _patiently(solve: Callable[[np.ndarray], Any], matrix: np.ndarray) -> Any:
+    """Make a long call to LAPACK on a thread of its own, so that Ctrl-C still works."""
     if len(matrix) < 500:
         return solve(matrix)
     future: futures.Future[Any] = futures.Future()
@@ -171,5 +165,5 @@ def _patiently(solve: Callable[[np.ndarray], Any], matrix: np.ndarray, bar: Prog
 
     threading.Thread(target=run, daemon=True).start()  # a pool would be waited for at exit
     while not futures.wait([future], timeout=0.2).done:
-        bar.update(0)
+        pass  # on some systems, an endless wait would not hear Ctrl-C
     return future.result()

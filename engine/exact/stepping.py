@@ -1,19 +1,13 @@
 """Laws and distances one step at a time, for sparse matrices."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from engine.exact.limits import ROUNDOFF, Reading, crossing, too_large
+from engine.data.matrices import ROUNDOFF, Sparse
+from engine.exact.limits import Problem, Reading, crossing, too_large
 from engine.support.progress import Progress
-
-if TYPE_CHECKING:
-    from scipy.sparse import csr_array
-
-    from engine.exact.enumeration import Problem
 
 WORK = 8_000_000_000  # multiplications, from one start
 EVERY_START_WORK = 64_000_000_000  # blocks of starts multiply several times faster
@@ -22,22 +16,23 @@ _BLOCK = 32  # starts that advance together
 _LABEL = "exact steps"
 
 
-def cost(P: csr_array, n_starts: int = 1) -> int:
+def cost(P: Sparse, n_starts: int = 1) -> int:
     """The multiplications in one step."""
     return (P.nnz + 4 * P.shape[0]) * n_starts + _OVERHEAD * (1 + n_starts // _BLOCK)
 
 
-def require_affordable(P: csr_array, t: int, n_starts: int = 1) -> None:
+def require_affordable(P: Sparse, t: int, n_starts: int = 1) -> None:
     if t * cost(P, n_starts) > (WORK if n_starts == 1 else EVERY_START_WORK):
         every = " from every start" if n_starts > 1 else ""
         raise too_large(f"{t:,} steps on {P.shape[0]:,} states{every} take too long")
 
 
 def walk(
-    stages: list[csr_array], law: np.ndarray, times: list[int], read: Callable[[np.ndarray], Any]
+    stages: list[Sparse], law: np.ndarray, times: list[int], read: Callable[[np.ndarray], Any]
 ) -> list[Any]:
     """Read the law at each of the ascending `times`; a step applies all `stages` in order."""
-    backward, found = [stage.T for stage in stages], []
+    backward = [stage.T for stage in stages]
+    found = []
     with Progress(None, _LABEL, times[-1]) as bar:
         for gap in np.diff(times, prepend=0).tolist():
             for _ in range(gap):
@@ -48,13 +43,12 @@ def walk(
     return found
 
 
-def distances(
-    P: csr_array, pi: np.ndarray, start: np.ndarray | None, times: list[int]
-) -> np.ndarray:
+def distances(P: Sparse, pi: np.ndarray, start: np.ndarray | None, times: list[int]) -> np.ndarray:
     """The distance at each of the ascending `times`, from `start` or the worst state."""
     if start is not None:
         return np.array(walk([P], start - pi, times, lambda rest: np.abs(rest).sum() / 2))
-    backward, worst = P.T.tocsr(), np.zeros(len(times))
+    backward = P.T.tocsr()
+    worst = np.zeros(len(times))
     with Progress(None, _LABEL, times[-1] * len(pi)) as bar:
         for laws in _every_start(pi):
             for i, gap in enumerate(np.diff(times, prepend=0).tolist()):
@@ -65,7 +59,9 @@ def distances(
 
 def mixing_time(problem: Problem, eps: float, work: float) -> int:
     """The first time within eps, if at most `work` multiplications find it."""
-    P, pi, start = problem.P, problem.pi, problem.start
+    P = problem.P
+    pi = problem.pi
+    start = problem.start
     n = len(pi)
     most = int(work // cost(P, n if start is None else 1))
     too_slow = too_large(f"eps={eps!r} is not reached on {n:,} states in {most:,} affordable steps")
@@ -80,7 +76,9 @@ def mixing_time(problem: Problem, eps: float, work: float) -> int:
         distance = _distance(laws, pi)
         return Reading(distance, problem.pi_error + t * noise + ROUNDOFF * (n + 2) * distance)
 
-    t, before, ends = 0, None, []
+    t = 0
+    before = None
+    ends = []
     with Progress(None, _LABEL, None) as bar:
         for laws in _every_start(pi) if start is None else [start[:, None]]:
             # A distance never grows, so later starts matter only if they are still far at t.
@@ -97,19 +95,20 @@ def mixing_time(problem: Problem, eps: float, work: float) -> int:
     return crossing(t, before, max(ends, key=lambda end: end.distance + end.error), eps)
 
 
-def _every_start(pi: np.ndarray) -> Iterator[csr_array]:
+def _every_start(pi: np.ndarray) -> Iterator[Sparse]:
     """Sparse blocks with a row for each start. The least likely go first, as they tend to be slow.
 
     The very first goes alone, so that a hopeless search costs little.
     """
     from scipy.sparse import eye_array
 
-    starts, order = eye_array(len(pi), format="csr"), np.argsort(pi)
+    starts = eye_array(len(pi), format="csr")
+    order = np.argsort(pi)
     for block in np.split(order, range(1, len(pi), _BLOCK)):
         yield starts[block]
 
 
-def _advance(P: csr_array, backward: csr_array, laws: Any, steps: int, bar: Progress) -> np.ndarray:
+def _advance(P: Sparse, backward: Sparse, laws: Any, steps: int, bar: Progress) -> np.ndarray:
     """Laws some steps later, as dense columns. Sparse rows stay sparse while that is faster."""
     if not isinstance(laws, np.ndarray):
         n_starts, n = laws.shape

@@ -9,9 +9,8 @@ from typing import Any
 import numpy as np
 
 from engine import exact
-from engine.chains.hypercube import Hypercube
 from engine.estimators.mixing_time import MixingTime, curves_of, mixing_time
-from engine.exact.enumeration import states
+from engine.exact.calls import exact_model
 from engine.meeting.simulation import meeting_times
 from engine.meeting.tv_bound import assurance, shortfall
 from engine.studies import migration
@@ -23,7 +22,6 @@ from engine.support.status import Status
 
 _SURE = Status.EXACT, Status.PROVEN, Status.CERTIFIED
 _POINTS = 200
-_CHEAP_DIMENSION, _CHEAP_STATES = 20_000, 256  # an exact curve takes about a second at most
 
 
 @dataclass(frozen=True)
@@ -106,12 +104,8 @@ def _start_from_fewer_runs(path: Path, runs: int) -> None:
 
 
 def _is_cheap(case: Case) -> bool:
-    """Whether the exact distance is quick to find; a chain of many states raises a `ValueError`."""
-    if case.scope == "pair":
-        return False
-    if isinstance(case.chain, Hypercube):
-        return case.size <= _CHEAP_DIMENSION
-    return len(states(case.chain, _CHEAP_STATES)) > 0
+    """Whether the exact distance is quick to find; a chain with none raises a `ValueError`."""
+    return case.scope != "pair" and exact_model(case.chain).is_small
 
 
 def _saved_time(case: Case, path: Path) -> Outcome | None:

@@ -63,20 +63,22 @@ def minorization(chain: Any, block: int = 1) -> Theorem:
 def cube(chain: Any) -> Theorem:
     """The contraction of Hamming distance under the walk's coupling."""
     _require(chain, Hypercube)
-    if chain.walk == "lazy":
-        return geometric("the coupon-collector bound", 1 / chain.n, chain.n)
-    return geometric("contraction of the cyclic coupling", 2 / (chain.n + 1), chain.n)
+    lazy = chain.walk == "lazy"
+    name = "the coupon-collector bound" if lazy else "contraction of the cyclic coupling"
+    return geometric(name, float(2 * (1 - chain.hold) / chain.n), chain.n)
 
 
 def four_delta(chain: Any) -> Theorem:
     """The contraction of colorings when both copies try the same color."""
-    spare, n = _spare_colors(chain, 4), chain.graph.n_vertices
+    spare = _spare_colors(chain, 4)
+    n = chain.graph.n_vertices
     return geometric("the theorem for q > 4 x largest degree", spare / (n * chain.q), n)
 
 
 def two_delta(chain: Any) -> Theorem:
     """The contraction of colorings under Jerrum's swap, or the maximal heat-bath coupling."""
-    spare, n = _spare_colors(chain, 2), chain.graph.n_vertices
+    spare = _spare_colors(chain, 2)
+    n = chain.graph.n_vertices
     choices = chain.q - chain.graph.max_degree if chain.dynamics == "heat-bath" else chain.q
     return geometric("the theorem for q > 2 x largest degree", spare / (n * choices), n)
 
@@ -100,7 +102,8 @@ def _disagreements(chain: Colorings) -> paths.Mixture | None:
 @remembered
 def _shared_mass(chain: FiniteChain, block: int) -> float:
     """The sum over the columns of P^block of their least entries."""
-    P, n = chain.P, chain.n_states
+    P = chain.P
+    n = chain.n_states
     if block == 1:
         full = np.bincount(P.indices, minlength=n) == n
         # Columns are sorted, so each row lists the full ones in the same order.
@@ -110,12 +113,8 @@ def _shared_mass(chain: FiniteChain, block: int) -> float:
             f"block={block:,} needs a dense power of a matrix with {n:,} states, and the limit is "
             f"{_MOST_DENSE:,}: pass block=1, or call engine.meeting_times"
         )
-    power = dense = P.toarray()
-    with Progress(None, "matrix products", block.bit_length() - 1) as bar:
-        for bit in f"{block:b}"[1:]:
-            power = power @ power @ dense if bit == "1" else power @ power
-            bar.update(1)
-    return float(power.min(axis=0).sum())
+    with Progress(None, "matrix products"):
+        return float(np.linalg.matrix_power(P.toarray(), block).min(axis=0).sum())
 
 
 def _spare_colors(chain: Any, factor: int) -> int:

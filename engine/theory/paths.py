@@ -22,7 +22,8 @@ from engine.support.progress import Progress
 # B = (1 - _PACE) I + _PACE C. Its diagonal damps the oscillation on bipartite graphs, and keeps
 # every entry of B^k 1 above 4^-k, which does not underflow within _MOST_TERMS.
 _PACE = 0.75
-_LEAST_TERMS, _MOST_TERMS = 32, 480
+_LEAST_TERMS = 32
+_MOST_TERMS = 480
 _VISITS = 600_000_000  # to entries of arrays, over all terms
 _NEGLIGIBLE = 1e-20
 _TIMES = 1024  # evaluated at once
@@ -57,7 +58,8 @@ class Mixture:
         """The geometric part: a tail of the binomial law, tilted by the ratio."""
         from scipy import special
 
-        last, rate = len(self.terms) - 1, self.p * (1 - self.ratio)
+        last = len(self.terms) - 1
+        rate = self.p * (1 - self.ratio)
         scale = np.log(self.terms[-1]) - special.xlogy(last, self.ratio)
         whole = np.exp(scale + special.xlog1py(t, -rate))
         if not last:
@@ -71,12 +73,11 @@ def disagreements(graph: Graph, q: int, heat_bath: bool) -> Mixture | None:
 
     It decays just when q exceeds the largest eigenvalue of D + A.
     """
-    from scipy.sparse import csr_array
-
-    n, degrees = graph.n_vertices, graph.degrees.astype(float)
+    n = graph.n_vertices
+    degrees = graph.degrees.astype(float)
     if graph.n_edges and q <= graph.max_degree + 1:  # the eigenvalue of the largest star
         return None
-    A = csr_array((np.ones(len(graph.indices)), graph.indices, graph.indptr), shape=(n, n))
+    A = graph.adjacency().astype(float, copy=False)
     pace = max(_PACE, 1 / n)
     own = 1 - pace if heat_bath else 1 - pace + pace * degrees / q
     near = pace / (q - degrees) if heat_bath else pace / q
@@ -84,7 +85,8 @@ def disagreements(graph: Graph, q: int, heat_bath: bool) -> Mixture | None:
     # All terms are positive, so one product errs by at most this share.
     rounding = 1 + (graph.max_degree + 16) * np.finfo(float).eps
     budget = min(max(_VISITS // (A.nnz + 8 * n), _LEAST_TERMS), _MOST_TERMS)
-    v, terms = np.ones(n), []
+    v = np.ones(n)
+    terms = []
     with Progress(None, "path coupling", budget) as bar:
         for k in range(budget):
             around = A @ v

@@ -48,7 +48,8 @@ def contraction(rate: float, diameter: float, eps: float = 0.25) -> int:
     >>> contraction(rate=0.1, diameter=10)
     36
     """
-    rate, diameter = arguments.finite("rate", rate), arguments.finite("diameter", diameter)
+    rate = arguments.finite("rate", rate)
+    diameter = arguments.finite("diameter", diameter)
     if not 0 < rate <= 1:
         raise ValueError(f"rate={rate!r} is no contraction: pass a number above 0 and at most 1")
     if diameter < 1:
@@ -78,10 +79,8 @@ def boosting(steps: int, eps: float, *, distance: float = 1 / (2 * math.e)) -> i
     >>> boosting(100, 1e-6)
     1400
     """
-    steps, distance = (
-        arguments.whole("steps", steps, low=1),
-        arguments.fraction("distance", distance),
-    )
+    steps = arguments.whole("steps", steps, low=1)
+    distance = arguments.fraction("distance", distance)
     if distance >= 0.5:
         raise ValueError(
             f"distance={distance!r} cannot be boosted: pass the steps to a distance below 1/2"
