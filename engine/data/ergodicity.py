@@ -17,7 +17,7 @@ _SHOWN = 6
 
 def closed_classes(P: Sparse) -> list[NDArray[np.intp]]:
     """Return the states of each communicating class that is never left, by first state."""
-    states, classes = _recurrent_states(P)
+    states, classes = _closed_states(P)
     order = np.argsort(classes, kind="stable")
     return np.split(states[order], np.cumsum(np.bincount(classes))[:-1])
 
@@ -29,7 +29,7 @@ def is_irreducible(P: Sparse) -> bool:
 
 def period(P: Sparse) -> int:
     """Return the period of the closed class, or the least common multiple if there are several."""
-    return _period(P, *_recurrent_states(P))
+    return _period(P, *_closed_states(P))
 
 
 def require_convergent(P: Sparse, labels: Sequence[Any] | None = None) -> None:
@@ -37,7 +37,7 @@ def require_convergent(P: Sparse, labels: Sequence[Any] | None = None) -> None:
 
     That takes a single closed class, of period 1. Transient states do no harm.
     """
-    states, classes = _recurrent_states(P)
+    states, classes = _closed_states(P)
     n_classes = int(classes.max()) + 1
     if n_classes > 1:
         shown = [_describe(states[classes == c], labels) for c in range(min(n_classes, _SHOWN))]
@@ -54,7 +54,7 @@ def require_convergent(P: Sparse, labels: Sequence[Any] | None = None) -> None:
         )
 
 
-def _recurrent_states(P: Sparse) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+def _closed_states(P: Sparse) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
     """Return the states in closed classes, and their classes numbered by first state."""
     from scipy.sparse.csgraph import connected_components
 

@@ -1,4 +1,4 @@
-"""The weights of edges: from a matrix, or a list that may repeat an edge, to one for each."""
+"""The weights of edges: from a list that may repeat an edge, to one for each."""
 
 import math
 from collections.abc import Hashable, Sequence
