@@ -1,6 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
-KERNEL_TESTS := $(addprefix tests/test_,contract.py colorings.py finite.py hypercube.py layouts.py spins.py)
+KERNEL_TESTS := tests/contract/test_contract.py tests/chains/test_*.py tests/kernels/test_neighbors.py
 READY := .venv/.installed
 
 .PHONY: demo test test-bounds lint bench bench-table bench-plot compare setup

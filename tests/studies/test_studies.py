@@ -18,7 +18,7 @@ from engine.support.status import Status
 CUBE = {"chain": "hypercube", "n": 8}
 LAZY = "0.9,0.1\n0.3,0.7\n"
 TOML = 'seed = 1\nruns = 500\n[[sweep]]\nchain = "hypercube"\nn = [8, 16]\n'
-RELEASED = Path(__file__).with_name("saved") / "v1-study"
+RELEASED = Path(__file__).parents[1] / "saved" / "v1-study"
 render = figures.render
 
 

@@ -12,7 +12,7 @@ import pytest
 import engine
 from engine import distributions, exact
 
-ROOT = Path(__file__).parents[1]
+ROOT = Path(__file__).parents[2]
 PAGE = (ROOT / "docs" / "mathematics.md").read_text(encoding="utf-8")
 ROWS = [re.split(r"(?<!\\)\|", line)[1:-1] for line in PAGE.splitlines() if line.startswith("| ")]
 
@@ -22,7 +22,7 @@ def test_every_statement_names_calls_and_tests_that_exist():
     assert statements
     for statement, call, test in statements:
         calls = re.findall(r"`engine\.([\w.]+)`", call)
-        tests = re.findall(r"`(tests/\w+\.py)::(\w+)`", test)
+        tests = re.findall(r"`(tests/[\w/]+\.py)::(\w+)`", test)
         assert calls, statement
         assert len(tests) == test.count("`") / 2 > 0, statement
         for name in calls:

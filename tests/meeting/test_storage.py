@@ -21,7 +21,7 @@ from engine.runtime.scheduling import Resources
 from kernels.versions import VERSIONS
 
 CUBE = engine.Hypercube(5)
-SAVED = Path(__file__).with_name("saved")
+SAVED = Path(__file__).parents[1] / "saved"
 
 
 @pytest.fixture

@@ -1,7 +1,8 @@
 """A seed gives the runs that it gave when tests/saved/streams.json was written.
 
 A job whose runs change needs a new stream version, or saved results would be extended with runs
-that they already hold. Then rewrite the file with `python tests/test_stream_fixtures.py`.
+that they already hold. Then rewrite the file with
+`PYTHONPATH=tests/helpers python tests/contract/test_stream_fixtures.py`.
 """
 
 import json
@@ -15,7 +16,7 @@ from cases import DENSE, SPARSE
 import engine
 from engine import examples
 
-FILE = Path(__file__).with_name("saved") / "streams.json"
+FILE = Path(__file__).parents[1] / "saved" / "streams.json"
 SMALL = nx.petersen_graph()
 TORUS = nx.grid_2d_graph(6, 6, periodic=True)
 HUB = nx.wheel_graph(40)
