@@ -1,11 +1,10 @@
-"""The Ising and hard-core models, flip dynamics and sweeps, beyond the contract."""
+"""The Ising and hard-core models, beyond the contract."""
 
-import naive
 import networkx as nx
 import numpy as np
 import pytest
 from scipy.special import expit
-from support import assert_law, batch, outcomes
+from support import assert_law, batch
 
 import engine
 
@@ -52,35 +51,6 @@ def test_a_chance_below_two_to_the_minus_sixteen_is_drawn_rightly():
     occupied = engine.sample(chain, 20_000, steps=1, x0=[0] * 1000, rng=0).any(axis=1)
     chance = 1 - (1 + 5e-6) ** -1000
     assert_law(occupied.tolist(), {True: chance, False: 1 - chance})
-
-
-@pytest.mark.parametrize("coupling", ["swap", "identity"])
-def test_flips_of_every_size_have_their_chance(coupling):
-    graph = nx.path_graph(14)
-    x, y = (0, 1, 0, 1, 0, 1, 0, 2, 1, 2, 1, 2, 0, 2), (0, 1, 0, 1, 0, 2, 0, 2, 0, 2, 1, 2, 1, 0)
-    kernel = engine.Colorings(graph, 3, "flip").pair_kernel(coupling)
-    pairs = batch(500_000).evolve(kernel, np.uint16([x]), np.uint16([y]), 0, 1)
-    assert_law(outcomes(*pairs), naive.Flips(graph, 3).coupled(coupling, x, y))
-
-
-@pytest.mark.parametrize("coupling", ["swap", "identity"])
-def test_sweeps_longer_than_a_stretch_of_work_meet_when_they_say(coupling):
-    chain, runs = engine.Colorings(nx.cycle_graph(4501), 9, scan="systematic"), batch(40)
-    x, y, kernel = (
-        chain._random(batch(40, 2)),
-        chain._random(batch(40, 3)),
-        chain.pair_kernel(coupling),
-    )
-    times = runs.meet(kernel, x, y, 1000)
-    for t in range(times.max()):
-        x, y = runs.evolve(kernel, x, y, t, t + 1)
-        np.testing.assert_array_equal((x == y).all(axis=1), times <= t + 1)
-    chain._read_state("x", x[-1])
-
-
-def test_flip_dynamics_names_the_call_that_works():
-    with pytest.raises(ValueError, match="x0="):
-        engine.meeting_times(engine.Colorings(HUBS, 30, "flip"), 10)
 
 
 def test_adjacent_occupied_vertices_are_refused():

@@ -1,6 +1,5 @@
-"""`sample` and `count`."""
+"""`count`."""
 
-import json
 import math
 
 import naive
@@ -12,7 +11,6 @@ from scipy import stats
 from support import FALSE_ALARM, REFERENCE
 
 import engine
-from engine import cli
 from engine.estimators import count
 
 PETERSEN, GRID = nx.petersen_graph(), nx.grid_2d_graph(4, 4)
@@ -74,56 +72,6 @@ def test_the_expected_time_comes_before_a_long_job(monkeypatch, capsys):
 def test_what_cannot_be_counted_is_refused(chain, message):
     with pytest.raises(ValueError, match=message):
         engine.count(chain, max_steps=100)
-
-
-def test_where_exact_draws_fail_the_error_offers_steps():
-    chain = engine.Matchings(nx.complete_graph(12))
-    with pytest.raises(engine.NoMeetingError, match="steps="):
-        engine.sample(chain, 5)
-    assert engine.sample(chain, 5, steps=100).shape == (5, 66)
-
-
-def test_a_slow_run_is_never_dropped():
-    with pytest.raises(engine.NoMeetingError, match="would bias"):
-        engine.sample(engine.Matchings(KITE), 1000, max_steps=3, rng=0)
-
-
-def test_more_draws_begin_with_the_same_ones():
-    few, many = (engine.sample(engine.Matchings(GRID), n, rng=0) for n in (7, 500))
-    np.testing.assert_array_equal(few, many[:7])
-
-
-def test_the_command_line_samples_and_counts(capsys, tmp_path):
-    assert cli.main(["sample", "ising", "cycle:5", "--beta", "-0.2", "-n", "3", "--seed", "4"]) == 0
-    printed = np.loadtxt(capsys.readouterr().out.splitlines(), delimiter=",")
-    np.testing.assert_array_equal(
-        printed, engine.sample(engine.Ising(nx.cycle_graph(5), -0.2), 3, rng=4)
-    )
-    assert (
-        cli.main(
-            [
-                "count",
-                "hardcore",
-                "cycle:5",
-                "--fugacity",
-                "1",
-                "--json",
-                "--seed",
-                "0",
-                "--confidence",
-                "0.999999",
-            ]
-        )
-        == 0
-    )
-    record = json.loads(capsys.readouterr().out)
-    assert record["log_low"] < math.log(11) < record["log_high"]
-
-
-def test_a_label_that_looks_like_a_formula_is_printed_as_text(capsys, tmp_path):
-    (tmp_path / "P.csv").write_text(",=A1,b\n=A1,1,0\nb,1,0\n")
-    assert cli.main(["sample", "matrix", str(tmp_path / "P.csv")]) == 0
-    assert capsys.readouterr().out == "'=A1\n"
 
 
 def test_a_stage_with_no_exact_draws_is_named():

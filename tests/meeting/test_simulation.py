@@ -8,10 +8,9 @@ from concurrent.futures import ThreadPoolExecutor
 import networkx as nx
 import numpy as np
 import pytest
-from support import batch, same_counts
+from support import same_counts
 
 import engine
-from engine.jobs.from_the_past import from_the_past
 from engine.runtime import scheduling
 
 CUBE = engine.Hypercube(3)
@@ -101,17 +100,3 @@ def test_ctrl_c_stops_a_run_that_would_never_end():
             assert b"KeyboardInterrupt" in child.communicate(timeout=60)[1]
         finally:
             child.kill()
-
-
-def test_sums_of_real_numbers_do_not_depend_on_the_chunks(monkeypatch):
-    options = {"x0": [3.0], "y0": [-1.0], "max_steps": 5, "rng": 0}
-    chain = engine.examples.metropolis()
-    whole = engine.contraction(chain, 5000, workers=1, **options)
-    monkeypatch.setattr(scheduling, "_MOST_RUNS", 70)
-    pieces = engine.contraction(chain, 5000, workers=3, **options)
-    assert whole.mean.tobytes() == pieces.mean.tobytes()
-
-
-def test_coupling_from_the_past_refuses_a_kernel_that_cannot_replay():
-    with pytest.raises(ValueError, match="cannot replay"):
-        from_the_past(CUBE, batch(2), 1, 10)

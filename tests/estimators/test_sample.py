@@ -1,0 +1,27 @@
+"""`sample`, beyond the contract."""
+
+import networkx as nx
+import numpy as np
+import pytest
+from cases import KITE
+
+import engine
+
+PETERSEN, GRID = nx.petersen_graph(), nx.grid_2d_graph(4, 4)
+
+
+def test_where_exact_draws_fail_the_error_offers_steps():
+    chain = engine.Matchings(nx.complete_graph(12))
+    with pytest.raises(engine.NoMeetingError, match="steps="):
+        engine.sample(chain, 5)
+    assert engine.sample(chain, 5, steps=100).shape == (5, 66)
+
+
+def test_a_slow_run_is_never_dropped():
+    with pytest.raises(engine.NoMeetingError, match="would bias"):
+        engine.sample(engine.Matchings(KITE), 1000, max_steps=3, rng=0)
+
+
+def test_more_draws_begin_with_the_same_ones():
+    few, many = (engine.sample(engine.Matchings(GRID), n, rng=0) for n in (7, 500))
+    np.testing.assert_array_equal(few, many[:7])
