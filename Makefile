@@ -1,45 +1,82 @@
 PYTHON ?= python3
-BIN := .venv/bin
-KERNEL_TESTS := tests/contract/test_contract.py tests/chains/test_*.py tests/kernels/test_neighbors.py
-READY := .venv/.installed
+VENV ?= .venv
+BIN := $(VENV)/bin
+# numba-cuda is large and holds NumPy back, so it has an environment of its own.
+CUDA_VENV := $(VENV)-cuda
+INSTALL := -m pip install --quiet --disable-pip-version-check
 
-.PHONY: demo test test-bounds lint bench bench-table bench-plot compare setup
+# Compiling is most of the cost. Each process takes its own stretch of the tests, so that two
+# seldom compile the same kernel; more than four gain little.
+PYTEST := -m pytest -n auto --maxprocesses 4 --dist worksteal
+KERNEL_TESTS := tests/contract/test_contract.py $(wildcard tests/chains/test_*.py) \
+	tests/kernels/test_neighbors.py tests/kernels/test_sweeps.py
+FAST_TESTS := tests/test_layout.py tests/data tests/readers tests/theory tests/test_distributions.py \
+	tests/support/test_arguments.py tests/meeting/test_confidence.py tests/meeting/test_tv_bound.py \
+	tests/meeting/test_simulation.py tests/chains/test_hypercube.py tests/kernels/test_streams.py \
+	tests/docs/test_mathematics.py
 
-demo: $(READY)
+.PHONY: demo test test-fast test-bounds test-cuda lint bench bench-table bench-plot compare setup
+
+demo: $(VENV)/.product
 	$(BIN)/mixing bound hypercube 64 --runs 1e7
 
-# Every test process compiles the kernels it uses, so more than four gain little.
-test: $(READY)
-	$(BIN)/python -m pytest -n auto --maxprocesses 4
+test: $(VENV)/.group-test $(VENV)/.group-notebooks
+	$(BIN)/python $(PYTEST) --ignore tests/cuda
 
-# The contract suite, on kernels compiled afresh to check every index.
-test-bounds: $(READY)
+# The tests that compile little.
+test-fast: $(VENV)/.group-test
+	$(BIN)/python $(PYTEST) $(FAST_TESTS)
+
+# The contract suite and the chains' tests, on kernels compiled afresh to check every index.
+test-bounds: $(VENV)/.group-test
 	cache=$$(mktemp -d); trap 'rm -rf "$$cache"' EXIT; NUMBA_BOUNDSCHECK=1 NUMBA_CACHE_DIR=$$cache \
-	$(BIN)/python -m pytest -n auto --maxprocesses 4 $(KERNEL_TESTS)
+	$(BIN)/python $(PYTEST) $(KERNEL_TESTS)
 
-lint: $(READY)
+# Without numba-cuda the tests would skip, so the import comes first.
+test-cuda: $(CUDA_VENV)/.cuda
+	$(CUDA_VENV)/bin/python -c 'import numba_cuda'
+	$(CUDA_VENV)/bin/python $(PYTEST) tests/cuda
+
+lint: $(VENV)/.group-lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
+	$(BIN)/lint-imports
 	$(BIN)/mypy
 
 # ONLY='WORD ...' keeps the benchmarks whose name holds one of the words.
-bench: $(READY)
+bench: $(VENV)/.group-test
 	$(BIN)/python -m pytest benchmarks/test_suite.py -q --benchmark-autosave --benchmark-quiet \
 		-k '$(subst $() , or ,$(strip $(ONLY)))'
 
-bench-table: $(READY)
+bench-table: $(VENV)/.product
 	@$(BIN)/python -m benchmarks.targets $(ONLY)
 
-bench-plot: $(READY)
+bench-plot: $(VENV)/.product
 	$(BIN)/python -m benchmarks.plot $(ONLY)
 
-compare: $(READY)
+compare: $(VENV)/.product
 	$(BIN)/python -m benchmarks.compare '$(or $(REV),HEAD)' $(ONLY)
 
-setup: $(READY)
+setup: $(VENV)/.group-test $(VENV)/.group-notebooks $(VENV)/.group-lint
 
-$(READY): pyproject.toml
+# Each empty file below records that something is installed. Two installs must not overlap.
+.NOTPARALLEL:
+
+$(BIN)/pip $(CUDA_VENV)/bin/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: try make PYTHON=python3.11")'
-	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable '.[dev]'
+	$(PYTHON) -m venv $(@:/bin/pip=)
+
+$(VENV)/.product: pyproject.toml | $(BIN)/pip
+	$(BIN)/python $(INSTALL) --editable .
+	touch $@
+
+# Dependency groups came with pip 25.1.
+$(VENV)/.group-%: $(VENV)/.product
+	$(BIN)/python $(INSTALL) 'pip>=25.1'
+	$(BIN)/python $(INSTALL) --group $*
+	touch $@
+
+$(CUDA_VENV)/.cuda: pyproject.toml | $(CUDA_VENV)/bin/pip
+	$(CUDA_VENV)/bin/python $(INSTALL) 'pip>=25.1'
+	$(CUDA_VENV)/bin/python $(INSTALL) --editable '.[cuda]' --group pytest
 	touch $@

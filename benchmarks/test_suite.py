@@ -1,4 +1,4 @@
-"""Every job under pytest-benchmark. It asserts that work was done, and nothing about time."""
+"""Every job under pytest-benchmark. It checks the work that is timed, and never the time."""
 
 from typing import Any
 
@@ -17,9 +17,10 @@ def test_job(benchmark: Any, name: str) -> None:
     compiling: list[float] = []
     with event.install_timer("numba:compile", compiling.append):
         job = JOBS[name]()
-        first_call = timed(job.run, 1, 0)[1]
+        first_steps, first_call = timed(job.run, 1, 0)
     count = calibrated(job.run, SECONDS)
-    benchmark.name, benchmark.group = name, name.partition(":")[0]
+    benchmark.name = name
+    benchmark.group = name.partition(":")[0]
     steps = benchmark.pedantic(job.run, (count, 1), rounds=ROUNDS)
     seconds = benchmark.stats["median"]
     benchmark.extra_info.update(
@@ -34,4 +35,6 @@ def test_job(benchmark: Any, name: str) -> None:
         row = job.judge()
         benchmark.extra_info["row"] = row._replace(met=None if row.met is None else bool(row.met))
         assert row.measured != WRONG_MEAN, row.detail
-    assert benchmark.extra_info["peak_bytes"] > 0
+    if steps is not None:
+        assert steps > 0, "the copies began together, so no step was timed"
+        assert job.run(1, 0) == first_steps, "one seed gave two amounts of work"

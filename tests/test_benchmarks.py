@@ -12,7 +12,7 @@ import pytest
 ROOT = Path(__file__).parents[1]
 sys.path.insert(0, str(ROOT))  # the benchmarks are not installed
 
-from benchmarks import compare, native, plot, rivals, verdict  # noqa: E402
+from benchmarks import compare, jobs, native, plot, rivals, verdict  # noqa: E402
 
 OLD = Path("revision")
 
@@ -109,3 +109,5 @@ def test_the_suite_runs_tiny(tmp_path):
     assert "| core: hypercube 64 |" in done.stdout
     speeds, _ = plot.history(tmp_path)
     assert {"core: hypercube 64", "command: study"} <= set(speeds.columns)
+    assert len(speeds.columns) == len(jobs.JOBS)
+    assert (speeds > 0).all(axis=None)

@@ -6,7 +6,7 @@ from collections import Counter
 import naive
 import numpy as np
 import pytest
-from cases import CASES, each_case, each_coupling, each_worst
+from cases import CASES, CUSTOM_CASES, for_cases, for_couplings, named
 from scipy import stats
 from support import FALSE_ALARM, assert_law, assert_tail, batch, margin, outcomes, same_counts
 
@@ -20,6 +20,8 @@ from kernels.simd import bitmask
 from kernels.sweeps import Scattered
 
 RUNS = 100_000
+each_case = for_cases(CASES + CUSTOM_CASES)
+each_coupling = for_couplings(CASES + CUSTOM_CASES)
 
 
 def assert_marginals(case, kernel):
@@ -31,12 +33,13 @@ def assert_marginals(case, kernel):
 
 @each_coupling
 def test_each_copy_follows_the_chain(case, coupling):
-    assert_marginals(case, case.chain.pair_kernel(coupling))
+    assert_marginals(case, case.fitted.pair_kernel(coupling))
 
 
 @each_coupling
 def test_the_joint_step_is_the_named_coupling(case, coupling):
-    kernel, states = case.chain.pair_kernel(coupling), case.model.states
+    kernel = case.fitted.pair_kernel(coupling)
+    states = case.model.states
     picks = np.random.default_rng(0).integers(len(states), size=(4, 2))
     for key, (x, y) in enumerate([(case.x, case.y), *((states[i], states[j]) for i, j in picks)]):
         pairs = batch(RUNS // 2, key).evolve(kernel, case.row(x), case.row(y), 0, 1)
@@ -44,11 +47,20 @@ def test_the_joint_step_is_the_named_coupling(case, coupling):
 
 
 @pytest.mark.parametrize(
-    "case", [CASES[i] for i in (1, 5, 6, 9, 12, 15)], ids=lambda case: case.name
+    "name",
+    [
+        "cube-active-3",
+        "paw-heat-bath",
+        "path-metropolis",
+        "path-heat-bath-systematic",
+        "hardcore-random",
+        "ising--0.5-random",
+    ],
 )
-def test_runs_that_go_alone_as_on_a_large_graph_have_the_exact_law(case):
+def test_runs_that_go_alone_as_on_a_large_graph_have_the_exact_law(name):
+    case = named(name)
     coupling = case.chain.couplings[0]
-    scheme = case.chain.pair_kernel(coupling).scheme
+    scheme = case.fitted.pair_kernel(coupling).scheme
     if isinstance(scheme, Scattered):
         scheme = site_scan(scheme.rule, scheme.n)
     alone = Kernel(scheme._replace(crowd=(), cohort=1, block=64))
@@ -60,7 +72,7 @@ def test_runs_that_go_alone_as_on_a_large_graph_have_the_exact_law(case):
 
 @each_case
 def test_a_single_copy_follows_the_chain(case):
-    states = case.chain.advance(batch(RUNS), case.row(case.x), 0, 4)
+    states = case.fitted.advance(batch(RUNS), case.row(case.x), 0, 4)
     assert_law(outcomes(states), case.model.law(case.x, 4))
 
 
@@ -72,14 +84,12 @@ def test_meeting_times_have_the_exact_law(case, coupling):
     assert_tail(times, case.model.tail(coupling, {(case.x, case.y): 1}, case.horizon))
 
 
-@each_coupling
+@for_couplings(CASES)  # it replays the runs, a step at a time
 def test_copies_meet_at_the_reported_step_and_stay_together(case, coupling):
-    kernel, runs, x, y = (
-        case.chain.pair_kernel(coupling),
-        batch(300),
-        case.row(case.x),
-        case.row(case.y),
-    )
+    kernel = case.fitted.pair_kernel(coupling)
+    assert kernel.replayable
+    runs = batch(300)
+    x, y = case.row(case.x), case.row(case.y)
     times = runs.meet(kernel, x, y, 100)
     for t in range(100):
         x, y = runs.evolve(kernel, x, y, t, t + 1)
@@ -92,10 +102,11 @@ def test_equal_starts_have_met(case):
     assert (times.values.tolist(), times.n_unmet) == ([0], 0)
 
 
-@each_worst
+@for_cases([case for case in CASES if case.has_worst])
 def test_the_worst_tail_is_never_below_the_distance_between_two_starts(case):
     times = engine.meeting_times(case.chain, RUNS, rng=0)
-    power, bound = np.eye(len(case.model.P)), times.tv_bound(1 - FALSE_ALARM)
+    bound = times.tv_bound(1 - FALSE_ALARM)
+    power = np.eye(len(case.model.P))
     for t in range(case.horizon):
         farthest = max(abs(power - row).sum(axis=1).max() / 2 for row in power)
         assert times.tail(t) >= farthest - margin(RUNS)
@@ -110,8 +121,10 @@ def test_samples_are_stationary(case):
     draws = engine.sample(case.chain, RUNS, rng=0).reshape(RUNS, -1)
     law = dict(zip(case.model.states, case.model.pi.round(14), strict=True))
     assert_law(outcomes(draws), law)
-    counts, possible = Counter(outcomes(draws)), [x for x in law if law[x]]
-    seen, expected = [counts[x] for x in possible], [RUNS * law[x] for x in possible]
+    counts = Counter(outcomes(draws))
+    possible = [x for x in law if law[x]]
+    seen = [counts[x] for x in possible]
+    expected = [RUNS * law[x] for x in possible]
     assert stats.chisquare(seen, expected).pvalue > FALSE_ALARM
 
 
@@ -168,8 +181,15 @@ def test_the_range_holds_the_mixing_time_with_the_exact_route_off(case, given):
     assert not result.exact
     assert 1 <= result.lower <= truth
     assert result.upper >= truth if case.has_worst or given else result.upper is None
-    computed = engine.mixing_time(case.chain, 0.2, **options)
-    assert (computed.lower, computed.upper, computed.exact) == (truth, truth, True)
+    computed = engine.mixing_time(case.chain, 0.2, rng=0, **options)
+    if isinstance(case.chain, engine.CustomChain):
+        assert (computed.lower, computed.upper, computed.exact) == (
+            result.lower,
+            result.upper,
+            False,
+        )
+    else:
+        assert (computed.lower, computed.upper, computed.exact) == (truth, truth, True)
 
 
 @each_coupling
@@ -193,7 +213,8 @@ def test_counts_depend_on_the_seed_alone(case):
 
 
 def times_of_each_run(case, runs):
-    yield case.chain.meet(case.chain.couplings[0], runs, case.row(case.x), case.row(case.y), 10**4)
+    x, y = case.row(case.x), case.row(case.y)
+    yield runs.meet(*case.fitted.meeting(case.chain.couplings[0], x, y), 10**4)
     if case.has_worst:
         yield runs.meet(*case.chain.worst_start()[:3], 10**4)
 
@@ -201,10 +222,8 @@ def times_of_each_run(case, runs):
 @each_case
 def test_a_run_does_not_depend_on_the_runs_beside_it(case):
     some = np.random.default_rng(0).permutation(1500)[:70]
-    whole, part = (
-        times_of_each_run(case, batch(1500)),
-        times_of_each_run(case, batch(1500).only(some)),
-    )
+    whole = times_of_each_run(case, batch(1500))
+    part = times_of_each_run(case, batch(1500).only(some))
     for every, few in zip(whole, part, strict=True):
         np.testing.assert_array_equal(every[some], few)
 
@@ -231,8 +250,8 @@ class Timid(colorings.ColorRule):
 
 
 def test_a_broken_coupling_fails():
-    case = next(case for case in CASES if case.name == "path-metropolis")
-    broken = Kernel(site_scan(Timid(case.chain._neighbors(), uniform(5)), 3), cache=False)
+    case = named("path-metropolis")
+    broken = Kernel(site_scan(Timid(case.chain._neighbors(), uniform(5)), 3), portable=False)
     with pytest.raises(AssertionError):
         assert_marginals(case, broken)
 

@@ -32,13 +32,18 @@ class Case:
     horizon: int = 30
     has_worst: bool = True
 
+    @property
+    def fitted(self):
+        """The chain as the engine runs it: a start gives a custom one the shape of its states."""
+        return self.chain.for_starts(self.start(self.x))
+
     def start(self, state):
         """A state as users write it."""
         return state[0] if isinstance(self.chain, engine.FiniteChain) else state
 
     def row(self, state):
         """A state as kernels hold it."""
-        return self.chain.read_start("x0", self.start(state)).array
+        return self.fitted.read_start("x0", self.start(state)).array
 
 
 def cube(walk, y):
@@ -101,15 +106,49 @@ CASES = [
     flip("systematic"),
 ]
 
-each_case = pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
-each_worst = pytest.mark.parametrize(
-    "case", [case for case in CASES if case.has_worst], ids=lambda case: case.name
-)
-each_coupling = pytest.mark.parametrize(
-    ("case", "coupling"),
-    [
+
+def refresh_a_bit(x, rng, params):
+    site = rng.integers(len(x))
+    x[site] = rng.integers(2)
+
+
+def fair_bits(rng, params):
+    return np.array([rng.integers(2), rng.integers(2), rng.integers(2)])
+
+
+# These have no worst start, no exact answers and no saved record, and cannot replay a step.
+CUSTOM_CASES = [
+    Case(
+        "custom-cycle", engine.examples.lazy_cycle(7), naive.Cycle(7), (0,), (3,), has_worst=False
+    ),
+    Case(
+        "custom-replay",
+        engine.CustomChain(refresh_a_bit, initial=fair_bits, stationary=fair_bits),
+        naive.Cube(3, "lazy"),
+        (0, 0, 0),
+        (1, 0, 1),
+        has_worst=False,
+    ),
+]
+
+
+def named(name):
+    [case] = [case for case in CASES if case.name == name]
+    return case
+
+
+def for_cases(cases):
+    return pytest.mark.parametrize("case", cases, ids=lambda case: case.name)
+
+
+def for_couplings(cases):
+    pairs = [
         pytest.param(case, coupling, id=f"{case.name}-{coupling}")
-        for case in CASES
+        for case in cases
         for coupling in case.chain.couplings
-    ],
-)
+    ]
+    return pytest.mark.parametrize(("case", "coupling"), pairs)
+
+
+each_case = for_cases(CASES)
+each_coupling = for_couplings(CASES)

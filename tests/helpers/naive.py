@@ -123,7 +123,7 @@ class Cube(Model):
         )
 
     def coupled(self, name, x, y):
-        if name == "identity":
+        if name in ("identity", "replay"):
             moves = itertools.product(range(self.n), (0, 1))
             return evenly({(changed(x, v, b), changed(y, v, b)): 1} for v, b in moves)
         ring = [v for v in range(self.n) if x[v] != y[v]]
@@ -131,6 +131,27 @@ class Cube(Model):
         partner = dict(zip(ring, ring[1:] + ring[:1], strict=True))
         moves = range(self.n + 1)
         return evenly({(self.flip(x, v), self.flip(y, partner.get(v, v))): 1} for v in moves)
+
+
+class Cycle(Model):
+    """The lazy walk on a cycle. Of two copies that are apart, a fair coin picks one to move."""
+
+    def __init__(self, n):
+        self.n = n
+        self.states = [(i,) for i in range(n)]
+
+    def move(self, x):
+        return evenly({((x[0] + shift) % self.n,): 1} for shift in (-1, 1))
+
+    def step(self, x):
+        return evenly([{x: 1}, self.move(x)])
+
+    def coupled(self, name, x, y):
+        if x == y:
+            return then(self.step(x), lambda z: {(z, z): 1})
+        x_moves = then(self.move(x), lambda z: {(z, y): 1})
+        y_moves = then(self.move(y), lambda z: {(x, z): 1})
+        return evenly([x_moves, y_moves])
 
 
 class Sites(Model):

@@ -103,7 +103,18 @@ def test_upper_falls_and_stays_positive(bound):
     upper = bound.upper(t)
     assert np.all(np.diff(upper) <= 0)
     assert np.all((upper > 0) & (upper <= 1))
-    assert bound.extrapolate or np.all(upper >= bound.estimate(t))
+
+
+@every_bound
+def test_upper_is_a_band_above_the_estimate_or_the_least_of_its_powers(bound):
+    t = np.arange(300)
+    expected = bound.times.tv_bound().upper(t)
+    assert np.all(expected >= bound.estimate(t))
+    if bound.extrapolate:
+        blocks = t[1:, None]
+        powers = expected[blocks] ** (t // blocks)
+        expected = np.minimum(expected, powers.min(axis=0))
+    np.testing.assert_allclose(bound.upper(t), expected, rtol=1e-9, atol=1e-300)
 
 
 @every_bound
