@@ -1,4 +1,4 @@
-"""The manual's examples run and give the figures in their comments, and its links lead somewhere."""
+"""The manual's examples give the figures in their comments, and its links lead somewhere."""
 
 import ast
 import re
