@@ -40,7 +40,7 @@ test-cuda: $(CUDA_VENV)/.cuda
 lint: $(VENV)/.group-lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/lint-imports
+	$(BIN)/lint-imports --no-logo
 	$(BIN)/mypy
 
 # ONLY='WORD ...' keeps the benchmarks whose name holds one of the words.

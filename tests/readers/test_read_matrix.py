@@ -183,7 +183,7 @@ def test_sizes_past_the_limits_or_memory_are_refused_before_allocating(tmp_path)
     script = f"""if True:
         import resource, psutil, scipy.io
         from engine import read_graph, read_matrix
-        from engine.families import family
+        from engine.readers.families import family
         used = psutil.Process().memory_info()
         resource.setrlimit(resource.RLIMIT_AS, (used.vms + 2**30, resource.RLIM_INFINITY))
         for call in {list(cases)}:
