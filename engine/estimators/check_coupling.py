@@ -1,14 +1,58 @@
 """`check_coupling`: tests that each copy of a coupling moves as the chain does."""
 
+from dataclasses import dataclass
 from typing import Any
 
 from engine.chains.base import Chain, as_chain
 from engine.jobs.job import Job
-from engine.jobs.marginal_test import FULL, CouplingCheck, check
+from engine.jobs.marginal_events import FALSE_ALARM
+from engine.jobs.marginal_test import FULL, Discrepancy, check
 from engine.runtime.scheduling import Resources
 from engine.runtime.seeds import seed_from
-from engine.support import arguments
+from engine.support import arguments, wording
 from engine.support.progress import shown_as
+
+
+@dataclass(frozen=True, repr=False)
+class CouplingCheck:
+    """The verdict of `check_coupling`. A pass is evidence, not proof.
+
+    Attributes
+    ----------
+    evidence : tuple of Discrepancy
+        The strongest first.
+    n_pairs, n_draws : int
+        The pairs that were tested, and the steps that were drawn from each.
+    false_alarm : float
+        The chance, at most, that a valid coupling fails.
+    chain, coupling : str
+    seed : int
+    """
+
+    evidence: tuple[Discrepancy, ...]
+    n_pairs: int
+    n_draws: int
+    false_alarm: float
+    chain: str
+    coupling: str
+    seed: int
+
+    @property
+    def ok(self) -> bool:
+        """Whether some pair was tested, and no marginal was found to be wrong."""
+        return self.n_pairs > 0 and not self.evidence
+
+    def __bool__(self) -> bool:
+        return self.ok
+
+    def __repr__(self) -> str:
+        summary = wording.lines(
+            f"Check of the {self.coupling} coupling of {self.chain}",
+            result="no marginal was found to be wrong" if self.ok else "a marginal is wrong",
+            tested=f"{self.n_pairs:,} pairs, {self.n_draws:,} steps each, from seed {self.seed}",
+            status=f"a valid coupling fails with probability at most {self.false_alarm:g}",
+        )
+        return "\n  - ".join([summary, *map(str, self.evidence[:3])])
 
 
 @shown_as("checking")
@@ -26,12 +70,10 @@ def check_coupling(
 ) -> CouplingCheck:
     """Test both marginals of a coupling against the chain's single step.
 
-    Up to 96 unequal pairs are taken from coupled paths that begin at `x0` and `y0`, to cover as
-    many states of each copy, and differences between them, as possible. Equal starts are first
-    moved apart. At each pair, coupled steps are compared with independent single steps on many
-    events, and the most suspicious events get Fisher's exact test on fresh draws. A valid coupling
-    fails with probability at most 1e-9. For states of up to 600 numbers, an event whose chance is
-    off by 0.02 at a tested pair stands out by 5.7 standard errors or more, and is seldom missed.
+    Unequal pairs are taken from coupled paths that begin at `x0` and `y0`, to cover as many states
+    of each copy, and differences between them, as possible. Equal starts are first moved apart. At
+    each pair, coupled steps are compared with independent single steps on many events, and the most
+    suspicious events get Fisher's exact test on fresh draws. docs/own-chain.md gives its power.
 
     `max_steps` is how far the paths are followed. If the copies never differ, nothing can be tested
     and that is an error. The other arguments are those of `meeting_times`.
@@ -50,4 +92,5 @@ def check_coupling(
     chain = as_chain(chain, x0, y0)
     starts = chain.read_start("x0", x0), chain.read_start("y0", y0)
     job = Job(chain, "pair", starts, chain.choose_coupling(coupling))
-    return check(job, FULL, max_steps, seed, resources)
+    evidence, n_pairs, n_draws = check(job, FULL, max_steps, seed, resources)
+    return CouplingCheck(evidence, n_pairs, n_draws, FALSE_ALARM, repr(chain), job.coupling, seed)

@@ -50,19 +50,21 @@ class Count:
     seed: int
 
     def __repr__(self) -> str:
-        low, high = _exp(self.log_low, ROUND_FLOOR), _exp(self.log_high, ROUND_CEILING)
-        estimate, level = _exp(self.log_estimate, ROUND_HALF_EVEN), self.confidence_level
+        low = _exp(self.log_low, ROUND_FLOOR)
+        high = _exp(self.log_high, ROUND_CEILING)
+        estimate = _exp(self.log_estimate, ROUND_HALF_EVEN)
+        level = wording.percent(self.confidence_level)
         return wording.lines(
             f"Number of {self.counted} for {self.chain}",
             result=f"about {estimate} (log {self.log_estimate:.4f})",
-            status=f"between {low} and {high}, with {wording.percent(level)} confidence",
+            status=f"between {low} and {high}, with {level} confidence",
             runs=f"{self.n_draws:,} exact draws from seed {self.seed}",
         )
 
 
 def _exp(log: float, rounding: str) -> str:
-    wide, short = Context(Emax=MAX_EMAX), Context(4, rounding, Emax=MAX_EMAX)
-    return f"{short.create_decimal(wide.exp(Decimal(log))):g}"
+    value = Context(Emax=MAX_EMAX).exp(Decimal(log))
+    return f"{Context(4, rounding, Emax=MAX_EMAX).create_decimal(value):g}"
 
 
 @shown_as("counting")
@@ -139,6 +141,7 @@ def gamma_interval(m: int, k: int, alpha: float) -> tuple[float, float]:
     # Every s gives a valid limit, so a grid around the best one loses only a little width.
     s = math.sqrt(2 * k * math.log(2 / alpha) / m) * np.geomspace(0.01, 100, 999)
     s = np.concatenate([s, -s[s < k]])
+    # log E[g ** s] = log(Gamma(k + s) / Gamma(k)), by the beta function so that nothing cancels.
     log_moments = np.sign(s) * (
         special.gammaln(abs(s)) - special.betaln(np.minimum(k, k + s), abs(s))
     )
@@ -200,6 +203,7 @@ def _draws_until(k: int, draws: _Successes, key: int, resources: Resources) -> i
                 f"at {draws.name} of the count, only {seen:,} of {done:,} draws succeeded, and "
                 f"{k:,} must: that would take too long; try a lower fugacity"
             )
+        # Ask for a little more than the successes so far suggest, but at most tenfold.
         end += min(int(1.05 * (k - seen) * done / (seen + 1)), 10 * done) + 4 * LANES
 
 

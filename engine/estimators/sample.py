@@ -83,9 +83,8 @@ def sample(
     states = np.empty((n, chain.state_size), np.result_type(chain.state_dtype, np.int32))
     draws = functools.partial(_draws, chain, start, steps or 0)
     done = 0
-    for chunk in resources.chunks(
-        Task(draws, key_from(seed), LANES, chain.state_size), n, 0, "draws"
-    ):
+    task = Task(draws, key_from(seed), LANES, chain.state_size)
+    for chunk in resources.chunks(task, n, label="draws"):
         states[done : done + len(chunk)] = chunk
         done += len(chunk)
     return chain.as_samples(states)

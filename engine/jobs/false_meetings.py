@@ -10,10 +10,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from engine.chains.custom.step_work import on_pilot
 from engine.chains.protocols import direct_draw
 from engine.jobs.job import Job
 from engine.runtime.batch import Batch, Stream
+from engine.runtime.scheduling import on_pilot
 from engine.support.wording import show
 
 _RUNS = 4

@@ -1,13 +1,13 @@
-"""The events on which two laws of a state are compared, and the tests that compare them."""
+"""The events on which two laws of a state are compared, and the test that compares them."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from engine.support.wording import show
+from engine.support.wording import round_up, show
 
 FALSE_ALARM = 1e-9  # the chance, at most, that a check refuses what is right
 _OUTCOMES = 64
@@ -24,9 +24,13 @@ class Events:
     outcomes: np.ndarray
     thresholds: np.ndarray  # a row for each feature
 
+    def __len__(self) -> int:
+        return _OUTCOMES + self.thresholds.size + len(self.start)
+
     def count(self, states: np.ndarray) -> np.ndarray:
         """How many of `states` are in each event."""
-        names, wanted = np.sort(_hashes(states)), _hashes(self.outcomes)
+        names = np.sort(_hashes(states))
+        wanted = _hashes(self.outcomes)
         counts = [np.searchsorted(names, wanted, "right") - np.searchsorted(names, wanted)]
         features = _features(self.start, self.coordinates, states)
         for values, thresholds in zip(features, self.thresholds, strict=True):
@@ -75,6 +79,7 @@ def events_between(first: np.ndarray, second: np.ndarray) -> Events:
 
 
 def _events(start: np.ndarray, trial: np.ndarray, interest: np.ndarray) -> Events:
+    """Take the commonest outcomes, and each feature's quantiles, in the `trial` states."""
     _, places, counts = np.unique(_hashes(trial), return_index=True, return_counts=True)
     common = np.resize(places[np.argsort(-counts, kind="stable")], _OUTCOMES)
     coordinates = np.argsort(-interest, kind="stable")[:_COORDINATES]
@@ -86,17 +91,49 @@ def _events(start: np.ndarray, trial: np.ndarray, interest: np.ndarray) -> Event
     return Events(start, coordinates, trial[common], np.array(thresholds))
 
 
-def z_scores(counts: np.ndarray, n: int) -> np.ndarray:
-    """The gaps between `counts[:, 0]` and `counts[:, 1]`, of `n` each, in standard errors."""
-    total = counts.sum(axis=1)
-    return abs(counts[:, 0] - counts[:, 1]) / np.sqrt(np.maximum(total * (1 - total / (2 * n)), 1))
+class Counts(NamedTuple):
+    """How many of `n` draws from each of two laws are in each event."""
+
+    hits: np.ndarray  # a row for each law
+    n: int
 
 
-def fisher(a: int, b: int, n: int) -> float:
-    """The two-sided p-value of `a` and `b` successes in `n` trials each, if their chances agree."""
-    from scipy.stats import hypergeom
+def differences(
+    screened: list[Counts],
+    recount: Callable[[list[int]], Iterable[Counts]],
+    suspicious: float,
+    most: int,
+) -> Iterator[tuple[int, int, tuple[float, float], int, float]]:
+    """Retest the `most` suspicious events, and yield those that Fisher's exact test confirms.
 
-    return min(2 * float(hypergeom.cdf(min(a, b), 2 * n, a + b, n)), 1.0)
+    The screen only picks suspects: each comparison's widest gap, if that is over `suspicious`
+    standard errors. `recount` counts fresh draws for the comparisons that it is given. So however
+    many events were screened, equal laws yield something with probability at most `FALSE_ALARM`.
+    It yields the comparison's index, the event, its two shares, the draws of each, and the p-value.
+    """
+    gaps = [(z.max(), i, int(z.argmax())) for i, z in enumerate(map(_z_scores, screened))]
+    suspects = [(i, event) for z, i, event in sorted(gaps, reverse=True)[:most] if z > suspicious]
+    if not suspects:
+        return
+    from scipy.stats import fisher_exact
+
+    for (i, event), (hits, n) in zip(suspects, recount([i for i, _ in suspects]), strict=True):
+        a, b = hits[:, event].tolist()
+        p = float(fisher_exact([[a, n - a], [b, n - b]]).pvalue)
+        if p * len(suspects) <= FALSE_ALARM:
+            yield i, event, (a / n, b / n), n, p
+
+
+def strength(n: int, p_value: float) -> str:
+    """Put the weight of a difference's evidence in words."""
+    return f"({n:,} draws each, p < {round_up(max(p_value, 1e-300), 1)})"
+
+
+def _z_scores(counts: Counts) -> np.ndarray:
+    """The gap between the two laws at each event, in standard errors."""
+    first, second = counts.hits
+    total = first + second
+    return abs(first - second) / np.sqrt(np.maximum(total * (1 - total / (2 * counts.n)), 1))
 
 
 def _features(start: np.ndarray, coordinates: np.ndarray, states: np.ndarray) -> list[np.ndarray]:

@@ -1,5 +1,6 @@
 """A few trial runs that show whether a job can finish, and what its runs cost."""
 
+import contextlib
 import functools
 
 import numpy as np
@@ -10,6 +11,7 @@ from engine.runtime.batch import Batch
 from engine.runtime.scheduling import Resources, Task
 from engine.runtime.seeds import PILOT_KEY
 from engine.runtime.tally import Tally
+from engine.support import arguments
 from engine.support.errors import NoMeetingError
 from engine.theory import builders
 from kernels.driver import UNMET
@@ -34,16 +36,17 @@ def trial(job: Job, resources: Resources, max_steps: int | None = None) -> Tally
 
     def run() -> Tally:
         if limit <= chain.pilot_max_steps:
-            _metered_work(job, resources)
+            _metered_work(job, resources, capped=True)
         total = Tally()
         n_runs = 32 if chain.state_size <= 2000 else 4
         seconds = 0.0
         chunks = resources.local().timed_chunks(job.task(PILOT_KEY, limit), n_runs, label="pilot")
-        for tally, took in chunks:
-            if tally.n_unmet:
-                raise _no_meeting(job, f"after {limit:,} {chain.unit}")
-            total += tally
-            seconds += took
+        with contextlib.closing(chunks):  # or the threads would live as long as the error does
+            for tally, took in chunks:
+                if tally.n_unmet:
+                    raise _no_meeting(job, f"after {limit:,} {chain.unit}")
+                total += tally
+                seconds += took
         chain.memory["rate", job.identity] = n_runs / seconds
         return total
 
@@ -60,14 +63,18 @@ def work(job: Job, resources: Resources, max_steps: int | None = None) -> float:
     chain = job.chain
     steps = int(trial(job, resources, max_steps).values[-1])
     draws = sum(draw_work(chain, start) for start in job.starts)
-    return _metered_work(job, resources) or chain.work(steps) + draws
+    return _metered_work(job, resources, capped=False) or chain.work(steps) + draws
 
 
-def _metered_work(job: Job, resources: Resources) -> int | None:
-    """Measure the work of a run whose steps differ in cost, and refuse one that takes too much."""
+def _metered_work(job: Job, resources: Resources, *, capped: bool) -> int | None:
+    """Measure the work of the first pilot runs, if their steps differ in cost.
+
+    They need to be `capped` only until they are known to meet.
+    """
     if job.starts or (meter := with_worst_start(job.chain).worst_start_meter()) is None:
         return None
-    kernel, most = meter
+    kernel, cap = meter
+    most = cap if capped else arguments.LARGEST
     worst = job.worst_start
 
     def measure() -> int:
@@ -78,7 +85,7 @@ def _metered_work(job: Job, resources: Resources) -> int | None:
             raise _no_meeting(job, f"after {most:,} look-ups")
         return int(spent.max())
 
-    return job.chain.remember("metered work", measure)
+    return job.chain.remember(("metered work", job.coupling), measure)
 
 
 def _no_meeting(job: Job, when: str) -> NoMeetingError:

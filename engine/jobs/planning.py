@@ -98,6 +98,7 @@ def exact_draws(
             f"no exact draws from {chain!r}: coupling from the past had not coalesced after "
             f"{limit:,} {sampler.chain.unit}. To wait longer, pass a larger max_steps. {advice}"
         ) from None
+    # Begin a little beyond what nine runs in ten needed, so that few have to go back again.
     usual = np.quantile(np.repeat(trial.values, trial.counts), 0.9) * 1.2
     most = max(pilot.step_cap(sampler, resources, limit), sweeps or 0)
     return Start.from_past(int(usual) + 1, most)

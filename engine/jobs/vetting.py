@@ -17,12 +17,12 @@ def require_valid(job: Job, max_steps: int | None) -> None:
         if job.scope == "start":  # two copies that never move would seem to have mixed at once
             chain.require_move(job.starts[0])
         if not chain.is_always_valid(job.coupling):
-            check = marginal_test.quick_check(job, max_steps)
-            if not check.ok:
+            evidence = marginal_test.quick_check(job, max_steps)
+            if evidence:
                 chain.blame_coupling()
                 raise ValueError(
                     "coupled_step is not a coupling of step, so it bounds nothing: "
-                    f"{check.evidence[0]}. engine.check_coupling shows more."
+                    f"{evidence[0]}. engine.check_coupling shows more."
                 )
         false_meetings.require_true_meetings(job, max_steps)
 

@@ -41,7 +41,7 @@ def resume(
             "use another path for this one"
         )
     if saved._job is None or saved._changed_streams():
-        return saved
+        return saved  # it stands as it is, and `extend` refuses to add to it
     if isinstance(job.chain, Unverified):
         # An older release may have counted runs that are refused today, such as infinite ones.
         task = saved._job.task(key_from(saved.seed), saved.max_steps)

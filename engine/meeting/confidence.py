@@ -29,7 +29,8 @@ def upper_limit(k: ArrayLike, n: int, alpha: ArrayLike) -> NDArray[np.float64]:
     0.0295
     """
     k, alpha = _arguments(k, n, alpha)
-    share, cost = k / n, -np.log(alpha) / n
+    share = k / n
+    cost = -np.log(alpha) / n
     # Chernoff's bound brackets the root, so a few rounds give full relative precision.
     outer = np.minimum(share + np.sqrt(2 * share * cost) + 2 * cost, 1.0)
     limit = _bisect(k + 1, np.maximum(n - k, 1), alpha, share, outer)

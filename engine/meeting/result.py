@@ -63,7 +63,8 @@ class MeetingTimes:
             object.__setattr__(self, name, array)
         for name in ("n_unmet", "max_steps"):
             object.__setattr__(self, name, arguments.whole(name, getattr(self, name)))
-        values, counts = self.values, self.counts
+        values = self.values
+        counts = self.counts
         if values.ndim != 1 or values.shape != counts.shape or np.any(counts < 1):
             raise ValueError(f"counts={counts} is not valid: pass a positive count for each value")
         if np.any(np.diff(values, prepend=-1) < 1) or np.any(values > self.max_steps):

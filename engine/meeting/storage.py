@@ -27,16 +27,8 @@ _FIRST_SCHEMES = "words SiteScan Sweeps Scattered Bounding Jumps Pairs Race Cust
 _FIRST_WORST = {"Hypercube": "worst pair", "FiniteChain": "race"}
 
 Arrays = dict[str, np.ndarray]
-_DAMAGE = (
-    zipfile.BadZipFile,
-    zlib.error,
-    EOFError,
-    KeyError,
-    TypeError,
-    ValueError,
-    RuntimeError,
-    OSError,
-)
+_BAD_ARCHIVE = zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, OSError
+_BAD_CONTENT = LookupError, AttributeError, TypeError, ValueError
 
 
 def save(times: MeetingTimes, path: files.PathLike) -> None:
@@ -97,7 +89,7 @@ def load(path: files.PathLike, chain: Chain | None = None) -> MeetingTimes:
             raise ValueError(
                 f"{path} was made with another chain: pass that one, or none"
             ) from None
-        except _DAMAGE as error:
+        except (*_BAD_ARCHIVE, *_BAD_CONTENT) as error:
             raise ValueError(
                 f"{path} is damaged, or is not a saved result ({error}): restore it from a copy, "
                 "or run the job again"

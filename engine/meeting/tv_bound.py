@@ -186,10 +186,10 @@ class TVBound:
 
     def _knots(self, limit: int) -> NDArray[np.int64]:
         """Pick at most `limit` meeting times, evenly in the log odds of having met."""
-        values, counts = self.times.values, self.times.counts
+        values = self.times.values
         if values.size <= limit:
             return values
-        met = np.cumsum(counts)
+        met = np.cumsum(self.times.counts)
         reach = np.log(2.0 * met[-1])
         targets = met[-1] * special.expit(np.linspace(-reach, reach, limit))
         return np.unique(values[np.searchsorted(met, targets).clip(max=values.size - 1)])

@@ -92,6 +92,10 @@ class Batch:
         """Return `count` fair bits for each run."""
         return np.unpackbits(self.words(-(-count // 64)).view(np.uint8), axis=1, count=count)
 
+    def raise_if_stopped(self) -> None:
+        if self.stop[0]:
+            raise StoppedError
+
     def _launch(
         self, kernel: Kernel, span: driver.Span, x: np.ndarray, y: np.ndarray
     ) -> np.ndarray:
@@ -99,8 +103,7 @@ class Batch:
             kernel.check_memory(self.dry_run_threads)
         times = np.empty(len(self), np.int64)
         kernel(span, self.runs, x, y, times, self.stop)
-        if self.stop[0]:
-            raise StoppedError
+        self.raise_if_stopped()
         return times
 
 

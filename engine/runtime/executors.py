@@ -86,12 +86,15 @@ def size(executor: Any) -> int:
 @contextlib.contextmanager
 def pool(executor: Any, task: Any, workers: int) -> Iterator[Submit]:
     """Open an executor for one task. Leaving cancels the chunks that have not run."""
-    token, payload, futures = uuid.uuid4().hex, pickle.dumps(task), set()
+    token = uuid.uuid4().hex
+    payload = pickle.dumps(task)
+    futures = set()
     unserved = 0  # workers that are known to lack the task
 
     def submit(first: int, end: int, resend: bool = False) -> Callable[[], Any]:
         nonlocal unserved
-        sent, unserved = payload if resend or unserved > 0 else None, unserved - 1
+        sent = payload if resend or unserved > 0 else None
+        unserved -= 1
         future = executor.submit(run_chunk, token, VERSIONS, first, end, sent)
         futures.add(future)
 

@@ -8,19 +8,19 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
-from typing import Any, Generic, Protocol, TypeVar
+from typing import Any, Generic, TypeVar
 
 import numba
 import numpy as np
 
 from engine.runtime import executors, gpu
 from engine.runtime.batch import Batch
+from engine.runtime.seeds import PILOT_KEY
 from engine.support import arguments
 from engine.support.memory import require_memory
 from engine.support.progress import Progress
 
 R = TypeVar("R")
-Summary = TypeVar("Summary", bound="Addable")
 
 _CORES: int = numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
 _SECONDS = 0.1  # a chunk's length, aimed for
@@ -33,12 +33,6 @@ _MOST_WORKERS = 1 << 16
 _MOST_RUNS = 1 << 16
 _COPIES = 8  # bytes that a chunk holds for each value of a state, about
 _MOST_VALUES = 1 << 22  # of states, in one chunk
-
-
-class Addable(Protocol):
-    """A summary of some runs, such as a `Tally`, `Sums` or an array of counts."""
-
-    def __add__(self, later: Any, /) -> Any: ...
 
 
 @dataclass(frozen=True)
@@ -91,16 +85,17 @@ class Resources:
 
     def total(
         self,
-        task: Task[Summary],
+        task: Task[R],
         end: int,
         label: str = "runs",
         *,
         first: int = 0,
-        watch: Callable[[Summary], None] | None = None,
-    ) -> Summary:
+        watch: Callable[[R], None] | None = None,
+    ) -> R:
         """Add up the summaries of runs `first` up to `end`, in order. `watch` sees each subtotal.
 
-        Counts add exactly. Real numbers go in `Sums`, so that no total depends on the chunks.
+        A summary is anything with `+`: a `Tally`, an array of counts, or a list, which is joined.
+        Real numbers go in `Sums`, so that no total depends on the chunks.
         """
         with contextlib.closing(self.chunks(task, end, first, label)) as chunks:
             for total in itertools.accumulate(chunks):
@@ -125,6 +120,7 @@ class Resources:
         if self.device == "cuda":
             grain = gpu.grain(task.values_per_run)
             task = replace(task, function=gpu.on_gpu(task.function), grain=grain)
+        # Each chunk's time sets the size of later ones. With no rate yet, they are one grain.
         rate = task.rate
         size = int(rate * length)
         done = submitted = first
@@ -151,6 +147,16 @@ class Resources:
         if self.executor is None:
             return _threads(task, self.size())
         return executors.pool(self.executor, task, self.size())
+
+
+def on_pilot(function: Callable[[Batch], R], n_runs: int = 1) -> R:
+    """Call `function` on one batch of the pilot's runs, in a thread that Ctrl-C can stop."""
+
+    def call(batch: Batch) -> Any:
+        return function(batch) if len(batch) else None
+
+    (result,) = Resources(1).chunks(Task(call, PILOT_KEY, n_runs), n_runs, label="checking")
+    return result
 
 
 @contextlib.contextmanager

@@ -24,7 +24,8 @@ class Tally:
         if len(times) and times.max() < 4 * len(times):  # counting is then faster than sorting
             every = np.bincount(times - UNMET)
             values = np.flatnonzero(every)
-            values, counts = values + UNMET, every[values]
+            counts = every[values]
+            values += UNMET
         else:
             values, counts = np.unique(times, return_counts=True)
         met = values != UNMET
@@ -37,6 +38,7 @@ class Tally:
     def __add__(self, other: "Tally") -> "Tally":
         values = np.concatenate([self.values, other.values])
         order = values.argsort(kind="stable")  # merges the two sorted halves in linear time
-        values, counts = values[order], np.concatenate([self.counts, other.counts])[order]
+        values = values[order]
+        counts = np.concatenate([self.counts, other.counts])[order]
         firsts = np.flatnonzero(values != np.concatenate([[UNMET], values[:-1]]))
         return Tally(values[firsts], np.add.reduceat(counts, firsts), self.n_unmet + other.n_unmet)

@@ -11,7 +11,7 @@ import engine
 from engine import examples
 from engine.chains.custom.chain import CustomChain
 from engine.estimators.check_coupling import check_coupling
-from engine.jobs import marginal_events
+from engine.jobs.marginal_events import Counts, differences
 
 
 def move(position, u, bias):
@@ -94,10 +94,19 @@ def test_valid_couplings_pass(chain, x0, y0):
     assert check.n_pairs > 0
 
 
-@pytest.mark.parametrize(("a", "b"), [(0, 30), (520, 400), (7, 7)])
-def test_the_retest_is_fishers(a, b):
-    expected = stats.fisher_exact([[a, 1000 - a], [b, 1000 - b]]).pvalue
-    assert marginal_events.fisher(a, b, 1000) == pytest.approx(expected, rel=1e-9)
+def test_only_fresh_draws_of_the_widest_gaps_can_convict():
+    def counts(a, b):
+        return Counts(np.array([[500, a], [500, b]]), 1000)
+
+    def recount(suspects):
+        assert suspects == [3, 1]
+        return [counts(7, 7), counts(0, 40)]
+
+    screened = [counts(7, 7), counts(0, 100), counts(0, 50), counts(0, 900)]
+    (found,) = differences(screened, recount, suspicious=3, most=2)
+    assert found[:4] == (1, 1, (0, 0.04), 1000)
+    assert found[4] == pytest.approx(2 * stats.hypergeom.pmf(0, 2000, 40, 1000), rel=1e-9)
+    assert not list(differences(screened[:1], recount, suspicious=3, most=2))
 
 
 def test_two_starts_are_needed():

@@ -1,6 +1,7 @@
 """The choice of a lag, and how long each phase of a call may take."""
 
 import math
+import threading
 
 import networkx as nx
 import numpy as np
@@ -151,3 +152,18 @@ def test_the_race_is_budgeted_by_the_copies_that_are_left(monkeypatch):
         engine.meeting_times(engine.FiniteChain(sticky), 10)
     at_once = engine.FiniteChain(np.full((200, 200), 1 / 200))
     assert pilot.work(plan(at_once, Resources()), Resources()) == 200 * 200
+
+
+def test_a_larger_max_steps_lifts_the_budget_of_the_race(monkeypatch):
+    monkeypatch.setattr("engine.chains.finite._PILOT_ENTRIES", 1)
+    monkeypatch.setattr("engine.chains.finite._PILOT_PASSES", 0)
+    job = plan(engine.FiniteChain(np.full((200, 200), 1 / 200)), Resources())
+    assert pilot.work(job, Resources(), job.chain.pilot_max_steps + 1) == 200 * 200
+
+
+def test_a_pilot_that_fails_leaves_no_thread_behind():
+    job = plan(engine.FiniteChain(np.eye(2)), Resources(), x0=0, y0=1)
+    before = set(threading.enumerate())
+    with pytest.raises(engine.NoMeetingError) as kept:  # as a notebook keeps its last error
+        pilot.trial(job, Resources(), max_steps=10)
+    assert set(threading.enumerate()) <= before, kept

@@ -77,6 +77,7 @@ def test_files_of_every_format_version_open_whole(file):
     times = engine.load(file)
     assert (times.n_runs, times.seed) == (200, 1)
     assert str(times) == file.with_suffix(".txt").read_text().strip()
+    assert times._job.chain.fingerprint() == times._recipe[0]["chain"]["fingerprint"]
     assert bool(times._changed_streams()) == (1 in times._streams.values())
     if not times._changed_streams():
         again = simulation.run(times._job, 200, times.max_steps, 1, Resources())
@@ -148,6 +149,14 @@ def test_a_newer_format_and_other_streams_are_refused(path):
 def test_a_stored_start_is_checked_before_a_kernel_sees_it(path):
     engine.meeting_times(engine.FiniteChain(DENSE), 10, x0=0, y0=1).save(path)
     np.savez(path, **dict(np.load(path)) | {"start0": np.int32([[10**9]])})
+    with pytest.raises(ValueError, match="damaged"):
+        engine.load(path)
+
+
+@pytest.mark.parametrize("arguments", [[5], {"n": {"range": []}}])
+def test_a_header_of_the_wrong_shape_is_damage(path, arguments):
+    engine.meeting_times(CUBE, 10).save(path)
+    rewrite(path, chain={"kind": "Hypercube", "arguments": arguments})
     with pytest.raises(ValueError, match="damaged"):
         engine.load(path)
 

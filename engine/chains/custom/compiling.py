@@ -99,7 +99,8 @@ class Compiled:
         """The innermost line of the user's code that Numba's message names."""
         codes = [part.py_func.__code__ for part in self._parts]
         for match in _PLACE.finditer(text):
-            file, line = match[1] or match[3], int(match[2] or match[4])
+            file = match[1] or match[3]
+            line = int(match[2] or match[4])
             for code in codes:  # Numba shortens paths
                 lines = {number for *_, number in code.co_lines()}
                 if code.co_filename.endswith(file.lstrip("./\\")) and line in lines:
@@ -194,9 +195,10 @@ def _holds_integers(kind: Any) -> bool:
 
 
 def _truncates(statement: Any, kinds: Any) -> bool:
+    """Whether a statement of Numba's IR stores reals in integers: by index, in place or by call."""
     if isinstance(statement, ir.SetItem | ir.StaticSetItem):
-        target, value = kinds[statement.target.name], kinds[statement.value.name]
-        return _holds_integers(target) and _is_real(value)
+        target = kinds[statement.target.name]
+        return _holds_integers(target) and _is_real(kinds[statement.value.name])
     node: Any = getattr(statement, "value", None)
     if not isinstance(node, ir.Expr):
         return False
@@ -205,7 +207,8 @@ def _truncates(statement: Any, kinds: Any) -> bool:
         return real and _holds_integers(kinds[node.lhs.name])
     if node.op != "call":
         return False
-    callee, args = kinds[node.func.name], [kinds[arg.name] for arg in node.list_vars()[1:]]
+    callee = kinds[node.func.name]
+    args = [kinds[arg.name] for arg in node.list_vars()[1:]]
     key = getattr(callee, "typing_key", None)
     if isinstance(key, np.ufunc):  # with an output array
         whole = any(set(loop) <= set("lq->?") for loop in key.types) and key is not np.divide

@@ -63,7 +63,8 @@ def freeze(value: Any, finish: Callable[[Any], Any] = lambda function: function)
         return value
 
     def copy_function(function: FunctionType) -> Any:
-        code, known = function.__code__, _references(function)
+        code = function.__code__
+        known = references(function)
         names = {name for part in _codes(code) for name in part.co_names}
         scope: dict[str, Any] = {"__name__": "__main__"}
         cells = {name: CellType() for name in code.co_freevars}
@@ -109,7 +110,7 @@ def digest(value: Any, *, located: bool = False) -> str:
             seen[value] = len(seen)
             if isinstance(value, ModuleType):
                 return describe({k: v for k, v in vars(value).items() if not k.startswith("__")})
-            parts = value.__code__, value.__defaults__, value.__kwdefaults__, _references(value)
+            parts = value.__code__, value.__defaults__, value.__kwdefaults__, references(value)
             return describe(parts)
         try:
             return cloudpickle.dumps(value)
@@ -150,7 +151,7 @@ def _codes(code: CodeType) -> Iterator[CodeType]:
             yield from _codes(constant)
 
 
-def _references(function: FunctionType) -> dict[str, Any]:
+def references(function: FunctionType) -> dict[str, Any]:
     """The globals and enclosed variables that a function reads, where they are defined."""
     found = {
         op.argval: function.__globals__[op.argval]

@@ -3,9 +3,10 @@
 import dis
 from collections.abc import Iterator
 from types import FunctionType
-from typing import Any
 
 from numba.extending import is_jitted
+
+from engine.chains.custom.freezing import references
 
 REMEDY = "that makes a new array and leaves the state unchanged. Write {0}[:] = ... or {0}[i] = ..."
 _NO_FALL_THROUGH = ("RETURN_", "RAISE_", "JUMP_FORWARD", "JUMP_BACKWARD")
@@ -15,12 +16,7 @@ def rebindings(function: FunctionType) -> Iterator[tuple[str, int, bool]]:
     """Yield each assignment to an argument: its name, its line, and whether the value is lost."""
     code = function.__code__
     ops = list(dis.get_instructions(code))
-    cells = zip(code.co_freevars, function.__closure__ or (), strict=True)
-    visible: dict[str, Any] = {
-        **function.__globals__,
-        **{name: cell.cell_contents for name, cell in cells},
-    }
-    helpers = [name for name, value in visible.items() if is_jitted(value)]
+    helpers = [name for name, value in references(function).items() if is_jitted(value)]
     helper_lines = {_line(op) for op in ops if op.argval in helpers}
     for name in code.co_varnames[: code.co_argcount]:
         stores = [

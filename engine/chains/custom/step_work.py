@@ -5,24 +5,20 @@ Loops that draw nothing cannot be counted, so the clock is believed where it sho
 rounded to a power of ten, and sets only how much is simulated, never what a run does.
 """
 
-from __future__ import annotations
-
+import functools
 import math
-import time
+import timeit
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any
 
 import numpy as np
 
-from engine.runtime.batch import Batch, StoppedError
-from engine.runtime.scheduling import Resources, Task
+from engine.chains.base import Chain
+from engine.chains.starts import Start
+from engine.runtime.batch import Batch
+from engine.runtime.scheduling import on_pilot
 from engine.runtime.seeds import PILOT_KEY
 from kernels.driver import Span
-
-if TYPE_CHECKING:
-    from engine.chains.custom.chain import CustomChain
-
-T = TypeVar("T")
 
 LEAST = 8.0
 _WORD_WORK = 2
@@ -32,17 +28,7 @@ _TIMED_VALUES = 1 << 18  # of states, held at once
 _NOTICED = 2000  # work that the clock must show, and as much again for each 50 numbers in a state
 
 
-def on_pilot(function: Callable[[Batch], T], n_runs: int = 1) -> T:
-    """Call `function` on one batch of the pilot's runs, in a thread that Ctrl-C can stop."""
-
-    def call(batch: Batch) -> Any:
-        return function(batch) if len(batch) else None
-
-    (result,) = Resources(1).chunks(Task(call, PILOT_KEY, n_runs), n_runs, label="checking")
-    return result
-
-
-def of_step(chain: CustomChain, state: np.ndarray) -> float:
+def of_step(chain: Chain, state: np.ndarray) -> float:
     """Return the work of a step from `state`."""
     kernel: Any = chain.single_kernel()
 
@@ -50,18 +36,9 @@ def of_step(chain: CustomChain, state: np.ndarray) -> float:
         work = kernel.scheme.workspace()
         x = batch.spread(state[None])
         times = np.empty(len(batch), np.int64)
-        kernel.run(
-            kernel.scheme,
-            work,
-            Span(batch.key, 0, 1, False),
-            batch.runs,
-            x,
-            x.copy(),
-            times,
-            batch.stop,
-        )
-        if batch.stop[0]:
-            raise StoppedError
+        one_step = Span(batch.key, 0, 1, False)
+        kernel.run(kernel.scheme, work, one_step, batch.runs, x, x.copy(), times, batch.stop)
+        batch.raise_if_stopped()
         return int(work.notes[0])  # the last run's place in its stream
 
     def measure(batch: Batch) -> float:
@@ -77,14 +54,14 @@ def of_step(chain: CustomChain, state: np.ndarray) -> float:
     return chain.remember(("work", state.tobytes()), compile_and_measure)
 
 
-def of_draw(chain: CustomChain, role: str) -> float:
+def of_draw(chain: Chain, start: Start) -> float:
     """Return the work of a draw of `initial` or `stationary`."""
 
     def measure(batch: Batch) -> float:
-        timed = _timed(lambda runs: chain._drawn(role, runs), batch, chain.state_size)
+        timed = _timed(functools.partial(chain.draw, start), batch, chain.state_size)
         return max(timed, LEAST * chain.state_size)
 
-    return chain.remember(("work", role), lambda: on_pilot(measure))
+    return chain.remember(("work", start.kind), lambda: on_pilot(measure))
 
 
 def _timed(function: Callable[[Batch], Any], batch: Batch, size: int) -> float:
@@ -93,16 +70,11 @@ def _timed(function: Callable[[Batch], Any], batch: Batch, size: int) -> float:
     noticed = _NOTICED * (1 + size / 50)
     while True:
         runs = Batch(batch.key, np.arange(n_runs), batch.stop)
-        seconds = min(_seconds(function, runs) for _ in range(3))  # other programs only add time
+        # The least of three timings, since other programs only add time.
+        seconds = min(timeit.repeat(functools.partial(function, runs), number=1, repeat=3))
         each = 1e9 * seconds / n_runs
         if each < noticed:
             return 0.0
         if seconds > _TIMED_SECONDS or n_runs * size > _TIMED_VALUES:
             return 10.0 ** round(math.log10(each))
         n_runs *= 8
-
-
-def _seconds(function: Callable[[Batch], Any], batch: Batch) -> float:
-    began = time.perf_counter()
-    function(batch)
-    return time.perf_counter() - began

@@ -165,7 +165,7 @@ def test_equal_code_is_compiled_once():
 def test_a_chain_from_a_script_runs_in_another_process():
     script = """
 import pickle, sys
-from engine.chains.custom import CustomChain
+from engine import CustomChain
 
 
 def walk(x, rng, params):
