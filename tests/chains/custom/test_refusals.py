@@ -220,5 +220,6 @@ def test_a_slow_step_is_stopped_before_the_next():
     runs.evolve(kernel, x, x, 0, 0)
     work = kernel.scheme.workspace()
     threading.Timer(0.01, runs.stop.fill, [1]).start()
-    kernel.run(work, Span(0, 0, 512, False), runs.runs, x, x.copy(), np.zeros(1, int), runs.stop)
+    span = Span(0, 0, 512, False)
+    kernel.run(kernel.scheme, work, span, runs.runs, x, x.copy(), np.zeros(1, int), runs.stop)
     assert work.notes[0] < 512 * 2 * 10**7  # the words that all the steps would draw
