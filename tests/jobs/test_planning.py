@@ -155,10 +155,13 @@ def test_the_race_is_budgeted_by_the_copies_that_are_left(monkeypatch):
 
 
 def test_a_larger_max_steps_lifts_the_budget_of_the_race(monkeypatch):
-    monkeypatch.setattr("engine.chains.finite._PILOT_ENTRIES", 1)
+    monkeypatch.setattr("engine.chains.finite._PILOT_ENTRIES", 1000)
     monkeypatch.setattr("engine.chains.finite._PILOT_PASSES", 0)
-    job = plan(engine.FiniteChain(np.full((200, 200), 1 / 200)), Resources())
-    assert pilot.work(job, Resources(), job.chain.pilot_max_steps + 1) == 200 * 200
+    sticky = np.eye(20) * 0.99 + np.roll(np.eye(20), 1, axis=1) * 0.01
+    job = plan(engine.FiniteChain(sticky), Resources())
+    with pytest.raises(engine.NoMeetingError, match="look-ups"):
+        pilot.work(job, Resources())
+    assert pilot.work(job, Resources(), job.chain.pilot_max_steps + 1) > 1000
 
 
 def test_a_pilot_that_fails_leaves_no_thread_behind():
