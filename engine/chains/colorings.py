@@ -161,10 +161,12 @@ class Colorings(SiteChain, Countable):
         return (states[:, near[near < states.shape[1]]] != value).all(axis=1)
 
     def _flips(self, states: np.ndarray, v: int) -> Moves:
-        adjacency, own = self.graph.adjacency().toarray().astype(np.float32), states[:, [v]]
+        adjacency = self.graph.adjacency().toarray().astype(np.float32)
+        own = states[:, [v]]
         by_size = np.array([0, *flips.CHANCES, 0]) / flips.OUT_OF
         for color in range(self.q):
-            either, members = (states == own) | (states == color), np.arange(self.state_size) == v
+            either = (states == own) | (states == color)
+            members = np.arange(self.state_size) == v
             for _ in flips.CHANCES:
                 members = either & (members | (members @ adjacency > 0))
             chances = by_size[members.sum(axis=1).clip(max=len(by_size) - 1)]
@@ -195,10 +197,13 @@ class Colorings(SiteChain, Countable):
 
     def partners(self, x: np.ndarray, y: np.ndarray, v: int) -> np.ndarray:
         """For each of x's moves at v, the move of y that goes with it under the swap coupling."""
-        partners, in_x, in_y = np.arange(self.q), x[self._near(v)], y[self._near(v)]
+        partners = np.arange(self.q)
+        in_x = x[self._near(v)]
+        in_y = y[self._near(v)]
         if x[v] == y[v]:
             for a, b in zip(np.setdiff1d(in_x, in_y), np.setdiff1d(in_y, in_x), strict=False):
-                partners[a], partners[b] = b, a
+                partners[a] = b
+                partners[b] = a
         return (2 * partners[:, None] + [0, 1]).ravel() if self.dynamics == "flip" else partners
 
     def advice(self, scope: str) -> str:

@@ -113,14 +113,16 @@ class Ising(SiteChain):
 
     def _sums(self) -> range:
         """The sums of neighbors that need a threshold of their own."""
-        reach, parities = self.graph.max_degree, self.graph.degrees % 2
+        reach = self.graph.max_degree
+        parities = self.graph.degrees % 2
         if abs(self.beta) * reach > _SATURATED + abs(self.field):
             reach -= (reach - math.ceil((_SATURATED + abs(self.field)) / abs(self.beta))) // 2 * 2
         return range(-reach, reach + 1, 1 if np.ptp(parities) else 2)
 
     @remembered
     def _rule(self, bounding: bool) -> Kernel:
-        sums, sign = self._sums(), -1 if self.beta < 0 else 1
+        sums = self._sums()
+        sign = -1 if self.beta < 0 else 1
         draw = cuts(expit(2 * (abs(self.beta) * np.array(sums) + self.field)))
         return self._kernel(Spin(self._neighbors(), draw, bounding, sums.start, sums.step, sign))
 

@@ -59,7 +59,8 @@ def vector_state(
     `sites` are the sites' labels, or their number. A dict or a Series is read by label.
     """
     labels = range(sites) if isinstance(sites, int) else sites
-    size, keyed = len(labels), is_keyed(value)
+    size = len(labels)
+    keyed = is_keyed(value)
     if keyed:
         value = _by_label(name, value, labels)
     try:

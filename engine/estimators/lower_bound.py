@@ -170,7 +170,8 @@ class Comparison:
 
     def gaps(self, counts: np.ndarray, n_runs: int) -> np.ndarray:
         """The largest gap between the two distribution functions at each time."""
-        ours, theirs = counts[:, 0], counts[-1:, 0] if self.other is None else counts[:, 1]
+        ours = counts[:, 0]
+        theirs = counts[-1:, 0] if self.other is None else counts[:, 1]
         missing = n_runs - theirs[:, -1]  # a draw that did not finish could have been anything
         return (abs(ours - theirs)[:, :-1].max(axis=1) - missing) / n_runs
 
@@ -193,9 +194,11 @@ class Comparison:
         against = "a later time" if self.other is None else "a second start"
         method = f"{self.chain.statistic_name}, against "
         method += "exact draws" if self.is_stationary else against
-        scope, subject = "start", stationarity_from(self.x0)
+        scope = "start"
+        subject = stationarity_from(self.x0)
         if self.x0 is None:
-            scope, subject = "worst", "the distance to stationarity from the worst start"
+            scope = "worst"
+            subject = "the distance to stationarity from the worst start"
         return LowerBound(
             t=self.t,
             values=values,
@@ -217,7 +220,8 @@ def design(chain: Chain, x0: Any, max_steps: int | None, resources: Resources) -
     given = None if x0 is None else chain.read_start("x0", x0)
     limit = chain.pilot_max_steps if max_steps is None else max_steps
     if given is not None and given.kind == "state" and given.array is not None:
-        origin, second = given.array, None
+        origin = given.array
+        second = None
     else:
         origin, second = chain.extremes()
     nothing = np.empty(0)

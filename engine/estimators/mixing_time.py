@@ -28,7 +28,9 @@ from engine.theory import builders
 
 _WORK = 5e9  # spent on each simulated limit: a few seconds
 _SLOWER = 16
-_FEWEST_RUNS, _MOST_RUNS, _MOST_COMPARED = 256, 200_000, 8000
+_FEWEST_RUNS = 256
+_MOST_RUNS = 200_000
+_MOST_COMPARED = 8000
 
 
 class Limit(NamedTuple):
@@ -274,7 +276,9 @@ class Evidence:
     @functools.cached_property
     def bands(self) -> Bands:
         # Trial runs alone decide which simulations are made, and how large they are.
-        jobs, obstacle, test = [], "", None
+        jobs = []
+        obstacle = ""
+        test = None
         for x0 in [None] if self.x0 is None else [None, self.x0]:
             try:
                 job = plan(self.chain, self.resources, x0, max_steps=self._worth_waiting)
