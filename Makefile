@@ -5,6 +5,8 @@ BIN := $(VENV)/bin
 CUDA_VENV := $(VENV)-cuda
 INSTALL := -m pip install --quiet --disable-pip-version-check
 
+# Threads for linear algebra would only compete with the other processes.
+ONE_THREAD := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1
 # Compiling is most of the cost. Each process takes its own stretch of the tests, so that two
 # seldom compile the same kernel; more than four gain little.
 PYTEST := -m pytest -n auto --maxprocesses 4 --dist worksteal
@@ -21,21 +23,21 @@ demo: $(VENV)/.product
 	$(BIN)/mixing bound hypercube 64 --runs 1e7
 
 test: $(VENV)/.group-test $(VENV)/.group-notebooks
-	$(BIN)/python $(PYTEST) --ignore tests/cuda
+	$(ONE_THREAD) $(BIN)/python $(PYTEST) --ignore tests/cuda
 
 # The tests that compile little.
 test-fast: $(VENV)/.group-test
-	$(BIN)/python $(PYTEST) $(FAST_TESTS)
+	$(ONE_THREAD) $(BIN)/python $(PYTEST) $(FAST_TESTS)
 
 # The contract suite and the chains' tests, on kernels compiled afresh to check every index.
 test-bounds: $(VENV)/.group-test
 	cache=$$(mktemp -d); trap 'rm -rf "$$cache"' EXIT; NUMBA_BOUNDSCHECK=1 NUMBA_CACHE_DIR=$$cache \
-	$(BIN)/python $(PYTEST) $(KERNEL_TESTS)
+	$(ONE_THREAD) $(BIN)/python $(PYTEST) $(KERNEL_TESTS)
 
 # Without numba-cuda the tests would skip, so the import comes first.
 test-cuda: $(CUDA_VENV)/.cuda
 	$(CUDA_VENV)/bin/python -c 'import numba_cuda'
-	$(CUDA_VENV)/bin/python $(PYTEST) tests/cuda
+	$(ONE_THREAD) $(CUDA_VENV)/bin/python $(PYTEST) tests/cuda
 
 lint: $(VENV)/.group-lint
 	$(BIN)/ruff check .

@@ -30,6 +30,10 @@ def then(law, step):
     return mix((chance, step(outcome)) for outcome, chance in law.items())
 
 
+def apart(law):
+    return {(x, y): chance for (x, y), chance in law.items() if x != y}
+
+
 def changed(x, v, value):
     return (*x[:v], value, *x[v + 1 :])
 
@@ -84,14 +88,30 @@ class Model:
             power = power @ self.P
         return np.array(rows)
 
+    @functools.cache  # noqa: B019
+    def apart_after(self, name, pair):
+        """The part of a coupled step's law in which the copies differ."""
+        return apart(self.coupled(name, *pair))
+
     def tail(self, name, law, horizon):
         """P(T > t) for t up to the horizon, from a law of pairs."""
-        step = functools.cache(lambda pair: self.coupled(name, *pair))
+        law = apart(law)
+        pairs = list(law)
+        places = {pair: i for i, pair in enumerate(pairs)}
+        moves = []
+        for i, pair in enumerate(pairs):  # the list grows until it holds all that can be reached
+            for after, chance in self.apart_after(name, pair).items():
+                if after not in places:
+                    places[after] = len(pairs)
+                    pairs.append(after)
+                moves.append((i, places[after], chance))
+        sources, targets = np.array([move[:2] for move in moves], int).reshape(-1, 2).T
+        chances = np.array([move[2] for move in moves])
+        masses = np.array([law.get(pair, 0.0) for pair in pairs])
         tail = []
         for _ in range(horizon + 1):
-            law = {pair: chance for pair, chance in law.items() if pair[0] != pair[1]}
-            tail.append(sum(law.values()))
-            law = then(law, step)
+            tail.append(masses.sum())
+            masses = np.bincount(targets, masses[sources] * chances, len(pairs))
         return np.array(tail)
 
 

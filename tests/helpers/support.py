@@ -23,21 +23,28 @@ def margin(n_runs):
     return math.sqrt(math.log(2 / FALSE_ALARM) / (2 * n_runs))
 
 
+def _rows(array):
+    """Equal rows share one tuple. Making a tuple for each of a million runs would take seconds."""
+    array = np.ascontiguousarray(array)
+    rows = array.view(f"V{array.itemsize * array.shape[1]}").ravel().tolist()  # as bytes
+    tuples = {row: tuple(np.frombuffer(row, array.dtype).tolist()) for row in set(rows)}
+    return [tuples[row] for row in rows]
+
+
 def outcomes(*arrays):
     """The rows of one array as tuples, or those of several as tuples of tuples."""
-    rows = [map(tuple, array.tolist()) for array in arrays]
-    return list(rows[0] if len(rows) == 1 else zip(*rows, strict=True))
+    rows = [_rows(array) for array in arrays]
+    return rows[0] if len(rows) == 1 else list(zip(*rows, strict=True))
 
 
 def assert_law(draws, law):
     """An exact binomial test of each outcome's count, with a union bound."""
     counts = Counter(draws)
     assert not [outcome for outcome in counts if not law.get(outcome)], "impossible outcomes"
-    seen, chances = np.array([counts[outcome] for outcome in law]), np.minimum([*law.values()], 1)
-    low, high = (
-        stats.binom.cdf(seen, len(draws), chances),
-        stats.binom.sf(seen - 1, len(draws), chances),
-    )
+    seen = np.array([counts[outcome] for outcome in law])
+    chances = np.minimum([*law.values()], 1)
+    low = stats.binom.cdf(seen, len(draws), chances)
+    high = stats.binom.sf(seen - 1, len(draws), chances)
     assert 2 * len(law) * np.minimum(low, high).min() > FALSE_ALARM
 
 
