@@ -1,13 +1,10 @@
 """Graphs and transition matrices from files, with the format chosen by suffix."""
 
-from __future__ import annotations
-
-import os
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from engine.chains.finite import FiniteChain
 from engine.data.graphs import Graph
 from engine.data.matrices import Labels
 from engine.readers.arrays import read_npy, read_npz
@@ -20,10 +17,9 @@ from engine.readers.prism import parse_transitions
 from engine.readers.text import format_suffix, read_text
 from engine.readers.workbook import read_workbook
 from engine.support import arguments
+from engine.support.errors import prefixed
+from engine.support.files import PathLike
 from engine.support.progress import shown_as
-
-if TYPE_CHECKING:
-    from engine.chains.finite import FiniteChain
 
 __all__ = ["read_graph", "read_matrix", "read_table"]
 
@@ -50,7 +46,7 @@ _BINARY_MATRICES: dict[str, Callable[[Path], Any]] = {
 
 
 @shown_as("reading")
-def read_graph(path: str | os.PathLike[str], *, n: int | None = None) -> Graph:
+def read_graph(path: PathLike, *, n: int | None = None) -> Graph:
     """Read a graph from a file, which may be gzipped.
 
     The labels are the file's names or numbers for the vertices. Weights are kept. Repeated edges
@@ -67,9 +63,10 @@ def read_graph(path: str | os.PathLike[str], *, n: int | None = None) -> Graph:
         The number of vertices, for an edge list that leaves isolated ones out. Other formats keep
         isolated vertices, and must agree with it.
     """
-    file, suffix = Path(path), format_suffix(Path(path))
+    file = Path(path)
+    suffix = format_suffix(file)
     n = None if n is None else arguments.whole("n", n, low=1)
-    with _naming(file):
+    with prefixed(f"{file}: "):
         if suffix in _GRAPHS:
             graph = _GRAPHS[suffix](read_text(file))
         elif suffix in _EDGE_LISTS or file.name.lower().startswith("out."):
@@ -82,7 +79,7 @@ def read_graph(path: str | os.PathLike[str], *, n: int | None = None) -> Graph:
 
 
 @shown_as("reading")
-def read_matrix(path: str | os.PathLike[str], transpose: bool = False) -> FiniteChain:
+def read_matrix(path: PathLike, transpose: bool = False) -> FiniteChain:
     """Read a finite chain from a file of its transition matrix, which may be gzipped.
 
     Parameters
@@ -95,17 +92,16 @@ def read_matrix(path: str | os.PathLike[str], transpose: bool = False) -> Finite
     transpose : bool
         Whether the file's columns, not its rows, sum to 1.
     """
-    from engine.chains.finite import FiniteChain
-
     matrix, labels = read_table(path, transpose)
-    with _naming(Path(path)):
+    with prefixed(f"{Path(path)}: "):
         return FiniteChain(matrix, labels)
 
 
-def read_table(path: str | os.PathLike[str], transpose: bool = False) -> tuple[Any, Labels | None]:
+def read_table(path: PathLike, transpose: bool = False) -> tuple[Any, Labels | None]:
     """Return the matrix in a file and its labels, without checking the row sums."""
-    file, suffix = Path(path), format_suffix(Path(path))
-    with _naming(file):
+    file = Path(path)
+    suffix = format_suffix(file)
+    with prefixed(f"{file}: "):
         if suffix in _TEXT_MATRICES:
             matrix, labels = _TEXT_MATRICES[suffix](read_text(file))
         elif suffix in _BINARY_MATRICES:
@@ -113,14 +109,6 @@ def read_table(path: str | os.PathLike[str], transpose: bool = False) -> tuple[A
         else:
             raise _unknown(suffix, "matrix", [*_TEXT_MATRICES, *_BINARY_MATRICES])
     return (matrix.T if transpose else matrix), labels
-
-
-@contextmanager
-def _naming(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except ValueError as error:
-        raise ValueError(f"{path}: {error}") from None
 
 
 def _unknown(suffix: str, kind: str, suffixes: Iterable[str]) -> ValueError:

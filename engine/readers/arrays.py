@@ -9,7 +9,7 @@ from zipfile import BadZipFile, ZipFile
 import numpy as np
 
 from engine.data.matrices import check_matrix_size
-from engine.readers.text import opened
+from engine.readers.text import opened, parsing
 from engine.support.memory import require_memory
 
 
@@ -23,26 +23,20 @@ def read_npy(path: Path) -> tuple[Any, None]:
 
 def read_npz(path: Path) -> tuple[Any, None]:
     """Return the one dense array, or the SciPy sparse matrix, in a ``.npz`` file."""
-    with opened(path) as stream:
-        try:
-            with ZipFile(stream) as archive:
-                for name in archive.namelist():
-                    with archive.open(name) as member:
-                        _check_header(member)
-            stream.seek(0)
-            with np.load(stream, allow_pickle=False) as arrays:
-                if {"format", "shape", "data"} <= set(arrays):
-                    return _sparse(stream), None
-                if len(arrays) != 1:
-                    raise ValueError(
-                        f"the file holds the arrays {arrays.files}; save the matrix alone"
-                    )
-                return arrays[arrays.files[0]], None
-        except (BadZipFile, KeyError, NotImplementedError) as error:
-            raise ValueError(
-                f"cannot read the archive ({error}); "
-                "write it with numpy.savez or scipy.sparse.save_npz"
-            ) from None
+    remedy = "write it with numpy.savez or scipy.sparse.save_npz"
+    errors = BadZipFile, KeyError, NotImplementedError
+    with opened(path) as stream, parsing("the archive", remedy, *errors):
+        with ZipFile(stream) as archive:
+            for name in archive.namelist():
+                with archive.open(name) as member:
+                    _check_header(member)
+        stream.seek(0)
+        with np.load(stream, allow_pickle=False) as arrays:
+            if {"format", "shape", "data"} <= set(arrays):
+                return _sparse(stream), None
+            if len(arrays) != 1:
+                raise ValueError(f"the file holds the arrays {arrays.files}; save the matrix alone")
+            return arrays[arrays.files[0]], None
 
 
 def _sparse(stream: IO[bytes]) -> Any:

@@ -17,13 +17,19 @@ from numpy.typing import NDArray
 from engine.data.matrices import MAX_GAP, Labels, column_order, distinct_labels
 from engine.readers.fields import Row, as_labels, number, sniff_separator, trimmed
 from engine.readers.text import line_at
+from engine.support.errors import prefixed
 
 Table = tuple[NDArray[np.float64], Labels | None]
 
 
 def parse_delimited(text: str) -> Table:
     """Return the transition matrix in delimited text, and its labels if any."""
-    return probabilities(text_rows(text))
+    reader = csv.reader(io.StringIO(text), delimiter=_separator(text), skipinitialspace=True)
+    try:
+        rows = table_rows((reader.line_num, record) for record in reader)
+    except csv.Error as error:
+        raise ValueError(f"line {reader.line_num}: {error}; look for an unclosed quote") from None
+    return probabilities(rows)
 
 
 def probabilities(rows: list[Row]) -> Table:
@@ -50,11 +56,9 @@ def square_table(rows: list[Row], signed: bool = False) -> Table:
     labels = _labels(names) if has_row_labels else None
     order = list(range(n))
     if header is not None:
-        try:
+        with prefixed(f"with line {header.line} as the header, "):
             columns = distinct_labels(_labels(header.cells[-n:]), n)
             order = order if labels is None else column_order(labels, columns)
-        except ValueError as error:
-            raise ValueError(f"with line {header.line} as the header, {error}") from None
         labels = columns if labels is None else labels
     if len(body) != n:
         raise ValueError(
@@ -77,15 +81,6 @@ def _separator(text: str) -> str:
             f"line {line} ({lines[-1][:40]!r}) does not split into as many cells as the row "
             "above it; use one separator throughout, and remove any notes below the matrix"
         ) from None
-
-
-def text_rows(text: str) -> list[Row]:
-    """Return the `table_rows` of delimited text."""
-    reader = csv.reader(io.StringIO(text), delimiter=_separator(text), skipinitialspace=True)
-    try:
-        return table_rows((reader.line_num, record) for record in reader)
-    except csv.Error as error:
-        raise ValueError(f"line {reader.line_num}: {error}; look for an unclosed quote") from None
 
 
 def table_rows(records: Iterable[tuple[int, list[str]]]) -> list[Row]:

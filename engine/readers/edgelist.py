@@ -1,59 +1,56 @@
 """Edge lists as SNAP, KONECT, NetworkX and spreadsheets write them: two ends on each line."""
 
+import math
 import re
+from array import array
 from collections.abc import Sequence
-from itertools import islice
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from engine.data.graphs import DIRECTIONS, Graph, check_graph_size, from_adjacency
+from engine.data.graphs import DIRECTIONS, Graph, check_graph_size
+from engine.data.weights import Weights
 from engine.readers import lookalikes
-from engine.readers.delimited import square_table
-from engine.readers.edgecolumns import Ends, read_edges
-from engine.readers.edgelayout import (
-    COMMENT,
-    NAME_THE_ENDS,
-    Layout,
-    attribute_layout,
-    find_layout,
-    find_separator,
-    rows,
-)
-from engine.readers.fields import number
-from engine.readers.literals import ATTRIBUTES, quote_tuples, weights_for_attributes
-from engine.readers.text import line_at
+from engine.readers.edgelayout import ADJACENCY_LIST, COMMENT, Layout, find_layout
+from engine.readers.fields import as_labels, number
+from engine.readers.text import lines_from
 from engine.support.memory import require_memory
 
+Ends = NDArray[np.int64]  # an edge a row
+
 _COMMENTS = re.compile(r"(?:\s*[#%].*)*")
+# KONECT's comments give the kind of graph, then its edges and the vertices on each side.
 _KONECT = re.compile(r"\s*% *(sym|asym|bip)\b.*(?:\n% *(\d+) +(\d+) +(\d+))?")
 _SNAP_SIZE = re.compile(r"Nodes: *(\d+)\s+Edges:")
+_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
 _LABEL_BYTES = 200
 
 
 def parse_edge_list(text: str, n: int | None = None) -> Graph:
     """Return the graph, with isolated vertices up to `n` or to the count in the comments."""
     comments = match.group() if (match := _COMMENTS.match(text)) else ""
-    konect, snap = _KONECT.match(comments), _SNAP_SIZE.search(comments)
+    konect = _KONECT.match(comments)
+    snap = _SNAP_SIZE.search(comments)
     kind = konect[1] if konect else ""
     sides = (int(konect[3]), int(konect[4])) if konect and konect[2] else (0, 0)
     declared = int(snap[1]) if snap else sum(sides) if kind == "bip" else sides[0]
     check_graph_size(n or declared or 1)
     lookalikes.refuse_other_formats(text)
-    text, layout = _prepared(text, bool(konect))
+    layout = find_layout(text, bool(konect))
     if not (konect or snap or layout.named):
-        lookalikes.refuse_adjacency_list(text, layout)
-        if graph := _adjacency(text, layout):
+        lookalikes.refuse_adjacency_list(layout)
+        if graph := lookalikes.adjacency_matrix(layout):
             return graph
-        lookalikes.refuse_broken_matrix(text, layout)
-    lookalikes.refuse_counts(text, layout)
-    lookalikes.refuse_split_names(text, layout)
-    ends, labels, weights = read_edges(text, layout)
+        lookalikes.refuse_broken_matrix(layout)
+    lookalikes.refuse_counts(layout)
+    lookalikes.refuse_split_names(layout)
+    require_memory("the edges in the file", 80 * text.count("\n"))
+    ends, labels, values = _integer_edges(layout) or _text_edges(layout)
     if not (konect or snap):
         lookalikes.refuse_first_edge(layout, ends, labels)
-    changes = _omissions(layout, ends)
-    if type(labels[0]) is str:
-        changes += _doubts_about_names(text, layout, labels)
+    changes = lookalikes.doubts(layout, ends, labels)
     if kind == "asym" or re.search(r"(?i)\bdirected", comments):
         changes.append(DIRECTIONS)
     if konect and konect[2] and len(ends) < int(konect[2]):
@@ -68,100 +65,91 @@ def parse_edge_list(text: str, n: int | None = None) -> Graph:
         span = labels[-1] + (labels[0] == 0)
         if len(labels) < span <= 2 * len(labels):
             changes.append(f"left out numbers that are in no edge (n={span} keeps them)")
+    weights: Weights = None if (values == 1).all() else values
+    if layout.unclear is not None:
+        weights = (
+            f"column {layout.unclear + 1} of the file may hold the edges' weights: "
+            "if so, name it 'weight' in a header"
+        )
     return Graph.from_edges(len(labels), ends[:, 0], ends[:, 1], labels, changes, weights)
 
 
-def _prepared(text: str, is_konect: bool) -> tuple[str, Layout]:
-    """Return the text with NetworkX's tuples and attributes as one cell each, and its layout."""
-    found = ATTRIBUTES.finditer(text) if "{" in text else ()
-    lines = (line_at(text, match.start()) for match in found if not _in_comment(text, match))
-    if attributes_line := next(lines, None):
-        text = weights_for_attributes(text)
-    separator = " " if is_konect else find_separator(text)
-    text = quote_tuples(text, separator)
-    if attributes_line:
-        return text, attribute_layout(text, separator, attributes_line)
-    layout = find_layout(text, separator)
-    if is_konect and len(layout.first.cells) > 2:  # a time may follow the weight
-        layout = layout._replace(named=True, weight=2, unclear=None)
-    return text, layout
-
-
-def _in_comment(text: str, match: re.Match[str]) -> bool:
-    start = text.rfind("\n", 0, match.start()) + 1
-    return text[start : match.start()].lstrip().startswith(COMMENT)
-
-
-def _adjacency(text: str, layout: Layout) -> Graph | None:
-    """Return the graph of a table that is an adjacency matrix, and None for an edge list."""
-    width = len(layout.first.cells)
-    limit = width + len(layout.above) + 2
-    table = list(islice(rows(text, layout.separator), limit))
-    if width < 2 or not width - 1 <= len(table) < limit:
+def _integer_edges(layout: Layout) -> tuple[Ends, Sequence[Any], np.ndarray] | None:
+    """Parse at C speed, or return None unless all rows are alike and all ends are integers."""
+    if max(layout.columns) >= layout.width:
         return None
-    try:
-        matrix, labels = square_table(table, signed=True)
-    except ValueError as error:
-        if width > 4 and all(number(cell or "0") is not None for cell in table[-1].cells[1:]):
-            raise ValueError(
-                f"this looks like an adjacency matrix, but {error}; "
-                f"if it is an edge list, {NAME_THE_ENDS}"
-            ) from None
-        return None
-    n = len(matrix)
-    binary = np.isin(matrix, (0, 1)).all()
-    hollow = not matrix.diagonal().any()
-    symmetric = np.array_equal(matrix, matrix.T)
-    triangular = not (np.tril(matrix).any() and np.triu(matrix).any())
-    # Rows and columns with the same names are a matrix's, unless they are pandas' 0, 1, 2.
-    row_names = {row.cells[0] for row in table[-n:]}
-    labelled = len(table) > n and row_names == set(table[-n - 1].cells[-n:])
-    labelled = labelled and width > n > 1 and labels != tuple(range(n))
-    if labelled or width > 4 or (n > 2 and (binary or triangular or (hollow and symmetric))):
-        return from_adjacency(matrix, labels, ["read the table as an adjacency matrix"])
-    if (n > 2 and (hollow or symmetric)) or (n == 2 and hollow and symmetric and not binary):
-        raise ValueError(
-            f"the {n} rows could be an adjacency matrix or a list of edges; {NAME_THE_ENDS}, "
-            "or give a matrix the same names on its rows and columns"
-        )
+    kinds = {layout.weight: "f8"} | dict.fromkeys(layout.columns, "i8")
+    dtype = np.dtype([(f"f{i}", kinds.get(i, "U1")) for i in range(layout.width)])
+    separator = None if layout.separator == " " else layout.separator
+    weighted = layout.weight in range(layout.width)
+    # The second attempt is for weights that are blank, or have decimal commas.
+    attempts: list[Any] = [None, {layout.weight: _weight}] if weighted else [None]
+    for converters in attempts:
+        filled = filter(str.strip, lines_from(layout.text, layout.first.line))
+        lines = (line for line in filled if line[0] not in COMMENT)
+        try:
+            table = np.loadtxt(lines, dtype, None, separator, converters, ndmin=1)
+        except ValueError:
+            continue
+        ends, labels = _numbered(np.column_stack([table[f"f{i}"] for i in layout.columns]))
+        return ends, labels, table[f"f{layout.weight}"].copy() if weighted else np.empty(0)
     return None
 
 
-def _omissions(layout: Layout, ends: Ends) -> list[str]:
-    """Say what is passed over or doubtful."""
-    first, changes = layout.first, []
-    width = len(first.cells)
-    if sum(len(row.cells) == width for row in layout.above) > 1:
-        changes.append(f"took the lines above line {first.line} for a title and a header")
-    if width > 2 and layout.columns == (0, 1) and not layout.named:
-        # A first column with no repeats could be row numbers.
-        could_be_rows = not layout.above and np.bincount(ends[:, 0]).max() == 1
-        if layout.weight is None or could_be_rows:
-            changes.append("took columns 1 and 2 for the ends")
-    return changes
+def _numbered(names: np.ndarray) -> tuple[Ends, Sequence[Any]]:
+    """Return the index of each name, and the distinct names, which are sorted if integers."""
+    if names.dtype.kind == "i":
+        low, high = int(names.min()), int(names.max())
+        if high - low < names.size:  # the usual case, which needs no sorting or hashing
+            names -= low
+            used = np.bincount(names.ravel()) > 0
+            if used.all():
+                return names, range(low, high + 1)
+            return (np.cumsum(used) - 1)[names], (np.flatnonzero(used) + low).tolist()
+    import pandas as pd
+
+    codes, distinct = pd.factorize(names.ravel(), sort=not isinstance(names.flat[0], str))
+    return codes.reshape(names.shape), distinct.tolist()
 
 
-def _doubts_about_names(text: str, layout: Layout, names: Sequence[str]) -> list[str]:
-    """Point out names that may be damaged numbers, a header or a comment, and refuse weights."""
-    words = [name for name in names if number(name) is None]
-    if not (words or layout.named) and any((number(name) or 0) % 1 for name in names):
-        raise ValueError(
-            f"from line {layout.first.line} on, the ends include fractions, as weights would; "
-            "put the two ends first, or name their columns 'source' and 'target'"
-        )
-    doubts = []
-    if 0 < 2 * len(words) < len(names):
-        doubts.append(f"took {words[0]!r} for a vertex among the numbers")
-    if set(layout.header[:2]).intersection(words):
-        doubts.append(f"took line {layout.above[-1].line} for a header though it names a vertex")
-    if tag := re.search(r"(?m)^[#%]\w", text):
-        doubts.append(f"took line {line_at(text, tag.start())} for a comment (quote a name)")
-    return doubts
+def _text_edges(layout: Layout) -> tuple[Ends, Sequence[Any], np.ndarray]:
+    """Return the ends as indices, their labels, and the weights if there is a column of them."""
+    index: dict[str, int] = {}
+    ends = array("q")
+    weights = array("d")
+    header = layout.header
+    widths: Sequence[int] = [layout.width]
+    # Under a header, empty cells at the end of a row are missing weights.
+    if layout.width <= len(header) and (layout.named or layout.separator != " "):
+        widths = range(len(header) + 1)
+    for line, cells in layout.edges():
+        pair = layout.ends(cells)
+        if len(pair) < 2 or "" in pair or len(cells) not in widths:
+            raise ValueError(
+                f"line {line} is {layout.separator.join(cells)[:60]!r}; write one edge on each "
+                f"line, with both ends and as many cells as line {layout.first.line}, start "
+                "notes with #, put names with spaces in double quotes, pass n= for isolated "
+                f"vertices, and {ADJACENCY_LIST}"
+            )
+        if cells == header:
+            raise ValueError(f"line {line} repeats the header; remove it")
+        ends.extend(index.setdefault(cell, len(index)) for cell in pair)
+        if layout.weight is not None:
+            weights.append(_weight(cells[layout.weight]) if layout.weight < len(cells) else 1)
+    # Cells that differ can be one label, as 7 and 7.0 are.
+    codes, labels = _numbered(np.array(as_labels(index), dtype=object))
+    return codes[np.asarray(ends)].reshape(-1, 2), labels, np.asarray(weights)
 
 
-def _two_sides(
-    ends: Ends, labels: Sequence[Any], sizes: tuple[int, int]
-) -> tuple[Ends, Sequence[Any]]:
+@lru_cache(maxsize=1024)
+def _weight(cell: str) -> float:
+    """Return 1 for an empty cell, and NaN for no number or for 1,000, which could be either."""
+    cell = cell.strip(' \t"')
+    value = number(cell or "1")
+    return math.nan if value is None or _THOUSANDS.fullmatch(cell) else value
+
+
+def _two_sides(ends: Ends, labels: Sequence, sizes: tuple[int, int]) -> tuple[Ends, Sequence]:
     """Tell apart the sides of a bipartite graph, each of which is numbered from 1."""
     if type(labels[0]) is not int or labels[0] < 1:
         raise ValueError("a 'bip' file numbers the vertices of each side from 1; renumber them")

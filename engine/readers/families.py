@@ -1,17 +1,16 @@
 """Graphs named by a short text, such as ``torus:32x32``."""
 
 import math
-import os
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from functools import partial
-from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from engine.data.graphs import Graph, check_graph_size
 from engine.readers import read_graph
+from engine.support.files import PathLike, locate
 from engine.support.memory import require_memory
 from engine.support.progress import shown_as
 
@@ -22,7 +21,8 @@ def _lattice(*sides: int, periodic: bool) -> Graph:
     n = math.prod(sides)
     check_graph_size(n, sum(n // side * _steps(side, periodic) for side in sides if side), 88)
     vertices = np.arange(n).reshape(sides)
-    tails, heads = [], []
+    tails = []
+    heads = []
     for axis, side in enumerate(sides):
         steps = np.arange(_steps(side, periodic))
         tails.append(vertices.take(steps, axis).ravel())
@@ -51,36 +51,29 @@ def _petersen() -> Graph:
 
 
 def _regular(degree: int, n: int, seed: int) -> Graph:
-    import networkx as nx
-
     check_graph_size(n)
     if degree >= n or degree * n % 2:
         raise ValueError(
             f"no graph on {n} vertices has every degree {degree}; "
             "choose a degree below the number of vertices, and make one of the two even"
         )
-    _check_networkx_size(n, degree * n // 2)
-    return _numbered(n, nx.random_regular_graph(degree, n, seed=seed).edges)
+    return _random(n, degree * n // 2, lambda nx: nx.random_regular_graph(degree, n, seed=seed))
 
 
 def _gnm(n: int, m: int, seed: int) -> Graph:
-    import networkx as nx
-
     check_graph_size(n)
     if m > math.comb(n, 2):
         raise ValueError(f"{n} vertices cannot hold {m} edges; ask for at most {math.comb(n, 2)}")
-    _check_networkx_size(n, m)
-    return _numbered(n, nx.gnm_random_graph(n, m, seed=seed).edges)
+    return _random(n, m, lambda nx: nx.gnm_random_graph(n, m, seed=seed))
 
 
-def _check_networkx_size(n: int, n_edges: int) -> None:
+def _random(n: int, n_edges: int, generate: Callable[[Any], Any]) -> Graph:
+    """Give `generate` the NetworkX module, and order the vertices of its graph by number."""
+    import networkx as nx
+
     check_graph_size(n, n_edges)
     require_memory(f"a random graph of {n:,} vertices", _NETWORKX_BYTES * (n + n_edges))
-
-
-def _numbered(n: int, edges: Iterable[tuple[int, int]]) -> Graph:
-    """Order the vertices by number, whatever order the generator added them in."""
-    ends = np.array(list(edges), dtype=np.int64).reshape(-1, 2)
+    ends = np.array(list(generate(nx).edges), dtype=np.int64).reshape(-1, 2)
     return Graph.from_edges(n, ends[:, 0], ends[:, 1])
 
 
@@ -90,7 +83,9 @@ class _Family(NamedTuple):
     usage: str
 
 
-_SIDES, _SIZE, _SEEDED = r":\d+(x\d+)*", r":\d+", r":\d+x\d+:\d+"
+_SIDES = r":\d+(x\d+)*"
+_SIZE = r":\d+"
+_SEEDED = r":\d+x\d+:\d+"
 _FAMILIES = {
     "torus": _Family(partial(_lattice, periodic=True), _SIDES, "torus:32x32"),
     "grid": _Family(partial(_lattice, periodic=False), _SIDES, "grid:8x8"),
@@ -128,11 +123,11 @@ def family(spec: str) -> Graph:
     return entry.build(*map(int, re.findall(r"\d+", arguments)))
 
 
-def resolve_graph(text: str, folder: str | os.PathLike[str] | None = None) -> Graph:
+def resolve_graph(text: str, folder: PathLike | None = None) -> Graph:
     """Return the family that `text` names, or else the graph in that file, relative to `folder`."""
     if _name(text) in _FAMILIES:
         return family(text)
-    path = Path(folder or "", os.path.expanduser(text))
+    path = locate(text, folder)
     if not path.is_file():
         raise ValueError(
             f"{str(path)!r} is neither a file nor a graph family; "

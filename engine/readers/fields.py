@@ -10,6 +10,7 @@ from typing import NamedTuple
 from engine.data.matrices import Labels
 
 _SEPARATORS = "\t;,| "
+_MISSING = re.compile(r"na|n/a|none|null|[-+]?(nan|inf)", re.IGNORECASE)
 _INTEGER = re.compile(r"-?(0|[1-9][0-9]*)(\.0+|\.[0-9]+[eE]\+[0-9]{1,2}|[eE]\+[0-9]{2})?")
 
 
@@ -47,6 +48,11 @@ def number(cell: str) -> float | None:
     if not math.isfinite(value):
         return None
     return value / 100 if cell.endswith("%") else value
+
+
+def is_word(cell: str) -> bool:
+    """Say whether a cell has letters, and is neither a number nor the mark of a missing one."""
+    return number(cell) is None and any(map(str.isalpha, cell)) and not _MISSING.fullmatch(cell)
 
 
 def as_labels(cells: Iterable[str]) -> Labels:

@@ -1,4 +1,4 @@
-"""Files that split into an edge list, but may mean another graph. They are refused."""
+"""Files that split into an edge list, but may mean another graph. Most are refused."""
 
 import re
 from collections.abc import Sequence
@@ -6,18 +6,12 @@ from itertools import islice
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from engine.readers.edgelayout import (
-    ADJACENCY_LIST,
-    NAME_THE_ENDS,
-    SAMPLE_ROWS,
-    Layout,
-    is_word,
-    line_text,
-    rows,
-)
-from engine.readers.fields import number
+from engine.data.graphs import Graph, from_adjacency
+from engine.readers.delimited import square_table
+from engine.readers.edgelayout import ADJACENCY_LIST, NAME_THE_ENDS, SAMPLE_ROWS, Layout, rows
+from engine.readers.fields import is_word, number
+from engine.readers.text import line_at, lines_from
 
 _FORMATS = {
     ("Matrix Market", ".mtx"): re.compile(r"\A\s*%+ *MatrixMarket", re.IGNORECASE),
@@ -35,13 +29,13 @@ def refuse_other_formats(text: str) -> None:
             raise ValueError(f"this is {name}, not an edge list; give it the suffix {suffix}")
 
 
-def refuse_adjacency_list(text: str, layout: Layout) -> None:
+def refuse_adjacency_list(layout: Layout) -> None:
     """Refuse rows that could each be a vertex and its neighbors, with a row for every vertex."""
-    if layout.named or len(layout.first.cells) < 3:
+    if layout.width < 3:
         return
     heads: set[str] = set()
     neighbors: set[str] = set()
-    for _, cells in rows(text, layout.separator, layout.first.line):
+    for _, cells in layout.edges():
         head = cells[0].removesuffix(":")
         if head in heads or len({head, *cells[1:]}) < len(cells):
             return
@@ -54,21 +48,54 @@ def refuse_adjacency_list(text: str, layout: Layout) -> None:
         )
 
 
-def refuse_broken_matrix(text: str, layout: Layout) -> None:
+def adjacency_matrix(layout: Layout) -> Graph | None:
+    """Return the graph of a table that is an adjacency matrix, and None for an edge list."""
+    width = layout.width
+    limit = width + len(layout.above) + 2
+    table = list(islice(rows(layout.text, layout.separator), limit))
+    if width < 2 or not width - 1 <= len(table) < limit:
+        return None
+    try:
+        matrix, labels = square_table(table, signed=True)
+    except ValueError as error:
+        if width > 4 and all(number(cell or "0") is not None for cell in table[-1].cells[1:]):
+            raise ValueError(
+                f"this looks like an adjacency matrix, but {error}; "
+                f"if it is an edge list, {NAME_THE_ENDS}"
+            ) from None
+        return None
+    n = len(matrix)
+    binary = np.isin(matrix, (0, 1)).all()
+    hollow = not matrix.diagonal().any()
+    symmetric = np.array_equal(matrix, matrix.T)
+    triangular = not (np.tril(matrix).any() and np.triu(matrix).any())
+    # Rows and columns with the same names are a matrix's, unless they are pandas' 0, 1, 2.
+    row_names = {row.cells[0] for row in table[-n:]}
+    labelled = len(table) > n and row_names == set(table[-n - 1].cells[-n:])
+    labelled = labelled and width > n > 1 and labels != tuple(range(n))
+    if labelled or width > 4 or (n > 2 and (binary or triangular or (hollow and symmetric))):
+        return from_adjacency(matrix, labels, ["read the table as an adjacency matrix"])
+    if (n > 2 and (hollow or symmetric)) or (n == 2 and hollow and symmetric and not binary):
+        raise ValueError(
+            f"the {n} rows could be an adjacency matrix or a list of edges; {NAME_THE_ENDS}, "
+            "or give a matrix the same names on its rows and columns"
+        )
+    return None
+
+
+def refuse_broken_matrix(layout: Layout) -> None:
     """Refuse a table that was not read as an adjacency matrix, but has the marks of one."""
-    if len(layout.first.cells) < 3:
+    if layout.width < 3:
         return
-    sample = [
-        row.cells for row in islice(rows(text, layout.separator, layout.first.line), SAMPLE_ROWS)
-    ]
+    sample = [row.cells for row in layout.edges(SAMPLE_ROWS)]
     values = [number(cell) for cells in sample for cell in cells]
-    ends = {number(cells[i]) for cells in sample for i in layout.columns if i < len(cells)}
+    ends = {number(end) for cells in sample for end in layout.ends(cells)}
     row_names = {cells[0] for cells in sample if is_word(cells[0])}
     if len(sample) > 2 and ends <= {0, 1}:
         mark = "the columns of the ends hold only 0 and 1"
     elif len(row_names.intersection(layout.header)) > 1:
         mark = "the rows and the columns share names"
-    elif len(layout.first.cells) > 3 and 3 * values.count(0) >= len(values):
+    elif layout.width > 3 and 3 * values.count(0) >= len(values):
         mark = "many of the cells are 0"
     else:
         return
@@ -78,15 +105,15 @@ def refuse_broken_matrix(text: str, layout: Layout) -> None:
     )
 
 
-def refuse_split_names(text: str, layout: Layout) -> None:
+def refuse_split_names(layout: Layout) -> None:
     """Refuse rows whose first two cells may not be the two ends."""
-    sample = list(islice(rows(text, layout.separator, layout.first.line), SAMPLE_ROWS))
+    sample = list(layout.edges(SAMPLE_ROWS))
     after = max(layout.columns) + 1
-    explained = layout.named and after != layout.weight and layout.fits_header
-    spaced = layout.separator == " " and '"' not in line_text(text, layout.first.line)
-    names = {cells[i] for _, cells in sample for i in layout.columns if i < len(cells)}
+    explained = layout.named and after != layout.weight and layout.width <= len(layout.header)
+    spaced = layout.separator == " " and '"' not in next(lines_from(layout.text, layout.first.line))
+    names = {end for _, cells in sample for end in layout.ends(cells)}
     for line, cells in sample:
-        ends = [cells[i] for i in layout.columns if i < len(cells)]
+        ends = layout.ends(cells)
         shown = f"line {line} is {layout.separator.join(cells)[:60]!r}"
         if any(map(_open_brackets, ends)) and not _open_brackets("".join(cells)):
             raise ValueError(
@@ -116,18 +143,17 @@ def refuse_split_names(text: str, layout: Layout) -> None:
             )
 
 
-def refuse_counts(text: str, layout: Layout) -> None:
+def refuse_counts(layout: Layout) -> None:
     """Refuse numbers above the edges that could count the vertices and edges, as in Gset."""
     for line, cells in layout.above:
         if len(cells) == 1 and cells[0].isdecimal():
             raise _counts(line)
-    opening = [row.cells for row in islice(rows(text, layout.separator, layout.first.line), 2)]
-    widths = [len(cells) for cells in opening]
-    if not layout.above and widths == [2, 3] and "".join(opening[0]).isdecimal():
+    widths = [len(row.cells) for row in layout.edges(2)]
+    if not layout.above and widths == [2, 3] and "".join(layout.first.cells).isdecimal():
         raise _counts(layout.first.line)
 
 
-def refuse_first_edge(layout: Layout, ends: NDArray[np.int64], labels: Sequence[Any]) -> None:
+def refuse_first_edge(layout: Layout, ends: np.ndarray, labels: Sequence[Any]) -> None:
     """Refuse a first line that has the shape of an edge, but could be a header or counts."""
     if layout.above or layout.named or len(ends) < 2:
         return
@@ -144,13 +170,36 @@ def refuse_first_edge(layout: Layout, ends: NDArray[np.int64], labels: Sequence[
     n_edges = number(cells[2]) if len(cells) == 3 and head == tail else head
     lowest, highest = labels[ends[1:].min()], labels[ends[1:].max()]
     could_count = len(cells) == 2 or head == tail
-    if (
-        could_count
-        and n_edges == len(ends) - 1 > 1
-        and lowest >= 0
-        and highest + (lowest == 0) <= tail
-    ):
+    vertices_fit = lowest >= 0 and highest + (lowest == 0) <= tail
+    if could_count and vertices_fit and n_edges == len(ends) - 1 > 1:
         raise _counts(line)
+
+
+def doubts(layout: Layout, ends: np.ndarray, labels: Sequence[Any]) -> list[str]:
+    """Say what was passed over or may be misread, and refuse ends that look like weights."""
+    notes = []
+    if sum(len(row.cells) == layout.width for row in layout.above) > 1:
+        notes.append(f"took the lines above line {layout.first.line} for a title and a header")
+    if layout.width > 2 and layout.columns == (0, 1) and not layout.named:
+        # A first column with no repeats could be row numbers.
+        could_be_rows = not layout.above and np.bincount(ends[:, 0]).max() == 1
+        if layout.weight is None or could_be_rows:
+            notes.append("took columns 1 and 2 for the ends")
+    if type(labels[0]) is not str:
+        return notes
+    words = [name for name in labels if number(name) is None]
+    if not (words or layout.named) and any((number(name) or 0) % 1 for name in labels):
+        raise ValueError(
+            f"from line {layout.first.line} on, the ends include fractions, as weights would; "
+            "put the two ends first, or name their columns 'source' and 'target'"
+        )
+    if 0 < 2 * len(words) < len(labels):
+        notes.append(f"took {words[0]!r} for a vertex among the numbers")
+    if set(layout.header[:2]).intersection(words):
+        notes.append(f"took line {layout.above[-1].line} for a header though it names a vertex")
+    if tag := re.search(r"(?m)^[#%]\w", layout.text):
+        notes.append(f"took line {line_at(layout.text, tag.start())} for a comment (quote a name)")
+    return notes
 
 
 def _counts(line: int) -> ValueError:

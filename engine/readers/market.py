@@ -8,8 +8,9 @@ import numpy as np
 
 from engine.data.graphs import Graph, from_adjacency
 from engine.data.matrices import check_matrix_size
-from engine.readers.text import line_at
+from engine.readers.text import line_at, parsing
 
+_REMEDY = "check the '%%MatrixMarket' line, the size line and that the file is complete"
 _HEADER = re.compile(r"(?:\s*%.*)*\s*.*")  # the comments and the size line
 # SciPy stops reading a value at the first such character, so that 0,5 would become 0.
 _NOT_REAL, _NOT_INTEGER = re.compile(r"[^\s0-9.eE+-]"), re.compile(r"[^\s0-9+-]")
@@ -20,7 +21,8 @@ def parse_market(text: str) -> tuple[Any, None]:
     from scipy.io import mminfo, mmread
 
     data = (text.strip() + "\n").encode()
-    rows, columns, entries, form, field, symmetry = _call(mminfo, data)
+    with parsing("it as Matrix Market", _REMEDY, ValueError, OverflowError):
+        rows, columns, entries, form, field, symmetry = mminfo(io.BytesIO(data))
     check_matrix_size(max(rows, columns), entries * (1 if symmetry == "general" else 2))
     if rows != columns or rows == 0:
         raise ValueError(f"the size line gives {rows} rows and {columns} columns; make it square")
@@ -36,7 +38,8 @@ def parse_market(text: str) -> tuple[Any, None]:
             f"line {line_at(text, surplus.end())} has more than the {width} numbers of a {field} "
             "entry; remove the rest, or correct line 1"
         )
-    return _call(mmread, data, spmatrix=False), None
+    with parsing("it as Matrix Market", _REMEDY, ValueError, OverflowError):
+        return mmread(io.BytesIO(data), spmatrix=False), None
 
 
 def parse_market_graph(text: str) -> Graph:
@@ -48,13 +51,3 @@ def parse_market_graph(text: str) -> Graph:
         # Repeated values add up, as in SciPy, but a pattern has no values.
         matrix = summed.sign() if "pattern" in text.lstrip().partition("\n")[0].lower() else summed
     return from_adjacency(matrix, range(1, matrix.shape[0] + 1), changes)
-
-
-def _call(reader: Any, data: bytes, **options: Any) -> Any:
-    try:
-        return reader(io.BytesIO(data), **options)
-    except (ValueError, OverflowError) as error:
-        raise ValueError(
-            f"cannot read it as Matrix Market ({error}); check the '%%MatrixMarket' line, "
-            "the size line and that the file is complete"
-        ) from None

@@ -8,6 +8,7 @@ from engine.data.graphs import Graph, from_networkx
 from engine.data.matrices import distinct_labels
 from engine.readers.fields import as_labels
 from engine.readers.literals import ATTRIBUTES, TUPLE, weight_in
+from engine.readers.text import parsing
 
 _GML_START = re.compile(r'"[^"]*"|#.*|(\bgraph\s*\[)')
 _GML_MULTIGRAPH = re.compile(r"\bmultigraph\s+1\b")
@@ -47,10 +48,8 @@ def parse_adjacency_list(text: str) -> Graph:
     text, is_multiline = ATTRIBUTES.subn(lambda found: repr({"weight": weight_in(found)}), text)
     text = TUPLE.sub(lambda found: found[0].replace(" ", _KEPT_SPACE), text)
     lines = (content for line in text.split("\n") if (content := line.partition("#")[0].strip()))
-    if is_multiline:
-        parser, kind = nx.parse_multiline_adjlist, nx.MultiGraph
-    else:
-        parser, kind = nx.parse_adjlist, nx.Graph
+    parser = nx.parse_multiline_adjlist if is_multiline else nx.parse_adjlist
+    kind = nx.MultiGraph if is_multiline else nx.Graph
     source = _call("an adjacency list", parser, lines, create_using=kind)
     marks = r"[,;:]$" if source.number_of_edges() else r"^[^(]*[,;:]"
     if stray := next((name for name in source if re.search(marks, name)), None):
@@ -83,12 +82,9 @@ def _require_one(count: int) -> None:
 def _call(name: str, parser: Callable[..., Any], source: Any, **options: Any) -> Any:
     from networkx import NetworkXError
 
-    try:
+    errors = NetworkXError, SyntaxError, LookupError, TypeError, AttributeError
+    with parsing(f"it as {name}", "correct or export it again", *errors):
         return parser(source, **options)
-    except (NetworkXError, SyntaxError, LookupError, TypeError, AttributeError) as error:
-        raise ValueError(
-            f"cannot read it as {name} ({error}); correct or export it again"
-        ) from None
 
 
 def _graph(source: Any, add_parallel: bool = False) -> Graph:

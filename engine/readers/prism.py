@@ -2,14 +2,13 @@
 
 import re
 from array import array
-from itertools import chain
 from typing import Any
 
 import numpy as np
 
 from engine.data.matrices import check_matrix_size
 from engine.readers.fields import number
-from engine.readers.text import line_at, line_blocks
+from engine.readers.text import line_at, lines_from
 
 _CONTENT_LINE = re.compile(r"^[^\S\n]*[^#\s].*", re.MULTILINE)
 _MODEL = re.compile(r"# *Transitions *\((\w+)\)", re.IGNORECASE)
@@ -29,7 +28,8 @@ def parse_transitions(text: str) -> tuple[Any, None]:
             f"line {line_at(text, model.start())} says that the model is a {model[1]}, "
             f"which has no one matrix of probabilities; {_EXPORT}"
         )
-    line, sizes = line_at(text, first.start()), first.group().split()
+    line = line_at(text, first.start())
+    sizes = first.group().split()
     if len(sizes) != 2 or not "".join(sizes).isdecimal():
         raise ValueError(
             f"line {line} is {first.group()[:60]!r}, not 'STATES TRANSITIONS' "
@@ -38,8 +38,9 @@ def parse_transitions(text: str) -> tuple[Any, None]:
     n, declared = map(int, sizes)
     check_matrix_size(n, declared)
 
-    ends, values = array("i"), array("d")
-    for at, content in enumerate(chain.from_iterable(line_blocks(text, first.end() + 1)), line + 1):
+    ends = array("i")
+    values = array("d")
+    for at, content in enumerate(lines_from(text, line + 1), line + 1):
         words = content.split()
         if not words or words[0].startswith("#"):
             continue

@@ -4,6 +4,7 @@ import gzip
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import chain, islice
 from pathlib import Path
 from typing import IO, cast
 
@@ -18,14 +19,23 @@ def format_suffix(path: Path) -> str:
 
 
 @contextmanager
-def opened(path: Path) -> Iterator[IO[bytes]]:
-    """Open a plain or gzipped file, and turn a failure to read it into a `ValueError`."""
+def parsing(what: str, remedy: str, *errors: type[Exception]) -> Iterator[None]:
+    """Turn a library's `errors` into a `ValueError` that names the remedy."""
     try:
-        with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as stream:
-            yield cast(IO[bytes], stream)
-    except (OSError, EOFError, zlib.error) as error:
+        yield
+    except errors as error:
         cause = getattr(error, "strerror", None) or error
-        raise ValueError(f"cannot read the file ({cause}); check its name and contents") from None
+        raise ValueError(f"cannot read {what} ({cause}); {remedy}") from None
+
+
+@contextmanager
+def opened(path: Path) -> Iterator[IO[bytes]]:
+    """Open a plain or gzipped file."""
+    with (
+        parsing("the file", "check its name and contents", OSError, EOFError, zlib.error),
+        gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as stream,
+    ):
+        yield cast(IO[bytes], stream)
 
 
 def read_text(path: Path) -> str:
@@ -49,6 +59,11 @@ def line_blocks(text: str, start: int = 0) -> Iterator[list[str]]:
         end = len(text) if end < 0 else end
         yield text[start:end].split("\n")
         start = end + 1
+
+
+def lines_from(text: str, first: int = 1) -> Iterator[str]:
+    """Return the lines from number `first` on. They are counted from 1."""
+    return islice(chain.from_iterable(line_blocks(text)), first - 1, None)
 
 
 def line_at(text: str, position: int) -> int:

@@ -8,19 +8,17 @@ from zipfile import BadZipFile
 
 from engine.readers.delimited import Table, probabilities, table_rows
 from engine.readers.fields import Row, number
-from engine.readers.text import opened
+from engine.readers.text import opened, parsing
 
 
 def read_workbook(path: Path) -> Table:
     """Return the matrix and its labels, laid out as in delimited text."""
     from openpyxl import load_workbook
 
-    with opened(path) as stream:
-        try:
-            book = load_workbook(io.BytesIO(stream.read()), read_only=True, data_only=True)
-            sheets = {sheet.title: rows for sheet in book.worksheets if (rows := _rows(sheet))}
-        except (BadZipFile, KeyError, SyntaxError) as error:
-            raise ValueError(f"cannot read the workbook ({error}); save it as .xlsx") from None
+    errors = BadZipFile, KeyError, SyntaxError
+    with opened(path) as stream, parsing("the workbook", "save it as .xlsx", *errors):
+        book = load_workbook(io.BytesIO(stream.read()), read_only=True, data_only=True)
+        sheets = {sheet.title: rows for sheet in book.worksheets if (rows := _rows(sheet))}
     tables = [name for name, rows in sheets.items() if _has_numbers(rows)]
     if len(tables) > 1:
         raise ValueError(

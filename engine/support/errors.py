@@ -1,4 +1,7 @@
-"""Errors that callers tell apart from bad input."""
+"""Errors that callers tell apart from bad input, and saying where an error arose."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 
 class TooLargeError(ValueError):
@@ -11,3 +14,12 @@ class NoMeetingError(ValueError):
 
 class NoScopeError(ValueError):
     """The chain lacks what this kind of answer needs."""
+
+
+@contextmanager
+def prefixed(words: str) -> Iterator[None]:
+    """Put `words` before the message of any `ValueError`."""
+    try:
+        yield
+    except ValueError as error:
+        raise ValueError(f"{words}{error}") from error.__cause__

@@ -18,6 +18,7 @@ PathLike: TypeAlias = str | os.PathLike[str]
 _LONGEST_NAME = 200  # bytes that leave room for a lock's suffix on any file system
 _NO_LOCKS = errno.ENOLCK, errno.ENOTSUP, errno.EOPNOTSUPP  # as some network mounts answer
 _PATIENCE = 1.0  # seconds to wait for another program's single read or write
+_FORMULA_MARKS = ("=", "+", "-", "@", "\t", "\r")
 _reserved: ContextVar[frozenset[Path]] = ContextVar("reserved", default=frozenset())
 
 
@@ -33,6 +34,11 @@ def as_path(name: str, value: object) -> Path:
     if path.is_dir() or not path.parent.is_dir():
         raise ValueError(f"{name}={str(path)!r} is not valid: name a file in a folder that exists")
     return path
+
+
+def locate(name: str, folder: PathLike | None) -> Path:
+    """Return the file that `name` means, relative to `folder` or else to the working directory."""
+    return Path(folder or "", os.path.expanduser(name))
 
 
 @contextlib.contextmanager
@@ -115,15 +121,11 @@ def _remove(path: Path) -> None:
         path.unlink()
 
 
-_FORMULA_MARKS = ("=", "+", "-", "@", "\t", "\r")
-
-
 def write_rows(file: TextIO, rows: Iterable[Iterable[Any]]) -> None:
     """Write CSV. Text that a spreadsheet would run as a formula gets an apostrophe first."""
-    csv.writer(file, lineterminator="\n").writerows(
-        [
+    writer = csv.writer(file, lineterminator="\n")
+    for row in rows:
+        writer.writerow(
             f"'{cell}" if type(cell) is str and cell.startswith(_FORMULA_MARKS) else cell
             for cell in row
-        ]
-        for row in rows
-    )
+        )
