@@ -5,7 +5,6 @@ Values are only parsed here: the chains validate them and supply the defaults.
 """
 
 import contextlib
-import os
 import runpy
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -22,6 +21,7 @@ from engine.chains.starts import RANDOM
 from engine.readers import read_matrix
 from engine.readers.families import resolve_graph
 from engine.support import arguments
+from engine.support.files import locate
 
 
 def parse_whole(text: str) -> int:
@@ -34,54 +34,6 @@ def parse_whole(text: str) -> int:
     except InvalidOperation:
         pass
     raise ValueError(f"{text!r} is not a whole number: write one such as 12 or 1e7")
-
-
-@dataclass(frozen=True)
-class Parameter:
-    """One argument of a chain.
-
-    Attributes
-    ----------
-    name : str
-        The keyword that `Entry.build` takes.
-    help : str
-    parse : callable
-        Reads the value from text; `bool` marks a switch, which takes no value.
-    flag : str or None
-        The command-line option, or None for a positional argument.
-    required : bool
-        Whether the chain has no default for it.
-    """
-
-    name: str
-    help: str
-    parse: Callable[[str], Any] = str
-    flag: str | None = None
-    required: bool = False
-
-
-@dataclass(frozen=True)
-class Entry:
-    """One kind of chain.
-
-    Attributes
-    ----------
-    help : str
-    parameters : tuple of Parameter
-    build : callable
-        Makes the chain from the parameters that were given, as keywords. File names are relative
-        to the keyword `folder`, or without it to the working directory.
-    parse_start : callable
-        Takes the chain and a text, and returns a state or `engine.RANDOM`.
-    start_help : str
-        How a state is written.
-    """
-
-    help: str
-    parameters: tuple[Parameter, ...]
-    build: Callable[..., Any]
-    parse_start: Callable[[Any, str], Any]
-    start_help: str
 
 
 def _vector_start(chain: Any, text: str) -> Any:
@@ -101,6 +53,17 @@ def _real_start(chain: Any, text: str) -> Any:
     return [float(part) for part in text.split(",")]
 
 
+def _is_vector(items: list[Any]) -> bool:
+    return bool(items) and all(isinstance(item, int | float) for item in items)
+
+
+def _is_matching(items: list[Any]) -> bool:
+    """A matching is written as a list of edges, each a list of two labels, or as a vector."""
+    if all(isinstance(item, list) and len(item) == 2 for item in items):
+        return all(isinstance(end, int | str) for edge in items for end in edge)
+    return _is_vector(items)
+
+
 def _on_graph(chain: Callable[..., Any]) -> Callable[..., Any]:
     return lambda graph, folder=None, **given: chain(resolve_graph(graph, folder), **given)
 
@@ -109,17 +72,11 @@ def _ising(graph: Any, ignore_weights: bool = False, **given: Any) -> Ising:
     return Ising(graph, weight=None if ignore_weights else "weight", **given)
 
 
-def _locate(name: str, folder: Path | None) -> Path:
-    return Path(folder or "", os.path.expanduser(name))
-
-
 def _from_script(script: str, folder: Path | None = None) -> Any:
-    path, name = (
-        script.rsplit(":", 1)
-        if not script.lower().endswith(".py") and ":" in script
-        else (script, "chain")
-    )
-    path = str(_locate(path, folder))
+    name = "chain"
+    if ":" in script and not script.lower().endswith(".py"):
+        script, name = script.rsplit(":", 1)
+    path = str(locate(script, folder))
     try:
         names = runpy.run_path(path)
     except Exception as error:
@@ -156,72 +113,88 @@ def _matrix_start(chain: Any, text: str) -> Any:
     raise ValueError(f"{text!r} is not a state of the matrix: write {example}, or 'random'")
 
 
-_GRAPH = Parameter("graph", "a graph file, or a family such as torus:32x32", required=True)
+@dataclass(frozen=True)
+class Parameter:
+    """One argument of a chain. The command line takes the first by position, the rest by name."""
 
-_SCAN = Parameter(
-    "scan", "random (the default) or systematic, whose steps are sweeps", flag="--scan"
-)
+    name: str  # the keyword that `Entry.build` takes
+    help: str
+    parse: Callable[[str], Any] = str  # from text; `bool` marks a switch, which takes no value
+    required: bool = False  # whether the chain has no default for it
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One kind of chain.
+
+    `build` makes it from the parameters that were given, as keywords. File names are relative to
+    the keyword `folder`, or without it to the working directory.
+    """
+
+    help: str
+    parameters: tuple[Parameter, ...]
+    build: Callable[..., Any]
+    start_help: str  # how a state is written
+    parse_start: Callable[[Any, str], Any] = _vector_start  # (chain, text) to a state or RANDOM
+    is_one_start: Callable[[list[Any]], bool] = _is_vector  # or is a study's list several starts?
+
+
+_GRAPH = Parameter("graph", "a graph file, or a family such as torus:32x32", required=True)
+_SCAN = Parameter("scan", "random (the default) or systematic, whose steps are sweeps")
 
 CHAINS = {
     "hypercube": Entry(
         help="a random walk on the corners of the n-dimensional cube",
         parameters=(
             Parameter("n", "the dimension", parse_whole, required=True),
-            Parameter("walk", "lazy (the default) holds 1/2; active holds 1/(n+1)", flag="--walk"),
+            Parameter("walk", "lazy (the default) holds 1/2; active holds 1/(n+1)"),
         ),
         build=lambda folder=None, **given: Hypercube(**given),
-        parse_start=_vector_start,
         start_help="n bits with commas",
     ),
     "colorings": Entry(
         help="Glauber dynamics on the proper colorings of a graph",
         parameters=(
             _GRAPH,
-            Parameter("q", "the number of colors", parse_whole, flag="-q", required=True),
-            Parameter("dynamics", "metropolis (the default), heat-bath or flip", flag="--dynamics"),
+            Parameter("q", "the number of colors", parse_whole, required=True),
+            Parameter("dynamics", "metropolis (the default), heat-bath or flip"),
             _SCAN,
         ),
         build=_on_graph(Colorings),
-        parse_start=_vector_start,
         start_help="a color from 0 to q-1 for each vertex, with commas",
     ),
     "matchings": Entry(
         help="adding and removing the edges of a matching",
         parameters=(
             _GRAPH,
-            Parameter("fugacity", "the weight of an edge (default: 1)", float, flag="--fugacity"),
+            Parameter("fugacity", "the weight of an edge (default: 1)", float),
             _SCAN,
         ),
         build=_on_graph(Matchings),
         parse_start=_matching_start,
+        is_one_start=_is_matching,
         start_help="edges such as 0-1,2-3, or 'empty'",
     ),
     "hardcore": Entry(
         help="occupying and emptying the vertices of an independent set",
         parameters=(
             _GRAPH,
-            Parameter(
-                "fugacity", "the weight of a vertex", float, flag="--fugacity", required=True
-            ),
+            Parameter("fugacity", "the weight of a vertex", float, required=True),
             _SCAN,
         ),
         build=_on_graph(HardCore),
-        parse_start=_vector_start,
         start_help="0 or 1 for each vertex, with commas",
     ),
     "ising": Entry(
         help="heat-bath dynamics for the Ising model",
         parameters=(
             _GRAPH,
-            Parameter("beta", "the inverse temperature", float, flag="--beta", required=True),
-            Parameter("field", "the external field (default: 0)", float, flag="--field"),
+            Parameter("beta", "the inverse temperature", float, required=True),
+            Parameter("field", "the external field (default: 0)", float),
             _SCAN,
-            Parameter(
-                "ignore_weights", "give every edge the weight 1", bool, flag="--ignore-weights"
-            ),
+            Parameter("ignore_weights", "give every edge the weight 1", bool),
         ),
         build=_on_graph(_ising),
-        parse_start=_vector_start,
         start_help="1 or -1 for each vertex, with commas (write --x0=-1,1)",
     ),
     "custom": Entry(
@@ -235,9 +208,9 @@ CHAINS = {
         help="any finite chain, from a file that holds its transition matrix",
         parameters=(
             Parameter("file", "the matrix; each row sums to 1", required=True),
-            Parameter("transpose", "the columns sum to 1, not the rows", bool, flag="--transpose"),
+            Parameter("transpose", "the columns sum to 1, not the rows", bool),
         ),
-        build=lambda file, folder=None, **given: read_matrix(_locate(file, folder), **given),
+        build=lambda file, folder=None, **given: read_matrix(locate(file, folder), **given),
         parse_start=_matrix_start,
         start_help="a state's label, or its row index from 0",
     ),

@@ -1,4 +1,4 @@
-"""The ``mixing`` command. A subcommand is a module with a `register` function."""
+"""The ``mixing`` command. A subcommand is a module with `HELP`, `add_options` and `run`."""
 
 import argparse
 import contextlib
@@ -9,9 +9,9 @@ import warnings
 from collections.abc import Sequence
 from typing import NoReturn
 
-from engine.cli import bound, count, sample, study, time
+from engine.cli import bound, count, options, sample, study, time
 
-_SUBCOMMANDS = (bound, time, sample, count, study)
+_SUBCOMMANDS = {"bound": bound, "time": time, "sample": sample, "count": count, "study": study}
 
 
 class _Parser(argparse.ArgumentParser):
@@ -35,8 +35,15 @@ def main(argv: Sequence[str] | None = None) -> int:
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")
     parser = _Parser(prog="mixing", description="Certified bounds on how fast Markov chains mix.")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for module in _SUBCOMMANDS:
-        module.register(commands)
+    for name, module in _SUBCOMMANDS.items():
+        words = module.HELP
+        command = commands.add_parser(name, help=words, description=words, allow_abbrev=False)
+        command.set_defaults(run=module.run)
+        if module is study:  # its file names the chains
+            study.add_options(command)
+        else:
+            for chain_parser, entry in options.chain_parsers(command):
+                module.add_options(chain_parser, entry)
     try:
         with warnings.catch_warnings(), contextlib.ExitStack() as cleanup:
             warnings.showwarning = lambda message, *_, **__: _notice("note", message)

@@ -3,51 +3,36 @@
 import argparse
 from typing import Any
 
-import engine
+from engine.catalog import Entry
 from engine.cli import options
+from engine.meeting.simulation import meeting_times
 from engine.meeting.tv_bound import TVBound
 
-_HELP = "bound the total variation distance from coupled runs"
+HELP = "bound the total variation distance from coupled runs"
 
 
-def register(commands: argparse._SubParsersAction) -> None:
-    """Add this subcommand to `commands`."""
-    command = commands.add_parser("bound", help=_HELP, description=_HELP)
-    command.set_defaults(run=run)
-    for parser, entry in options.chain_parsers(command):
-        parser.add_argument(
-            "--runs",
-            type=options.positive,
-            default=10_000,
-            metavar="N",
-            help="independent coupled runs, such as 1e7 (default: %(default)s)",
-        )
-        options.add_accuracy(parser)
-        parser.add_argument(
-            "--extrapolate",
-            action="store_true",
-            help="carry the bound below 1/runs (for the worst start only)",
-        )
-        options.add_outputs(parser)
-        starts = parser.add_argument_group(
-            "starts",
-            "With neither start, the bound holds from every start, and with --x0 from that one. "
-            "With both, it bounds the "
-            f"distance between those two copies. A start is {entry.start_help}, or 'random'.",
-        )
-        starts.add_argument("--x0", metavar="START", help="the start of the first copy")
-        starts.add_argument("--y0", metavar="START", help="the start of the second copy")
-        starts.add_argument(
-            "--lag",
-            type=options.lag,
-            metavar="L",
-            help="with --x0 alone: an L-lag estimate, for a number of steps or 'auto'",
-        )
-        starts.add_argument("--coupling", metavar="NAME", help="how the two copies move together")
-        keep = "a file that holds the runs so far, and then the result; the same command resumes"
-        parser.add_argument("--checkpoint", metavar="FILE", help=keep)
-        options.add_device(parser)
-        options.add_simulation(parser)
+def add_options(parser: options.Parser, entry: Entry) -> None:
+    runs = "independent coupled runs, such as 1e7 (default: %(default)s)"
+    parser.add_argument("--runs", type=options.positive, default=10_000, metavar="N", help=runs)
+    options.add_accuracy(parser)
+    extrapolate = "carry the bound below 1/runs (for the worst start only)"
+    parser.add_argument("--extrapolate", action="store_true", help=extrapolate)
+    options.add_outputs(parser)
+    starts = parser.add_argument_group(
+        "starts",
+        "With neither start, the bound holds from every start, and with --x0 from that one. "
+        "With both, it bounds the distance between those two copies. "
+        f"A start is {entry.start_help}, or 'random'.",
+    )
+    starts.add_argument("--x0", metavar="START", help="the start of the first copy")
+    starts.add_argument("--y0", metavar="START", help="the start of the second copy")
+    lag = "with --x0 alone: an L-lag estimate, for a number of steps or 'auto'"
+    starts.add_argument("--lag", type=options.lag, metavar="L", help=lag)
+    starts.add_argument("--coupling", metavar="NAME", help="how the two copies move together")
+    keep = "a file that holds the runs so far, and then the result; the same command resumes"
+    parser.add_argument("--checkpoint", metavar="FILE", help=keep)
+    options.add_device(parser)
+    options.add_simulation(parser)
 
 
 def run(args: argparse.Namespace) -> None:
@@ -55,7 +40,7 @@ def run(args: argparse.Namespace) -> None:
     if args.extrapolate and (args.x0 is not None or args.y0 is not None):
         raise ValueError("--extrapolate needs the worst start: leave it out, or --x0 and --y0")
     chain = options.build_chain(args)
-    times = engine.meeting_times(
+    times = meeting_times(
         chain,
         args.runs,
         x0=options.read_start(args, chain, args.x0),

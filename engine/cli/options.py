@@ -7,14 +7,16 @@ from pathlib import Path
 from typing import Any
 
 from engine.catalog import CHAINS, Entry, parse_whole
+from engine.jobs.planning import read_lag
+from engine.runtime.seeds import LONGEST_SEED
 from engine.support import arguments, axes
+
+Parser = argparse.ArgumentParser
 
 _PLOT_SUFFIXES = (".png", ".pdf", ".svg", ".jpg", ".jpeg")
 
 
-def chain_parsers(
-    command: argparse.ArgumentParser,
-) -> Iterator[tuple[argparse.ArgumentParser, Entry]]:
+def chain_parsers(command: Parser) -> Iterator[tuple[Parser, Entry]]:
     """Give `command` a parser for each chain, and yield each for the command's own options."""
     chains = command.add_subparsers(title="chains", metavar="CHAIN", required=True)
     for name, entry in CHAINS.items():
@@ -29,9 +31,11 @@ def chain_parsers(
                 settings.update(action="store_true")
             else:
                 settings.update(type=_typed(parameter.parse), metavar=parameter.name.upper())
-            if parameter.flag:
-                settings.update(dest=parameter.name, required=parameter.required)
-            group.add_argument(parameter.flag or parameter.name, **settings)
+            if parameter is entry.parameters[0]:
+                group.add_argument(parameter.name, **settings)
+            else:
+                flag = ("-" if len(parameter.name) == 1 else "--") + parameter.name
+                group.add_argument(flag.replace("_", "-"), required=parameter.required, **settings)
         yield parser, entry
 
 
@@ -46,16 +50,12 @@ def read_start(args: argparse.Namespace, chain: Any, text: str | None) -> Any:
     return None if text is None else args.entry.parse_start(chain, text)
 
 
-def add_simulation(parser: argparse.ArgumentParser) -> None:
+def add_simulation(parser: Parser) -> None:
     """Add the options of every command that simulates; `simulation` reads them back."""
     group = parser.add_argument_group("simulation")
-    group.add_argument("--seed", type=_typed(_seed), help="default: a fresh one, which is printed")
-    group.add_argument(
-        "--max-steps",
-        type=positive,
-        metavar="N",
-        help="the cap on the length of a run (default: set by a short pilot)",
-    )
+    group.add_argument("--seed", type=_seed, help="default: a fresh one, which is printed")
+    cap = "the cap on the length of a run (default: set by a short pilot)"
+    group.add_argument("--max-steps", type=positive, metavar="N", help=cap)
     add_resources(parser)
 
 
@@ -64,14 +64,14 @@ def simulation(args: argparse.Namespace) -> dict[str, Any]:
     return {"rng": args.seed, "max_steps": args.max_steps, **resources(args)}
 
 
-def add_resources(parser: argparse.ArgumentParser) -> None:
+def add_resources(parser: Parser) -> None:
     """Add ``--workers`` and ``--scheduler``; `resources` reads them back."""
     group = parser.add_argument_group("where to run (no result depends on it)")
     group.add_argument("--workers", type=positive, metavar="N", help="threads (default: all cores)")
     group.add_argument("--scheduler", metavar="ADDRESS", help="a Dask scheduler to send runs to")
 
 
-def add_device(parser: argparse.ArgumentParser) -> None:
+def add_device(parser: Parser) -> None:
     """Add ``--device``."""
     parser.add_argument("--device", choices=("cpu", "cuda"), default="cpu", help="default: cpu")
 
@@ -88,26 +88,24 @@ def resources(args: argparse.Namespace) -> dict[str, Any]:
     return {"workers": args.workers, "executor": args.cleanup.enter_context(client)}
 
 
-def add_accuracy(parser: argparse.ArgumentParser) -> None:
+def add_accuracy(parser: Parser) -> None:
     """Add ``--eps`` and ``--confidence``."""
-    parser.add_argument(
-        "--eps", type=fraction, default=0.25, help="the distance to reach (default: %(default)s)"
-    )
+    add_fraction(parser, "--eps", "EPS", 0.25, "the distance to reach")
     add_confidence(parser)
 
 
-def add_confidence(parser: argparse.ArgumentParser) -> None:
+def add_confidence(parser: Parser) -> None:
     """Add ``--confidence``."""
-    parser.add_argument(
-        "--confidence",
-        type=fraction,
-        default=0.99,
-        metavar="LEVEL",
-        help="the chance that the answer holds (default: %(default)s)",
-    )
+    add_fraction(parser, "--confidence", "LEVEL", 0.99, "the chance that the answer holds")
 
 
-def add_outputs(parser: argparse.ArgumentParser, *, plot: bool = True) -> None:
+def add_fraction(parser: Parser, flag: str, metavar: str, default: float, words: str) -> None:
+    """Add an option that takes a number between 0 and 1."""
+    words += f" (default: {default})"
+    parser.add_argument(flag, type=_fraction, default=default, metavar=metavar, help=words)
+
+
+def add_outputs(parser: Parser, *, plot: bool = True) -> None:
     """Add ``--json`` and ``--plot``, which `emit` obeys."""
     parser.add_argument("--json", action="store_true", help="print one JSON object")
     if plot:
@@ -135,8 +133,9 @@ def _typed(parse: Callable[[str], Any]) -> Callable[[str], Any]:
     return convert
 
 
+@_typed
 def _seed(text: str) -> int:
-    return arguments.whole("value", parse_whole(text), high=2**256)
+    return arguments.whole("value", parse_whole(text), high=LONGEST_SEED)
 
 
 @_typed
@@ -145,14 +144,14 @@ def positive(text: str) -> int:
     return arguments.whole("value", parse_whole(text), low=1)
 
 
+@_typed
 def lag(text: str) -> int | str:
     """Read a number of steps, or 'auto'."""
-    return text if text == "auto" else positive(text)
+    return read_lag("value", text if text == "auto" else parse_whole(text))
 
 
 @_typed
-def fraction(text: str) -> float:
-    """Read a number strictly between 0 and 1."""
+def _fraction(text: str) -> float:
     return arguments.fraction("value", float(text))
 
 

@@ -3,19 +3,16 @@
 import argparse
 from pathlib import Path
 
-import engine
 from engine.cli import options
+from engine.studies import study
 
-_HELP = "run the sweeps of a TOML file; running it again resumes"
+HELP = "run the sweeps of a TOML file; running it again resumes"
 _LEFT_OUT = (
     "certified confidence_level subject method lower_method size runs n_unmet mean seed saved note"
 )
 
 
-def register(commands: argparse._SubParsersAction) -> None:
-    """Add this subcommand to `commands`."""
-    parser = commands.add_parser("study", help=_HELP, description=_HELP, allow_abbrev=False)
-    parser.set_defaults(run=run)
+def add_options(parser: options.Parser) -> None:
     parser.add_argument("file", metavar="FILE", help="the study, in TOML")
     parser.add_argument(
         "--out", required=True, type=Path, metavar="DIR", help="the folder for results and plots"
@@ -26,7 +23,7 @@ def register(commands: argparse._SubParsersAction) -> None:
 
 def run(args: argparse.Namespace) -> None:
     """Run the study, and print the main columns of its table."""
-    table = engine.study(args.file, args.out, device=args.device, **options.resources(args))
+    table = study(args.file, args.out, device=args.device, **options.resources(args))
     shown = table.drop(columns=_LEFT_OUT.split()).astype(object)
     print(shown.where(shown.notna(), "-").to_string(index=False, max_colwidth=32))
     print(f"\nlower and upper are limits on the steps to reach eps. All is in {args.out}.")

@@ -2,29 +2,26 @@
 
 import argparse
 
-import engine
+from engine.catalog import Entry
 from engine.cli import options
+from engine.estimators.mixing_time import mixing_time
 from engine.support import wording
 
-_HELP = "find a certified range for the mixing time"
+HELP = "find a certified range for the mixing time"
 
 
-def register(commands: argparse._SubParsersAction) -> None:
-    """Add this subcommand to `commands`."""
-    command = commands.add_parser("time", help=_HELP, description=_HELP)
-    command.set_defaults(run=run)
-    for parser, entry in options.chain_parsers(command):
-        start = f"{entry.start_help}, or 'random' (default: the worst start)"
-        parser.add_argument("--x0", metavar="START", help=start)
-        options.add_accuracy(parser)
-        options.add_outputs(parser)
-        options.add_simulation(parser)
+def add_options(parser: options.Parser, entry: Entry) -> None:
+    start = f"{entry.start_help}, or 'random' (default: the worst start)"
+    parser.add_argument("--x0", metavar="START", help=start)
+    options.add_accuracy(parser)
+    options.add_outputs(parser)
+    options.add_simulation(parser)
 
 
 def run(args: argparse.Namespace) -> None:
     """Print the range, and save its figure if one was asked for."""
     chain = options.build_chain(args)
-    result = engine.mixing_time(
+    result = mixing_time(
         chain,
         args.eps,
         x0=options.read_start(args, chain, args.x0),

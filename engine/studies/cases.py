@@ -6,9 +6,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from engine.chains.base import Chain, as_chain
-from engine.chains.finite import FiniteChain
+from engine.jobs.claim import scope_of
 from engine.jobs.planning import plan
 from engine.runtime.scheduling import Resources
+from engine.runtime.seeds import SHORT_SEEDS
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,46 +32,44 @@ class Case:
 
     def __post_init__(self) -> None:
         """Refuse what the simulation would refuse, without its pilot runs."""
-        x0, y0, lag = self.x0, self.y0, self.lag
+        options = {"x0": self.x0, "y0": self.y0, "lag": self.lag, "coupling": self.coupling}
         if self.task == "time":
-            if x0 is not None:
-                self._fitted.read_start("x0", x0)
-            return
-        if x0 is not None and y0 is None:
-            y0, lag = x0, None  # a pair has the same checks, and needs no partner to be found
-        if any(option is not None for option in (x0, y0, lag, self.coupling)):
-            plan(self.chain, Resources(), x0, y0, lag, self.coupling)
+            if self.x0 is not None:
+                self._fitted.read_start("x0", self.x0)
+        elif any(option is not None for option in options.values()):
+            if self.scope == "start":  # a pair has the same checks, and needs no partner found
+                options.update(y0=self.x0, lag=None)
+            plan(self.chain, Resources(), **options)
 
     @property
     def scope(self) -> str:
         """What the case bounds: "worst", "start" or "pair"."""
-        return "worst" if self.x0 is None else "start" if self.y0 is None else "pair"
+        return scope_of(self.x0, self.y0)
 
     @property
     def size(self) -> int:
-        """The states of a finite chain, or else the numbers in a state."""
-        chain = self._fitted
-        return chain.n_states if isinstance(chain, FiniteChain) else chain.state_size
+        """The n that plots are drawn against."""
+        return self._fitted.scale[0]
+
+    @property
+    def size_noun(self) -> str:
+        """What `size` counts: "sites" or "states"."""
+        return self._fitted.scale[1]
 
     def seed(self, study_seed: int) -> int:
         """The seed of the runs. It depends on what is simulated, and not on how that is written."""
         chain = self._fitted
-        starts = [
-            chain.read_start("x0", start) for start in (self.x0, self.y0) if start is not None
-        ]
+        starts = [chain.read_start("x0", x) for x in (self.x0, self.y0) if x is not None]
         content = (
             study_seed,
             self.fingerprint,
             self.task,
-            [
-                (start.kind, None if start.array is None else start.array.tolist())
-                for start in starts
-            ],
+            [(x.kind, None if x.array is None else x.array.tolist()) for x in starts],
             chain.choose_coupling(self.coupling) if starts else None,
             self.lag,
             self.max_steps,
         )
-        return int(_digest(content), 16) % (1 << 53)  # exact in spreadsheets' and JSON's numbers
+        return int(_digest(content), 16) % SHORT_SEEDS
 
     def file(self, seed: int) -> str:
         """The name of the saved result, which holds no text of the user's."""

@@ -1,9 +1,7 @@
 """What a sweep's plots share: groups of cases, their colors, and their words."""
 
-from __future__ import annotations
-
 from collections import defaultdict
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -11,9 +9,6 @@ from engine.studies.cases import Case, describe
 from engine.studies.outcomes import Outcome
 from engine.support import axes
 from engine.support.status import Status
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 Result = tuple[Case, Outcome]
 Results = list[Result]
@@ -76,7 +71,7 @@ def colors(count: int) -> list[Any]:
 
 
 def finish(
-    ax: Axes, results: Results, xlabel: str, ylabel: str, *title: str, yscale: str = "linear"
+    ax: axes.Axes, results: Results, xlabel: str, ylabel: str, *title: str, yscale: str = "linear"
 ) -> bool:
     """Label the axes under a heading of the keys that the sweep holds fixed."""
     first = results[0][0]

@@ -1,23 +1,17 @@
 """A sweep's plots. Color tells cases apart, and line style a bound from the exact distance."""
 
-from __future__ import annotations
-
 import io
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from engine.chains.finite import FiniteChain
 from engine.studies import drawing
 from engine.studies.cases import Case
 from engine.studies.drawing import MOST_NAMED, Results
 from engine.studies.outcomes import Outcome
 from engine.studies.scaling import scaling
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-
+from engine.support.axes import DISTANCE, Axes
 
 _KINDS = "curves", "scaling", "rescaled"
 _OWN = "the chain's own distance"
@@ -40,10 +34,11 @@ def render(results: Results) -> Iterator[tuple[str, bytes]]:
 
     drawings = curves, scaling, rescaled
     for name, draw in zip(names(results[0][0].sweep), drawings, strict=True):
-        figure, image = Figure((10, 5.5), layout="constrained"), io.BytesIO()
+        figure = Figure((10, 5.5), layout="constrained")
         with rc_context({"legend.loc": "upper left"}):
             drawn = draw(figure.subplots(), results)
         if drawn:
+            image = io.BytesIO()
             figure.savefig(image, format="png", dpi=150)
             yield name, image.getvalue()
 
@@ -55,28 +50,22 @@ def curves(ax: Axes, results: Results) -> bool:
     if len({case.size for case, _ in results}) > 1:
         ax.set_xscale("log", nonpositive="clip")
         ax.set_xlim(left=max(min(_first_fall(*result) for result in results) / 2, 1))
-    return drawing.finish(
-        ax, results, drawing.unit(results), "total variation distance", _shown(results)
-    )
+    return drawing.finish(ax, results, drawing.unit(results), DISTANCE, _shown(results))
 
 
 def rescaled(ax: Axes, results: Results) -> bool:
     """Draw distance against time over n ln n, or where n says little, over the upper limit."""
     sizes = {case.size for case, _ in results}
-    by_size = len(sizes) > 1 and min(sizes) > 1 and not isinstance(results[0][0].chain, FiniteChain)
+    by_size = len(sizes) > 1 and min(sizes) > 1 and results[0][0].size_noun == "sites"
 
     def scale(case: Case, outcome: Outcome) -> float:
-        if by_size:
-            return case.size * np.log(case.size)
-        return drawing.limit((case, outcome), "upper")
+        return case.size * np.log(case.size) if by_size else drawing.limit((case, outcome), "upper")
 
     if not _draw_curves(ax, results, scale):
         return False
     xlabel = f"{drawing.unit(results)} / {'(n ln n)' if by_size else 'the upper limit'}"
     warning = ["A bound's cutoff is not the chain's."] if _has(results, "upper") else []
-    return drawing.finish(
-        ax, results, xlabel, "total variation distance", _shown(results), *warning
-    )
+    return drawing.finish(ax, results, xlabel, DISTANCE, _shown(results), *warning)
 
 
 def _draw_curves(ax: Axes, results: Results, scale: Callable[[Case, Outcome], float]) -> bool:
@@ -88,14 +77,9 @@ def _draw_curves(ax: Axes, results: Results, scale: Callable[[Case, Outcome], fl
         if len(outcome.curves) > 1 and scale(case, outcome):
             shown[label] = case, outcome
     styles = {}
-    for (label, (case, outcome)), color in zip(
-        shown.items(), drawing.colors(len(shown)), strict=True
-    ):
-        t = (
-            np.array(outcome.curves["t"], float)
-            * case.chain.updates_per_step
-            / scale(case, outcome)
-        )
+    colors = drawing.colors(len(shown))
+    for (label, (case, outcome)), color in zip(shown.items(), colors, strict=True):
+        t = _times(case, outcome) / scale(case, outcome)
         words = {"upper": drawing.upper_kind(outcome), "lower": "lower bound", "exact": _OWN}
         for name in _LINES.keys() & outcome.curves.keys():
             ax.plot(t, outcome.curves[name], color=color, **_LINES[name])
@@ -111,9 +95,13 @@ def _draw_curves(ax: Axes, results: Results, scale: Callable[[Case, Outcome], fl
     return bool(shown)
 
 
+def _times(case: Case, outcome: Outcome) -> np.ndarray:
+    return np.array(outcome.curves.get("t", []), float) * case.chain.updates_per_step
+
+
 def _first_fall(case: Case, outcome: Outcome) -> float:
     """The first time at which a curve has left 1."""
-    t = np.array(outcome.curves.get("t", []), float) * case.chain.updates_per_step
+    t = _times(case, outcome)
     falls = (t[np.less(outcome.curves[name], 0.99)] for name in _LINES if name in outcome.curves)
     return min((fall[0] for fall in falls if fall.size), default=t[-1] if t.size else np.inf)
 

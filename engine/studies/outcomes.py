@@ -2,14 +2,14 @@
 
 import contextlib
 import shutil
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from engine import exact
-from engine.estimators.mixing_time import MixingTime, curves_of, mixing_time
+from engine.estimators.mixing_time import curves_of, mixing_time
 from engine.exact.calls import exact_model
 from engine.meeting.simulation import meeting_times
 from engine.meeting.tv_bound import assurance, shortfall
@@ -42,11 +42,11 @@ def find(case: Case, seed: int, path: Path, device: str, **resources: Any) -> Ou
             outcome = _saved_time(case, path) or _time(case, seed, path, **resources)
     except ValueError as error:
         outcome = Outcome({"status": _kind_of_refusal(error, case, path), "note": str(error)})
-    row = dict(outcome.row)
+    row = outcome.row
     for column in "lower_status", "upper_status":
         row[column] = str(row.get(column, Status.NOT_ESTABLISHED))
     row["certified"] = row["upper_status"] in _SURE
-    return replace(outcome, row=row)
+    return outcome
 
 
 def _kind_of_refusal(error: ValueError, case: Case, path: Path) -> str:
@@ -66,24 +66,24 @@ def _bound(case: Case, seed: int, path: Path, **resources: Any) -> Outcome:
     _start_from_fewer_runs(path, case.runs)
     options = {name: getattr(case, name) for name in ("x0", "y0", "lag", "coupling", "max_steps")}
     times = meeting_times(case.chain, case.runs, rng=seed, checkpoint=path, **options, **resources)
-    bound, claim = times.tv_bound(case.confidence_level), times.claim
-    upper, t = bound.steps_to(case.eps), bound.grid(_POINTS)
-    status, note = "ok", assurance(bound)
+    bound = times.tv_bound(case.confidence_level)
+    upper = bound.steps_to(case.eps)
+    status = "ok"
     if upper is None:
         status = "not established" if times.values.size else "no meeting"
-        note = shortfall(bound)
     row = {
         "status": status,
         "upper": upper,
-        "unit": claim.unit,
-        "subject": claim.subject,
+        "unit": times.claim.unit,
+        "subject": times.claim.subject,
         "upper_status": Status.NOT_ESTABLISHED if upper is None else bound.status,
-        "method": claim.method_with_lag,
+        "method": times.claim.method_with_lag,
         "runs": times.n_runs,
         "n_unmet": times.n_unmet,
         "mean": None if times.n_unmet else times.mean(),
-        "note": note,
+        "note": shortfall(bound) if upper is None else assurance(bound),
     }
+    t = bound.grid(_POINTS)
     curves = {"t": t.tolist(), "upper": bound.upper(t).tolist()}
     with contextlib.suppress(ValueError):
         if _is_cheap(case):
@@ -135,15 +135,10 @@ def _time(case: Case, seed: int, path: Path, **resources: Any) -> Outcome:
         "lower_method": result.lower_method,
         "note": result.upper_method if result.upper is None else note,
     }
-    curves = {name: values.tolist() for name, values in _time_curves(result).items()}
-    write_json(path, {"row": row, "curves": curves})
-    return Outcome(row, curves)
-
-
-def _time_curves(result: MixingTime) -> dict[str, np.ndarray]:
-    """The curves behind a mixing time. They need no simulation beyond what it has done."""
     end = 2.5 * (result.upper or result.lower or 1)
     t = np.unique(np.linspace(0, min(end, 2.0**62), _POINTS).astype(np.int64))
+    curves = {"t": t.tolist()}
     with contextlib.suppress(ValueError):  # the answer stands without its curves
-        return {"t": t} | curves_of(result, t)
-    return {"t": t}
+        curves |= {name: values.tolist() for name, values in curves_of(result, t).items()}
+    write_json(path, {"row": row, "curves": curves})
+    return Outcome(row, curves)

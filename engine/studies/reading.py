@@ -1,12 +1,11 @@
 """From a study file to its cases. Everything is checked here, before anything runs."""
 
-import contextlib
 import difflib
 import functools
 import itertools
 import os
 import tomllib
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -15,43 +14,34 @@ import numpy as np
 from engine.catalog import CHAINS, Entry, parse_whole
 from engine.chains.base import as_chain
 from engine.chains.starts import RANDOM
+from engine.jobs.planning import read_lag
 from engine.readers.text import read_text
 from engine.runtime.batch import MOST_RUNS
+from engine.runtime.seeds import LONGEST_SEED
 from engine.studies.cases import Case, describe
 from engine.support import arguments
+from engine.support.errors import prefixed
 
 Source = str | os.PathLike[str] | Mapping[str, Any]
 Check = Callable[[str, Any], Any]
 
 
-def _text(key: str, value: Any) -> str:
-    if not isinstance(value, str):
-        raise ValueError(f"{key}={value!r} is not valid: write text in quotes")
-    return value
+def _of_type(remedy: str, *types: type) -> Check:
+    def check(key: str, value: Any) -> Any:
+        # To Python, true is an int.
+        if not isinstance(value, types) or (isinstance(value, bool) and bool not in types):
+            raise ValueError(f"{key}={value!r} is not valid: write {remedy}")
+        return value
+
+    return check
 
 
-def _switch(key: str, value: Any) -> bool:
-    if not isinstance(value, bool):
-        raise ValueError(f"{key}={value!r} is not valid: write true or false")
-    return value
-
-
-def _lag(key: str, value: Any) -> int | str:
-    if isinstance(value, str):
-        return arguments.choice(key, value, ["auto"])
-    return arguments.whole(key, value, low=1, high=1 << 40)
-
-
-def _start(key: str, value: Any) -> Any:
-    if isinstance(value, bool) or not isinstance(value, str | int | float | list):
-        raise ValueError(f"{key}={value!r} is not valid: write a state, or 'random'")
-    return value
-
-
+_text = _of_type("text in quotes", str)
+_start = _of_type("a state, or 'random'", str, int, float, list)
 _BY_PARSER: dict[Any, Check] = {
     parse_whole: arguments.whole,
     float: arguments.finite,
-    bool: _switch,
+    bool: _of_type("true or false", bool),
     str: _text,
 }
 _SHARED: dict[str, Check] = {  # may stand above the sweeps, as a default for all
@@ -64,10 +54,11 @@ _OPTIONS: dict[str, Check] = {
     "task": functools.partial(arguments.choice, options=("bound", "time")),
     "x0": _start,
     "y0": _start,
-    "lag": _lag,
+    "lag": read_lag,
     "coupling": _text,
     **_SHARED,
 }
+_STARTS = "x0", "y0"
 _BOUND_ONLY = "runs", "y0", "lag", "coupling"
 
 
@@ -78,20 +69,20 @@ def read(source: Source) -> tuple[int | None, list[Case]]:
     if not isinstance(source, str | os.PathLike):
         raise ValueError(f"source={source!r} is not valid: pass the path of a TOML file, or a dict")
     path = Path(source).expanduser()
-    with _within(str(path)):
+    with prefixed(f"{path}: "):
         return _study(tomllib.loads(read_text(path).removeprefix("\ufeff")), path.parent)
 
 
 def _study(table: dict[str, Any], folder: Path | None) -> tuple[int | None, list[Case]]:
     _refuse_unknown(table, ["seed", *_SHARED, "sweep"])
-    seed = arguments.whole("seed", table["seed"], high=1 << 256) if "seed" in table else None
-    shared = {key: _axis(key, table[key], _SHARED[key]) for key in _SHARED if key in table}
+    seed = arguments.whole("seed", table["seed"], high=LONGEST_SEED) if "seed" in table else None
+    shared = _axes(table, _SHARED)
     sweeps = table.get("sweep")
     if not (sweeps and isinstance(sweeps, list) and all(isinstance(s, dict) for s in sweeps)):
         raise ValueError("there is no list of sweeps: begin each with [[sweep]], in two brackets")
     cases = []
     for number, sweep in enumerate(sweeps, start=1):
-        with _within(f"sweep {number}"):
+        with prefixed(f"sweep {number}: "):
             cases += _sweep(number, sweep, shared, folder)
     return seed, cases
 
@@ -108,11 +99,8 @@ def _sweep(
     for parameter in entry.parameters:
         if parameter.required and parameter.name not in table:
             raise ValueError(f"the key {parameter.name!r} is missing: set it to {parameter.help}")
-
-    def axes(known: dict[str, Check]) -> dict[str, list[Any]]:
-        return {key: _axis(key, table[key], known[key], name) for key in known if key in table}
-
-    builds, own = axes(parameters), axes(_OPTIONS)
+    builds = _axes(table, parameters)
+    own = _axes(table, _OPTIONS, entry)
     for key in _BOUND_ONLY:
         if key in own and "time" in own.get("task", ()):
             raise ValueError(
@@ -120,7 +108,7 @@ def _sweep(
             )
     cases = []
     for given in _grid(builds):
-        with _within(describe(given)):
+        with prefixed(f"{describe(given)}: "):
             chain = as_chain(entry.build(folder=folder, **given))
             fingerprint = chain.fingerprint()
             for options in _options(shared | own):
@@ -140,32 +128,27 @@ def _options(axes: dict[str, list[Any]]) -> list[dict[str, Any]]:
 
 
 def _starts(entry: Entry, chain: Any, options: dict[str, Any]) -> dict[str, Any]:
-    starts: dict[str, Any] = {key: options[key] for key in ("x0", "y0") if key in options}
+    starts: dict[str, Any] = {key: options[key] for key in _STARTS if key in options}
     for key, value in starts.items():
         if not isinstance(value, list):
-            with _within(key):
+            with prefixed(f"{key}: "):
                 starts[key] = entry.parse_start(chain, str(value))
     return starts
 
 
-def _axis(key: str, value: Any, check: Check, chain: str = "") -> list[Any]:
-    """The checked values that one key takes."""
-    if not isinstance(value, list) or (check is _start and _is_one_start(value, chain)):
-        value = [value]
-    if not value:
-        raise ValueError(f"{key}=[] leaves no cases: list at least one value")
-    return _distinct([check(key, item) for item in value])
-
-
-def _is_one_start(items: list[Any], chain: str) -> bool:
-    """Tell a vector of numbers, or a matching's edges, from a list of starts."""
-    if chain == "matchings" and all(map(_is_edge, items)):
-        return True
-    return bool(items) and all(isinstance(item, int | float) for item in items)
-
-
-def _is_edge(item: Any) -> bool:
-    return isinstance(item, list) and [isinstance(end, int | str) for end in item] == [True, True]
+def _axes(
+    table: dict[str, Any], checks: dict[str, Check], entry: Entry | None = None
+) -> dict[str, list[Any]]:
+    """The checked values of each key that is in both `table` and `checks`."""
+    axes = {}
+    for key in (key for key in checks if key in table):
+        value = table[key]
+        if not isinstance(value, list) or (entry and key in _STARTS and entry.is_one_start(value)):
+            value = [value]
+        if not value:
+            raise ValueError(f"{key}=[] leaves no cases: list at least one value")
+        axes[key] = _distinct([checks[key](key, item) for item in value])
+    return axes
 
 
 def _grid(axes: dict[str, list[Any]]) -> list[dict[str, Any]]:
@@ -195,12 +178,3 @@ def _plain(value: Any) -> Any:
     if isinstance(value, os.PathLike):
         return os.fspath(value)
     return "random" if value is RANDOM else value
-
-
-@contextlib.contextmanager
-def _within(place: str) -> Iterator[None]:
-    """Say where in the study a refusal arose."""
-    try:
-        yield
-    except ValueError as error:
-        raise ValueError(f"{place}: {error}") from error

@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import io
 import itertools
-import os
 from typing import TYPE_CHECKING, Any
 
 from engine.catalog import CHAINS
@@ -13,7 +12,7 @@ from engine.runtime.scheduling import Resources
 from engine.studies import figures, outcomes, reading
 from engine.studies.cases import Case
 from engine.studies.folder import Folder, opened
-from engine.support.files import write_rows
+from engine.support.files import PathLike, write_rows
 from engine.support.progress import Progress, shown_as
 
 if TYPE_CHECKING:
@@ -29,10 +28,9 @@ _COUNTS = "n", "q", "max_steps", "lower", "upper", "runs", "n_unmet"
 
 
 @shown_as("study")
-@shown_as("study")
 def study(
     source: reading.Source,
-    out: str | os.PathLike[str],
+    out: PathLike,
     *,
     workers: int | None = None,
     executor: Any = None,
@@ -80,41 +78,34 @@ def study(
     """
     import pandas as pd
 
-    resources: dict[str, Any] = {"workers": workers, "executor": executor, "progress": progress}
     seed, cases = reading.read(source)
     Resources(workers, executor, device)  # refuses them before anything is written
     plots = [name for sweep in range(cases[-1].sweep) for name in figures.names(sweep + 1)]
-    columns = _columns(cases)
     with opened(out, [_TABLE, *plots]) as folder:
         seed = folder.fresh_seed() if seed is None else seed
-        rows = _run(cases, seed, folder, columns, device, resources)
+        rows = _run(cases, seed, folder, workers=workers, executor=executor, device=device)
 
+    columns = _columns(cases)
     # Going through objects keeps whole numbers exact in columns that have gaps.
     table = pd.DataFrame(rows, columns=columns, dtype=object)
     counts = [column for column in _COUNTS if column in columns]
     return table.astype(dict.fromkeys(counts, "Int64") | {"mean": "float64"}).infer_objects()
 
 
-def _run(
-    cases: list[Case],
-    seed: int,
-    folder: Folder,
-    columns: list[str],
-    device: str,
-    resources: dict[str, Any],
-) -> list[list[Any]]:
+def _run(cases: list[Case], seed: int, folder: Folder, **resources: Any) -> list[list[Any]]:
     """Find every outcome, write the table and the plots, and return the table's rows."""
+    columns = _columns(cases)
     seeds = {case: case.seed(seed) for case in cases}
     saved = {case: case.file(seeds[case]) for case in cases}
     found: dict[tuple[Any, ...], outcomes.Outcome] = {}
     results: dict[Case, outcomes.Outcome] = {}
     rows: dict[Case, list[Any]] = {}
-    with Progress(resources["progress"], "cases", len(cases)) as bar:
+    with Progress(None, "cases", len(cases)) as bar:
         # Saved cases go first, so that a resumed study's table is soon as full as it was.
         for case in sorted(cases, key=lambda case: not (folder.path / saved[case]).exists()):
             path = folder.path / saved[case]
             if (key := (path, case.eps, case.confidence_level)) not in found:
-                found[key] = outcomes.find(case, seeds[case], path, device, **resources)
+                found[key] = outcomes.find(case, seeds[case], path, **resources)
             results[case] = found[key]
             row = _about(case) | found[key].row
             row.update(seed=seeds[case], saved=saved[case] if found[key].curves else None)

@@ -1,21 +1,16 @@
 """A sweep's limits against size, and the laws that fit them."""
 
-from __future__ import annotations
-
 import textwrap
 from collections import defaultdict
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from engine.chains.finite import FiniteChain
 from engine.studies import drawing
 from engine.studies.drawing import MOST_NAMED, Result, Results
+from engine.support.axes import Axes
 from engine.support.status import Status
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 _SIZE_KEYS = "n", "graph", "file", "script"
 _ENDS = "lower", "upper"
@@ -26,6 +21,8 @@ _MARKS: dict[str, dict[str, Any]] = {
     "neither limit was found": {"marker": "$?$", "markersize": 9},
     "upper limit of 0": {"marker": "v", "fillstyle": "none"},
 }
+# What has no place on the logarithmic scale goes at this share of the height of the axes.
+_AT_EDGE = {"neither limit was found": 0.97, "upper limit of 0": 0.03}
 
 
 def scaling(ax: Axes, results: Results) -> bool:
@@ -49,8 +46,7 @@ def scaling(ax: Axes, results: Results) -> bool:
     if len(sizes) <= 10:
         ax.set_xticks(sizes, [f"{size:,}" for size in sizes])
         ax.set_xticks([], minor=True)
-    case = results[0][0]
-    xlabel = "n, the number of " + ("states" if isinstance(case.chain, FiniteChain) else "sites")
+    xlabel = f"n, the number of {results[0][0].size_noun}"
     title = [f"Time until {drawing.subject(results)} is at most eps"]
     statuses = [outcome.row["upper_status"] for _, outcome in results]
     if set(statuses) - {Status.EXACT, Status.NOT_ESTABLISHED}:
@@ -92,21 +88,17 @@ def _draw_mark(ax: Axes, result: Result, color: Any) -> str | None:
     """Draw what a case's upper limit does not show, and return the mark's key in `_MARKS`."""
     case, outcome = result
     lower = drawing.limit(result, "lower")
-    # What has no place on the logarithmic scale goes at the top or the bottom of the axes.
-    edge = ax.get_xaxis_transform()
-    if _lacks_upper(result) and lower:
-        words, height, place = "lower limit, with no upper limit", lower, ax.transData
-    elif _lacks_upper(result):
-        words, height, place = "neither limit was found", 0.97, edge
+    if _lacks_upper(result):
+        words = "lower limit, with no upper limit" if lower else "neither limit was found"
     elif not drawing.limit(result, "upper"):
-        words, height, place = "upper limit of 0", 0.03, edge
+        words = "upper limit of 0"
     elif lower and outcome.row["upper_status"] != Status.EXACT:
         is_exact = outcome.row["lower_status"] == Status.EXACT
         words = "exact mixing time" if is_exact else "lower limit"
-        height, place = lower, ax.transData
     else:
         return None
-    ax.plot(case.size, height, color=color, transform=place, **_MARKS[words])
+    place = ax.get_xaxis_transform() if words in _AT_EDGE else ax.transData
+    ax.plot(case.size, _AT_EDGE.get(words, lower), color=color, transform=place, **_MARKS[words])
     return words
 
 

@@ -41,14 +41,14 @@ def mixing(capsys, tmp_path, monkeypatch):
 def simulate(monkeypatch):
     """Stand in for the simulation."""
     mock = Mock(return_value=TIMES)
-    monkeypatch.setattr(engine, "meeting_times", mock)
+    monkeypatch.setattr("engine.cli.bound.meeting_times", mock)
     return mock
 
 
 def test_labels_are_printed_whatever_the_locale(tmp_path, monkeypatch):
     labels = "\N{GREEK SMALL LETTER LAMDA}", "\N{GREEK SMALL LETTER MU}"
     (tmp_path / "P.csv").write_text(",".join(labels) + "\n0,1\n1,0\n", "utf-8")
-    monkeypatch.setattr(engine, "sample", Mock(return_value=np.array(labels)))
+    monkeypatch.setattr("engine.cli.sample.sample", Mock(return_value=np.array(labels)))
     for name in ("stdout", "stderr"):
         monkeypatch.setattr(sys, name, io.TextIOWrapper(io.BytesIO(), "cp1252"))
     command = ["sample", "matrix", str(tmp_path / "P.csv"), "-n", "2"]

@@ -378,8 +378,8 @@ def test_cases_with_no_upper_limit_are_drawn_and_the_fit_names_them():
 
 def test_fits_recover_their_laws():
     n = np.array([10.0, 100.0, 1000.0])
-    assert next(scaling._allows(n, 3 * n * np.log(n)))[0] == "3 n ln n"
-    assert list(scaling._allows(n, 5 * n**2))[1][0] == "5 n^2.00"
+    assert next(scaling._fits(n, 3 * n * np.log(n)))[0] == "3 n ln n"
+    assert list(scaling._fits(n, 5 * n**2))[1][0] == "5 n^2.00"
 
 
 def test_command_line_reads_a_file_with_a_byte_order_mark(out, capsys):

@@ -73,7 +73,7 @@ def test_another_process_holds_its_files_until_it_is_killed(path, monkeypatch):
     monkeypatch.setattr(figures, "render", lambda results: ())
     script = """if True:
         import sys
-        from engine import files
+        from engine.support import files
         from engine.studies.folder import opened
         with files.reserved(sys.argv[1]), opened(sys.argv[2], []):
             print(flush=True)
