@@ -100,7 +100,8 @@ def _split_header(rows: list[Row]) -> tuple[Row | None, list[Row]]:
     lengths = Counter(len(row.cells) for row in numeric)
     width = max(lengths, key=lambda length: (length * lengths[length], length))
     start = rows.index(next(row for row in numeric if len(row.cells) == width))
-    above, body = rows[:start], rows[start:]
+    above = rows[:start]
+    body = rows[start:]
 
     header = None
     if _starts_with_header(body):

@@ -88,7 +88,9 @@ def _integer_edges(layout: Layout) -> tuple[Ends, Sequence[Any], np.ndarray] | N
         filled = filter(str.strip, lines_from(layout.text, layout.first.line))
         lines = (line for line in filled if line[0] not in COMMENT)
         try:
-            table = np.loadtxt(lines, dtype, None, separator, converters, ndmin=1)
+            table = np.loadtxt(
+                lines, dtype, comments=None, delimiter=separator, converters=converters, ndmin=1
+            )
         except ValueError:
             continue
         ends, labels = _numbered(np.column_stack([table[f"f{i}"] for i in layout.columns]))

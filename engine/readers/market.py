@@ -13,7 +13,8 @@ from engine.readers.text import line_at, parsing
 _REMEDY = "check the '%%MatrixMarket' line, the size line and that the file is complete"
 _HEADER = re.compile(r"(?:\s*%.*)*\s*.*")  # the comments and the size line
 # SciPy stops reading a value at the first such character, so that 0,5 would become 0.
-_NOT_REAL, _NOT_INTEGER = re.compile(r"[^\s0-9.eE+-]"), re.compile(r"[^\s0-9+-]")
+_NOT_REAL = re.compile(r"[^\s0-9.eE+-]")
+_NOT_INTEGER = re.compile(r"[^\s0-9+-]")
 
 
 def parse_market(text: str) -> tuple[Any, None]:

@@ -72,14 +72,11 @@ def opened(out: files.PathLike, wanted: Iterable[str]) -> Iterator[Folder]:
     """Give the folder to this study alone, until it ends."""
     path = Path(out).expanduser()
     _make_folders(path)
-    with contextlib.ExitStack() as cleanup:
-        try:
-            cleanup.enter_context(files.reserved(path / _RECORD))
-        except files.InUseError:
-            raise files.InUseError(
-                f"{str(path)!r} is in use by a study that is still running, and is left as it is: "
-                "wait for that study, or choose another folder"
-            ) from None
+    refusal = (
+        f"{str(path)!r} is in use by a study that is still running, and is left as it is: "
+        "wait for that study, or choose another folder"
+    )
+    with files.reserved(path / _RECORD, refusal=refusal):
         yield Folder(path, wanted)
 
 
@@ -99,15 +96,12 @@ def write_json(path: Path, content: dict[str, Any]) -> None:
 
 def read_json(path: Path, **types: Any) -> dict[str, Any]:
     """Read what `write_json` wrote, which must hold fields of the given types."""
-    try:
+    cause = "is damaged, or was not written by a study: move it"
+    with contextlib.suppress(ValueError, KeyError, TypeError):
         content = json.loads(path.read_bytes())
         version = content["format"]
         if version > _FORMAT:
             cause = f"has the newer format {version}: upgrade coupling-engine"
         elif all(isinstance(content[name], kind) for name, kind in types.items()):
             return {name: content[name] for name in types}
-        else:
-            raise TypeError
-    except (ValueError, KeyError, TypeError):
-        cause = "is damaged, or was not written by a study: move it"
     raise ValueError(f"{str(path)!r} {cause}, or choose another folder")

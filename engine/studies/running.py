@@ -27,7 +27,7 @@ _COLUMNS = (
 _COUNTS = "n", "q", "max_steps", "lower", "upper", "runs", "n_unmet"
 
 
-@shown_as("study")
+@shown_as("study")  # which reads `progress`
 def study(
     source: reading.Source,
     out: PathLike,
@@ -104,6 +104,7 @@ def _run(cases: list[Case], seed: int, folder: Folder, **resources: Any) -> list
         # Saved cases go first, so that a resumed study's table is soon as full as it was.
         for case in sorted(cases, key=lambda case: not (folder.path / saved[case]).exists()):
             path = folder.path / saved[case]
+            # Equal cases run once.
             if (key := (path, case.eps, case.confidence_level)) not in found:
                 found[key] = outcomes.find(case, seeds[case], path, **resources)
             results[case] = found[key]

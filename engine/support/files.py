@@ -42,8 +42,8 @@ def locate(name: str, folder: PathLike | None) -> Path:
 
 
 @contextlib.contextmanager
-def reserved(path: PathLike, wait: float = 0.0) -> Iterator[None]:
-    """Keep other threads and processes from writing `path`, or raise `InUseError`.
+def reserved(path: PathLike, wait: float = 0.0, refusal: str = "") -> Iterator[None]:
+    """Keep other threads and processes from writing `path`, or raise `InUseError(refusal)`.
 
     The operating system holds the lock, on a hidden file beside `path`, so it ends with a killed
     process.
@@ -59,7 +59,8 @@ def reserved(path: PathLike, wait: float = 0.0) -> Iterator[None]:
             cleanup.enter_context(filelock.FileLock(marker, timeout=wait))
         except filelock.Timeout:
             raise InUseError(
-                f"{str(path)!r} is in use by a job that is still running, and is left as it is: "
+                refusal
+                or f"{str(path)!r} is in use by a job that is still running, and is left as it is: "
                 "wait for that job, or use another path"
             ) from None
         except OSError as error:
