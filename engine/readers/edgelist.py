@@ -35,7 +35,8 @@ def parse_edge_list(text: str, n: int | None = None) -> Graph:
     snap = _SNAP_SIZE.search(comments)
     kind = konect[1] if konect else ""
     sides = (int(konect[3]), int(konect[4])) if konect and konect[2] else (0, 0)
-    declared = int(snap[1]) if snap else sum(sides) if kind == "bip" else sides[0]
+    declared = sum(sides) if kind == "bip" else sides[0]  # vertices, or 0 if no comment says
+    declared = int(snap[1]) if snap else declared
     check_graph_size(n or declared or 1)
     lookalikes.refuse_other_formats(text)
     layout = find_layout(text, bool(konect))
@@ -79,6 +80,7 @@ def _integer_edges(layout: Layout) -> tuple[Ends, Sequence[Any], np.ndarray] | N
     if max(layout.columns) >= layout.width:
         return None
     kinds = {layout.weight: "f8"} | dict.fromkeys(layout.columns, "i8")
+    # Of the other columns, loadtxt keeps one character; it still checks that every row has them.
     dtype = np.dtype([(f"f{i}", kinds.get(i, "U1")) for i in range(layout.width)])
     separator = None if layout.separator == " " else layout.separator
     weighted = layout.weight in range(layout.width)

@@ -6,6 +6,7 @@ import errno
 import hashlib
 import os
 import shutil
+import stat
 import time
 import uuid
 from collections.abc import Iterable, Iterator
@@ -102,8 +103,9 @@ def atomic(path: PathLike) -> Iterator[BinaryIO]:
 def _ordinary(path: PathLike) -> Path:
     """The file that `path` leads to, which must not be a device or a pipe."""
     target = Path(path).resolve()
-    if target.exists() and not target.is_file():
-        raise ValueError(f"{str(path)!r} is not an ordinary file: choose another path")
+    with contextlib.suppress(OSError):  # look once: the file may be gone at a second look
+        if not stat.S_ISREG(target.stat().st_mode):
+            raise ValueError(f"{str(path)!r} is not an ordinary file: choose another path")
     return target
 
 
