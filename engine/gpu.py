@@ -7,12 +7,14 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from engine.batch import LANES, Batch, Kernel
+from engine.batch import LANES, Batch, Kernel, StoppedError
 from engine.jobs import Job
 from engine.scheduling import Task
 from engine.tally import Tally
+from kernels.driver import UNMET
 
 _MOST_VALUES = 1 << 26  # of states, held by the host for one chunk
+_RUNS_A_THREAD = 8  # in a chunk; they even out the threads' loads
 _INSTALL = "pip install '.[cuda]' in a clone"
 
 
@@ -37,7 +39,7 @@ def task(job: Job, key: int, max_steps: int) -> Task[Tally]:
     """The work of `Job.task` on the GPU. Run it with one worker."""
     require(job)
     on_cpu = job.task(key, max_steps)
-    full = _backend().MOST_THREADS * min(on_cpu.grain, LANES)
+    full = _backend().MOST_THREADS * _RUNS_A_THREAD
     grain = max(min(full, _MOST_VALUES // on_cpu.values_per_run), 1)
     return replace(on_cpu, function=_Counter(job, max_steps), grain=grain)
 
@@ -65,9 +67,27 @@ class GpuBatch(Batch):
     residents: WeakKeyDictionary[Kernel, Any] = field(default_factory=WeakKeyDictionary)
 
     def _launch(self, kernel: Kernel, span: Any, x: np.ndarray, y: np.ndarray) -> np.ndarray:
+        return super()._launch(self._resident(kernel), span, x, y)
+
+    def _resident(self, kernel: Kernel) -> Any:
         if kernel not in self.residents:
             self.residents[kernel] = _backend().Resident(kernel.scheme)
-        return super()._launch(self.residents[kernel], span, x, y)
+        return self.residents[kernel]
+
+
+@dataclass(frozen=True)
+class _CountingBatch(GpuBatch):
+    """For a job that only calls `meet`. Its times stay on the GPU, which fills `tallies`."""
+
+    tallies: list[Tally] = field(default_factory=list)
+
+    def _launch(self, kernel: Kernel, span: Any, x: np.ndarray, y: np.ndarray) -> np.ndarray:
+        for values, counts in self._resident(kernel).count(span, self.runs, x, y, self.stop):
+            met = values != UNMET
+            self.tallies.append(Tally(values[met], counts[met], int(counts[~met].sum())))
+        if self.stop[0]:
+            raise StoppedError
+        return np.empty(0, np.int64)
 
 
 class _Counter:
@@ -75,9 +95,14 @@ class _Counter:
 
     def __init__(self, job: Job, max_steps: int) -> None:
         self._job, self._max_steps, self._checked = job, max_steps, False
+        self._fixed_starts = not job.lag and all(start.kind == "state" for start in job.starts)
         self._residents: WeakKeyDictionary[Kernel, Any] = WeakKeyDictionary()
 
     def __call__(self, batch: Batch) -> Tally:
+        if self._checked and self._fixed_starts:
+            counting = _CountingBatch(batch.key, batch.runs, batch.stop, residents=self._residents)
+            self._job.times(counting, self._max_steps)
+            return sum(counting.tallies, Tally())
         on_gpu = GpuBatch(batch.key, batch.runs, batch.stop, residents=self._residents)
         times = self._job.times(on_gpu, self._max_steps)
         if not self._checked:

@@ -32,12 +32,10 @@ def among(_: Any, array: Any, first: Any, k: Any) -> Typed:
 
     def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         cpu = on_cpu(context)  # a GPU faults on a misaligned word
-        skipped = builder.urem(args[2], items) if cpu else _I64(0)
+        skipped = builder.urem(args[2] if cpu else builder.add(args[1], args[2]), items)
         index = builder.add(args[1], builder.sub(args[2], skipped))
         place = address(context, builder, signature.args, (args[0], index), 64 // bits)
-        if not cpu:
-            return builder.zext(builder.load(place), _I64)
-        word = builder.load(builder.bitcast(place, _I64.as_pointer()), align=1)
+        word = builder.load(builder.bitcast(place, _I64.as_pointer()), align=1 if cpu else 8)
         shifted = builder.lshr(word, builder.mul(skipped, _I64(bits)))
         return builder.and_(shifted, _I64((1 << bits) - 1))
 
@@ -66,6 +64,24 @@ def section(_: Any, array: Any, index: Any, count: Any) -> Typed:
         return whole._getvalue()
 
     return array(array, types.int64, types.int64), lower
+
+
+@primitive
+def carved(_: Any, pool: Any, offset: Any, length: Any, like: Any) -> Typed:
+    """An array of `length` numbers of the type of `like`, at `offset` in an array of bytes."""
+    result = types.Array(like, 1, "C")
+
+    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        array = context.make_array(result)(context, builder)
+        first = address(context, builder, signature.args, args)
+        array.data = builder.bitcast(first, array.data.type)
+        array.nitems = args[2]
+        array.itemsize = _I64(like.bitwidth // 8)
+        array.shape = cgutils.pack_array(builder, [args[2]])
+        array.strides = cgutils.pack_array(builder, [array.itemsize])
+        return array._getvalue()
+
+    return result(pool, types.int64, types.int64, like), lower
 
 
 @primitive

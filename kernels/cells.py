@@ -10,7 +10,20 @@ import numpy as np
 
 from kernels.bits import i64
 from kernels.jit import by_site, inline
-from kernels.simd import Vec, bitmask, halves, join, lane, lanes, load, splat, store, unzip, where
+from kernels.simd import (
+    Vec,
+    bitmask,
+    halves,
+    join,
+    lane,
+    lanes,
+    load,
+    load_row,
+    splat,
+    store_row,
+    unzip,
+    where,
+)
 
 CHUNK = 16  # cells of one run that are examined at once
 GROUP = 4  # cells that a vector of sites visits at once
@@ -20,7 +33,7 @@ NOWHERE = 0xFF  # in such a vector, a lane that has no update
 @inline
 def _read_one(cells: np.ndarray, v: int, like: Vec) -> Vec:
     """The cell of site v."""
-    return load(cells, v * lanes(like), like)
+    return load_row(cells, v * lanes(like), like)
 
 
 @inline
@@ -35,7 +48,7 @@ def _read_each(cells: np.ndarray, v: Vec, like: Vec) -> Vec:
 @inline
 def _write_one(cells: np.ndarray, v: int, cell: Vec) -> None:
     """Set the cell of site v."""
-    store(cells, v * lanes(cell), cell)
+    store_row(cells, v * lanes(cell), cell)
 
 
 @inline

@@ -28,6 +28,7 @@ from kernels.simd import (
     where,
 )
 
+_LANES = 8
 _LONGEST_PART = 4  # words
 _ROOMY = 24  # colors for each neighbor
 _BUDGET = 1 << 28  # bytes of rows, beyond which a cohort has fewer runs
@@ -47,10 +48,14 @@ class Rows(NamedTuple):
     part: Constant
     several: Constant  # a set has more than one part
     roomy: Constant  # and the first color is so often free that `settle` pays
-    width: Constant = constant(8)
+    block: Constant  # as long as a part of every run's set
+    width: Constant = constant(_LANES)
 
     def most_runs(self) -> int:
         return min(max(_BUDGET // (2 * len(self.degrees) * self.every.nbytes), 1), len(self.width))
+
+    def for_one_run(self) -> "Rows":
+        return self._replace(width=constant(1), block=self.part)
 
     def sizes(self, runs: int) -> dict[str, Any]:
         words, n, width = len(self.every), len(self.degrees), len(self.width)
@@ -125,7 +130,7 @@ class Rows(NamedTuple):
                     near, staged + part * (2 * width + slot), load(cells, at(rows, v) + part, none)
                 )
                 put(work.words, width + slot, unsure)
-            block = _block(self)
+            block = iota(self.block)
             sure, maybe = halves(transposed(load(near, staged, join(block, block)), self.width))
             own = transposed(load(near, staged + 2 * lanes(block), block), self.width)
             for kind, words in (OWN, own), (SURE, sure), (MAYBE, maybe):
@@ -141,7 +146,9 @@ class Rows(NamedTuple):
             c = where(colors != 0, popcounts(colors - 1) + WORD * j, c)
         store(work.words, width, _settled_row(self, c))
         for j in range(0, self.length(), len(self.part)):
-            store(near, staged, transposed(load(near, OWN + j * width, _block(self)), self.part))
+            store(
+                near, staged, transposed(load(near, OWN + j * width, iota(self.block)), self.part)
+            )
             rest = live
             while rest:
                 slot, rest = lowest_bit(rest), rest & (rest - 1)
@@ -180,13 +187,6 @@ def _vertex(work: Work, site: int, slot: int) -> int:
 
 
 @inline
-def _block(sets: Rows) -> Vec:
-    """A vector as long as a part of every run's set."""
-    two = join(iota(sets.part), iota(sets.part))
-    return join(join(two, two), join(two, two))
-
-
-@inline
 def _unite_word(colors: int, w: int, context: tuple[np.ndarray, np.ndarray]) -> int:
     rows, cells = context
     return colors | i64(at(cells, at(rows, w)))
@@ -208,4 +208,4 @@ def rows(q: int, graph: Neighbors, degrees: np.ndarray) -> Rows:
     every = np.packbits(colors, bitorder="little").view(np.uint64)
     several, roomy = words > part, words > part and q > _ROOMY * float(degrees.mean())
     flags = constant(part), constant(several), constant(roomy)
-    return Rows(graph, degrees.astype(np.uint32), every, *flags)
+    return Rows(graph, degrees.astype(np.uint32), every, *flags, constant(part * _LANES))

@@ -49,6 +49,9 @@ class Words(NamedTuple):
     def most_runs(self) -> int:
         return len(self.width)
 
+    def for_one_run(self) -> "Words":
+        return self._replace(width=constant(1))
+
     def sizes(self, runs: int) -> dict[str, Any]:
         trace = (SETS + len(self.graph.width)) * len(self.width)
         cells = (self.n + 1) * len(self.width)

@@ -34,7 +34,7 @@ _SECTION = _COHORT + 80  # not a power of two, or the sections would share cache
 _LANES = 16
 _CACHED = 1 << 17  # entries of a matrix that is likely to stay in the cache
 _FEW = 4  # runs, which are faster one by one
-_RETRIES = 64  # before the residual law is summed instead
+RETRIES = 64  # before the residual law is summed instead
 _STEPS = 64  # in one stretch of work
 
 # Sections of work.cells, and of work.words. The last ones list the runs that are pending.
@@ -119,7 +119,7 @@ def _propose(rule: Maximal, x: Vec, y: Vec, a: Vec, b: Vec) -> tuple[Vec, Vec, V
 
 
 @inline
-def _residual(matrix: Rows, x: int, y: int, u: float) -> int:
+def residual(matrix: Rows, x: int, y: int, u: float) -> int:
     """A draw from the excess of row y over row x. Rejection is slow when the rows nearly agree."""
     keep_apart()
     first, size = extent(matrix, y)
@@ -238,13 +238,13 @@ def _step(
         for part, states in (_X, new_x), (_Y, new_y), (_OLD_X, x), (_OLD_Y, y):
             store(cells, part + j, convert(states, np.uint32))
         count = _defer(cells, count, places, pending & listed)
-    while count and page < _RETRIES:
+    while count and page < RETRIES:
         page += 1
         count = _retry(rule, cells, words, key + page, position, count, like)
     for i in range(count):
         j = i64(at(cells, _PLACE + i))
         u = unit(word(key + page + 1, position, i64(at(words, _ID + j))))
-        z = _residual(rule.matrix, i64(at(cells, _OLD_X + j)), i64(at(cells, _OLD_Y + j)), u)
+        z = residual(rule.matrix, i64(at(cells, _OLD_X + j)), i64(at(cells, _OLD_Y + j)), u)
         put(cells, _Y + j, z)
 
 

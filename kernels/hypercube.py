@@ -8,7 +8,7 @@ from kernels.bits import at, i64, lowest_bit, put
 from kernels.cells import CHUNK, apart, apart_from, pair, read, write
 from kernels.draws import Uniform
 from kernels.driver import DONE, UNMET, Cohort, Span, Work, workspace
-from kernels.jit import inline, method
+from kernels.jit import Constant, constant, inline, method
 from kernels.scans import Needs
 from kernels.simd import Vec, floor, load, splat, store, view, where
 from kernels.streams import Dice, exponential, philox
@@ -87,10 +87,11 @@ class Jumps(NamedTuple):
 
     waits: np.ndarray
     fall: int
+    width: Constant = constant(_LANES)  # runs that move as one vector
     cohort: int = _LANES
 
     def workspace(self) -> Work:
-        return workspace(words=2 * _LANES, reals=_LANES, ints=1)
+        return workspace(words=2 * self.cohort, reals=self.cohort, ints=1)
 
     @method
     def load(self, work: Work, cohort: Cohort) -> None:
@@ -101,15 +102,16 @@ class Jumps(NamedTuple):
             put(work.words, j, distance)
             farthest = max(farthest, distance)
         work.ints[0] = farthest
-        store(work.reals, 0, splat(0, np.float64, _LANES))
+        store(work.reals, 0, splat(0, np.float64, self.width))
 
     @method
     def advance(self, work: Work, span: Span, cohort: Cohort, cursor: int) -> int:
         runs, times = cohort.runs, cohort.times
         for j in range(len(runs)):
-            put(work.words, _LANES + j, at(runs, j))
-        distance, ids = load(work.words, 0, _LANES), load(work.words, _LANES, _LANES)
-        total, farthest = load(work.reals, 0, _LANES), work.ints[0]
+            put(work.words, len(self.width) + j, at(runs, j))
+        distance = load(work.words, 0, self.width)
+        ids = load(work.words, len(self.width), self.width)
+        total, farthest = load(work.reals, 0, self.width), work.ints[0]
         end = min(farthest, cursor + _JUMPS * self.fall)
         for below in range(cursor, end, 2 * self.fall):
             a, b = philox(span.key, below, ids)

@@ -32,7 +32,7 @@ VALUES, SITE_TIES, VALUE_TIES, DICE = range(4)  # pages
 _NEAR = 1 << 15  # bytes that stay in the nearest cache
 _CROWDED = 512  # sites of a dense graph, beyond which a crowd does not fit there
 _AHEAD = 8  # updates
-_LANES = 16  # of the generator: runs of a crowd, or parts of one run's block
+LANES = 16  # of the generator: runs of a crowd, or parts of one run's block
 
 
 class Needs(NamedTuple):
@@ -75,7 +75,7 @@ class SiteScan(NamedTuple):
             trace=2 * (draws + CHUNK * self.cohort),
             sites=draws + _AHEAD,
             values=draws,
-            words=_LANES + 2 * draws * len(self.dice),  # the runs' numbers, then the dice
+            words=LANES + 2 * draws * len(self.dice),  # the runs' numbers, then the dice
             ints=needs.ints * self.cohort,
             notes=(needs.notes + 1) * self.cohort,
         )
@@ -110,7 +110,7 @@ class SiteScan(NamedTuple):
         while rest:
             slot, rest = lowest_bit(rest), rest & (rest - 1)
             own = _own(self, work, slot)
-            if not _still_apart(own, self.n):
+            if not still_apart(own, self.n):
                 updates = cursor - first + _last_apart(own.trace, end)
                 put(times, slot, (updates // self.stride if self.stride > 1 else updates) + 1)
                 live ^= 1 << slot
@@ -135,7 +135,7 @@ def site_scan(
     dice, crowd = constant(rule.needs(n).dice), constant(n <= (_CROWDED if dense else SMALL))
     block = CHUNK if n <= SMALL else min(1 << (2 * n).bit_length(), 1024)
     far = constant(rule.needs(n).tables > _NEAR and not crowd)
-    surplus, cohort = (1 << 32) % choices, _LANES if crowd else 1
+    surplus, cohort = (1 << 32) % choices, LANES if crowd else 1
     return SiteScan(
         rule, n, choices, surplus, stride, (1 << 62) // stride, block, dice, crowd, far, cohort
     )
@@ -143,14 +143,14 @@ def site_scan(
 
 @inline
 def _own(scan: SiteScan, work: Work, slot: int) -> Work:
-    return share(work, slot, _LANES) if len(scan.crowd) else work
+    return share(work, slot, LANES) if len(scan.crowd) else work
 
 
 @inline
 def _place(scan: SiteScan, j: int, slot: int, per_word: int) -> int:
     """Where a run's draw for update j lies. In a crowd, each run has a lane of every vector."""
     return (
-        (j & -per_word) * _LANES + slot * per_word + (j & (per_word - 1)) if len(scan.crowd) else j
+        (j & -per_word) * LANES + slot * per_word + (j & (per_word - 1)) if len(scan.crowd) else j
     )
 
 
@@ -161,23 +161,23 @@ def _tie_word(
     """More bits for the draw at `place`."""
     if not len(scan.crowd):
         return word(key, base + place, i64(at(work.words, 0)))
-    j = place // (_LANES * per_word) * per_word + place % per_word
-    return word(key, base + j, i64(at(work.words, place // per_word % _LANES)))
+    j = place // (LANES * per_word) * per_word + place % per_word
+    return word(key, base + j, i64(at(work.words, place // per_word % LANES)))
 
 
 @inline
 def _draw(scan: SiteScan, work: Work, key: int, base: int, end: int) -> None:
     """Fill in the draws of the block of updates at `base`, at least up to number `end` in it."""
     if len(scan.crowd):
-        count, state = end * _LANES, philox(key + VALUES, base, load(work.words, 0, _LANES))
+        count, state = end * LANES, philox(key + VALUES, base, load(work.words, 0, LANES))
     else:
-        run = splat(at(work.words, 0), np.uint64, _LANES)
-        count, state = end, philox(key + VALUES, iota(_LANES) + base, run)
-    for place in range(0, count, 4 * _LANES):
+        run = splat(at(work.words, 0), np.uint64, LANES)
+        count, state = end, philox(key + VALUES, iota(LANES) + base, run)
+    for place in range(0, count, 4 * LANES):
         if scan.stride == 1:
-            for half in (place, place + 2 * _LANES):
+            for half in (place, place + 2 * LANES):
                 bits, state = xoroshiro(state)
-                _pick_sites(scan, work, key, base, half, bits)
+                pick_sites(scan, work, key, base, half, bits)
         bits, state = xoroshiro(state)
         short = view(bits, np.uint16)
         values, undecided = scan.rule.draw.decode(short)
@@ -190,17 +190,17 @@ def _draw(scan: SiteScan, work: Work, key: int, base: int, end: int) -> None:
         for k in range(4 * len(scan.dice)):
             bits, state = xoroshiro(state)
             spare, state = xoroshiro(state)
-            store(work.words, _LANES + 2 * (place + k * _LANES), join(bits, spare))
+            store(work.words, LANES + 2 * (place + k * LANES), join(bits, spare))
     if scan.stride > 1:
         v = base % scan.n
         for j in range(end):
-            for slot in range(_LANES if len(scan.crowd) else 1):
+            for slot in range(LANES if len(scan.crowd) else 1):
                 put(work.sites, _place(scan, j, slot, 2), v)
             v = v + 1 if v + 1 < scan.n else 0
 
 
 @inline
-def _pick_sites(scan: SiteScan, work: Work, key: int, base: int, place: int, bits: Vec) -> None:
+def pick_sites(scan: SiteScan, work: Work, key: int, base: int, place: int, bits: Vec) -> None:
     """Two uniform sites from each word, by Lemire's multiply-and-reject."""
     choices = np.uint32(scan.choices)
     even, odd = (bits & 0xFFFFFFFF) * choices, (bits >> 32) * choices
@@ -223,8 +223,8 @@ def _update(scan: SiteScan, work: Work, key: int, live: int, base: int, j: int, 
             own, v = _own(scan, work, slot), i64(at(work.sites, _place(scan, j, slot, 2)))
             value = splat(at(work.values, _place(scan, j, slot, 4)), own.cells.dtype, 2)
             place = _place(scan, j, slot, 1) * len(scan.dice)
-            place += (_LANES + (place & -_LANES)) * len(scan.dice)
-            bits, spare = at(work.words, place), at(work.words, place + _LANES * len(scan.dice))
+            place += (LANES + (place & -LANES)) * len(scan.dice)
+            bits, spare = at(work.words, place), at(work.words, place + LANES * len(scan.dice))
             run, loaded = i64(at(work.words, slot)), len(scan.dice) > 0
             before = scan.rule.update(
                 own, v, value, new_dice(key + DICE, base + j, run, bits, spare, loaded)
@@ -234,7 +234,8 @@ def _update(scan: SiteScan, work: Work, key: int, live: int, base: int, j: int, 
 
 
 @inline
-def _still_apart(work: Work, n: int) -> bool:
+def still_apart(work: Work, n: int) -> bool:
+    """Whether any site is apart. The search begins where the last one ended."""
     v = at(work.notes, len(work.notes) - 1)
     for _ in range(0, n, CHUNK):
         found = apart_from(work.cells, v)

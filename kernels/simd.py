@@ -5,6 +5,7 @@ Arithmetic keeps the element type and wraps; a scalar operand is converted to it
 integer constant, or a vector or tuple of that length.
 """
 
+import math
 import operator
 from collections.abc import Callable, Iterable
 from typing import Any, TypeAlias
@@ -43,9 +44,11 @@ def on_cpu(context: Any) -> bool:
     return "cuda" not in type(context).__name__.lower()
 
 
-def _alignment(context: Any, vec: VecType) -> int:
+def _alignment(context: Any, vec: VecType, in_rows: bool) -> int:
     # A GPU faults on a misaligned access, so with no promise it would move a byte at a time.
-    return 1 if on_cpu(context) else vec.dtype.bitwidth // 8
+    # There, every array begins at a multiple of 4 bytes.
+    item = vec.dtype.bitwidth // 8
+    return 1 if on_cpu(context) else max(item, math.gcd(item * vec.width, 4) * in_rows)
 
 
 def _width(width: Any) -> int:
@@ -138,30 +141,34 @@ def address(context: Any, builder: Any, kinds: Any, args: Any, count: int = 1) -
     return builder.gep(array.data, [index])
 
 
-@primitive
-def load(_: Any, array: Any, index: Any, width: Any) -> Typed:
-    """`array[index : index + width]`."""
-    vec = VecType(array.dtype, _width(width))
+def _accessors(in_rows: bool) -> tuple[Any, Any]:
+    def load(_: Any, array: Any, index: Any, width: Any) -> Typed:
+        """`array[index : index + width]`."""
+        vec = VecType(array.dtype, _width(width))
 
-    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        first = address(context, builder, signature.args, args, vec.width)
-        pointer = builder.bitcast(first, context.get_value_type(vec).as_pointer())
-        return builder.load(pointer, align=_alignment(context, vec))
+        def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            first = address(context, builder, signature.args, args, vec.width)
+            pointer = builder.bitcast(first, context.get_value_type(vec).as_pointer())
+            return builder.load(pointer, align=_alignment(context, vec, in_rows))
 
-    return vec(array, index, width), lower
+        return vec(array, index, width), lower
+
+    def store(_: Any, array: Any, index: Any, vec: Any) -> Typed | None:
+        """`array[index : index + width] = vec`, for items of the same size."""
+
+        def lower(context: Any, builder: Any, signature: Any, args: Any) -> None:
+            first = address(context, builder, signature.args, args, vec.width)
+            pointer = builder.bitcast(first, args[2].type.as_pointer())
+            builder.store(args[2], pointer, align=_alignment(context, vec, in_rows))
+
+        fits = array.dtype.bitwidth == vec.dtype.bitwidth
+        return (types.void(array, index, vec), lower) if fits else None
+
+    return primitive(load), primitive(store)
 
 
-@primitive
-def store(_: Any, array: Any, index: Any, vec: Any) -> Typed | None:
-    """`array[index : index + width] = vec`, for items of the same size."""
-
-    def lower(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        first = address(context, builder, signature.args, args, vec.width)
-        pointer = builder.bitcast(first, args[2].type.as_pointer())
-        builder.store(args[2], pointer, align=_alignment(context, vec))
-
-    fits = array.dtype.bitwidth == vec.dtype.bitwidth
-    return (types.void(array, index, vec), lower) if fits else None
+load, store = _accessors(in_rows=False)
+load_row, store_row = _accessors(in_rows=True)  # the index is a multiple of the width
 
 
 @primitive
@@ -247,7 +254,17 @@ unzip = _splitter(lambda n: range(0, n, 2), lambda n: range(1, n, 2))
 @primitive
 def lane(_: Any, vec: Any, index: Any) -> Typed:
     """`vec[index]`."""
-    return vec.dtype(vec, index), lambda c, builder, s, args: builder.extract_element(*args)
+
+    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        if on_cpu(context):
+            return builder.extract_element(*args)
+        item = builder.extract_element(args[0], _I32(0))  # a GPU cannot index its registers
+        for j in range(1, vec.width):
+            wanted = builder.icmp_unsigned("==", args[1], args[1].type(j))
+            item = builder.select(wanted, builder.extract_element(args[0], _I32(j)), item)
+        return item
+
+    return vec.dtype(vec, index), lower
 
 
 @primitive

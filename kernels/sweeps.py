@@ -34,9 +34,9 @@ from kernels.streams import lesser, new_dice, philox, word, xoroshiro
 
 _LANES = 32
 _CELL = 2 * _LANES
-_UPDATES = 128  # whose draws are made together
-_BLOCK = 16  # the same for random sites
-_SITES, _RAW = _BLOCK * _LANES, 2 * _BLOCK * _LANES  # in work.values: sites; undecided bits
+UPDATES = 128  # whose draws are made together
+BLOCK = 16  # the same for random sites
+_SITES, _RAW = BLOCK * _LANES, 2 * BLOCK * _LANES  # in work.values: sites; undecided bits
 _STRETCH = 4096  # updates in one stretch of work
 
 # Sections of work.words, with an entry for each lane; and entries of work.notes.
@@ -82,7 +82,7 @@ class Sweeps(Lanes):
         while done < _STRETCH:
             if v == 0 and not _change_runs(self, work, span, cohort):
                 return DONE
-            count, sweeps = min(_UPDATES, self.n - v), load(work.words, _STEPS, _LANES)
+            count, sweeps = min(UPDATES, self.n - v), load(work.words, _STEPS, _LANES)
             store(work.words, _POSITION, (sweeps + span.begin) * self.n + v)
             _sweep(self.rule, work, span.key, v, count)
             v, done = v + count, done + count
@@ -99,7 +99,7 @@ class Scattered(Lanes):
     @method
     def advance(self, work: Work, span: Span, cohort: Cohort, cursor: int) -> int:
         keep_apart()
-        for _ in range(_STRETCH // _BLOCK):
+        for _ in range(_STRETCH // BLOCK):
             if not _change_runs(self, work, span, cohort):
                 return DONE
             _scatter(self, work, span)
@@ -111,18 +111,18 @@ def _scatter(scheme: Scattered, work: Work, span: Span) -> None:
     """Take each run to the end of its block of updates, or of the span."""
     words = work.words
     steps = load(words, _STEPS, _LANES)
-    skipped = (steps + span.begin) & (_BLOCK - 1)
-    count = lesser(_BLOCK - skipped, span.end - span.begin - steps)
+    skipped = (steps + span.begin) & (BLOCK - 1)
+    count = lesser(BLOCK - skipped, span.end - span.begin - steps)
     count = where((work.notes[_LIVE] >> iota(_LANES)) & 1 == 1, count, 0)
     store(words, _POSITION, steps + span.begin - skipped)
     first, size = convert(skipped, np.uint8), convert(count, np.uint8)
     state, last = _seed(work, span.key), first
-    for j in range(0, _BLOCK, 4):
+    for j in range(0, BLOCK, 4):
         if not bitmask(first + size > j):
             break
         state = _draw(scheme.rule.draw, work, state, span.key + VALUE_TIES, j, j * _LANES)
         state = _draw(scheme.picks, work, state, span.key + SITE_TIES, j, _SITES + j * _LANES)
-    for j in range(_BLOCK):
+    for j in range(BLOCK):
         v = convert(load(work.values, _SITES + j * _LANES, _LANES), np.uint8)
         v = where(j - first < size, v, NOWHERE)
         if bitmask(v != NOWHERE):

@@ -27,7 +27,7 @@ HUB = nx.wheel_graph(30)  # small enough for runs to take turns, and with a list
 
 
 def kernels():
-    """Each scheme and each rule. Sweeps are slow to compile, so they get only colorings."""
+    """Each scheme and each rule. To save time, sweeps get only colorings."""
     yield "jumps", engine.Hypercube(8)._jumps
     for walk in "lazy", "active":
         yield f"cube-{walk}", engine.Hypercube(40, walk)._single
@@ -83,9 +83,9 @@ def build(cuda, monkeypatch):
             patch.setattr(
                 cuda.cuda, "device_array", lambda n, t, stream: to_device(np.empty(n, t), stream)
             )
-            x = np.zeros(3, np.int32)[:, None]
+            x = np.zeros(10_000, np.int32)[:, None]
             resident = cuda.Resident(KERNELS[name]().scheme)
-            launch = resident.arguments(Span(1, 0, 9, True), np.arange(3), x, x)
+            launch = resident.arguments(Span(1, 0, 9, True), np.arange(len(x)), x, x)
         if name not in _built:
             types = (cuda.kernel.typeof_pyval(launch),)
             _built[name] = dispatcher._Kernel(cuda.kernel.py_func, types)
@@ -103,7 +103,7 @@ def test_kernel_compiles_assembles_and_takes_its_arguments(name, build):
 
     kernel, launch, ptx = build(name)
     assert "ld.volatile.u8" in ptx
-    assert ".extern" not in ptx  # nothing is left unlowered
+    assert ".extern .func" not in ptx  # nothing is left unlowered
     # NVVM miscompiles a cast between a mask and packed bits: it reads a byte for each bit.
     assert not re.search(r"bitcast .*<\d+ x i1>(?!\*)", "".join(kernel.library.llvm_strs))
 
@@ -113,11 +113,21 @@ def test_kernel_compiles_assembles_and_takes_its_arguments(name, build):
     parameters = re.search(r"\.entry [^(]*\(([^)]*)\)", ptx)[1]
     assert sizes == [int(bits) // 8 for bits in re.findall(r"\.param \.\w(\d+)", parameters)]
 
-    linker, code = nvjitlink.create(1, ["-arch=sm_90a"]), ptx.encode()
+    linker, code = nvjitlink.create(2, ["-arch=sm_90a", "-Xptxas=-v"]), ptx.encode()
     nvjitlink.add_data(linker, nvjitlink.InputType.PTX, code, len(code), name)
     nvjitlink.complete(linker)
     assert nvjitlink.get_linked_cubin_size(linker) > 0
+    log = bytearray(nvjitlink.get_info_log_size(linker))
+    nvjitlink.get_info_log(linker, log)
     nvjitlink.destroy(linker)
+    assert set(re.findall(rb"(\d+) bytes spill", log)) == {b"0"}
+
+
+@pytest.mark.parametrize("name", ["jumps", "ising-identity", "finite-maximal"])
+def test_each_run_has_a_thread_and_its_state_on_the_chip(name, build):
+    _, launch, ptx = build(name)
+    assert launch.threads == launch.n_runs == 10_000
+    assert "ld.shared" in ptx
 
 
 @pytest.mark.parametrize("name", ["jumps", "race"])
@@ -156,12 +166,11 @@ def test_jobs_in_the_simulator(cuda):
     assert " passed" in done.stdout
 
 
-@pytest.mark.parametrize("lanes", [1, 16, 32])
 @pytest.mark.parametrize("memory", [1100, 1500, 10**4, 10**6, 10**8, 10**12])
 @pytest.mark.parametrize("count", [1, 33, 10**7])
-def test_a_launch_uses_the_memory_without_exceeding_it(cuda, count, memory, lanes):
-    size = cuda.fit(count, lanes, 1000, 100, memory)
-    needed = min(-(-size // lanes), cuda.MOST_THREADS) * 1000 + size * 100
+def test_a_launch_uses_the_memory_without_exceeding_it(cuda, count, memory):
+    size = cuda.fit(count, 1000, 100, memory)
+    needed = min(size, cuda.MOST_THREADS) * 1000 + size * 100
     assert 1 <= size <= count
     assert needed <= memory
     assert size == count or needed > memory / 10

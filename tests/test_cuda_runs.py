@@ -1,6 +1,9 @@
 """Jobs on a GPU give the CPU's counts. With no GPU, `test_cuda.py` runs these in the simulator."""
 
 import os
+import signal
+import subprocess
+import sys
 import threading
 
 import networkx as nx
@@ -66,9 +69,9 @@ def _thread_body_on_the_cpu(monkeypatch):
     """The simulator cannot run intrinsics, so its threads call their body compiled for the CPU."""
     body = cuda.thread
 
-    def thread(index, launch):
-        launch = cuda.each_leaf(lambda leaf: getattr(leaf, "_ary", leaf), launch)
-        compiled(body, index, launch)(index, launch)
+    def thread(*args):
+        args = cuda.each_leaf(lambda leaf: getattr(leaf, "_ary", leaf), args)
+        compiled(body, *args)(*args)
 
     if SIMULATED:
         monkeypatch.setattr(cuda, "thread", thread)
@@ -115,9 +118,18 @@ def test_capped_runs_from_the_middle_of_a_job():
     assert n_unmet
 
 
+@pytest.mark.parametrize("bins", [70, 200])
+def test_later_chunks_are_counted_on_the_card(bins, monkeypatch):
+    monkeypatch.setattr(cuda, "MOST_THREADS", 5)
+    monkeypatch.setattr(cuda, "_BINS", bins)
+    values, _, n_unmet = assert_same_counts(job_named("cube-worst"), 300, 90)
+    assert min(values) < 60 < 80 < max(values)
+    assert n_unmet
+
+
 def test_tables_are_uploaded_once_for_many_chunks(monkeypatch, launches):
     monkeypatch.setattr(cuda, "MOST_THREADS", 3)
-    assert_same_counts(job_named("finite-worst"), 40)
+    assert_same_counts(job_named("finite-worst"), 80)
     assert len(launches) > 2
     assert len({id(launch.scheme) for launch in launches}) == 1
     assert max(launch.threads for launch in launches) == 3
@@ -126,15 +138,16 @@ def test_tables_are_uploaded_once_for_many_chunks(monkeypatch, launches):
 @pytest.mark.parametrize("name", ["colorings-pair", "colorings-worst"])
 def test_launches_fit_a_small_card(name, monkeypatch, launches):
     monkeypatch.setattr(cuda, "_free_memory", lambda: 50_000)
+    monkeypatch.setattr(cuda, "_MOST_SHARED", 0)
     assert_same_counts(job_named(name), 150)
     assert 1 < max(launch.n_runs for launch in launches) < 150
     for launch in launches:
-        arrays = *launch.work, launch.runs, launch.x, launch.y, launch.times
+        arrays = launch.pool, launch.runs, launch.x, launch.y, launch.times
         assert sum(array.nbytes for array in arrays) < 25_100
 
 
 def test_a_card_too_small_for_one_run(monkeypatch):
-    monkeypatch.setattr(cuda, "_free_memory", lambda: 100)
+    monkeypatch.setattr(cuda, "_free_memory", lambda: 10)
     with pytest.raises(ValueError, match=r"one run needs .* MB on the GPU"):
         counts(gpu.task(job_named("colorings-worst"), 7, 100), 10)
 
@@ -165,6 +178,35 @@ def test_a_stop_reaches_a_running_kernel(monkeypatch):
 
 
 @on_hardware
+def test_ctrl_c_ends_a_job_that_would_never_end():
+    script = """
+import numpy as np, engine
+from kernels import cuda
+relaying = cuda.Resident._relaying
+def announce(*args):
+    print(flush=True)
+    return relaying(*args)
+def run(max_steps):
+    engine.meeting_times(chain, 10**7, x0=0, y0=1, max_steps=max_steps, device="cuda")
+chain = engine.FiniteChain(np.eye(2))
+run(1)
+cuda.Resident._relaying = announce
+try:
+    run(1 << 50)
+except KeyboardInterrupt:
+    run(1)  # the card is free again
+"""
+    with subprocess.Popen([sys.executable, "-c", script], stdout=subprocess.PIPE) as child:
+        try:
+            for _ in "rehearsal", "first chunk":
+                assert child.stdout.readline()
+            child.send_signal(signal.SIGINT)
+            assert child.wait(60) == 0
+        finally:
+            child.kill()
+
+
+@on_hardware
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
 def test_every_contract_case(case):
     x0, y0 = case.start(case.x), case.start(case.y)
@@ -182,6 +224,14 @@ def test_every_scheme_run_for_run(name):
     expected = job.times(Batch(*batch), 20_000)
     assert len(set(expected)) > 1
     np.testing.assert_array_equal(job.times(gpu.GpuBatch(*batch), 20_000), expected)
+
+
+@on_hardware
+@pytest.mark.parametrize("options", [{}, RANDOM])
+def test_a_state_too_large_for_shared_memory(options, launches):
+    chain = engine.Ising(nx.grid_2d_graph(100, 100, periodic=True), 0.1)
+    assert_same_counts(plan(chain, ONE, **options), 300)
+    assert not any(launch.on_chip for launch in launches)
 
 
 @on_hardware
