@@ -65,7 +65,7 @@ def neighbors(indptr: np.ndarray, indices: np.ndarray, like: Neighbors | None = 
     rest[np.arange(len(shifts)) + shifts] = indices[~in_table]
     spills = constant(stride if len(rest) else 0) if like is None else like.spills
     dense = like is None and n <= _DENSE * (degrees.mean() - _HALVING) and n > SMALL
-    masks = _masks(indptr, indices, dense)
+    masks = _masks(indptr, indices, bool(dense))
     return Neighbors(
         constant(width),
         np.pad(table.ravel(), (0, 3)),

@@ -93,10 +93,10 @@ class GpuBatch(Batch):
         if kernel in self.card.checked:
             return super()._launch(resident, span, x, y)
         places = np.linspace(0, len(self) - 1, min(len(self), LANES)).astype(np.int64)
-        rows = places if len(x) > 1 else [0] * len(x)
-        cpu_x, cpu_y = x[rows], y[rows]
-        expected = Batch(self.key, self.runs[places], self.stop)._launch(kernel, span, cpu_x, cpu_y)
+        rows = places if len(x) > 1 else np.arange(len(x))
+        cpu_x, cpu_y = x[rows], y[rows]  # copies, since a launch may change its states
         times = super()._launch(resident, span, x, y)
+        expected = Batch(self.key, self.runs[places], self.stop)._launch(kernel, span, cpu_x, cpu_y)
         if span.until_met:
             differs = times[places] != expected
         else:
