@@ -6,7 +6,9 @@ CUDA_VENV := $(VENV)-cuda
 INSTALL := -m pip install --quiet --disable-pip-version-check
 
 # Threads for linear algebra would only compete with the other processes.
-ONE_THREAD := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1
+ONE_THREAD := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1# Static checks cannot follow engine/_kernels.py, so they read the source laid out as in the wheel.
+LAID_OUT := build/lint
+
 # Compiling is most of the cost. Each process takes its own stretch of the tests, so that two
 # seldom compile the same kernel; more than four gain little.
 PYTEST := -m pytest -n auto --maxprocesses 4 --dist worksteal
@@ -42,8 +44,9 @@ test-cuda: $(CUDA_VENV)/.cuda
 lint: $(VENV)/.group-lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/lint-imports --no-logo
-	$(BIN)/mypy
+	rm -rf $(LAID_OUT)/engine && mkdir -p $(LAID_OUT) && cp -pR engine pyproject.toml $(LAID_OUT)
+	rm $(LAID_OUT)/engine/_kernels.py && cp -pR kernels $(LAID_OUT)/engine/_kernels
+	cd $(LAID_OUT) && $(abspath $(BIN))/lint-imports --no-logo --no-cache && $(abspath $(BIN))/mypy
 
 # ONLY='WORD ...' keeps the benchmarks whose name holds one of the words.
 bench: $(VENV)/.group-test

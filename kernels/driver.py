@@ -19,8 +19,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike
 
-from kernels.bits import poll, section
-from kernels.jit import inline
+from .intrinsics.scalar import poll, section
+from .jit import inline
 
 DONE = -1
 UNMET = -1

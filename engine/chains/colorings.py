@@ -5,6 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from engine._kernels.chains.colorings import couplings as colorings
+from engine._kernels.chains.colorings import flips, greedy
+from engine._kernels.chains.colorings.bounding import bounding
+from engine._kernels.rng.draws import uniform
 from engine.chains.base import remembered
 from engine.chains.protocols import Countable, Moves, Pairing, Reduction, Stage, WorstStart
 from engine.chains.sites import SiteChain, with_value
@@ -14,9 +18,6 @@ from engine.runtime.batch import Batch
 from engine.runtime.kernel import Kernel
 from engine.support import arguments
 from engine.support.errors import NoScopeError
-from kernels import colorings, flips, greedy
-from kernels.color_bounds import bounding
-from kernels.draws import uniform
 
 _RULES: dict[str, dict[str, Any]] = {
     "metropolis": {"swap": colorings.Swap, "identity": colorings.Metropolis},

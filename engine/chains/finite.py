@@ -7,6 +7,10 @@ from typing import Any, Self
 
 import numpy as np
 
+from engine._kernels.chains.finite import couplings as finite
+from engine._kernels.chains.finite import race
+from engine._kernels.chains.finite import tables as rows
+from engine._kernels.jit import constant
 from engine.chains.base import Record, remembered
 from engine.chains.protocols import DrawsDirectly, HasWorstStart, WorstStart
 from engine.chains.starts import RANDOM, Start
@@ -19,8 +23,6 @@ from engine.runtime.kernel import Kernel
 from engine.support import arguments
 from engine.support.errors import TooLargeError
 from engine.support.memory import require_memory
-from kernels import finite, race, rows
-from kernels.jit import constant
 
 _PILOT_ENTRIES = 200_000_000
 _PILOT_PASSES = 50  # over all of a large matrix

@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
+from engine._kernels.chains.spins import Occupy
+from engine._kernels.rng.draws import Thresholds
 from engine.chains.occupancy import Occupancy
 from engine.chains.starts import vector_state
 from engine.data.graphs import Graph
-from kernels.draws import Cuts
-from kernels.spins import Occupy
 
 
 class HardCore(Occupancy):
@@ -47,7 +47,7 @@ class HardCore(Occupancy):
     def _conflicts(self, site: int) -> np.ndarray:
         return self._near(site)
 
-    def _rule(self, coin: Cuts, bounding: bool) -> Any:
+    def _rule(self, coin: Thresholds, bounding: bool) -> Any:
         return Occupy(self._neighbors(), coin, bounding)
 
     def _on_sites(self, sites: np.ndarray) -> tuple[Graph, int]:

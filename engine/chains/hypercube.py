@@ -5,6 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from engine._kernels.chains import hypercube
+from engine._kernels.rng.draws import uniform
+from engine._kernels.sites.serial import site_scan
 from engine.chains.base import Record, remembered
 from engine.chains.protocols import DrawsDirectly, HasWorstStart, WorstStart
 from engine.chains.starts import Start, vector_state
@@ -12,9 +15,6 @@ from engine.runtime.batch import Batch
 from engine.runtime.kernel import Kernel
 from engine.support import arguments
 from engine.support.memory import require_memory
-from kernels import hypercube
-from kernels.draws import uniform
-from kernels.scans import site_scan
 
 
 class Hypercube(HasWorstStart, DrawsDirectly):

@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 from scipy.special import expit
 
+from engine._kernels.chains.spins import Spin
+from engine._kernels.rng.draws import thresholds
 from engine.chains.base import remembered
 from engine.chains.protocols import Moves, Pairing, WorstStart
 from engine.chains.sites import SiteChain, with_value
@@ -14,8 +16,6 @@ from engine.data.graphs import as_graph
 from engine.runtime.batch import Batch, pilot_run
 from engine.runtime.kernel import Kernel
 from engine.support import arguments
-from kernels.draws import cuts
-from kernels.spins import Spin
 
 _SATURATED = 23  # a local field beyond this decides a spin, to within 2**-64
 _MOST_LEVELS = 65_000
@@ -123,7 +123,7 @@ class Ising(SiteChain):
     def _rule(self, bounding: bool) -> Kernel:
         sums = self._sums()
         sign = -1 if self.beta < 0 else 1
-        draw = cuts(expit(2 * (abs(self.beta) * np.array(sums) + self.field)))
+        draw = thresholds(expit(2 * (abs(self.beta) * np.array(sums) + self.field)))
         return self._kernel(Spin(self._neighbors(), draw, bounding, sums.start, sums.step, sign))
 
     def pair_kernel(self, coupling: str) -> Kernel:

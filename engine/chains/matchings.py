@@ -4,12 +4,12 @@ from typing import Any
 
 import numpy as np
 
+from engine._kernels.chains.matchings import AddOrRemove
+from engine._kernels.rng.draws import Thresholds
 from engine.chains.base import remembered
 from engine.chains.occupancy import Occupancy
 from engine.chains.starts import is_keyed, vector_state
 from engine.data.graphs import Graph
-from kernels.draws import Cuts
-from kernels.matchings import AddOrRemove
 
 
 class Matchings(Occupancy):
@@ -99,7 +99,7 @@ class Matchings(Occupancy):
         graph = Graph.from_edges(len(vertices), *ends.reshape(-1, 2).T)
         return graph, int((np.sort(graph.edges) == np.sort(ends.flat[-2:])).all(axis=1).argmax())
 
-    def _rule(self, coin: Cuts, bounding: bool) -> Any:
+    def _rule(self, coin: Thresholds, bounding: bool) -> Any:
         graph = self.graph
         dtype = np.uint16 if graph.n_edges + graph.n_vertices <= 1 << 16 else np.uint32
         ends = np.pad(graph.edges.ravel().astype(np.int64) + graph.n_edges, (0, 3)).astype(dtype)

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from engine._kernels.rng.draws import Thresholds, thresholds
 from engine.chains.base import remembered
 from engine.chains.protocols import Countable, Moves, Pairing, Reduction, Stage, WorstStart
 from engine.chains.sites import SiteChain, with_value
@@ -13,7 +14,6 @@ from engine.data.graphs import Graph
 from engine.runtime.batch import Batch, pilot_run
 from engine.runtime.kernel import Kernel
 from engine.support import arguments
-from kernels.draws import Cuts, cuts
 
 
 class Occupancy(SiteChain, Countable):
@@ -38,7 +38,7 @@ class Occupancy(SiteChain, Countable):
         """The sites that cannot be occupied along with this one."""
 
     @abstractmethod
-    def _rule(self, coin: Cuts, bounding: bool) -> Any:
+    def _rule(self, coin: Thresholds, bounding: bool) -> Any:
         """The update rule, which tries to occupy its site when the coin shows 0."""
 
     @abstractmethod
@@ -63,11 +63,11 @@ class Occupancy(SiteChain, Countable):
 
     @remembered
     def pair_kernel(self, coupling: str) -> Kernel:
-        return self._kernel(self._rule(cuts(self._chance), False))
+        return self._kernel(self._rule(thresholds(self._chance), False))
 
     def _worst_start(self, name: str) -> WorstStart:
         empty = np.zeros((1, self.state_size), self.state_dtype)
-        kernel = self._kernel(self._rule(cuts(self._chance), True))
+        kernel = self._kernel(self._rule(thresholds(self._chance), True))
         return WorstStart(kernel, empty, empty + 1, "the bounding chain")
 
     def _random(self, batch: Batch) -> np.ndarray:

@@ -6,16 +6,14 @@ from typing import Any, Self
 
 import numpy as np
 
+from engine._kernels.sites.choice import scheme_for
+from engine._kernels.sites.neighbors import Neighbors, neighbors
 from engine.chains.base import Record, remembered
 from engine.chains.protocols import Enumerable, HasWorstStart, Stage
 from engine.data.graphs import Graph, as_graph
 from engine.runtime.kernel import Kernel
 from engine.support import arguments
 from engine.support.memory import require_memory
-from kernels.draws import uniform
-from kernels.neighbors import SMALL, Neighbors, neighbors
-from kernels.scans import site_scan
-from kernels.sweeps import Scattered, Sweeps
 
 _PILOT_WORK = 60_000_000
 _PILOT_SWEEPS = 500
@@ -104,15 +102,7 @@ class SiteChain(HasWorstStart, Enumerable):
         return self.graph.indices[self.graph.indptr[v] : self.graph.indptr[v + 1]]
 
     def _kernel(self, rule: Any) -> Kernel:
-        """Run `rule` in the scheme that suits it, the scan and the graph."""
-        n = self.state_size
-        systematic = self.scan == "systematic"
-        graph = getattr(rule, "graph", None)
-        if not rule.needs(n).dice and systematic:
-            return Kernel(Sweeps(rule, n))
-        if not rule.needs(n).dice and graph and n <= SMALL:
-            return Kernel(Scattered(rule, n, picks=uniform(n)))
-        return Kernel(site_scan(rule, n, systematic=systematic, dense=bool(graph and graph.dense)))
+        return Kernel(scheme_for(rule, self.state_size, systematic=self.scan == "systematic"))
 
     def _first_edge(self, wrong: np.ndarray) -> str:
         """Name the ends of the first edge that is marked, if there is one."""

@@ -5,6 +5,7 @@ import functools
 
 import numpy as np
 
+from engine._kernels.driver import UNMET
 from engine.chains.base import Chain
 from engine.jobs.job import Job, draw_work, with_worst_start
 from engine.runtime.batch import Batch
@@ -14,7 +15,6 @@ from engine.runtime.tally import Tally
 from engine.support import arguments
 from engine.support.errors import NoMeetingError
 from engine.theory import builders
-from kernels.driver import UNMET
 
 _MARGIN = 50
 _LEAST_CAP = 1000

@@ -8,11 +8,12 @@ from typing import Any
 
 import numpy as np
 
+from engine._kernels import driver
+from engine._kernels.jit import compiled
+from engine._kernels.rng import streams, versions
 from engine.runtime.kernel import Kernel
 from engine.runtime.seeds import PILOT_KEY
 from engine.runtime.tally import Tally
-from kernels import driver, streams, versions
-from kernels.jit import compiled
 
 LANES = 32  # the fewest runs that keep every kernel's vectors full
 MOST_RUNS = 1 << 48  # the bits above a run's number name its stream

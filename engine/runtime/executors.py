@@ -14,7 +14,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from kernels.versions import VERSIONS
+from engine._kernels.rng.versions import VERSIONS
 
 _KEPT = 4  # tasks that an executor's worker holds on to; it is never told that one has ended
 _NAP_SECONDS = 0.1

@@ -8,10 +8,10 @@ from weakref import WeakKeyDictionary, WeakSet
 
 import numpy as np
 
+from engine._kernels.driver import UNMET, Span
 from engine.runtime.batch import LANES, Batch, StoppedError
 from engine.runtime.kernel import Kernel
 from engine.runtime.tally import Tally
-from kernels.driver import UNMET, Span
 
 R = TypeVar("R")
 
@@ -47,7 +47,7 @@ def on_gpu(function: Callable[[Batch], R]) -> Callable[[Batch], R]:
 def _backend() -> Any:
     try:
         importlib.import_module("numba_cuda")  # without it, `numba.cuda` is an older target
-        return importlib.import_module("kernels.cuda")
+        return importlib.import_module("engine._kernels.gpu.launcher")
     except ImportError as error:
         raise ValueError(
             f"device='cuda' needs numba-cuda ({error}): {_INSTALL}, or use device='cpu'"

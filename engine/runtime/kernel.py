@@ -4,9 +4,9 @@ import math
 from dataclasses import dataclass, field
 from typing import Any
 
+from engine._kernels import driver
+from engine._kernels.jit import compiled
 from engine.support.memory import require_memory
-from kernels import driver
-from kernels.jit import compiled
 
 
 @dataclass(eq=False)

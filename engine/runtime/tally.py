@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from kernels.driver import UNMET
+from engine._kernels.driver import UNMET
 
 
 def _empty() -> np.ndarray:

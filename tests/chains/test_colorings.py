@@ -5,12 +5,13 @@ import networkx as nx
 import numpy as np
 import pytest
 from cases import PAW
+from engine._kernels.chains.colorings import sets_many_words as color_rows
+from engine._kernels.jit import compiled
 from support import assert_law, batch, outcomes
 
 import engine
+from engine._kernels import driver
 from engine.runtime.kernel import Kernel
-from kernels import color_rows, driver
-from kernels.jit import compiled
 
 HUBS = nx.disjoint_union(nx.barabasi_albert_graph(70, 2, seed=1), nx.empty_graph(2))
 each_dynamics = pytest.mark.parametrize("dynamics", ["metropolis", "heat-bath"])

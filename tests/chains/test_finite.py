@@ -5,12 +5,13 @@ import numba
 import numpy as np
 import pytest
 from cases import DENSE
+from engine._kernels.chains.finite import tables as rows
+from engine._kernels.intrinsics import simd
 from scipy import sparse
 from support import assert_law, assert_tail, batch, outcomes
 
 import engine
 from engine.runtime.kernel import Kernel
-from kernels import rows, simd
 
 
 @pytest.mark.parametrize(

@@ -7,17 +7,18 @@ import naive
 import numpy as np
 import pytest
 from cases import CASES, CUSTOM_CASES, for_cases, for_couplings, named
+from engine._kernels.chains.colorings import couplings as colorings
+from engine._kernels.intrinsics.simd import bitmask
+from engine._kernels.rng.draws import uniform
+from engine._kernels.sites.lanes import Scattered
+from engine._kernels.sites.serial import site_scan
+from engine._kernels.sites.site_pairs import read, write
 from scipy import stats
 from support import FALSE_ALARM, assert_law, assert_tail, batch, margin, outcomes, same_counts
 
 import engine
+from engine._kernels import jit
 from engine.runtime.kernel import Kernel
-from kernels import colorings, jit
-from kernels.cells import read, write
-from kernels.draws import uniform
-from kernels.scans import site_scan
-from kernels.simd import bitmask
-from kernels.sweeps import Scattered
 
 RUNS = 100_000
 each_case = for_cases(CASES + CUSTOM_CASES)

@@ -43,7 +43,8 @@ def test_it_runs_where_no_cache_can_be_written(copy):
 
 WORDS = """if True:
     import numpy as np
-    from kernels import jit, streams
+    from engine._kernels import jit
+    from engine._kernels import streams
     args = 1, np.arange(1), np.empty((1, 1), np.uint64)
     def words():
         jit._dispatchers.clear()
@@ -90,7 +91,7 @@ def test_a_switched_off_compiler_is_named():
 def test_an_edit_to_a_callee_in_another_file_is_not_hidden_by_the_cache(copy):
     before = float(run(MEAN, copy))
     assert list(copy.rglob("*.nbi"))
-    rule = copy / "kernels" / "hypercube.py"
+    rule = copy / "kernels" / "chains" / "hypercube.py"
     rule.write_text(rule.read_text().replace("* wait) + 1.0", "* wait) + 3.0"))
     assert float(run(MEAN, copy)) == pytest.approx(before + 2 * 5)
 

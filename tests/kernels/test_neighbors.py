@@ -4,11 +4,11 @@ import naive
 import networkx as nx
 import numpy as np
 import pytest
+from engine._kernels.sites.lanes import Scattered
 from support import assert_law, batch, outcomes
 
 import engine
 from engine.runtime.kernel import Kernel
-from kernels.sweeps import Scattered
 
 GRAPHS = {
     "small": nx.gnm_random_graph(32, 90, seed=1),

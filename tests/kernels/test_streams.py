@@ -3,9 +3,9 @@
 import numba
 import numpy as np
 import pytest
+from engine._kernels.intrinsics import simd
+from engine._kernels.rng import streams
 from support import assert_law, batch
-
-from kernels import simd, streams
 
 
 @numba.njit

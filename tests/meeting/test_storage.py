@@ -12,13 +12,13 @@ import networkx as nx
 import numpy as np
 import pytest
 from cases import DENSE, each_case
+from engine._kernels.rng.versions import VERSIONS
 from support import same_counts
 
 import engine
 from engine.chains.base import Record
 from engine.meeting import simulation, storage
 from engine.runtime.scheduling import Resources
-from kernels.versions import VERSIONS
 
 CUBE = engine.Hypercube(5)
 SAVED = Path(__file__).parents[1] / "saved"

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from engine._kernels.chains.custom import scheme as custom
 from engine.chains.base import Chain, Record, remembered
 from engine.chains.custom import step_work
 from engine.chains.custom.compiling import blaming
@@ -19,7 +20,6 @@ from engine.runtime.batch import Batch, Stream, pilot_run
 from engine.runtime.kernel import Kernel
 from engine.support.errors import NoScopeError
 from engine.support.wording import show
-from kernels import custom
 
 _PILOT_STEPS = 20_000_000  # for a small state
 _PILOT_SWEEPS = 100

@@ -12,11 +12,11 @@ import numpy as np
 from numba import types
 from numba.core import errors, ir
 
+from engine._kernels.chains.custom.rng import OFFERED, RNG_TYPE
+from engine._kernels.chains.custom.scheme import RunawayError, jit
+from engine._kernels.jit import require_jit
 from engine.chains.custom.freezing import digest, freeze
 from engine.chains.custom.rebinding import REMEDY, rebindings
-from kernels.custom import RunawayError, jit
-from kernels.custom_rng import OFFERED, RNG_TYPE
-from kernels.jit import require_jit
 
 _PLACE = re.compile(r'File "(.+?)", line (\d+)|(?:During: .* at|Raised from) (.+) \((\d+)')
 _NOISE = re.compile(r"Failed in |During:|File |Internal error|Invalid use of type|No implement")

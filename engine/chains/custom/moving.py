@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from engine._kernels.chains.custom import scheme as custom
 from engine.chains.custom.compiling import blaming
 from engine.chains.custom.program import Program
 from engine.chains.protocols import Unverified
@@ -15,7 +16,6 @@ from engine.chains.starts import Start
 from engine.runtime.batch import Batch
 from engine.runtime.scheduling import on_pilot
 from engine.support.wording import show
-from kernels import custom
 
 _WATCH_WORK = 2e9  # spent waiting for a move: up to about 200 million steps
 _BRIEF_WORK = 1e7  # spent before looking for a reason

@@ -8,10 +8,10 @@ import cloudpickle
 import numpy as np
 from numba.extending import is_jitted
 
+from engine._kernels.chains.custom import scheme as custom
 from engine.chains.custom.compiling import Compiled, CompileError, blaming, compiled
 from engine.chains.custom.freezing import freeze, frozen_params
 from engine.runtime.batch import Batch
-from kernels import custom
 
 ROLES = {
     "step": ("x", "rng", "params"),

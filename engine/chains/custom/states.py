@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from kernels.custom import LARGEST_INTEGER
+from engine._kernels.chains.custom.scheme import LARGEST_INTEGER
 
 
 def as_state(name: str, value: Any) -> np.ndarray:

@@ -13,12 +13,12 @@ from typing import Any
 
 import numpy as np
 
+from engine._kernels.driver import Span
 from engine.chains.base import Chain
 from engine.chains.starts import Start
 from engine.runtime.batch import Batch
 from engine.runtime.scheduling import on_pilot
 from engine.runtime.seeds import PILOT_KEY
-from kernels.driver import Span
 
 LEAST = 8.0
 _WORD_WORK = 2

@@ -6,14 +6,14 @@ import math
 import numba
 import numpy as np
 import pytest
+from engine._kernels.chains.custom.rng import gaussian
+from engine._kernels.intrinsics.simd import lane, splat
 from scipy import stats
 from support import assert_law, assert_tail, batch, margin, outcomes, same_counts
 
 import engine
 from engine import examples
 from engine.chains.custom.chain import CustomChain
-from kernels.custom_rng import gaussian
-from kernels.simd import lane, splat
 
 RUNS = 100_000
 N = 12

@@ -5,11 +5,11 @@ import threading
 
 import numpy as np
 import pytest
+from engine._kernels.driver import Span
 from support import batch
 
 import engine
 from engine import CustomChain
-from kernels.driver import Span
 
 CALLS = {
     "pair": lambda c, x, y: engine.meeting_times(c, 10, x0=x, y0=y),

@@ -1,0 +1,1 @@
+"""The update rule of each chain, and the schemes that only one chain uses."""

@@ -1,0 +1,1 @@
+"""Couplings and bounding chains of proper colorings."""

@@ -1,0 +1,221 @@
+"""The bounding chain of colorings: the colors that each vertex might have, from any start.
+
+Every copy takes the first unblocked color of a shared random sequence (Huber's coupling). Under
+Metropolis dynamics it first holds if a shared integer below q is less than its number of blocked
+colors. A vertex with one possible color is *settled*, and any other is *open*.
+
+Runs go side by side in vector lanes, each with sites and colors of its own.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ...driver import DONE, UNMET, Cohort, Span, Work, workspace
+from ...intrinsics.scalar import i64, load_item, lowest_bit, no_inline, store_item
+from ...intrinsics.simd import (
+    Vec,
+    bit,
+    bitmask,
+    convert,
+    iota,
+    load,
+    popcounts,
+    store,
+    unzip,
+    view,
+    where,
+)
+from ...jit import Constant, constant, inline, method
+from ...rng.draws import Uniform, uniform
+from ...rng.streams import OUTCOMES, below, lesser, philox, xoroshiro
+from ...sites.neighbors import Neighbors
+from ...sites.site_pairs import read, write
+from .couplings import NO_COLOR
+from .sets_many_words import rows
+from .sets_one_word import FOUND, MAYBE, OWN, SEEN, SURE, WORD, words
+
+_UPDATES = 256  # in one stretch of work, which draws from one seeding
+
+
+class Bounding(NamedTuple):
+    """A vertex whose two starts differ begins with every color."""
+
+    sets: Any  # how sets of colors are stored (see `colorings/sets_one_word.py`)
+    n: int
+    colors: Uniform
+    metropolis: bool
+    sweeps: Constant  # empty for random scan
+    cohort: int
+
+    def workspace(self) -> Work:
+        width = len(self.sets.width)  # work.sites: the vertices, then the numbers of open ones
+        return workspace(values=2 * width, words=2 * width, **self.sets.sizes(self.cohort))
+
+    @method
+    def load(self, work: Work, cohort: Cohort) -> None:
+        x, y, times = cohort.x, cohort.y, cohort.times
+        self.sets.make_ready(work, len(times))
+        for slot in range(len(times)):
+            n_open, first = 0, self.n * slot * (len(x) > 1)
+            for v in range(self.n):
+                a, b = i64(load_item(x, first + v)), i64(load_item(y, first + v))
+                self.sets.reset(work, slot, v, a, b)
+                n_open += a != b
+            store_item(work.sites, len(self.sets.width) + slot, n_open)
+            store_item(times, slot, UNMET if n_open else 0)
+
+    @method
+    def advance(self, work: Work, span: Span, cohort: Cohort, cursor: int) -> int:
+        no_inline()
+        runs, times, width, live = cohort.runs, cohort.times, self.sets.width, 0
+        for slot in range(len(runs)):
+            store_item(work.words, slot, load_item(runs, slot))
+            live |= ((load_item(times, slot) == UNMET) | (not span.until_met)) << slot
+        ids, n_open = load(work.words, 0, width), load(work.sites, len(width), width)
+        stride = self.n if len(self.sweeps) else 1
+        total = min(span.end - span.begin, (1 << 62) // stride) * stride
+        position = span.begin * stride + cursor
+        skipped, site = position & (_UPDATES - 1), position % stride if len(self.sweeps) else -1
+        end = min(cursor - skipped + _UPDATES, total)
+        state = philox(span.key, position - skipped, ids)
+        for _ in range(3 * skipped):
+            state = xoroshiro(state)[1]
+        while live and cursor < end:
+            choice, state = xoroshiro(state)
+            early, state = xoroshiro(state)
+            late, state = xoroshiro(state)
+            place = span.key, span.begin * stride + cursor
+            u = _choose(self, work, choice, place)
+            settled, was_open = self.sets.settle(work, site, live, u, _colors(self, early)[0])
+            n_open = n_open - ((was_open >> convert(iota(n_open), np.uint32)) & 1)
+            if live != settled:
+                n_open += _update(self, work, site, live ^ settled, u, (early, late), place)
+            met = bitmask(n_open == 0) & live if span.until_met else 0
+            live ^= met
+            while met:
+                store_item(times, lowest_bit(met), cursor // stride + 1)
+                met &= met - 1
+            cursor += 1
+            if len(self.sweeps):
+                site = site + 1 if site + 1 < stride else 0
+        store(work.sites, len(width), n_open)
+        return cursor if live and cursor < total else DONE
+
+    @method
+    def unload(self, work: Work, cohort: Cohort) -> None:
+        x, y = cohort.x, cohort.y
+        for slot in range(len(x)):
+            for v in range(self.n):
+                least, most = self.sets.extremes(work, slot, v)
+                store_item(x, self.n * slot + v, least)
+                store_item(y, self.n * slot + v, most)
+
+
+def bounding(
+    graph: Neighbors, degrees: np.ndarray, q: int, *, metropolis: bool, systematic: bool
+) -> Bounding:
+    """The bounding chain, with the fastest storage for sets of q colors."""
+    sets = words(q, graph, len(degrees)) if q <= WORD else rows(q, graph, degrees)
+    n, sweeps = len(degrees), constant(systematic)
+    return Bounding(sets, n, uniform(q), metropolis, sweeps, sets.most_runs())
+
+
+@inline
+def _seldom(key: int, position: int, ids: np.ndarray, width: Constant) -> tuple[Vec, Vec]:
+    """`philox`, which LLVM would otherwise move out of its branch and compute every time."""
+    no_inline()
+    return philox(key, position, load(ids, 0, width))
+
+
+@inline
+def _choose(chain: Bounding, work: Work, bits: Vec, place: tuple[int, int]) -> Vec:
+    """Put each run's vertex in `work.sites`, and return the integer that decides who holds."""
+    q, (key, position) = chain.colors.q, place
+    if not len(chain.sweeps):
+        store(work.sites, 0, convert(below(bits, chain.n), np.uint32))
+    if chain.metropolis and not len(chain.sweeps):
+        bits = (
+            _seldom(key + 2, position, work.words, chain.sets.width)[0]
+            if chain.n * q > OUTCOMES
+            else bits * chain.n
+        )
+    return convert(below(bits, q) if chain.metropolis else (bits & 0) + (q - 1), work.cells.dtype)
+
+
+@inline
+def _size(chain: Bounding, near: np.ndarray, kind: int, like: Vec) -> Vec:
+    size, length = like & 0, chain.sets.length()
+    for j in range(length):
+        size += popcounts(read(near, kind * length + j, like))
+    return size
+
+
+@inline
+def _colors(chain: Bounding, bits: Vec) -> tuple[Vec, Vec, Vec, Vec]:
+    """Four colors of each run's sequence, with `NO_COLOR` for a rejected draw."""
+    colors, rejected = chain.colors.decode(view(bits, np.uint16))
+    even, odd = unzip(where(rejected, NO_COLOR, colors))
+    return unzip(even) + unzip(odd)
+
+
+@inline
+def _update(
+    chain: Bounding, work: Work, site: int, live: int, u: Vec, draws: Any, place: tuple[int, int]
+) -> Vec:
+    """Update a vertex of each live run, and return the change in the number of open ones."""
+    unsure = chain.sets.survey(work, site, live)
+    # Every copy has at least `least` colors blocked and at most `most`, and the open neighbors
+    # block at most `unsure`.
+    near, length = work.trace, chain.sets.length()
+    least, most = _size(chain, near, SURE, u), _size(chain, near, MAYBE, u)
+    wanted = where(u < least, 0, lesser(unsure + 1, chain.colors.q - least))
+    some_hold = u < (lesser(least + unsure, most) if chain.metropolis else least)
+    for j in range(length):
+        sure = read(near, SURE * length + j, u)
+        write(near, SEEN * length + j, sure)
+        write(near, FOUND * length + j, sure)
+    bits, state, rounds, count, going = draws[0], draws, 0, u & 0, wanted != 0
+    while True:
+        a, b, c, d = _colors(chain, bits)
+        count, going = _try(chain, near, a, count, wanted, going)
+        count, going = _try(chain, near, b, count, wanted, going)
+        count, going = _try(chain, near, c, count, wanted, going)
+        count, going = _try(chain, near, d, count, wanted, going)
+        if not bitmask(going) & live:
+            break
+        bits, rounds = draws[1], rounds + 1
+        if rounds > 1:
+            bits, state = xoroshiro(
+                state
+                if rounds > 2
+                else _seldom(place[0] + 1, place[1], work.words, chain.sets.width)
+            )
+    was_open = _size(chain, near, OWN, u) > 1
+    for j in range(length):
+        found = read(near, FOUND * length + j, u) ^ read(near, SURE * length + j, u)
+        write(near, OWN + j, where(some_hold, found | read(near, OWN + j, u), found))
+    is_open, one = _size(chain, near, OWN, u) > 1, (live >> convert(iota(u), np.uint32)) & 1
+    chain.sets.commit(work, site, live, is_open)
+    return where(is_open, one, 0) - where(was_open, one, 0)
+
+
+@inline
+def _try(
+    chain: Bounding, near: np.ndarray, colors: Vec, count: Vec, wanted: Vec, going: Vec
+) -> tuple[Vec, Vec]:
+    """Take the next color of the sequence. Count it if it is new, and say which runs need more."""
+    c, length = convert(colors, near.dtype), chain.sets.length()
+    if WORD * length > NO_COLOR:
+        c = where(c == NO_COLOR, -1, c)
+    new = free = c & 0
+    for j in range(length):
+        one, seen = bit(c - WORD * j), read(near, SEEN * length + j, c)
+        write(near, SEEN * length + j, seen | one)
+        write(near, FOUND * length + j, where(going, seen | one, read(near, FOUND * length + j, c)))
+        new, free = (
+            new | (one & (seen ^ -1)),
+            free | (one & (read(near, MAYBE * length + j, c) ^ -1)),
+        )
+    count = where(new != 0, count + 1, count)
+    return count, going & (count < wanted) & (free == 0)

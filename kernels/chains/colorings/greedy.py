@@ -1,0 +1,50 @@
+"""A proper coloring to start from."""
+
+import numpy as np
+
+from ...jit import compiled
+
+
+def smallest_last(indptr: np.ndarray, indices: np.ndarray) -> tuple[np.ndarray, int]:
+    """Return a coloring of a CSR graph with at most degeneracy + 1 colors, and the degeneracy.
+
+    NetworkX has this ordering too, but takes minutes on a million vertices.
+    """
+    degrees = np.diff(indptr)
+    order = np.argsort(degrees, kind="stable")
+    firsts = np.searchsorted(degrees[order], np.arange(degrees.max() + 2))
+    colors = np.full(len(degrees), -1)
+    args = indptr, indices, degrees, order, np.argsort(order), firsts, colors
+    compiled(_peel_and_color, *args)(*args)
+    return colors, int(degrees.max())
+
+
+def _peel_and_color(
+    indptr: np.ndarray,
+    indices: np.ndarray,
+    degrees: np.ndarray,
+    order: np.ndarray,
+    places: np.ndarray,
+    firsts: np.ndarray,
+    colors: np.ndarray,
+) -> None:
+    """Keep `order` sorted by remaining degree while removing from its front; color in reverse."""
+    for i in range(len(order)):
+        v = order[i]
+        for w in indices[indptr[v] : indptr[v + 1]]:
+            if degrees[w] > degrees[v]:
+                front = firsts[degrees[w]]
+                other = order[front]
+                order[front], order[places[w]] = w, other
+                places[other], places[w] = places[w], front
+                firsts[degrees[w]] += 1
+                degrees[w] -= 1
+    taken_at = firsts
+    taken_at[:] = -1
+    for v in order[::-1]:
+        for w in indices[indptr[v] : indptr[v + 1]]:
+            if colors[w] >= 0:
+                taken_at[colors[w]] = v
+        colors[v] = 0
+        while taken_at[colors[v]] == v:
+            colors[v] += 1

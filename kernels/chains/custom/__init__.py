@@ -1,0 +1,1 @@
+"""The scheme and the generator for a user's own code."""

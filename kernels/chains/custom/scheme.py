@@ -1,0 +1,211 @@
+"""The scheme that runs a user's own step and coupling, and the loops over their other functions.
+
+A user's step takes any number of draws, so a run reads its stream in order. Each beginning of a
+span has a stream of its own: spans that are run one after another use fresh draws.
+"""
+
+import functools
+import itertools
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numba
+import numpy as np
+
+from ...driver import DONE, UNMET, Cohort, Span, Work, workspace
+from ...intrinsics.scalar import as_array, no_inline, poll, stack, uncounted
+from ...jit import inline, method
+from .rng import BUFFER, NORMALS, Rng, new_rng
+
+_SMALL = 4  # states up to this size are compiled for their size, and can stay in registers
+_STRETCH = 512  # steps between checks of a state's range, for each 16 of its numbers
+LARGEST_INTEGER = 1 << 62  # in a state: half of the integers that have wrapped around lie beyond
+_names = itertools.count()
+
+
+class RunawayError(ArithmeticError):
+    """A state is infinite or NaN, or holds an integer so large that it may have wrapped around."""
+
+
+def jit(function: Callable[..., Any], *, entry: bool = False) -> Any:
+    """Compile a user's function when it is needed. It may allocate, and its indices are checked.
+
+    Only an `entry` may be called from Python.
+    """
+    options: dict[str, Any] = {"_nrt": True, "boundscheck": True, "forceinline": True}
+    options.update(no_cfunc_wrapper=True, no_cpython_wrapper=not entry)
+    return numba.njit(function, error_model="python", nogil=True, **options)
+
+
+class Custom(NamedTuple):
+    """One run at a time. A subclass for each user's code gives `step_one` and `step_both`."""
+
+    params: tuple[Any, ...]
+    blank: np.ndarray  # a state, for its size and type
+    small: tuple[int, ...]  # as long as a small state, or else empty
+    largest: float  # that a number in a state may be, in size
+    stop: np.ndarray  # the batch's flag, read before each step since a step may be slow
+    cohort: int = 1
+
+    def workspace(self) -> Work:
+        # notes: the place in the stream, and a site where the copies differ or -1
+        return workspace(self.blank.dtype, cells=len(self.blank), trace=len(self.blank), notes=2)
+
+    @method
+    def load(self, work: Work, cohort: Cohort) -> None:
+        x, y, times = cohort.x, cohort.y, cohort.times
+        _copy(x[0], work.cells)
+        _copy(y[0], work.trace)
+        work.notes[0], work.notes[1] = 0, _differing(work.cells, work.trace, 0)
+        times[0] = 0 if work.notes[1] < 0 else UNMET
+
+    @method
+    def advance(self, work: Work, span: Span, cohort: Cohort, cursor: int) -> int:
+        cursor = self.take_steps(work, span, cohort, cursor)
+        _require_in_range(work.cells, self.largest)
+        _require_in_range(work.trace, self.largest)
+        return cursor
+
+    @method
+    def take_steps(self, work: Work, span: Span, cohort: Cohort, cursor: int) -> int:
+        runs, times = cohort.runs, cohort.times
+        no_inline()
+        small, params, site = len(self.small), uncounted(self.params), work.notes[1]
+        room = stack(np.uint32, BUFFER), stack(np.float64, NORMALS), stack(np.int64, 3)
+        rng = new_rng(room, span.key + span.begin, runs[0], work.notes[0])
+        x, y = uncounted(work.cells), uncounted(work.trace)
+        if small:
+            x, y = as_array(stack(x.dtype, _SMALL), small), as_array(stack(y.dtype, _SMALL), small)
+            _copy(work.cells, x)
+            _copy(work.trace, y)
+        steps = span.end - span.begin
+        end = min(steps, cursor + _STRETCH * (1 + len(x) // 16))
+        stop = uncounted(self.stop)
+        while site >= 0 and cursor < end and not poll(stop):
+            self.step_both(x, y, rng, params)
+            cursor += 1
+            site = _differing(x, y, small - 1 if small else site)
+        if site < 0 and span.until_met:
+            if small:
+                _copy(x, work.cells)
+            times[0] = cursor
+            return DONE
+        # Copies that have met move as one, whatever the coupling would do.
+        while cursor < end and not poll(stop):
+            self.step_one(x, rng, params)
+            cursor += 1
+        if small:
+            _copy(x, work.cells)
+            _copy(y, work.trace)
+        work.notes[0], work.notes[1] = rng.place[0], site
+        return cursor if cursor < steps else DONE
+
+    @method
+    def unload(self, work: Work, cohort: Cohort) -> None:
+        x, y = cohort.x, cohort.y
+        _copy(work.cells, x[0])
+        _copy(work.cells if work.notes[1] < 0 else work.trace, y[0])
+
+    @method
+    def step_one(self, x: np.ndarray, rng: Rng, params: Any) -> None:
+        raise NotImplementedError
+
+    @method
+    def step_both(self, x: np.ndarray, y: np.ndarray, rng: Rng, params: Any) -> None:
+        """Both copies replay the same draws, and none that either has seen is used again."""
+        start = rng.place[0]
+        self.step_one(x, rng, params)
+        end, rng.place[0] = rng.place[0], start
+        self.step_one(y, rng, params)
+        rng.place[0] = max(rng.place[0], end)
+
+
+def custom(step: Any, coupled_step: Any, params: tuple[Any, ...], blank: np.ndarray) -> Custom:
+    """The scheme of functions from `jit`, for states like `blank`. `coupled_step` may be None."""
+    small = (0,) * len(blank) if len(blank) <= _SMALL else ()
+    largest = float(np.finfo(float).max if blank.dtype.kind == "f" else LARGEST_INTEGER)
+    return _subclass(step, coupled_step)(params, blank, small, largest, np.zeros(1, np.uint8))
+
+
+@functools.cache
+def _subclass(step: Any, coupled_step: Any) -> type[Custom]:
+    methods: dict[str, Any] = {"step_one": lambda self, x, rng, params: step(x, rng, params)}
+    if coupled_step is not None:
+        methods["step_both"] = lambda self, x, y, rng, params: coupled_step(x, y, rng, params)
+    return type(f"Custom{next(_names)}", (Custom,), methods)  # Numba tells classes apart by name
+
+
+@functools.cache
+def drawing(function: Any) -> Any:
+    """A loop that returns the state that `function(rng, params)` draws for each run."""
+
+    def draw(key: int, runs: np.ndarray, params: Any, stop: np.ndarray) -> np.ndarray:
+        room = stack(np.uint32, BUFFER), stack(np.float64, NORMALS), stack(np.int64, 3)
+        for i in range(len(runs)):
+            state = np.asarray(function(new_rng(room, key, runs[i], 0), params))
+            if i == 0:
+                states = np.zeros((len(runs), len(state)), state.dtype)
+            if len(state) != states.shape[1]:
+                raise ValueError("it returned states of different lengths")
+            _copy(state, states[i])
+            if poll(stop):
+                break
+        return states
+
+    return jit(draw, entry=True)
+
+
+@functools.cache
+def watching(step: Any) -> Any:
+    """A loop that takes up to `steps` steps from `x`, in place, and ends when `x` has changed."""
+
+    def watch(key: int, run: int, x: np.ndarray, steps: int, params: Any, stop: np.ndarray) -> None:
+        room = stack(np.uint32, BUFFER), stack(np.float64, NORMALS), stack(np.int64, 3)
+        rng = new_rng(room, key, run, 0)
+        start = x.copy()
+        state = uncounted(x)
+        constants = uncounted(params)
+        for _ in range(steps):
+            step(state, rng, constants)
+            if _differing(state, start, 0) >= 0 or poll(stop):
+                break
+
+    return jit(watch, entry=True)
+
+
+@functools.cache
+def measuring(function: Any) -> Any:
+    """A loop that writes `function(x, params)` for each row x."""
+
+    def measure(states: np.ndarray, params: Any, values: np.ndarray) -> None:
+        for i in range(len(states)):
+            values[i] = function(states[i], params)
+
+    return jit(measure, entry=True)
+
+
+@inline
+def _copy(source: np.ndarray, target: np.ndarray) -> None:
+    for i in range(min(len(source), len(target))):
+        target[i] = source[i]
+
+
+@inline
+def _require_in_range(x: np.ndarray, largest: float) -> None:
+    within: Any = True
+    for i in range(len(x)):
+        within &= abs(np.float64(x[i])) <= largest  # false for NaN
+    if not within:
+        raise RunawayError
+
+
+@inline
+def _differing(x: np.ndarray, y: np.ndarray, hint: int) -> int:
+    """A site where the copies differ, or -1. The last one found usually still does."""
+    for site in range(hint, -1, -1):
+        if x[np.uint64(site)] != y[np.uint64(site)]:
+            return site
+    for site in range(len(x) - 1, hint, -1):
+        if x[np.uint64(site)] != y[np.uint64(site)]:
+            return site
+    return -1

@@ -1,0 +1,1 @@
+"""Couplings of a transition matrix."""

@@ -1,0 +1,165 @@
+"""A coupling of all starts of a transition matrix at once: the exponential race.
+
+At each step every state z gets a clock E_z ~ Exp(1), and a copy at x moves to the z with the least
+E_z / P(x, z). Copies in the same state are merged.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ...driver import DONE, UNMET, Cohort, Span, Work, workspace
+from ...intrinsics.scalar import i64, load_item, lowest_bit, prefetch, store_item
+from ...intrinsics.simd import (
+    Vec,
+    bitmask,
+    convert,
+    gather,
+    iota,
+    join,
+    lane,
+    load,
+    smallest,
+    splat,
+    store,
+    view,
+    where,
+)
+from ...jit import inline, method
+from ...rng.streams import exponential, lesser, philox
+from .tables import Rows, extent
+
+_LANES, _TWICE = 8, 16
+_ENTRIES = 1 << 16  # raced in one stretch of work
+
+
+class Race(NamedTuple):
+    """Starts are ignored. The states written out are equal only if all copies have merged."""
+
+    matrix: Rows
+    inverses: np.ndarray  # 1 / P(x, z), entry by entry
+    n: int
+    metered: bool = False  # time runs in entries raced, not in steps, to learn what they cost
+    cohort: int = 1
+
+    def workspace(self) -> Work:
+        # cells: the occupied states, then a mark for each state; ints: their number and entries
+        room = self.n + 3 * _LANES
+        return workspace(cells=2 * self.n + 1, sites=room, reals=room, ints=2)
+
+    @method
+    def load(self, work: Work, cohort: Cohort) -> None:
+        times = cohort.times
+        for state in range(self.n):
+            store_item(work.cells, state, state)
+        work.ints[0], work.ints[1] = self.n, self.matrix.starts[self.n]
+        times[0] = UNMET if self.n > 1 else 0
+
+    @method
+    def advance(self, work: Work, span: Span, cohort: Cohort, cursor: int) -> int:
+        runs, times = cohort.runs, cohort.times
+        live, entries, done = work.ints[0], work.ints[1], 0
+        while cursor < span.end - span.begin and (live > 1 or not span.until_met):
+            if done > _ENTRIES:
+                work.ints[0], work.ints[1] = live, entries
+                return cursor
+            done += entries
+            length = entries if self.metered else 1
+            live, entries = _step(self, work, span.key, span.begin + cursor, runs[0], live, entries)
+            cursor += length
+        work.ints[0] = live
+        times[0] = cursor if live == 1 else UNMET
+        return DONE
+
+    @method
+    def unload(self, work: Work, cohort: Cohort) -> None:
+        x, y = cohort.x, cohort.y
+        x[0, 0], y[0, 0] = work.cells[0], work.cells[work.ints[0] - 1]
+
+
+def race(matrix: Rows) -> Race:
+    """The race on a matrix."""
+    with np.errstate(divide="ignore", over="ignore"):
+        return Race(matrix, 1 / matrix.chances, len(matrix.starts) - 1)
+
+
+@inline
+def _clock_words(key: int, position: int, run: int, states: Vec) -> tuple[Vec, Vec]:
+    """The words of the two states that differ from each of `states` at most in bit 3."""
+    return philox(key + position, states & ~_LANES, splat(run, np.uint64, states))
+
+
+@inline
+def _draw_all(race: Race, clocks: np.ndarray, key: int, position: int, run: int) -> None:
+    """The clock of each state."""
+    for z in range(0, race.n, _TWICE):
+        a, b = _clock_words(key, position, run, iota(_LANES) + z)
+        store(clocks, z, exponential(join(a, b)))
+
+
+@inline
+def _draw_some(race: Race, work: Work, key: int, position: int, run: int, live: int) -> None:
+    """The clock of each entry in the occupied rows."""
+    count = 0
+    for i in range(live):
+        first, size = extent(race.matrix, i64(load_item(work.cells, i)))
+        prefetch(race.inverses, first + size - 1)
+        for j in range(0, size, _LANES):
+            prefetch(race.inverses, first + j)
+            store(work.sites, count + j, load(race.matrix.columns, first + j, _LANES))
+        count += size
+    for j in range(0, count, _TWICE):
+        states = convert(load(work.sites, j, _TWICE), np.uint64)
+        a, b = _clock_words(key, position, run, states)
+        store(work.reals, j, view(where((states & _LANES) == 0, a, b), np.float64))
+    for j in range(0, count, _TWICE):
+        store(work.reals, j, exponential(view(load(work.reals, j, _TWICE), np.uint64)))
+
+
+@inline
+def _scores(race: Race, clocks: np.ndarray, own: int, first: int, j: int) -> Vec:
+    """The scores of a row from entry j on. Its clocks lie from `own` on, or else by state."""
+    if own >= 0:
+        return load(clocks, own + j, _LANES) * load(race.inverses, first + j, _LANES)
+    states = convert(load(race.matrix.columns, first + j, _LANES), np.uint64)
+    return gather(clocks, states) * load(race.inverses, first + j, _LANES)
+
+
+@inline
+def _winner(race: Race, clocks: np.ndarray, own: int, first: int, size: int) -> int:
+    best = where(iota(_LANES) < size, _scores(race, clocks, own, first, i64(0)), np.inf)
+    places = iota(_LANES) & 0
+    for step in range(_LANES, size, _LANES):
+        j = min(step, size - _LANES)  # the last vector overlaps the one before
+        scores = _scores(race, clocks, own, first, j)
+        best, places = lesser(scores, best), where(scores < best, j, places)
+    k = lowest_bit(bitmask(best == smallest(best)))
+    return i64(load_item(race.matrix.columns, first + i64(lane(places, k)) + k))
+
+
+@inline
+def _step(
+    race: Race, work: Work, key: int, position: int, run: int, live: int, entries: int
+) -> tuple[int, int]:
+    cells, marks, matrix = work.cells, race.n + 1, race.matrix
+    tabled = 2 * entries >= race.n  # else most clocks would go unread
+    if tabled:
+        _draw_all(race, work.reals, key, position, run)
+    else:
+        _draw_some(race, work, key, position, run, live)
+    count = 0
+    for i in range(live):
+        first, size = extent(matrix, i64(load_item(cells, i)))
+        own = (0 if size == race.n else -1) if tabled else count
+        store_item(cells, i, _winner(race, work.reals, own, first, size))
+        count += size
+    kept = entries = 0
+    for i in range(live):
+        z = i64(load_item(cells, i))
+        new = 1 - load_item(cells, marks + z)
+        store_item(cells, marks + z, 1)
+        store_item(cells, kept, z)
+        kept, entries = kept + new, entries + new * extent(matrix, z)[1]
+    for i in range(kept):
+        store_item(cells, marks + load_item(cells, i), 0)
+    return kept, entries

@@ -1,0 +1,166 @@
+"""The rows of a transition matrix, as tables to draw from."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ...intrinsics.scalar import i64, load_item, lowest_bit, popcount, scale
+from ...intrinsics.simd import Vec, bitmask, convert, gather, lane, lanes, load, splat, where
+from ...jit import compiled, inline
+from ...rng.streams import scaled
+
+PADDING = 16  # entries past the last row, so that a vector can be read from any row
+
+
+class Rows(NamedTuple):
+    """A CSR matrix with sorted columns."""
+
+    starts: np.ndarray
+    columns: np.ndarray
+    chances: np.ndarray
+    size: int  # of every row, or 0 if they differ
+
+
+class Aliases(NamedTuple):
+    """Walker's table. A draw that picks an entry keeps its column if it is below its threshold."""
+
+    entries: np.ndarray  # the threshold's high bits, the alias and the column, in one word
+    thresholds: np.ndarray  # whole, for when the high bits tie
+    bits: int  # of a column
+
+
+def rows(indptr: np.ndarray, indices: np.ndarray, data: np.ndarray) -> Rows:
+    """Copy a CSR matrix into the types that kernels use."""
+    columns, chances = (np.pad(a, (0, PADDING)) for a in (indices.astype(np.uint32), data))
+    size = 0 if np.ptp(np.diff(indptr)) else int(indptr[1])
+    return Rows(indptr.astype(np.uint32), columns, chances, size)
+
+
+@inline
+def extent(matrix: Rows, x: int) -> tuple[int, int]:
+    """Where row x begins, and its number of entries."""
+    first = i64(load_item(matrix.starts, x))
+    return first, load_item(matrix.starts, x + 1) - first
+
+
+@inline
+def slot(matrix: Rows, x: int, word: np.uint64) -> int:
+    """The entry of row x that `successor` will read."""
+    first, size = extent(matrix, x)
+    return first + scale(word, size)[0]
+
+
+@inline
+def extents(matrix: Rows, x: Vec) -> tuple[Vec, Vec]:
+    """The same for a vector of rows."""
+    if matrix.size:
+        return (x & 0xFFFFFFFF) * np.uint32(matrix.size), (x & 0) + matrix.size
+    first = _fetch(matrix.starts, x)
+    return first, _fetch(matrix.starts, x + 1) - first
+
+
+@inline
+def _fetch(array: np.ndarray, places: Vec) -> Vec:
+    return convert(gather(array, places), np.uint64)
+
+
+@inline
+def column(matrix: Rows, places: Vec) -> Vec:
+    """The columns of some entries."""
+    return _fetch(matrix.columns, places)
+
+
+@inline
+def _narrowed(matrix: Rows, ascending: np.ndarray, x: Vec, value: Vec) -> tuple[Vec, Vec]:
+    """Bisect down to one entry or, for a single row, to as many as a vector holds."""
+    first, size = extents(matrix, x)
+    while bitmask(size > (PADDING if lanes(x) == 1 else 1)):
+        half = size >> 1
+        first = where(_fetch(ascending, first + half) <= value, first + half, first)
+        size = size - half
+    return first, size
+
+
+@inline
+def _within(mask: Vec, size: Vec) -> int:
+    return bitmask(mask) & ~(-1 << i64(lane(size, 0)))
+
+
+@inline
+def last_at_most(matrix: Rows, ascending: np.ndarray, x: Vec, value: Vec) -> Vec:
+    """The last entry of row x where `ascending` is at most `value`, or else its first."""
+    first, size = _narrowed(matrix, ascending, x, value)
+    if lanes(x) == 1:
+        reached = _within(load(ascending, lane(first, 0), PADDING) <= lane(value, 0), size)
+        first += popcount(reached >> 1)
+    return first
+
+
+@inline
+def chance(matrix: Rows, x: Vec, z: Vec) -> Vec:
+    """P(x, z)."""
+    if matrix.size == len(matrix.starts) - 1:
+        return gather(matrix.chances, extents(matrix, x)[0] + z)
+    (first, size), none = _narrowed(matrix, matrix.columns, x, z), splat(0, np.float64, z)
+    if lanes(x) > 1:
+        return where(column(matrix, first) == z, gather(matrix.chances, first), none)
+    found = _within(load(matrix.columns, lane(first, 0), PADDING) == lane(z, 0), size)
+    return gather(matrix.chances, first + lowest_bit(found)) if found else none
+
+
+@inline
+def successor(matrix: Rows, aliases: Aliases, x: Vec, words: Vec) -> Vec:
+    """A draw from row x."""
+    first, size = extents(matrix, x)
+    offset, rest = scaled(words, size)
+    entry = gather(aliases.entries, first + offset)
+    keeps = rest < entry
+    if bitmask((rest ^ entry) < 1 << (2 * aliases.bits)):
+        keeps = rest < gather(aliases.thresholds, first + offset)
+    return where(keeps, entry, entry >> aliases.bits) & ((1 << aliases.bits) - 1)
+
+
+def alias_table(matrix: Rows) -> Aliases:
+    """The aliases of every row."""
+    longest, bits = int(np.diff(matrix.starts).max()), (len(matrix.starts) - 2).bit_length()
+    entries, thresholds = np.empty((2, int(matrix.starts[-1])), np.uint64)
+    table = Aliases(entries, thresholds, bits)
+    args = matrix, table, np.empty(longest), np.empty(longest, np.int64)
+    compiled(_fill_aliases, *args)(*args)
+    return table
+
+
+def cumulative_table(matrix: Rows) -> np.ndarray:
+    """For each entry, the mass before it in its row, in units of 2**-62."""
+    units = np.rint(matrix.chances * 2.0**62).astype(np.int64)
+    before = np.cumsum(units) - units  # wraps round, which the subtraction below undoes
+    sizes = np.diff(matrix.starts)
+    before[:-PADDING] -= np.repeat(before[matrix.starts[:-1]], sizes)
+    return before
+
+
+@inline
+def _set_alias(matrix: Rows, table: Aliases, own: int, alias: int, kept: float) -> None:
+    table.thresholds[own] = threshold = np.uint64(kept * 2.0**64)
+    columns = i64(matrix.columns[own]) | (i64(matrix.columns[alias]) << table.bits)
+    table.entries[own] = i64(threshold) & (-1 << (2 * table.bits)) | columns
+
+
+def _fill_aliases(matrix: Rows, table: Aliases, mass: np.ndarray, order: np.ndarray) -> None:
+    for x in range(len(matrix.starts) - 1):
+        first, size = extent(matrix, x)
+        lights, heavy = 0, size  # two stacks, from either end of `order`
+        for i in range(size):
+            # An entry that rounding leaves unpaired is its own alias, so no draw leaves the row.
+            _set_alias(matrix, table, first + i, first + i, 0.0)
+            mass[i] = matrix.chances[first + i] * size
+            if mass[i] < 1:
+                order[lights], lights = i, lights + 1
+            else:
+                order[heavy - 1], heavy = i, heavy - 1
+        while lights and heavy < size:
+            i, j, lights = order[lights - 1], order[heavy], lights - 1
+            _set_alias(matrix, table, first + i, first + j, mass[i])
+            mass[j] = (mass[j] - 1) + mass[i]
+            if mass[j] < 1:
+                order[lights], lights, heavy = j, lights + 1, heavy + 1

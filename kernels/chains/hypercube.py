@@ -1,0 +1,145 @@
+"""Walks on the hypercube: both copies in full, or just their distance."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ..driver import DONE, UNMET, Cohort, Span, Work, workspace
+from ..intrinsics.scalar import i64, load_item, lowest_bit, store_item
+from ..intrinsics.simd import Vec, floor, load, splat, store, view, where
+from ..jit import Constant, constant, inline, method
+from ..rng.draws import Uniform
+from ..rng.streams import Dice, exponential, philox
+from ..sites.rule import Needs
+from ..sites.site_pairs import CHUNK, apart, apart_from, pair, read, write
+
+_LANES = 16
+_JUMPS = 4096  # in one stretch of work
+
+
+class Walk(NamedTuple):
+    """What the two walks share."""
+
+    draw: Uniform
+    n: int
+
+    def needs(self, n: int) -> Needs:
+        return Needs(np.uint8)
+
+    @method
+    def expect(self, v: int) -> None:
+        pass
+
+    @method
+    def prepare(self, work: Work, n: int, like: Vec) -> None:
+        pass
+
+
+class Lazy(Walk):
+    """Both copies set a site to the same fair bit."""
+
+    @method
+    def update(self, work: Work, v: int, bit: Vec, dice: Dice) -> Vec:
+        old = read(work.cells, v, bit)
+        write(work.cells, v, bit)
+        return old
+
+
+class Cyclic(Walk):
+    """X flips bit v, or holds if v is n. Where X flips a bit that differs, Y flips the next one.
+
+    When just one bit differs, the move to flip it and the move to hold are exchanged.
+    """
+
+    @method
+    def update(self, work: Work, v: int, unused: Vec, dice: Dice) -> Vec:
+        cells, n, w = work.cells, self.n, v
+        old = read(cells, v, unused)
+        if apart(old):
+            w = _next_apart(cells, n, v)
+            w = n if w == v else w
+        elif v == n:
+            only = _next_apart(cells, n, v)
+            if only < n and _next_apart(cells, n, only) == only:
+                w, old = only, read(cells, only, unused)
+        store_item(cells, 2 * v, load_item(cells, 2 * v) ^ 1)
+        store_item(cells, 2 * w + 1, load_item(cells, 2 * w + 1) ^ 1)
+        write(cells, n, pair(0, 0, cells))
+        return old
+
+
+@inline
+def _next_apart(cells: np.ndarray, n: int, v: int) -> int:
+    """The first site after v, going round, that is apart; n if there is none."""
+    for first in (v + 1, i64(0)):
+        for w in range(first, n, CHUNK):
+            if apart_from(cells, w):
+                return w + lowest_bit(apart_from(cells, w))
+    return n
+
+
+class Jumps(NamedTuple):
+    """The distance between the copies, skipping the steps that leave it as it is.
+
+    A start is the distance, in x. It falls by `fall` after a geometric number of steps, which at
+    distance k is `1 + floor(E * waits[k])` for E ~ Exp(1).
+    """
+
+    waits: np.ndarray
+    fall: int
+    width: Constant = constant(_LANES)  # runs that move as one vector
+    cohort: int = _LANES
+
+    def workspace(self) -> Work:
+        return workspace(words=2 * self.cohort, reals=self.cohort, ints=1)
+
+    @method
+    def load(self, work: Work, cohort: Cohort) -> None:
+        x, times = cohort.x, cohort.times
+        farthest = 0
+        for j in range(len(times)):
+            distance = load_item(x, j if len(x) > 1 else 0)
+            store_item(work.words, j, distance)
+            farthest = max(farthest, distance)
+        work.ints[0] = farthest
+        store(work.reals, 0, splat(0, np.float64, self.width))
+
+    @method
+    def advance(self, work: Work, span: Span, cohort: Cohort, cursor: int) -> int:
+        runs, times = cohort.runs, cohort.times
+        for j in range(len(runs)):
+            store_item(work.words, len(self.width) + j, load_item(runs, j))
+        distance = load(work.words, 0, self.width)
+        ids = load(work.words, len(self.width), self.width)
+        total, farthest = load(work.reals, 0, self.width), work.ints[0]
+        end = min(farthest, cursor + _JUMPS * self.fall)
+        for below in range(cursor, end, 2 * self.fall):
+            a, b = philox(span.key, below, ids)
+            total += _wait(self, a, distance, below) + _wait(self, b, distance, below + self.fall)
+        if end < farthest:
+            store(work.reals, 0, total)
+            return end
+        store(work.words, 0, view(total + 2.0**52, np.uint64) & ((1 << 52) - 1))
+        for j in range(len(runs)):
+            time = i64(load_item(work.words, j))
+            store_item(times, j, time if time <= span.end else UNMET)
+        return DONE
+
+    @method
+    def unload(self, work: Work, cohort: Cohort) -> None:
+        pass
+
+
+@inline
+def _wait(jumps: Jumps, words: Vec, distance: Vec, below: int) -> Vec:
+    """The steps that each run spends at its distance in (below, below + fall], if it has one."""
+    odd, even = load_item(jumps.waits, below + 1), load_item(jumps.waits, below + jumps.fall)
+    wait = where((distance & 1) == 1, splat(odd, np.float64, words), even)
+    return where(distance > below, floor(exponential(words) * wait) + 1.0, 0.0)
+
+
+def jumps(n: int, lazy: bool) -> Jumps:
+    """The distance under the identity coupling of the lazy walk, or else the cyclic coupling."""
+    chances = np.arange(n + 5) / n if lazy else np.maximum(np.arange(n + 5), 2) / (n + 1)
+    with np.errstate(divide="ignore"):
+        return Jumps(-1 / np.log1p(-np.minimum(chances, 1)), 1 if lazy else 2)

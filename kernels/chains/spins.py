@@ -1,0 +1,84 @@
+"""Heat-bath updates of two-valued sites: the Ising and hard-core models.
+
+With `bounding`, x holds the least value that a site may have in any copy and y the greatest.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ..driver import Work
+from ..intrinsics.simd import Vec, lane, lanes, where
+from ..jit import inline, method
+from ..rng.draws import Thresholds
+from ..rng.streams import Dice
+from ..sites.neighbor_reduce import merged
+from ..sites.neighbors import Neighbors, fetch
+from ..sites.rule import Needs
+from ..sites.site_pairs import exchanged, read, write
+
+
+class TwoValued(NamedTuple):
+    """What the rules share. The last three fields are those of `Spin`."""
+
+    graph: Neighbors
+    draw: Thresholds
+    bounding: bool
+    lowest: int = 0  # the level of a draw of 0
+    spacing: int = 1  # of the levels: 1 or 2
+    sign: int = 1
+
+    @method
+    def expect(self, v: int) -> None:
+        fetch(self.graph, v)
+
+    @method
+    def prepare(self, work: Work, n: int, like: Vec) -> None:
+        write(work.cells, n, like & 0)
+
+
+class Spin(TwoValued):
+    """A spin turns up if its neighbors' sum, times the sign of beta, reaches the drawn level.
+
+    Only a negative sign, which reverses the order of states, needs `bounding`.
+    """
+
+    def needs(self, n: int) -> Needs:
+        largest = max(self.graph.largest_degree(), self.spacing - self.lowest)
+        cell = np.min_scalar_type(-largest - 1)
+        return Needs(cell, tables=self.graph.table.nbytes, own_cell_only=True)
+
+    @method
+    def update(self, work: Work, v: int, value: Vec, dice: Dice) -> Vec:
+        old = read(work.cells, v, value)
+        total = merged(self.graph, v, work.cells, _add, value & 0, value & 0, True)
+        if self.sign < 0:
+            total = 0 - (exchanged(total) if self.bounding else total)
+        level = value + (value & (1 - self.spacing)) + self.lowest  # bytes are slow to multiply
+        write(work.cells, v, where(level <= total, (value & 0) + 1, -1))
+        return old
+
+
+class Occupy(TwoValued):
+    """On a draw of 0 a site is occupied if no neighbor is, and otherwise it is emptied."""
+
+    def needs(self, n: int) -> Needs:
+        return Needs(np.uint8, tables=self.graph.table.nbytes, own_cell_only=True)
+
+    @method
+    def update(self, work: Work, v: int, value: Vec, dice: Dice) -> Vec:
+        old = read(work.cells, v, value)
+        tries = lanes(value) > 2 or lane(value, 0) == 0
+        near = value | merged(self.graph, v, work.cells, _either, value & 0, value & 0, tries)
+        write(work.cells, v, (exchanged(near) if self.bounding else near) ^ 1)
+        return old
+
+
+@inline
+def _add(a: Vec, b: Vec) -> Vec:
+    return a + b
+
+
+@inline
+def _either(a: Vec, b: Vec) -> Vec:
+    return a | b

@@ -1,0 +1,25 @@
+"""Each scheme's twin for a GPU's thread: the same runs, one at a time and with no wide vectors."""
+
+from typing import Any
+
+from ..chains.colorings.bounding import Bounding
+from ..chains.finite.couplings import Pairs
+from ..chains.hypercube import Jumps
+from ..jit import constant
+from ..sites.lanes import Lanes
+from ..sites.serial import SiteScan
+from .pairs import SoloPairs
+from .scans import solo_scan
+
+
+def solo(scheme: Any) -> Any:
+    """The twin of `scheme`. One that has none is its own: right, but perhaps slow."""
+    if isinstance(scheme, SiteScan | Lanes):
+        return solo_scan(scheme)
+    if isinstance(scheme, Pairs):
+        return SoloPairs(scheme.rule)
+    if isinstance(scheme, Jumps):
+        return scheme._replace(width=constant(1), cohort=1)
+    if isinstance(scheme, Bounding):
+        return scheme._replace(sets=scheme.sets.for_one_run(), cohort=1)
+    return scheme

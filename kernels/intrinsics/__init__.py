@@ -1,0 +1,1 @@
+"""Machine operations that Numba does not offer, as LLVM code."""

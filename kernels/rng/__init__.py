@@ -1,0 +1,1 @@
+"""Random numbers as a pure function of the key, the run and the step."""

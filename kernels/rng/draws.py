@@ -1,0 +1,87 @@
+"""The value that a site update draws, from 16 random bits and, rarely, 64 more.
+
+`decode(bits)` gives the value of each lane and a mask of the lanes that 16 bits leave undecided;
+`refine(bits, word)` decides one of those.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ..intrinsics.scalar import load_item, scale
+from ..intrinsics.simd import Vec, convert, gather, splat, where
+from ..jit import method
+
+_FEW_CUTS = 1, 5, 9, 17, 33  # each one is compiled separately
+_UNDECIDED = 0xFFFF
+
+
+class Uniform(NamedTuple):
+    """An integer below q, by Lemire's multiply-and-reject."""
+
+    q: int
+    surplus: int
+    factor: np.ndarray  # q again: read from memory each time, it gets a 16-bit multiplication
+
+    @method
+    def decode(self, bits: Vec) -> tuple[Vec, Vec]:
+        q = splat(load_item(self.factor, 0), np.uint16, bits)
+        value = (convert(bits, np.uint32) * convert(q, np.uint32)) >> 16
+        return convert(value, np.uint16), bits * self.q < self.surplus
+
+    @method
+    def refine(self, bits: int, word: np.uint64) -> int:
+        return scale(word, self.q)[0]
+
+
+def uniform(q: int) -> Uniform:
+    """The draw of an integer below `q` < 65,536."""
+    return Uniform(q, (1 << 16) % q, np.array([q], np.uint16))
+
+
+class Thresholds(NamedTuple):
+    """How many of some ascending 64-bit thresholds a uniform word reaches."""
+
+    cuts: np.ndarray
+    heads: Any  # their top 16 bits, padded with 0xFFFF to a length that is known when compiling
+
+    @method
+    def decode(self, bits: Vec) -> tuple[Vec, Vec]:
+        value, nearest = splat(0, np.uint16, bits), splat(self.heads[0], np.uint16, bits)
+        for j, head in enumerate(self.heads):
+            value, nearest = where(bits >= head, j + 1, value), where(bits >= head, head, nearest)
+        return value, nearest == bits
+
+    @method
+    def refine(self, bits: int, word: np.uint64) -> int:
+        whole = (np.uint64(bits) << np.uint64(48)) | (word >> np.uint64(16))
+        low, high = 0, len(self.cuts)
+        while low < high:
+            middle = (low + high) >> 1
+            low, high = (middle + 1, high) if self.cuts[middle] <= whole else (low, middle)
+        return low
+
+
+class ManyThresholds(Thresholds):
+    """The same, with `heads` a table of the value for each 16 bits, or `_UNDECIDED`."""
+
+    @method
+    def decode(self, bits: Vec) -> tuple[Vec, Vec]:
+        value = gather(self.heads, bits)
+        return value, value == _UNDECIDED
+
+
+def thresholds(chances: ArrayLike) -> Thresholds:
+    """The draw that is at most j with probability `chances[j]`, for fewer than 65,535 chances."""
+    scaled = np.array(chances, ndmin=1) * 2.0**64
+    limits = np.minimum(scaled, np.nextafter(2.0**64, 0)).astype(np.uint64)
+    heads = (limits >> 48).astype(np.uint16)
+    for length in _FEW_CUTS:
+        if len(heads) <= length:
+            return Thresholds(
+                limits, tuple(np.pad(heads, (0, length - len(heads)), constant_values=0xFFFF))
+            )
+    table = np.searchsorted(heads, np.arange(1 << 16)).astype(np.uint16)
+    table[heads] = _UNDECIDED
+    return ManyThresholds(limits, table)

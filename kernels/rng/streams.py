@@ -1,0 +1,169 @@
+"""Random numbers as a pure function of (key, page, position, run).
+
+The generator is Philox4x32-10 (Salmon, Moraes, Dror and Shaw, 2011). Its 128-bit counter is
+(position, run), and its key is the job's key plus a page number, so that one step can draw as much
+as it needs without moving the draws of any other step or run. Where updates need few bits each,
+one Philox block seeds xoroshiro128++ for a fixed range of them.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numba import types
+
+from ..intrinsics.scalar import i64, no_inline, scale
+from ..intrinsics.simd import (
+    Typed,
+    Vec,
+    fma,
+    lane,
+    lanes,
+    operands,
+    primitive,
+    splat,
+    view,
+    where,
+)
+from ..jit import inline
+
+_LOW = 0xFFFFFFFF
+_ONE = 0x3FF0000000000000  # the bits of 1.0
+_ROOT_HALF = 0x3FE6A09E667F3BCD  # the bits of sqrt(1/2)
+_ATANH = tuple(2 / k for k in range(19, 0, -2))
+OUTCOMES = 1 << 32  # into which one word is divided at most, so each has its share within 2**-32
+
+
+@primitive
+def philox(_: Any, key: Any, position: Any, run: Any) -> Typed:
+    """Two random 64-bit words a lane. `run` is a vector; the others may be scalars.
+
+    It emits its rounds directly, since LLVM would not unroll them for wide vectors.
+    """
+    result = types.UniTuple(run, 2)
+
+    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        k, a, c = operands(context, builder, signature.args, args)[1]
+        low, half = a.type([_LOW] * run.width), a.type([32] * run.width)
+        m, b, d = (builder.lshr(whole, half) for whole in (k, a, c))
+        for r in range(10):  # each name is a 32-bit word, with junk above it
+            p, q = (
+                builder.mul(builder.and_(x, low), a.type([factor] * run.width))
+                for x, factor in ((a, 0xD2511F53), (c, 0xCD9E8D57))
+            )
+            a, c = (
+                builder.xor(
+                    builder.xor(builder.lshr(product, half), x),
+                    builder.add(base, a.type([r * bump] * run.width)),
+                )
+                for product, x, base, bump in ((q, b, k, 0x9E3779B9), (p, d, m, 0xBB67AE85))
+            )
+            b, d = q, p
+        pairs = (a, b), (c, d)
+        words = [builder.or_(builder.and_(x, low), builder.shl(y, half)) for x, y in pairs]
+        return context.make_tuple(builder, result, words)
+
+    return result(key, position, run), lower
+
+
+@inline
+def xoroshiro(state: tuple[Vec, Vec]) -> tuple[Vec, tuple[Vec, Vec]]:
+    """The next word of xoroshiro128++ (Blackman and Vigna, 2021), and its next state.
+
+    It stretches one block of Philox over up to a few hundred words, at a quarter of the cost.
+    """
+    a, b = state
+    mixed = a ^ b
+    return _rotated(a + b, 17) + a, (_rotated(a, 49) ^ mixed ^ (mixed << 21), _rotated(mixed, 28))
+
+
+@inline
+def _rotated(words: Vec, places: int) -> Vec:
+    return (words << places) | (words >> (64 - places))
+
+
+@inline
+def word(key: int, position: int, run: int) -> np.uint64:
+    """One random word, for rare needs."""
+    no_inline()
+    return lane(philox(key, position, splat(run, np.uint64, 1))[0], 0)
+
+
+@inline
+def unit(bits: np.uint64) -> float:
+    """A uniform number in [0, 1) from a random word."""
+    return i64(bits >> np.uint64(11)) * 2.0**-53
+
+
+@inline
+def exponential(words: Vec) -> Vec:
+    """Positive Exp(1) draws from random words, by a logarithm that every device rounds alike."""
+    uniform = view((words >> 12) | _ONE, np.float64) - (1 - 2.0**-53)
+    shifted = view(uniform, np.uint64) + (_ONE - _ROOT_HALF)
+    # uniform = m / 2**halvings, with m between sqrt(1/2) and sqrt(2)
+    halvings = (2.0**52 + 1023) - view((shifted >> 52) | 0x4330000000000000, np.float64)
+    m = view((shifted & ((1 << 52) - 1)) + _ROOT_HALF, np.float64)
+    s = (1.0 - m) / (1.0 + m)
+    square, series = s * s, splat(_ATANH[0], np.float64, words)
+    for k in range(1, len(_ATANH)):
+        series = fma(series, square, _ATANH[k])
+    return fma(halvings, 0.6931471805599453, s * series)
+
+
+@inline
+def lesser(a: Vec, b: Vec) -> Vec:
+    """The smaller of each pair of lanes."""
+    return where(a < b, a, b)
+
+
+@inline
+def scaled(words: Vec, n: Any) -> tuple[Vec, Vec]:
+    """What `scale` gives, in each lane, for n < 2**32."""
+    if lanes(words) == 1:
+        value, rest = scale(lane(words, 0), lane((words & 0) + n, 0))
+        return (words & 0) + value, (words & 0) + rest
+    low = (words & _LOW) * (n & _LOW)
+    high = (words >> 32) * (n & _LOW) + (low >> 32)
+    return high >> 32, (high << 32) | (low & _LOW)
+
+
+@inline
+def below(words: Vec, n: int) -> Vec:
+    """An integer below n < 2**32 in each lane."""
+    return scaled(words, n)[0]
+
+
+class Dice(NamedTuple):
+    """The draws of one step, beyond those made for it in bulk."""
+
+    key: int  # of the next unused page
+    position: int
+    run: int
+    bits: np.uint64
+    spent: np.uint64  # the number of outcomes that `bits` has been divided into
+    spare: np.uint64  # for loaded dice, a word that no roll uses
+
+
+@inline
+def new_dice(
+    key: int, position: int, run: int, bits: np.uint64, spare: np.uint64, loaded: bool
+) -> Dice:
+    """Dice that start from `bits` if `loaded`, and otherwise from the page of `key`."""
+    return Dice(key, position, run, bits, np.uint64(1) if loaded else np.uint64(OUTCOMES), spare)
+
+
+@inline
+def roll(dice: Dice, n: int) -> tuple[int, Dice]:
+    """An integer below `n` < 2**32, and the dice for the next roll."""
+    key, position, run, bits, spent, spare = dice
+    spent *= np.uint64(n)
+    if spent > np.uint64(OUTCOMES):
+        key, bits, spent = key + 1, word(key, position, run), np.uint64(n)
+    value, bits = scale(bits, n)
+    return value, Dice(key, position, run, bits, spent, spare)
+
+
+def fill_words(key: int, runs: np.ndarray, words: np.ndarray) -> None:
+    """Fill row i of `words` with the first words of run `runs[i]`."""
+    for i in range(len(runs)):
+        for j in range(words.shape[1]):
+            words[i, j] = word(key, j, runs[i])

@@ -1,0 +1,1 @@
+"""Schemes that update one site at a time, and how they store graphs and states."""

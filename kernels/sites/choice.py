@@ -1,0 +1,19 @@
+"""Which scheme runs a single-site rule."""
+
+from typing import Any
+
+from ..rng.draws import uniform
+from .lanes import Scattered, Sweeps
+from .neighbors import SMALL
+from .serial import site_scan
+
+
+def scheme_for(rule: Any, n: int, *, systematic: bool) -> Any:
+    """The fastest scheme that can run `rule` on n sites. It never depends on the processor."""
+    needs = rule.needs(n)
+    if systematic and not needs.dice:
+        return Sweeps(rule, n)
+    if needs.own_cell_only and not needs.dice and n <= SMALL:
+        return Scattered(rule, n, picks=uniform(n))
+    dense = hasattr(rule, "graph") and bool(rule.graph.dense)
+    return site_scan(rule, n, systematic=systematic, dense=dense)

@@ -1,0 +1,266 @@
+"""The schemes that update many runs at once, one in each vector lane.
+
+In a sweep every run visits the same site, so runs can share vectors and stay independent. On a
+small graph they can even with random sites of their own, since it costs little to visit every cell.
+When a run ends, the next one takes its lane. The rules are those of `sites/serial.py` that roll no
+dice.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..driver import DONE, Cohort, Span, Work, workspace
+from ..intrinsics.scalar import i64, load_item, lowest_bit, no_inline, store_item
+from ..intrinsics.simd import (
+    Vec,
+    bitmask,
+    convert,
+    halves,
+    iota,
+    join,
+    lane,
+    load,
+    splat,
+    store,
+    unzip,
+    view,
+    where,
+)
+from ..jit import inline, method
+from ..rng.streams import lesser, new_dice, philox, word, xoroshiro
+from .rule import SITE_TIES, VALUE_TIES, VALUES
+from .site_pairs import GROUP, NOWHERE, exchanged, read, write
+
+_LANES = 32
+_CELL = 2 * _LANES
+UPDATES = 128  # whose draws are made together
+BLOCK = 16  # the same for random sites
+_SITES, _RAW = BLOCK * _LANES, 2 * BLOCK * _LANES  # in work.values: sites; undecided bits
+_STRETCH = 4096  # updates in one stretch of work
+
+# Sections of work.words, with an entry for each lane; and entries of work.notes.
+_ID, _PLACE, _STEPS, _MET_AT, _POSITION = range(0, 5 * _LANES, _LANES)
+_LIVE, _TAKEN = range(2)
+
+
+class Lanes(NamedTuple):
+    """What the schemes share."""
+
+    rule: Any
+    n: int
+    picks: Any = ()  # the draw of a site, if there is one
+    cohort: int = 1 << 16
+    grain: int = _LANES
+
+    def workspace(self) -> Work:
+        needs = self.rule.needs(self.n)
+        return workspace(
+            needs.cell,
+            cells=_CELL * (self.n + -self.n % GROUP + needs.cells),
+            values=_RAW + 4 * _LANES,
+            words=5 * _LANES,
+            ints=needs.ints,
+            notes=2,
+        )
+
+    @method
+    def load(self, work: Work, cohort: Cohort) -> None:
+        work.notes[_LIVE] = work.notes[_TAKEN] = 0
+
+    @method
+    def unload(self, work: Work, cohort: Cohort) -> None:
+        pass  # each run is written out as it ends
+
+
+class Sweeps(Lanes):
+    """Sweeps over n sites in order. The cursor is the next site, plus one."""
+
+    @method
+    def advance(self, work: Work, span: Span, cohort: Cohort, cursor: int) -> int:
+        v, done = max(cursor - 1, 0), 0
+        while done < _STRETCH:
+            if v == 0 and not _change_runs(self, work, span, cohort):
+                return DONE
+            count, sweeps = min(UPDATES, self.n - v), load(work.words, _STEPS, _LANES)
+            store(work.words, _POSITION, (sweeps + span.begin) * self.n + v)
+            _sweep(self.rule, work, span.key, v, count)
+            v, done = v + count, done + count
+            if v == self.n:
+                store(work.words, _STEPS, sweeps + 1)
+                store(work.words, _MET_AT, sweeps + 1)
+                v = 0
+        return v + 1
+
+
+class Scattered(Lanes):
+    """Updates of random sites on a small graph, for a rule that changes only its site's cell."""
+
+    @method
+    def advance(self, work: Work, span: Span, cohort: Cohort, cursor: int) -> int:
+        no_inline()
+        for _ in range(_STRETCH // BLOCK):
+            if not _change_runs(self, work, span, cohort):
+                return DONE
+            _scatter(self, work, span)
+        return cursor
+
+
+@inline
+def _scatter(scheme: Scattered, work: Work, span: Span) -> None:
+    """Take each run to the end of its block of updates, or of the span."""
+    words = work.words
+    steps = load(words, _STEPS, _LANES)
+    skipped = (steps + span.begin) & (BLOCK - 1)
+    count = lesser(BLOCK - skipped, span.end - span.begin - steps)
+    count = where((work.notes[_LIVE] >> iota(_LANES)) & 1 == 1, count, 0)
+    store(words, _POSITION, steps + span.begin - skipped)
+    first, size = convert(skipped, np.uint8), convert(count, np.uint8)
+    state, last = _seed(work, span.key), first
+    for j in range(0, BLOCK, 4):
+        if not bitmask(first + size > j):
+            break
+        state = _draw(scheme.rule.draw, work, state, span.key + VALUE_TIES, j, j * _LANES)
+        state = _draw(scheme.picks, work, state, span.key + SITE_TIES, j, _SITES + j * _LANES)
+    for j in range(BLOCK):
+        v = convert(load(work.values, _SITES + j * _LANES, _LANES), np.uint8)
+        v = where(j - first < size, v, NOWHERE)
+        if bitmask(v != NOWHERE):
+            x, y = halves(_update(scheme.rule, work, join(v, v), j * _LANES))
+            last = where(x != y, j + 1, last)
+    store(words, _STEPS, steps + count)
+    store(words, _MET_AT, steps + convert(last - first, np.uint64))
+
+
+@inline
+def _change_runs(scheme: Lanes, work: Work, span: Span, cohort: Cohort) -> bool:
+    """Retire runs that have ended, start others, and say whether any is left."""
+    words, live = work.words, work.notes[_LIVE]
+    while True:
+        ended = live & bitmask(load(words, _STEPS, _LANES) == span.end - span.begin)
+        met = _met(scheme, work, live) if span.until_met else 0
+        if ended and not span.until_met:
+            _copy(scheme, work, cohort, ended, False)
+        live &= ~(ended | met)
+        while met:
+            slot, met = lowest_bit(met), met & (met - 1)
+            store_item(
+                cohort.times, load_item(words, _PLACE + slot), load_item(words, _MET_AT + slot)
+            )
+        free, fresh, place = ~live & ((1 << _LANES) - 1), 0, work.notes[_TAKEN]
+        while free and place < len(cohort.runs):
+            slot = lowest_bit(free)
+            store_item(words, _ID + slot, load_item(cohort.runs, place))
+            store_item(words, _PLACE + slot, place)
+            store_item(words, _STEPS + slot, 0)
+            store_item(words, _MET_AT + slot, 0)
+            free, fresh, place = free & (free - 1), fresh | (1 << slot), place + 1
+        work.notes[_LIVE] = live = live | fresh
+        work.notes[_TAKEN] = place
+        if not fresh:
+            return live != 0
+        _start(scheme, work, cohort, fresh)
+
+
+@inline
+def _met(scheme: Lanes, work: Work, candidates: int) -> int:
+    like = splat(0, work.cells.dtype, _CELL)
+    for first in range(0, scheme.n, 32):
+        differences = like
+        for v in range(first, min(first + 32, scheme.n)):
+            cell = read(work.cells, v, like)
+            differences |= cell ^ exchanged(cell)
+        candidates &= ~bitmask(halves(differences)[0] != 0)
+        if not candidates:
+            break
+    return candidates
+
+
+@inline
+def _start(scheme: Lanes, work: Work, cohort: Cohort, fresh: int) -> None:
+    cells = work.cells
+    if len(cohort.x) > 1:
+        _copy(scheme, work, cohort, fresh, True)
+    else:
+        chosen = (fresh >> iota(_LANES)) & 1 == 1
+        for v in range(scheme.n):
+            x, y = (
+                splat(load_item(cohort.x, v), cells.dtype, _LANES),
+                splat(load_item(cohort.y, v), cells.dtype, _LANES),
+            )
+            write(cells, v, where(join(chosen, chosen), join(x, y), load(cells, v * _CELL, _CELL)))
+    scheme.rule.prepare(work, scheme.n, splat(0, cells.dtype, _CELL))
+
+
+@inline
+def _copy(scheme: Lanes, work: Work, cohort: Cohort, slots: int, inward: bool) -> None:
+    """Move the states of some lanes from the cohort's rows, or to them."""
+    for first in range(0, scheme.n, 256):  # a tile of cells stays in the cache for every lane
+        rest = slots
+        while rest:
+            slot, rest = lowest_bit(rest), rest & (rest - 1)
+            row = i64(load_item(work.words, _PLACE + slot)) * scheme.n
+            for v in range(first, min(first + 256, scheme.n)):
+                if inward:
+                    store_item(work.cells, v * _CELL + slot, load_item(cohort.x, row + v))
+                    store_item(work.cells, v * _CELL + _LANES + slot, load_item(cohort.y, row + v))
+                else:
+                    store_item(cohort.x, row + v, load_item(work.cells, v * _CELL + slot))
+                    store_item(cohort.y, row + v, load_item(work.cells, v * _CELL + _LANES + slot))
+
+
+@inline
+def _seed(work: Work, key: int) -> tuple[Vec, Vec]:
+    return philox(key + VALUES, load(work.words, _POSITION, _LANES), load(work.words, _ID, _LANES))
+
+
+@inline
+def _draw(draw: Any, work: Work, state: Any, key: int, j: int, place: int) -> tuple[Vec, Vec]:
+    """Put the values of four updates from number j on at `place`. Ties draw from `key`."""
+    bits, state = xoroshiro(state)
+    even, odd = unzip(view(bits, np.uint16))
+    (a, c), (b, d) = unzip(even), unzip(odd)
+    shorts = join(join(a, b), join(c, d))
+    values, undecided = draw.decode(shorts)
+    store(work.values, place, values)
+    low, high = halves(undecided)
+    if bitmask(low | high):
+        store(work.values, _RAW, shorts)
+        _break_ties(draw, work.values, work.words, key, j, place)
+    return state
+
+
+@inline
+def _break_ties(
+    draw: Any, values: np.ndarray, words: np.ndarray, key: int, first: int, place: int
+) -> None:
+    no_inline()
+    for k in range(4):
+        bits = load(values, _RAW + k * _LANES, _LANES)
+        ties = bitmask(draw.decode(bits)[1])
+        while ties:
+            slot, ties = lowest_bit(ties), ties & (ties - 1)
+            position, run = (
+                i64(load_item(words, _POSITION + slot)) + first + k,
+                i64(load_item(words, _ID + slot)),
+            )
+            value = draw.refine(lane(bits, slot), word(key, position, run))
+            store_item(values, place + k * _LANES + slot, value)
+
+
+@inline
+def _update(rule: Any, work: Work, v: Any, place: int) -> Vec:
+    no_dice = new_dice(i64(0), i64(0), i64(0), np.uint64(0), np.uint64(0), False)
+    values = convert(load(work.values, place, _LANES), work.cells.dtype)
+    return rule.update(work, v, join(values, values), no_dice)
+
+
+@inline
+def _sweep(rule: Any, work: Work, key: int, v: int, count: int) -> None:
+    """Update `count` sites from v on. Drawing fills the time that each waits for the one before."""
+    no_inline()
+    state = _seed(work, key)
+    for j in range(0, count, 4):
+        state = _draw(rule.draw, work, state, key + VALUE_TIES, j, i64(0))
+        for k in range(min(count - j, 4)):
+            _update(rule, work, v + j + k, k * _LANES)

@@ -1,0 +1,241 @@
+"""The scheme that runs a single-site chain one update at a time."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..driver import DONE, UNMET, Cohort, Span, Work, share, workspace
+from ..intrinsics.scalar import (
+    highest_bit,
+    i64,
+    load_item,
+    lowest_bit,
+    no_inline,
+    scale,
+    store_item,
+)
+from ..intrinsics.simd import Vec, bitmask, iota, join, lane, load, splat, store, view
+from ..jit import Constant, constant, inline, method
+from ..rng.streams import new_dice, philox, word, xoroshiro
+from .neighbors import SMALL, SPAN
+from .rule import DICE, SITE_TIES, VALUE_TIES, VALUES
+from .site_pairs import CHUNK, apart_from, pair, write
+
+_NEAR = 1 << 15  # bytes that stay in the nearest cache
+_CROWDED = 512  # sites of a dense graph, beyond which a crowd does not fit there
+_AHEAD = 8  # updates
+LANES = 16  # of the generator: runs of a crowd, or parts of one run's block
+
+
+class SiteScan(NamedTuple):
+    """Updates of random sites, or sweeps in order.
+
+    No distance is kept. After each block of updates, one site that was apart is looked at, and
+    only if it is no longer apart is another sought. When there is none, the copies met at the
+    block's last update of a site that was apart.
+    """
+
+    rule: Any
+    n: int
+    choices: int  # an update picks one of these; those from n on mean what the rule says
+    surplus: int
+    stride: int  # updates a step: 1 for random scan, n for sweeps
+    most_steps: int  # whose updates can be counted in 62 bits
+    block: int  # updates that draw from one seeding; a power of two
+    dice: Constant  # empty unless the rule needs dice in bulk
+    crowd: Constant  # empty unless several runs take turns
+    far: Constant  # the rule's tables do not fit in the nearest cache
+    cohort: int
+
+    def workspace(self) -> Work:
+        needs, draws = self.rule.needs(self.n), self.block * self.cohort
+        cell = np.dtype(needs.cell)  # a pair of bytes is slow to move in and out of a vector
+        return workspace(
+            f"{cell.kind}{max(cell.itemsize, 2)}",
+            cells=2 * ((self.n + needs.cells + CHUNK) // SPAN + 1) * SPAN * self.cohort,
+            trace=2 * (draws + CHUNK * self.cohort),
+            sites=draws + _AHEAD,
+            values=draws,
+            words=LANES + 2 * draws * len(self.dice),  # the runs' numbers, then the dice
+            ints=needs.ints * self.cohort,
+            notes=(needs.notes + 1) * self.cohort,
+        )
+
+    @method
+    def load(self, work: Work, cohort: Cohort) -> None:
+        x, y, times = cohort.x, cohort.y, cohort.times
+        for slot in range(len(times)):
+            own, differs, first = _own(self, work, slot), False, self.n * slot * (len(x) > 1)
+            for v in range(self.n):
+                a, b = load_item(x, first + v), load_item(y, first + v)
+                store_item(own.cells, 2 * v, a)
+                store_item(own.cells, 2 * v + 1, b)
+                differs |= a != b
+            self.rule.prepare(own, self.n, pair(0, 0, own.cells))
+            store_item(times, slot, UNMET if differs else 0)
+
+    @method
+    def advance(self, work: Work, span: Span, cohort: Cohort, cursor: int) -> int:
+        times, position = cohort.times, span.begin * self.stride + cursor
+        left = min(span.end - span.begin, self.most_steps) * self.stride - cursor
+        first = position & (self.block - 1)
+        base, end = position - first, min(first + left, self.block)
+        live = 0  # a bit for each run that goes on
+        for slot in range(len(times)):
+            store_item(work.words, slot, load_item(cohort.runs, slot))
+            live |= ((load_item(times, slot) == UNMET) | (not span.until_met)) << slot
+        if live:
+            _draw(self, work, span.key, base, end)
+            _update(self, work, span.key, live, base, first, end)
+        rest = live if span.until_met else 0
+        while rest:
+            slot, rest = lowest_bit(rest), rest & (rest - 1)
+            own = _own(self, work, slot)
+            if not still_apart(own, self.n):
+                updates = cursor - first + _last_apart(own.trace, end)
+                store_item(
+                    times, slot, (updates // self.stride if self.stride > 1 else updates) + 1
+                )
+                live ^= 1 << slot
+        return cursor + end - first if live and end - first < left else DONE
+
+    @method
+    def unload(self, work: Work, cohort: Cohort) -> None:
+        x, y = cohort.x, cohort.y
+        for slot in range(len(x)):
+            cells = _own(self, work, slot).cells
+            for v in range(self.n):
+                store_item(x, self.n * slot + v, load_item(cells, 2 * v))
+                store_item(y, self.n * slot + v, load_item(cells, 2 * v + 1))
+
+
+def site_scan(
+    rule: Any, n: int, *, systematic: bool = False, choices: int = 0, dense: bool = False
+) -> SiteScan:
+    """The scheme for `rule` on n sites."""
+    choices, stride = choices or n, n if systematic else 1
+    # On a small or dense graph each update waits for the last, unless another run's comes between.
+    dice, crowd = constant(rule.needs(n).dice), constant(n <= (_CROWDED if dense else SMALL))
+    block = CHUNK if n <= SMALL else min(1 << (2 * n).bit_length(), 1024)
+    far = constant(rule.needs(n).tables > _NEAR and not crowd)
+    surplus, cohort = (1 << 32) % choices, LANES if crowd else 1
+    return SiteScan(
+        rule, n, choices, surplus, stride, (1 << 62) // stride, block, dice, crowd, far, cohort
+    )
+
+
+@inline
+def _own(scan: SiteScan, work: Work, slot: int) -> Work:
+    return share(work, slot, LANES) if len(scan.crowd) else work
+
+
+@inline
+def _place(scan: SiteScan, j: int, slot: int, per_word: int) -> int:
+    """Where a run's draw for update j lies. In a crowd, each run has a lane of every vector."""
+    return (
+        (j & -per_word) * LANES + slot * per_word + (j & (per_word - 1)) if len(scan.crowd) else j
+    )
+
+
+@inline
+def _tie_word(
+    scan: SiteScan, work: Work, key: int, base: int, place: int, per_word: int
+) -> np.uint64:
+    """More bits for the draw at `place`."""
+    if not len(scan.crowd):
+        return word(key, base + place, i64(load_item(work.words, 0)))
+    j = place // (LANES * per_word) * per_word + place % per_word
+    return word(key, base + j, i64(load_item(work.words, place // per_word % LANES)))
+
+
+@inline
+def _draw(scan: SiteScan, work: Work, key: int, base: int, end: int) -> None:
+    """Fill in the draws of the block of updates at `base`, at least up to number `end` in it."""
+    if len(scan.crowd):
+        count, state = end * LANES, philox(key + VALUES, base, load(work.words, 0, LANES))
+    else:
+        run = splat(load_item(work.words, 0), np.uint64, LANES)
+        count, state = end, philox(key + VALUES, iota(LANES) + base, run)
+    for place in range(0, count, 4 * LANES):
+        if scan.stride == 1:
+            for half in (place, place + 2 * LANES):
+                bits, state = xoroshiro(state)
+                pick_sites(scan, work, key, base, half, bits)
+        bits, state = xoroshiro(state)
+        short = view(bits, np.uint16)
+        values, undecided = scan.rule.draw.decode(short)
+        store(work.values, place, values)
+        ties = bitmask(undecided)
+        while ties:
+            k, ties = lowest_bit(ties), ties & (ties - 1)
+            more = _tie_word(scan, work, key + VALUE_TIES, base, place + k, 4)
+            store_item(work.values, place + k, scan.rule.draw.refine(lane(short, k), more))
+        for k in range(4 * len(scan.dice)):
+            bits, state = xoroshiro(state)
+            spare, state = xoroshiro(state)
+            store(work.words, LANES + 2 * (place + k * LANES), join(bits, spare))
+    if scan.stride > 1:
+        v = base % scan.n
+        for j in range(end):
+            for slot in range(LANES if len(scan.crowd) else 1):
+                store_item(work.sites, _place(scan, j, slot, 2), v)
+            v = v + 1 if v + 1 < scan.n else 0
+
+
+@inline
+def pick_sites(scan: SiteScan, work: Work, key: int, base: int, place: int, bits: Vec) -> None:
+    """Two uniform sites from each word, by Lemire's multiply-and-reject."""
+    choices = np.uint32(scan.choices)
+    even, odd = (bits & 0xFFFFFFFF) * choices, (bits >> 32) * choices
+    store(work.sites, place, view((even >> 32) | (odd & (-1 << 32)), np.uint32))
+    ties = bitmask(view(bits, np.uint32) * choices < scan.surplus)
+    while ties:
+        k, ties = place + lowest_bit(ties), ties & (ties - 1)
+        store_item(
+            work.sites, k, scale(_tie_word(scan, work, key + SITE_TIES, base, k, 2), choices)[0]
+        )
+
+
+@inline
+def _update(scan: SiteScan, work: Work, key: int, live: int, base: int, j: int, end: int) -> None:
+    no_inline()
+    while j < end:
+        if len(scan.far):
+            scan.rule.expect(i64(load_item(work.sites, j + _AHEAD)))
+        rest = live if len(scan.crowd) else 1
+        while rest:
+            slot, rest = lowest_bit(rest), rest & (rest - 1)
+            own, v = _own(scan, work, slot), i64(load_item(work.sites, _place(scan, j, slot, 2)))
+            value = splat(load_item(work.values, _place(scan, j, slot, 4)), own.cells.dtype, 2)
+            place = _place(scan, j, slot, 1) * len(scan.dice)
+            place += (LANES + (place & -LANES)) * len(scan.dice)
+            bits, spare = (
+                load_item(work.words, place),
+                load_item(work.words, place + LANES * len(scan.dice)),
+            )
+            run, loaded = i64(load_item(work.words, slot)), len(scan.dice) > 0
+            before = scan.rule.update(
+                own, v, value, new_dice(key + DICE, base + j, run, bits, spare, loaded)
+            )
+            write(own.trace, CHUNK + j, before)
+        j += 1
+
+
+@inline
+def still_apart(work: Work, n: int) -> bool:
+    """Whether any site is apart. The search begins where the last one ended."""
+    v = load_item(work.notes, len(work.notes) - 1)
+    for _ in range(0, n, CHUNK):
+        found = apart_from(work.cells, v)
+        if found and v + lowest_bit(found) < n:
+            store_item(work.notes, len(work.notes) - 1, v)
+            return True
+        v = v + CHUNK if v + CHUNK < n else i64(0)
+    return False
+
+
+@inline
+def _last_apart(trace: np.ndarray, end: int) -> int:
+    while not apart_from(trace, end):  # update j is at CHUNK + j
+        end -= CHUNK
+    return end - CHUNK + highest_bit(apart_from(trace, end))
