@@ -4,7 +4,7 @@ import functools
 import hashlib
 import json
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Self, TypeVar
 
 import numpy as np
@@ -126,8 +126,8 @@ class Chain(ABC):
         """A draw of `RANDOM` for each run."""
 
     @abstractmethod
-    def extremes(self) -> tuple[np.ndarray, np.ndarray]:
-        """Two distant states, the first of them slow to mix from."""
+    def extremes(self) -> Sequence[np.ndarray]:
+        """Two or more distant states, the first of them likely to be slowest to mix from."""
 
     def opposite(self, state: np.ndarray) -> np.ndarray:
         """A state far from this one, if the chain knows of any."""

@@ -1,6 +1,7 @@
 """Glauber dynamics on proper colorings."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -103,8 +104,10 @@ class Colorings(SiteChain, Countable):
             0
         ]
 
-    def extremes(self) -> tuple[np.ndarray, np.ndarray]:
-        return self._base(), self.q - 1 - self._base()
+    def extremes(self) -> Sequence[np.ndarray]:
+        sides = self.graph.sides if self.q > 1 else None
+        fewest = self._base() if sides is None else sides.astype(self.state_dtype)[None]
+        return fewest, self.opposite(fewest)
 
     def sampler(self) -> "Colorings":
         return self._with_settings(dynamics="heat-bath", scan="systematic")
@@ -149,7 +152,12 @@ class Colorings(SiteChain, Countable):
             systematic=self.scan == "systematic",
         )
         least = np.zeros((1, self.state_size), self.state_dtype)
-        return WorstStart(Kernel(scheme), least, least + (self.q - 1), "the bounding chain")
+        return WorstStart(
+            Kernel(scheme, update_work=self.update_work),
+            least,
+            least + (self.q - 1),
+            "the bounding chain",
+        )
 
     def list_states(self, limit: int) -> np.ndarray | None:
         states = super().list_states(limit)

@@ -1,5 +1,6 @@
 """The hard-core model."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -39,6 +40,12 @@ class HardCore(Occupancy):
         if clash := self._first_edge(np.logical_and(*state[self.graph.edges].T)):
             raise ValueError(f"{name} is not an independent set: {clash} are occupied; empty one")
         return state
+
+    def extremes(self) -> Sequence[np.ndarray]:
+        packed, empty = super().extremes()
+        if (sides := self.graph.sides) is not None:
+            packed = self._packed(sides.astype(self.state_dtype)[None])
+        return packed, empty, self.opposite(packed)
 
     def opposite(self, state: np.ndarray) -> np.ndarray:
         """A greedy independent set that prefers the vertices which `state` leaves empty."""

@@ -106,6 +106,8 @@ class Ising(SiteChain):
     def extremes(self) -> tuple[np.ndarray, np.ndarray]:
         spins = np.full((1, self.state_size), -1 if self.field > 0 else 1, self.state_dtype)
         if self.beta < 0:  # a ground state is slower to leave than equal spins
+            if (sides := self.graph.sides) is not None:
+                spins = spins * (1 - 2 * sides).astype(self.state_dtype)
             spins = self._replace(beta=-1e3, field=0.0, scan="systematic").advance(
                 pilot_run(), spins, 0, 4
             )

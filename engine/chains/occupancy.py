@@ -2,6 +2,7 @@
 
 import math
 from abc import abstractmethod
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -73,7 +74,7 @@ class Occupancy(SiteChain, Countable):
     def _random(self, batch: Batch) -> np.ndarray:
         return self.sampler().advance(batch, np.zeros((1, self.state_size), self.state_dtype), 0, 1)
 
-    def extremes(self) -> tuple[np.ndarray, np.ndarray]:
+    def extremes(self) -> Sequence[np.ndarray]:
         empty = np.zeros((1, self.state_size), self.state_dtype)
         return self._packed(empty), empty
 

@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from engine._kernels.sites.choice import scheme_for
+from engine._kernels.sites.lanes import Sweeps
 from engine._kernels.sites.neighbors import Neighbors, neighbors
 from engine.chains.base import Record, remembered
 from engine.chains.protocols import Enumerable, HasWorstStart, Stage
@@ -17,6 +18,10 @@ from engine.support.memory import require_memory
 
 _PILOT_WORK = 60_000_000
 _PILOT_SWEEPS = 500
+# At a critical point copies take tens of times n sweeps to meet, which is worth more work.
+_CRITICAL_WORK = 1e9
+_CRITICAL_SWEEPS = 100  # for each site
+_LANE_SHARE = 1 / 6  # of an update's work, where runs share vectors in a sweep
 
 
 class SiteChain(HasWorstStart, Enumerable):
@@ -70,7 +75,9 @@ class SiteChain(HasWorstStart, Enumerable):
 
     @property
     def pilot_max_steps(self) -> int:  # type: ignore[override]
-        sweeps = max(int(_PILOT_WORK / (self.state_size * self.update_work)), _PILOT_SWEEPS)
+        sweep_work = self.state_size * self.update_work
+        critical = min(_CRITICAL_WORK / sweep_work, _CRITICAL_SWEEPS * self.state_size)
+        sweeps = int(max(_PILOT_WORK / sweep_work, critical, _PILOT_SWEEPS))
         return sweeps * self.state_size // self.updates_per_step
 
     def _replace(self, **changes: Any) -> Self:
@@ -102,7 +109,9 @@ class SiteChain(HasWorstStart, Enumerable):
         return self.graph.indices[self.graph.indptr[v] : self.graph.indptr[v + 1]]
 
     def _kernel(self, rule: Any) -> Kernel:
-        return Kernel(scheme_for(rule, self.state_size, systematic=self.scan == "systematic"))
+        scheme = scheme_for(rule, self.state_size, systematic=self.scan == "systematic")
+        in_lanes = isinstance(scheme, Sweeps)
+        return Kernel(scheme, update_work=_LANE_SHARE * self.update_work if in_lanes else None)
 
     def _first_edge(self, wrong: np.ndarray) -> str:
         """Name the ends of the first edge that is marked, if there is one."""

@@ -131,6 +131,16 @@ class Graph:
             raise ValueError(self._weights)
         return self._weights
 
+    @cached_property
+    def sides(self) -> NDArray[np.int64] | None:
+        """0 or 1 for each vertex, such that every edge joins a 0 and a 1, if that can be."""
+        from scipy.sparse import block_array, csgraph
+
+        # In two copies with the edges crossed, only an odd cycle joins a vertex to its twin.
+        crossed = block_array([[None, self.adjacency()], [self.adjacency(), None]])
+        own, twin = csgraph.connected_components(crossed, directed=False)[1].reshape(2, -1)
+        return None if (own == twin).any() else (own > twin).astype(np.int64)
+
     def adjacency(self) -> Sparse:
         """Return a new symmetric 0/1 adjacency matrix."""
         from scipy.sparse import csr_array

@@ -223,7 +223,7 @@ def design(chain: Chain, x0: Any, max_steps: int | None, resources: Resources) -
         origin = given.array
         second = None
     else:
-        origin, second = chain.extremes()
+        origin, second = chain.extremes()[:2]
     nothing = np.empty(0)
     test = Comparison(
         chain=chain,

@@ -312,10 +312,7 @@ class Evidence:
             return pilot.work(job, self.resources, self._worth_waiting)
         except NoMeetingError:
             # Most runs may still meet within a cap that the user chose.
-            if (
-                not self.max_steps
-                or pilot.patience(self.chain, self._worth_waiting) != self.max_steps
-            ):
+            if not self.max_steps or pilot.patience(job, self._worth_waiting) != self.max_steps:
                 raise
             return self.chain.work(self.max_steps)
 

@@ -48,6 +48,11 @@ class Job:
     def kernel(self) -> Kernel:
         return self.chain.pair_kernel(self.coupling) if self.starts else self.worst_start.kernel
 
+    def work(self, steps: float) -> float:
+        """The work of that many steps of one run."""
+        chain = self.chain
+        return steps * chain.updates_per_step * (self.kernel.update_work or chain.update_work)
+
     def claim(self) -> Claim:
         """What the job's meeting times bound."""
         method = f"the {self.coupling} coupling"
@@ -136,5 +141,5 @@ def draw(chain: Chain, start: Start, batch: Batch, stream: Stream) -> tuple[np.n
 def draw_work(chain: Chain, start: Start) -> float:
     """Return the work of `draw` for one run."""
     if start.kind == "past":
-        return with_worst_start(chain).sampler().work(start.reach[0])
+        return Job.from_worst_start(with_worst_start(chain).sampler()).work(start.reach[0])
     return chain.draw_work(start)

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import math
 
 import numpy as np
 
@@ -20,23 +21,29 @@ _MARGIN = 50
 _LEAST_CAP = 1000
 _METERED_RUNS = 2
 _TRIFLING_WORK = 1e6
+_HOPELESS_WORK = 2e9
+_FEWEST_SWEEPS = 500
 
 
-def patience(chain: Chain, max_steps: int | None) -> int:
+def patience(job: Job, max_steps: int | None) -> int:
     """Return the steps that a pilot run may take: `max_steps`, or more if that costs a trifle."""
+    chain = job.chain
+    most = chain.pilot_max_steps
+    if job.kernel.update_work is not None:  # finding that no run meets must not take long either
+        fewest = _FEWEST_SWEEPS * chain.state_size // chain.updates_per_step
+        most = min(most, max(int(_HOPELESS_WORK / (job.work(1) * job.kernel.grain)), fewest))
     if max_steps is None:
-        return chain.pilot_max_steps
-    return max(max_steps, min(int(_TRIFLING_WORK / chain.work(1)), chain.pilot_max_steps))
+        return most
+    return max(max_steps, min(int(_TRIFLING_WORK / job.work(1)), most))
 
 
 def trial(job: Job, resources: Resources, max_steps: int | None = None) -> Tally:
     """Return the meeting times of the pilot's runs, all of which met."""
     chain = job.chain
-    limit = patience(chain, max_steps)
+    limit = patience(job, max_steps)
 
     def run() -> Tally:
-        if limit <= chain.pilot_max_steps:
-            _metered_work(job, resources, capped=True)
+        _metered_work(job, resources, allowed=max(limit / chain.pilot_max_steps, 1))
         total = Tally()
         n_runs = 32 if chain.state_size <= 2000 else 4
         seconds = 0.0
@@ -63,18 +70,18 @@ def work(job: Job, resources: Resources, max_steps: int | None = None) -> float:
     chain = job.chain
     steps = int(trial(job, resources, max_steps).values[-1])
     draws = sum(draw_work(chain, start) for start in job.starts)
-    return _metered_work(job, resources, capped=False) or chain.work(steps) + draws
+    return _metered_work(job, resources, allowed=math.inf) or job.work(steps) + draws
 
 
-def _metered_work(job: Job, resources: Resources, *, capped: bool) -> int | None:
+def _metered_work(job: Job, resources: Resources, *, allowed: float) -> int | None:
     """Measure the work of the first pilot runs, if their steps differ in cost.
 
-    They need to be `capped` only until they are known to meet.
+    They may take `allowed` times the chain's own cap on that work.
     """
     if job.starts or (meter := with_worst_start(job.chain).worst_start_meter()) is None:
         return None
     kernel, cap = meter
-    most = cap if capped else arguments.LARGEST
+    most = int(min(cap * allowed, arguments.LARGEST))
     worst = job.worst_start
 
     def measure() -> int:

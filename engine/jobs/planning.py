@@ -88,7 +88,7 @@ def exact_draws(
             'meeting_times with x0 and lag="auto" for an L-lag estimate'
         )
     sampler = Job.from_worst_start(chain.sampler())
-    limit = min(pilot.patience(sampler.chain, sweeps), sampler.chain.pilot_max_steps)
+    limit = min(pilot.patience(sampler, sweeps), pilot.patience(sampler, None))
     try:
         trial = pilot.trial(sampler, resources, limit)
     except NoMeetingError:
@@ -118,7 +118,7 @@ def _with_lag(job: Job, resources: Resources, max_steps: int | None) -> Job:
         except NoMeetingError:
             raise NoMeetingError(
                 f"x0 and a distant start of {chain!r} had not met after "
-                f"{pilot.patience(chain, max_steps):,} {chain.unit}, so an L-lag estimate could "
+                f"{pilot.patience(pair, max_steps):,} {chain.unit}, so an L-lag estimate could "
                 "miss a mode, and none is given. To wait longer, pass a larger max_steps."
             ) from None
     for _ in range(_LAG_ROUNDS):

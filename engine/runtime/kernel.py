@@ -20,11 +20,14 @@ class Kernel:
         So a span may be run in pieces, or begun further in the past.
     portable : bool
         All of its code is in kernels/, so it runs on a GPU and can be cached on disk.
+    update_work : float or None
+        The work of one update of one run, if that is far from its chain's `update_work`.
     """
 
     scheme: Any
     replayable: bool = True
     portable: bool = True
+    update_work: float | None = None
     _function: Any = field(default=None, init=False)
 
     @property

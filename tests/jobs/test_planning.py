@@ -76,6 +76,7 @@ def test_the_lag_never_shrinks():
 def impatient(monkeypatch):
     """A chain whose copies take thousands of sweeps to meet, and whose pilot waits for five."""
     monkeypatch.setattr("engine.chains.sites._PILOT_WORK", 1)
+    monkeypatch.setattr("engine.chains.sites._CRITICAL_WORK", 1)
     monkeypatch.setattr("engine.chains.sites._PILOT_SWEEPS", 5)
     return engine.Ising(nx.complete_graph(4), 0.8)
 

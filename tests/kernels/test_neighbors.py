@@ -28,7 +28,7 @@ def starts(chain):
     """Two states that differ at some sites and agree at others."""
     if isinstance(chain, engine.Ising):
         return [chain._random(batch(1, key)) for key in (2, 3)]
-    x, y = chain.extremes()
+    x, y = chain.extremes()[:2]
     return x, np.where(np.arange(x.size) % 3, x, y)
 
 
