@@ -14,7 +14,9 @@ from engine.theory.statements import (
     contraction,
     doeblin,
     lazy_hypercube,
+    matchings_gap,
     path_coupling,
+    ratio_bound,
 )
 from engine.theory.theorem import Theorem
 
@@ -27,6 +29,8 @@ __all__ = [
     "contraction",
     "doeblin",
     "lazy_hypercube",
+    "matchings_gap",
     "path_coupling",
     "proven",
+    "ratio_bound",
 ]

@@ -8,11 +8,14 @@ import numpy as np
 from engine.chains.base import remembered
 from engine.chains.colorings import Colorings
 from engine.chains.finite import FiniteChain
+from engine.chains.hardcore import HardCore
 from engine.chains.hypercube import Hypercube
+from engine.chains.ising import Ising
+from engine.chains.matchings import Matchings
 from engine.support import arguments
 from engine.support.errors import NoScopeError
 from engine.support.progress import Progress
-from engine.theory import paths
+from engine.theory import matchings, paths, ratios
 from engine.theory.theorem import Theorem, geometric
 
 _MOST_DENSE = 2000  # states, for a power of the matrix
@@ -32,7 +35,7 @@ def proven(chain: Any) -> list[Theorem]:
     path coupling on this graph 34
     """
     theorems = []
-    for build in minorization, cube, four_delta, two_delta, graph_paths:
+    for build in minorization, cube, four_delta, two_delta, graph_paths, dobrushin, ratio, gap:
         with contextlib.suppress(NoScopeError):
             theorems.append(build(chain))
     return theorems
@@ -94,6 +97,46 @@ def graph_paths(chain: Any) -> Theorem:
     return Theorem("path coupling on this graph", curve)
 
 
+def dobrushin(chain: Any) -> Theorem:
+    """Dobrushin's contraction, for the Ising and hard-core models at weak interaction."""
+    bounds = _weak_interaction(chain)
+    return geometric("Dobrushin's contraction", bounds.gap / chain.state_size, bounds.scale)
+
+
+def ratio(chain: Any) -> Theorem:
+    """The ratio bound, which gains up to a factor of 2 on `dobrushin` and does not reach as far."""
+    if (curve := _weak_interaction(chain).ratio) is None:
+        raise NoScopeError(
+            f"the ratio bound does not reach {chain!r}: engine.theory.proven lists one that does"
+        )
+    return Theorem("the ratio bound", curve)
+
+
+def gap(chain: Any) -> Theorem:
+    """The spectral gap of matchings, which holds for every graph and fugacity."""
+    _require(chain, Matchings)
+    _require_random_scan(chain)
+    return Theorem("the spectral gap of matchings", matchings.curve(chain.graph, chain.fugacity))
+
+
+def _weak_interaction(chain: Any) -> ratios.Bounds:
+    _require(chain, Ising, HardCore)
+    _require_random_scan(chain)
+    if (bounds := _ratios(chain)) is None:
+        raise NoScopeError(
+            f"the interaction of {chain!r} is not shown to be weak enough for the theorem: "
+            "call engine.meeting_times instead"
+        )
+    return bounds
+
+
+@remembered
+def _ratios(chain: Ising | HardCore) -> ratios.Bounds | None:
+    if isinstance(chain, Ising):
+        return ratios.ising(chain.graph, chain.beta, chain.field)
+    return ratios.hard_core(chain.graph, chain.fugacity)
+
+
 @remembered
 def _disagreements(chain: Colorings) -> paths.Mixture | None:
     return paths.disagreements(chain.graph, chain.q, chain.dynamics == "heat-bath")
@@ -138,6 +181,14 @@ def _require_glauber(chain: Any) -> None:
         )
 
 
-def _require(chain: Any, kind: type) -> None:
-    if not isinstance(chain, kind):
-        raise NoScopeError(f"chain is a {type(chain).__name__}: pass an engine.{kind.__name__}")
+def _require_random_scan(chain: Any) -> None:
+    if chain.scan != "random":
+        raise NoScopeError(
+            f"the theorem covers random scan, not {chain!r}: call engine.meeting_times instead"
+        )
+
+
+def _require(chain: Any, *kinds: type) -> None:
+    if not isinstance(chain, kinds):
+        wanted = " or ".join(f"an engine.{kind.__name__}" for kind in kinds)
+        raise NoScopeError(f"chain is a {type(chain).__name__}: pass {wanted}")

@@ -4,7 +4,10 @@ import math
 
 from engine.chains.colorings import Colorings
 from engine.chains.finite import FiniteChain
+from engine.chains.hardcore import HardCore
 from engine.chains.hypercube import Hypercube
+from engine.chains.ising import Ising
+from engine.chains.matchings import Matchings
 from engine.support import arguments
 from engine.theory import builders
 from engine.theory.theorem import Theorem, geometric
@@ -168,6 +171,39 @@ def path_coupling(chain: Colorings, eps: float = 0.25) -> int:
     357
     """
     return _steps(builders.graph_paths(chain), eps)
+
+
+def ratio_bound(chain: Ising | HardCore, eps: float = 0.25) -> int:
+    """Return the ratio bound on the mixing time of the Ising or hard-core model, with random scan.
+
+    It bounds the chi-square distance, and so gains up to a factor of 2 on any coupling. The
+    interaction must be weak: at degree 4, |beta| up to about 0.2 with no field, or a fugacity below
+    1/3. The work is capped, so a large irregular graph is bounded by the worst neighbors that a
+    vertex of each degree has. The proof is in docs/proofs/ratio-bound.md.
+
+    Examples
+    --------
+    >>> import networkx as nx
+    >>> ratio_bound(HardCore(nx.grid_2d_graph(32, 32, periodic=True), 0.1))
+    7678
+    """
+    return _steps(builders.ratio(chain), eps)
+
+
+def matchings_gap(chain: Matchings, eps: float = 0.25) -> int:
+    """Return the bound on the mixing time of matchings that a proven spectral gap gives.
+
+    With m edges and a gap of g for each sweep, d(t) <= (1 - g/m)^t / (2 sqrt(least pi)). It holds
+    for random scan on any graph at any fugacity, and is far above the truth: use it where no
+    bounding chain coalesces. The proof, with g, is in docs/proofs/matchings-gap.md.
+
+    Examples
+    --------
+    >>> import networkx as nx
+    >>> matchings_gap(Matchings(nx.petersen_graph()))
+    1289
+    """
+    return _steps(builders.gap(chain), eps)
 
 
 def _steps(theorem: Theorem, eps: float) -> int:
