@@ -22,8 +22,9 @@ from numpy.typing import DTypeLike
 from .intrinsics.scalar import poll, section
 from .jit import inline
 
-DONE = -1
-UNMET = -1
+DONE = -1  # as a cursor
+UNMET = -1  # as a meeting time
+MOST_LANES = 32  # the most runs that any scheme puts in one vector
 
 
 class Span(NamedTuple):
@@ -67,7 +68,8 @@ def workspace(cell: DTypeLike = np.int32, **sizes: int) -> Work:
     fields = zip(Work._fields, dtypes, strict=True)
     lengths = [sizes.get(name, 0) * np.dtype(dtype).itemsize for name, dtype in fields]
     arena = np.zeros(sum(lengths) + 64 * (len(lengths) + 2), np.uint8)
-    offset, arrays = 0, []
+    offset = 0
+    arrays = []
     for length, dtype in zip(lengths, dtypes, strict=True):
         offset += -(arena.ctypes.data + offset) % 64  # vectors must not straddle cache lines
         arrays.append(arena[offset : offset + length].view(dtype))
@@ -105,7 +107,8 @@ def simulate(
     for lo in range(0, len(runs), scheme.cohort):
         hi = min(lo + scheme.cohort, len(runs))
         first, last = (lo, hi) if len(x) > 1 else (0, 1)
-        cohort, cursor = Cohort(runs[lo:hi], times[lo:hi], x[first:last], y[first:last]), 0
+        cohort = Cohort(runs[lo:hi], times[lo:hi], x[first:last], y[first:last])
+        cursor = 0
         cohort.times[:] = UNMET
         scheme.load(work, cohort)
         while cursor != DONE:

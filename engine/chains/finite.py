@@ -10,6 +10,7 @@ import numpy as np
 from engine._kernels.chains.finite import couplings as finite
 from engine._kernels.chains.finite import race
 from engine._kernels.chains.finite import tables as rows
+from engine._kernels.chains.finite.pairs import Pairs
 from engine._kernels.jit import constant
 from engine.chains.base import Record, remembered
 from engine.chains.protocols import DrawsDirectly, HasWorstStart, WorstStart
@@ -169,14 +170,12 @@ class FiniteChain(HasWorstStart, DrawsDirectly):
     @remembered
     def pair_kernel(self, coupling: str) -> Kernel:
         if coupling == "monotone":
-            return Kernel(
-                finite.Pairs(finite.Monotone(self._rows(), rows.cumulative_table(self._rows())))
-            )
+            return Kernel(Pairs(finite.Monotone(self._rows(), rows.cumulative_table(self._rows()))))
         if coupling == "independent":
-            return Kernel(finite.Pairs(finite.Independent(self._rows(), self._aliases())))
-        pairs = finite.Pairs(finite.Maximal(self._rows(), self._aliases()))
+            return Kernel(Pairs(finite.Independent(self._rows(), self._aliases())))
+        pairs = Pairs(finite.Maximal(self._rows(), self._aliases()))
         # Looking an entry up in a sparse row is fastest with the row, not the runs, in a vector.
-        dense = self.P.nnz == self.n_states**2
+        dense = rows.is_dense(self._rows())
         return Kernel(pairs if dense else pairs._replace(width=constant(1)))
 
     def single_kernel(self) -> Kernel:

@@ -15,7 +15,7 @@ from engine.runtime.kernel import Kernel
 from engine.runtime.seeds import PILOT_KEY
 from engine.runtime.tally import Tally
 
-LANES = 32  # the fewest runs that keep every kernel's vectors full
+LANES = driver.MOST_LANES  # the fewest runs that keep every kernel's vectors full
 MOST_RUNS = 1 << 48  # the bits above a run's number name its stream
 
 

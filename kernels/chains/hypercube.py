@@ -53,7 +53,9 @@ class Cyclic(Walk):
 
     @method
     def update(self, work: Work, v: int, unused: Vec, dice: Dice) -> Vec:
-        cells, n, w = work.cells, self.n, v
+        cells = work.cells
+        n = self.n
+        w = v
         old = read(cells, v, unused)
         if apart(old):
             w = _next_apart(cells, n, v)
@@ -61,7 +63,8 @@ class Cyclic(Walk):
         elif v == n:
             only = _next_apart(cells, n, v)
             if only < n and _next_apart(cells, n, only) == only:
-                w, old = only, read(cells, only, unused)
+                w = only
+                old = read(cells, only, unused)
         store_item(cells, 2 * v, load_item(cells, 2 * v) ^ 1)
         store_item(cells, 2 * w + 1, load_item(cells, 2 * w + 1) ^ 1)
         write(cells, n, pair(0, 0, cells))
@@ -95,7 +98,8 @@ class Jumps(NamedTuple):
 
     @method
     def load(self, work: Work, cohort: Cohort) -> None:
-        x, times = cohort.x, cohort.times
+        x = cohort.x
+        times = cohort.times
         farthest = 0
         for j in range(len(times)):
             distance = load_item(x, j if len(x) > 1 else 0)
@@ -106,19 +110,24 @@ class Jumps(NamedTuple):
 
     @method
     def advance(self, work: Work, span: Span, cohort: Cohort, cursor: int) -> int:
-        runs, times = cohort.runs, cohort.times
+        runs = cohort.runs
+        times = cohort.times
         for j in range(len(runs)):
             store_item(work.words, len(self.width) + j, load_item(runs, j))
         distance = load(work.words, 0, self.width)
         ids = load(work.words, len(self.width), self.width)
-        total, farthest = load(work.reals, 0, self.width), work.ints[0]
+        total = load(work.reals, 0, self.width)
+        farthest = work.ints[0]
         end = min(farthest, cursor + _JUMPS * self.fall)
+        # The waits are independent, so they are summed from distance 0 up, two for each Philox
+        # block.
         for below in range(cursor, end, 2 * self.fall):
             a, b = philox(span.key, below, ids)
             total += _wait(self, a, distance, below) + _wait(self, b, distance, below + self.fall)
         if end < farthest:
             store(work.reals, 0, total)
             return end
+        # Adding 2**52 leaves a whole number in the low 52 bits of the float.
         store(work.words, 0, view(total + 2.0**52, np.uint64) & ((1 << 52) - 1))
         for j in range(len(runs)):
             time = i64(load_item(work.words, j))
@@ -133,7 +142,9 @@ class Jumps(NamedTuple):
 @inline
 def _wait(jumps: Jumps, words: Vec, distance: Vec, below: int) -> Vec:
     """The steps that each run spends at its distance in (below, below + fall], if it has one."""
-    odd, even = load_item(jumps.waits, below + 1), load_item(jumps.waits, below + jumps.fall)
+    # A fall of 2 keeps the distance's parity. With a fall of 1 these two are the same entry.
+    odd = load_item(jumps.waits, below + 1)
+    even = load_item(jumps.waits, below + jumps.fall)
     wait = where((distance & 1) == 1, splat(odd, np.float64, words), even)
     return where(distance > below, floor(exponential(words) * wait) + 1.0, 0.0)
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from ..driver import Work
 from ..intrinsics.scalar import i64, load_item, load_packed, prefetch
-from ..intrinsics.simd import Vec, where
+from ..intrinsics.simd import Vec, where, zeros_like
 from ..jit import method
 from ..rng.draws import Thresholds
 from ..rng.streams import Dice
@@ -40,22 +40,22 @@ class AddOrRemove(NamedTuple):
     def prepare(self, work: Work, n: int, like: Vec) -> None:
         cells = work.cells
         for v in range(n, n + self.n_vertices):
-            write(cells, v, like & 0)
+            write(cells, v, zeros_like(like))
         for end in range(2 * n):
             v = i64(load_item(self.ends, end))
             write(cells, v, read(cells, v, like) + read(cells, end >> 1, like))
 
     @method
     def update(self, work: Work, edge: int, value: Vec, dice: Dice) -> Vec:
-        cells, u, v = (
-            work.cells,
-            load_packed(self.ends, 2 * edge, 0),
-            load_packed(self.ends, 2 * edge, 1),
-        )
+        cells = work.cells
+        u = load_packed(self.ends, 2 * edge, 0)
+        v = load_packed(self.ends, 2 * edge, 1)
         old = read(cells, edge, value)
-        at_u, at_v = read(cells, u, value) - old, read(cells, v, value) - old
+        # The other edges at each end. The edge is added if there are none, and the draw is 0.
+        at_u = read(cells, u, value) - old
+        at_v = read(cells, v, value) - old
         others = exchanged(at_u | at_v) if self.bounding else at_u | at_v
-        new = where((others | value) == 0, (value & 0) + 1, 0)
+        new = where((others | value) == 0, zeros_like(value) + 1, 0)
         write(cells, edge, new)
         write(cells, u, at_u + new)
         write(cells, v, at_v + new)

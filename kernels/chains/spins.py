@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..driver import Work
-from ..intrinsics.simd import Vec, lane, lanes, where
+from ..intrinsics.simd import Vec, lane, lanes, where, zeros_like
 from ..jit import inline, method
 from ..rng.draws import Thresholds
 from ..rng.streams import Dice
@@ -34,7 +34,7 @@ class TwoValued(NamedTuple):
 
     @method
     def prepare(self, work: Work, n: int, like: Vec) -> None:
-        write(work.cells, n, like & 0)
+        write(work.cells, n, zeros_like(like))
 
 
 class Spin(TwoValued):
@@ -51,11 +51,13 @@ class Spin(TwoValued):
     @method
     def update(self, work: Work, v: int, value: Vec, dice: Dice) -> Vec:
         old = read(work.cells, v, value)
-        total = merged(self.graph, v, work.cells, _add, value & 0, value & 0, True)
+        zero = zeros_like(value)
+        total = merged(self.graph, v, work.cells, _add, zero, zero, True)
         if self.sign < 0:
             total = 0 - (exchanged(total) if self.bounding else total)
-        level = value + (value & (1 - self.spacing)) + self.lowest  # bytes are slow to multiply
-        write(work.cells, v, where(level <= total, (value & 0) + 1, -1))
+        # value * spacing + lowest, without multiplying bytes, which is slow: the mask is 0 or -1.
+        level = value + (value & (1 - self.spacing)) + self.lowest
+        write(work.cells, v, where(level <= total, zero + 1, -1))
         return old
 
 
@@ -68,8 +70,11 @@ class Occupy(TwoValued):
     @method
     def update(self, work: Work, v: int, value: Vec, dice: Dice) -> Vec:
         old = read(work.cells, v, value)
+        # A single run that empties the site need not look at all its neighbors.
         tries = lanes(value) > 2 or lane(value, 0) == 0
-        near = value | merged(self.graph, v, work.cells, _either, value & 0, value & 0, tries)
+        zero = zeros_like(value)
+        near = value | merged(self.graph, v, work.cells, _either, zero, zero, tries)
+        # The site is surely occupied only if no neighbor may be, so each bound reads the other.
         write(work.cells, v, (exchanged(near) if self.bounding else near) ^ 1)
         return old
 

@@ -87,9 +87,11 @@ def thread(index: int, launch: Launch, pool: np.ndarray, place: int, sharers: in
     )
     work.cells[:] = work.trace[:] = work.sites[:] = work.values[:] = 0
     work.words[:] = work.ints[:] = work.reals[:] = work.notes[:] = 0
-    lo, hi = launch.n_runs * index // launch.threads, launch.n_runs * (index + 1) // launch.threads
+    lo = launch.n_runs * index // launch.threads
+    hi = launch.n_runs * (index + 1) // launch.threads
     first, last = (lo, hi) if len(launch.x) > 1 else (0, 1)
-    runs, times = launch.runs[lo:hi], launch.times[lo:hi]
+    runs = launch.runs[lo:hi]
+    times = launch.times[lo:hi]
     x, y = launch.x[first:last], launch.y[first:last]
     driver.simulate(launch.scheme, work, launch.span, runs, x, y, times, launch.stop)
 
@@ -162,7 +164,8 @@ class Resident:
         self._main_bytes = size - self._shared_bytes
         self._gpu = cuda.gpus[0]
         with self._gpu:
-            self._stream, self._side_stream = cuda.stream(), cuda.stream()
+            self._stream = cuda.stream()
+            self._side_stream = cuda.stream()
             self._scheme = each_leaf(self._upload, scheme)
             self._memory = _MEMORY_SHARE * _free_memory()
 

@@ -1,13 +1,13 @@
 """Two copies of a transition matrix with one run at a time, which is how a GPU's thread takes them.
 
-The rules are those of `finite/couplings.py`.
+The rules are those of `chains/finite/couplings.py`.
 """
 
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..chains.finite.couplings import RETRIES, residual
+from ..chains.finite.couplings import RESIDUAL_PAGE, RETRIES, residual
 from ..driver import DONE, Cohort, Span, Work, workspace
 from ..intrinsics.scalar import i64, load_item, store_item
 from ..intrinsics.simd import Vec, bitmask, join, lane, load, splat, store
@@ -35,7 +35,9 @@ class SoloPairs(NamedTuple):
 
     @method
     def advance(self, work: Work, span: Span, cohort: Cohort, cursor: int) -> int:
-        x, y, t = load(work.words, 0, 1), load(work.words, 1, 1), load_item(work.notes, 0)
+        x = load(work.words, 0, 1)
+        y = load(work.words, 1, 1)
+        t = load_item(work.notes, 0)
         for _ in range(_STEPS):
             if t == 0:
                 row = cursor if len(cohort.x) > 1 else 0
@@ -81,6 +83,6 @@ def _step(rule: Any, x: Vec, y: Vec, key: int, position: int, run: int) -> tuple
         a, b = philox(key + page, position, ids)
         new_y, pending = rule.retry(x, y, a, b)
     if bitmask(pending):
-        u = unit(word(key + page + 1, position, run))
+        u = unit(word(key + RESIDUAL_PAGE, position, run))
         new_y = splat(residual(rule.matrix, i64(lane(x, 0)), i64(lane(y, 0)), u), np.uint64, 1)
     return new_x, new_y

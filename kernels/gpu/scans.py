@@ -44,7 +44,8 @@ class Solo(NamedTuple):
     cohort: int = 1
 
     def workspace(self) -> Work:
-        needs, generators = self.scan.rule.needs(self.scan.n), len(self.generators)
+        needs = self.scan.rule.needs(self.scan.n)
+        generators = len(self.generators)
         cell = np.dtype(needs.cell)
         return workspace(
             f"{cell.kind}{max(cell.itemsize, 2)}" if needs.dice else cell,
@@ -74,7 +75,8 @@ class Solo(NamedTuple):
     def advance(self, work: Work, span: Span, cohort: Cohort, cursor: int) -> int:
         if span.until_met and load_item(cohort.times, 0) != UNMET:
             return DONE
-        scan, run = self.scan, load_item(cohort.runs, 0)
+        scan = self.scan
+        run = load_item(cohort.runs, 0)
         total = min(span.end - span.begin, scan.most_steps) * scan.stride
         pause = min(cursor + min(2 * scan.n, _STRETCH), total)
         last_apart = -1
@@ -104,20 +106,26 @@ class SoloScan(Solo):
     def run_block(
         self, work: Work, key: int, run: int, position: int, most: int
     ) -> tuple[int, int]:
-        scan, words, generators = self.scan, work.words, len(self.generators)
+        scan = self.scan
+        words = work.words
+        generators = len(self.generators)
         first = position & (scan.block - 1)
-        base, end = position - first, min(first + most, scan.block)
+        base = position - first
+        end = min(first + most, scan.block)
         store_item(words, 0, run)
         for i in range(generators):
             _keep(words, i, _seed(key, base + i, run))
         last = -1
         for group in range(base, base + end, 4 * generators):
             _draw_group(self, work, key, run, group)
-            j, size = max(position - group, 0), min(base + end - group, 4 * generators)
+            j = max(position - group, 0)
+            size = min(base + end - group, 4 * generators)
+            # Updates before `position` are not done, but their dice must leave the generators.
             for skipped in range(min(j, size)):
                 _dice(self, words, skipped, key, group, run)
             while j < size:
-                v, value = i64(load_item(work.sites, j)), load_item(work.values, j)
+                v = i64(load_item(work.sites, j))
+                value = load_item(work.values, j)
                 if _update(scan, work, v, value, _dice(self, words, j, key, group, run)):
                     last = group + j - position
                 j += 1
@@ -134,7 +142,8 @@ class SoloSweeps(Solo):
         scan = self.scan
         v = position % scan.n
         count = min(sweeps.UPDATES, scan.n - v)
-        state, last = _seed(key, position, run), -1
+        state = _seed(key, position, run)
+        last = -1
         for j in range(0, count, 4):
             bits, state = xoroshiro(state)
             values = _four(scan.rule.draw, bits, key + VALUE_TIES, position + j, run)
@@ -152,15 +161,18 @@ class SoloScattered(Solo):
         self, work: Work, key: int, run: int, position: int, most: int
     ) -> tuple[int, int]:
         first = position & (sweeps.BLOCK - 1)
-        base, end = position - first, min(first + most, sweeps.BLOCK)
-        state, last = _seed(key, base, run), -1
+        base = position - first
+        end = min(first + most, sweeps.BLOCK)
+        state = _seed(key, base, run)
+        last = -1
         for j in range(0, end, 4):
             bits, state = xoroshiro(state)
             values = _four(self.scan.rule.draw, bits, key + VALUE_TIES, base + j, run)
             bits, state = xoroshiro(state)
             sites = _four(self.picks, bits, key + SITE_TIES, base + j, run)
             for k in range(4):
-                v, value = i64(lane(sites, k)), lane(values, k)
+                v = i64(lane(sites, k))
+                value = lane(values, k)
                 if first <= j + k < end and _update(self.scan, work, v, value, _no_dice()):
                     last = j + k
         return end - first, last - first
@@ -194,7 +206,8 @@ def _kept(words: np.ndarray, generator: int) -> tuple[Vec, Vec]:
 @inline
 def _draw_group(solo: SoloScan, work: Work, key: int, run: int, position: int) -> None:
     """Draw the sites and values of the group of updates that begins at `position`."""
-    scan, generators = solo.scan, len(solo.generators)
+    scan = solo.scan
+    generators = len(solo.generators)
     for i in range(generators):
         state = _kept(work.words, i)
         if scan.stride == 1:
@@ -219,7 +232,8 @@ def _four(draw: Any, bits: Vec, key: int, position: int, run: int) -> Vec:
     values, undecided = draw.decode(shorts)
     ties = bitmask(undecided)
     while ties:
-        k, ties = lowest_bit(ties), ties & (ties - 1)
+        k = lowest_bit(ties)
+        ties = ties & (ties - 1)
         value = draw.refine(lane(shorts, k), word(key, position + k, run))
         values = with_lane(values, k, value)
     return values

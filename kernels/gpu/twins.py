@@ -3,7 +3,7 @@
 from typing import Any
 
 from ..chains.colorings.bounding import Bounding
-from ..chains.finite.couplings import Pairs
+from ..chains.finite.pairs import Pairs
 from ..chains.hypercube import Jumps
 from ..jit import constant
 from ..sites.lanes import Lanes

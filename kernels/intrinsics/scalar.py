@@ -8,15 +8,11 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
-from .simd import (
-    Typed,
-    address,
-    on_cpu,
-    primitive,
-    unpredictable,
-)
+from .emit import Typed, address, on_cpu, primitive, unpredictable
 
 i64: Callable[[Any], int] = np.int64  # type: ignore[assignment]
+
+PACKED_PADDING = 3  # items: `load_packed` reads a word, which holds up to four
 
 _I1, _I32, _I64, _I128 = (ir.IntType(size) for size in (1, 32, 64, 128))
 
@@ -31,13 +27,15 @@ def load_item(_: Any, array: Any, index: Any) -> Typed:
 def load_packed(_: Any, array: Any, first: Any, k: Any) -> Typed:
     """`array[first + k]`, cut from a word that holds its neighbors too, which saves loads.
 
-    The array is unsigned, and goes on for a word beyond that item.
+    The items are unsigned and at least 16 bits wide, and `PACKED_PADDING` more follow the last.
     """
     bits = array.dtype.bitwidth
     items = _I64(64 // bits)
 
     def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         cpu = on_cpu(context)  # a GPU faults on a misaligned word
+        # Words are counted from `first`, or on a GPU from the array's start. Calls with nearby k
+        # then load the same word, and LLVM keeps just one of the loads.
         skipped = builder.urem(args[2] if cpu else builder.add(args[1], args[2]), items)
         index = builder.add(args[1], builder.sub(args[2], skipped))
         place = address(context, builder, signature.args, (args[0], index), 64 // bits)

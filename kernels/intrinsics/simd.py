@@ -1,47 +1,24 @@
-"""Fixed-width vectors for Numba, on LLVM's portable vector types.
+"""Operations on fixed-width vectors, beyond the operators of `vector_type.py`.
 
-LLVM maps them to whatever registers the target has, so results never depend on the processor.
-Arithmetic keeps the element type and wraps; a scalar operand is converted to it. A `width` is an
-integer constant, or a vector or tuple of that length.
+A `width` is an integer constant, or a vector or tuple of that length. A *mask* is a vector of
+booleans, as a comparison gives.
 """
 
 import math
-import operator
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import Any, TypeAlias
 
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+
+from .emit import Typed, address, on_cpu, primitive, unpredictable
+from .vector_type import VecType, operands, shuffle, spread
 
 Vec: TypeAlias = Any  # exists only in compiled code
-Typed: TypeAlias = tuple[Any, Callable[..., Any]]
 
-_I32, _I64 = ir.IntType(32), ir.IntType(64)
-
-
-class VecType(types.Type):
-    def __init__(self, dtype: Any, width: int) -> None:
-        self.dtype, self.width = dtype, width
-        super().__init__(f"Vec({dtype} x {width})")
-
-
-@register_model(VecType)
-class _VecModel(models.PrimitiveModel):
-    def __init__(self, manager: Any, vec: VecType) -> None:
-        element = manager.lookup(vec.dtype).get_value_type()
-        super().__init__(manager, vec, ir.VectorType(element, vec.width))
-
-
-def primitive(definition: Callable[..., Any]) -> Callable[..., Any]:
-    """Make an operation of compiled code from a function that types it and emits its LLVM IR."""
-    return intrinsic(prefer_literal=True)(definition)
-
-
-def on_cpu(context: Any) -> bool:
-    """Whether code is being emitted for the CPU, and not for CUDA."""
-    return "cuda" not in type(context).__name__.lower()
+_I32 = ir.IntType(32)
+_I64 = ir.IntType(64)
 
 
 def _alignment(context: Any, vec: VecType, in_rows: bool) -> int:
@@ -57,71 +34,17 @@ def _width(width: Any) -> int:
     return width.width if isinstance(width, VecType) else width.literal_value
 
 
-def _shuffle(builder: Any, a: Any, b: Any, order: Iterable[int]) -> Any:
-    places = list(order)
-    return builder.shuffle_vector(a, b, ir.Constant(ir.VectorType(_I32, len(places)), places))
-
-
-def _spread(context: Any, builder: Any, value: Any, source: Any, vec: VecType) -> Any:
-    if isinstance(source, VecType):
-        return value
-    blank = ir.Constant(context.get_value_type(vec), ir.Undefined)
-    first = builder.insert_element(blank, context.cast(builder, value, source, vec.dtype), _I32(0))
-    return _shuffle(builder, first, blank, [0] * vec.width)
-
-
-def operands(context: Any, builder: Any, kinds: Any, values: Any) -> tuple[VecType, list[Any]]:
-    """The vector type among `kinds`, and each value as such a vector."""
-    vec = next(kind for kind in kinds if isinstance(kind, VecType))
-    return vec, [_spread(context, builder, *pair, vec) for pair in zip(values, kinds, strict=True)]
-
-
-def _define(symbol: str, functions: list[Any], names: tuple[str, str, str] | None = None) -> None:
-    """Define an operator by its unsigned, signed and float instructions, or a comparison."""
-
-    def typer(a: Any, b: Any) -> VecType | None:
-        vecs = {kind for kind in (a, b) if isinstance(kind, VecType)}
-        if len(vecs) != 1:
-            return None
-        vec = vecs.pop()
-        return vec if names else VecType(types.boolean, vec.width)
-
-    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        vec, pair = operands(context, builder, signature.args, args)
-        kind = 2 if isinstance(vec.dtype, types.Float) else getattr(vec.dtype, "signed", 0)
-        if names:
-            return getattr(builder, names[kind])(*pair)
-        compare = (builder.icmp_unsigned, builder.icmp_signed, builder.fcmp_ordered)[kind]
-        return compare(symbol, *pair)
-
-    for function in functions:
-        type_callable(function)(lambda context: typer)
-        for kinds in (VecType, VecType), (VecType, types.Number), (types.Number, VecType):
-            lower_builtin(function, *kinds)(lower)
-
-
-_define("+", [operator.add, operator.iadd], ("add", "add", "fadd"))
-_define("-", [operator.sub], ("sub", "sub", "fsub"))
-_define("*", [operator.mul], ("mul", "mul", "fmul"))
-_define("/", [operator.truediv], ("", "", "fdiv"))
-_define("&", [operator.and_, operator.iand], ("and_", "and_", ""))
-_define("|", [operator.or_, operator.ior], ("or_", "or_", ""))
-_define("^", [operator.xor], ("xor", "xor", ""))
-_define("<<", [operator.lshift], ("shl", "shl", ""))
-_define(">>", [operator.rshift], ("lshr", "ashr", ""))
-_define("==", [operator.eq])
-_define("!=", [operator.ne])
-_define("<", [operator.lt])
-_define("<=", [operator.le])
-_define(">", [operator.gt])
-_define(">=", [operator.ge])
-
-
 @primitive
 def splat(_: Any, value: Any, dtype: Any, width: Any) -> Typed:
     """`value` in every lane."""
     vec = VecType(dtype.dtype, _width(width))
-    return vec(value, dtype, width), lambda c, b, s, args: _spread(c, b, args[0], value, vec)
+    return vec(value, dtype, width), lambda c, b, s, args: spread(c, b, args[0], value, vec)
+
+
+@primitive
+def zeros_like(_: Any, vec: Any) -> Typed:
+    """Zeros, of the type and width of `vec`."""
+    return vec(vec), lambda c, b, s, args: args[0].type([0] * vec.width)
 
 
 @primitive
@@ -129,16 +52,6 @@ def iota(_: Any, width: Any) -> Typed:
     """0, 1, 2, ... as unsigned 64-bit integers."""
     vec = VecType(types.uint64, _width(width))
     return vec(width), lambda c, b, s, a: ir.Constant(c.get_value_type(vec), list(range(vec.width)))
-
-
-def address(context: Any, builder: Any, kinds: Any, args: Any, count: int = 1) -> Any:
-    """Point at `array[index]`, the first of `count` items; honours Numba's bounds checks."""
-    array = context.make_array(kinds[0])(context, builder, args[0])
-    index = context.cast(builder, args[1], kinds[1], types.int64)
-    if context.enable_boundscheck:
-        for end in index, builder.add(index, _I64(count - 1)):
-            cgutils.do_boundscheck(context, builder, end, array.nitems)
-    return builder.gep(array.data, [index])
 
 
 def _accessors(in_rows: bool) -> tuple[Any, Any]:
@@ -213,7 +126,7 @@ def resized(_: Any, vec: Any, width: Any) -> Typed:
     """The first `width` lanes of `vec` repeated."""
     result = VecType(vec.dtype, _width(width))
     order = [j % vec.width for j in range(result.width)]
-    return result(vec, width), lambda c, b, s, args: _shuffle(b, args[0], args[0], order)
+    return result(vec, width), lambda c, b, s, args: shuffle(b, args[0], args[0], order)
 
 
 @primitive
@@ -227,7 +140,7 @@ def to_float(_: Any, vec: Any) -> Typed:
 def join(_: Any, a: Any, b: Any) -> Typed:
     """`a` followed by `b`."""
     vec = VecType(a.dtype, 2 * a.width)
-    return vec(a, b), lambda c, builder, s, args: _shuffle(
+    return vec(a, b), lambda c, builder, s, args: shuffle(
         builder, args[0], args[1], range(vec.width)
     )
 
@@ -238,7 +151,7 @@ def _splitter(first: Callable[[int], range], second: Callable[[int], range]) -> 
 
         def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
             parts = [
-                _shuffle(builder, args[0], args[0], part(vec.width)) for part in (first, second)
+                shuffle(builder, args[0], args[0], part(vec.width)) for part in (first, second)
             ]
             return context.make_tuple(builder, pair, parts)
 
@@ -247,8 +160,8 @@ def _splitter(first: Callable[[int], range], second: Callable[[int], range]) -> 
     return primitive(split)
 
 
-halves = _splitter(lambda n: range(n // 2), lambda n: range(n // 2, n))
-unzip = _splitter(lambda n: range(0, n, 2), lambda n: range(1, n, 2))
+halves = _splitter(lambda n: range(n // 2), lambda n: range(n // 2, n))  # low, high
+unzip = _splitter(lambda n: range(0, n, 2), lambda n: range(1, n, 2))  # even, odd
 
 
 @primitive
@@ -274,8 +187,8 @@ def with_lane(_: Any, vec: Any, index: Any, value: Any) -> Typed:
 
     def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         places = ir.Constant(ir.VectorType(ir.IntType(16), vec.width), list(range(vec.width)))
-        wanted = _spread(context, builder, args[1], types.int64, VecType(types.uint16, vec.width))
-        values = _spread(context, builder, args[2], vec.dtype, vec)
+        wanted = spread(context, builder, args[1], types.int64, VecType(types.uint16, vec.width))
+        values = spread(context, builder, args[2], vec.dtype, vec)
         return builder.select(builder.icmp_unsigned("==", places, wanted), values, args[0])
 
     return signature, lower
@@ -285,13 +198,6 @@ def with_lane(_: Any, vec: Any, index: Any, value: Any) -> Typed:
 def lanes(_: Any, vec: Any) -> Typed:
     """The width of `vec`."""
     return types.int64(vec), lambda c, b, s, args: _I64(vec.width)
-
-
-def unpredictable(builder: Any, condition: Any, yes: Any, no: Any) -> Any:
-    """Emit a choice between scalars that LLVM will not turn into a branch."""
-    choice = builder.select(condition, yes, no)
-    choice.set_metadata("unpredictable", builder.module.add_metadata([]))
-    return choice
 
 
 @primitive
@@ -338,7 +244,7 @@ def as_mask(_: Any, vec: Any) -> Typed:
     def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         if on_cpu(context):
             return builder.bitcast(args[0], context.get_value_type(mask))
-        words = _shuffle(builder, args[0], args[0], (j // size for j in range(mask.width)))
+        words = shuffle(builder, args[0], args[0], (j // size for j in range(mask.width)))
         bits = builder.and_(words, words.type([1 << j % size for j in range(mask.width)]))
         return builder.icmp_unsigned("!=", bits, words.type([0] * mask.width))
 
@@ -350,9 +256,11 @@ def smallest(_: Any, vec: Any) -> Typed:
     """The least lane of a float vector."""
 
     def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        least, reach = args[0], vec.width
+        least = args[0]
+        reach = vec.width
+        # Each round compares a lane with the one `reach` away, so lane 0 ends with the least.
         while reach := reach // 2:
-            other = _shuffle(builder, least, least, (j ^ reach for j in range(vec.width)))
+            other = shuffle(builder, least, least, (j ^ reach for j in range(vec.width)))
             least = builder.select(builder.fcmp_ordered("<", other, least), other, least)
         return builder.extract_element(least, _I32(0))
 
@@ -382,10 +290,11 @@ def transposed(_: Any, vec: Any, height: Any) -> Typed:
     """A matrix with `height` rows, read by columns."""
     length = vec.width // _width(height)
     order = [j for k in range(length) for j in range(k, vec.width, length)]
-    return vec(vec, height), lambda c, b, s, args: _shuffle(b, args[0], args[0], order)
+    return vec(vec, height), lambda c, b, s, args: shuffle(b, args[0], args[0], order)
 
 
 def _call(context: Any, builder: Any, name: str, kinds: Any, args: Any) -> Any:
+    """Emit a call of LLVM's intrinsic `name`, which works lane by lane."""
     vec, values = operands(context, builder, kinds, args)
     kind = ir.FunctionType(values[0].type, [value.type for value in values])
     element = ("f" if isinstance(vec.dtype, types.Float) else "i") + str(vec.dtype.bitwidth)

@@ -21,8 +21,9 @@ class Uniform(NamedTuple):
     """An integer below q, by Lemire's multiply-and-reject."""
 
     q: int
-    surplus: int
-    factor: np.ndarray  # q again: read from memory each time, it gets a 16-bit multiplication
+    surplus: int  # 2**16 mod q: so many values of the bits are rejected, to leave equal shares
+    # [q] as uint16. LLVM uses its fast 16-bit multiplication only if it sees q loaded as 16 bits.
+    factor: np.ndarray
 
     @method
     def decode(self, bits: Vec) -> tuple[Vec, Vec]:
@@ -48,9 +49,12 @@ class Thresholds(NamedTuple):
 
     @method
     def decode(self, bits: Vec) -> tuple[Vec, Vec]:
-        value, nearest = splat(0, np.uint16, bits), splat(self.heads[0], np.uint16, bits)
+        value = splat(0, np.uint16, bits)
+        nearest = splat(self.heads[0], np.uint16, bits)
         for j, head in enumerate(self.heads):
-            value, nearest = where(bits >= head, j + 1, value), where(bits >= head, head, nearest)
+            value = where(bits >= head, j + 1, value)
+            nearest = where(bits >= head, head, nearest)
+        # Bits that equal a threshold's head may lie on either side of the whole threshold.
         return value, nearest == bits
 
     @method

@@ -11,26 +11,20 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba import types
 
+from ..intrinsics.emit import Typed, primitive
 from ..intrinsics.scalar import i64, no_inline, scale
-from ..intrinsics.simd import (
-    Typed,
-    Vec,
-    fma,
-    lane,
-    lanes,
-    operands,
-    primitive,
-    splat,
-    view,
-    where,
-)
+from ..intrinsics.simd import Vec, fma, lane, lanes, splat, view, where, zeros_like
+from ..intrinsics.vector_type import operands
 from ..jit import inline
 
 _LOW = 0xFFFFFFFF
 _ONE = 0x3FF0000000000000  # the bits of 1.0
 _ROOT_HALF = 0x3FE6A09E667F3BCD  # the bits of sqrt(1/2)
-_ATANH = tuple(2 / k for k in range(19, 0, -2))
-OUTCOMES = 1 << 32  # into which one word is divided at most, so each has its share within 2**-32
+_ATANH = tuple(2 / k for k in range(19, 0, -2))  # 2 atanh(s) / s, in powers of s * s
+
+# A 64-bit word chooses among at most this many outcomes. Each then stands for at least 2**32 of the
+# word's values, so rounding changes its probability by at most one part in 2**32.
+OUTCOMES = 1 << 32
 
 
 @primitive
@@ -43,7 +37,9 @@ def philox(_: Any, key: Any, position: Any, run: Any) -> Typed:
 
     def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         k, a, c = operands(context, builder, signature.args, args)[1]
-        low, half = a.type([_LOW] * run.width), a.type([32] * run.width)
+        low = a.type([_LOW] * run.width)
+        half = a.type([32] * run.width)
+        # The counter is (a, b, c, d) and the key is (k, m), low halves first.
         m, b, d = (builder.lshr(whole, half) for whole in (k, a, c))
         for r in range(10):  # each name is a 32-bit word, with junk above it
             p, q = (
@@ -57,7 +53,8 @@ def philox(_: Any, key: Any, position: Any, run: Any) -> Typed:
                 )
                 for product, x, base, bump in ((q, b, k, 0x9E3779B9), (p, d, m, 0xBB67AE85))
             )
-            b, d = q, p
+            b = q
+            d = p
         pairs = (a, b), (c, d)
         words = [builder.or_(builder.and_(x, low), builder.shl(y, half)) for x, y in pairs]
         return context.make_tuple(builder, result, words)
@@ -97,13 +94,16 @@ def unit(bits: np.uint64) -> float:
 @inline
 def exponential(words: Vec) -> Vec:
     """Positive Exp(1) draws from random words, by a logarithm that every device rounds alike."""
+    # 52 random bits under the exponent of 1.0 make a number in [1, 2), which moves into (0, 1).
     uniform = view((words >> 12) | _ONE, np.float64) - (1 - 2.0**-53)
     shifted = view(uniform, np.uint64) + (_ONE - _ROOT_HALF)
     # uniform = m / 2**halvings, with m between sqrt(1/2) and sqrt(2)
     halvings = (2.0**52 + 1023) - view((shifted >> 52) | 0x4330000000000000, np.float64)
     m = view((shifted & ((1 << 52) - 1)) + _ROOT_HALF, np.float64)
+    # -log(m) = 2 atanh(s), whose series converges fast since |s| < 0.18.
     s = (1.0 - m) / (1.0 + m)
-    square, series = s * s, splat(_ATANH[0], np.float64, words)
+    square = s * s
+    series = splat(_ATANH[0], np.float64, words)
     for k in range(1, len(_ATANH)):
         series = fma(series, square, _ATANH[k])
     return fma(halvings, 0.6931471805599453, s * series)
@@ -119,8 +119,9 @@ def lesser(a: Vec, b: Vec) -> Vec:
 def scaled(words: Vec, n: Any) -> tuple[Vec, Vec]:
     """What `scale` gives, in each lane, for n < 2**32."""
     if lanes(words) == 1:
-        value, rest = scale(lane(words, 0), lane((words & 0) + n, 0))
-        return (words & 0) + value, (words & 0) + rest
+        value, rest = scale(lane(words, 0), lane(zeros_like(words) + n, 0))
+        return zeros_like(words) + value, zeros_like(words) + rest
+    # Vectors have no 128-bit product, so each half of the word is multiplied alone.
     low = (words & _LOW) * (n & _LOW)
     high = (words >> 32) * (n & _LOW) + (low >> 32)
     return high >> 32, (high << 32) | (low & _LOW)
@@ -156,8 +157,10 @@ def roll(dice: Dice, n: int) -> tuple[int, Dice]:
     """An integer below `n` < 2**32, and the dice for the next roll."""
     key, position, run, bits, spent, spare = dice
     spent *= np.uint64(n)
-    if spent > np.uint64(OUTCOMES):
-        key, bits, spent = key + 1, word(key, position, run), np.uint64(n)
+    if spent > np.uint64(OUTCOMES):  # too little is left of this word
+        bits = word(key, position, run)
+        key = key + 1
+        spent = np.uint64(n)
     value, bits = scale(bits, n)
     return value, Dice(key, position, run, bits, spent, spare)
 

@@ -2,7 +2,7 @@
 
 In a sweep every run visits the same site, so runs can share vectors and stay independent. On a
 small graph they can even with random sites of their own, since it costs little to visit every cell.
-When a run ends, the next one takes its lane. The rules are those of `sites/serial.py` that roll no
+When a run ends, the next one takes its lane. The rules are those of `sites/rule.py` that roll no
 dice.
 """
 
@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..driver import DONE, Cohort, Span, Work, workspace
+from ..driver import DONE, MOST_LANES, Cohort, Span, Work, workspace
 from ..intrinsics.scalar import i64, load_item, lowest_bit, no_inline, store_item
 from ..intrinsics.simd import (
     Vec,
@@ -32,15 +32,23 @@ from ..rng.streams import lesser, new_dice, philox, word, xoroshiro
 from .rule import SITE_TIES, VALUE_TIES, VALUES
 from .site_pairs import GROUP, NOWHERE, exchanged, read, write
 
-_LANES = 32
+_LANES = MOST_LANES
 _CELL = 2 * _LANES
 UPDATES = 128  # whose draws are made together
 BLOCK = 16  # the same for random sites
-_SITES, _RAW = BLOCK * _LANES, 2 * BLOCK * _LANES  # in work.values: sites; undecided bits
 _STRETCH = 4096  # updates in one stretch of work
 
-# Sections of work.words, with an entry for each lane; and entries of work.notes.
+_CHECKED = 32  # sites that are compared before asking whether any run may still have met
+_TILE = 256  # cells that stay in the cache while every lane is copied
+
+# `work.values` holds a block's values, then its sites, then bits that left a draw undecided.
+_SITES = BLOCK * _LANES
+_RAW = 2 * BLOCK * _LANES
+
+# Sections of `work.words`, with an entry for each lane: its run's number, place in the cohort,
+# steps taken, meeting time if it has now met, and the position of the draws being made.
 _ID, _PLACE, _STEPS, _MET_AT, _POSITION = range(0, 5 * _LANES, _LANES)
+# Entries of `work.notes`: a bit for each lane in use, and how many runs have been started.
 _LIVE, _TAKEN = range(2)
 
 
@@ -78,14 +86,17 @@ class Sweeps(Lanes):
 
     @method
     def advance(self, work: Work, span: Span, cohort: Cohort, cursor: int) -> int:
-        v, done = max(cursor - 1, 0), 0
+        v = max(cursor - 1, 0)
+        done = 0
         while done < _STRETCH:
             if v == 0 and not _change_runs(self, work, span, cohort):
                 return DONE
-            count, sweeps = min(UPDATES, self.n - v), load(work.words, _STEPS, _LANES)
+            count = min(UPDATES, self.n - v)
+            sweeps = load(work.words, _STEPS, _LANES)
             store(work.words, _POSITION, (sweeps + span.begin) * self.n + v)
             _sweep(self.rule, work, span.key, v, count)
-            v, done = v + count, done + count
+            v = v + count
+            done = done + count
             if v == self.n:
                 store(work.words, _STEPS, sweeps + 1)
                 store(work.words, _MET_AT, sweeps + 1)
@@ -111,12 +122,15 @@ def _scatter(scheme: Scattered, work: Work, span: Span) -> None:
     """Take each run to the end of its block of updates, or of the span."""
     words = work.words
     steps = load(words, _STEPS, _LANES)
+    # Blocks begin at multiples of BLOCK, so a run skips the updates that lie before its step.
     skipped = (steps + span.begin) & (BLOCK - 1)
     count = lesser(BLOCK - skipped, span.end - span.begin - steps)
     count = where((work.notes[_LIVE] >> iota(_LANES)) & 1 == 1, count, 0)
     store(words, _POSITION, steps + span.begin - skipped)
-    first, size = convert(skipped, np.uint8), convert(count, np.uint8)
-    state, last = _seed(work, span.key), first
+    first = convert(skipped, np.uint8)
+    size = convert(count, np.uint8)
+    state = _seed(work, span.key)
+    last = first
     for j in range(0, BLOCK, 4):
         if not bitmask(first + size > j):
             break
@@ -124,6 +138,7 @@ def _scatter(scheme: Scattered, work: Work, span: Span) -> None:
         state = _draw(scheme.picks, work, state, span.key + SITE_TIES, j, _SITES + j * _LANES)
     for j in range(BLOCK):
         v = convert(load(work.values, _SITES + j * _LANES, _LANES), np.uint8)
+        # These bytes are unsigned, so `j - first` wraps round to a large number if j is skipped.
         v = where(j - first < size, v, NOWHERE)
         if bitmask(v != NOWHERE):
             x, y = halves(_update(scheme.rule, work, join(v, v), j * _LANES))
@@ -135,7 +150,8 @@ def _scatter(scheme: Scattered, work: Work, span: Span) -> None:
 @inline
 def _change_runs(scheme: Lanes, work: Work, span: Span, cohort: Cohort) -> bool:
     """Retire runs that have ended, start others, and say whether any is left."""
-    words, live = work.words, work.notes[_LIVE]
+    words = work.words
+    live = work.notes[_LIVE]
     while True:
         ended = live & bitmask(load(words, _STEPS, _LANES) == span.end - span.begin)
         met = _met(scheme, work, live) if span.until_met else 0
@@ -143,18 +159,23 @@ def _change_runs(scheme: Lanes, work: Work, span: Span, cohort: Cohort) -> bool:
             _copy(scheme, work, cohort, ended, False)
         live &= ~(ended | met)
         while met:
-            slot, met = lowest_bit(met), met & (met - 1)
+            slot = lowest_bit(met)
+            met = met & (met - 1)
             store_item(
                 cohort.times, load_item(words, _PLACE + slot), load_item(words, _MET_AT + slot)
             )
-        free, fresh, place = ~live & ((1 << _LANES) - 1), 0, work.notes[_TAKEN]
+        free = ~live & ((1 << _LANES) - 1)
+        fresh = 0
+        place = work.notes[_TAKEN]
         while free and place < len(cohort.runs):
             slot = lowest_bit(free)
             store_item(words, _ID + slot, load_item(cohort.runs, place))
             store_item(words, _PLACE + slot, place)
             store_item(words, _STEPS + slot, 0)
             store_item(words, _MET_AT + slot, 0)
-            free, fresh, place = free & (free - 1), fresh | (1 << slot), place + 1
+            free = free & (free - 1)
+            fresh = fresh | (1 << slot)
+            place = place + 1
         work.notes[_LIVE] = live = live | fresh
         work.notes[_TAKEN] = place
         if not fresh:
@@ -164,10 +185,11 @@ def _change_runs(scheme: Lanes, work: Work, span: Span, cohort: Cohort) -> bool:
 
 @inline
 def _met(scheme: Lanes, work: Work, candidates: int) -> int:
+    """Those of the `candidates`, a bit for each lane, whose copies agree at every site."""
     like = splat(0, work.cells.dtype, _CELL)
-    for first in range(0, scheme.n, 32):
+    for first in range(0, scheme.n, _CHECKED):
         differences = like
-        for v in range(first, min(first + 32, scheme.n)):
+        for v in range(first, min(first + _CHECKED, scheme.n)):
             cell = read(work.cells, v, like)
             differences |= cell ^ exchanged(cell)
         candidates &= ~bitmask(halves(differences)[0] != 0)
@@ -178,6 +200,7 @@ def _met(scheme: Lanes, work: Work, candidates: int) -> int:
 
 @inline
 def _start(scheme: Lanes, work: Work, cohort: Cohort, fresh: int) -> None:
+    """Put the starts in the lanes that have a bit in `fresh`."""
     cells = work.cells
     if len(cohort.x) > 1:
         _copy(scheme, work, cohort, fresh, True)
@@ -195,12 +218,13 @@ def _start(scheme: Lanes, work: Work, cohort: Cohort, fresh: int) -> None:
 @inline
 def _copy(scheme: Lanes, work: Work, cohort: Cohort, slots: int, inward: bool) -> None:
     """Move the states of some lanes from the cohort's rows, or to them."""
-    for first in range(0, scheme.n, 256):  # a tile of cells stays in the cache for every lane
+    for first in range(0, scheme.n, _TILE):
         rest = slots
         while rest:
-            slot, rest = lowest_bit(rest), rest & (rest - 1)
+            slot = lowest_bit(rest)
+            rest = rest & (rest - 1)
             row = i64(load_item(work.words, _PLACE + slot)) * scheme.n
-            for v in range(first, min(first + 256, scheme.n)):
+            for v in range(first, min(first + _TILE, scheme.n)):
                 if inward:
                     store_item(work.cells, v * _CELL + slot, load_item(cohort.x, row + v))
                     store_item(work.cells, v * _CELL + _LANES + slot, load_item(cohort.y, row + v))
@@ -218,8 +242,10 @@ def _seed(work: Work, key: int) -> tuple[Vec, Vec]:
 def _draw(draw: Any, work: Work, state: Any, key: int, j: int, place: int) -> tuple[Vec, Vec]:
     """Put the values of four updates from number j on at `place`. Ties draw from `key`."""
     bits, state = xoroshiro(state)
+    # Each run's word has 16 bits for each of four updates. Sort them by update, then by run.
     even, odd = unzip(view(bits, np.uint16))
-    (a, c), (b, d) = unzip(even), unzip(odd)
+    a, c = unzip(even)
+    b, d = unzip(odd)
     shorts = join(join(a, b), join(c, d))
     values, undecided = draw.decode(shorts)
     store(work.values, place, values)
@@ -239,11 +265,10 @@ def _break_ties(
         bits = load(values, _RAW + k * _LANES, _LANES)
         ties = bitmask(draw.decode(bits)[1])
         while ties:
-            slot, ties = lowest_bit(ties), ties & (ties - 1)
-            position, run = (
-                i64(load_item(words, _POSITION + slot)) + first + k,
-                i64(load_item(words, _ID + slot)),
-            )
+            slot = lowest_bit(ties)
+            ties = ties & (ties - 1)
+            position = i64(load_item(words, _POSITION + slot)) + first + k
+            run = i64(load_item(words, _ID + slot))
             value = draw.refine(lane(bits, slot), word(key, position, run))
             store_item(values, place + k * _LANES + slot, value)
 

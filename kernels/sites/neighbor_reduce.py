@@ -1,25 +1,22 @@
-"""Combining the cells of a site's neighbors, in the way that suits the graph and the scheme."""
+"""Combining the cells of a site's neighbors, in the way that suits the graph and the scheme.
+
+`merged(graph, v, cells, merge, none, key, needed)` combines `cell ^ key` over v's neighbors, lane
+by lane. `merge` is associative and commutative, and `none` changes nothing in it. A sum with a key
+of 0 counts spins; a minimum with a color as the key is 0 just where a neighbor has that color. If
+the result is not `needed`, some neighbors may be left out.
+"""
 
 from typing import Any
 
 import numpy as np
 
 from ..intrinsics.scalar import load_item
-from ..intrinsics.simd import (
-    Vec,
-    as_mask,
-    bit,
-    convert,
-    halves,
-    join,
-    lanes,
-    load,
-    resized,
-    where,
-)
+from ..intrinsics.simd import Vec, as_mask, bit, convert, halves, join, lanes, load, resized, where
 from ..jit import by_site, inline
 from .neighbors import SPAN, Neighbors, fold_rest, fold_table
 from .site_pairs import GROUP, read, visited
+
+_SPAN_LANES = 2 * SPAN  # x and y of each cell, in turn
 
 
 @inline
@@ -32,18 +29,20 @@ def _merge_cell(total: Vec, w: int, context: tuple[np.ndarray, Any, Vec]) -> Vec
 def _merged_one(
     graph: Neighbors, v: int, cells: np.ndarray, merge: Any, none: Vec, key: Vec, needed: bool
 ) -> Vec:
-    """`merge` of `cell ^ key` over v's neighbors, in any order. `none` changes nothing in it.
-
-    If it is not `needed`, some neighbors may be left out.
-    """
+    """`merged` for a site that all lanes share."""
     if not len(graph.dense) or lanes(key) > 2:
         context = cells, merge, key
         total = fold_table(graph, v, _merge_cell, none, context)
         return fold_rest(graph, v, _merge_cell, total, context, needed)
-    wide, keys, words = resized(none, 64), resized(key, 64), -(-(len(graph.starts) - 1) // SPAN)
+    # One run on a dense graph: read all its cells, `SPAN` at a time, and let row v of the adjacency
+    # matrix mask out those that are not neighbors.
+    wide = resized(none, _SPAN_LANES)
+    keys = resized(key, _SPAN_LANES)
+    words = -(-(len(graph.starts) - 1) // SPAN)
     for j in range(words):
         near = as_mask(load(graph.masks, 2 * (v * words + j), 2))
         wide = where(near, merge(wide, read(cells, j, keys) ^ keys), wide)
+    # Five halvings leave one cell. Lanes of x stay even and lanes of y odd, so they never mix.
     eight = _halved(merge, _halved(merge, _halved(merge, wide)))
     return resized(_halved(merge, _halved(merge, eight)), key)
 
@@ -58,11 +57,17 @@ def _halved(merge: Any, total: Vec) -> Vec:
 def _merged_each(
     graph: Neighbors, v: Vec, cells: np.ndarray, merge: Any, none: Vec, key: Vec, needed: bool
 ) -> Vec:
+    """`merged` for a site in each lane, on a small graph.
+
+    Every vertex is visited, and counts in the lanes whose site is adjacent to it: its row of the
+    adjacency matrix is one word, which is tested against the bit of each lane's site.
+    """
+    # Two totals take turns, so that a merge need not wait for the one just before.
     even = odd = none
     own = bit(convert(halves(v)[0], np.uint32))
     for first in range(0, visited(cells, key), GROUP):
         for k in range(GROUP):
-            near = own & load_item(graph.masks, first + k) != 0
+            near = (own & load_item(graph.masks, first + k)) != 0
             more = _merge_cell(even, first + k, (cells, merge, key))
             even, odd = odd, where(join(near, near), more, even)
     return merge(even, odd)

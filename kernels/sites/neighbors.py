@@ -6,15 +6,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..intrinsics.scalar import i64, keep_serial, load_item, load_packed, prefetch
+from ..intrinsics.scalar import PACKED_PADDING, i64, keep_serial, load_item, load_packed, prefetch
 from ..jit import Constant, constant, inline
 
 _WIDTHS = 2, 3, 4, 6, 8, 12, 16  # each one is compiled separately
-_STRIDES = 4, 16
+_STRIDES = 4, 16  # neighbors that one round of the loop over a list visits
 SPAN = 32  # cells that one word of a dense graph's masks covers
 _DENSE = 12  # cells that are masked in the time of one visit
 _HALVING = 24  # what it costs to merge the lanes of a vector, in visits
-SMALL = 32
+SMALL = 32  # vertices, so that a row of the adjacency matrix fits in one word
 _MISPREDICTION = 36  # what a missed branch costs, in neighbor visits
 
 
@@ -39,11 +39,18 @@ class Neighbors(NamedTuple):
 
 
 def neighbors(indptr: np.ndarray, indices: np.ndarray, like: Neighbors | None = None) -> Neighbors:
-    """Lay out a CSR graph like a graph that holds it, or so that the average visit is cheapest."""
-    n, degrees = len(indptr) - 1, np.diff(indptr)
+    """Lay out a CSR graph so that the average visit to a vertex's neighbors is cheapest.
+
+    `like` is the layout of a graph that contains this one. If it is given, its table width is kept,
+    so that the kernel compiled for it serves both.
+    """
+    n = len(indptr) - 1
+    degrees = np.diff(indptr)
     shares = np.bincount(degrees) / n
 
     def cost(layout: tuple[int, int]) -> float:
+        # Every vertex pays for the table. One with more neighbors also pays for whole rounds of its
+        # list, and for up to two missed branches.
         width, stride = layout
         spilled = shares[width + 1 :]
         rounds = np.arange(len(spilled)) // stride + 1
@@ -51,16 +58,21 @@ def neighbors(indptr: np.ndarray, indices: np.ndarray, like: Neighbors | None = 
 
     width, stride = min(itertools.product(_WIDTHS, _STRIDES), key=cost)
     if like is not None:
-        width, stride = len(like.width), len(like.spills) or 1
+        width = len(like.width)
+        stride = len(like.spills) or 1
+    # The largest entry is the padding n, or n - 1 if every vertex just fills its row.
     dtype = np.uint16 if n - (degrees == width).all() < 1 << 16 else np.uint32
     extra = np.maximum(degrees - width, 0)
     starts = np.concatenate([[0], np.cumsum(-(-extra // stride) * stride)])
     in_table = np.arange(len(indices)) < np.repeat(indptr[:-1] + width, degrees)
-    table, rest = np.full((n, width), n).astype(dtype), np.full(starts[-1], n).astype(dtype)
+    table = np.full((n, width), n).astype(dtype)
+    rest = np.full(starts[-1], n).astype(dtype)
     table[np.arange(width) < degrees[:, None]] = indices[in_table]
     # In a sweep, the neighbor that was updated just before is the one to wait for: it goes last.
     rows, places = np.nonzero(table == np.arange(-1, n - 1)[:, None])
-    table[rows, places], table[rows, -1] = table[rows, -1], rows - 1
+    table[rows, places] = table[rows, -1]
+    table[rows, -1] = rows - 1
+    # The other neighbors keep their order, and move up by the padding of the lists before them.
     shifts = np.repeat(starts[:-1] - (np.cumsum(extra) - extra), extra)
     rest[np.arange(len(shifts)) + shifts] = indices[~in_table]
     spills = constant(stride if len(rest) else 0) if like is None else like.spills
@@ -68,16 +80,17 @@ def neighbors(indptr: np.ndarray, indices: np.ndarray, like: Neighbors | None = 
     masks = _masks(indptr, indices, bool(dense))
     return Neighbors(
         constant(width),
-        np.pad(table.ravel(), (0, 3)),
+        np.pad(table.ravel(), (0, PACKED_PADDING)),
         spills,
         starts,
-        np.pad(rest, (0, 3)),
+        np.pad(rest, (0, PACKED_PADDING)),
         constant(bool(dense)),
         masks,
     )
 
 
 def _masks(indptr: np.ndarray, indices: np.ndarray, dense: bool) -> np.ndarray:
+    """The adjacency matrix as bits, in rows of whole 32-bit words, if the graph has use for it."""
     n = len(indptr) - 1
     if n > SMALL and not dense:
         return np.zeros(1, np.uint32)
@@ -85,6 +98,7 @@ def _masks(indptr: np.ndarray, indices: np.ndarray, dense: bool) -> np.ndarray:
     adjacent[np.repeat(np.arange(n), np.diff(indptr)), indices] = True
     packed = np.packbits(adjacent, bitorder="little")
     if dense:
+        # A cell has two lanes, so each bit is doubled, by a table from 8 bits to 16.
         bits = np.unpackbits(np.arange(256, dtype=np.uint8), bitorder="little")
         return (
             np.packbits(bits.repeat(2), bitorder="little").view(np.uint16)[packed].view(np.uint32)
@@ -122,7 +136,9 @@ def fold_rest(
 ) -> Any:
     """The part of `fold` that is not, if it is `needed`."""
     if len(graph.spills):
-        first, end = load_item(graph.starts, v), load_item(graph.starts, v + i64(needed))
+        first = load_item(graph.starts, v)
+        # If it is not needed, the list ends where it begins, which takes no branch.
+        end = load_item(graph.starts, v + i64(needed))
         while first < end:
             keep_serial()
             for k in range(len(graph.spills)):

@@ -11,15 +11,20 @@ A *rule* is a `NamedTuple` with:
 `expect(v)`
     Start fetching the tables that an update of v will read.
 `update(work, v, value, dice)`
-    Update site v of both copies, with `value` in both halves of a vector. Return a cell that is
-    apart if any cell that it changed was apart before. Equal copies must stay equal.
+    Update site v of both copies. `value` is shaped like a cell (see `site_pairs.py`), with the same
+    draw for x and for y. Equal copies must stay equal.
+
+    Return what v's cell held before. A rule that changes other cells returns the old content of
+    one that was apart, if any was. This is how a scheme dates a meeting: once no site is apart,
+    the copies met at the last update that returned a cell that was apart.
 """
 
 from typing import NamedTuple
 
 from numpy.typing import DTypeLike
 
-VALUES, SITE_TIES, VALUE_TIES, DICE = range(4)  # pages
+# Pages of the key. Dice take as many as they need, so they come last.
+VALUES, SITE_TIES, VALUE_TIES, DICE = range(4)
 
 
 class Needs(NamedTuple):

@@ -1,4 +1,15 @@
-"""The scheme that runs a single-site chain one update at a time."""
+"""The scheme that runs a single-site chain one update at a time.
+
+The draws of a block of updates are made first, by `LANES` generators side by side. A generator's
+64-bit word gives two sites, four values, or one update's dice, and vectors of words are stored as
+they come. A draw's *place* is its index in that order. A single run uses all the generators, so
+update j has place j. In a crowd each run has one generator, so the runs are interleaved a word at
+a time. For sites, with two to a word:
+
+    place    0  1  2  3  ...  30  31  32  33  34  35  ...
+    run      0  0  1  1  ...  15  15   0   0   1   1  ...
+    update   0  1  0  1  ...   0   1   2   3   2   3  ...
+"""
 
 from typing import Any, NamedTuple
 
@@ -22,8 +33,10 @@ from .rule import DICE, SITE_TIES, VALUE_TIES, VALUES
 from .site_pairs import CHUNK, apart_from, pair, write
 
 _NEAR = 1 << 15  # bytes that stay in the nearest cache
-_CROWDED = 512  # sites of a dense graph, beyond which a crowd does not fit there
-_AHEAD = 8  # updates
+_CROWDED = 512  # the most sites of a dense graph for which a crowd's cells fit in that cache
+_AHEAD = 8  # how many updates ahead a rule's tables are fetched
+_SITES_A_WORD = 2
+_VALUES_A_WORD = 4
 LANES = 16  # of the generator: runs of a crowd, or parts of one run's block
 
 
@@ -38,7 +51,7 @@ class SiteScan(NamedTuple):
     rule: Any
     n: int
     choices: int  # an update picks one of these; those from n on mean what the rule says
-    surplus: int
+    surplus: int  # 2**32 mod choices: so many values of a site's 32 bits are rejected
     stride: int  # updates a step: 1 for random scan, n for sweeps
     most_steps: int  # whose updates can be counted in 62 bits
     block: int  # updates that draw from one seeding; a power of two
@@ -48,7 +61,8 @@ class SiteScan(NamedTuple):
     cohort: int
 
     def workspace(self) -> Work:
-        needs, draws = self.rule.needs(self.n), self.block * self.cohort
+        needs = self.rule.needs(self.n)
+        draws = self.block * self.cohort
         cell = np.dtype(needs.cell)  # a pair of bytes is slow to move in and out of a vector
         return workspace(
             f"{cell.kind}{max(cell.itemsize, 2)}",
@@ -63,9 +77,13 @@ class SiteScan(NamedTuple):
 
     @method
     def load(self, work: Work, cohort: Cohort) -> None:
-        x, y, times = cohort.x, cohort.y, cohort.times
+        x = cohort.x
+        y = cohort.y
+        times = cohort.times
         for slot in range(len(times)):
-            own, differs, first = _own(self, work, slot), False, self.n * slot * (len(x) > 1)
+            own = _own(self, work, slot)
+            differs = False
+            first = self.n * slot * (len(x) > 1)
             for v in range(self.n):
                 a, b = load_item(x, first + v), load_item(y, first + v)
                 store_item(own.cells, 2 * v, a)
@@ -76,10 +94,14 @@ class SiteScan(NamedTuple):
 
     @method
     def advance(self, work: Work, span: Span, cohort: Cohort, cursor: int) -> int:
-        times, position = cohort.times, span.begin * self.stride + cursor
+        times = cohort.times
+        position = span.begin * self.stride + cursor
         left = min(span.end - span.begin, self.most_steps) * self.stride - cursor
+        # Blocks begin at multiples of their length, wherever the span does. This call takes updates
+        # `first` to `end` of the block at `base`.
         first = position & (self.block - 1)
-        base, end = position - first, min(first + left, self.block)
+        base = position - first
+        end = min(first + left, self.block)
         live = 0  # a bit for each run that goes on
         for slot in range(len(times)):
             store_item(work.words, slot, load_item(cohort.runs, slot))
@@ -89,7 +111,8 @@ class SiteScan(NamedTuple):
             _update(self, work, span.key, live, base, first, end)
         rest = live if span.until_met else 0
         while rest:
-            slot, rest = lowest_bit(rest), rest & (rest - 1)
+            slot = lowest_bit(rest)
+            rest = rest & (rest - 1)
             own = _own(self, work, slot)
             if not still_apart(own, self.n):
                 updates = cursor - first + _last_apart(own.trace, end)
@@ -113,12 +136,15 @@ def site_scan(
     rule: Any, n: int, *, systematic: bool = False, choices: int = 0, dense: bool = False
 ) -> SiteScan:
     """The scheme for `rule` on n sites."""
-    choices, stride = choices or n, n if systematic else 1
+    choices = choices or n
+    stride = n if systematic else 1
     # On a small or dense graph each update waits for the last, unless another run's comes between.
-    dice, crowd = constant(rule.needs(n).dice), constant(n <= (_CROWDED if dense else SMALL))
+    dice = constant(rule.needs(n).dice)
+    crowd = constant(n <= (_CROWDED if dense else SMALL))
     block = CHUNK if n <= SMALL else min(1 << (2 * n).bit_length(), 1024)
     far = constant(rule.needs(n).tables > _NEAR and not crowd)
-    surplus, cohort = (1 << 32) % choices, LANES if crowd else 1
+    surplus = (1 << 32) % choices
+    cohort = LANES if crowd else 1
     return SiteScan(
         rule, n, choices, surplus, stride, (1 << 62) // stride, block, dice, crowd, far, cohort
     )
@@ -126,12 +152,17 @@ def site_scan(
 
 @inline
 def _own(scan: SiteScan, work: Work, slot: int) -> Work:
+    """The arrays of the run in `slot`. Draws are not in them, but in the whole of `work`."""
     return share(work, slot, LANES) if len(scan.crowd) else work
 
 
 @inline
 def _place(scan: SiteScan, j: int, slot: int, per_word: int) -> int:
-    """Where a run's draw for update j lies. In a crowd, each run has a lane of every vector."""
+    """The place of a run's draw for update j, if a word holds `per_word` such draws.
+
+    In a crowd, `j & -per_word` updates of every run fill the vectors before this one. Then come the
+    words of the earlier slots, and the earlier draws in the run's own word.
+    """
     return (
         (j & -per_word) * LANES + slot * per_word + (j & (per_word - 1)) if len(scan.crowd) else j
     )
@@ -141,7 +172,7 @@ def _place(scan: SiteScan, j: int, slot: int, per_word: int) -> int:
 def _tie_word(
     scan: SiteScan, work: Work, key: int, base: int, place: int, per_word: int
 ) -> np.uint64:
-    """More bits for the draw at `place`."""
+    """More bits for the draw at `place`. It inverts `_place`, to find the update and the run."""
     if not len(scan.crowd):
         return word(key, base + place, i64(load_item(work.words, 0)))
     j = place // (LANES * per_word) * per_word + place % per_word
@@ -152,10 +183,14 @@ def _tie_word(
 def _draw(scan: SiteScan, work: Work, key: int, base: int, end: int) -> None:
     """Fill in the draws of the block of updates at `base`, at least up to number `end` in it."""
     if len(scan.crowd):
-        count, state = end * LANES, philox(key + VALUES, base, load(work.words, 0, LANES))
+        count = end * LANES
+        state = philox(key + VALUES, base, load(work.words, 0, LANES))
     else:
         run = splat(load_item(work.words, 0), np.uint64, LANES)
-        count, state = end, philox(key + VALUES, iota(LANES) + base, run)
+        count = end
+        state = philox(key + VALUES, iota(LANES) + base, run)
+    # Each turn fills 4 * LANES places: two vectors of sites, one of values, and four of dice with
+    # their spares. The order fixes a seed's runs, and `gpu/scans.py` follows it.
     for place in range(0, count, 4 * LANES):
         if scan.stride == 1:
             for half in (place, place + 2 * LANES):
@@ -167,8 +202,9 @@ def _draw(scan: SiteScan, work: Work, key: int, base: int, end: int) -> None:
         store(work.values, place, values)
         ties = bitmask(undecided)
         while ties:
-            k, ties = lowest_bit(ties), ties & (ties - 1)
-            more = _tie_word(scan, work, key + VALUE_TIES, base, place + k, 4)
+            k = lowest_bit(ties)
+            ties = ties & (ties - 1)
+            more = _tie_word(scan, work, key + VALUE_TIES, base, place + k, _VALUES_A_WORD)
             store_item(work.values, place + k, scan.rule.draw.refine(lane(short, k), more))
         for k in range(4 * len(scan.dice)):
             bits, state = xoroshiro(state)
@@ -178,7 +214,7 @@ def _draw(scan: SiteScan, work: Work, key: int, base: int, end: int) -> None:
         v = base % scan.n
         for j in range(end):
             for slot in range(LANES if len(scan.crowd) else 1):
-                store_item(work.sites, _place(scan, j, slot, 2), v)
+                store_item(work.sites, _place(scan, j, slot, _SITES_A_WORD), v)
             v = v + 1 if v + 1 < scan.n else 0
 
 
@@ -187,33 +223,41 @@ def pick_sites(scan: SiteScan, work: Work, key: int, base: int, place: int, bits
     """Two uniform sites from each word, by Lemire's multiply-and-reject."""
     choices = np.uint32(scan.choices)
     even, odd = (bits & 0xFFFFFFFF) * choices, (bits >> 32) * choices
+    # The high half of each product is a site, and a low half below the surplus is a tie.
     store(work.sites, place, view((even >> 32) | (odd & (-1 << 32)), np.uint32))
     ties = bitmask(view(bits, np.uint32) * choices < scan.surplus)
     while ties:
-        k, ties = place + lowest_bit(ties), ties & (ties - 1)
-        store_item(
-            work.sites, k, scale(_tie_word(scan, work, key + SITE_TIES, base, k, 2), choices)[0]
-        )
+        k = place + lowest_bit(ties)
+        ties = ties & (ties - 1)
+        more = _tie_word(scan, work, key + SITE_TIES, base, k, _SITES_A_WORD)
+        store_item(work.sites, k, scale(more, choices)[0])
 
 
 @inline
 def _update(scan: SiteScan, work: Work, key: int, live: int, base: int, j: int, end: int) -> None:
+    """Do updates j to `end` of the block for each live run, and trace the cells they return."""
     no_inline()
     while j < end:
         if len(scan.far):
             scan.rule.expect(i64(load_item(work.sites, j + _AHEAD)))
         rest = live if len(scan.crowd) else 1
         while rest:
-            slot, rest = lowest_bit(rest), rest & (rest - 1)
-            own, v = _own(scan, work, slot), i64(load_item(work.sites, _place(scan, j, slot, 2)))
-            value = splat(load_item(work.values, _place(scan, j, slot, 4)), own.cells.dtype, 2)
+            slot = lowest_bit(rest)
+            rest = rest & (rest - 1)
+            own = _own(scan, work, slot)
+            v = i64(load_item(work.sites, _place(scan, j, slot, _SITES_A_WORD)))
+            drawn = load_item(work.values, _place(scan, j, slot, _VALUES_A_WORD))
+            value = splat(drawn, own.cells.dtype, 2)
+            # `work.words` holds the runs' numbers, then by turns a vector of dice and one of
+            # spares. So a place moves up by LANES for the numbers, and by `place & -LANES` for the
+            # spares before it. With no dice everything is multiplied by 0, and word 0 is read but
+            # not used.
             place = _place(scan, j, slot, 1) * len(scan.dice)
             place += (LANES + (place & -LANES)) * len(scan.dice)
-            bits, spare = (
-                load_item(work.words, place),
-                load_item(work.words, place + LANES * len(scan.dice)),
-            )
-            run, loaded = i64(load_item(work.words, slot)), len(scan.dice) > 0
+            bits = load_item(work.words, place)
+            spare = load_item(work.words, place + LANES * len(scan.dice))
+            run = i64(load_item(work.words, slot))
+            loaded = len(scan.dice) > 0
             before = scan.rule.update(
                 own, v, value, new_dice(key + DICE, base + j, run, bits, spare, loaded)
             )
@@ -236,6 +280,10 @@ def still_apart(work: Work, n: int) -> bool:
 
 @inline
 def _last_apart(trace: np.ndarray, end: int) -> int:
-    while not apart_from(trace, end):  # update j is at CHUNK + j
+    """The last update before `end` that returned a cell that was apart. There must be one.
+
+    Update j is traced at CHUNK + j, so the chunk at `end` holds the updates just before `end`.
+    """
+    while not apart_from(trace, end):
         end -= CHUNK
     return end - CHUNK + highest_bit(apart_from(trace, end))

@@ -22,10 +22,12 @@ from ..intrinsics.simd import (
     store_row,
     unzip,
     where,
+    zeros_like,
 )
 from ..jit import by_site, inline
 
 CHUNK = 16  # cells of one run that are examined at once
+_CHUNK_ITEMS = 2 * CHUNK
 GROUP = 4  # cells that a vector of sites visits at once
 NOWHERE = 0xFF  # in such a vector, a lane that has no update
 
@@ -38,7 +40,8 @@ def _read_one(cells: np.ndarray, v: int, like: Vec) -> Vec:
 
 @inline
 def _read_each(cells: np.ndarray, v: Vec, like: Vec) -> Vec:
-    cell = like & 0
+    """In each lane, the cell of that lane's site."""
+    cell = zeros_like(like)
     for first in range(0, visited(cells, like), GROUP):
         for k in range(GROUP):
             cell = where(v - first == k, _read_one(cells, first + k, like), cell)
@@ -53,6 +56,7 @@ def _write_one(cells: np.ndarray, v: int, cell: Vec) -> None:
 
 @inline
 def _write_each(cells: np.ndarray, v: Vec, cell: Vec) -> None:
+    """In each lane, set the cell of that lane's site."""
     for first in range(0, visited(cells, cell), GROUP):
         for k in range(GROUP):
             old = _read_one(cells, first + k, cell)
@@ -104,5 +108,5 @@ def apart(cell: Vec) -> int:
 @inline
 def apart_from(cells: np.ndarray, v: int) -> int:
     """A bit for each of one run's `CHUNK` cells from v on that is apart."""
-    x, y = unzip(load(cells, 2 * v, 32))
+    x, y = unzip(load(cells, 2 * v, _CHUNK_ITEMS))
     return bitmask(x != y)

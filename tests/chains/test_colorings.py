@@ -5,7 +5,7 @@ import networkx as nx
 import numpy as np
 import pytest
 from cases import PAW
-from engine._kernels.chains.colorings import sets_many_words as color_rows
+from engine._kernels.chains.colorings import sets_many_words
 from engine._kernels.jit import compiled
 from support import assert_law, batch, outcomes
 
@@ -65,9 +65,9 @@ def assert_same_runs(kernel, x, y, **changes):
 @pytest.mark.parametrize(("q", "words"), [(32, 1), (64, 2), (64, 4), (50, 12)])
 def test_both_storages_of_color_sets_give_the_same_runs(dynamics, q, words):
     chain = engine.Colorings(HUBS, q, dynamics)
-    rows = color_rows.rows(64 * words, chain._neighbors(), chain.graph.degrees)
+    sets = sets_many_words.many_words(64 * words, chain._neighbors(), chain.graph.degrees)
     every = np.uint64([(1 << q) - 1] + [0] * (words - 1))
-    assert_same_runs(*chain.worst_start()[:3], sets=rows._replace(every=every), cohort=5)
+    assert_same_runs(*chain.worst_start()[:3], sets=sets._replace(every=every), cohort=5)
 
 
 @each_dynamics

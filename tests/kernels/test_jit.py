@@ -44,7 +44,7 @@ def test_it_runs_where_no_cache_can_be_written(copy):
 WORDS = """if True:
     import numpy as np
     from engine._kernels import jit
-    from engine._kernels import streams
+    from engine._kernels.rng import streams
     args = 1, np.arange(1), np.empty((1, 1), np.uint64)
     def words():
         jit._dispatchers.clear()

@@ -4,6 +4,10 @@ Every copy takes the first unblocked color of a shared random sequence (Huber's 
 Metropolis dynamics it first holds if a shared integer below q is less than its number of blocked
 colors. A vertex with one possible color is *settled*, and any other is *open*.
 
+What makes it a certificate: in every copy, each vertex's color lies in that vertex's set. That is
+true of full sets at the start, and `_update` keeps it true. So once no vertex is open, all copies
+are equal.
+
 Runs go side by side in vector lanes, each with sites and colors of its own.
 """
 
@@ -25,6 +29,7 @@ from ...intrinsics.simd import (
     unzip,
     view,
     where,
+    zeros_like,
 )
 from ...jit import Constant, constant, inline, method
 from ...rng.draws import Uniform, uniform
@@ -32,16 +37,21 @@ from ...rng.streams import OUTCOMES, below, lesser, philox, xoroshiro
 from ...sites.neighbors import Neighbors
 from ...sites.site_pairs import read, write
 from .couplings import NO_COLOR
-from .sets_many_words import rows
+from .sets_many_words import many_words
 from .sets_one_word import FOUND, MAYBE, OWN, SEEN, SURE, WORD, words
 
 _UPDATES = 256  # in one stretch of work, which draws from one seeding
+_WORDS = 3  # that an update draws: one for its vertex and who holds, and two of four colors each
+
+# Pages of the key: for those words; for colors after the eighth; and for who holds, when the word
+# that chose the vertex has too little left.
+_BULK, _MORE_COLORS, _HOLDS = range(3)
 
 
 class Bounding(NamedTuple):
     """A vertex whose two starts differ begins with every color."""
 
-    sets: Any  # how sets of colors are stored (see `colorings/sets_one_word.py`)
+    sets: Any  # how sets of colors are stored (see `sets_one_word.py`)
     n: int
     colors: Uniform
     metropolis: bool
@@ -49,15 +59,20 @@ class Bounding(NamedTuple):
     cohort: int
 
     def workspace(self) -> Work:
-        width = len(self.sets.width)  # work.sites: the vertices, then the numbers of open ones
+        # `work.sites` begins with two vectors over the runs: the vertex that each is updating, and
+        # how many of its vertices are open. `work.words` begins with the runs' numbers.
+        width = len(self.sets.width)
         return workspace(values=2 * width, words=2 * width, **self.sets.sizes(self.cohort))
 
     @method
     def load(self, work: Work, cohort: Cohort) -> None:
-        x, y, times = cohort.x, cohort.y, cohort.times
+        x = cohort.x
+        y = cohort.y
+        times = cohort.times
         self.sets.make_ready(work, len(times))
         for slot in range(len(times)):
-            n_open, first = 0, self.n * slot * (len(x) > 1)
+            n_open = 0
+            first = self.n * slot * (len(x) > 1)
             for v in range(self.n):
                 a, b = i64(load_item(x, first + v)), i64(load_item(y, first + v))
                 self.sets.reset(work, slot, v, a, b)
@@ -68,18 +83,23 @@ class Bounding(NamedTuple):
     @method
     def advance(self, work: Work, span: Span, cohort: Cohort, cursor: int) -> int:
         no_inline()
-        runs, times, width, live = cohort.runs, cohort.times, self.sets.width, 0
+        runs = cohort.runs
+        times = cohort.times
+        width = self.sets.width
+        live = 0
         for slot in range(len(runs)):
             store_item(work.words, slot, load_item(runs, slot))
             live |= ((load_item(times, slot) == UNMET) | (not span.until_met)) << slot
-        ids, n_open = load(work.words, 0, width), load(work.sites, len(width), width)
+        ids = load(work.words, 0, width)
+        n_open = load(work.sites, len(width), width)
         stride = self.n if len(self.sweeps) else 1
         total = min(span.end - span.begin, (1 << 62) // stride) * stride
         position = span.begin * stride + cursor
-        skipped, site = position & (_UPDATES - 1), position % stride if len(self.sweeps) else -1
+        skipped = position & (_UPDATES - 1)
+        site = position % stride if len(self.sweeps) else -1
         end = min(cursor - skipped + _UPDATES, total)
-        state = philox(span.key, position - skipped, ids)
-        for _ in range(3 * skipped):
+        state = philox(span.key + _BULK, position - skipped, ids)
+        for _ in range(_WORDS * skipped):
             state = xoroshiro(state)[1]
         while live and cursor < end:
             choice, state = xoroshiro(state)
@@ -116,8 +136,9 @@ def bounding(
     graph: Neighbors, degrees: np.ndarray, q: int, *, metropolis: bool, systematic: bool
 ) -> Bounding:
     """The bounding chain, with the fastest storage for sets of q colors."""
-    sets = words(q, graph, len(degrees)) if q <= WORD else rows(q, graph, degrees)
-    n, sweeps = len(degrees), constant(systematic)
+    sets = words(q, graph, len(degrees)) if q <= WORD else many_words(q, graph, degrees)
+    n = len(degrees)
+    sweeps = constant(systematic)
     return Bounding(sets, n, uniform(q), metropolis, sweeps, sets.most_runs())
 
 
@@ -131,21 +152,27 @@ def _seldom(key: int, position: int, ids: np.ndarray, width: Constant) -> tuple[
 @inline
 def _choose(chain: Bounding, work: Work, bits: Vec, place: tuple[int, int]) -> Vec:
     """Put each run's vertex in `work.sites`, and return the integer that decides who holds."""
-    q, (key, position) = chain.colors.q, place
+    q = chain.colors.q
+    key, position = place
     if not len(chain.sweeps):
         store(work.sites, 0, convert(below(bits, chain.n), np.uint32))
+    # `bits * n` wraps round to the randomness that choosing the vertex left over.
     if chain.metropolis and not len(chain.sweeps):
         bits = (
-            _seldom(key + 2, position, work.words, chain.sets.width)[0]
+            _seldom(key + _HOLDS, position, work.words, chain.sets.width)[0]
             if chain.n * q > OUTCOMES
             else bits * chain.n
         )
-    return convert(below(bits, q) if chain.metropolis else (bits & 0) + (q - 1), work.cells.dtype)
+    return convert(
+        below(bits, q) if chain.metropolis else zeros_like(bits) + (q - 1), work.cells.dtype
+    )
 
 
 @inline
 def _size(chain: Bounding, near: np.ndarray, kind: int, like: Vec) -> Vec:
-    size, length = like & 0, chain.sets.length()
+    """How many colors each run has in one of the sets of `work.trace`."""
+    size = zeros_like(like)
+    length = chain.sets.length()
     for j in range(length):
         size += popcounts(read(near, kind * length + j, like))
     return size
@@ -163,19 +190,36 @@ def _colors(chain: Bounding, bits: Vec) -> tuple[Vec, Vec, Vec, Vec]:
 def _update(
     chain: Bounding, work: Work, site: int, live: int, u: Vec, draws: Any, place: tuple[int, int]
 ) -> Vec:
-    """Update a vertex of each live run, and return the change in the number of open ones."""
+    """Update a vertex of each live run, and return the change in the number of open ones.
+
+    The new set must hold the vertex's new color in every copy. The colors that are blocked in a
+    copy include `SURE`, lie within `MAYBE`, and go beyond `SURE` by at most `unsure`, since an open
+    neighbor has just one color in that copy. So a copy that moves takes a color outside `SURE`, and
+    has found it by the time that the sequence has shown either a color outside `MAYBE`, which is
+    free in all copies, or `unsure + 1` different colors outside `SURE`, which cannot all be
+    blocked. The new set is the colors outside `SURE` up to that point, and also the old set if some
+    copy may hold.
+    """
     unsure = chain.sets.survey(work, site, live)
-    # Every copy has at least `least` colors blocked and at most `most`, and the open neighbors
-    # block at most `unsure`.
-    near, length = work.trace, chain.sets.length()
-    least, most = _size(chain, near, SURE, u), _size(chain, near, MAYBE, u)
+    near = work.trace
+    length = chain.sets.length()
+    least = _size(chain, near, SURE, u)
+    most = _size(chain, near, MAYBE, u)
+    # A copy holds if u is below its number of blocked colors, which is at least `least` and at most
+    # both `most` and `least + unsure`. If all hold, no color is wanted. Under heat-bath dynamics u
+    # is q - 1, and no proper coloring holds.
     wanted = where(u < least, 0, lesser(unsure + 1, chain.colors.q - least))
     some_hold = u < (lesser(least + unsure, most) if chain.metropolis else least)
+    # Both sets begin as `SURE`, so that its colors never count as new.
     for j in range(length):
         sure = read(near, SURE * length + j, u)
         write(near, SEEN * length + j, sure)
         write(near, FOUND * length + j, sure)
-    bits, state, rounds, count, going = draws[0], draws, 0, u & 0, wanted != 0
+    bits = draws[0]
+    state = draws
+    rounds = 0
+    count = zeros_like(u)
+    going = wanted != 0
     while True:
         a, b, c, d = _colors(chain, bits)
         count, going = _try(chain, near, a, count, wanted, going)
@@ -184,18 +228,21 @@ def _update(
         count, going = _try(chain, near, d, count, wanted, going)
         if not bitmask(going) & live:
             break
-        bits, rounds = draws[1], rounds + 1
+        # The second four colors were drawn in bulk too. Later ones come from a page of their own.
+        bits = draws[1]
+        rounds = rounds + 1
         if rounds > 1:
             bits, state = xoroshiro(
                 state
                 if rounds > 2
-                else _seldom(place[0] + 1, place[1], work.words, chain.sets.width)
+                else _seldom(place[0] + _MORE_COLORS, place[1], work.words, chain.sets.width)
             )
     was_open = _size(chain, near, OWN, u) > 1
     for j in range(length):
         found = read(near, FOUND * length + j, u) ^ read(near, SURE * length + j, u)
         write(near, OWN + j, where(some_hold, found | read(near, OWN + j, u), found))
-    is_open, one = _size(chain, near, OWN, u) > 1, (live >> convert(iota(u), np.uint32)) & 1
+    is_open = _size(chain, near, OWN, u) > 1
+    one = (live >> convert(iota(u), np.uint32)) & 1
     chain.sets.commit(work, site, live, is_open)
     return where(is_open, one, 0) - where(was_open, one, 0)
 
@@ -204,18 +251,22 @@ def _update(
 def _try(
     chain: Bounding, near: np.ndarray, colors: Vec, count: Vec, wanted: Vec, going: Vec
 ) -> tuple[Vec, Vec]:
-    """Take the next color of the sequence. Count it if it is new, and say which runs need more."""
-    c, length = convert(colors, near.dtype), chain.sets.length()
-    if WORD * length > NO_COLOR:
+    """Take the next color of the sequence. Count it if it is new, and say which runs need more.
+
+    `FOUND` follows `SEEN` only while a run is going, so no run's set depends on how long the others
+    in its vector go on.
+    """
+    c = convert(colors, near.dtype)
+    length = chain.sets.length()
+    if WORD * length > NO_COLOR:  # then the mark of a rejected draw would name a bit of the set
         c = where(c == NO_COLOR, -1, c)
-    new = free = c & 0
+    new = free = zeros_like(c)
     for j in range(length):
-        one, seen = bit(c - WORD * j), read(near, SEEN * length + j, c)
+        one = bit(c - WORD * j)  # 0 unless the color is in word j
+        seen = read(near, SEEN * length + j, c)
         write(near, SEEN * length + j, seen | one)
         write(near, FOUND * length + j, where(going, seen | one, read(near, FOUND * length + j, c)))
-        new, free = (
-            new | (one & (seen ^ -1)),
-            free | (one & (read(near, MAYBE * length + j, c) ^ -1)),
-        )
+        new = new | (one & (seen ^ -1))
+        free = free | (one & (read(near, MAYBE * length + j, c) ^ -1))
     count = where(new != 0, count + 1, count)
     return count, going & (count < wanted) & (free == 0)

@@ -44,7 +44,8 @@ class ColorRule(NamedTuple):
     draw: Uniform
 
     def needs(self, n: int) -> Needs:
-        cell, ints = np.min_scalar_type(self.draw.q), 2 * set_words(self.draw.q + 1)
+        cell = np.min_scalar_type(self.draw.q)
+        ints = 2 * set_words(self.draw.q + 1)
         return Needs(cell, ints=ints, tables=self.graph.table.nbytes, own_cell_only=True)
 
     @method
@@ -125,10 +126,12 @@ def _first_of_four(rule: HeatBath, work: Work, v: int, bits: np.uint64) -> tuple
 
     Trying them at once spares a branch that would often be mispredicted.
     """
+    # Each color fills two lanes, for x and y, and so has two bits in `stuck`.
     shorts = convert(view(splat(bits, np.uint64, 1), np.uint16), np.uint32)
     colors, rejected = rule.draw.decode(view(shorts | (shorts << 16), np.uint16))
     gaps = fold(rule.graph, v, _nearest_of_four, colors | NO_COLOR, (work.cells, colors))
     stuck = bitmask((gaps == 0) | rejected)
+    # The first pair of bits that are not both set, or else the last pair.
     first = lowest_bit(~(stuck & (stuck >> 1)) & 0b01010101 | 0b01000000)
     return i64(lane(colors, first)), (stuck >> first) & _IN_BOTH
 
@@ -136,13 +139,17 @@ def _first_of_four(rule: HeatBath, work: Work, v: int, bits: np.uint64) -> tuple
 @inline
 def swapped(rule: Any, work: Work, v: int, color: Vec) -> tuple[Vec, Vec]:
     """The colors that the two copies try under Jerrum's coupling, and whether each is blocked."""
-    stuck, runs = blocked(rule.graph, work.cells, v, color), lanes(color) // 2
+    stuck = blocked(rule.graph, work.cells, v, color)
+    runs = lanes(color) // 2
     in_x, in_y = halves(stuck)
     lopsided = bitmask(in_x != in_y) & ~apart(read(work.cells, v, color))
     while lopsided:
-        run, lopsided = lowest_bit(lopsided), lopsided & (lopsided - 1)
-        c, side = i64(lane(color, run)), (bitmask(in_y) >> run) & 1
+        run = lowest_bit(lopsided)
+        lopsided = lopsided & (lopsided - 1)
+        c = i64(lane(color, run))
+        side = (bitmask(in_y) >> run) & 1
         _survey(rule, work, site_of(v, run), run, runs)
+        # The k-th color blocked only in one copy is paired with the k-th only in the other.
         partner = _nth_only(work.ints, 1 - side, _rank_only(work.ints, side, c))
         if partner >= 0:  # then it is blocked in Y just if c is in X
             color = with_lane(color, runs + run, partner)
@@ -157,7 +164,8 @@ def _maximal(rule: HeatBath, work: Work, v: int, c: int, dice: Dice) -> Vec:
     The copy with more free colors draws one. The other copy follows if it can, and otherwise
     draws from what is left of its own law.
     """
-    q, sets = rule.draw.q, work.ints
+    q = rule.draw.q
+    sets = work.ints
     _survey(rule, work, v, i64(0), i64(1))
     free_x = free_y = common = 64 * (len(sets) // 2)
     for j in range(0, len(sets), 2):
@@ -165,11 +173,14 @@ def _maximal(rule: HeatBath, work: Work, v: int, c: int, dice: Dice) -> Vec:
         free_y -= popcount(load_item(sets, j + 1))
         common -= popcount(load_item(sets, j) | load_item(sets, j + 1))
     wide = i64(free_y > free_x)
-    many, few = max(free_x, free_y), min(free_x, free_y)
+    many = max(free_x, free_y)
+    few = min(free_x, free_y)
     while _has(sets, wide, c):
         c, dice = roll(dice, q)
     other = c
     if _has(sets, 1 - wide, c):
+        # Following gave each common color 1 / many, where 1 / few is due. What is left has mass
+        # (many - common) / many, of which the copy's own colors take (few - common) / few.
         share, dice = roll(dice, few * (many - common))
         if share < (few - common) * many:
             other = _nth_only(sets, wide, share // many)

@@ -38,11 +38,16 @@ class SwapFlip(Flip):
 
 @inline
 def _flip(rule: Flip, work: Work, v: int, colors: Vec, stuck: Vec, dice: Dice) -> Vec:
-    cells, members, u = work.cells, work.notes, roll(dice, OUT_OF)[0]
+    cells = work.cells
+    members = work.notes
+    u = roll(dice, OUT_OF)[0]
     old = touched = read(cells, v, colors)
+    # A vertex whose new color is free is a component by itself, which always flips. Any other is in
+    # one of two or more, which u may already rule out.
     if (bitmask(stuck) == 0) | (u >= CHANCES[1]):
         write(cells, v, where(stuck, old, colors))
         return old
+    # The chances fall with the size, so u allows all components up to some size.
     largest = 0
     for chance in CHANCES:
         largest += u < chance
@@ -57,6 +62,7 @@ def _flip(rule: Flip, work: Work, v: int, colors: Vec, stuck: Vec, dice: Dice) -
     for side in range(2):
         for i in range(sizes[side]):
             place = 2 * i64(load_item(members, side * _ROOM + i)) + side
+            # A member has color a or b, and XOR with a ^ b exchanges those.
             store_item(cells, place, load_item(cells, place) ^ lane(old ^ colors, side))
     return touched
 
@@ -65,10 +71,13 @@ def _flip(rule: Flip, work: Work, v: int, colors: Vec, stuck: Vec, dice: Dice) -
 def _component(rule: Flip, work: Work, v: int, side: int, c: int, largest: int) -> int:
     """List v's component in its own color and c, and return its size, or 0 if it is too large."""
     store_item(work.notes, side * _ROOM, v)
-    size, searched, context = i64(1), 0, (work, side, i64(load_item(work.cells, 2 * v + side)), c)
+    size = i64(1)
+    searched = 0
+    context = (work, side, i64(load_item(work.cells, 2 * v + side)), c)
     while searched < size <= largest:
         member = i64(load_item(work.notes, side * _ROOM + searched))
-        size, searched = fold(rule.graph, member, _join, size, context), searched + 1
+        size = fold(rule.graph, member, _join, size, context)
+        searched = searched + 1
     return size if size <= largest else 0
 
 

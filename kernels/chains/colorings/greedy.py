@@ -33,12 +33,17 @@ def _peel_and_color(
         v = order[i]
         for w in indices[indptr[v] : indptr[v + 1]]:
             if degrees[w] > degrees[v]:
+                # Swap w to the front of the vertices of its degree, and move that boundary past it:
+                # it is now the last of those with one less.
                 front = firsts[degrees[w]]
                 other = order[front]
-                order[front], order[places[w]] = w, other
-                places[other], places[w] = places[w], front
+                order[front] = w
+                order[places[w]] = other
+                places[other] = places[w]
+                places[w] = front
                 firsts[degrees[w]] += 1
                 degrees[w] -= 1
+    # Reuse the array: taken_at[c] == v says that a neighbor of v has color c.
     taken_at = firsts
     taken_at[:] = -1
     for v in order[::-1]:

@@ -30,11 +30,14 @@ from .sets_one_word import MAYBE, OWN, RESERVED, SETS, SURE, WORD
 
 _LANES = 8
 _LONGEST_PART = 4  # words
-_ROOMY = 24  # colors for each neighbor
+_ROOMY = 24  # colors for each neighbor, above which `settle` pays
+_EXTRA_ROWS = 3  # between the table and the first run's rows: see `_open_row`
+_EMPTY = -2
+_UNREAD = -1
 _BUDGET = 1 << 28  # bytes of rows, beyond which a cohort has fewer runs
 
 
-class Rows(NamedTuple):
+class ManyWords(NamedTuple):
     """A set is several words, in *parts* that are moved as one.
 
     A row of `work.cells` holds, part by part, the colors that a vertex surely blocks and those that
@@ -44,22 +47,24 @@ class Rows(NamedTuple):
 
     graph: Neighbors
     degrees: np.ndarray
-    every: np.ndarray
-    part: Constant
+    every: np.ndarray  # the set of all colors
+    part: Constant  # the words in a part
     several: Constant  # a set has more than one part
-    roomy: Constant  # and the first color is so often free that `settle` pays
-    block: Constant  # as long as a part of every run's set
+    roomy: Constant  # use `settle`: sets are long, and the first color drawn is nearly always free
+    block: Constant  # the words in a part, times the lanes
     width: Constant = constant(_LANES)
 
     def most_runs(self) -> int:
         return min(max(_BUDGET // (2 * len(self.degrees) * self.every.nbytes), 1), len(self.width))
 
-    def for_one_run(self) -> "Rows":
+    def for_one_run(self) -> "ManyWords":
         return self._replace(width=constant(1), block=self.part)
 
     def sizes(self, runs: int) -> dict[str, Any]:
-        words, n, width = len(self.every), len(self.degrees), len(self.width)
-        cells = 2 * words * (WORD * len(self.part) + 3 + runs * n)
+        words = len(self.every)
+        n = len(self.degrees)
+        width = len(self.width)
+        cells = 2 * words * (WORD * len(self.part) + _EXTRA_ROWS + runs * n)
         if cells >> 32:
             raise ValueError(f"the color sets of {n:,} vertices need over 32 GB: use fewer colors")
         trace = (SETS * words + 3 * len(self.part)) * width
@@ -80,7 +85,9 @@ class Rows(NamedTuple):
             one = bit(c - WORD * iota(self.part))
             store(work.cells, _settled_row(self, c), join(one, one))
         for slot in range(runs):
-            store_item(work.sites, _entry(self, slot, len(self.degrees)), _open_row(self, 0, -2))
+            store_item(
+                work.sites, _entry(self, slot, len(self.degrees)), _open_row(self, 0, _EMPTY)
+            )
 
     @method
     def reset(self, work: Work, slot: int, v: int, a: int, b: int) -> None:
@@ -91,7 +98,9 @@ class Rows(NamedTuple):
 
     @method
     def extremes(self, work: Work, slot: int, v: int) -> tuple[int, int]:
-        row, part = i64(load_item(work.sites, _entry(self, slot, v))), len(self.part)
+        row = i64(load_item(work.sites, _entry(self, slot, v)))
+        part = len(self.part)
+        # This inverts `_settled_row`. For an open vertex, any two different colors will do.
         low, rest = divmod(row // (2 * part), self.length() // part)
         c = low + WORD * (self.length() - part * (rest + 1))
         return (c, c) if row < _open_row(self, 0, 0) else (i64(0), i64(1))
@@ -102,14 +111,15 @@ class Rows(NamedTuple):
         rest = live & bitmask(c != NO_COLOR) if len(self.roomy) else 0
         store(work.values, 0, join(convert(u, np.uint16), c))
         while rest:
-            slot, rest = lowest_bit(rest), rest & (rest - 1)
-            v, color = (
-                _vertex(work, site, slot),
-                i64(load_item(work.values, len(self.width) + slot)),
-            )
+            slot = lowest_bit(rest)
+            rest = rest & (rest - 1)
+            v = _vertex(work, site, slot)
+            color = i64(load_item(work.values, len(self.width) + slot))
+            # The word of a row that says whether the vertex may have this color.
             word = (color >> 6) + ((color >> 6) & -len(self.part)) + len(self.part)
             rows = work.sites[_entry(self, slot, 0) :]
             near = fold(self.graph, v, _unite_word, i64(0), (rows, work.cells[word:]))
+            # Every copy takes it if no neighbor may have it, and u is too large for any to hold.
             takes = (~near >> (color & 63)) & (
                 load_item(work.values, slot) >= load_item(self.degrees, v)
             )
@@ -121,13 +131,19 @@ class Rows(NamedTuple):
 
     @method
     def survey(self, work: Work, site: int, live: int) -> Vec:
-        near, part, width = work.trace, len(self.part), len(self.width)
-        none, staged = splat(0, np.uint64, self.part), SETS * self.length() * width
+        near = work.trace
+        part = len(self.part)
+        width = len(self.width)
+        none = splat(0, np.uint64, self.part)
+        staged = SETS * self.length() * width
         for j in range(0, self.length(), len(self.part)):
-            rest, cells = live, work.cells[2 * j :]
+            rest = live
+            cells = work.cells[2 * j :]
             while rest:
-                slot, rest = lowest_bit(rest), rest & (rest - 1)
-                v, rows = _vertex(work, site, slot), work.sites[_entry(self, slot, 0) :]
+                slot = lowest_bit(rest)
+                rest = rest & (rest - 1)
+                v = _vertex(work, site, slot)
+                rows = work.sites[_entry(self, slot, 0) :]
                 context = rows, cells, _open_row(self, 0, 0)
                 colors, unsure = fold(self.graph, v, _unite, (join(none, none), i64(0)), context)
                 store(near, staged + 2 * part * slot, colors)
@@ -137,6 +153,7 @@ class Rows(NamedTuple):
                     load(cells, load_item(rows, v) + part, none),
                 )
                 store_item(work.words, width + slot, unsure)
+            # The parts were staged run by run. Transposing gives a vector over runs for each word.
             block = iota(self.block)
             sure, maybe = halves(transposed(load(near, staged, join(block, block)), self.width))
             own = transposed(load(near, staged + 2 * lanes(block), block), self.width)
@@ -146,8 +163,13 @@ class Rows(NamedTuple):
 
     @method
     def commit(self, work: Work, site: int, live: int, is_open: Vec) -> None:
-        near, part, width = work.trace, len(self.part), len(self.width)
-        staged, opens, c = SETS * self.length() * width, bitmask(is_open), iota(self.width)
+        near = work.trace
+        part = len(self.part)
+        width = len(self.width)
+        staged = SETS * self.length() * width
+        opens = bitmask(is_open)
+        # A settled vertex has one bit, and `colors - 1` has as many bits as lie below it.
+        c = iota(self.width)
         for j in range(self.length()):
             colors = read(near, OWN + j, c)
             c = where(colors != 0, popcounts(colors - 1) + WORD * j, c)
@@ -158,9 +180,11 @@ class Rows(NamedTuple):
             )
             rest = live
             while rest:
-                slot, rest = lowest_bit(rest), rest & (rest - 1)
-                v, stays = _vertex(work, site, slot), (opens >> slot) & 1
-                row = pick(stays, _open_row(self, slot, v), _open_row(self, 0, -1))
+                slot = lowest_bit(rest)
+                rest = rest & (rest - 1)
+                v = _vertex(work, site, slot)
+                stays = (opens >> slot) & 1
+                row = pick(stays, _open_row(self, slot, v), _open_row(self, 0, _UNREAD))
                 store(work.cells, row + 2 * j + part, load(near, staged + part * slot, self.part))
                 store_item(
                     work.sites,
@@ -170,22 +194,33 @@ class Rows(NamedTuple):
 
 
 @inline
-def _entry(sets: Rows, slot: int, v: int) -> int:
+def _entry(sets: ManyWords, slot: int, v: int) -> int:
+    """Where `work.sites` says which row a run's vertex has. Vertex n pads neighbor lists."""
     return RESERVED + slot * (len(sets.degrees) + 1) + v
 
 
 @inline
-def _settled_row(sets: Rows, c: Any) -> Any:
-    """The row of {c}. Rows overlap: colors a whole part apart share the part that is not 0."""
+def _settled_row(sets: ManyWords, c: Any) -> Any:
+    """Where the row of a vertex that is settled on color c begins.
+
+    Such a row is 0 but for one part, so rows can overlap. For each bit of a part, the table has a
+    row of zeros that ends in a part with that bit. Color c begins so far into that row that the bit
+    falls in c's own part, and runs on into the zeros of the next row.
+    """
     part = len(sets.part)
     low = c & (WORD * part - 1)
     return 2 * (low * sets.length() + (sets.length() - part) - ((c >> 6) & -part))
 
 
 @inline
-def _open_row(sets: Rows, slot: int, v: int) -> int:
-    """Before those of the first run come an empty row, and one that is written but never read."""
-    return 2 * sets.length() * (WORD * len(sets.part) + 3 + slot * len(sets.degrees) + v)
+def _open_row(sets: ManyWords, slot: int, v: int) -> int:
+    """Where the row of a run's vertex v begins, while v is open.
+
+    Three rows lie between the table and those of slot 0. The first is zeros for the table's last
+    row to run on into. Vertex `_EMPTY` has no colors, and stands for the padding of neighbor lists.
+    Vertex `_UNREAD` takes the writes that `commit` does not need, which spares a branch.
+    """
+    return 2 * sets.length() * (WORD * len(sets.part) + _EXTRA_ROWS + slot * len(sets.degrees) + v)
 
 
 @inline
@@ -201,18 +236,19 @@ def _unite_word(colors: int, w: int, context: tuple[np.ndarray, np.ndarray]) -> 
 
 @inline
 def _unite(totals: tuple[Vec, int], w: int, context: Any) -> tuple[Vec, int]:
-    (colors, unsure), (rows, cells, first_open) = totals, context
-    return colors | load(cells, load_item(rows, w), colors), unsure + (
-        load_item(rows, w) >= np.uint32(first_open)
-    )
+    colors, unsure = totals
+    rows, cells, first_open = context
+    row = load_item(rows, w)
+    return colors | load(cells, row, colors), unsure + (row >= np.uint32(first_open))
 
 
-def rows(q: int, graph: Neighbors, degrees: np.ndarray) -> Rows:
+def many_words(q: int, graph: Neighbors, degrees: np.ndarray) -> ManyWords:
     """The storage that serves any q."""
     words = set_words(q)
     part = min(1 << (words - 1).bit_length(), _LONGEST_PART)
     colors = np.arange(WORD * (words + -words % part)) < q
     every = np.packbits(colors, bitorder="little").view(np.uint64)
-    several, roomy = words > part, words > part and q > _ROOMY * float(degrees.mean())
+    several = words > part
+    roomy = several and q > _ROOMY * float(degrees.mean())
     flags = constant(part), constant(several), constant(roomy)
-    return Rows(graph, degrees.astype(np.uint32), every, *flags, constant(part * _LANES))
+    return ManyWords(graph, degrees.astype(np.uint32), every, *flags, constant(part * _LANES))

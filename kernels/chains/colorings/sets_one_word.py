@@ -1,4 +1,4 @@
-"""How `colorings/bounding.py` asks for its color sets, and a storage for sets of one word.
+"""How `bounding.py` asks for its color sets, and a storage for sets of one word.
 
 Each run's vertex is `site`, or if that is negative its entry of `work.sites`. `live` has a bit for
 each run that goes on. Beside the short methods of `Words`, a storage has these:
@@ -18,7 +18,7 @@ import numpy as np
 
 from ...driver import Work
 from ...intrinsics.scalar import highest_bit, i64, load_item, lowest_bit, store_item
-from ...intrinsics.simd import Vec, load, splat, store, where
+from ...intrinsics.simd import Vec, load, splat, store, where, zeros_like
 from ...jit import Constant, constant, inline, method
 from ...rng.streams import lesser
 from ...sites.neighbors import Neighbors, fold, fold_rest, fold_table
@@ -80,14 +80,19 @@ class Words(NamedTuple):
 
     @method
     def survey(self, work: Work, site: int, live: int) -> Vec:
-        graph, near, none = self.graph, work.trace, splat(0, work.cells.dtype, self.width)
+        graph = self.graph
+        near = work.trace
+        none = splat(0, work.cells.dtype, self.width)
         totals = none, none, none
         if site >= 0:
             write(near, OWN, read(work.cells, site, none))
             totals = fold(graph, site, _count_at, totals, (self, work, i64(0)))
         else:
+            # Each run has its own vertex, so its neighbors' sets are first copied to its lane. Then
+            # all runs are counted at once.
             while live:
-                slot, live = lowest_bit(live), live & (live - 1)
+                slot = lowest_bit(live)
+                live = live & (live - 1)
                 _collect(self, work, slot, i64(load_item(work.sites, slot)))
             if len(graph.spills):
                 totals = read(near, SURE, none), read(near, MAYBE, none), read(near, SEEN, none)
@@ -102,14 +107,17 @@ class Words(NamedTuple):
         if site >= 0:
             write(work.cells, site, load(work.trace, OWN, self.width))
         while live and site < 0:
-            slot, live = lowest_bit(live), live & (live - 1)
+            slot = lowest_bit(live)
+            live = live & (live - 1)
             place = i64(load_item(work.sites, slot)) * len(self.width) + slot
             store_item(work.cells, place, load_item(work.trace, OWN + slot))
 
 
 @inline
 def _count(totals: tuple[Vec, Vec, Vec], colors: Vec) -> tuple[Vec, Vec, Vec]:
-    (sure, maybe, unsure), is_open = totals, colors & (colors - 1) != 0
+    """Add a neighbor's colors to the sets `SURE` and `MAYBE`, and to the number of open ones."""
+    sure, maybe, unsure = totals
+    is_open = (colors & (colors - 1)) != 0  # more than one bit is set
     return where(is_open, sure, sure | colors), maybe | colors, where(is_open, unsure + 1, unsure)
 
 
@@ -117,11 +125,13 @@ def _count(totals: tuple[Vec, Vec, Vec], colors: Vec) -> tuple[Vec, Vec, Vec]:
 def _count_at(totals: Any, w: int, context: tuple[Words, Work, int]) -> Any:
     sets, work, slot = context
     sure, maybe, unsure = _count(totals, load(work.cells, w * len(sets.width) + slot, totals[0]))
-    return sure, maybe, lesser(unsure, unsure & 0 | WORD)  # any more would change nothing
+    # Open neighbors cannot block more than WORD colors, and the cap keeps the count from wrapping.
+    return sure, maybe, lesser(unsure, zeros_like(unsure) | WORD)
 
 
 @inline
 def _list(vector: int, w: int, context: tuple[Words, Work, int]) -> int:
+    """Copy one run's set of w to its lane of a vector in `work.trace`, and name the next vector."""
     sets, work, slot = context
     store_item(
         work.trace,

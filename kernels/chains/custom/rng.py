@@ -9,20 +9,10 @@ from numba import types
 from numba.extending import overload_method
 
 from ...intrinsics.scalar import as_array, i64, no_inline, scale
-from ...intrinsics.simd import (
-    Vec,
-    bitmask,
-    fma,
-    iota,
-    load,
-    splat,
-    sqrt,
-    store,
-    view,
-    where,
-)
+from ...intrinsics.simd import iota, load, splat, store, view
 from ...jit import inline
-from ...rng.streams import exponential, philox, unit
+from ...rng.streams import philox, unit
+from .normal import gaussian
 
 OFFERED = (
     "random(), uniform(low, high), integers(n), integers(low, high), normal(loc, scale) and "
@@ -30,36 +20,9 @@ OFFERED = (
 )
 BUFFER = 128  # 32-bit words, made at once
 NORMALS = BUFFER // 2
-_LANES, _HALVES = 8, 16
+_LANES = 8
+_HALVES = 16
 _LOW = 0xFFFFFFFF
-
-# Numerators and denominators of Wichura's (1988) algorithm AS 241, highest power first.
-# fmt: off
-_CENTER = (
-    (2.5090809287301226727e3, 3.3430575583588128105e4, 6.7265770927008700853e4,
-     4.5921953931549871457e4, 1.3731693765509461125e4, 1.9715909503065514427e3,
-     1.3314166789178437745e2, 3.3871328727963666080e0),
-    (5.2264952788528545610e3, 2.8729085735721942674e4, 3.9307895800092710610e4,
-     2.1213794301586595867e4, 5.3941960214247511077e3, 6.8718700749205790830e2,
-     4.2313330701600911252e1, 1.0),
-)
-_TAIL = (
-    (7.74545014278341407640e-4, 2.27238449892691845833e-2, 2.41780725177450611770e-1,
-     1.27045825245236838258e0, 3.64784832476320460504e0, 5.76949722146069140550e0,
-     4.63033784615654529590e0, 1.42343711074968357734e0),
-    (1.05075007164441684324e-9, 5.47593808499534494600e-4, 1.51986665636164571966e-2,
-     1.48103976427480074590e-1, 6.89767334985100004550e-1, 1.67638483018380384940e0,
-     2.05319162663775882187e0, 1.0),
-)
-_FAR_TAIL = (
-    (2.01033439929228813265e-7, 2.71155556874348757815e-5, 1.24266094738807843860e-3,
-     2.65321895265761230930e-2, 2.96560571828504891230e-1, 1.78482653991729133580e0,
-     5.46378491116411436990e0, 6.65790464350110377720e0),
-    (2.04426310338993978564e-15, 1.42151175831644588870e-7, 1.84631831751005468180e-5,
-     7.86869131145613259100e-4, 1.48753612908506148525e-2, 1.36929880922735805310e-1,
-     5.99832206555887937690e-1, 1.0),
-)
-# fmt: on
 
 
 def _offered(function: Callable[..., Any]) -> Any:
@@ -128,7 +91,9 @@ RNG_TYPE = types.NamedTuple(
 def new_rng(room: tuple[Any, Any, Any], key: int, run: int, position: int) -> Rng:
     """A run's stream from `position` on, given room for its words, normals and three places."""
     words, normals, place = room
-    place[0], place[1], place[2] = position, -BUFFER, -BUFFER
+    place[0] = position
+    place[1] = -BUFFER
+    place[2] = -BUFFER
     return Rng(words, normals, place, key, run)
 
 
@@ -151,7 +116,7 @@ def _below(rng: Rng, n: int) -> int:
 @inline
 def _standard_normal(rng: Rng) -> float:
     first = _take(rng, 2)
-    if rng.place[2] != rng.place[1]:
+    if rng.place[2] != rng.place[1]:  # the normals are those of another buffer
         rng.place[2] = rng.place[1]
         _convert(rng.words, rng.normals)
     return rng.normals[first >> 1]
@@ -160,6 +125,7 @@ def _standard_normal(rng: Rng) -> float:
 @inline
 def _take(rng: Rng, count: int) -> int:
     """Where in the buffer the next one or two words are. The place may have been moved back."""
+    # Two words begin at an even position, so they never straddle the end of the buffer.
     position = (rng.place[0] + count - 1) & -count
     rng.place[0] = position + count
     if np.uint64(position - rng.place[1]) >= np.uint64(BUFFER):
@@ -188,27 +154,7 @@ def _refill(words: Any, key: int, position: int, run: int) -> None:
 def _convert(words: Any, normals: Any) -> None:
     """Turn the whole buffer into normal numbers: in vectors, that costs what a few would alone."""
     no_inline()
-    source, target = as_array(words, BUFFER), as_array(normals, NORMALS)
+    source = as_array(words, BUFFER)
+    target = as_array(normals, NORMALS)
     for j in range(0, NORMALS, _LANES):
         store(target, j, gaussian(view(load(source, 2 * j, _HALVES), np.uint64)))
-
-
-@inline
-def gaussian(words: Vec) -> Vec:
-    """The z with P(|Z| > |z|) = u, for the u in a word's top 52 bits. Its last bit is the sign."""
-    q = ((2.0 - view((words >> 12) | 0x3FF0000000000000, np.float64)) - 2.0**-53) * 0.5
-    r, square = sqrt(exponential(words) + 0.6931471805599453), 0.180625 - q * q
-    above = where(q <= 0.425, q * _horner(_CENTER[0], square), _horner(_TAIL[0], r - 1.6))
-    below = where(q <= 0.425, _horner(_CENTER[1], square), _horner(_TAIL[1], r - 1.6))
-    if bitmask(r > 5.0):
-        above = where(r > 5.0, _horner(_FAR_TAIL[0], r - 5.0), above)
-        below = where(r > 5.0, _horner(_FAR_TAIL[1], r - 5.0), below)
-    return view(view(above / below, np.uint64) ^ (words << 63), np.float64)
-
-
-@inline
-def _horner(coefficients: Any, r: Vec) -> Vec:
-    total = splat(coefficients[0], np.float64, r)
-    for k in range(1, len(coefficients)):
-        total = fma(total, r, coefficients[k])
-    return total

@@ -53,10 +53,13 @@ class Custom(NamedTuple):
 
     @method
     def load(self, work: Work, cohort: Cohort) -> None:
-        x, y, times = cohort.x, cohort.y, cohort.times
+        x = cohort.x
+        y = cohort.y
+        times = cohort.times
         _copy(x[0], work.cells)
         _copy(y[0], work.trace)
-        work.notes[0], work.notes[1] = 0, _differing(work.cells, work.trace, 0)
+        work.notes[0] = 0
+        work.notes[1] = _differing(work.cells, work.trace, 0)
         times[0] = 0 if work.notes[1] < 0 else UNMET
 
     @method
@@ -68,9 +71,12 @@ class Custom(NamedTuple):
 
     @method
     def take_steps(self, work: Work, span: Span, cohort: Cohort, cursor: int) -> int:
-        runs, times = cohort.runs, cohort.times
+        runs = cohort.runs
+        times = cohort.times
         no_inline()
-        small, params, site = len(self.small), uncounted(self.params), work.notes[1]
+        small = len(self.small)
+        params = uncounted(self.params)
+        site = work.notes[1]
         room = stack(np.uint32, BUFFER), stack(np.float64, NORMALS), stack(np.int64, 3)
         rng = new_rng(room, span.key + span.begin, runs[0], work.notes[0])
         x, y = uncounted(work.cells), uncounted(work.trace)
@@ -97,7 +103,8 @@ class Custom(NamedTuple):
         if small:
             _copy(x, work.cells)
             _copy(y, work.trace)
-        work.notes[0], work.notes[1] = rng.place[0], site
+        work.notes[0] = rng.place[0]
+        work.notes[1] = site
         return cursor if cursor < steps else DONE
 
     @method
@@ -115,7 +122,8 @@ class Custom(NamedTuple):
         """Both copies replay the same draws, and none that either has seen is used again."""
         start = rng.place[0]
         self.step_one(x, rng, params)
-        end, rng.place[0] = rng.place[0], start
+        end = rng.place[0]
+        rng.place[0] = start
         self.step_one(y, rng, params)
         rng.place[0] = max(rng.place[0], end)
 

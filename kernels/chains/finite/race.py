@@ -24,12 +24,14 @@ from ...intrinsics.simd import (
     store,
     view,
     where,
+    zeros_like,
 )
 from ...jit import inline, method
 from ...rng.streams import exponential, lesser, philox
 from .tables import Rows, extent
 
-_LANES, _TWICE = 8, 16
+_LANES = 8
+_TWICE = 16
 _ENTRIES = 1 << 16  # raced in one stretch of work
 
 
@@ -52,16 +54,21 @@ class Race(NamedTuple):
         times = cohort.times
         for state in range(self.n):
             store_item(work.cells, state, state)
-        work.ints[0], work.ints[1] = self.n, self.matrix.starts[self.n]
+        work.ints[0] = self.n
+        work.ints[1] = self.matrix.starts[self.n]
         times[0] = UNMET if self.n > 1 else 0
 
     @method
     def advance(self, work: Work, span: Span, cohort: Cohort, cursor: int) -> int:
-        runs, times = cohort.runs, cohort.times
-        live, entries, done = work.ints[0], work.ints[1], 0
+        runs = cohort.runs
+        times = cohort.times
+        live = work.ints[0]
+        entries = work.ints[1]
+        done = 0
         while cursor < span.end - span.begin and (live > 1 or not span.until_met):
             if done > _ENTRIES:
-                work.ints[0], work.ints[1] = live, entries
+                work.ints[0] = live
+                work.ints[1] = entries
                 return cursor
             done += entries
             length = entries if self.metered else 1
@@ -74,7 +81,8 @@ class Race(NamedTuple):
     @method
     def unload(self, work: Work, cohort: Cohort) -> None:
         x, y = cohort.x, cohort.y
-        x[0, 0], y[0, 0] = work.cells[0], work.cells[work.ints[0] - 1]
+        x[0, 0] = work.cells[0]
+        y[0, 0] = work.cells[work.ints[0] - 1]
 
 
 def race(matrix: Rows) -> Race:
@@ -85,7 +93,11 @@ def race(matrix: Rows) -> Race:
 
 @inline
 def _clock_words(key: int, position: int, run: int, states: Vec) -> tuple[Vec, Vec]:
-    """The words of the two states that differ from each of `states` at most in bit 3."""
+    """The words of the two states that differ from each of `states` at most in bit 3.
+
+    The state takes the position's place in Philox's counter, so the step serves as the page. Thus a
+    state has the same clock in `_draw_all` and in `_draw_some`.
+    """
     return philox(key + position, states & ~_LANES, splat(run, np.uint64, states))
 
 
@@ -127,12 +139,14 @@ def _scores(race: Race, clocks: np.ndarray, own: int, first: int, j: int) -> Vec
 
 @inline
 def _winner(race: Race, clocks: np.ndarray, own: int, first: int, size: int) -> int:
+    """The state with the least score in a row. Each lane keeps its best, and where that was."""
     best = where(iota(_LANES) < size, _scores(race, clocks, own, first, i64(0)), np.inf)
-    places = iota(_LANES) & 0
+    places = zeros_like(iota(_LANES))
     for step in range(_LANES, size, _LANES):
         j = min(step, size - _LANES)  # the last vector overlaps the one before
         scores = _scores(race, clocks, own, first, j)
-        best, places = lesser(scores, best), where(scores < best, j, places)
+        places = where(scores < best, j, places)
+        best = lesser(scores, best)
     k = lowest_bit(bitmask(best == smallest(best)))
     return i64(load_item(race.matrix.columns, first + i64(lane(places, k)) + k))
 
@@ -141,7 +155,10 @@ def _winner(race: Race, clocks: np.ndarray, own: int, first: int, size: int) -> 
 def _step(
     race: Race, work: Work, key: int, position: int, run: int, live: int, entries: int
 ) -> tuple[int, int]:
-    cells, marks, matrix = work.cells, race.n + 1, race.matrix
+    """Move the `live` occupied states. Return how many are left, and the entries in their rows."""
+    cells = work.cells
+    marks = race.n + 1
+    matrix = race.matrix
     tabled = 2 * entries >= race.n  # else most clocks would go unread
     if tabled:
         _draw_all(race, work.reals, key, position, run)
@@ -150,16 +167,19 @@ def _step(
     count = 0
     for i in range(live):
         first, size = extent(matrix, i64(load_item(cells, i)))
+        # Clocks that lie by state are in the order of a full row. Other rows must gather theirs.
         own = (0 if size == race.n else -1) if tabled else count
         store_item(cells, i, _winner(race, work.reals, own, first, size))
         count += size
+    # Merge the copies: keep each state the first time that it is seen, then clear the marks.
     kept = entries = 0
     for i in range(live):
         z = i64(load_item(cells, i))
         new = 1 - load_item(cells, marks + z)
         store_item(cells, marks + z, 1)
         store_item(cells, kept, z)
-        kept, entries = kept + new, entries + new * extent(matrix, z)[1]
+        kept = kept + new
+        entries = entries + new * extent(matrix, z)[1]
     for i in range(kept):
         store_item(cells, marks + load_item(cells, i), 0)
     return kept, entries

@@ -5,7 +5,18 @@ from typing import NamedTuple
 import numpy as np
 
 from ...intrinsics.scalar import i64, load_item, lowest_bit, popcount, scale
-from ...intrinsics.simd import Vec, bitmask, convert, gather, lane, lanes, load, splat, where
+from ...intrinsics.simd import (
+    Vec,
+    bitmask,
+    convert,
+    gather,
+    lane,
+    lanes,
+    load,
+    splat,
+    where,
+    zeros_like,
+)
 from ...jit import compiled, inline
 from ...rng.streams import scaled
 
@@ -37,6 +48,12 @@ def rows(indptr: np.ndarray, indices: np.ndarray, data: np.ndarray) -> Rows:
 
 
 @inline
+def is_dense(matrix: Rows) -> bool:
+    """Whether every entry is stored, so that a column is its own place in the row."""
+    return matrix.size == len(matrix.starts) - 1
+
+
+@inline
 def extent(matrix: Rows, x: int) -> tuple[int, int]:
     """Where row x begins, and its number of entries."""
     first = i64(load_item(matrix.starts, x))
@@ -52,9 +69,9 @@ def slot(matrix: Rows, x: int, word: np.uint64) -> int:
 
 @inline
 def extents(matrix: Rows, x: Vec) -> tuple[Vec, Vec]:
-    """The same for a vector of rows."""
+    """`extent` for a vector of rows."""
     if matrix.size:
-        return (x & 0xFFFFFFFF) * np.uint32(matrix.size), (x & 0) + matrix.size
+        return (x & 0xFFFFFFFF) * np.uint32(matrix.size), zeros_like(x) + matrix.size
     first = _fetch(matrix.starts, x)
     return first, _fetch(matrix.starts, x + 1) - first
 
@@ -83,6 +100,7 @@ def _narrowed(matrix: Rows, ascending: np.ndarray, x: Vec, value: Vec) -> tuple[
 
 @inline
 def _within(mask: Vec, size: Vec) -> int:
+    """The bits of `mask` that lie in a row of that size."""
     return bitmask(mask) & ~(-1 << i64(lane(size, 0)))
 
 
@@ -99,9 +117,10 @@ def last_at_most(matrix: Rows, ascending: np.ndarray, x: Vec, value: Vec) -> Vec
 @inline
 def chance(matrix: Rows, x: Vec, z: Vec) -> Vec:
     """P(x, z)."""
-    if matrix.size == len(matrix.starts) - 1:
+    if is_dense(matrix):
         return gather(matrix.chances, extents(matrix, x)[0] + z)
-    (first, size), none = _narrowed(matrix, matrix.columns, x, z), splat(0, np.float64, z)
+    first, size = _narrowed(matrix, matrix.columns, x, z)
+    none = splat(0, np.float64, z)
     if lanes(x) > 1:
         return where(column(matrix, first) == z, gather(matrix.chances, first), none)
     found = _within(load(matrix.columns, lane(first, 0), PADDING) == lane(z, 0), size)
@@ -114,6 +133,7 @@ def successor(matrix: Rows, aliases: Aliases, x: Vec, words: Vec) -> Vec:
     first, size = extents(matrix, x)
     offset, rest = scaled(words, size)
     entry = gather(aliases.entries, first + offset)
+    # An entry's high bits are its threshold's, so it can stand for the threshold unless they tie.
     keeps = rest < entry
     if bitmask((rest ^ entry) < 1 << (2 * aliases.bits)):
         keeps = rest < gather(aliases.thresholds, first + offset)
@@ -122,7 +142,8 @@ def successor(matrix: Rows, aliases: Aliases, x: Vec, words: Vec) -> Vec:
 
 def alias_table(matrix: Rows) -> Aliases:
     """The aliases of every row."""
-    longest, bits = int(np.diff(matrix.starts).max()), (len(matrix.starts) - 2).bit_length()
+    longest = int(np.diff(matrix.starts).max())
+    bits = (len(matrix.starts) - 2).bit_length()
     entries, thresholds = np.empty((2, int(matrix.starts[-1])), np.uint64)
     table = Aliases(entries, thresholds, bits)
     args = matrix, table, np.empty(longest), np.empty(longest, np.int64)
@@ -149,18 +170,27 @@ def _set_alias(matrix: Rows, table: Aliases, own: int, alias: int, kept: float) 
 def _fill_aliases(matrix: Rows, table: Aliases, mass: np.ndarray, order: np.ndarray) -> None:
     for x in range(len(matrix.starts) - 1):
         first, size = extent(matrix, x)
-        lights, heavy = 0, size  # two stacks, from either end of `order`
+        # Two stacks grow from either end of `order`: entries with less than the mean mass, and the
+        # others. Each light one is topped up from a heavy one, which becomes its alias.
+        lights = 0
+        heavy = size
         for i in range(size):
             # An entry that rounding leaves unpaired is its own alias, so no draw leaves the row.
             _set_alias(matrix, table, first + i, first + i, 0.0)
             mass[i] = matrix.chances[first + i] * size
             if mass[i] < 1:
-                order[lights], lights = i, lights + 1
+                order[lights] = i
+                lights = lights + 1
             else:
-                order[heavy - 1], heavy = i, heavy - 1
+                order[heavy - 1] = i
+                heavy = heavy - 1
         while lights and heavy < size:
-            i, j, lights = order[lights - 1], order[heavy], lights - 1
+            i = order[lights - 1]
+            j = order[heavy]
+            lights = lights - 1
             _set_alias(matrix, table, first + i, first + j, mass[i])
             mass[j] = (mass[j] - 1) + mass[i]
             if mass[j] < 1:
-                order[lights], lights, heavy = j, lights + 1, heavy + 1
+                order[lights] = j
+                lights = lights + 1
+                heavy = heavy + 1

@@ -6,7 +6,7 @@ import math
 import numba
 import numpy as np
 import pytest
-from engine._kernels.chains.custom.rng import gaussian
+from engine._kernels.chains.custom.normal import gaussian
 from engine._kernels.intrinsics.simd import lane, splat
 from scipy import stats
 from support import assert_law, assert_tail, batch, margin, outcomes, same_counts

@@ -1,0 +1,201 @@
+"""The scheme that runs two copies of a transition matrix, by a rule of `couplings.py`.
+
+All runs of a cohort do each round together, so their cache misses overlap and no branch depends on
+a draw.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ...driver import DONE, Cohort, Span, Work, workspace
+from ...intrinsics.scalar import highest_bit, i64, keep_serial, load_item, no_inline, store_item
+from ...intrinsics.simd import Vec, bitmask, convert, iota, lane, lanes, load, splat, store, where
+from ...jit import Constant, constant, inline, method
+from ...rng.streams import philox, unit, word
+from .couplings import RESIDUAL_PAGE, RETRIES, residual
+
+_COHORT = 1024
+_SECTION = _COHORT + 80  # not a power of two, or the sections would share cache sets
+_LANES = 16
+_CACHED = 1 << 17  # entries of a matrix that is likely to stay in the cache
+_FEW = 4  # runs, which are faster one by one
+_STEPS = 64  # in one stretch of work
+
+# Sections of `work.cells`. The first five have an entry for each live run: its states, its index in
+# the cohort, and its states before this step. The last three have one for each run whose Y is still
+# pending: its place in those five, and a copy of its old states.
+_X, _Y, _RUN, _OLD_X, _OLD_Y, _PLACE, _PENDING_X, _PENDING_Y = range(0, 8 * _SECTION, _SECTION)
+# Sections of `work.words`: the live runs' numbers, two random words each, and the pending numbers.
+_ID, _A, _B, _PENDING_ID = range(0, 4 * _SECTION, _SECTION)
+
+
+class Pairs(NamedTuple):
+    """A cohort of runs in step with each other; those that meet drop out."""
+
+    rule: Any
+    width: Constant = constant(_LANES)  # runs that move as one vector
+    cohort: int = _COHORT
+    grain: int = 256
+
+    def workspace(self) -> Work:
+        return workspace(np.uint32, cells=8 * _SECTION, words=4 * _SECTION, notes=1)
+
+    @method
+    def load(self, work: Work, cohort: Cohort) -> None:
+        x = cohort.x
+        y = cohort.y
+        times = cohort.times
+        for j in range(len(times)):
+            store_item(work.cells, _X + j, load_item(x, j if len(x) > 1 else 0))
+            store_item(work.cells, _Y + j, load_item(y, j if len(y) > 1 else 0))
+            store_item(work.cells, _RUN + j, j)
+
+    @method
+    def advance(self, work: Work, span: Span, cohort: Cohort, cursor: int) -> int:
+        no_inline()
+        runs = cohort.runs
+        times = cohort.times
+        if cursor == 0:
+            for j in range(len(runs)):
+                store_item(work.words, _ID + j, load_item(runs, j))
+            work.notes[0] = len(runs)
+        live = work.notes[0]
+        end = cursor + _STEPS
+        while cursor < end:
+            live = _retire(work, span.until_met, times, live, cursor)
+            if live == 0 or cursor == span.end - span.begin:
+                return DONE
+            position = span.begin + cursor
+            if live > _FEW:
+                _step(self.rule, work.cells, work.words, span.key, position, live, iota(self.width))
+            else:
+                _step(self.rule, work.cells, work.words, span.key, position, live, iota(1))
+            cursor += 1
+        work.notes[0] = live
+        return cursor
+
+    @method
+    def unload(self, work: Work, cohort: Cohort) -> None:
+        x, y = cohort.x, cohort.y
+        for j in range(len(x)):
+            x[j, 0] = load_item(work.cells, _X + j)
+            y[j, 0] = load_item(work.cells, _Y + j)
+
+
+@inline
+def _draw(words: np.ndarray, key: int, position: int, ids: int, count: int) -> None:
+    for j in range(0, count, _LANES):
+        a, b = philox(key, position, load(words, ids + j, _LANES))
+        store(words, _A + j, a)
+        store(words, _B + j, b)
+
+
+@inline
+def _foresee(rule: Any, cells: np.ndarray, words: np.ndarray, x: int, y: int, count: int) -> None:
+    for j in range(count if len(rule.matrix.columns) > _CACHED else 0):
+        a, b = load_item(words, _A + j), load_item(words, _B + j)
+        rule.foresee(i64(load_item(cells, x + j)), i64(load_item(cells, y + j)), a, b)
+
+
+@inline
+def _listed(first: int, count: int, like: Vec) -> Vec:
+    """Which lanes, from number `first` on, hold one of `count` runs. The first always does."""
+    places = convert(iota(like), np.uint32)
+    return (places + first < count) | (places == 0)
+
+
+@inline
+def _states(cells: np.ndarray, place: int, listed: Vec) -> Vec:
+    """Lanes with no run are put in state 0, where they miss no cache."""
+    return convert(where(listed, load(cells, place, listed), 0), np.uint64)
+
+
+@inline
+def _defer(cells: np.ndarray, count: int, places: Vec, pending: Vec) -> int:
+    """Add some places to the `count` that are pending."""
+    bits = bitmask(pending)
+    if bits or lanes(places) == 1:
+        for k in range(lanes(places)):
+            # Always write, but count only if pending: that takes no branch.
+            store_item(cells, _PLACE + count, lane(places, k))
+            count += (bits >> k) & 1
+    return count
+
+
+@inline
+def _step(
+    rule: Any, cells: np.ndarray, words: np.ndarray, key: int, position: int, live: int, like: Vec
+) -> None:
+    """Move every live run once, as many at a time as `like` has lanes."""
+    _draw(words, key, position, i64(_ID), live)
+    _foresee(rule, cells, words, i64(_X), i64(_Y), live)
+    count = page = i64(0)
+    for j in range(0, live, lanes(like)):
+        places = convert(iota(like), np.uint32) + j
+        listed = _listed(j, live, like)
+        x, y = _states(cells, _X + j, listed), _states(cells, _Y + j, listed)
+        a, b = load(words, _A + j, like), load(words, _B + j, like)
+        new_x, new_y, pending = rule.move(x, y, a, b)
+        for part, states in (_X, new_x), (_Y, new_y), (_OLD_X, x), (_OLD_Y, y):
+            store(cells, part + j, convert(states, np.uint32))
+        count = _defer(cells, count, places, pending & listed)
+    while count and page < RETRIES:
+        page += 1
+        count = _retry(rule, cells, words, key + page, position, count, like)
+    for i in range(count):
+        j = i64(load_item(cells, _PLACE + i))
+        u = unit(word(key + RESIDUAL_PAGE, position, i64(load_item(words, _ID + j))))
+        z = residual(
+            rule.matrix, i64(load_item(cells, _OLD_X + j)), i64(load_item(cells, _OLD_Y + j)), u
+        )
+        store_item(cells, _Y + j, z)
+
+
+@inline
+def _retry(
+    rule: Any, cells: np.ndarray, words: np.ndarray, key: int, position: int, count: int, like: Vec
+) -> int:
+    """Try again for the runs that are pending, and return how many still are."""
+    for i in range(count):
+        keep_serial()
+        j = i64(load_item(cells, _PLACE + i))
+        store_item(cells, _PENDING_X + i, load_item(cells, _OLD_X + j))
+        store_item(cells, _PENDING_Y + i, load_item(cells, _OLD_Y + j))
+        store_item(words, _PENDING_ID + i, load_item(words, _ID + j))
+    _draw(words, key, position, i64(_PENDING_ID), count)
+    _foresee(rule, cells, words, i64(_PENDING_Y), i64(_PENDING_X), count)
+    for i in range(0, count, lanes(like)):
+        listed = _listed(i, count, like)
+        x, y = _states(cells, _PENDING_X + i, listed), _states(cells, _PENDING_Y + i, listed)
+        z, pending = rule.retry(x, y, load(words, _A + i, like), load(words, _B + i, like))
+        # The copies of the old states now give way to Y's draw, and to a 1 if it was rejected.
+        store(cells, _PENDING_Y + i, convert(z, np.uint32))
+        store(cells, _PENDING_X + i, where(pending, splat(1, np.uint32, like), 0))
+    left = 0
+    for i in range(count):
+        j = load_item(cells, _PLACE + i)
+        store_item(cells, _Y + j, load_item(cells, _PENDING_Y + i))
+        store_item(cells, _PLACE + left, j)
+        left += load_item(cells, _PENDING_X + i)
+    return left
+
+
+@inline
+def _retire(work: Work, until_met: bool, times: np.ndarray, live: int, t: int) -> int:
+    """Fill the place of each run that met at time t with the last."""
+    cells = work.cells
+    # From the end backwards, so that the run which fills a place is known not to have met.
+    for first in range((live - 1) & -64 if until_met else -1, -1, -64):
+        met = bitmask(load(cells, _X + first, 64) == load(cells, _Y + first, 64))
+        if live - first < 64:
+            met &= ~(-1 << (live - first))
+        while met:
+            j = first + highest_bit(met)
+            live = live - 1
+            met ^= 1 << (j - first)
+            store_item(times, load_item(cells, _RUN + j), t)
+            for part in (_X, _Y, _RUN):
+                store_item(cells, part + j, load_item(cells, part + live))
+            store_item(work.words, _ID + j, load_item(work.words, _ID + live))
+    return live
