@@ -28,7 +28,7 @@ _STEP_WORK = 1500  # what a step costs besides its levels
 _MOST_STEPS = 30_000  # for hard-core, whose step is a few operations
 _ROUNDS = 200  # of each search for a weight for every class
 _LARGEST_WEIGHT = 1e6  # beyond it, the rounding of one site's terms could swamp another's
-_LEAST_WEIGHT = 1e-6  # in Dobrushin's contraction, as a share of the largest
+_LEAST_WEIGHT = 1e-3  # in Dobrushin's contraction, as a share of the largest
 _GAP_ROUNDING = 1e-9
 _NEVER = np.finfo(float).min  # loses every maximum, and unlike -inf can be subtracted from itself
 
@@ -57,7 +57,7 @@ def ising(graph: Graph, beta: float, field: float) -> Bounds | None:
             return None
         if (L := recursion.start()) is None:
             return Bounds(gap, scale, None)
-        peaks = islice(recursion.peaks(L, pace), _WORK // (n_levels + _STEP_WORK))
+        peaks = recursion.peaks(L, pace, _WORK // (n_levels + _STEP_WORK))
         return Bounds(gap, scale, decay(n, gap, peaks))
 
 
@@ -106,26 +106,37 @@ class IsingRatios:
             candidate = weights / 4 + following / radius  # damped, for bipartite graphs
         return 1 - radius - _GAP_ROUNDING, float(self.classes.sizes @ weights / weights.min())
 
-    def peaks(self, L: Floats, pace: float = _PACE) -> Iterator[tuple[float, float]]:
-        """Yield (s, B) from the L of `start`, for as long as no L has to rise."""
+    def peaks(self, L: Floats, pace: float, n_steps: int) -> Iterator[tuple[float, float]]:
+        """Yield (s, B) from the L of `start`, until the steps are spent or some L has to rise."""
         s = _START
         eta = 1.0
-        while True:
-            yield s, float(self.shares @ (L + eta * self.m))
+        longest = pace
+        yield s, float(self.shares @ (L + self.m))
+        for _ in range(n_steps):
             tau = pace * min(s, 1)
-            next_eta = min(max(eta + tau * self._drift(L, eta), 0), 1)
-            low, high = sorted((eta, next_eta))
-            tilts = self._tilts(low, high)
-            rest = self._neighbor_sums(self._pushes(L, low, high, tilts))
-            rest = rest - self.H * ((next_eta - eta) / tau)
-            slope = self._largest(self._own(L[self.site] + tilts[0]) + rest)
-            if not slope.max() <= 0:
+            if (stepped := self._step(L, eta, tau)) is not None:
+                L, eta = stepped
+                s += tau
+                pace = min(1.05 * pace, longest)
+                yield s, float(self.shares @ (L + eta * self.m))
+            elif pace > _PACE / 2:  # a shorter step concedes less, and may succeed
+                pace /= 2
+            else:
                 return
-            # The slope at the lowest point that L could reach is safe for the whole step.
-            slope = self._largest(self._own((L + tau * slope)[self.site] + tilts[0]) + rest)
-            L = L + tau * np.minimum(slope, 0)
-            eta = next_eta
-            s += tau
+
+    def _step(self, L: Floats, eta: float, tau: float) -> tuple[Floats, float] | None:
+        """L and eta a time tau later, or None if some L has to rise."""
+        next_eta = min(max(eta + tau * self._drift(L, eta), 0), 1)
+        low, high = sorted((eta, next_eta))
+        tilts = self._tilts(low, high)
+        rest = self._neighbor_sums(self._pushes(L, low, high, tilts))
+        rest = rest - self.H * ((next_eta - eta) / tau)
+        slope = self._largest(self._own(L[self.site] + tilts[0]) + rest)
+        if not slope.max() <= 0:
+            return None
+        # The slope at the lowest point that L could reach is safe for the whole step.
+        slope = self._largest(self._own((L + tau * slope)[self.site] + tilts[0]) + rest)
+        return L + tau * np.minimum(slope, 0), next_eta
 
     def start(self) -> Floats | None:
         """L at the time `_START`, for eta = 1, or None if none is found."""

@@ -38,7 +38,8 @@ class SiteClasses:
 
     def around(self, values: NDArray[np.float64]) -> NDArray[np.float64]:
         """For each class, a bound on the sum of the values of any member's neighbors."""
-        return np.bincount(self.owners, self.table(values)[self.neighbors], len(self.degrees))
+        sums = np.bincount(self.owners, self.table(values)[self.neighbors], len(self.degrees))
+        return sums.astype(np.float64, copy=False)
 
 
 def site_classes(graph: Graph) -> SiteClasses:

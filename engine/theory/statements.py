@@ -179,7 +179,8 @@ def ratio_bound(chain: Ising | HardCore, eps: float = 0.25) -> int:
     It bounds the chi-square distance, and so gains up to a factor of 2 on any coupling. The
     interaction must be weak: at degree 4, |beta| up to about 0.2 with no field, or a fugacity below
     1/3. The work is capped, so a large irregular graph is bounded by the worst neighbors that a
-    vertex of each degree has. The proof is in docs/proofs/ratio-bound.md.
+    vertex of each degree has. A hub can make it weaker than Dobrushin's contraction, which `proven`
+    also lists. The proof is in docs/proofs/ratio-bound.md.
 
     Examples
     --------

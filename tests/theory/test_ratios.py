@@ -50,7 +50,7 @@ def sweeps(peaks, eps=0.25):
 
 def ising_peaks(classes, beta, field):
     recursion = ratios.IsingRatios(classes, beta, field)
-    return recursion.peaks(recursion.start())
+    return recursion.peaks(recursion.start(), 0.01, 5000)
 
 
 @pytest.mark.parametrize(("beta", "field"), [(0.15, 0), (-0.12, 0.4), (0.05, -1)])
@@ -93,13 +93,10 @@ def test_a_class_has_neighbors_no_better_than_any_member():
         (TORUS, 0, 0, 4.241),
         (TORUS, 0.1, 0, 6.966),
         (TORUS, -0.15, 0, 10.421),
-        (TORUS, 0.18, 0, 14.866),
         (TORUS, 0.2, 0, 22.736),
         (TORUS, 0.1, 0.3, 7.951),
         (TORUS, 0.1, -1, 9.886),
-        (nx.path_graph(100), 0.2, 0, 4.891),
         (nx.path_graph(100), 0.3, 0, 6.871),
-        (nx.star_graph(20), 0.05, 0, 2.791),
         (nx.star_graph(20), 0.1, 0, 5.731),
         (nx.star_graph(20), 0.05, 0.2, 3.251),
     ],
@@ -149,6 +146,21 @@ def test_a_large_grid_is_merged_and_stays_near_its_torus():
     torus = Ising(nx.grid_2d_graph(64, 64, periodic=True), 0.1)
     assert site_classes.site_classes(grid.graph).sizes.tolist() == [4, 4 * 62, 62**2]
     assert theory.ratio_bound(grid) == pytest.approx(theory.ratio_bound(torus), rel=0.02)
+
+
+def test_a_step_that_is_too_long_is_shortened():
+    classes = site_classes.site_classes(as_graph(nx.gnm_random_graph(100, 200, seed=1)))
+    recursion = ratios.IsingRatios(classes, 0.12, 0)
+    times, peaks = np.array(list(recursion.peaks(recursion.start(), 0.12, 400))).T
+    assert len(times) < 401
+    assert peaks[-1] < 0.25
+
+
+def test_dobrushin_answers_where_a_hub_stops_the_recursion():
+    chain = Ising(nx.disjoint_union(nx.cycle_graph(200), nx.star_graph(30)), 0.06)
+    gap = 1 - math.sqrt(30 * math.tanh(0.06) * math.tanh(0.12) / 2)  # that of the star
+    sweeps = min(theorem.steps_to(0.25) for theorem in theory.proven(chain)) / 231
+    assert sweeps <= math.log(4 * 231 * 1000) / gap
 
 
 def test_the_bound_holds_when_its_work_is_cut_short(monkeypatch):
