@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from engine._kernels.chains.colorings import couplings as colorings
-from engine._kernels.chains.colorings import flips, greedy
+from engine._kernels.chains.colorings import flips, greedy, reserve, spares
 from engine._kernels.chains.colorings.bounding import bounding
 from engine._kernels.rng.draws import uniform
 from engine.chains.base import remembered
@@ -25,6 +25,12 @@ _RULES: dict[str, dict[str, Any]] = {
     "heat-bath": {"maximal": colorings.HeatBath},
     "flip": {"swap": flips.SwapFlip, "identity": flips.Flip},
 }
+_METHODS = {
+    "bounding": "the bounding chain",
+    "reserve": "the bounding chain with reserve colors",
+    "steered": "the bounding chain with steered reserve colors",
+}
+_PLAN_WORK = {"reserve": 4, "steered": 8}  # an update's cost, in updates of a pair
 
 
 class Colorings(SiteChain, Countable):
@@ -70,6 +76,10 @@ class Colorings(SiteChain, Countable):
     def couplings(self) -> tuple[str, ...]:  # type: ignore[override]
         return tuple(_RULES[self.dynamics])
 
+    @property
+    def worst_couplings(self) -> tuple[str, ...]:  # type: ignore[override]
+        return "bounding", "reserve", "steered"
+
     def _settings(self) -> dict[str, Any]:
         return {"q": self.q, "dynamics": self.dynamics}
 
@@ -99,10 +109,9 @@ class Colorings(SiteChain, Countable):
         return colors.astype(self.state_dtype)[None]
 
     def _random(self, batch: Batch) -> np.ndarray:
-        # From one coloring the bounding chain is the chain itself, and exact draws compile it too.
-        return batch.evolve(self.sampler().worst_start().kernel, self._base(), self._base(), 0, 1)[
-            0
-        ]
+        # From one coloring the bounding chain is the chain itself.
+        kernel = self.sampler().worst_start("bounding").kernel
+        return batch.evolve(kernel, self._base(), self._base(), 0, 1)[0]
 
     def extremes(self) -> Sequence[np.ndarray]:
         sides = self.graph.sides if self.q > 1 else None
@@ -144,6 +153,11 @@ class Colorings(SiteChain, Countable):
             )
         if self.q <= self.graph.max_degree:  # or else a greedy coloring cannot fail
             self._base("there may be none, and no bounding chain can coalesce; raise q")
+        kernel = self._bounding_kernel() if name == "bounding" else self._reserve_kernel(name)
+        least = np.zeros((1, self.state_size), self.state_dtype)
+        return WorstStart(kernel, least, least + (self.q - 1), _METHODS[name])
+
+    def _bounding_kernel(self) -> Kernel:
         scheme = bounding(
             self._neighbors(),
             self.graph.degrees,
@@ -151,13 +165,20 @@ class Colorings(SiteChain, Countable):
             metropolis=self.dynamics == "metropolis",
             systematic=self.scan == "systematic",
         )
-        least = np.zeros((1, self.state_size), self.state_dtype)
-        return WorstStart(
-            Kernel(scheme, update_work=self.update_work),
-            least,
-            least + (self.q - 1),
-            "the bounding chain",
+        return Kernel(scheme, update_work=self.update_work)
+
+    def _reserve_kernel(self, name: str) -> Kernel:
+        scheme = reserve.Reserve(
+            self.graph.indptr.astype(np.int64),
+            self.graph.indices.astype(np.uint32),
+            self.q,
+            metropolis=self.dynamics == "metropolis",
+            systematic=self.scan == "systematic",
+            steered=name == "steered",
         )
+        work = _PLAN_WORK[name] * self.update_work
+        carrier = Kernel(scheme._replace(carries=True), replayable=False, update_work=work)
+        return Kernel(scheme, replayable=False, update_work=work, carrier=carrier)
 
     def list_states(self, limit: int) -> np.ndarray | None:
         states = super().list_states(limit)

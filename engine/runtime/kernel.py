@@ -22,12 +22,16 @@ class Kernel:
         All of its code is in kernels/, so it runs on a GPU and can be cached on disk.
     update_work : float or None
         The work of one update of one run, if that is far from its chain's `update_work`.
+    carrier : Kernel or None
+        Given by a coupling of all starts that is not replayable because it looks at its own bounds.
+        It takes the state x to where this kernel's runs over the same span take that start.
     """
 
     scheme: Any
     replayable: bool = True
     portable: bool = True
     update_work: float | None = None
+    carrier: "Kernel | None" = None
     _function: Any = field(default=None, init=False)
 
     @property

@@ -13,6 +13,7 @@ VERSIONS = {
     "Sweeps": 2,
     "Scattered": 2,
     "Bounding": 2,
+    "Reserve": 1,
     "Jumps": 2,
     "Pairs": 2,
     "Race": 2,
