@@ -63,7 +63,8 @@ def coloring_worst(spec: str, q: int, dynamics: str = "metropolis") -> Coupling:
         c_call = "coloring_worst", *_csr(graph), q
     else:
         c_call = "coloring_bounding", *_csr(graph), q, metropolis
-    return Coupling(engine.Colorings(graph, q, dynamics), {}, lambda: c_call, same_law=False)
+    chain = engine.Colorings(graph, q, dynamics)
+    return Coupling(chain, {"coupling": "bounding"}, lambda: c_call, same_law=False)
 
 
 def ising(spec: str, beta: float, scan: str = "random") -> Coupling:

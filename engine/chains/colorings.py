@@ -30,7 +30,8 @@ _METHODS = {
     "reserve": "the bounding chain with reserve colors",
     "steered": "the bounding chain with steered reserve colors",
 }
-_PLAN_WORK = {"reserve": 4, "steered": 8}  # an update's cost, in updates of a pair
+_PLAN_WORK = {"reserve": 3, "steered": 4}  # an update's cost, in updates of a pair
+_AMPLE_COLORS = 6  # for each neighbor: reserve colors then shorten heat-bath's runs by very little
 
 
 class Colorings(SiteChain, Countable):
@@ -48,7 +49,8 @@ class Colorings(SiteChain, Countable):
         Metropolis tries a uniform color and holds if a neighbor has it; its couplings are "swap"
         and "identity". Heat-bath takes a uniform unblocked color; its coupling is "maximal".
         Vigoda's flip dynamics exchanges two colors on a small component; it has the couplings of
-        Metropolis, and no bound from the worst start.
+        Metropolis, and no bound from the worst start. The other two couple all starts by
+        "reserve", "steered" or "bounding" (see docs/chains.md).
     scan : {"random", "systematic"}
         A step updates one uniform vertex, or every vertex in order.
 
@@ -78,7 +80,22 @@ class Colorings(SiteChain, Countable):
 
     @property
     def worst_couplings(self) -> tuple[str, ...]:  # type: ignore[override]
-        return "bounding", "reserve", "steered"
+        degree = self.graph.max_degree
+        if self.q > spares.MOST_COLORS or degree > spares.MOST_NEIGHBORS:
+            return ("bounding",)
+        names = ["reserve", "bounding"]
+        if self.dynamics == "heat-bath" and self.q >= _AMPLE_COLORS * degree:
+            names.reverse()
+        if degree <= reserve.MOST_VOTERS:  # steering takes time, and pays only with few colors
+            names.insert(0 if self.q < 2 * degree else len(names), "steered")
+        return tuple(names)
+
+    @property
+    def draw_coupling(self) -> str:
+        # The bounding chain in lanes is the faster one, from a little above where it stalls. The
+        # curve fits that point on regular graphs: 12 colors at degree 4, and 30 at degree 8.
+        degree = self.graph.max_degree
+        return "bounding" if 6 * self.q >= degree * (degree + 14) else self.worst_couplings[0]
 
     def _settings(self) -> dict[str, Any]:
         return {"q": self.q, "dynamics": self.dynamics}
@@ -125,13 +142,18 @@ class Colorings(SiteChain, Countable):
         self._base()  # with no proper coloring, some stage would never succeed
         edges = rng.permutation(self.graph.edges)
 
-        def stage(i: int) -> Stage:
-            return self._stage(Graph.from_edges(self.state_size, *edges[:i].T), edges[i].tolist())
+        # The ends of a new edge agree with chance at most 1 / (q - max_degree + 1). So a stage can
+        # add this many edges and still succeed about once in e**2 draws, which costs the least.
+        size = max(2 * (self.q - self.graph.max_degree), 1)
 
-        return Reduction(self.state_size * math.log(self.q), 1, len(edges), stage)
+        def stage(i: int) -> Stage:
+            earlier = Graph.from_edges(self.state_size, *edges[: i * size].T)
+            return self._stage(earlier, edges[i * size : (i + 1) * size].ravel().tolist())
+
+        return Reduction(self.state_size * math.log(self.q), 1, -(-len(edges) // size), stage)
 
     def succeeds(self, values: np.ndarray) -> np.ndarray:
-        return values[:, 0] != values[:, 1]
+        return (values[:, ::2] != values[:, 1::2]).all(axis=1)
 
     def require_convergence(self) -> None:
         if self.q < (enough := self._greedy()[1] + 2):
@@ -169,8 +191,8 @@ class Colorings(SiteChain, Countable):
 
     def _reserve_kernel(self, name: str) -> Kernel:
         scheme = reserve.Reserve(
-            self.graph.indptr.astype(np.int64),
-            self.graph.indices.astype(np.uint32),
+            self.graph.indptr,
+            self.graph.indices,
             self.q,
             metropolis=self.dynamics == "metropolis",
             systematic=self.scan == "systematic",
@@ -239,5 +261,9 @@ class Colorings(SiteChain, Countable):
     def advice(self, scope: str) -> str:
         more = f"more colors (q={self.q}, largest degree {self.graph.max_degree})"
         if scope == "worst":
-            return f"A bounding chain needs more colors than a pair does: try x0 and y0, or {more}."
+            needs = "about twice as many colors as the degree"
+            if "reserve" not in self.worst_couplings:
+                needs = f"far more colors than a pair does, beyond {spares.MOST_COLORS} colors"
+                needs += f" or degree {spares.MOST_NEIGHBORS}"
+            return f"A bounding chain needs {needs}: try x0 and y0, or {more}."
         return f"The chain may be frozen or slow: try {more}."

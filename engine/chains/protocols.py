@@ -47,6 +47,14 @@ class HasWorstStart(Chain):
         """The chain with this stationary law whose worst start coalesces soonest."""
         return self
 
+    @property
+    def draw_coupling(self) -> str:
+        """In a sampler: which of `worst_couplings` gives exact draws in the least time.
+
+        Its kernel must be replayable, or have a carrier.
+        """
+        return self.worst_couplings[0]
+
 
 class DrawsDirectly(Chain):
     """It may draw from its stationary law with no coupling from the past."""

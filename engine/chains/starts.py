@@ -26,14 +26,16 @@ class Start:
     """A checked start: a "state" (one row), a "law" (weights), "random" or "stationary".
 
     Or "past": an exact draw by coupling from the past, with the first and the last time to try.
+    Its `coupling` names the coupling of all starts that draws it.
     """
 
     kind: str
     array: np.ndarray | None = None
+    coupling: str = ""
 
     @classmethod
-    def from_past(cls, first: int, most: int) -> "Start":
-        return cls("past", np.array([first, most]))
+    def from_past(cls, first: int, most: int, coupling: str) -> "Start":
+        return cls("past", np.array([first, most]), coupling)
 
     @property
     def reach(self) -> tuple[int, int]:
@@ -42,8 +44,8 @@ class Start:
         return first, most
 
     @property
-    def identity(self) -> tuple[str, bytes]:
-        return self.kind, b"" if self.array is None else self.array.tobytes()
+    def identity(self) -> tuple[str, bytes, str]:
+        return self.kind, b"" if self.array is None else self.array.tobytes(), self.coupling
 
 
 def is_keyed(value: Any) -> bool:

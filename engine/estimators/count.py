@@ -12,6 +12,7 @@ from scipy import special
 from engine.chains.base import Chain, as_chain
 from engine.chains.protocols import Countable, Reduction, Stage
 from engine.jobs.from_the_past import from_the_past
+from engine.jobs.planning import exact_draws
 from engine.runtime.batch import LANES, Batch
 from engine.runtime.scheduling import Resources, Task
 from engine.runtime.seeds import PILOT_KEY, key_from, seed_from
@@ -81,8 +82,8 @@ def count(
 ) -> Count:
     """Count the states of `Matchings`, `Colorings` or `HardCore`, weighted by any fugacity.
 
-    The graph is built up an edge or a vertex at a time, and each step changes the count by a factor
-    r that is a probability. Exact draws are made until k of them succeed. If that takes n draws and
+    The graph is built up a vertex or a few edges at a time, and each step changes the count by a
+    factor r that is a probability. Exact draws are made until k succeed. If that takes n draws and
     g is Gamma(n), then r * g is exactly Gamma(k) (Huber), so Chernoff's bound gives an interval for
     the product with no asymptotics. The expected time of a long job is written to stderr first,
     unless `progress` is False.
@@ -122,7 +123,7 @@ def count(
             if seconds > _LONG_SECONDS and progress is not False:
                 bar.say(f"counting will take about {wording.duration(seconds)}")
             for i in range(plan.length):
-                draws = _Successes.at(plan, i, most)
+                draws = _Successes.at(plan, i, most, resources)
                 n = _draws_until(k, draws, key_from(seed, i), resources)
                 log_ratios -= math.log(generator.gamma(n))
                 n_draws += n
@@ -167,25 +168,41 @@ def successes_needed(m: int, alpha: float, width: float) -> int:
 class _Successes:
     stage: Stage
     name: str
-    max_steps: int | None
+    first: int  # the sweeps of the first try of a draw, and of the last
+    most: int
 
     @classmethod
-    def at(cls, plan: Reduction, i: int, max_steps: int | None) -> "_Successes":
-        return cls(plan.stage(i), f"stage {i + 1:,} of {plan.length:,}", max_steps)
+    def at(
+        cls, plan: Reduction, i: int, max_steps: int | None, resources: Resources
+    ) -> "_Successes":
+        stage = plan.stage(i)
+        name = f"stage {i + 1:,} of {plan.length:,}"
+        most = max_steps or stage.chain.pilot_max_steps
+        sampler = stage.chain.sampler()
+        if sampler.worst_start(sampler.draw_coupling).kernel.carrier is None:
+            return cls(stage, name, _FIRST_SWEEPS, most)
+        try:  # a block that is too short is dear, since a whole state must be carried through it
+            first, _ = exact_draws(stage.chain, resources, max_steps).reach
+        except NoMeetingError:
+            raise _no_draws(name, "in a pilot run") from None
+        return cls(stage, name, first, most)
 
     def __call__(self, batch: Batch) -> np.ndarray:
         chain, sites = self.stage
-        most = chain.pilot_max_steps if self.max_steps is None else self.max_steps
-        states, drawn = from_the_past(chain, batch, _FIRST_SWEEPS, most, sites)
+        states, drawn = from_the_past(chain, batch, self.first, self.most, sites)
         if not drawn.all():  # leaving out a slow draw would bias the count
-            raise NoMeetingError(
-                f"counting needs exact draws, and at {self.name} coupling from the past had not "
-                f"coalesced after {most:,} sweeps. To wait longer, pass a larger max_steps."
-            )
+            raise _no_draws(self.name, f"after {self.most:,} sweeps")
         return chain.succeeds(states[:, sites])
 
     def task(self, key: int) -> Task[np.ndarray]:
         return Task(self, key, LANES, self.stage.chain.state_size)
+
+
+def _no_draws(stage: str, when: str) -> NoMeetingError:
+    return NoMeetingError(
+        f"counting needs exact draws, and at {stage} coupling from the past had not coalesced "
+        f"{when}. To wait longer, pass a larger max_steps."
+    )
 
 
 def _draws_until(k: int, draws: _Successes, key: int, resources: Resources) -> int:
@@ -211,10 +228,11 @@ def _rehearse(plan: Reduction, k: int, most: int | None, resources: Resources) -
     """Try a few stages, the hardest first, and return the seconds that all of them should take."""
     if plan.length > _FEW_STAGES:  # a stage that cannot finish should not wait for all the others
         for i in range(plan.length):
-            list(resources.local().chunks(_Successes.at(plan, i, most).task(PILOT_KEY), LANES))
+            draws = _Successes.at(plan, i, most, resources)
+            list(resources.local().chunks(draws.task(PILOT_KEY), LANES))
     seconds = []
     for i in np.linspace(plan.length - 1, 0, 9).astype(int).tolist():
-        draws = _Successes.at(plan, i, most)
+        draws = _Successes.at(plan, i, most, resources)
         for n_runs in _TRIAL_RUNS:  # a few quick runs would time little but the call itself
             timed = list(resources.local().timed_chunks(draws.task(PILOT_KEY), n_runs, 0, "pilot"))
             if sum(took for _, took in timed) > _TRIAL_SECONDS:

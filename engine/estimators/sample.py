@@ -46,7 +46,7 @@ def sample(
     x0 : state or engine.RANDOM, optional
         Where those steps begin; `engine.RANDOM` by default.
     max_steps : int, optional
-        How far back coupling from the past may go, in sweeps for a chain on a graph. By default
+        The longest try of coupling from the past, in sweeps for a chain on a graph. By default
         there is no limit, once a short pilot has coalesced.
     rng, workers, executor, progress
         As for `meeting_times`.
@@ -76,7 +76,7 @@ def sample(
         advice = "For approximate draws, name a number of steps with steps= (--steps)."
         start = exact_draws(chain, resources, max_steps, advice)
         if start.kind == "past":
-            start = Start.from_past(start.reach[0], max_steps or arguments.LARGEST)
+            start = Start.from_past(start.reach[0], max_steps or arguments.LARGEST, start.coupling)
     else:
         start = chain.read_start("x0", RANDOM if x0 is None else x0)
     require_memory(f"n={n:,} states", n * chain.state_size * 8)

@@ -29,11 +29,13 @@ class Job:
     starts: tuple[Start, ...]  # of the two copies; none for the worst start
     coupling: str  # of the pair, or of all starts
     lag: int = 0
+    named: bool = False  # the user chose this coupling of all starts, so no other will do
 
     @classmethod
-    def from_worst_start(cls, chain: Chain) -> "Job":
-        """The job that couples all starts, in the chain's default way."""
-        return cls(chain, "worst", (), with_worst_start(chain).worst_couplings[0])
+    def from_worst_start(cls, chain: Chain, coupling: str | None = None) -> "Job":
+        """The job that couples all starts, in the named way or else the chain's default one."""
+        name = coupling or with_worst_start(chain).worst_couplings[0]
+        return cls(chain, "worst", (), name, named=coupling is not None)
 
     @property
     def identity(self) -> tuple[Any, ...]:
@@ -134,12 +136,13 @@ def draw(chain: Chain, start: Start, batch: Batch, stream: Stream) -> tuple[np.n
     if start.kind != "state":
         batch = batch.on(stream)
     if start.kind == "past":
-        return from_the_past(with_worst_start(chain), batch, *start.reach)
+        return from_the_past(with_worst_start(chain), batch, *start.reach, coupling=start.coupling)
     return chain.draw(start, batch), np.ones(1, bool)
 
 
 def draw_work(chain: Chain, start: Start) -> float:
     """Return the work of `draw` for one run."""
     if start.kind == "past":
-        return Job.from_worst_start(with_worst_start(chain).sampler()).work(start.reach[0])
+        sampler = with_worst_start(chain).sampler()
+        return Job.from_worst_start(sampler, start.coupling).work(start.reach[0])
     return chain.draw_work(start)

@@ -11,7 +11,7 @@ from engine.chains.protocols import HasWorstStart
 from engine.chains.starts import Start
 from engine.jobs import pilot, vetting
 from engine.jobs.claim import scope_of
-from engine.jobs.job import Job
+from engine.jobs.job import Job, with_worst_start
 from engine.runtime.scheduling import Resources
 from engine.support import arguments
 from engine.support.errors import NoMeetingError, NoScopeError
@@ -32,13 +32,19 @@ def plan(
     """Check the options, and return the job that they ask for."""
     chain = as_chain(chain, x0, y0)
     if x0 is None:
-        for name, value in {"y0": y0, "lag": lag, "coupling": coupling}.items():
+        for name, value in {"y0": y0, "lag": lag}.items():
             if value is not None:
                 raise ValueError(
                     f"{name} is given without x0, and would be ignored for the worst start: "
                     "leave it out, or pass x0"
                 )
-        job = Job.from_worst_start(chain)
+        if coupling is not None and coupling not in with_worst_start(chain).worst_couplings:
+            names = ", ".join(map(repr, with_worst_start(chain).worst_couplings))
+            raise ValueError(
+                f"coupling is given without x0, and would be ignored: {coupling!r} is no coupling "
+                f"of all starts of {chain!r}. Leave it out, pick from {names}, or pass x0"
+            )
+        job = Job.from_worst_start(chain, coupling)
         job.claim()  # refuses settings that have no worst start
         return job
     if y0 is not None and lag is not None:
@@ -87,13 +93,13 @@ def exact_draws(
             f"no exact draws from {chain!r}: build it with stationary=, or call "
             'meeting_times with x0 and lag="auto" for an L-lag estimate'
         )
-    sampler = Job.from_worst_start(chain.sampler())
+    sampler = Job.from_worst_start(chain.sampler(), chain.sampler().draw_coupling)
     limit = min(pilot.patience(sampler, sweeps), pilot.patience(sampler, None))
     try:
         trial = pilot.trial(sampler, resources, limit)
     except NoMeetingError:
         if wait and sweeps is not None and sweeps > limit:
-            return Start.from_past(limit, sweeps)
+            return Start.from_past(limit, sweeps, sampler.coupling)
         raise NoMeetingError(
             f"no exact draws from {chain!r}: coupling from the past had not coalesced after "
             f"{limit:,} {sampler.chain.unit}. To wait longer, pass a larger max_steps. {advice}"
@@ -101,7 +107,7 @@ def exact_draws(
     # Begin a little beyond what nine runs in ten needed, so that few have to go back again.
     usual = np.quantile(np.repeat(trial.values, trial.counts), 0.9) * 1.2
     most = max(pilot.step_cap(sampler, resources, limit), sweeps or 0)
-    return Start.from_past(int(usual) + 1, most)
+    return Start.from_past(int(usual) + 1, most, sampler.coupling)
 
 
 def _with_lag(job: Job, resources: Resources, max_steps: int | None) -> Job:

@@ -28,7 +28,7 @@ def resume(
         raise ValueError(f"the checkpoint is left as it is; use another path. {error}") from None
     lag = saved.claim.lag or 0
     differences = {
-        "other starts or coupling": saved._job is None or _asked(saved._job) != _asked(job),
+        "other starts or coupling": saved._job is None or not _answers(saved._job, job),
         f"a lag of {lag:,}, not {job.lag:,}": lag != job.lag,
         f"seed {saved.seed}": seed not in (None, saved.seed),
         f"max_steps={saved.max_steps}": max_steps not in (None, saved.max_steps),
@@ -49,8 +49,13 @@ def resume(
     return replace(saved, claim=saved._job.claim())  # with every assumption that is named today
 
 
+def _answers(saved: Job, job: Job) -> bool:
+    """Whether the saved job is the one asked for. A default worst start goes on as it began."""
+    any_coupling = job.scope == "worst" and not job.named
+    return _asked(saved) == _asked(job) and (any_coupling or saved.coupling == job.coupling)
+
+
 def _asked(job: Job) -> tuple[object, ...]:
     """The user's part of a job. A computed stationary law may differ by a bit between machines."""
     starts = job.starts[:1] if job.scope == "start" else job.starts
-    coupling = job.coupling if starts else ""  # the worst start keeps the one it began with
-    return job.scope, coupling, *(start.identity for start in starts)
+    return job.scope, *(start.identity for start in starts)

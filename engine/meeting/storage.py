@@ -22,7 +22,7 @@ from engine.support.status import Status
 FORMAT = "coupling-engine meeting times"
 VERSION = 2
 
-# Format 1 had one stream version for all of these, and did not name a worst start's coupling.
+# Format 1 had one stream version for all of these, and named no coupling of all starts.
 _FIRST_SCHEMES = "words SiteScan Sweeps Scattered Bounding Jumps Pairs Race Custom".split()  # noqa: SIM905
 _FIRST_WORST = {"Hypercube": "worst pair", "FiniteChain": "race"}
 
@@ -116,6 +116,9 @@ def _recipe(job: Job) -> tuple[dict[str, Any], Arrays]:
         "arguments": settings,
     }
     options = {"scope": job.scope, "starts": kinds, "coupling": job.coupling, "lag": job.lag}
+    for start in job.starts:
+        if start.kind == "past":
+            options["drawn_by"] = start.coupling
     return {"chain": stored, "job": options}, arrays | starts
 
 
@@ -166,8 +169,12 @@ def _job(header: dict[str, Any], arrays: Arrays, chain: Chain | None) -> Job | N
         chain = BUILT_IN[stored["kind"]].from_record(settings, arrays)
     elif not isinstance(chain, Chain) or chain.fingerprint() != stored["fingerprint"]:
         raise _OtherChainError
-    options = header["job"]
-    starts = tuple(Start(kind, arrays.get(f"start{i}")) for i, kind in enumerate(options["starts"]))
+    options = dict(header["job"])
+    drawn_by = options.pop("drawn_by", _FIRST_WORST.get(stored["kind"], "bounding"))
+    starts = tuple(
+        Start(kind, arrays.get(f"start{i}"), drawn_by if kind == "past" else "")
+        for i, kind in enumerate(options["starts"])
+    )
     return Job(_fitted(chain, starts), **options | {"starts": starts})
 
 

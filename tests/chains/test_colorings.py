@@ -29,7 +29,7 @@ def possible_colors(kernel, x, y, run, t):
 @each_dynamics
 @pytest.mark.parametrize("scan", ["random", "systematic"])
 def test_from_one_coloring_the_bounding_chain_is_its_own_dynamics(dynamics, scan):
-    kernel = engine.Colorings(PAW, 5, dynamics, scan).worst_start().kernel
+    kernel = engine.Colorings(PAW, 5, dynamics, scan).worst_start("bounding").kernel
     start = np.array([[0, 1, 2, 0]], np.uint16)
     x, y = batch(200_000).evolve(kernel, start, start, 0, 2)
     np.testing.assert_array_equal(x, y)
@@ -38,7 +38,7 @@ def test_from_one_coloring_the_bounding_chain_is_its_own_dynamics(dynamics, scan
 
 @each_dynamics
 def test_the_bounding_chain_contains_every_start_under_the_same_draws(dynamics):
-    kernel, everything, nothing, _ = engine.Colorings(PAW, 7, dynamics).worst_start()
+    kernel, everything, nothing, _ = engine.Colorings(PAW, 7, dynamics).worst_start("bounding")
     starts = np.array(naive.Colors(PAW, 7).states, np.uint16)
     settled = 0
     for run in range(40):
@@ -67,12 +67,12 @@ def test_both_storages_of_color_sets_give_the_same_runs(dynamics, q, words):
     chain = engine.Colorings(HUBS, q, dynamics)
     sets = sets_many_words.many_words(64 * words, chain._neighbors(), chain.graph.degrees)
     every = np.uint64([(1 << q) - 1] + [0] * (words - 1))
-    assert_same_runs(*chain.worst_start()[:3], sets=sets._replace(every=every), cohort=5)
+    assert_same_runs(*chain.worst_start("bounding")[:3], sets=sets._replace(every=every), cohort=5)
 
 
 @each_dynamics
 def test_the_shortcut_for_many_colors_changes_no_run(dynamics):
-    kernel, x, y, _ = engine.Colorings(HUBS, 300, dynamics).worst_start()
+    kernel, x, y, _ = engine.Colorings(HUBS, 300, dynamics).worst_start("bounding")
     assert kernel.scheme.sets.roomy
     assert_same_runs(kernel, x, y, sets=kernel.scheme.sets._replace(roomy=()))
 
@@ -80,7 +80,11 @@ def test_the_shortcut_for_many_colors_changes_no_run(dynamics):
 @each_dynamics
 @pytest.mark.parametrize("q", [70, 200, 600])
 def test_a_hub_takes_a_uniform_free_color_from_any_word(dynamics, q):
-    kernel = engine.Colorings(nx.star_graph(40), q, dynamics, "systematic").worst_start().kernel
+    kernel = (
+        engine.Colorings(nx.star_graph(40), q, dynamics, "systematic")
+        .worst_start("bounding")
+        .kernel
+    )
     start = np.uint16([[q - 1, *np.random.default_rng(0).integers(q - 1, size=40)]])
     free = np.setdiff1d(range(q), start[0, 1:])
     law = dict.fromkeys(free.tolist(), 1 / (q if dynamics == "metropolis" else len(free)))
@@ -92,7 +96,7 @@ def test_a_hub_takes_a_uniform_free_color_from_any_word(dynamics, q):
 @pytest.mark.parametrize("q", [65, 250, 65_535])
 def test_with_many_colors_a_meeting_of_the_bounding_chain_is_one_of_all_starts(dynamics, q):
     chain, runs = engine.Colorings(HUBS, q, dynamics), batch(20)
-    kernel, x, y, _ = chain.worst_start()
+    kernel, x, y, _ = chain.worst_start("bounding")
     t = int(np.median(runs.meet(kernel, x, y, 10**5)))
     low, high = runs.evolve(kernel, x, y, 0, t)
     for key in range(3):

@@ -23,6 +23,7 @@ HUB = nx.wheel_graph(40)
 CLIQUE = nx.complete_graph(40)
 PAIR = {"x0": engine.RANDOM, "y0": engine.RANDOM}
 START = {"x0": engine.RANDOM}
+BOUNDING = {"coupling": "bounding"}
 LAG = {"x0": engine.RANDOM, "lag": 7}
 
 JOBS = {
@@ -31,7 +32,10 @@ JOBS = {
     "cube-lazy-lag": (engine.Hypercube(20), {"x0": [0] * 20, "lag": 30}),
     "cube-active-worst": (engine.Hypercube(20, "active"), {}),
     "cube-active-lag": (engine.Hypercube(20, "active"), {"x0": [0] * 20, "lag": 30}),
-    "colorings-worst": (engine.Colorings(TORUS, 17), {}),
+    "colorings-worst": (engine.Colorings(TORUS, 17), BOUNDING),
+    "colorings-reserve": (engine.Colorings(TORUS, 8), {}),
+    "colorings-steered": (engine.Colorings(TORUS, 7, "heat-bath"), {}),
+    "colorings-blocks": (engine.Colorings(TORUS, 9), START),
     "colorings-start": (engine.Colorings(TORUS, 17), START),
     "colorings-swap": (engine.Colorings(TORUS, 17), PAIR),
     "colorings-identity": (engine.Colorings(TORUS, 17), PAIR | {"coupling": "identity"}),
@@ -39,7 +43,7 @@ JOBS = {
     "colorings-sweeps": (engine.Colorings(TORUS, 17, scan="systematic"), PAIR),
     "colorings-worst-q100": (engine.Colorings(TORUS, 100), {}),
     "colorings-worst-hub": (engine.Colorings(HUB, 250), {}),
-    "heat-bath-worst": (engine.Colorings(TORUS, 17, "heat-bath"), {}),
+    "heat-bath-worst": (engine.Colorings(TORUS, 17, "heat-bath"), BOUNDING),
     "heat-bath-pair": (engine.Colorings(TORUS, 17, "heat-bath"), PAIR),
     "heat-bath-pair-q100": (engine.Colorings(HUB, 100, "heat-bath"), PAIR),
     "flip-swap": (engine.Colorings(TORUS, 17, "flip"), PAIR),

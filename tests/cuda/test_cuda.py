@@ -49,7 +49,8 @@ def kernels():
     yield "sparse-maximal", functools.partial(engine.FiniteChain(SPARSE).pair_kernel, "maximal")
     chains |= {f"hub-{q}": engine.Colorings(HUB, q) for q in (40, 1000)}
     for name in "metropolis-systematic", "hub", "hub-40", "hub-1000":
-        yield f"bounding-{name}", lambda chain=chains[name]: chain.worst_start().kernel
+        yield f"bounding-{name}", lambda chain=chains[name]: chain.worst_start("bounding").kernel
+    yield "reserve", lambda: engine.Colorings(TORUS, 8).worst_start("reserve").kernel
 
 
 KERNELS = dict(kernels())

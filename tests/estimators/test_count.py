@@ -28,6 +28,8 @@ def weighted(model, fugacity):
         (engine.Matchings(GRID), MATCHINGS["grid_4x4"]),
         (engine.Colorings(PETERSEN, 7), COLORINGS["petersen_q7"]),
         (engine.Colorings(GRID, 9, "flip"), COLORINGS["grid_4x4_q9"]),
+        (engine.Colorings(nx.complete_graph(9), 17), math.perm(17, 9)),
+        (engine.Colorings(nx.cycle_graph(7), 4), 3**7 - 3),
         (engine.Matchings(KITE, 2.5), weighted(naive.matchings(KITE), 2.5)),
         (engine.HardCore(PETERSEN, 0.7), weighted(naive.Packing(PETERSEN, 0.7), 0.7)),
         (engine.Colorings(nx.empty_graph(900), 5), 5**900),
@@ -77,7 +79,7 @@ def test_what_cannot_be_counted_is_refused(chain, message):
 def test_a_stage_with_no_exact_draws_is_named():
     graph = nx.disjoint_union(nx.path_graph(30), nx.complete_graph(8))
     graph.add_edge(29, 30)
-    with pytest.raises(engine.NoMeetingError, match=r"at stage \d+ of 58"):
+    with pytest.raises(engine.NoMeetingError, match=r"at stage \d+ of \d+"):
         engine.count(engine.Colorings(graph, 8), 0.9, rng=0)
 
 

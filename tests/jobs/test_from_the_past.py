@@ -1,12 +1,14 @@
 """Exact draws by coupling from the past."""
 
+import dataclasses
+
 import networkx as nx
 import numpy as np
 import pytest
 from support import assert_law, batch, outcomes
 
 import engine
-from engine.jobs.from_the_past import from_the_past
+from engine.jobs.from_the_past import _by_doubling, _lengths, from_the_past
 
 CUBE = engine.Hypercube(3)
 
@@ -31,3 +33,37 @@ def test_a_run_whose_partner_is_not_drawn_is_unmet(monkeypatch):
 def test_coupling_from_the_past_refuses_a_kernel_that_cannot_replay():
     with pytest.raises(ValueError, match="cannot replay"):
         from_the_past(CUBE, batch(2), 1, 10)
+
+
+def assert_uniform(chain, states, sites=slice(None)):
+    every = outcomes(chain.list_states(1000)[:, sites])
+    assert_law(outcomes(states[:, sites]), {x: every.count(x) / len(every) for x in every})
+
+
+@pytest.mark.parametrize("coupling", ["reserve", "steered"])
+@pytest.mark.parametrize("sites", [slice(None), [0, 2]])
+@pytest.mark.parametrize("graph", [nx.path_graph(3), nx.cycle_graph(4), nx.complete_graph(3)])
+def test_blocks_give_exact_draws_even_if_most_are_too_short(graph, sites, coupling):
+    chain = engine.Colorings(graph, 4)
+    states, drawn = from_the_past(chain, batch(30_000), 1, 10**6, sites, coupling)
+    assert drawn.all()
+    assert_uniform(chain, states, sites)
+
+
+def test_doubling_would_be_biased_with_reserve_colors_and_is_refused():
+    chain = engine.Colorings(nx.complete_graph(3), 4)
+    worst = chain.sampler().worst_start("reserve")
+    with pytest.raises(ValueError, match="would be biased"):
+        _by_doubling(worst, batch(2), _lengths(1, 10), slice(None))
+    forced = worst._replace(kernel=dataclasses.replace(worst.kernel, replayable=True))
+    states, _ = _by_doubling(forced, batch(30_000), _lengths(1, 10**6), slice(None))
+    with pytest.raises(AssertionError):
+        assert_uniform(chain, states)
+
+
+def test_a_cap_on_blocks_leaves_draws_unfinished_and_changes_no_other():
+    chain = engine.Colorings(nx.cycle_graph(4), 4)
+    capped, drawn = from_the_past(chain, batch(1000), 1, 4)
+    whole, _ = from_the_past(chain, batch(1000), 1, 10**6)
+    assert 0 < drawn.sum() < 1000
+    np.testing.assert_array_equal(capped[drawn], whole[drawn])

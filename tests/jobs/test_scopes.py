@@ -26,4 +26,4 @@ def test_where_there_are_no_exact_draws_the_error_offers_a_lag():
 
 def test_where_the_bounding_chain_stalls_the_error_gives_the_proven_bound():
     with pytest.raises(engine.NoMeetingError, match=r"With no simulation, .* gives 0.25 within"):
-        engine.meeting_times(engine.Colorings(nx.complete_graph(8), 15), 10)
+        engine.meeting_times(engine.Colorings(nx.complete_graph(8), 15), 10, coupling="bounding")

@@ -1,0 +1,226 @@
+"""Reserve colors: the model is sound, the kernel is the model, and the right chains use it."""
+
+import itertools
+
+import naive
+import networkx as nx
+import numpy as np
+import pytest
+from cases import PAW
+from engine._kernels.chains.colorings import reserve
+from naive_reserve import Plan, votes
+from support import assert_law, batch, outcomes
+
+import engine
+from engine._kernels import driver
+
+each_dynamics = pytest.mark.parametrize("dynamics", ["metropolis", "heat-bath"])
+each_scan = pytest.mark.parametrize("scan", ["random", "systematic"])
+
+
+def torus(side):
+    return nx.grid_2d_graph(side, side, periodic=True)
+
+
+def assert_sound(q, near, ballots=()):
+    """In every copy each unblocked color comes from one proposal, and within the bound.
+
+    So a uniform proposal is Metropolis, and the first of a permutation that moves is heat-bath.
+    """
+    plan = Plan(near, ballots)
+    bounds = [plan.bound(color) for color in range(q)]
+    for copy in itertools.product(*near):
+        taken = [plan.outcome(copy, color) for color in range(q)]
+        assert sorted(c for c in taken if c is not None) == sorted(set(range(q)) - set(copy))
+        for color, (colors, may_hold) in zip(taken, bounds, strict=True):
+            assert may_hold if color is None else color in colors
+
+
+@pytest.mark.parametrize(("q", "degree"), [(4, 3), (5, 2)])
+def test_the_model_is_sound_in_every_local_state(q, degree):
+    sets = [set(c) for size in range(q) for c in itertools.combinations(range(q), size + 1)]
+    for near in itertools.product(sets, repeat=degree):
+        assert_sound(q, near)
+
+
+@pytest.mark.parametrize(("q", "degree"), [(7, 4), (10, 6)])
+def test_the_model_is_sound_in_larger_states_under_any_preference(q, degree):
+    rng = np.random.default_rng(0)
+
+    def some_sets():
+        return [set(rng.integers(q, size=rng.integers(1, 4)).tolist()) for _ in range(degree)]
+
+    for _ in range(200):
+        assert_sound(q, some_sets(), some_sets())
+
+
+def stream(position):
+    """The random words of run 0 under key 1, in the stretch of work at `position`."""
+    whole = (1 << 64) - 1
+    counter = [position & 0xFFFFFFFF, position >> 32 & 0xFFFFFFFF, 0, 0]
+    for r in range(10):  # Philox
+        p, q = counter[0] * 0xD2511F53, counter[2] * 0xCD9E8D57
+        mixed = (
+            q >> 32 ^ counter[1] ^ 1 + r * 0x9E3779B9,
+            q,
+            p >> 32 ^ counter[3] ^ r * 0xBB67AE85,
+            p,
+        )
+        counter = [part & 0xFFFFFFFF for part in mixed]
+    a = counter[0] | counter[1] << 32
+    b = counter[2] | counter[3] << 32
+
+    def rotated(word, places):
+        return (word << places | word >> 64 - places) & whole
+
+    while True:  # xoroshiro128++
+        yield rotated(a + b & whole, 17) + a & whole
+        b ^= a
+        a, b = rotated(a, 49) ^ b ^ b << 21 & whole, rotated(b, 28)
+
+
+def draw_from(colors, q, words):
+    while True:
+        tries = next(words) * q**reserve.TRIES >> 64  # its digits in base q, the last one first
+        for k in range(reserve.TRIES):
+            if tries // q**k % q in colors:
+                return tries // q**k % q
+
+
+def model_run(chain, steered, copy, begin):
+    """Yield the sets and the real copy after each update."""
+    n, q = chain.state_size, chain.q
+    graph = [chain._near(v).tolist() for v in range(n)]
+    sets = [set(range(q))] * n
+    for t in itertools.count():
+        if t % reserve.UPDATES == 0:
+            words = stream(begin * chain.updates_per_step + t)
+        v = t % n if chain.scan == "systematic" else next(words) * n >> 64
+        plan = Plan([sets[w] for w in graph[v]], votes(graph, sets, v) if steered else ())
+        if chain.dynamics == "metropolis":
+            proposals = [next(words) * q >> 64]
+            colors, may_hold = plan.bound(proposals[0])
+            sets[v] = colors | sets[v] if may_hold else colors
+        else:
+            proposals = []
+            untried = set(range(q)) - plan.sure
+            while untried and (not proposals or plan.bound(proposals[-1])[1]):
+                proposals.append(draw_from(untried, q, words))
+                untried.remove(proposals[-1])
+            sets[v] = set().union(*(plan.bound(color)[0] for color in proposals))
+        taken = [plan.outcome([copy[w] for w in graph[v]], color) for color in proposals]
+        copy[v] = next((color for color in taken if color is not None), copy[v])
+        yield [sum(1 << color for color in colors) for colors in sets], copy
+
+
+def kernel_run(kernel, x, y, begin, end):
+    """The sets as bits, and the state x, at the end of a span of run 0."""
+    work, one, x = kernel.scheme.workspace(), batch(1), x.copy()
+    span = driver.Span(one.key, begin, end, False)
+    kernel.run(kernel.scheme, work, span, one.runs, x, y.copy(), np.empty(1, np.int64), one.stop)
+    return work.cells.view(np.uint64).tolist(), x[0].tolist()
+
+
+@each_dynamics
+@each_scan
+@pytest.mark.parametrize(
+    ("graph", "q", "name"),
+    [
+        (torus(4), 7, "steered"),
+        (torus(4), 8, "reserve"),
+        (nx.complete_graph(8), 15, "steered"),
+        (nx.disjoint_union(nx.gnm_random_graph(12, 24, seed=1), nx.empty_graph(1)), 8, "reserve"),
+        (nx.complete_graph(17), 33, "reserve"),
+        (nx.complete_bipartite_graph(63, 2), 64, "reserve"),
+    ],
+)
+def test_the_kernel_is_the_model(dynamics, scan, graph, q, name):
+    chain = engine.Colorings(graph, q, dynamics, scan)
+    kernel, low, high, _ = chain.worst_start(name)
+    start = chain._base()
+    model = model_run(chain, name == "steered", start[0].tolist(), -9)
+    for t in range(1, 400 // chain.updates_per_step):
+        *_, (sets, copy) = itertools.islice(model, chain.updates_per_step)
+        assert kernel_run(kernel, low, high, -9, t - 9)[0] == sets
+        assert kernel_run(kernel.carrier, start, start, -9, t - 9) == (sets, copy)
+
+
+@each_dynamics
+@each_scan
+@pytest.mark.parametrize("name", ["reserve", "steered"])
+class TestRealCopies:
+    def test_they_follow_the_chain(self, dynamics, scan, name):
+        carrier = engine.Colorings(PAW, 5, dynamics, scan).worst_start(name).kernel.carrier
+        start = np.uint16([[0, 1, 2, 0]])
+        t = 6 if scan == "random" else 2
+        x, _ = batch(50_000).evolve(carrier, start, start, 0, t)
+        assert_law(outcomes(x), naive.Colors(PAW, 5, dynamics, scan).law((0, 1, 2, 0), t))
+
+    def test_every_start_is_in_the_sets_and_has_met_at_the_reported_step(
+        self, dynamics, scan, name
+    ):
+        chain = engine.Colorings(PAW, 5, dynamics, scan)
+        kernel, low, high, _ = chain.worst_start(name)
+        starts = chain.list_states(1000)
+        for begin in range(0, 5000, 1000):
+            for end in range(begin + 1, begin + 20):
+                copies, _ = (
+                    batch(1)
+                    .only([0] * len(starts))
+                    .evolve(kernel.carrier, starts, starts, begin, end)
+                )
+                seen = np.bitwise_or.reduce(1 << copies.astype(np.int64))
+                assert not (seen & ~np.array(kernel_run(kernel, low, high, begin, end)[0])).any()
+        times = batch(100).meet(kernel, low, high, 10**4)
+        assert times.min() > 0
+        for t in np.unique([times - 1, times]).tolist():
+            x, y = batch(100).evolve(kernel, low, high, 0, t)
+            np.testing.assert_array_equal((x == y).all(axis=1), times <= t)
+
+
+@each_dynamics
+@pytest.mark.parametrize(
+    ("graph", "q"), [(torus(10), 7), (torus(11), 8), (nx.random_regular_graph(4, 100, seed=0), 8)]
+)
+def test_the_worst_start_is_certified_with_few_colors(dynamics, graph, q):
+    bound = engine.meeting_times(engine.Colorings(graph, q, dynamics), 50, rng=0).tv_bound()
+    assert bound.certified
+    assert bound.steps_to(0.25) is not None
+
+
+def test_degree_16_is_drawn_with_33_colors():
+    chain = engine.Colorings(nx.random_regular_graph(16, 60, seed=0), 33)
+    ends = engine.sample(chain, 20, rng=0)[:, chain.graph.edges]
+    assert (ends[..., 0] != ends[..., 1]).all()
+
+
+@pytest.mark.parametrize(
+    ("graph", "q", "dynamics", "worst", "draws"),
+    [
+        (torus(4), 7, "metropolis", "steered", "steered"),
+        (torus(4), 8, "heat-bath", "reserve", "reserve"),
+        (torus(4), 12, "heat-bath", "reserve", "bounding"),
+        (torus(4), 24, "heat-bath", "bounding", "bounding"),
+        (torus(4), 64, "metropolis", "reserve", "bounding"),
+        (torus(4), 65, "metropolis", "bounding", "bounding"),
+        (nx.star_graph(8), 15, "metropolis", "reserve", "reserve"),
+        (nx.star_graph(64), 64, "metropolis", "bounding", "bounding"),
+    ],
+)
+def test_the_defaults(graph, q, dynamics, worst, draws):
+    chain = engine.Colorings(graph, q, dynamics)
+    assert (chain.worst_couplings[0], chain.sampler().draw_coupling) == (worst, draws)
+
+
+def test_a_coupling_of_all_starts_can_be_named(tmp_path):
+    chain = engine.Colorings(PAW, 9)
+    options = {"rng": 0, "checkpoint": tmp_path / "times.npz"}
+    times = engine.meeting_times(chain, 10, coupling="bounding", **options)
+    assert times.claim.method == "the bounding chain"
+    assert engine.meeting_times(chain, 20, **options).claim.method == "the bounding chain"
+    with pytest.raises(ValueError, match="other starts or coupling"):
+        engine.meeting_times(chain, 30, coupling="reserve", **options)
+    with pytest.raises(ValueError, match=r"'swap' is no coupling of all starts.*'reserve'"):
+        engine.meeting_times(chain, 10, coupling="swap")
+    with pytest.raises(ValueError, match="'reserve' is no coupling of all starts"):
+        engine.meeting_times(engine.Colorings(PAW, 65), 10, coupling="reserve")

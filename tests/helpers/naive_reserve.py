@@ -1,0 +1,74 @@
+"""One update of the bounding chain with reserve colors, on Python's sets."""
+
+
+def votes(graph, sets, v):
+    """The colors that each neighbor of v votes for."""
+    return [set().union(*(sets[x] for x in graph[w] if x != v)) for w in graph[v]]
+
+
+class Plan:
+    """`near` lists the neighbors' sets. With no `ballots`, the lowest color is preferred."""
+
+    def __init__(self, near, ballots=()):
+        self.sure = {color for colors in near if len(colors) == 1 for color in colors}
+        self.lists = [colors - self.sure for colors in near]
+        self.spare = {}
+        offers = sorted(set().union(*self.lists))
+        for color in sorted(offers, key=lambda c: -sum(c in ballot for ballot in ballots)):
+            self._offer(color)
+        self.spares = set(self.spare.values())
+        self.holders = []
+        used = set()
+        for u in sorted(self.spare, key=lambda u: (len(self.lists[u]), u)):
+            colors = near[u]
+            if colors & self.spares == {self.spare[u]} and not colors & (self.sure | used):
+                self.holders.append(u)
+                used |= colors
+        self.held = {self.spare[u] for u in self.holders}
+
+    def _offer(self, color):
+        """Use an augmenting path, if there is one. Ties go to the first neighbor."""
+        paths = {}  # to each neighbor seen: the new spares that would free its own
+        queue = set()
+        path = {}
+        while True:
+            users = [u for u, colors in enumerate(self.lists) if color in colors and u not in paths]
+            for u in users:
+                paths[u] = path | {u: color}
+                if u not in self.spare:
+                    self.spare |= paths[u]
+                    return
+            queue |= set(users)
+            if not queue:
+                return
+            u = min(queue)
+            queue.remove(u)
+            color = self.spare[u]
+            path = paths[u]
+
+    def reach(self, color):
+        colors = {color}
+        for _ in self.spare:
+            colors |= {spare for u, spare in self.spare.items() if self.lists[u] & colors}
+        return colors
+
+    def _walk(self, copy, color):
+        while color in copy:
+            responsible = next((u for u in self.holders if copy[u] == color), copy.index(color))
+            color = self.spare[responsible]
+        return color
+
+    def outcome(self, copy, color):
+        """What a copy whose neighbors have the colors `copy` takes; None if it holds."""
+        if color in self.sure:
+            return None
+        if color not in self.spares:
+            return self._walk(copy, color)
+        ends = {self._walk(copy, blocked) for blocked in set(copy) - self.sure - self.spares}
+        return None if color in copy or color in ends else color
+
+    def bound(self, color):
+        """The colors that copies may take for a proposal, and whether some may hold."""
+        if color in self.sure or color in self.held:
+            return set(), True
+        return ({color}, True) if color in self.spares else (self.reach(color), False)
