@@ -68,7 +68,7 @@ def test_the_expected_time_comes_before_a_long_job(monkeypatch, capsys):
     [
         (engine.Ising(KITE, 0.1), "nothing to count"),
         (engine.Colorings(nx.complete_graph(4), 3), "no proper coloring"),
-        (engine.Colorings(nx.complete_graph(4), 4), "had not coalesced"),
+        (engine.Colorings(nx.complete_graph(6), 6), "had not coalesced"),
     ],
 )
 def test_what_cannot_be_counted_is_refused(chain, message):

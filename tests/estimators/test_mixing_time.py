@@ -44,7 +44,7 @@ def test_a_side_that_cannot_be_had_is_not_established():
     [
         (engine.Hypercube(8), True, ("exact", "exact")),
         (engine.Ising(nx.petersen_graph(), 0.1), False, ("certified", "certified")),
-        (engine.Colorings(nx.complete_graph(8), 15), False, ("certified", "proven")),
+        (engine.Colorings(nx.cycle_graph(100), 5), False, ("certified", "proven")),
     ],
 )
 def test_each_limit_has_its_own_status(chain, exact, statuses):
