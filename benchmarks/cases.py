@@ -55,6 +55,7 @@ _GROUPS: dict[str, dict[str, tuple[float, Callable[[], c.Coupling]]]] = {
         "monotone dense 1000": (3, lambda: c.finite("monotone", 1000)),
         "monotone sparse 100000": (3, lambda: c.finite("monotone", 100_000, 8)),
         "matchings cubic": (3, lambda: c.matchings("regular:3x1000", 1)),
+        "matchings torus": (3, lambda: c.matchings(TORUS, 2)),
         "hard-core torus": (3, lambda: c.hardcore(TORUS, 1)),
     },
     "untuned": {

@@ -87,9 +87,9 @@ def hardcore(spec: str, fugacity: float) -> Coupling:
 
 
 def matchings(spec: str, fugacity: float) -> Coupling:
-    graph = inputs.graph(spec)
-    ends = np.column_stack(sp.triu(graph).nonzero()).astype(np.int32)
-    c_call = "matchings", graph.shape[0], len(ends), ends, _add_below(fugacity)
+    graph = inputs.graph(spec).sorted_indices()
+    back = np.argsort(graph.indices, kind="stable").astype(np.int32)
+    c_call = "matchings", *_csr(graph), back, _add_below(fugacity)
     return Coupling(engine.Matchings(graph, fugacity), {}, lambda: c_call)
 
 

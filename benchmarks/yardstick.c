@@ -179,28 +179,43 @@ int64_t hardcore(int64_t n, const int32_t *start, const int32_t *next_to, uint64
     return total;
 }
 
-/* The same for matchings. Each vertex counts its sure edges and its possible ones. */
-int64_t matchings(int64_t n, int64_t m, const int32_t *ends, uint64_t add_below,
-                  int64_t count, uint64_t seed) {
+/* Matchings by vertex sets, for degrees 1 to 31. Bit 0 of a set is "nothing", and bit k + 1 is the
+   vertex's edge number k. Entry j of the CSR lists is a directed edge, and back[j] its reverse. */
+int64_t matchings(int64_t n, const int32_t *starts, const int32_t *heads, const int32_t *back,
+                  uint64_t add_below, int64_t count, uint64_t seed) {
     Rng rng = seeded(seed);
-    uint8_t *edge = malloc(m);
-    struct { int32_t sure, maybe; } *at = malloc(n * sizeof *at);
-    int64_t total = 0;
+    int64_t arcs = starts[n], total = 0;
+    uint32_t *set = malloc(n * sizeof *set);
+    struct Arc { uint32_t u, v, at_u, at_v; } *arc = malloc(arcs * sizeof *arc);
+    for (int64_t u = 0; u < n; u++)
+        for (int32_t j = starts[u]; j < starts[u + 1]; j++)
+            arc[j] = (struct Arc){u, heads[j], 2u << (j - starts[u]),
+                                  2u << (back[j] - starts[heads[j]])};
+#define OPEN(s) (((s) & ((s) - 1)) != 0)
     while (count--) {
-        memset(edge, 2, m); memset(at, 0, n * sizeof *at);
-        for (int64_t end = 0; end < 2 * m; end++) at[ends[end]].maybe++;
-        for (int64_t open = m; open; total++) {
-            uint64_t bits = next(&rng), e = below(&bits, m);
-            int32_t u = ends[2 * e], v = ends[2 * e + 1], add = bits < add_below;
-            int32_t was_sure = edge[e] & 1, was_maybe = edge[e] >> 1;
-            int32_t sure = add & (at[u].maybe + at[v].maybe == 2 * was_maybe);
-            int32_t maybe = add & (at[u].sure + at[v].sure == 2 * was_sure);
-            at[u].sure += sure - was_sure; at[u].maybe += maybe - was_maybe;
-            at[v].sure += sure - was_sure; at[v].maybe += maybe - was_maybe;
-            edge[e] = sure | maybe << 1;
-            open += (maybe - sure) - (was_maybe - was_sure);
+        for (int64_t u = 0; u < n; u++) set[u] = (2u << (starts[u + 1] - starts[u])) - 1;
+        for (int64_t open = n; open; total++) {
+            uint64_t bits = next(&rng), j = below(&bits, arcs);
+            uint32_t add = bits < add_below;
+            if (j < (uint64_t)n * !add) {
+                for (int32_t k = starts[j]; k < starts[j + 1]; k++) {
+                    uint32_t old = set[arc[k].v], had = (old & arc[k].at_v) != 0;
+                    uint32_t fresh = (old & ~arc[k].at_v) | had;
+                    set[arc[k].v] = fresh;
+                    open += OPEN(fresh) - OPEN(old);
+                }
+                open -= OPEN(set[j]);
+                set[j] = 1;
+            } else {
+                struct Arc e = arc[j];
+                uint32_t a = set[e.u], b = set[e.v], some = add & a & b;
+                uint32_t new_a = (a | (e.at_u & -some)) ^ (some & ((b & ~e.at_v) == 1));
+                uint32_t new_b = (b | (e.at_v & -some)) ^ (some & ((a & ~e.at_u) == 1));
+                set[e.u] = new_a; set[e.v] = new_b;
+                open += OPEN(new_a) + OPEN(new_b) - OPEN(a) - OPEN(b);
+            }
         }
     }
-    free(edge); free(at);
+    free(set); free(arc);
     return total;
 }

@@ -1,15 +1,25 @@
 """The chain on matchings."""
 
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from engine._kernels.chains.matchings import AddOrRemove
-from engine._kernels.rng.draws import Thresholds
+from engine._kernels.chains.slides import LARGEST_DEGREE, slides, slot_counts
+from engine._kernels.chains.vertex_sets import incidence, vertex_scan
+from engine._kernels.rng.draws import Thresholds, thresholds
 from engine.chains.base import remembered
 from engine.chains.occupancy import Occupancy
+from engine.chains.protocols import Stage, WorstStart
 from engine.chains.starts import is_keyed, vector_state
 from engine.data.graphs import Graph
+from engine.runtime.kernel import Kernel
+
+# While the edges that touch any one edge weigh no more than this, plain sweeps draw as fast as
+# slides. On a graph of high degree they stall soon after.
+_LIGHT_RIVALS = 2.2
+_SLIDE_WORK = 2.0  # for each edge of one run's sweep
+_PILOT_SWEEPS = 2000  # a million vertices of the square lattice take about 1,200 at fugacity 2
 
 
 class Matchings(Occupancy):
@@ -34,6 +44,8 @@ class Matchings(Occupancy):
     """
 
     counted = "matchings"
+    _sliding = False  # set in a sampler, whose worst start is then that of the chain with slides
+    _slots: tuple[int, ...] = ()  # of the whole graph, so that a count's stages share one kernel
 
     def __init__(self, graph: Any, fugacity: float = 1.0, scan: str = "random") -> None:
         super().__init__(graph, fugacity, scan)
@@ -104,3 +116,54 @@ class Matchings(Occupancy):
         dtype = np.uint16 if graph.n_edges + graph.n_vertices <= 1 << 16 else np.uint32
         ends = np.pad(graph.edges.ravel().astype(np.int64) + graph.n_edges, (0, 3)).astype(dtype)
         return AddOrRemove(ends, graph.n_vertices, graph.max_degree, coin, bounding)
+
+    @property
+    def worst_couplings(self) -> tuple[str, ...]:  # type: ignore[override]
+        if self.scan == "random":
+            return "vertex sets", "bounding"  # the second extends saved results that used it
+        return ("slides",) if self._sliding else ("bounding",)  # a sweep cannot clear a vertex
+
+    def _worst_start(self, name: str) -> WorstStart:
+        if name == "bounding":
+            return super()._worst_start(name)
+        graph = incidence(self.graph.edges)
+        if name == "slides":
+            slots = self._slots or slot_counts(self.graph.degrees)
+            kernel = Kernel(slides(graph, self.fugacity, slots), update_work=_SLIDE_WORK)
+        else:
+            kernel = Kernel(vertex_scan(graph, thresholds(self._chance)))
+        empty = np.zeros((1, self.state_size), self.state_dtype)
+        return WorstStart(kernel, empty, empty + 1, "the bounding chain of vertex sets")
+
+    @property
+    def pilot_max_steps(self) -> int:  # type: ignore[override]
+        if self.scan == "systematic":
+            return super().pilot_max_steps
+        return max(super().pilot_max_steps, _PILOT_SWEEPS * self.state_size)
+
+    @remembered
+    def _most_rivals(self) -> int:
+        """The most edges that touch any one edge."""
+        return int(self.graph.degrees[self.graph.edges].sum(axis=1).max()) - 2
+
+    def sampler(self) -> Self:
+        crowded = self.fugacity * self._most_rivals() > _LIGHT_RIVALS
+        sliding = crowded and self.graph.max_degree <= LARGEST_DEGREE
+        return self._with_settings(scan="systematic", _sliding=sliding)
+
+    def _stage(self, graph: Graph, sites: list[int]) -> Stage:
+        # Each stage chooses its own sampler, and the early ones are sparse.
+        slots = slot_counts(self.graph.degrees)
+        return Stage(self.sampler()._replace(graph=graph, _slots=slots), sites)
+
+    def advice(self, scope: str) -> str:
+        if scope != "worst":
+            return super().advice(scope)
+        advice = (
+            "Exact draws reach a higher fugacity, and a pair higher still: try x0, or x0 and y0."
+        )
+        if self.scan == "systematic":
+            return (
+                f"With scan='random' the worst start reaches about 3 times the fugacity. {advice}"
+            )
+        return advice

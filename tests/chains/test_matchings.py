@@ -18,9 +18,9 @@ def test_the_chain_is_the_lazy_toggle_of_a_uniform_edge():
 
 
 @pytest.mark.parametrize("scan", ["random", "systematic"])
-def test_the_bounding_chain_contains_every_start_under_the_same_draws(scan):
+def test_the_bounding_chain_of_edges_contains_every_start_under_the_same_draws(scan):
     chain = engine.Matchings(nx.petersen_graph(), 0.5, scan)
-    (kernel, none, every, _), starts = chain.worst_start(), chain.list_states(1000)
+    (kernel, none, every, _), starts = chain.worst_start("bounding"), chain.list_states(1000)
     settled = 0
     for run in range(20):
         for t in np.array([1, 2, 3, 5, 10, 30]) * 15 // chain.updates_per_step:

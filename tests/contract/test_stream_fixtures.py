@@ -58,6 +58,7 @@ JOBS = {
     "hardcore-small": (engine.HardCore(SMALL, 0.5), {}),
     "matchings-worst": (engine.Matchings(TORUS, 0.3), {}),
     "matchings-start": (engine.Matchings(TORUS, 0.3), START),
+    "matchings-slides": (engine.Matchings(TORUS, 2.0), START),
     "matrix-worst": (engine.FiniteChain(DENSE), {}),
     "matrix-maximal": (engine.FiniteChain(DENSE), PAIR),
     "matrix-sparse": (engine.FiniteChain(SPARSE), PAIR),

@@ -51,6 +51,8 @@ def kernels():
     for name in "metropolis-systematic", "hub", "hub-40", "hub-1000":
         yield f"bounding-{name}", lambda chain=chains[name]: chain.worst_start("bounding").kernel
     yield "reserve", lambda: engine.Colorings(TORUS, 8).worst_start("reserve").kernel
+    yield "vertex-sets", lambda: chains["matchings"].worst_start().kernel
+    yield "slides", lambda: chains["matchings"].sampler().worst_start().kernel
 
 
 KERNELS = dict(kernels())

@@ -38,6 +38,8 @@ SCHEMES = {
     "scattered": lambda: pair(engine.Ising(SMALL, 0.2)),
     "pairs": lambda: pair(near_rows()),
     "rows-of-colors": lambda: worst(engine.Colorings(TORUS, 100)),
+    "vertex-sets": lambda: worst(engine.Matchings(TORUS)),
+    "slides": lambda: worst(engine.Matchings(TORUS).sampler()),
 }
 
 

@@ -11,10 +11,10 @@ PETERSEN, GRID = nx.petersen_graph(), nx.grid_2d_graph(4, 4)
 
 
 def test_where_exact_draws_fail_the_error_offers_steps():
-    chain = engine.Matchings(nx.complete_graph(12))
+    chain = engine.Matchings(nx.grid_2d_graph(12, 12, periodic=True), 100)
     with pytest.raises(engine.NoMeetingError, match="steps="):
         engine.sample(chain, 5)
-    assert engine.sample(chain, 5, steps=100).shape == (5, 66)
+    assert engine.sample(chain, 5, steps=100).shape == (5, 288)
 
 
 def test_a_slow_run_is_never_dropped():
