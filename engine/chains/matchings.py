@@ -27,7 +27,9 @@ class Matchings(Occupancy):
 
     An update picks an edge and adds it, if it can, with probability fugacity / (1 + fugacity), and
     otherwise removes it. A state is a list of edges, or 0 or 1 for each edge in the graph's order.
-    `RANDOM` is the empty matching after one sweep. The coupling is "identity".
+    `RANDOM` is the empty matching after one sweep. The coupling is "identity". All starts are
+    coupled by "vertex sets", for random scan only, or by "bounding", which tracks edges and stalls
+    at a third of the fugacity.
 
     Parameters
     ----------
@@ -120,8 +122,9 @@ class Matchings(Occupancy):
     @property
     def worst_couplings(self) -> tuple[str, ...]:  # type: ignore[override]
         if self.scan == "random":
-            return "vertex sets", "bounding"  # the second extends saved results that used it
-        return ("slides",) if self._sliding else ("bounding",)  # a sweep cannot clear a vertex
+            return "vertex sets", "bounding"
+        # A sweep over the edges cannot clear a vertex.
+        return ("slides", "bounding") if self._sliding else ("bounding",)
 
     def _worst_start(self, name: str) -> WorstStart:
         if name == "bounding":
@@ -153,17 +156,13 @@ class Matchings(Occupancy):
 
     def _stage(self, graph: Graph, sites: list[int]) -> Stage:
         # Each stage chooses its own sampler, and the early ones are sparse.
-        slots = slot_counts(self.graph.degrees)
+        slots = slot_counts(np.minimum(self.graph.degrees, LARGEST_DEGREE))
         return Stage(self.sampler()._replace(graph=graph, _slots=slots), sites)
 
     def advice(self, scope: str) -> str:
         if scope != "worst":
             return super().advice(scope)
-        advice = (
-            "Exact draws reach a higher fugacity, and a pair higher still: try x0, or x0 and y0."
-        )
-        if self.scan == "systematic":
-            return (
-                f"With scan='random' the worst start reaches about 3 times the fugacity. {advice}"
-            )
-        return advice
+        advice = "Exact draws reach a higher fugacity, and so may a pair: try x0, or x0 and y0."
+        if self.scan == "random":
+            return advice
+        return f"With scan='random' the worst start reaches about 3 times the fugacity. {advice}"

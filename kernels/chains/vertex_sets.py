@@ -59,7 +59,8 @@ class AddOrClear(NamedTuple):
 
     On a draw of 0, every copy adds edge number `pick // 2` if it can. Otherwise every copy drops
     the edge that covers vertex number `pick`, if there is such a vertex. The vertices' cells come
-    first, and then (0, flag) for each edge.
+    first, and then (0, flag) for each edge. No x is above its y, so a sum of cells is apart if any
+    of them is.
     """
 
     graph: Incidence
@@ -67,7 +68,8 @@ class AddOrClear(NamedTuple):
 
     def needs(self, n: int) -> Needs:
         graph = self.graph
-        cell = np.promote_types(np.min_scalar_type(graph.max_degree), np.uint16)
+        largest_sum = min(graph.max_degree * (graph.max_degree + 1), 2 * graph.n_edges)
+        cell = np.promote_types(np.min_scalar_type(largest_sum), np.uint16)
         return Needs(cell, cells=graph.n_edges, tables=graph.ends.nbytes)
 
     @method
@@ -78,21 +80,13 @@ class AddOrClear(NamedTuple):
     def update(self, work: Work, pick: int, value: Vec, dice: Dice) -> Vec:
         # This is the only branch. It depends on the draws alone, so a wrong guess is soon found.
         if pick < i64(lane(value, 0)) * self.graph.n_vertices:
-            gaps = _clear(self.graph, work.cells, pick, value)
-        else:
-            gaps = _add(self.graph, work.cells, pick >> 1, value)
-        return gaps & pair(-1, 0, work.cells)
-
-
-@inline
-def _gap(cell: Vec) -> Vec:
-    """Zero in both halves, unless the cell is apart."""
-    return cell ^ exchanged(cell)
+            return _clear(self.graph, work.cells, pick, value)
+        return _add(self.graph, work.cells, pick >> 1, value)
 
 
 @inline
 def _add(graph: Incidence, cells: np.ndarray, edge: int, value: Vec) -> Vec:
-    """Try to add an edge, if the value is 0. Return the gaps that its ends had."""
+    """Try to add an edge, if the value is 0. Return the sum of the cells that its ends had."""
     u, v = two_at(graph.ends, edge)
     flag = read(cells, graph.n_vertices + edge, value)
     at_u = read(cells, u, value)
@@ -108,14 +102,14 @@ def _add(graph: Incidence, cells: np.ndarray, edge: int, value: Vec) -> Vec:
     write(cells, u, where(some_add, rest_u + where(exchanged(rest_v) == 0, ones, 0), at_u))
     write(cells, v, where(some_add, rest_v + where(exchanged(rest_u) == 0, ones, 0), at_v))
     write(cells, graph.n_vertices + edge, where(some_add, pair(0, 1, cells), flag))
-    return _gap(at_u) | _gap(at_v)
+    return at_u + at_v
 
 
 @inline
 def _clear(graph: Incidence, cells: np.ndarray, u: int, like: Vec) -> Vec:
-    """Drop every edge at u. Return the gaps that u and its neighbors had."""
+    """Drop every edge at u. Return the sum of the cells that u and its neighbors had."""
     nothing = pair(0, 0, cells)
-    gaps = _gap(read(cells, u, like))
+    total = read(cells, u, like)
     write(cells, u, nothing)
     for entry in range(load_item(graph.starts, u), load_item(graph.starts, u + 1)):
         edge, w = two_at(graph.links, entry)
@@ -124,8 +118,8 @@ def _clear(graph: Incidence, cells: np.ndarray, u: int, like: Vec) -> Vec:
         # If the edge was flagged, w has one fewer in y, and may now be uncovered: x becomes 0.
         write(cells, w, where(exchanged(flag) == 0, at_w - flag, 0))
         write(cells, graph.n_vertices + edge, nothing)
-        gaps |= _gap(at_w)
-    return gaps
+        total += at_w
+    return total
 
 
 class VertexScan(SiteScan):

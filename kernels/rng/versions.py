@@ -12,7 +12,7 @@ VERSIONS = {
     "SiteScan": 2,
     "Sweeps": 2,
     "Scattered": 2,
-    "Slides": 1,
+    "Slides": 2,
     "Bounding": 2,
     "Reserve": 1,
     "Jumps": 2,

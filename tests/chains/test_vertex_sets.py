@@ -15,7 +15,7 @@ import pytest
 from cases import KITE, PAW
 from engine._kernels.chains.slides import slot_counts
 from engine._kernels.driver import Span
-from support import assert_law, batch, outcomes
+from support import assert_law, batch, outcomes, same_counts
 
 import engine
 
@@ -236,7 +236,7 @@ def test_the_kernel_with_slides_has_the_law_of_its_model(graph, visits):
 def test_draws_with_slides_have_the_stationary_law(graph):
     chain = engine.Matchings(graph, 4)
     model = naive.matchings(graph, 4)
-    assert chain.sampler().worst_couplings == ("slides",)
+    assert chain.sampler().draw_coupling == "slides"
     draws = engine.sample(chain, 100_000, rng=0)
     assert_law(outcomes(draws), dict(zip(model.states, model.pi, strict=True)))
 
@@ -259,3 +259,17 @@ def test_the_square_torus_has_a_worst_start_at_fugacity_2_and_draws_at_3():
     assert (times.n_unmet, times.tv_bound().certified) == (0, True)
     draws = engine.sample(engine.Matchings(torus, 3), 10, rng=0)
     assert (draws @ nx.incidence_matrix(torus).T).max() == 1
+
+
+def test_a_saved_result_whose_partners_were_drawn_without_slides_is_extended(tmp_path, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr("engine.chains.matchings._LIGHT_RIVALS", np.inf)
+        few, many = (engine.meeting_times(engine.Matchings(KITE), n, x0=[], rng=0) for n in (9, 99))
+        few.save(tmp_path / "few.npz")
+    assert same_counts(engine.load(tmp_path / "few.npz").extend(90), many)
+
+
+def test_where_sweeps_stall_the_error_offers_random_scan():
+    chain = engine.Matchings(nx.grid_2d_graph(12, 12, periodic=True), 2, "systematic")
+    with pytest.raises(engine.NoMeetingError, match="scan='random'"):
+        engine.meeting_times(chain, 10)
