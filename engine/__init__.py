@@ -14,6 +14,7 @@ from engine.estimators.contraction import contraction
 from engine.estimators.count import count
 from engine.estimators.lower_bound import lower_bound
 from engine.estimators.mixing_time import mixing_time
+from engine.estimators.relaxation_time import relaxation_time
 from engine.estimators.sample import sample
 from engine.meeting.result import MeetingTimes
 from engine.meeting.simulation import meeting_times
@@ -47,6 +48,7 @@ __all__ = [
     "mixing_time",
     "read_graph",
     "read_matrix",
+    "relaxation_time",
     "sample",
     "study",
     "theory",

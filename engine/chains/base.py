@@ -54,6 +54,7 @@ class Chain(ABC):
     pilot_max_steps: int
     updates_per_step = 1
     update_work = 8.0  # see `work`
+    reversible = False  # whether that is known with no computation
     coupling_caveat = ""  # what a bound from its couplings assumes
     draw_caveat = ""  # what a bound that uses its stationary draws assumes
     statistic_name = "the number of sites that differ from the start"
@@ -145,7 +146,7 @@ class Chain(ABC):
         return np.count_nonzero(x != y, axis=1)
 
     def statistic(self, origin: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
-        """A function of states that tells copies started at `origin` from stationary ones."""
+        """A number for each state, or a row of them, to tell runs from `origin` from others."""
         return functools.partial(self.distance, origin)
 
     # Running

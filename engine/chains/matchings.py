@@ -100,6 +100,9 @@ class Matchings(Occupancy):
             )
         return state
 
+    def _at_sites(self, by_vertex: np.ndarray) -> np.ndarray:
+        return by_vertex[self.graph.edges].sum(axis=1)
+
     def label(self, state: np.ndarray) -> Any:
         labels = self.graph.labels
         return tuple((labels[u], labels[v]) for u, v in self.graph.edges[state == 1].tolist())

@@ -1,7 +1,9 @@
 """What the chains that update one site of a graph at a time have in common."""
 
 import copy
+import functools
 from abc import abstractmethod
+from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
@@ -9,6 +11,7 @@ import numpy as np
 from engine._kernels.sites.choice import scheme_for
 from engine._kernels.sites.lanes import Sweeps
 from engine._kernels.sites.neighbors import Neighbors, neighbors
+from engine._kernels.statistics import weighted_matches
 from engine.chains.base import Record, remembered
 from engine.chains.protocols import Enumerable, HasWorstStart, Stage
 from engine.data.graphs import Graph, as_graph
@@ -28,6 +31,7 @@ class SiteChain(HasWorstStart, Enumerable):
     """A chain whose step is the update of a random site, or a sweep over all sites in order."""
 
     graph: Graph
+    statistic_name = "weighted counts of the sites that differ from the start"
     _layout: Neighbors | None = None  # to copy, so that subgraphs share one compiled kernel
 
     def _set_graph(self, graph: Any, scan: str) -> None:
@@ -71,7 +75,8 @@ class SiteChain(HasWorstStart, Enumerable):
 
     @property
     def update_work(self) -> float:  # type: ignore[override]
-        return 4 + 2 * self.graph.n_edges / self.state_size
+        visits = 2 * self.graph.n_edges / self.state_size
+        return 4 + min(visits, 24 + self.state_size / 24)  # a dense graph is read in vectors
 
     @property
     def pilot_max_steps(self) -> int:  # type: ignore[override]
@@ -88,6 +93,36 @@ class SiteChain(HasWorstStart, Enumerable):
 
     def opposite(self, state: np.ndarray) -> np.ndarray:
         return self.site_values[0] + self.site_values[-1] - state
+
+    @property
+    def reversible(self) -> bool:  # type: ignore[override]
+        return self.scan == "random"
+
+    def statistic(self, origin: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
+        (own,) = origin
+        if len(self.site_values) == 2:  # the two values may be forgotten at different rates
+            counts = [(own, own == value) for value in np.unique(own)]
+        else:  # a site is also slow to take the value that a neighbor began with
+            beside = own.copy()
+            beside[self.graph.edges] = own[self.graph.edges[:, ::-1]]
+            counts = [(own, np.ones(len(own))), (beside, np.ones(len(own)))]
+        profiles = self._profiles()
+        patterns = np.array([pattern for pattern, _ in counts for _ in profiles])
+        weights = np.array([sites * each for _, sites in counts for each in profiles], np.uint8)
+        return functools.partial(weighted_matches, patterns=patterns, weights=weights)
+
+    @remembered
+    def _profiles(self) -> list[np.ndarray]:
+        """Weights from 0 to 255 for the sites: equal, by degree, and by the neighbors' degrees."""
+        degrees = self.graph.degrees.astype(float)
+        by_vertex = [degrees, self.graph.adjacency() @ degrees]
+        by_site = map(self._at_sites, by_vertex)
+        uneven = [np.rint(255 * each / each.max()) for each in by_site if np.ptp(each)]
+        return [np.ones(self.state_size), *uneven]
+
+    def _at_sites(self, by_vertex: np.ndarray) -> np.ndarray:
+        """A number for each site, from one for each vertex."""
+        return by_vertex
 
     def sampler(self) -> Self:
         # Sweeps have the same stationary law, and never wait for a site's turn.

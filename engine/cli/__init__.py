@@ -9,9 +9,16 @@ import warnings
 from collections.abc import Sequence
 from typing import NoReturn
 
-from engine.cli import bound, count, options, sample, study, time
+from engine.cli import bound, count, options, relaxation, sample, study, time
 
-_SUBCOMMANDS = {"bound": bound, "time": time, "sample": sample, "count": count, "study": study}
+_SUBCOMMANDS = {
+    "bound": bound,
+    "time": time,
+    "relaxation": relaxation,
+    "sample": sample,
+    "count": count,
+    "study": study,
+}
 
 
 class _Parser(argparse.ArgumentParser):

@@ -105,6 +105,12 @@ def add_fraction(parser: Parser, flag: str, metavar: str, default: float, words:
     parser.add_argument(flag, type=_fraction, default=default, metavar=metavar, help=words)
 
 
+def add_effort(parser: Parser) -> None:
+    """Add ``--effort``."""
+    words = "multiplies the runs and the pilots' patience, for a narrower range (default: 1)"
+    parser.add_argument("--effort", type=float, default=1.0, metavar="FACTOR", help=words)
+
+
 def add_outputs(parser: Parser, *, plot: bool = True) -> None:
     """Add ``--json`` and ``--plot``, which `emit` obeys."""
     parser.add_argument("--json", action="store_true", help="print one JSON object")

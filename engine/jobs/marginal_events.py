@@ -29,8 +29,8 @@ class Events:
 
     def count(self, states: np.ndarray) -> np.ndarray:
         """How many of `states` are in each event."""
-        names = np.sort(_hashes(states))
-        wanted = _hashes(self.outcomes)
+        names = np.sort(hashes(states))
+        wanted = hashes(self.outcomes)
         counts = [np.searchsorted(names, wanted, "right") - np.searchsorted(names, wanted)]
         features = _features(self.start, self.coordinates, states)
         for values, thresholds in zip(features, self.thresholds, strict=True):
@@ -80,7 +80,7 @@ def events_between(first: np.ndarray, second: np.ndarray) -> Events:
 
 def _events(start: np.ndarray, trial: np.ndarray, interest: np.ndarray) -> Events:
     """Take the commonest outcomes, and each feature's quantiles, in the `trial` states."""
-    _, places, counts = np.unique(_hashes(trial), return_index=True, return_counts=True)
+    _, places, counts = np.unique(hashes(trial), return_index=True, return_counts=True)
     common = np.resize(places[np.argsort(-counts, kind="stable")], _OUTCOMES)
     coordinates = np.argsort(-interest, kind="stable")[:_COORDINATES]
     thresholds = []
@@ -147,7 +147,8 @@ def _features(start: np.ndarray, coordinates: np.ndarray, states: np.ndarray) ->
     return [*features, np.count_nonzero(states != start, axis=1).astype(float), lengths, along]
 
 
-def _hashes(states: np.ndarray) -> np.ndarray:
+def hashes(states: np.ndarray) -> np.ndarray:
+    """A 64-bit name for each state."""
     if states.dtype.kind == "f":
         bits = (states + 0.0).view(np.int64)  # -0.0 is 0.0
         states = bits ^ (bits >> 32)  # round numbers end in zeros, which a product would keep

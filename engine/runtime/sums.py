@@ -19,8 +19,8 @@ class Sums:
 
     @classmethod
     def of(cls, quantities: Iterable[np.ndarray]) -> "Sums":
-        """Sum each quantity, which has a value for each run of a chunk."""
-        sums = [np.add.reduceat(values, range(0, len(values), LANES)) for values in quantities]
+        """Sum each quantity, which has a value or a row for each run of a chunk."""
+        sums = [np.add.reduceat(values, np.arange(0, len(values), LANES)) for values in quantities]
         return cls(np.column_stack(sums))
 
     @property

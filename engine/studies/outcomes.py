@@ -126,6 +126,7 @@ def _time(case: Case, seed: int, path: Path, **resources: Any) -> Outcome:
     row = {
         "status": "not established" if result.upper is None else "ok",
         "lower": result.lower,
+        "estimate": result.estimate,
         "upper": result.upper,
         "unit": result.unit,
         "subject": result.subject,

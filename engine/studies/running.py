@@ -20,11 +20,22 @@ if TYPE_CHECKING:
 
 _TABLE = "results.csv"
 _COLUMNS = (
-    *("task", "eps", "status", "lower", "upper", "unit", "scope", "lower_status", "upper_status"),
+    *(
+        "task",
+        "eps",
+        "status",
+        "lower",
+        "estimate",
+        "upper",
+        "unit",
+        "scope",
+        "lower_status",
+        "upper_status",
+    ),
     *("certified", "confidence_level", "subject", "method", "lower_method", "size", "runs"),
     *("n_unmet", "mean", "seed", "saved", "note"),
 )
-_COUNTS = "n", "q", "max_steps", "lower", "upper", "runs", "n_unmet"
+_COUNTS = "n", "q", "max_steps", "lower", "estimate", "upper", "runs", "n_unmet"
 
 
 @shown_as("study")  # which reads `progress`

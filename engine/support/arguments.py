@@ -66,6 +66,13 @@ def finite(name: str, value: object) -> float:
     return number
 
 
+def positive(name: str, value: object) -> float:
+    """Return `value` as a float that is finite and above 0."""
+    if not 0 < (number := _real(value)) < math.inf:
+        raise refusal(name, value, "a positive number")
+    return number
+
+
 def choice(name: str, value: object, options: Iterable[str]) -> str:
     """Return `value` if it is one of the strings in `options`."""
     options = list(options)

@@ -175,12 +175,17 @@ def test_the_lower_band_is_below_the_distance(case, given):
 @pytest.mark.parametrize("given", [False, True])
 def test_the_range_holds_the_mixing_time_with_the_exact_route_off(case, given):
     options = {"x0": case.start(case.x) if given else None, "confidence_level": 1 - FALSE_ALARM}
+    options["effort"] = 0.25
     result = engine.mixing_time(case.chain, 0.2, exact=False, rng=0, **options)
     exact = case.model.distances(300)
     exact = exact[:, case.model.states.index(case.x)] if given else exact.max(axis=1)
     truth = np.argmax(exact <= 0.2)
     assert not result.exact
     assert 1 <= result.lower <= truth
+    # Times are whole numbers, so a distance within the runs' noise of eps may count as either side.
+    noise = margin(result._evidence.runs.lower.n_runs)
+    earliest, latest = (np.argmax(exact <= 0.2 + sign * noise) for sign in (1, -1))
+    assert min(0.85 * truth, earliest) <= result.estimate <= max(1.15 * truth, latest)
     assert result.upper >= truth if case.has_worst or given else result.upper is None
     computed = engine.mixing_time(case.chain, 0.2, rng=0, **options)
     if isinstance(case.chain, engine.CustomChain):

@@ -11,7 +11,7 @@ import pytest
 from engine import cli
 
 ROOT = Path(__file__).parents[2]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 # Comments whose figures the statement does not show, each with an expression that does.
 WITNESSES = {
     "the truth is": "engine.mixing_time(cube).upper",
@@ -83,4 +83,5 @@ def test_examples_run(page, tmp_path, monkeypatch, capsys):
 def test_links_lead_somewhere(page):
     targets = re.findall(r"\]\((?!http)([^)#]+)", page.read_text("utf-8"))
     assert [target for target in targets if not (page.parent / target).exists()] == []
-    assert page.name == "README.md" or f"docs/{page.name}" in PAGES[0].read_text("utf-8")
+    index = ROOT / "docs" / "mathematics.md" if page.parent.name == "proofs" else PAGES[0]
+    assert page == index or f"{page.parent.name}/{page.name}" in index.read_text("utf-8")

@@ -27,8 +27,8 @@ def test_the_range_for_colorings_of_a_torus_is_narrow():
 
 def test_the_error_probability_is_split_among_the_simulations():
     result = engine.mixing_time(engine.Hypercube(8), x0=[0] * 8, exact=False, confidence_level=0.7)
-    bands = result._evidence.bands
-    assert [b.confidence_level for b in (*bands.uppers, bands.lower)] == pytest.approx([0.9] * 3)
+    runs = result._evidence.runs
+    assert [b.confidence_level for b in (*runs.uppers, runs.lower)] == pytest.approx([0.9] * 3)
 
 
 def test_a_side_that_cannot_be_had_is_not_established():
@@ -43,14 +43,15 @@ def test_a_side_that_cannot_be_had_is_not_established():
     ("chain", "exact", "statuses"),
     [
         (engine.Hypercube(8), True, ("exact", "exact")),
-        (engine.Ising(nx.petersen_graph(), 0.1), False, ("certified", "certified")),
+        (engine.Ising(nx.petersen_graph(), 0.4), False, ("certified", "certified")),
         (engine.Colorings(nx.cycle_graph(100), 5), False, ("certified", "proven")),
     ],
 )
 def test_each_limit_has_its_own_status(chain, exact, statuses):
     result = engine.mixing_time(chain, exact=exact, max_steps=500, rng=0)
     assert (result.lower_status, result.upper_status) == statuses
-    for line, status in zip(str(result).splitlines()[2:4], statuses, strict=True):
+    lines = [line for line in str(result).splitlines() if " at least " in line or "upper:" in line]
+    for line, status in zip(lines, statuses, strict=True):
         assert f"({status}" in line
 
 
@@ -66,6 +67,14 @@ def test_the_plot_shows_every_kind_of_limit():
     assert {"upper band (worst scope)", "lower band", "exact"} < set(curves)
     assert (curves["upper band (worst scope)"].get_ydata() >= curves["exact"].get_ydata()).all()
     assert any(line.get_linestyle() == "--" for line in ax.lines)
+
+
+def test_the_estimate_is_plotted_between_the_bands():
+    result = engine.mixing_time(engine.Hypercube(16), exact=False, effort=0.1, rng=0)
+    curves = {line.get_label(): line for line in result.plot(Figure().subplots()).lines}
+    t, estimate = curves["estimate"].get_data()
+    assert (result._evidence.runs.lower.lower(t) <= estimate).all()
+    assert (estimate <= curves["upper band (worst scope)"].get_ydata()).all()
 
 
 def test_the_command_line_prints_the_range(capsys, tmp_path):

@@ -1,0 +1,1 @@
+"""How far runs are from stationary ones, seen through statistics: lower limits and estimates."""

@@ -1,0 +1,81 @@
+"""Runs from one start, each coupled with a partner that stands for the stationary law."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import TypeVar
+
+import numpy as np
+
+from engine.chains.base import Chain
+from engine.chains.protocols import Unverified
+from engine.chains.starts import Start
+from engine.jobs.job import draw, draw_work
+from engine.runtime.batch import LANES, Batch, Stream
+from engine.runtime.scheduling import Task
+
+_LOOK_WORK = 3  # of reading a state out of a kernel, for each of its numbers
+_RUN_WORK = 150  # of the same, for each run
+_PYTHON_WORK = 2e6  # that a look at a chunk should take at least
+_MOST_VALUES = 1 << 19  # of states, in such a chunk
+
+R = TypeVar("R")
+
+
+@dataclass(frozen=True, eq=False)
+class Comparison:
+    """The partner is an exact draw, or else another start that is `burn_in` steps ahead.
+
+    The coupling changes neither copy's law. It only takes the noise out of their difference.
+    """
+
+    chain: Chain
+    start: Start
+    partner: Start
+    is_exact: bool = False
+    burn_in: int = 0
+
+    def follow(
+        self, batch: Batch, t: np.ndarray
+    ) -> tuple[Iterator[tuple[np.ndarray, np.ndarray]], np.ndarray]:
+        """Return both copies at each time, and which runs have a partner."""
+        chain = self.chain
+        x = batch.spread(chain.draw(self.start, batch.on(Stream.X_START)))
+        y, drawn = draw(chain, self.partner, batch, Stream.Y_START)
+        drawn = np.broadcast_to(drawn, len(batch))
+        y = np.where(drawn[:, None], y, x)
+        if self.burn_in:
+            y = chain.advance(batch.on(Stream.LAG), y, 0, self.burn_in)
+        if not isinstance(chain, Unverified):
+            return batch.follow(chain.pair_kernel(chain.couplings[0]), x, y, t), drawn
+        # Each copy steps alone on the same draws, so nothing rests on the user's coupling.
+        paths = [batch.follow(chain.single_kernel(), copy, copy, t) for copy in (x, y)]
+        return ((ours[0], theirs[0]) for ours, theirs in zip(*paths, strict=True)), drawn
+
+    def work(self, t: np.ndarray) -> float:
+        """About the work of one run that is looked at at the times `t`."""
+        chain = self.chain
+        looks = len(t) * (_LOOK_WORK * chain.state_size + _RUN_WORK)
+        return chain.work(self.burn_in + t[-1]) + draw_work(chain, self.partner) + looks
+
+    def task(self, function: Callable[[Batch], R], key: int, t: np.ndarray) -> Task[R]:
+        """A task whose chunks are large enough to hide what each look costs in Python."""
+        size = self.chain.state_size
+        runs = min(_PYTHON_WORK * len(t) / self.work(t), _MOST_VALUES / size)
+        return Task(function, key, LANES * max(int(runs / LANES), 1), 4 * size)
+
+    def least_distance(self, t: np.ndarray, gaps: np.ndarray, *, worst: bool) -> np.ndarray:
+        """Return the least distance d(t) to stationarity that such gaps between the copies allow.
+
+        A gap is at most the sum of the copies' distances. The partner's is 0 for an exact draw, and
+        at most d(t) otherwise. From the worst start, a partner k times as old as t is within
+        d(t) (2 d(t))^(k-1), by submultiplicativity.
+        """
+        if self.is_exact:
+            return gaps
+        power = self.burn_in // np.maximum(t, 1) if worst else 0
+        low, high = gaps / 2, gaps
+        for _ in range(40):  # `low` never passes the d at which the two distances add up to the gap
+            middle = (low + high) / 2
+            too_small = middle * (1 + np.minimum(2 * middle, 1) ** power) < gaps
+            low, high = np.where(too_small, middle, low), np.where(too_small, high, middle)
+        return low

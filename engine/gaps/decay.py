@@ -1,0 +1,75 @@
+"""An estimate of the distance at every time, from the gaps that runs showed at some."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+_SURE = 6  # standard errors, from which a gap or a shift is believed
+_PLAIN_GAP = 0.3  # is believed however few the runs
+_TINY = 1e-300
+
+
+@dataclass(frozen=True, eq=False)
+class Decay:
+    """A curve through some points, straight on a logarithmic scale, and an exponential beyond."""
+
+    t: np.ndarray
+    gaps: np.ndarray
+    rate: float  # of the exponential, for each step; 0 if the gap is not seen to fall
+
+    @classmethod
+    def fit(cls, t: np.ndarray, sums: np.ndarray, n_runs: int) -> "Decay":
+        """Fit one event. `sums` has a row for each time, of what `events.differences` gives.
+
+        A gap is lost in noise long before the shift of the mean score is, and by then the two are
+        proportional. So the curve follows the gap, then the shift, and then the shift's last rate.
+        """
+        only_ours, only_theirs, shift, square = sums.T / n_runs
+        gaps = only_ours - only_theirs
+        gap_errors = np.sqrt((only_ours + only_theirs) / n_runs)
+        shift_errors = np.sqrt(np.maximum(square - shift**2, 0) / n_runs)
+        believed = np.flatnonzero(gaps > np.minimum(_SURE * gap_errors, _PLAIN_GAP))
+        if not len(believed):
+            return cls(t[:1], np.full(1, _TINY), math.inf)
+        anchor = last = int(believed[-1])
+        while (
+            last + 1 < len(t)
+            and min(shift[last], shift[last + 1] - _SURE * shift_errors[last + 1]) > 0
+        ):
+            last += 1
+        curve = np.maximum.accumulate(gaps[anchor::-1])[::-1]
+        curve = np.append(curve, gaps[anchor] * shift[anchor + 1 : last + 1] / shift[anchor])
+        rate = _rate(t[: last + 1], shift[: last + 1])
+        if last + 1 < len(t):  # a fall may be too sudden for the shifts before it to show
+            most = max(gaps[last + 1], 0) + 3 * gap_errors[last + 1] + 3 / n_runs
+            rate = max(rate, math.log(curve[-1] / most) / (t[last + 1] - t[last]))
+        return cls(t[: last + 1], np.minimum.accumulate(curve), rate)
+
+    def at(self, t: ArrayLike) -> np.ndarray:
+        """The estimate after `t` steps."""
+        beyond = np.maximum(np.subtract(t, self.t[-1]), 0)
+        return np.exp(np.interp(t, self.t, np.log(self.gaps)) - min(self.rate, 1e3) * beyond)
+
+    def time_to(self, level: float) -> float:
+        """When the estimate falls to `level`; infinite if it does not."""
+        if level >= self.gaps[0]:
+            return float(self.t[0])
+        if level < self.gaps[-1]:
+            fall = math.log(self.gaps[-1] / level)
+            return self.t[-1] + fall / self.rate if self.rate > 0 else math.inf
+        i = int(np.argmax(self.gaps <= level))
+        before, after = np.log(self.gaps[i - 1 : i + 1])
+        share = (before - math.log(level)) / (before - after)
+        return float(self.t[i - 1] + share * (self.t[i] - self.t[i - 1]))
+
+
+def _rate(t: np.ndarray, shift: np.ndarray) -> float:
+    """The rate at which the shift falls, over the later half of the time."""
+    late = (t >= t[-1] / 2) | (np.arange(len(t)) >= len(t) - 2)
+    late &= shift > 0
+    if late.sum() < 2:
+        return 0.0
+    slope = np.polyfit(t[late] / t[-1], np.log(shift[late]), 1)[0] / t[-1]
+    return max(-float(slope), 0.0)
