@@ -67,6 +67,13 @@ def coloring_worst(spec: str, q: int, dynamics: str = "metropolis") -> Coupling:
     return Coupling(chain, {"coupling": "bounding"}, lambda: c_call, same_law=False)
 
 
+def coloring_reserve(spec: str, q: int, dynamics: str, name: str = "reserve") -> Coupling:
+    """The worst start under "reserve" or "steered"."""
+    graph = inputs.graph(spec)
+    c_call = "coloring_reserve", *_csr(graph), q, dynamics == "metropolis", name == "steered"
+    return Coupling(engine.Colorings(graph, q, dynamics), {"coupling": name}, lambda: c_call)
+
+
 def ising(spec: str, beta: float, scan: str = "random") -> Coupling:
     """On a regular graph."""
     graph = inputs.graph(spec, tiny="torus:4")
