@@ -143,7 +143,8 @@ class Colorings(SiteChain, Countable):
         edges = rng.permutation(self.graph.edges)
 
         # The ends of a new edge agree with chance at most 1 / (q - max_degree + 1). So a stage can
-        # add this many edges and still succeed about once in e**2 draws, which costs the least.
+        # add this many edges and still succeed at least once in e**2 draws, which is near the
+        # rate that costs the least.
         size = max(2 * (self.q - self.graph.max_degree), 1)
 
         def stage(i: int) -> Stage:

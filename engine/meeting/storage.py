@@ -169,13 +169,15 @@ def _job(header: dict[str, Any], arrays: Arrays, chain: Chain | None) -> Job | N
         chain = BUILT_IN[stored["kind"]].from_record(settings, arrays)
     elif not isinstance(chain, Chain) or chain.fingerprint() != stored["fingerprint"]:
         raise _OtherChainError
-    options = dict(header["job"])
-    drawn_by = options.pop("drawn_by", _FIRST_WORST.get(stored["kind"], "bounding"))
+    options = header["job"]
+    drawn_by = options.get("drawn_by", _FIRST_WORST.get(stored["kind"], "bounding"))
     starts = tuple(
         Start(kind, arrays.get(f"start{i}"), drawn_by if kind == "past" else "")
         for i, kind in enumerate(options["starts"])
     )
-    return Job(_fitted(chain, starts), **options | {"starts": starts})
+    return Job(
+        _fitted(chain, starts), options["scope"], starts, options["coupling"], options["lag"]
+    )
 
 
 def _fitted(chain: Chain, starts: tuple[Start, ...]) -> Chain:

@@ -43,6 +43,7 @@ JOBS = {
 DENSE_GRAPH = nx.gnp_random_graph(125, 0.5, seed=1)
 LARGE = nx.grid_2d_graph(16, 16, periodic=True)
 HUB = nx.wheel_graph(30)
+BOUNDING = {"coupling": "bounding"}
 # With the recorded jobs, these have every scheme on every class of graph.
 OTHERS = {
     "ising-gnp": (engine.Ising(DENSE_GRAPH, 0.01), {}),
@@ -52,8 +53,10 @@ OTHERS = {
     "heat-bath-gnp": (engine.Colorings(DENSE_GRAPH, 400, "heat-bath"), RANDOM),
     "colorings-edgeless": (engine.Colorings(nx.empty_graph(70), 3), {}),
     "colorings-large": (engine.Colorings(LARGE, 17), RANDOM),
-    "colorings-worst-sweeps": (engine.Colorings(LARGE, 17, scan="systematic"), {}),
-    "colorings-worst-q40": (engine.Colorings(HUB, 40), {}),
+    "colorings-worst-sweeps": (engine.Colorings(LARGE, 17, scan="systematic"), BOUNDING),
+    "colorings-reserve-sweeps": (engine.Colorings(LARGE, 17, scan="systematic"), {}),
+    "colorings-worst-q40": (engine.Colorings(HUB, 40), BOUNDING),
+    "colorings-reserve-q40": (engine.Colorings(HUB, 40), {}),
     "colorings-worst-q1000": (engine.Colorings(HUB, 1000), {}),
     "heat-bath-sweeps": (engine.Colorings(LARGE, 17, "heat-bath", scan="systematic"), RANDOM),
     "ising-large": (engine.Ising(LARGE, 0.2), {}),

@@ -50,6 +50,13 @@ def test_blocks_give_exact_draws_even_if_most_are_too_short(graph, sites, coupli
     assert_uniform(chain, states, sites)
 
 
+def test_doubling_gives_exact_draws_with_the_bounding_chain_that_can_replay():
+    chain = engine.Colorings(nx.path_graph(3), 4)
+    states, drawn = from_the_past(chain, batch(30_000), 1, 10**6, coupling="bounding")
+    assert drawn.all()
+    assert_uniform(chain, states)
+
+
 def test_doubling_would_be_biased_with_reserve_colors_and_is_refused():
     chain = engine.Colorings(nx.complete_graph(3), 4)
     worst = chain.sampler().worst_start("reserve")
