@@ -28,7 +28,9 @@ def add_options(parser: options.Parser, entry: Entry) -> None:
     starts.add_argument("--y0", metavar="START", help="the start of the second copy")
     lag = "with --x0 alone: an L-lag estimate, for a number of steps or 'auto'"
     starts.add_argument("--lag", type=options.lag, metavar="L", help=lag)
-    starts.add_argument("--coupling", metavar="NAME", help="how the two copies move together")
+    starts.add_argument(
+        "--coupling", metavar="NAME", help="how the two copies, or all starts, move together"
+    )
     keep = "a file that holds the runs so far, and then the result; the same command resumes"
     parser.add_argument("--checkpoint", metavar="FILE", help=keep)
     options.add_device(parser)

@@ -34,10 +34,8 @@ class Comparison:
     is_exact: bool = False
     burn_in: int = 0
 
-    def follow(
-        self, batch: Batch, t: np.ndarray
-    ) -> tuple[Iterator[tuple[np.ndarray, np.ndarray]], np.ndarray]:
-        """Return both copies at each time, and which runs have a partner."""
+    def begin(self, batch: Batch) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Return both copies at time 0, and which runs have a partner."""
         chain = self.chain
         x = batch.spread(chain.draw(self.start, batch.on(Stream.X_START)))
         y, drawn = draw(chain, self.partner, batch, Stream.Y_START)
@@ -45,11 +43,18 @@ class Comparison:
         y = np.where(drawn[:, None], y, x)
         if self.burn_in:
             y = chain.advance(batch.on(Stream.LAG), y, 0, self.burn_in)
+        return x, y, drawn
+
+    def follow(
+        self, batch: Batch, x: np.ndarray, y: np.ndarray, t: np.ndarray, now: int = 0
+    ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Yield both copies at each time, from their states at `now`."""
+        chain = self.chain
         if not isinstance(chain, Unverified):
-            return batch.follow(chain.pair_kernel(chain.couplings[0]), x, y, t), drawn
+            return batch.follow(chain.pair_kernel(chain.couplings[0]), x, y, t, now)
         # Each copy steps alone on the same draws, so nothing rests on the user's coupling.
-        paths = [batch.follow(chain.single_kernel(), copy, copy, t) for copy in (x, y)]
-        return ((ours[0], theirs[0]) for ours, theirs in zip(*paths, strict=True)), drawn
+        paths = [batch.follow(chain.single_kernel(), copy, copy, t, now) for copy in (x, y)]
+        return ((ours[0], theirs[0]) for ours, theirs in zip(*paths, strict=True))
 
     def work(self, t: np.ndarray) -> float:
         """About the work of one run that is looked at at the times `t`."""

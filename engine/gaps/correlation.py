@@ -81,6 +81,7 @@ class _Memory:
         return np.concatenate(list(resources.chunks(task, n_runs, label="correlation")), axis=1)
 
     def __call__(self, batch: Batch) -> np.ndarray:
-        path, drawn = self._experiment.comparison.follow(batch, self._t)
+        starts, draws, drawn = self._experiment.comparison.begin(batch)
+        path = self._experiment.comparison.follow(batch, starts, draws, self._t)
         scores = [self._event.score(self._moment, self._experiment.reader(y)) for _, y in path]
         return np.where(drawn, scores, np.nan)

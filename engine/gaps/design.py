@@ -135,7 +135,7 @@ class Search:
         """Some distinct partners, as starts. They block a hub, for one, as no extreme does."""
         count = _TYPICAL_STARTS if self.chain.state_size <= _SMALL else 1
         batch = Batch(PILOT_KEY, np.arange(4 * count - 3))
-        _, states = next(found.experiment.comparison.follow(batch, np.zeros(1, int))[0])
+        _, states, _ = found.experiment.comparison.begin(batch)
         return [state[None] for state in np.unique(states, axis=0)[:count]]
 
     def _size(self, found: Findings) -> int:

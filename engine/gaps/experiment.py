@@ -31,7 +31,8 @@ class Experiment:
         return Findings(self, resources.total(task, n_runs, "lower limit").total, n_runs)
 
     def _sums(self, batch: Batch) -> Sums:
-        path, drawn = self.comparison.follow(batch, self.t)
+        starts, partners, drawn = self.comparison.begin(batch)
+        path = self.comparison.follow(batch, starts, partners, self.t)
         return Sums.of(
             events.differences(self.events, i, self.reader(x), self.reader(y), drawn)
             for i, (x, y) in enumerate(path)
@@ -112,7 +113,7 @@ def trial(
     """
 
     def read(batch: Batch) -> np.ndarray:
-        path, _ = comparison.follow(batch, t)
+        path = comparison.follow(batch, *comparison.begin(batch)[:2], t)
         return np.array([[reader(x), reader(y)] for x, y in path])
 
     task = comparison.task(read, key, t)

@@ -2,7 +2,8 @@
 
 import functools
 import math
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from engine.runtime.scheduling import Resources
 from engine.runtime.seeds import PILOT_KEY
 
 _PAIRS = 64
-_FIRST_SWEEPS = 8
+_GROWTH = 1.4  # of the time, from one look to the next
 _SHIFT = 1.0  # standard deviations between the means of a statistic, which tell the copies apart
 _SLOW_SITE = 3  # standard errors
 
@@ -37,37 +38,35 @@ def look(pair: Comparison, origin: np.ndarray, limit: int, resources: Resources)
     reader = events.Reader.near(chain, origin, slow_sites)
     # No site of n stands this far out by chance, but seldom.
     standing_out = math.sqrt(2 * math.log(chain.state_size) + 8)
-    sweep = max(chain.state_size // chain.updates_per_step, 1)
-    end = min(_FIRST_SWEEPS * sweep, limit)
+    x, y = _in_threads(pair, lambda batch: pair.begin(batch)[:2], 0, resources)
+    now = 0
+    end = min(max(chain.state_size // chain.updates_per_step, 2), limit)
     while True:
-        t = np.unique([end // 4, end // 2, 3 * end // 4, end])
-        task = pair.task(functools.partial(_watch, pair, reader, t), PILOT_KEY, t)
-        readings, counts = zip(*resources.local().chunks(task, _PAIRS, label="pilot"), strict=True)
-        ours, theirs = np.concatenate(readings, axis=2).swapaxes(0, 1)
-        surplus, differing = sum(counts).swapaxes(0, 1)
-        z = surplus / np.sqrt(np.maximum(differing, 1))
-        by_site = z.max(axis=1) > standing_out
-        if by_site.any():
-            slow_sites = np.flatnonzero(z[by_site][-1] > _SLOW_SITE)
-        apart = by_site | (events.shifts(ours, theirs).max(axis=1) > _SHIFT)
-        if not apart[-1] or end == limit:
-            horizon = t[min(np.flatnonzero(apart).max(initial=-1) + 1, len(t) - 1)]
+        x, y = _in_threads(pair, functools.partial(_advance, pair, x, y, now, end), end, resources)
+        ours, theirs = x == origin, y == origin
+        differing = (ours != theirs).sum(axis=0)
+        z = (ours.sum(axis=0) - theirs.sum(axis=0)) / np.sqrt(np.maximum(differing, 1))
+        apart = z.max() > standing_out
+        if apart:
+            slow_sites = np.flatnonzero(z > _SLOW_SITE)
+        apart |= events.shifts(reader(x)[None], reader(y)[None]).max() > _SHIFT
+        if not apart or end == limit:
             # A part that is most of the state shows in the chain's statistics, with less noise.
             is_small = len(slow_sites) <= chain.state_size // 2
-            return Look(
-                max(int(horizon), 1), bool(apart[-1]), slow_sites[: None if is_small else 0]
-            )
-        end = min(end * (2 if end < 64 * sweep else 4), limit)
+            return Look(end, bool(apart), slow_sites if is_small else slow_sites[:0])
+        now, end = end, min(math.ceil(_GROWTH * end), limit)
 
 
-def _watch(
-    pair: Comparison, reader: events.Reader, t: np.ndarray, batch: Batch
+def _advance(
+    pair: Comparison, x: np.ndarray, y: np.ndarray, now: int, end: int, batch: Batch
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The readings; and by site, how much more often our copy is at the origin, and just one is."""
-    readings = []
-    counts = []
-    for x, y in pair.follow(batch, t)[0]:
-        ours, theirs = x == reader.origin, y == reader.origin
-        readings.append([reader(x), reader(y)])
-        counts.append([ours.sum(axis=0) - theirs.sum(axis=0), (ours != theirs).sum(axis=0)])
-    return np.array(readings), np.array(counts)
+    return next(pair.follow(batch, x[batch.runs], y[batch.runs], np.array([end]), now))
+
+
+def _in_threads(
+    pair: Comparison, function: Callable[[Batch], Any], steps: int, resources: Resources
+) -> list[np.ndarray]:
+    """Both copies of every pair, as `function` gives them for a batch."""
+    task = pair.task(function, PILOT_KEY, np.array([steps]))
+    chunks = resources.local().chunks(task, _PAIRS, label="pilot")
+    return [np.concatenate(copy) for copy in zip(*chunks, strict=True)]

@@ -62,7 +62,8 @@ def meeting_times(
         stationary draw. The result is then an estimate, and never certified. "auto" gives
         none if `x0` does not meet a distant start.
     coupling : str, optional
-        One of ``chain.couplings``; the first by default.
+        One of ``chain.couplings``, or with no `x0` of ``chain.worst_couplings``; the first by
+        default.
     max_steps : int, optional
         Runs that have not met by then count as unmet. By default, at least 50 times the slowest
         run of a short pilot. It is also how long exact draws and the choice of a lag may take.

@@ -72,10 +72,10 @@ class Batch:
         return x, y
 
     def follow(
-        self, kernel: Kernel, x: np.ndarray, y: np.ndarray, times: np.ndarray
+        self, kernel: Kernel, x: np.ndarray, y: np.ndarray, times: np.ndarray, now: int = 0
     ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """Yield both copies at each of the ascending `times`."""
-        for begin, end in itertools.pairwise([0, *times.tolist()]):
+        """Yield both copies at each of the ascending `times`, from their states at `now`."""
+        for begin, end in itertools.pairwise([now, *times.tolist()]):
             x, y = self.evolve(kernel, x, y, begin, end)
             yield x, y
 

@@ -65,7 +65,7 @@ class Case:
             self.fingerprint,
             self.task,
             [(x.kind, None if x.array is None else x.array.tolist()) for x in starts],
-            chain.choose_coupling(self.coupling) if starts else None,
+            chain.choose_coupling(self.coupling) if starts else self.coupling,
             self.lag,
             self.max_steps,
         )
