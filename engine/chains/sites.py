@@ -22,9 +22,9 @@ from engine.support.memory import require_memory
 _PILOT_WORK = 60_000_000
 _PILOT_SWEEPS = 500
 # At a critical point copies take tens of times n sweeps to meet, which is worth more work.
-_CRITICAL_WORK = 1e9
-_CRITICAL_SWEEPS = 100  # for each site
-_LANE_SHARE = 1 / 6  # of an update's work, where runs share vectors in a sweep
+_CRITICAL_WORK = 1.5e9
+_CRITICAL_SWEEPS = 150  # for each site
+_LANE_SHARE = 1 / 16  # of an update's work, where runs share vectors in a sweep
 
 
 class SiteChain(HasWorstStart, Enumerable):

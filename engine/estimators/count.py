@@ -21,7 +21,7 @@ from engine.support.errors import NoMeetingError
 from engine.support.progress import Progress, shown_as
 
 _FIRST_SWEEPS = 6
-_FEW_STAGES = 64
+_FEW_DRAWS = 20_000
 _TRIAL_RUNS = 64, 1024
 _TRIAL_SECONDS = 0.005
 _LONG_SECONDS = 5
@@ -226,7 +226,8 @@ def _draws_until(k: int, draws: _Successes, key: int, resources: Resources) -> i
 
 def _rehearse(plan: Reduction, k: int, most: int | None, resources: Resources) -> float:
     """Try a few stages, the hardest first, and return the seconds that all of them should take."""
-    if plan.length > _FEW_STAGES:  # a stage that cannot finish should not wait for all the others
+    # A stage that cannot finish should not wait for all the others, unless they are quick.
+    if k > _FEW_DRAWS:
         for i in range(plan.length):
             draws = _Successes.at(plan, i, most, resources)
             list(resources.local().chunks(draws.task(PILOT_KEY), LANES))

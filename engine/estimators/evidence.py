@@ -178,8 +178,8 @@ class Evidence:
                 except NoMeetingError:
                     if not self.max_steps or pilot.patience(job, waiting) != self.max_steps:
                         raise
-                    # Most runs may still meet within a cap that the user chose.
-                    jobs.append((job, self.chain.work(self.max_steps)))
+                    # Most runs may still meet within a cap that the user chose. A few will tell.
+                    jobs.append((job, WORK))
                     continue
                 if proven is None or fastest < proven[1]:
                     jobs.append((job, pilot.work(job, self.resources, waiting)))

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 
 _SURE = 6  # standard errors, from which a gap or a shift is believed
 _PLAIN_GAP = 0.3  # is believed however few the runs
+_LEVER = 2  # factors of e, over which a rate can be fitted
 _TINY = 1e-300
 
 
@@ -42,7 +43,11 @@ class Decay:
         curve = np.maximum.accumulate(gaps[anchor::-1])[::-1]
         curve = np.append(curve, gaps[anchor] * shift[anchor + 1 : last + 1] / shift[anchor])
         rate = _rate(t[: last + 1], shift[: last + 1])
-        if last + 1 < len(t):  # a fall may be too sudden for the shifts before it to show
+        if last + 1 < len(t):
+            rest = (shift if shift[last] > 0 else gaps)[last:]
+            if rate * t[last] < _LEVER:  # too little of the fall was believed to show its rate
+                rate = _rate_of_rest(t[last:], rest, n_runs)
+            # A fall may also be too sudden for the points before it to show.
             most = max(gaps[last + 1], 0) + 3 * gap_errors[last + 1] + 3 / n_runs
             rate = max(rate, math.log(curve[-1] / most) / (t[last + 1] - t[last]))
         return cls(t[: last + 1], np.minimum.accumulate(curve), rate)
@@ -73,3 +78,12 @@ def _rate(t: np.ndarray, shift: np.ndarray) -> float:
         return 0.0
     slope = np.polyfit(t[late] / t[-1], np.log(shift[late]), 1)[0] / t[-1]
     return max(-float(slope), 0.0)
+
+
+def _rate_of_rest(t: np.ndarray, values: np.ndarray, n_runs: int) -> float:
+    """The rate of the exponential from the first value with the same sum as the noisy others."""
+    steps = t[1:] - t[0]
+    total = max(values[1:].sum() / values[0], 1 / n_runs)
+    rates = np.geomspace(0.01 / steps[-1], 30 / steps[0], 400)
+    sums = np.exp(-np.outer(rates, steps)).sum(axis=1)
+    return float(rates[sums >= total].max(initial=0))

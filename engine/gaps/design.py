@@ -11,7 +11,7 @@ from engine.chains.base import Chain
 from engine.chains.starts import Start
 from engine.gaps import opposites
 from engine.gaps.comparison import Comparison
-from engine.gaps.events import Reader
+from engine.gaps.events import MANY_RUNS, Reader
 from engine.gaps.experiment import Experiment, Findings, trial
 from engine.jobs.job import draw_work
 from engine.jobs.planning import exact_draws, sweeps_in
@@ -33,6 +33,8 @@ _TYPICAL_STARTS = 10
 _NOISE = 2.4  # two trials of N runs differ by about this many relaxation times / sqrt(N)
 _DEAR = 32  # times `WORK`, for a curve so flat that fewer runs would show little
 _FEWEST_RUNS = 256
+_STUCK_RUNS = 64  # where starts stay apart, the gap is plain
+_MOST_FITTED = 16_384
 _MOST_RUNS = 50_000
 _LONGEST_RELAXATION = 1.3  # in mixing times: that of two states, or of a critical point
 _MARGIN = 5.0  # with N runs, a lower limit is about this many relaxation times / sqrt(N) too low
@@ -73,7 +75,7 @@ class Search:
         level = _USUAL_GAP if eps is None else min(max(eps, 0.1), 0.9)
         if look.stay_apart and not comparison.is_exact:
             found = self._stuck(comparison, reader)
-            return Design(found.experiment, self._scaled(_FEWEST_RUNS / 2), True, (start, opposite))
+            return Design(found.experiment, self._scaled(_STUCK_RUNS), True, (start, opposite))
 
         found = self._until_mixed(comparison, reader, look.horizon, level)
         for origin in [] if self.x0 else origins[1:] + self._typical(found):
@@ -81,10 +83,11 @@ class Search:
             reader = Reader.near(chain, origin, look.slow_sites)
             other = self._until_mixed(rival, reader, int(found.experiment.t[-1]), level)
             noise = _NOISE * _flatness(found) / math.sqrt(found.n_runs)
+            noise *= 1 if found.n_runs >= MANY_RUNS else 2  # a wrong choice would cost more
             if other.time_to(level) > (1 + noise) * found.time_to(level):
                 found = other
         stay_apart = found.time_to(level) > self.limit
-        n_runs = self._scaled(_FEWEST_RUNS / 2) if stay_apart else self._size(found)
+        n_runs = self._scaled(_STUCK_RUNS) if stay_apart else self._size(found)
         experiment = found.experiment if stay_apart else self._focused(found, eps, n_runs)
         return Design(experiment, n_runs, stay_apart, (start, opposite))
 
@@ -153,7 +156,12 @@ class Search:
         chain = self.chain
         usual = max(found.time_to(_USUAL_GAP), 1)
         faintest = 1 / n_runs if eps is None else max(0.6 * eps, 1 / n_runs)
-        end = min(max(found.time_to(faintest), 2), 16 * usual, self.limit)
+        # The trials so far may have had few runs, so this one looks further, and is then cut short.
+        slack = 1 + _NOISE * _flatness(found) / math.sqrt(found.n_runs)
+        latest = usual * (1 + _LONGEST_RELAXATION * math.log(max(_USUAL_GAP / faintest, 1)))
+        # A faint slow part can outlast any such rule, and is worth waiting for at a small eps.
+        latest = 16 * usual if faintest < SMALL_EPS else latest
+        end = min(max(min(found.time_to(faintest), latest) * slack, 2), self.limit)
         begin = 0 if eps is None else min(found.time_to(min(eps + 0.45, (1 + eps) / 2)), end)
         # A look costs about a sweep, so a large state gets only a few in each.
         sweeps = end * chain.updates_per_step / chain.state_size
@@ -170,7 +178,10 @@ class Search:
             burn_in = min(int(max(_BURN_IN * usual, end)) + 1, self.limit)
             comparison = replace(comparison, burn_in=burn_in)
         reader = found.experiment.reader
-        return self._trial(comparison, reader, t, 2 * LANES, 16_384, held_out=False).experiment
+        fewest = min(max(2 * LANES, n_runs // 12), _MOST_FITTED)
+        found = self._trial(comparison, reader, t, fewest, _MOST_FITTED, held_out=False)
+        kept = np.searchsorted(t, found.time_to(faintest)) + 2
+        return replace(found.experiment, t=t[:kept])
 
     def _trial(
         self,

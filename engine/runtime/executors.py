@@ -9,6 +9,7 @@ import pickle
 import threading
 import uuid
 from collections.abc import Callable, Iterator
+from concurrent.futures import Future
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
@@ -64,6 +65,9 @@ def run_chunk(
 
 def result_of(future: Any) -> Any:
     """Wait for a future, in short naps: on Windows, Ctrl-C cannot end a longer wait."""
+    if isinstance(future, Future):  # this is quicker, and small calls notice
+        with contextlib.suppress(TimeoutError):
+            return future.result(_NAP_SECONDS)
     done = threading.Event()
     future.add_done_callback(lambda _: done.set())
     while not done.wait(_NAP_SECONDS):
