@@ -159,8 +159,8 @@ class Colorings(SiteChain, Countable):
     def require_convergence(self) -> None:
         if self.q < (enough := self._greedy()[1] + 2):
             raise ValueError(
-                f"with q={self.q} the chain may be reducible, and a frozen coloring would look "
-                f"mixed to an L-lag estimate: use q >= {enough} (the degeneracy plus 2), or no lag"
+                f"with q={self.q} the chain may be reducible, and runs that stay in one class of "
+                f"colorings would look mixed to an estimate: use q >= {enough} (the degeneracy + 2)"
             )
 
     @remembered

@@ -131,9 +131,15 @@ class Evidence:
         if design.stay_apart or not found.time_to(self.eps) < 2.0**62:
             watched = f"{found.experiment.t[-1]:,} {self.chain.unit}"
             return f"the starts that were tried stay apart for {watched}"
-        if isinstance(self.chain, Unverified) and not design.experiment.comparison.is_exact:
-            return self._hidden_mode()
-        return ""
+        has_coalesced = any(bound.times.values.size for bound in self.runs.uppers)
+        if design.experiment.comparison.is_exact or has_coalesced:
+            return ""
+        # The partners are only older runs, which may share a class or a mode with ours.
+        try:
+            self.chain.require_convergence()
+        except ValueError as error:
+            return "" if builders.best(self.chain, self.eps) else str(error)
+        return self._hidden_mode() if isinstance(self.chain, Unverified) else ""
 
     def opposites_meet(self) -> int | None:
         """The median time that two opposite starts take to meet, if most of them do."""

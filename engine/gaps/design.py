@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from engine.chains.base import Chain
+from engine.chains.protocols import direct_draw
 from engine.chains.starts import Start
 from engine.gaps import opposites
 from engine.gaps.comparison import Comparison
@@ -62,6 +63,7 @@ class Search:
     def design(self, eps: float | None) -> Design:
         """Design for the time at which the distance is `eps`, or else for the whole curve."""
         chain = self.chain
+        direct_draw(chain)  # refuses a matrix that does not converge, before any long wait
         is_state = self.x0 is not None and self.x0.kind == "state"
         origins = [np.asarray(self.x0.array)] if self.x0 and is_state else list(chain.extremes())
         start = self.x0 or Start("state", origins[0])

@@ -68,6 +68,14 @@ def test_two_modes_give_no_estimate(chain):
     assert "stay apart for 100,000" in str(result)
 
 
+def test_colorings_that_may_be_reducible_get_no_estimate():
+    """Three colors keep their winding number on a cycle, but every start that is tried has none."""
+    chain = engine.Colorings(nx.cycle_graph(36), 3)
+    result = engine.mixing_time(chain, max_steps=100_000, effort=0.1, **SURE)
+    assert (result.estimate, result.upper, result.opposites_meet) == (None, None, None)
+    assert "may be reducible" in str(result)
+
+
 def test_a_rarely_entered_mode_of_a_custom_chain_gives_no_estimate():
     def step(x, rng, params):
         if rng.random() < 2e-5:
