@@ -6,7 +6,8 @@ CUDA_VENV := $(VENV)-cuda
 INSTALL := -m pip install --quiet --disable-pip-version-check
 
 # Threads for linear algebra would only compete with the other processes.
-ONE_THREAD := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1# Static checks cannot follow engine/_kernels.py, so they read the source laid out as in the wheel.
+ONE_THREAD := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1
+# Static checks cannot follow engine/_kernels.py, so they read the source laid out as in the wheel.
 LAID_OUT := build/lint
 
 # Compiling is most of the cost. Each process takes its own stretch of the tests, so that two

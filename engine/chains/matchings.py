@@ -7,6 +7,7 @@ import numpy as np
 from engine._kernels.chains.matchings import AddOrRemove
 from engine._kernels.chains.slides import LARGEST_DEGREE, slides, slot_counts
 from engine._kernels.chains.vertex_sets import incidence, vertex_scan
+from engine._kernels.intrinsics.scalar import PACKED_PADDING
 from engine._kernels.rng.draws import Thresholds, thresholds
 from engine.chains.base import remembered
 from engine.chains.occupancy import Occupancy
@@ -119,7 +120,9 @@ class Matchings(Occupancy):
     def _rule(self, coin: Thresholds, bounding: bool) -> Any:
         graph = self.graph
         dtype = np.uint16 if graph.n_edges + graph.n_vertices <= 1 << 16 else np.uint32
-        ends = np.pad(graph.edges.ravel().astype(np.int64) + graph.n_edges, (0, 3)).astype(dtype)
+        ends = np.pad(
+            graph.edges.ravel().astype(np.int64) + graph.n_edges, (0, PACKED_PADDING)
+        ).astype(dtype)
         return AddOrRemove(ends, graph.n_vertices, graph.max_degree, coin, bounding)
 
     @property

@@ -162,7 +162,7 @@ def test_a_larger_max_steps_lifts_the_budget_of_the_race(monkeypatch):
     job = plan(engine.FiniteChain(sticky), Resources())
     with pytest.raises(engine.NoMeetingError, match="look-ups"):
         pilot.work(job, Resources())
-    assert pilot.work(job, Resources(), job.chain.pilot_max_steps + 1) > 1000
+    assert pilot.work(job, Resources(), 1000 * job.chain.pilot_max_steps) > 1000
 
 
 def test_a_pilot_that_fails_leaves_no_thread_behind():

@@ -115,10 +115,11 @@ def test_every_call_that_simulates_takes_an_executor():
     starts = {"x0": [], "y0": [(0, 1)]}
     calls = [
         lambda **given: engine.sample(CHAIN, 500, **given),
-        lambda **given: engine.count(CHAIN, 0.5, **given).log_estimate,
+        lambda **given: engine.count(CHAIN, 0.9, **given).log_estimate,
         lambda **given: engine.lower_bound(CHAIN, 500, **given).values,
         lambda **given: engine.contraction(CHAIN, 500, **starts, **given).mean,
-        lambda **given: engine.mixing_time(CHAIN, exact=False, **given).upper,
+        lambda **given: engine.mixing_time(CHAIN, exact=False, effort=0.02, **given).estimate,
+        lambda **given: engine.relaxation_time(CHAIN, exact=False, effort=0.02, **given).lower,
         lambda **given: engine.check_coupling(CHAIN, **starts, **given).n_draws,
     ]
     with ThreadPoolExecutor(2) as pool:

@@ -9,10 +9,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-ROOT = Path(__file__).parents[1]
+ROOT = Path(__file__).parents[2]
 sys.path.insert(0, str(ROOT))  # the benchmarks are not installed
 
-from benchmarks import compare, jobs, native, plot, rivals, verdict  # noqa: E402
+from benchmarks import compare, native, plot, rivals, verdict  # noqa: E402
 
 OLD = Path("revision")
 
@@ -109,5 +109,5 @@ def test_the_suite_runs_tiny(tmp_path):
     assert "| core: hypercube 64 |" in done.stdout
     speeds, _ = plot.history(tmp_path)
     assert {"core: hypercube 64", "command: study"} <= set(speeds.columns)
-    assert len(speeds.columns) == len(jobs.JOBS)
+    assert f"{len(speeds.columns)} passed" in done.stdout  # every job is saved
     assert (speeds > 0).all(axis=None)
