@@ -176,7 +176,9 @@ def _upper_limit(known: Evidence) -> Limit:
         t = np.maximum(bound.grid(200), 1)
         method = f"{bound.times.n_runs:,} runs of {bound.times.claim.method}"
         rates.append((-np.log(bound.upper(t)) / t, bound.status, method))
-    limits = [Limit(_time(each.max(), 1), *how) for each, *how in rates if each.max() > 0]
+    limits = [
+        Limit(_time(r.max(), 1), status, method) for r, status, method in rates if r.max() > 0
+    ]
     return min(limits, key=lambda limit: limit.value, default=Limit.missing(known.runs.obstacle))
 
 

@@ -54,8 +54,9 @@ class Decay:
 
     def at(self, t: ArrayLike) -> np.ndarray:
         """The estimate after `t` steps."""
-        beyond = np.maximum(np.subtract(t, self.t[-1]), 0)
-        return np.exp(np.interp(t, self.t, np.log(self.gaps)) - min(self.rate, 1e3) * beyond)
+        steps = np.asarray(t, float)
+        beyond = np.maximum(steps - self.t[-1], 0)
+        return np.exp(np.interp(steps, self.t, np.log(self.gaps)) - min(self.rate, 1e3) * beyond)
 
     def time_to(self, level: float) -> float:
         """When the estimate falls to `level`; infinite if it does not."""
