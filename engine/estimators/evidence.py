@@ -23,7 +23,7 @@ from engine.meeting.tv_bound import TVBound, shortfall
 from engine.runtime.scheduling import Resources
 from engine.runtime.seeds import PILOT_KEY, SHORT_SEEDS, key_from
 from engine.support import wording
-from engine.support.errors import NoMeetingError, NoScopeError, TooLargeError
+from engine.support.errors import NoMeetingError, NoRoomError, NoScopeError, TooLargeError
 from engine.support.status import Status
 from engine.theory import builders
 
@@ -60,10 +60,11 @@ class Simulations(NamedTuple):
 
     uppers: list[TVBound]
     obstacle: str  # why there is no upper band, or why it stops where it does
-    design: Design | None
-    found: Findings | None
-    lower: LowerBound | None
-    fastest_rate: float | None  # that -ln(second eigenvalue) may be
+    lack: str = ""  # why there is no design, and so none of the following
+    design: Design | None = None
+    found: Findings | None = None
+    lower: LowerBound | None = None
+    fastest_rate: float | None = None  # that -ln(second eigenvalue) may be
 
 
 @dataclass(frozen=True)
@@ -96,10 +97,7 @@ class Evidence:
     def runs(self) -> Simulations:
         # Trial runs alone decide which simulations are made, and how large they are.
         jobs, obstacle = self._upper_jobs()
-        design = None
-        with contextlib.suppress(NoScopeError):  # the chain has no start of its own
-            search = Search(self.chain, self.start, self._limit, self.effort, self.resources)
-            design = search.design(self.eps)
+        design, lack = self._design()
         seeks_rate = design is not None and self._seeks_rate(design)
         alpha = (1 - self.level) / max(len(jobs) + (design is not None) + seeks_rate, 1)
 
@@ -111,7 +109,7 @@ class Evidence:
             uppers.append(times.tv_bound(1 - alpha, extrapolate=job.scope == "worst"))
             obstacle = shortfall(uppers[-1])
         if design is None:
-            return Simulations(uppers, obstacle, None, None, None, None)
+            return Simulations(uppers, obstacle, lack)
         seed = self._seed(_LOWER)
         found = design.experiment.run(design.n_runs, key_from(seed), self.resources)
         rate = None
@@ -120,14 +118,14 @@ class Evidence:
                 found, alpha, key_from(self._seed(_RATE)), self.resources
             )
         lower = band_of(found, self.start, 1 - alpha, seed)
-        return Simulations(uppers, obstacle, design, found, lower, rate)
+        return Simulations(uppers, obstacle, lack, design, found, lower, rate)
 
     @functools.cached_property
     def doubt(self) -> str:
         """Why no estimate can be made from the runs, or "" if one can."""
         design, found = self.runs.design, self.runs.found
         if design is None or found is None:
-            return "the chain has no start of its own: pass x0"
+            return self.runs.lack
         if design.stay_apart or not found.time_to(self.eps) < 2.0**62:
             watched = f"{found.experiment.t[-1]:,} {self.chain.unit}"
             return f"the starts that were tried stay apart for {watched}"
@@ -166,6 +164,16 @@ class Evidence:
             )
         return ""
 
+    def _design(self) -> tuple[Design | None, str]:
+        """The experiment for the lower limit and the estimate, or why there can be none."""
+        search = Search(self.chain, self.start, self._limit, self.effort, self.resources)
+        try:
+            return search.design(self.eps), ""
+        except NoScopeError:
+            return None, "the chain has no start of its own: pass x0"
+        except NoRoomError as error:
+            return None, str(error)
+
     def _seeks_rate(self, design: Design) -> bool:
         is_exact = design.experiment.comparison.is_exact
         return self.x0 is None and self.eps < SMALL_EPS and is_exact and self.is_reversible
@@ -189,7 +197,7 @@ class Evidence:
                     continue
                 if proven is None or fastest < proven[1]:
                     jobs.append((job, pilot.work(job, self.resources, waiting)))
-            except (NoMeetingError, NoScopeError) as error:
+            except (NoMeetingError, NoRoomError, NoScopeError) as error:
                 obstacle = str(error)
         return jobs, obstacle
 

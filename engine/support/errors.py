@@ -16,6 +16,10 @@ class NoScopeError(ValueError):
     """The chain lacks what this kind of answer needs."""
 
 
+class NoRoomError(ValueError):
+    """The work would not fit in this machine's memory."""
+
+
 @contextmanager
 def prefixed(words: str) -> Iterator[None]:
     """Put `words` before the message of any `ValueError`."""

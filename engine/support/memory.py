@@ -1,5 +1,7 @@
 """Refusing work that would not fit in memory."""
 
+from engine.support.errors import NoRoomError
+
 _TRIFLE = 1 << 26  # bytes
 
 
@@ -15,7 +17,7 @@ def require_memory(what: str, needed: float) -> None:
         if (cap := process.rlimit(psutil.RLIMIT_AS)[0]) != psutil.RLIM_INFINITY:
             free = min(free, cap - process.memory_info().vms)
     if needed > free:
-        raise ValueError(
+        raise NoRoomError(
             f"{what} would need {needed / 1e9:,.1f} GB of memory, and {free / 1e9:,.1f} GB is "
             "free: ask for less, or use a larger machine"
         )

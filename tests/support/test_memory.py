@@ -2,7 +2,9 @@
 
 import subprocess
 import sys
+from types import SimpleNamespace
 
+import psutil
 import pytest
 
 import engine
@@ -34,6 +36,15 @@ def test_what_does_not_fit_in_memory_is_refused_before_it_is_allocated():
     *errors, growth = printed.splitlines()
     assert ["GB of memory" in error for error in errors] == [True] * 4
     assert int(growth) < 2**29
+
+
+def test_runs_that_do_not_fit_leave_the_other_limit_standing(monkeypatch):
+    monkeypatch.setattr(psutil, "virtual_memory", lambda: SimpleNamespace(available=2**27))
+    cube = engine.Hypercube(300_000)
+    result = engine.mixing_time(cube, exact=False, rng=0)
+    assert (result.lower, result.estimate) == (None, None)
+    assert "GB of memory" in result.lower_method
+    assert result.upper <= engine.theory.proven(cube)[0].steps_to(0.25)
 
 
 @pytest.mark.parametrize(
