@@ -20,6 +20,7 @@ from engine.chains.custom.rebinding import REMEDY, rebindings
 
 _PLACE = re.compile(r'File "(.+?)", line (\d+)|(?:During: .* at|Raised from) (.+) \((\d+)')
 _NOISE = re.compile(r"Failed in |During:|File |Internal error|Invalid use of type|No implement")
+_MISUSED_RNG = re.compile(r"custom[/\\]rng\.py|(BoundFunction|Function\(<function Rng\.).*Rng\(")
 _WRITERS = {"fill", "itemset", "put", "putmask", "place", "copyto", "put_along_axis"}
 _compiled: dict[tuple[str, str], "Compiled"] = {}
 
@@ -167,9 +168,7 @@ def _cause(text: str) -> str:
     """The line of Numba's message that says what is wrong."""
     if "readonly" in text and re.search("setitem|Cannot modify", text):
         return "it changes a read-only array, such as one in params, which all runs share"
-    if "custom_rng.py" in text or re.search(
-        r"(BoundFunction|Function\(<function Rng\.).*Rng\(", text
-    ):
+    if _MISUSED_RNG.search(text):
         return f"rng offers {OFFERED}. Each draws one number, and integers takes an integer n"
     lines = [line.strip() for line in text.splitlines() if line.strip()]
     cause = next((line for line in lines if not _NOISE.match(line)), "Numba does not support it")

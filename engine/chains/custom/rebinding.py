@@ -1,7 +1,7 @@
 """Finds `x = ...` where `x` is an argument, which leaves the caller's array as it was."""
 
 import dis
-from collections.abc import Iterator
+import functools
 from types import FunctionType
 
 from numba.extending import is_jitted
@@ -12,8 +12,10 @@ REMEDY = "that makes a new array and leaves the state unchanged. Write {0}[:] = 
 _NO_FALL_THROUGH = ("RETURN_", "RAISE_", "JUMP_FORWARD", "JUMP_BACKWARD")
 
 
-def rebindings(function: FunctionType) -> Iterator[tuple[str, int, bool]]:
-    """Yield each assignment to an argument: its name, its line, and whether the value is lost."""
+@functools.cache  # the function is frozen, and reading its code takes longer than a small job
+def rebindings(function: FunctionType) -> tuple[tuple[str, int, bool], ...]:
+    """Each assignment to an argument: its name, its line, and whether the value is lost."""
+    found = []
     code = function.__code__
     ops = list(dis.get_instructions(code))
     helpers = [name for name, value in references(function).items() if is_jitted(value)]
@@ -31,7 +33,8 @@ def rebindings(function: FunctionType) -> Iterator[tuple[str, int, bool]]:
             is_read = any(
                 name in _names(op, "LOAD") and _line(op) not in lines for op in _reached(ops, i)
             )
-            yield name, _line(ops[i]), not (is_handed_back or is_read)
+            found.append((name, _line(ops[i]), not (is_handed_back or is_read)))
+    return tuple(found)
 
 
 def _line(op: dis.Instruction) -> int:
