@@ -40,6 +40,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):  # the locale's encoding may lack a label's letters
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")
+    argv = sys.argv[1:] if argv is None else argv
     parser = _Parser(prog="mixing", description="Certified bounds on how fast Markov chains mix.")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     for name, module in _SUBCOMMANDS.items():
@@ -48,7 +49,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         command.set_defaults(run=module.run)
         if module is study:  # its file names the chains
             study.add_options(command)
-        else:
+        elif name in argv:  # all the chains of all the commands would take longer than a small job
             for chain_parser, entry in options.chain_parsers(command):
                 module.add_options(chain_parser, entry)
     try:

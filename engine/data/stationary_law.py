@@ -151,16 +151,18 @@ def _dense_weights(A: np.ndarray) -> np.ndarray:
         W[:b, b] = A[block, rest].sum(axis=1)
         W[:b, b + 1 :] = W[b:, :b] = np.eye(b)
         for k in range(b):
-            totals[low + k] = W[k, k + 1 : b + 1].sum()
             ahead = slice(k + 1, b + k + 2)
-            W[k, ahead] /= totals[low + k]
-            W[ahead, ahead] += W[ahead, k, None] * W[k, ahead]
+            row = W[k, ahead]
+            totals[low + k] = row[: b - k].sum()
+            row /= totals[low + k]
+            W[ahead, ahead] += np.dot(W[ahead, k, None], row[None])  # faster than broadcasting
         A[block, block] = W[:b, :b]
         A[rest, block] = A[rest, block] @ W[b:, :b]
         A[rest, rest] += A[rest, block] @ (W[:b, b + 1 :] @ A[block, rest])
     weights = np.ones((n, 2))
+    lost = np.array([0, _UNDERFLOW])
     for k in reversed(range(n - 1)):
-        weights[k] = (A[k + 1 :, k] @ weights[k + 1 :] + [0, _UNDERFLOW]) / totals[k]
+        weights[k] = (A[k + 1 :, k] @ weights[k + 1 :] + lost) / totals[k]
         if weights[k, 0] > 1:
             weights[k:] /= weights[k, 0]
     return weights

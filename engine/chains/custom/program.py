@@ -30,6 +30,7 @@ class Program:
         self.params = frozen_params(params)
         self.steps = [role for role in ("step", "coupled_step") if role in functions]
         self.sources = [role for role in ("initial", "stationary") if role in functions]
+        self._checked: set[str] = set()  # the sources that are known to return a state
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _unpickled, (self._pickled,)
@@ -57,7 +58,9 @@ class Program:
     def draw(self, role: str, batch: Batch) -> np.ndarray:
         """The state that `initial` or `stationary` returns for each run."""
         code = self.code[role]
-        code.require_draw(self.params)
+        if role not in self._checked:
+            code.require_draw(self.params)
+            self._checked.add(role)
         runs = batch.runs if len(batch) else np.arange(1)  # a first draw gives the shape
         with blaming(role):
             states = custom.drawing(code.dispatcher)(batch.key, runs, self.params, batch.stop)
