@@ -59,6 +59,8 @@ def _closed_states(P: Sparse) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
     from scipy.sparse.csgraph import connected_components
 
     n_components, component = connected_components(P, connection="strong")
+    if n_components == 1:
+        return np.arange(P.shape[0]), np.zeros(P.shape[0], np.intp)
     sources = np.repeat(component, np.diff(P.indptr))
     closed = np.ones(n_components, dtype=bool)
     closed[sources[sources != component[P.indices]]] = False
