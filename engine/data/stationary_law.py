@@ -155,7 +155,7 @@ def _dense_weights(A: np.ndarray) -> np.ndarray:
             row = W[k, ahead]
             totals[low + k] = row[: b - k].sum()
             row /= totals[low + k]
-            W[ahead, ahead] += np.dot(W[ahead, k, None], row[None])  # faster than broadcasting
+            W[ahead, ahead] += W[ahead, k, None] * row
         A[block, block] = W[:b, :b]
         A[rest, block] = A[rest, block] @ W[b:, :b]
         A[rest, rest] += A[rest, block] @ (W[:b, b + 1 :] @ A[block, rest])
