@@ -26,6 +26,7 @@ from engine.support import wording
 from engine.support.errors import NoMeetingError, NoRoomError, NoScopeError, TooLargeError
 from engine.support.status import Status
 from engine.theory import builders
+from engine.theory.theorem import Theorem
 
 _SLOWER = 16  # a coupling this many times slower than a theorem is not waited for
 _FEWEST_RUNS = 256
@@ -86,6 +87,11 @@ class Evidence:
         return None if self.x0 is None else self.chain.read_start("x0", self.x0)
 
     @functools.cached_property
+    def proven(self) -> tuple[Theorem, int] | None:
+        """The theorem that reaches `eps` first, and its steps."""
+        return builders.best(self.chain, self.eps)
+
+    @functools.cached_property
     def is_reversible(self) -> bool:
         if isinstance(self.chain, Unverified):
             return self.trusts_reversibility
@@ -136,7 +142,7 @@ class Evidence:
         try:
             self.chain.require_convergence()
         except ValueError as error:
-            return "" if builders.best(self.chain, self.eps) else str(error)
+            return "" if self.proven else str(error)
         return self._hidden_mode() if isinstance(self.chain, Unverified) else ""
 
     def opposites_meet(self) -> int | None:
@@ -182,7 +188,6 @@ class Evidence:
         """The couplings that are worth running, each with the work of a run; and what stops one."""
         jobs = []
         obstacle = ""
-        proven = builders.best(self.chain, self.eps)
         for x0 in [None] if self.x0 is None else [None, self.x0]:
             try:
                 job = plan(self.chain, self.resources, x0, max_steps=self._worth_waiting(None))
@@ -195,7 +200,7 @@ class Evidence:
                     # Most runs may still meet within a cap that the user chose. A few will tell.
                     jobs.append((job, WORK))
                     continue
-                if proven is None or fastest < proven[1]:
+                if self.proven is None or fastest < self.proven[1]:
                     jobs.append((job, pilot.work(job, self.resources, waiting)))
             except (NoMeetingError, NoRoomError, NoScopeError) as error:
                 obstacle = str(error)
@@ -209,8 +214,13 @@ class Evidence:
         """The steps that a pilot run may take."""
         usual = self.chain.pilot_max_steps if job is None else pilot.patience(job, None)
         steps = self.max_steps or max(int(usual * self.effort), 1)
+        return min(steps, self._slowest_useful or steps)
+
+    @functools.cached_property
+    def _slowest_useful(self) -> int | None:
+        """The steps beyond which a coupling is far slower than a theorem, if there is one."""
         proven = builders.best(self.chain, 0.25)
-        return min(steps, max(_SLOWER * proven[1], 1)) if proven else steps
+        return max(_SLOWER * proven[1], 1) if proven else None
 
     def _seed(self, part: int) -> int:
         return key_from(self.seed, part) % SHORT_SEEDS

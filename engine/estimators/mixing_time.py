@@ -17,7 +17,6 @@ from engine.support import arguments, axes, wording
 from engine.support.errors import TooLargeError
 from engine.support.progress import shown_as
 from engine.support.status import Status
-from engine.theory import builders
 
 _WIDEST = 50  # estimates, across a plot; a theorem's limit can be astronomical
 
@@ -220,7 +219,7 @@ def curves_of(result: MixingTime, t: np.ndarray) -> dict[str, np.ndarray]:
 def _upper_curves(known: Evidence, t: np.ndarray) -> dict[str, tuple[Status, np.ndarray]]:
     """Each simulated upper band, and the theorem that is best at `eps`, by name."""
     curves = {f"upper band ({b.scope} scope)": (b.status, b.upper(t)) for b in known.runs.uppers}
-    if proven := builders.best(known.chain, known.eps):
+    if proven := known.proven:
         curves[proven[0].name] = Status.PROVEN, proven[0].upper(t)
     return curves
 
@@ -250,7 +249,7 @@ def _lower_limit(known: Evidence) -> Limit:
 
 def _upper_limit(known: Evidence) -> Limit:
     limits = []
-    if proven := builders.best(known.chain, known.eps):
+    if proven := known.proven:
         limits.append(Limit(proven[1], Status.PROVEN, proven[0].name))
     for bound in known.runs.uppers:
         claim = bound.times.claim
