@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from ...intrinsics.scalar import i64, no_inline, rarely, scale
+from ...intrinsics.scalar import i64, no_inline, pick, rarely, scale
 from ...intrinsics.simd import lane, splat
 from ...jit import inline, method
 from ...rng.streams import word
@@ -22,10 +22,12 @@ _PLANES = 16
 WORDS = (_PLANES + 1) * BUFFER
 # In `place`: the step's next word; a bit for each plane that is made; the later page that is; t.
 _NEXT, _MADE, _PAGE, _STEP = range(4)
-# Then the n of the step's first integer, and its value. The second copy takes that value, so the
-# compiler sees that both have the same one, and computes all that follows from it once.
-_FIRST_N, _FIRST_VALUE = 4, 5
-PLACES = 6
+# Then a bit for each of the next two that is kept: the step's first integer, with its n, and the
+# word of its second draw. The second copy takes what is kept, so the compiler sees that both
+# copies have the same numbers, and computes all that follows from them once.
+_KEPT, _FIRST_N, _FIRST_VALUE, _SECOND_WORD = range(4, 8)
+_HAS_FIRST, _HAS_SECOND = 1, 2
+PLACES = 8
 
 
 class KeyedRng(Buffers, Variates):
@@ -36,23 +38,30 @@ class KeyedRng(Buffers, Variates):
     @method
     def next_word(self) -> np.uint64:
         first = _take(self)
-        return np.uint64(_word(self, first)) << np.uint64(32) | np.uint64(_word(self, first + 1))
+        if first == 2 and self.place[_KEPT] & _HAS_SECOND:
+            return np.uint64(self.place[_SECOND_WORD])
+        bits = _word(self, first) << 32 | _word(self, first + 1)
+        if first == 2:
+            self.place[_KEPT] |= _HAS_SECOND
+            self.place[_SECOND_WORD] = bits
+        return np.uint64(bits)
 
     @method
     def next_below(self, n: int) -> int:
         """floor(n u) for the draw's uniform u. Rejection would part copies whose n differ."""
         first = _take(self)
-        if first == 0 and n == self.place[_FIRST_N] and n > 0:
+        if first == 0 and self.place[_KEPT] & _HAS_FIRST and n == self.place[_FIRST_N]:
             return self.place[_FIRST_VALUE]
+        if first == 0:
+            self.place[_KEPT] |= _HAS_FIRST
+            self.place[_FIRST_N] = n
         high = _word(self, first)
         product = high * n
         value = product >> 32
-        # That stands unless further bits of u could carry into it.
-        if rarely(np.uint64(n - 1) >= np.uint64(NARROW)) or rarely((product & LOW) + n > LOW):
-            require_outcomes(n)
-            value = _refined(high, word(self.key - 1 - first, self.place[_STEP], self.run), n)
+        # That stands unless further bits of u could carry into it, or n is large or invalid.
+        if rarely(product & LOW >= pick(np.uint64(n - 1) < np.uint64(NARROW), LOW + 1 - n, 0)):
+            value = _refined(self, first, high, n)
         if first == 0:
-            self.place[_FIRST_N] = n
             self.place[_FIRST_VALUE] = value
         return value
 
@@ -77,7 +86,7 @@ def seek(rng: KeyedRng, step: int) -> None:
     """Go to the first draw of a step: the first one since `new_keyed`, or the next."""
     rng.place[_NEXT] = 0
     rng.place[_PAGE] = -1
-    rng.place[_FIRST_N] = 0
+    rng.place[_KEPT] = 0
     rng.place[_STEP] = step
     if rarely(step & (BUFFER - 1) == 0):
         rng.place[_MADE] = 0
@@ -97,18 +106,29 @@ def _word(rng: KeyedRng, index: int) -> int:
     if index < _PLANES:
         if rarely(rng.place[_MADE] >> index & 1 == 0):
             rng.place[_MADE] |= 1 << index
-            refill(rng.words, index * BUFFER, rng.key + index, step & -BUFFER, rng.run)
+            _make(rng, index, index, step & -BUFFER)
         return i64(rng.words[index * BUFFER + (step & (BUFFER - 1))])
     page = _PLANES + index // BUFFER
     if rng.place[_PAGE] != page:
         rng.place[_PAGE] = page
-        refill(rng.words, _PLANES * BUFFER, rng.key + page, step * BUFFER, rng.run)
+        _make(rng, _PLANES, page, step * BUFFER)
     return i64(rng.words[_PLANES * BUFFER + (index & (BUFFER - 1))])
 
 
+# Numba clears the slots for a call's results on entering the function that makes it. So the next
+# two, which are seldom reached, make the calls that are not inlined.
+
+
 @inline
-def _refined(high: int, low: np.uint64, n: int) -> int:
-    """floor(n u), for the u whose 96 bits are `high` and then `low`."""
+def _make(rng: KeyedRng, buffer: int, page: int, position: int) -> None:
+    refill(rng.words, buffer * BUFFER, rng.key + page, position, rng.run)
+
+
+@inline
+def _refined(rng: KeyedRng, first: int, high: int, n: int) -> int:
+    """floor(n u), for the u whose 96 bits are `high` and then a word from a page of its own."""
+    require_outcomes(n)
+    low = word(rng.key - 1 - first, rng.place[_STEP], rng.run)
     half = np.uint64(32)
     value, rest = scale(np.uint64(high) << half | low >> half, n)
     return value + (rest + np.uint64(scale(low << half, n)[0]) < rest)

@@ -14,7 +14,7 @@ import numba
 import numpy as np
 
 from ...driver import DONE, UNMET, Cohort, Span, Work, workspace
-from ...intrinsics.scalar import as_array, carved, no_inline, poll, stack, uncounted
+from ...intrinsics.scalar import as_array, carved, load_item, no_inline, poll, rarely, stack, uncounted
 from ...jit import inline, method
 from ...parts import UserCompiler
 from .keyed import PLACES, WORDS, new_keyed, seek
@@ -84,8 +84,10 @@ class Custom(NamedTuple):
         site = work.notes[1]
         room = stack(np.uint32, WORDS), stack(np.float64, NORMALS), stack(np.int64, PLACES)
         rng = self.generator(room, span, runs[0], work.notes[0])
-        x = uncounted(work.cells)
-        y = carved(work.trace, 0, len(x), x[0])  # visibly as long, so an index is checked once
+        # The copies are visibly of one length, so an index is checked once.
+        size = len(work.cells)
+        x = carved(work.cells, 0, size, work.cells[0])
+        y = carved(work.trace, 0, size, work.cells[0])
         if small:
             x, y = as_array(stack(x.dtype, _SMALL), small), as_array(stack(y.dtype, _SMALL), small)
             copy_state(work.cells, x)
@@ -97,7 +99,7 @@ class Custom(NamedTuple):
             self.begin_step(rng, span.begin + cursor)
             self.step_both(x, y, rng, params)
             cursor += 1
-            if small or x[np.uint64(site)] == y[np.uint64(site)]:
+            if small or rarely(load_item(x, site) == load_item(y, site)):
                 site = differing(x, y, small - 1 if small else site)
         if site < 0 and span.until_met:
             if small:
