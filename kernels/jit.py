@@ -122,7 +122,7 @@ def _dispatcher(function: Any, signature: tuple[Any, ...], cache: bool) -> Any:
     # (sources, setting, processor, signature) avoids all three.
     checked = numba.config.BOUNDSCHECK  # type: ignore[attr-defined]
     processor = cpu_target.target_context.codegen().magic_tuple()
-    stamp = repr((_sources(), checked, processor, signature))
+    stamp = repr((source_hash(), checked, processor, signature))
     twin = FunctionType(function.__code__, function.__globals__)
     twin.__qualname__ = f"{function.__name__}_{hashlib.sha256(stamp.encode()).hexdigest()[:20]}"
     options: dict[str, Any] = {**_OPTIONS, "nogil": True, "no_cfunc_wrapper": True}
@@ -136,6 +136,8 @@ def _dispatcher(function: Any, signature: tuple[Any, ...], cache: bool) -> Any:
 
 
 @functools.cache
-def _sources() -> str:
-    files = sorted(Path(__file__).parent.rglob("*.py"))
+def source_hash(*others: Path) -> str:
+    """A hash of the Python files of the kernels, and of any other folders."""
+    folders = Path(__file__).parent, *others
+    files = sorted(file for folder in folders for file in folder.rglob("*.py"))
     return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()

@@ -1,13 +1,12 @@
 """One point of a sweep's grid, and the seed and file name that its content gives it."""
 
-import functools
 import hashlib
 import json
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from engine._kernels import jit
+from engine._kernels.jit import source_hash
 from engine.chains.base import Chain, as_chain
 from engine.chains.protocols import Unverified, direct_draw
 from engine.chains.starts import RANDOM, Start
@@ -16,6 +15,8 @@ from engine.jobs.planning import plan
 from engine.readers.families import kind_of
 from engine.runtime.scheduling import Resources
 from engine.runtime.seeds import SHORT_SEEDS
+
+_ENGINE = Path(__file__).parents[1]
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,7 +105,7 @@ class Case:
         if isinstance(chain, Unverified):
             starts = direct_draw(chain), Start("random") if self.x0 is RANDOM else None
             costs += [chain.draw_work(start) for start in starts if start is not None]
-        return _digest([_sources(), costs])
+        return _digest([source_hash(_ENGINE), costs])
 
     @property
     def _fitted(self) -> Chain:
@@ -118,13 +119,6 @@ def describe(written: dict[str, Any], sign: str = "=") -> str:
         f"{key}{sign}{text if len(text) <= 32 else f'{text[:12]}...{text[-17:]}'}"
         for key, text in texts.items()
     )
-
-
-@functools.cache
-def _sources() -> str:
-    folders = Path(__file__).parents[1], Path(jit.__file__).parent
-    files = sorted(file for folder in folders for file in folder.rglob("*.py"))
-    return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
 
 
 def _digest(content: Any) -> str:
