@@ -12,7 +12,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import models, register_model
 
-from ..intrinsics.emit import Typed, address, primitive
+from ..intrinsics.emit import Typed, address, array_in_pool, primitive
 
 WARP = 32
 
@@ -58,17 +58,11 @@ def zeros_at(_: Any, pool: Any, offset: Any, length: Any, like: Any, together: A
     result = Striped(like, len(together)) if len(together) else types.Array(like, 1, "C")
 
     def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        array = context.make_array(result)(context, builder)
-        first = address(context, builder, signature.args, args)
-        array.data = builder.bitcast(first, array.data.type)
-        array.nitems = args[2]
-        array.itemsize = _I64(like.bitwidth // 8)
-        array.shape = cgutils.pack_array(builder, [args[2]])
-        array.strides = cgutils.pack_array(builder, [array.itemsize])
+        array = array_in_pool(context, builder, signature, args)
         with cgutils.for_range(builder, args[2]) as loop:
-            item = address(context, builder, (result, types.int64), (array._getvalue(), loop.index))
+            item = address(context, builder, (result, types.int64), (array, loop.index))
             builder.store(context.get_constant(like, 0), item)
-        return array._getvalue()
+        return array
 
     return result(pool, types.int64, types.int64, like, together), lower
 

@@ -8,7 +8,7 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
-from .emit import Typed, address, on_cpu, primitive, unpredictable
+from .emit import Typed, address, array_in_pool, on_cpu, primitive, unpredictable
 
 i64: Callable[[Any], int] = np.int64  # type: ignore[assignment]
 
@@ -74,18 +74,7 @@ def section(_: Any, array: Any, index: Any, count: Any) -> Typed:
 def carved(_: Any, pool: Any, offset: Any, length: Any, like: Any) -> Typed:
     """An array of `length` numbers of the type of `like`, at `offset` in an array of bytes."""
     result = types.Array(like, 1, "C")
-
-    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        array = context.make_array(result)(context, builder)
-        first = address(context, builder, signature.args, args)
-        array.data = builder.bitcast(first, array.data.type)
-        array.nitems = args[2]
-        array.itemsize = _I64(like.bitwidth // 8)
-        array.shape = cgutils.pack_array(builder, [args[2]])
-        array.strides = cgutils.pack_array(builder, [array.itemsize])
-        return array._getvalue()
-
-    return result(pool, types.int64, types.int64, like), lower
+    return result(pool, types.int64, types.int64, like), array_in_pool
 
 
 @primitive
