@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import special
 
-from engine.studies.points import QUANTITIES, Point, Value, series
+from engine.studies.outcomes import QUANTITIES
+from engine.studies.points import Point, Value, series
 from engine.support.status import Status
 
 _FIGURES = "exponent", "constant", "exponent_with_log", "n_ln_n_constant"

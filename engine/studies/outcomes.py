@@ -26,7 +26,7 @@ from engine.support.status import Status
 
 _SURE = Status.EXACT, Status.PROVEN, Status.CERTIFIED
 _POINTS = 200
-_FIGURES = "lower", "estimate", "upper"
+QUANTITIES = "lower", "estimate", "upper"
 JOURNAL = ".journal"  # the suffix of what an unfinished case has done
 
 
@@ -147,7 +147,7 @@ def _saved(case: Case, path: Path) -> Outcome | None:
 
 def _range(result: Any) -> dict[str, Any]:
     """The row of a mixing time or a relaxation time."""
-    names = *_FIGURES, *(f"{name}_standard_error" for name in _FIGURES)
+    names = *QUANTITIES, *(f"{name}_standard_error" for name in QUANTITIES)
     row = {name: getattr(result, name) for name in (*names, "unit", "lower_status", "upper_status")}
     note = "exact" if result.exact else getattr(result, "caveat", "") or None
     return row | {
@@ -168,8 +168,8 @@ def _relaxation(case: Case, **options: Any) -> Outcome:
 def _count(case: Case, **options: Any) -> Outcome:
     result = count(case.chain, case.rel_error, **options)
     logs = result.log_low, result.log_estimate, result.log_high
-    row: dict[str, Any] = dict(zip(_FIGURES, logs, strict=True))
-    row |= {f"{name}_standard_error": result.standard_error for name in _FIGURES}
+    row: dict[str, Any] = dict(zip(QUANTITIES, logs, strict=True))
+    row |= {f"{name}_standard_error": result.standard_error for name in QUANTITIES}
     method = f"{result.n_draws:,} exact draws" if result.n_draws else "exact computation"
     row.update(status="ok", unit="ln Z", subject=f"the logarithm of the count ({result.counted})")
     row.update(lower_status=result.status, upper_status=result.status)

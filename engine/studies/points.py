@@ -8,9 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from engine.studies.cases import Case, describe
-from engine.studies.outcomes import Outcome
+from engine.studies.outcomes import QUANTITIES, Outcome
 
-QUANTITIES = "lower", "estimate", "upper"
 SIZE = "size"  # among a point's keys, it stands for whichever of the file's keys sets the size
 _SIZE_KEYS = "n", "graph", "file", "script"
 

@@ -14,6 +14,7 @@ from engine.runtime.scheduling import Resources
 from engine.studies import cluster, figures, fits, outcomes, points, reading
 from engine.studies.cases import Case
 from engine.studies.folder import Folder, opened
+from engine.studies.outcomes import QUANTITIES
 from engine.support.files import PathLike, write_rows
 from engine.support.progress import Progress, shown_as
 
@@ -23,13 +24,13 @@ if TYPE_CHECKING:
 _TABLE = "results.csv"
 _FITS = "fits.csv"
 _AVERAGES = "averages.csv"
-_ERRORS = tuple(f"{name}_standard_error" for name in points.QUANTITIES)
+_ERRORS = tuple(f"{name}_standard_error" for name in QUANTITIES)
 _COLUMNS = (
-    *("task", "eps", "status", *points.QUANTITIES, "unit", "scope", "lower_status", "upper_status"),
+    *("task", "eps", "status", *QUANTITIES, "unit", "scope", "lower_status", "upper_status"),
     *("certified", "confidence_level", "subject", "method", "lower_method", "size", "runs"),
     *("n_unmet", "mean", *_ERRORS, "seed", "saved", "note"),
 )
-_COUNTS = "n", "q", "max_steps", "member", *points.QUANTITIES, "runs", "n_unmet"
+_COUNTS = "n", "q", "max_steps", "member", *QUANTITIES, "runs", "n_unmet"
 
 
 @shown_as("study")  # which reads `progress`

@@ -6,7 +6,8 @@ import numpy as np
 
 from engine.studies import drawing
 from engine.studies.fits import fit
-from engine.studies.points import QUANTITIES, SIZE, Point, Value, grouped, varying
+from engine.studies.outcomes import QUANTITIES
+from engine.studies.points import SIZE, Point, Value, grouped, varying
 from engine.support import wording
 from engine.support.axes import Axes
 from engine.support.status import Status
