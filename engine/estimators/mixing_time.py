@@ -11,7 +11,7 @@ import engine.exact
 from engine.chains.base import Chain, as_chain
 from engine.chains.protocols import checked_if
 from engine.estimators.evidence import Evidence, Limit
-from engine.exact.calls import exact_method, exact_model
+from engine.exact.choice import exact_method, exact_model
 from engine.jobs.claim import scope_of, stationarity_from
 from engine.runtime.scheduling import Resources
 from engine.runtime.seeds import seed_from

@@ -11,7 +11,7 @@ import engine.exact
 from engine import theory
 from engine.chains.base import Chain, as_chain
 from engine.estimators.evidence import Evidence, Limit
-from engine.exact.calls import exact_method
+from engine.exact.choice import exact_method
 from engine.gaps.correlation import FAINT
 from engine.runtime.scheduling import Resources
 from engine.runtime.seeds import seed_from

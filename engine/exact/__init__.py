@@ -3,19 +3,15 @@
 What would cost too much, or what rounding leaves in doubt, raises `TooLargeError`.
 """
 
-from engine.exact.calls import (
+from engine.exact.coupled import disagreement, meeting_tail
+from engine.exact.laws import law, mixing_time, stationary, tv
+from engine.exact.structure import (
     closed_classes,
-    disagreement,
     is_irreducible,
     is_reversible,
-    law,
     matrix,
-    meeting_tail,
-    mixing_time,
     period,
     spectral_gap,
-    stationary,
-    tv,
 )
 from engine.support.errors import TooLargeError
 

@@ -13,7 +13,7 @@ from engine import exact
 from engine.estimators.count import count
 from engine.estimators.mixing_time import curves_of, mixing_time
 from engine.estimators.relaxation_time import relaxation_time
-from engine.exact.calls import exact_method, exact_model
+from engine.exact.choice import exact_method, exact_model
 from engine.meeting.simulation import meeting_times
 from engine.meeting.tv_bound import assurance, shortfall
 from engine.runtime import journal

@@ -13,7 +13,7 @@ import engine
 from engine import FiniteChain, Hypercube, exact
 from engine.chains.protocols import Enumerable
 from engine.exact import cube, powers
-from engine.exact.calls import exact_model
+from engine.exact.choice import exact_model
 
 CUBES = {"lazy": "hypercube_half_lazy", "active": "hypercube_hold_1_over_n_plus_1"}
 

@@ -16,7 +16,7 @@ import engine
 from engine import FiniteChain, HardCore, Hypercube, Ising, exact
 from engine.data import stationary_law
 from engine.exact import powers, rounding
-from engine.exact.calls import exact_model
+from engine.exact.choice import exact_model
 from engine.theory import builders
 
 KINDS = ["stiff", "nearly periodic", "one-way", "defective"]
