@@ -15,7 +15,7 @@ from engine.estimators.lower_bound import LowerBound, band_of
 from engine.gaps import correlation
 from engine.gaps.design import SMALL_EPS, WORK, Design, Search
 from engine.gaps.experiment import Findings
-from engine.gaps.opposites import LARGE
+from engine.gaps.large import is_large
 from engine.jobs import pilot
 from engine.jobs.job import Job
 from engine.jobs.planning import plan
@@ -116,7 +116,7 @@ class Evidence:
 
         uppers = []
         for part, (job, work) in enumerate(jobs, start=_UPPER):
-            fewest = _FEWEST_LARGE if self.chain.state_size >= LARGE else _FEWEST_RUNS
+            fewest = _FEWEST_LARGE if is_large(self.chain) else _FEWEST_RUNS
             n_runs = int(min(max(WORK / max(work, 1), fewest), _MOST_RUNS) * self.effort) + 1
             cap = self.max_steps or pilot.step_cap(job, self.resources, self._worth_waiting(job))
             times = simulation.run(job, n_runs, cap, self._seed(part), self.resources)
@@ -211,7 +211,7 @@ class Evidence:
                     jobs.append((job, WORK))
                     continue
                 # A limit lies beyond most runs, so costly ones must beat the theorem as a rule.
-                is_costly = self.chain.state_size >= LARGE and self.eps <= 0.25
+                is_costly = is_large(self.chain) and self.eps <= 0.25
                 hoped = times.mean() if is_costly else times[0]
                 if self.proven is None or hoped < self.proven[1]:
                     jobs.append((job, pilot.work(job, self.resources, waiting)))

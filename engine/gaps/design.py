@@ -14,6 +14,7 @@ from engine.gaps import opposites
 from engine.gaps.comparison import Comparison
 from engine.gaps.events import MANY_RUNS, Reader
 from engine.gaps.experiment import Experiment, Findings, trial
+from engine.gaps.large import is_large
 from engine.jobs.job import draw_work
 from engine.jobs.planning import exact_draws, sweeps_in
 from engine.runtime.batch import LANES, Batch
@@ -160,7 +161,7 @@ class Search:
         needed = experiment.t.clip(max=int(min(found.time_to(_USUAL_GAP / 2), self.limit)))
         affordable = WORK / experiment.comparison.work(needed)
         loss = _MARGIN * _flatness(found)  # as a share of the time, with a single run
-        share = _LARGE_RUNS if self._is_large else 1
+        share = _LARGE_RUNS if is_large(self.chain) else 1
         if_cheap = min(affordable * share, (loss / 0.02) ** 2)
         wanted = max(if_cheap, min(_DEAR * affordable, (loss / 0.15) ** 2))
         return self._scaled(min(max(wanted, _FEWEST_RUNS * share), _MOST_RUNS))
@@ -181,7 +182,7 @@ class Search:
         sweeps = end * chain.updates_per_step / chain.state_size
         points = 72
         if chain.state_size > _SMALL and eps is not None:
-            points = 15 if self._is_large and eps >= 0.1 else int(np.clip(1.5 * sweeps, 18, 72))
+            points = 15 if is_large(chain) and eps >= 0.1 else int(np.clip(1.5 * sweeps, 18, 72))
         t = _whole(
             np.append(
                 np.linspace(0, begin, points // 3), np.linspace(begin, math.ceil(end), points)
@@ -208,13 +209,10 @@ class Search:
         held_out: bool = True,
     ) -> Findings:
         affordable = _TRIAL_SHARE * WORK * self.effort / comparison.work(t)
-        n_runs = int(min(max(affordable, fewest), most) * (_LARGE_TRIAL if self._is_large else 1))
+        share = _LARGE_TRIAL if is_large(self.chain) else 1
+        n_runs = int(min(max(affordable, fewest), most) * share)
         key = key_from(PILOT_SEED, len(t))
         return trial(comparison, reader, t, n_runs, key, self.resources, held_out=held_out)
-
-    @property
-    def _is_large(self) -> bool:
-        return self.chain.state_size >= opposites.LARGE
 
     def _scaled(self, n_runs: float) -> int:
         return max(int(n_runs * self.effort), LANES)

@@ -9,11 +9,11 @@ import numpy as np
 
 from engine.gaps import events
 from engine.gaps.comparison import Comparison
+from engine.gaps.large import is_large
 from engine.runtime.batch import Batch
 from engine.runtime.scheduling import Resources
 from engine.runtime.seeds import PILOT_KEY
 
-LARGE = 30_000  # numbers in a state
 _PAIRS = 64
 _FIRST_PAIRS = 12  # of a large state
 _GROWTH = 1.4  # of the time, from one look to the next
@@ -36,7 +36,7 @@ def look(pair: Comparison, origin: np.ndarray, limit: int, resources: Resources)
     Each site is watched as well as the chain's statistics. A small slow part, such as a clique or
     a hub, hardly moves a statistic of the whole state, but its own sites stay apart.
     """
-    if pair.chain.state_size >= LARGE:
+    if is_large(pair.chain):
         # So few pairs cannot prove that a site is slow, but they can show that none is.
         found, suspicion = _look(pair, origin, limit, resources, _FIRST_PAIRS)
         if suspicion < _SUSPECT and not found.stay_apart:
