@@ -3,24 +3,22 @@
 import math
 from abc import abstractmethod
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from engine._kernels.rng.draws import Thresholds, thresholds
 from engine.chains.base import remembered
-from engine.chains.protocols import Moves, Pairing, WorstStart
+from engine.chains.protocols import HasFugacity, Moves, Pairing, WorstStart
 from engine.chains.sites import SiteChain, with_value
 from engine.runtime.batch import Batch, pilot_run
 from engine.runtime.kernel import Kernel
 from engine.support import arguments
 
 
-class Occupancy(SiteChain):
+class Occupancy(SiteChain, HasFugacity):
     """A chain on sets of sites with no conflict, each weighted by fugacity ** (its size)."""
 
-    fugacity: float
-    counted: str  # what the states are, as a plural noun
     couplings = ("identity",)
     state_dtype = np.uint8
     site_values = range(2)
@@ -33,6 +31,9 @@ class Occupancy(SiteChain):
 
     def _settings(self) -> dict[str, Any]:
         return {"fugacity": self.fugacity}
+
+    def at_fugacity(self, fugacity: float) -> Self:
+        return self._replace(fugacity=fugacity)
 
     @abstractmethod
     def _conflicts(self, site: int) -> np.ndarray:

@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Callable, Iterator
-from typing import Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -11,6 +11,10 @@ from engine.chains.starts import Start
 from engine.runtime.batch import Batch
 from engine.runtime.kernel import Kernel
 from engine.support.errors import NoScopeError
+
+if TYPE_CHECKING:
+    from engine.chains.custom.program import Program
+    from engine.chains.sites import SiteChain
 
 Moves = Iterator[tuple[np.ndarray, np.ndarray]]
 
@@ -181,6 +185,43 @@ class Countable(HasWorstStart):
     @abstractmethod
     def succeeds(self, values: np.ndarray) -> np.ndarray:
         """Which draws of a stage's sites are successes."""
+
+
+class HasFugacity(Chain):
+    """Its states are sets of sites, of weight fugacity ** size, which gives `count` a path.
+
+    The empty set and every single site must be states: they bound the total at a low fugacity.
+    """
+
+    fugacity: float
+    counted: str  # what the states are, as a plural noun
+
+    @abstractmethod
+    def at_fugacity(self, fugacity: float) -> "SiteChain":
+        """The chain on the same sets, with another fugacity."""
+
+
+class Programmed(Chain):
+    """Its steps are a user's functions, so `h` and `metric` are called as those are."""
+
+    @abstractmethod
+    def program_for(self, role: str, function: Callable[..., Any]) -> "Program":
+        """A user's function of states, given this chain's parameters, and compiled if it is."""
+
+    @property
+    @abstractmethod
+    def walks_in_one_loop(self) -> bool:
+        """Whether a whole run and its looks compile together, from the scheme of its kernel."""
+
+    @property
+    @abstractmethod
+    def walk_grain(self) -> int:
+        """The fewest runs that are worth taking through a window at once."""
+
+
+def walks_in_one_loop(chain: Chain) -> bool:
+    """Whether any chain's runs are looked at in compiled code, and not between launches."""
+    return isinstance(chain, Programmed) and chain.walks_in_one_loop
 
 
 def checked_if(check: bool, chain: Chain) -> Chain:

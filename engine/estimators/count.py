@@ -14,9 +14,8 @@ from decimal import (
 from typing import Any
 
 from engine.chains.base import Chain, as_chain
-from engine.chains.occupancy import Occupancy
 from engine.chains.pairwise import Pairwise
-from engine.chains.protocols import Countable
+from engine.chains.protocols import Countable, HasFugacity
 from engine.estimators.partition.elimination import summed
 from engine.estimators.partition.interval import simulated
 from engine.estimators.partition.stages import Drawing
@@ -179,13 +178,13 @@ def count(
             with Progress(progress, "counting") as bar:
                 bar.say(f"counting will take about {wording.duration(seconds)}")
 
-    def along_a_path(model: Pairwise | Occupancy, counted: str) -> Count:
+    def along_a_path(model: Pairwise | HasFugacity, counted: str) -> Count:
         drawing = Drawing(seed, most, resources)
         low, high, n_draws, spread = simulated(model, width, 1 - level, drawing, announce)
         found = (low + high) / 2, low, high, level, counted, repr(model), n_draws, seed
         return Count(*found, on_target=high - low <= width, standard_error=spread)
 
-    if isinstance(chain, Occupancy):
+    if isinstance(chain, HasFugacity):
         return along_a_path(chain, chain.counted)
     if isinstance(chain, Countable):
         logs, n_draws, spread = reduced(chain, width, 1 - level, seed, most, resources, announce)

@@ -15,11 +15,16 @@ import numpy as np
 from engine._kernels.chains.custom import walks
 from engine._kernels.chains.custom.walks import Window
 from engine._kernels.driver import UNMET
-from engine.chains.base import Chain
-from engine.chains.custom.chain import CustomChain
 from engine.chains.custom.compiling import blaming
 from engine.chains.custom.plain import PlainProgram, takes
-from engine.chains.custom.program import ROLES, CompiledProgram, Program, frozen_function
+from engine.chains.custom.program import (
+    ROLES,
+    CompiledProgram,
+    Program,
+    compiled_observer,
+    frozen_function,
+)
+from engine.chains.protocols import Programmed, walks_in_one_loop
 from engine.jobs import pilot
 from engine.jobs.job import Job, draw
 from engine.runtime.batch import LANES, Batch, Stream, pilot_run
@@ -42,13 +47,11 @@ class Observer:
         """A user's function. For a built-in chain it is compiled if it can be."""
         chain = job.chain
         function = _with_params(role, function)
-        if isinstance(chain, CustomChain):
-            if chain.is_compiled:
-                return cls(role, _compiled(role, function, chain.params, chain.state_dtype), True)
-            return cls(role, PlainProgram({role: function}, chain.params), True)
+        if isinstance(chain, Programmed):
+            return cls(role, chain.program_for(role, function), True)
         if (dtype := first_state(job).dtype) != np.object_:
             with contextlib.suppress(ValueError):
-                return cls(role, _compiled(role, function, (), dtype), True)
+                return cls(role, compiled_observer(role, function, (), dtype), True)
         return cls(role, PlainProgram({role: function}, ()), True)
 
     @classmethod
@@ -101,8 +104,8 @@ class Walk:
     def grain(self) -> int:
         """The fewest runs that are worth taking at once."""
         chain = self.job.chain
-        if isinstance(chain, CustomChain):
-            return 1 if chain.is_compiled else 4
+        if isinstance(chain, Programmed):
+            return chain.walk_grain
         return -(-_VALUES // (LANES * chain.state_size)) * LANES
 
     def __call__(self, batch: Batch, width: int) -> tuple[np.ndarray, np.ndarray]:
@@ -112,7 +115,7 @@ class Walk:
         y = batch.spread(draw(chain, self.job.starts[1], batch, Stream.Y_START)[0])
         times = np.full(len(batch), UNMET)
         rows = np.zeros((len(batch), width))
-        if is_compiled_custom(chain):
+        if walks_in_one_loop(chain):
             role = self.observer.role
             loop = walks.walking(_LOOKS[role], self.observer.dispatcher)
             scheme = self.job.kernel.scheme._replace(stop=batch.stop)
@@ -164,10 +167,6 @@ class Walk:
             is_dry = False
 
 
-def is_compiled_custom(chain: Chain) -> bool:
-    return isinstance(chain, CustomChain) and chain.is_compiled
-
-
 def first_state(job: Job) -> np.ndarray:
     """A start of the job, as a user's function sees it."""
     (state,) = job.chain.as_values(draw(job.chain, job.starts[0], pilot_run(), Stream.X_START)[0])
@@ -178,12 +177,6 @@ def first_state(job: Job) -> np.ndarray:
 def step_cap(job: Job, resources: Resources, max_steps: int | None) -> int:
     """The user's cap on coupled steps, or else a generous one: a single unmet run voids all."""
     return max_steps or max(pilot.step_cap(job, resources), job.chain.pilot_max_steps)
-
-
-def _compiled(role: str, function: Any, params: Any, dtype: Any) -> CompiledProgram:
-    program = CompiledProgram({role: frozen_function(role, function)}, params)
-    program.code[role].require_numbers(dtype, program.params)
-    return program
 
 
 def _with_params(role: str, function: Any) -> Callable[..., Any]:

@@ -13,9 +13,15 @@ from engine.chains.custom import step_work
 from engine.chains.custom.branches import Branches
 from engine.chains.custom.moving import WatchedChain
 from engine.chains.custom.plain import PlainProgram
-from engine.chains.custom.program import ROLES, CompiledProgram, Program, frozen_function
+from engine.chains.custom.program import (
+    ROLES,
+    CompiledProgram,
+    Program,
+    compiled_observer,
+    frozen_function,
+)
 from engine.chains.custom.states import as_bounds, as_state, fitted, possible_dtypes
-from engine.chains.protocols import DrawsDirectly
+from engine.chains.protocols import DrawsDirectly, Programmed
 from engine.chains.starts import RANDOM, Start
 from engine.runtime.batch import Batch, Stream, pilot_run
 from engine.runtime.kernel import Kernel
@@ -31,7 +37,7 @@ _UNCHECKED = " (not checked, as check=False)"
 Function = Callable[..., Any]
 
 
-class CustomChain(WatchedChain, DrawsDirectly):
+class CustomChain(WatchedChain, DrawsDirectly, Programmed):
     """A chain that you write in plain Python, and Numba compiles.
 
     A state is a 1-D array. It holds 64-bit integers if the starts do and the steps store no real
@@ -271,6 +277,19 @@ class CustomChain(WatchedChain, DrawsDirectly):
     def pair_kernel(self, coupling: str) -> Kernel:
         blank = np.zeros(self.state_size, self.state_dtype)
         return self._program.kernel(blank, coupling == "custom", self._keyed)
+
+    def program_for(self, role: str, function: Function) -> Program:
+        if self.is_compiled:
+            return compiled_observer(role, function, self.params, self.state_dtype)
+        return PlainProgram({role: function}, self.params)
+
+    @property
+    def walks_in_one_loop(self) -> bool:
+        return self.is_compiled
+
+    @property
+    def walk_grain(self) -> int:
+        return 1 if self.is_compiled else 4
 
     def branches(self) -> Branches:
         """What lists the chain's states and transitions, for `engine.exact`."""

@@ -175,5 +175,12 @@ def frozen_function(role: str, value: Any) -> Any:
     return freeze(function)
 
 
+def compiled_observer(role: str, function: Any, params: Any, dtype: Any) -> CompiledProgram:
+    """Compile `h` or `metric` for states of this type, and check that it returns numbers."""
+    program = CompiledProgram({role: frozen_function(role, function)}, params)
+    program.code[role].require_numbers(dtype, program.params)
+    return program
+
+
 def _unpickled(kind: Any, pickled: bytes) -> Program:
     return kind(*cloudpickle.loads(pickled))

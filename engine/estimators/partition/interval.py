@@ -8,9 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from engine.chains.occupancy import Occupancy
 from engine.chains.pairwise import Pairwise
-from engine.chains.protocols import DETOUR
+from engine.chains.protocols import DETOUR, HasFugacity
 from engine.estimators.partition.paths import FugacityPath, Path, TermsPath, path_to
 from engine.estimators.partition.stages import Drawing, Stages, Survey
 from engine.runtime.batch import LANES
@@ -35,7 +34,7 @@ class Interval(NamedTuple):
 
 
 def simulated(
-    chain: Pairwise | Occupancy,
+    chain: Pairwise | HasFugacity,
     width: float,
     alpha: float,
     drawing: Drawing,

@@ -10,9 +10,9 @@ from scipy.special import logsumexp
 
 from engine._kernels.chains.energies import sum_terms
 from engine.chains.ising import Ising
-from engine.chains.occupancy import Occupancy
 from engine.chains.pairwise import Pairwise, Spins, Terms
 from engine.chains.potts import Potts
+from engine.chains.protocols import HasFugacity
 from engine.chains.sites import SiteChain
 from engine.chains.spin_system import SpinSystem
 from engine.data.graphs import Graph
@@ -61,11 +61,11 @@ class Path(ABC):
 class FugacityPath(Path):
     """The fugacity rises by a factor of exp(`rise`), to that of `chain`."""
 
-    chain: Occupancy
+    chain: HasFugacity
     rise: float
 
-    def stage(self, t: float) -> Occupancy:
-        return self.chain._replace(fugacity=self.chain.fugacity * math.exp(self.rise * (t - 1)))
+    def stage(self, t: float) -> SiteChain:
+        return self.chain.at_fugacity(self.chain.fugacity * math.exp(self.rise * (t - 1)))
 
     def energies(self, places: np.ndarray) -> np.ndarray:
         return self.rise * np.count_nonzero(places, axis=1)
@@ -113,9 +113,9 @@ class TermsPath(Path):
         return replace(self, first=first, slope=self.slope._replace(sites=sites), known=known)
 
 
-def path_to(chain: Pairwise | Occupancy, slack: float) -> Path:
+def path_to(chain: Pairwise | HasFugacity, slack: float) -> Path:
     """Return the path that turns the edges on, or else one whose start is known within `slack`."""
-    if isinstance(chain, Occupancy):
+    if isinstance(chain, HasFugacity):
         return _from_nearly_empty(chain, slack)
     sites, pairs, kinds, strengths = chain.terms()
     allowed = np.isfinite(sites)
@@ -140,7 +140,7 @@ def path_to(chain: Pairwise | Occupancy, slack: float) -> Path:
     return TermsPath((known, known), chain.graph, kind, sites, slope)
 
 
-def _from_nearly_empty(chain: Occupancy, slack: float) -> Path:
+def _from_nearly_empty(chain: HasFugacity, slack: float) -> Path:
     """At a fugacity f, Z is at least that of the single sites, and at most that of all sets."""
     n = chain.state_size
     rise = max(math.log(chain.fugacity) + math.log(n / math.sqrt(slack)), 0.0)
