@@ -11,6 +11,7 @@ from scipy import stats
 from support import FALSE_ALARM, REFERENCE
 
 import engine
+from engine.chains.protocols import Reduction, Stage
 from engine.estimators import count, self_reduction
 
 PETERSEN, GRID = nx.petersen_graph(), nx.grid_2d_graph(4, 4)
@@ -81,6 +82,21 @@ def test_a_stage_with_no_exact_draws_is_named():
     graph.add_edge(29, 30)
     with pytest.raises(engine.NoMeetingError, match=r"at stage \d+ of \d+"):
         engine.count(engine.Colorings(graph, 8), 0.9, rng=0)
+
+
+class Hopeless(engine.Colorings):
+    """Its draws are exact, and none of them is a success."""
+
+    def reduction(self, rng):
+        return Reduction(0.0, 1, lambda i: Stage(self, [0]))
+
+    def succeeds(self, values):
+        return np.zeros(len(values), bool)
+
+
+def test_a_stage_that_hardly_ever_succeeds_is_given_up():
+    with pytest.raises(ValueError, match=r"at stage 1 of 1 of the count, only 0 of \d\d,\d{3},"):
+        engine.count(Hopeless(nx.empty_graph(1), 3), 0.5, rng=0)
 
 
 @pytest.mark.parametrize("fugacity", [1e-300, 1e-3, 1e15])
