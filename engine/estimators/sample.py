@@ -87,7 +87,7 @@ def sample(
         raise ValueError("max_steps limits exact draws only: leave it out, or leave out steps")
     if steps is None:
         advice = "For approximate draws, name a number of steps with steps= (--steps)."
-        start = exact_draws(chain, resources, max_steps, advice)
+        start = exact_draws(chain, resources, max_steps, advice, n_runs=n)
         if start.kind == "past":
             start = Start.from_past(start.reach[0], max_steps or arguments.LARGEST, start.coupling)
     else:

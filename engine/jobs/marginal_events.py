@@ -13,6 +13,7 @@ FALSE_ALARM = 1e-9  # the chance, at most, that a check refuses what is right
 _OUTCOMES = 64
 _THRESHOLDS = 32
 _COORDINATES = 6  # that get thresholds of their own
+_RECURS = 1.5  # standard errors, by which a gap must show again in a sifting
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,6 +104,7 @@ def differences(
     recount: Callable[[list[int]], Iterable[Counts]],
     suspicious: float,
     most: int,
+    sift: Callable[[list[int]], Iterable[Counts]] | None = None,
 ) -> Iterator[tuple[int, int, tuple[float, float], int, float]]:
     """Retest the `most` suspicious events, and yield those that Fisher's exact test confirms.
 
@@ -110,9 +112,20 @@ def differences(
     standard errors. `recount` counts fresh draws for the comparisons that it is given. So however
     many events were screened, equal laws yield something with probability at most `FALSE_ALARM`.
     It yields the comparison's index, the event, its two shares, the draws of each, and the p-value.
+
+    `sift` is a cheaper `recount`, on other draws. A suspect whose gap does not show again in those
+    is spared the retest, as most are when the laws are equal.
     """
-    gaps = [(z.max(), i, int(z.argmax())) for i, z in enumerate(map(_z_scores, screened))]
+    scores = [_z_scores(counts) for counts in screened]
+    gaps = [(z.max(), i, int(z.argmax())) for i, z in enumerate(map(abs, scores))]
     suspects = [(i, event) for z, i, event in sorted(gaps, reverse=True)[:most] if z > suspicious]
+    if suspects and sift is not None:
+        again = map(_z_scores, sift([i for i, _ in suspects]))
+        suspects = [
+            (i, event)
+            for (i, event), z in zip(suspects, again, strict=True)
+            if z[event] * np.sign(scores[i][event]) > _RECURS
+        ]
     if not suspects:
         return
     from scipy.stats import fisher_exact
@@ -130,10 +143,10 @@ def strength(n: int, p_value: float) -> str:
 
 
 def _z_scores(counts: Counts) -> np.ndarray:
-    """The gap between the two laws at each event, in standard errors."""
+    """How far the first law exceeds the second at each event, in standard errors."""
     first, second = counts.hits
     total = first + second
-    return abs(first - second) / np.sqrt(np.maximum(total * (1 - total / (2 * counts.n)), 1))
+    return (first - second) / np.sqrt(np.maximum(total * (1 - total / (2 * counts.n)), 1))
 
 
 def _features(start: np.ndarray, coordinates: np.ndarray, states: np.ndarray) -> list[np.ndarray]:

@@ -27,7 +27,8 @@ _TIMES = 80  # at which a path is looked at
 _VALUE_WORK = 500  # the work of a step that counts as much as one more value in a state
 _FEWEST_RETESTS = 4
 _FEWEST_PAIRS = 4
-_WALK, _ORDER, _DESIGN, _SCREEN, _RETEST = range(5)  # the parts of a check, each with its own key
+_SUSPICIOUS = 2.5  # standard errors, beyond which an event is tested again
+_WALK, _ORDER, _DESIGN, _SCREEN, _RETEST, _SIFT = range(6)  # parts of a check, each with its key
 
 
 class Effort(NamedTuple):
@@ -39,12 +40,12 @@ class Effort(NamedTuple):
     retests: int  # times as many draws, for each suspect
     values: float  # of states, in the draws of one copy at all pairs
     path_steps: float = math.inf  # in the search for pairs
-    suspicious: float = 2.5  # standard errors, beyond which an event is tested again
+    sifts: int = 0  # times as many draws, which may clear a suspect before its retest
 
 
 # A gap of 0.02 is at least 5.7 standard errors in the full screen, and 12.8 in the retest.
 FULL = Effort(96, 40_960, 12, 5, 1e8)
-_QUICK = Effort(32, 4096, 3, 24, 2e6)
+QUICK = Effort(32, 4096, 3, 24, 2e6, sifts=2)
 
 
 @dataclass(frozen=True)
@@ -84,17 +85,11 @@ class Discrepancy:
 def quick_effort(steps: int) -> Effort:
     """The effort that takes about so many steps, up to that of a whole quick check."""
     draws = steps // 8  # each is three steps; choosing pairs and events, and retests, take the rest
-    if draws >= _QUICK.pairs * _QUICK.draws:
-        return _QUICK
-    pairs = max(draws // _QUICK.draws, _FEWEST_PAIRS)
-    # A retest is then a large share of the budget, so a valid coupling should seldom need one.
-    return _QUICK._replace(
-        pairs=pairs,
-        draws=min(draws // pairs, _QUICK.draws),
-        retests=_FEWEST_RETESTS,
-        path_steps=steps / 16,
-        suspicious=3.3,
-    )
+    if draws >= QUICK.pairs * QUICK.draws:
+        return QUICK
+    pairs = max(draws // QUICK.draws, _FEWEST_PAIRS)
+    draws = min(draws // pairs, QUICK.draws)
+    return QUICK._replace(pairs=pairs, draws=draws, path_steps=steps / 16)
 
 
 def quick_check(job: Job, max_steps: int | None, effort: Effort) -> tuple[Discrepancy, ...]:
@@ -151,10 +146,10 @@ def check(
         return resources.total(task, n_runs, "checking")
 
     # Comparison 2 * i is of the copy x at pair i, and comparison 2 * i + 1 is of its y.
-    def recount(suspects: list[int]) -> list[Counts]:
+    def recount(part: int, times: int, suspects: list[int]) -> list[Counts]:
         chosen = [probes[i // 2] for i in suspects]
-        blocks = n_blocks * repeats
-        hits = total(_count, len(chosen) * blocks, _RETEST, chosen, blocks)
+        blocks = n_blocks * times
+        hits = total(_count, len(chosen) * blocks, part, chosen, blocks)
         return [Counts(both[i % 2], blocks * block) for i, both in zip(suspects, hits, strict=True)]
 
     # Find pairs that runs visit, choose events at each, and count those events under both steps.
@@ -162,8 +157,10 @@ def check(
     probes = total(_design, len(pairs), _DESIGN, pairs)
     hits = total(_count, len(pairs) * n_blocks, _SCREEN, probes, n_blocks)
     screened = [Counts(one, n_blocks * block) for both in hits for one in both]
+    retest = functools.partial(recount, _RETEST, repeats)
+    sift = functools.partial(recount, _SIFT, effort.sifts) if effort.sifts else None
     evidence = []
-    for i, event, shares, n, p in differences(screened, recount, effort.suspicious, n_suspects):
+    for i, event, shares, n, p in differences(screened, retest, _SUSPICIOUS, n_suspects, sift):
         pair, side = divmod(i, 2)
         words = probes[pair][side].describe(event, "xy"[side], chain.label)
         x, y = map(chain.label, pairs[pair])

@@ -76,7 +76,9 @@ def plan(
         return job
     if lag is None:
         advice = "If distant starts meet, lag='auto' gives an estimate with no exact draws."
-        partner = exact_draws(chain, resources, sweeps_in(chain, max_steps), advice, wait=wait)
+        sweeps = sweeps_in(chain, max_steps)
+        n_runs = None if size is None else size.n_runs
+        partner = exact_draws(chain, resources, sweeps, advice, wait=wait, n_runs=n_runs)
         return replace(job, starts=(start, partner))
     chain.require_convergence()
     return _with_lag(job, resources, max_steps) if lag == "auto" else replace(job, lag=lag)
@@ -112,14 +114,20 @@ def sweeps_in(chain: Chain, steps: int | None) -> int | None:
 
 
 def exact_draws(
-    chain: Chain, resources: Resources, sweeps: int | None, advice: str = "", *, wait: bool = True
+    chain: Chain,
+    resources: Resources,
+    sweeps: int | None,
+    advice: str = "",
+    *,
+    wait: bool = True,
+    n_runs: int | None = None,
 ) -> Start:
     """Return the start that is an exact stationary draw.
 
     `sweeps` is how far into the past the user will wait for one. Without `wait`, that is no further
-    than a pilot would.
+    than a pilot would. `n_runs` is how many draws are wanted, which sizes the test of a user's own.
     """
-    if (direct := vetting.tested_draw(chain)) is not None:
+    if (direct := vetting.tested_draw(chain, n_runs)) is not None:
         return direct
     if not isinstance(chain, HasWorstStart):
         raise NoScopeError(
@@ -221,6 +229,6 @@ def _distant_starts(chain: Chain, start: Start) -> list[Start]:
     with contextlib.suppress(NoScopeError):
         extremes = chain.extremes()
         found += [Start("state", state) for state in (*extremes, *contrasts(chain, extremes[0]))]
-    if (direct := vetting.tested_draw(chain)) is not None:
+    if (direct := vetting.tested_draw(chain, n_runs=0)) is not None:  # it only sets the lag
         found.append(direct)
     return found

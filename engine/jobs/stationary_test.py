@@ -18,7 +18,10 @@ _HORIZONS = (1, 8, 64, 512, 4096, 32_768)  # a small fault in one step adds up o
 _DRAWS = 16_384
 _STEPS = 2_500_000
 _VALUES = 1_000_000  # of states
-_WORK = 1e8
+_WORK = 3e8
+# A small job's margin hides a slight fault, so its test may take less:
+_LEAST_WORK = 1e8
+_DRAWS_A_RUN = 8
 _TRIAL_DRAWS = 512
 _SUSPICIOUS = 3.2  # standard errors
 _SUSPECTS = 2
@@ -33,7 +36,25 @@ class _Probe(NamedTuple):
     events: Events
 
 
-def drift(chain: Chain, start: Start) -> str:
+Horizons = tuple[tuple[int, int], ...]  # numbers of steps, each with its number of draws
+
+
+def horizons_for(chain: Chain, start: Start, n_runs: int | None) -> Horizons:
+    """The size of the test for a job of `n_runs`. If those are not known, it is the largest."""
+    wanted = _DRAWS if n_runs is None else _DRAWS_A_RUN * n_runs
+    most = min(_DRAWS, max(_VALUES / chain.state_size, LANES))
+    horizons = []
+    for steps in _HORIZONS:
+        work = chain.work(steps) + 2 * chain.draw_work(start)
+        affordable = min(max(wanted, _LEAST_WORK / work), _WORK / work)
+        n = int(min(most, _STEPS / steps, affordable))
+        if n < LANES and steps > 1:
+            break
+        horizons.append((steps, max(n, LANES)))
+    return tuple(horizons)
+
+
+def drift(chain: Chain, start: Start, horizons: Horizons) -> str:
     """Return the evidence that steps change the law of `start`, or "" if none is found.
 
     Draws are compared with independent draws that have taken some steps: see `differences`.
@@ -49,12 +70,7 @@ def drift(chain: Chain, start: Start) -> str:
         return Counts(total(functools.partial(_hits, chain, start, probe), n, probe.steps, part), n)
 
     probes = []
-    for steps in _HORIZONS:
-        work = chain.work(steps) + 2 * chain.draw_work(start)
-        n = int(min(_DRAWS, _STEPS / steps, max(_VALUES / chain.state_size, LANES), _WORK / work))
-        if n < LANES and steps > 1:
-            break
-        n = max(n, LANES)
+    for steps, n in horizons:
         n_trial = min(max(n // 4, LANES // 2), _TRIAL_DRAWS)
         trial = total(functools.partial(_samples, chain, start, steps), n_trial, steps, _DESIGN)
         probes.append(_Probe(steps, n, events_between(*np.concatenate(trial, axis=1))))

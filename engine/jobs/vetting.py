@@ -14,10 +14,11 @@ from engine.jobs.job import Job
 from engine.runtime.scheduling import on_pilot
 
 _TRIFLE = 3e7  # of work, which the check of a coupling may always take
-_SHARE = 0.25  # of a large job's steps
-_AMPLE_STEPS = 16_384  # which a smaller job's check may take, if the job takes as many
+# A job of any size gives a false bound once a fault outweighs its margin. To convict that fault
+# takes many times the job's steps: they are spread over pairs, and the verdict must be far surer.
+_MULTIPLE = 128
 _FEWEST_STEPS = 2048
-_SIZING_RUNS = 2
+_SIZING_RUNS = 4
 _SIZING_STEPS = 200
 
 
@@ -38,7 +39,7 @@ def require_valid(job: Job, max_steps: int | None, size: Size | None = None) -> 
     if not chain.is_checked:
         return
     if not chain.is_always_valid(job.coupling):
-        effort = marginal_test.quick_effort(_budget(job, max_steps, size))
+        effort = _effort(job, max_steps, size)
         check = functools.partial(marginal_test.quick_check, job, max_steps, effort)
         if evidence := chain.remember(("vetted", job.identity, max_steps, effort), check):
             chain.blame_coupling()
@@ -50,20 +51,27 @@ def require_valid(job: Job, max_steps: int | None, size: Size | None = None) -> 
     chain.remember(("true meetings", job.identity, max_steps), examine)
 
 
-def _budget(job: Job, max_steps: int | None, size: Size | None) -> int:
-    """The steps that the check of a coupling may take: a share of the job's, or a trifle."""
-    steps = _AMPLE_STEPS
-    if size is not None:
-        steps = size.n_runs * (size.alone + 2 * _coupled_steps(job, max_steps))
-    budget = max(_TRIFLE / job.chain.work(1), _SHARE * steps, min(steps, _AMPLE_STEPS))
-    return max(1 << int(budget).bit_length() >> 1, _FEWEST_STEPS)  # so that verdicts can be kept
+def _effort(job: Job, max_steps: int | None, size: Size | None) -> marginal_test.Effort:
+    """The whole quick check, unless the job is known to be too small to show a slight fault."""
+    affordable = _TRIFLE / job.chain.work(1)
+    if size is None or marginal_test.quick_effort(int(affordable)) == marginal_test.QUICK:
+        return marginal_test.QUICK
+    steps = size.n_runs * (size.alone + 2 * _coupled_steps(job, max_steps))
+    budget = max(int(affordable), _MULTIPLE * steps, _FEWEST_STEPS)
+    return marginal_test.quick_effort(1 << budget.bit_length() >> 1)  # so that verdicts can be kept
 
 
 def _coupled_steps(job: Job, max_steps: int | None) -> int:
-    """About how many a run takes, at least, from two short trials."""
+    """About how many a run takes, at least, from a few short trials."""
     cap = max(int(_TRIFLE / 8 / job.chain.work(1)), _SIZING_STEPS)
     cap = min(cap, max_steps or cap)
-    trial = job if job.scope == "pair" else replace(job, lag=min(cap, _SIZING_STEPS // 4))
+    trial = job
+    if job.scope == "start":
+        partner = direct_draw(job.chain)
+        if partner is None:
+            trial = replace(job, lag=cap)
+        else:
+            trial = replace(job, starts=(job.starts[0], partner))
 
     def measure() -> int:
         tally = on_pilot(functools.partial(trial.tally, cap), _SIZING_RUNS)
@@ -72,12 +80,16 @@ def _coupled_steps(job: Job, max_steps: int | None) -> int:
     return job.chain.remember(("coupled steps", job.identity, cap), measure)
 
 
-def tested_draw(chain: Chain) -> Start | None:
-    """Return the chain's direct stationary draw, if any, unless its steps change that law."""
+def tested_draw(chain: Chain, n_runs: int | None) -> Start | None:
+    """Return the chain's direct stationary draw, if any, unless its steps change that law.
+
+    `n_runs` is how many runs will rest on the draws, if that is known.
+    """
     start = direct_draw(chain)
     if start is not None and isinstance(chain, Unverified) and chain.is_checked:
-        key = "drift", chain.update_work
-        if drift := chain.remember(key, lambda: stationary_test.drift(chain, start)):
+        horizons = stationary_test.horizons_for(chain, start, n_runs)
+        test = functools.partial(stationary_test.drift, chain, start, horizons)
+        if drift := chain.remember(("drift", horizons), test):
             raise ValueError(
                 f"stationary= does not draw from a law that step preserves: {drift}. Mend it, or "
                 'leave it out and pass lag="auto" for an estimate.'

@@ -102,8 +102,7 @@ def test_the_quick_check_grows_with_the_job_and_can_be_skipped():
         steps[n_runs, check] = counted.steps
         assert ("not checked" in repr(times.tv_bound())) != check
     small, large = (steps[n_runs, True] - steps[n_runs, False] for n_runs in (10, 1000))
-    assert small < large < 1.5 * steps[1000, False]
-    assert small < 10_000
+    assert 0 < 4 * small < large < 500_000
 
 
 def test_a_small_job_still_refuses_a_wrong_coupling():
