@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from engine._kernels.chains.colorings import couplings as colorings
-from engine._kernels.chains.colorings import flips, four_spares, greedy, pooled, reserve, spares
+from engine._kernels.chains.colorings import flips, greedy, pooled, reserve
 from engine._kernels.chains.colorings.bounding import bounding
-from engine._kernels.chains.colorings.reserve_lanes import in_lanes
+from engine._kernels.chains.colorings.reserve_update import make_rule
 from engine._kernels.rng.draws import uniform
 from engine.chains.base import remembered
 from engine.chains.protocols import Countable, Moves, Pairing, Reduction, Stage, WorstStart
@@ -33,7 +33,6 @@ _METHODS = {
     "steered": "the bounding chain with steered reserve colors",
 }
 _PLAN_WORK = {"reserve": 3, "steered": 4}  # an update's cost, in updates of a pair
-_POOLING_COLORS = 4  # for each neighbor: pooling then lengthens runs by only a few percent
 _AMPLE_COLORS = 6  # for each neighbor: reserve colors then shorten heat-bath's runs by very little
 
 
@@ -95,16 +94,14 @@ class Colorings(SiteChain, Countable):
         degree = self.graph.max_degree
         names = ["bounding"]
         can_pool = degree < self.q <= pooled.MOST_COLORS
-        if self.q > spares.MOST_COLORS or degree > spares.MOST_NEIGHBORS:
+        if self.q > reserve.MOST_COLORS or degree > reserve.MOST_NEIGHBORS:
             return ("pooled", *names) if can_pool else tuple(names)
         ample = self.dynamics == "heat-bath" and self.q >= _AMPLE_COLORS * degree
         names.insert(len(names) if ample else 0, "reserve")
         if degree <= reserve.MOST_VOTERS:  # steering takes time, and pays only with few colors
             names.insert(0 if self.q < 2 * degree else len(names), "steered")
         if can_pool:
-            # Where reserve colors cannot run in lanes, pooling takes half their time.
-            pays = degree > four_spares.DEGREE and self.q >= _POOLING_COLORS * degree
-            names.insert(0 if pays and self.dynamics == "metropolis" else len(names), "pooled")
+            names.append("pooled")
         return tuple(names)
 
     @property
@@ -225,17 +222,12 @@ class Colorings(SiteChain, Countable):
         return Kernel(scheme, replayable=False, update_work=self.update_work)
 
     def _reserve_kernel(self, name: str) -> Kernel:
-        scheme = reserve.Reserve(
-            self.graph.indptr,
-            self.graph.indices,
-            self.q,
-            metropolis=self.dynamics == "metropolis",
-            systematic=self.scan == "systematic",
-            steered=name == "steered",
-        )
+        rule = make_rule(self.q, self.dynamics == "metropolis", steered=name == "steered")
+        systematic = self.scan == "systematic"
+        scheme = reserve.reserve(rule, self.graph.indptr, self.graph.indices, systematic)
         work = _PLAN_WORK[name] * self.update_work
-        carrier = Kernel(scheme._replace(carries=True), replayable=False, update_work=work)
-        return Kernel(in_lanes(scheme), replayable=False, update_work=work, carrier=carrier)
+        carrier = Kernel(scheme.carrier(), replayable=False, update_work=work)
+        return Kernel(scheme, replayable=False, update_work=work, carrier=carrier)
 
     def list_states(self, limit: int) -> np.ndarray | None:
         states = super().list_states(limit)

@@ -1,31 +1,28 @@
-"""Reserve colors on a graph of degree at most four, for a GPU's thread.
-
-`ReserveLanes` plans an update with no search and no tables, which suits a warp as it does a vector.
-"""
+"""Reserve colors for a GPU's thread."""
 
 import numpy as np
 
-from ..chains.colorings.four_spares import several
-from ..chains.colorings.reserve import UPDATES
-from ..chains.colorings.reserve_lanes import ReserveLanes, visit
+from ..chains.colorings.reserve import UPDATES, Reserve, visit
+from ..chains.colorings.reserve_update import Rule
 from ..driver import DONE, UNMET, Cohort, Span, Work
 from ..intrinsics.scalar import i64, load_item, store_item
-from ..intrinsics.simd import bitmask, lane, splat
+from ..intrinsics.simd import lane, splat
 from ..jit import constant, method
 from ..rng.streams import below, philox, xoroshiro
 from .registers import i32
 
-_VERTEX, _OPEN = range(2)  # in `work.sites`: the vertex to update, and how many are open
+_VERTEX = 0  # in `work.sites`: the vertex to update
+_END = 0  # in `work.words`: the cursor after this stretch
 
 
-class SoloReserve(ReserveLanes):
+class SoloReserve(Reserve):
     """One lane. The plan needs most of the registers, so the loop keeps little in them."""
 
     @method
     def advance(self, work: Work, span: Span, cohort: Cohort, cursor: int) -> int:
         if span.until_met and load_item(cohort.times, 0) != UNMET:
             return DONE
-        n = len(self.indptr) - 1
+        n = len(self.degrees)
         stride = n if self.systematic else 1
         left = min(span.end - span.begin, (1 << 62) // stride) * stride - cursor
         if not left:
@@ -34,21 +31,23 @@ class SoloReserve(ReserveLanes):
         state = philox(span.key, span.begin * stride + cursor, run)
         store_item(work.sites, _VERTEX, cursor % stride)
         count = i32(min(left, UPDATES))
-        for j in range(count):
+        store_item(work.words, _END, cursor + count)
+        while count:
+            count = i32(count - 1)
             if not self.systematic:
                 bits, state = xoroshiro(state)
                 store_item(work.sites, _VERTEX, lane(below(bits, n), 0))
-            old, new, state = visit(self, work, i64(1), state)
-            n_open = load_item(work.sites, _OPEN) + bitmask(several(new)) - bitmask(several(old))
-            if span.until_met and not n_open:
-                store_item(cohort.times, 0, (cursor + j) // stride + 1)
+            n_open, state = visit(self, work, i64(1), state)
+            if span.until_met and not lane(n_open, 0):
+                made = i64(load_item(work.words, _END)) - count
+                store_item(cohort.times, 0, (made - 1) // stride + 1)
                 return DONE
-            store_item(work.sites, _OPEN, n_open)
             v = load_item(work.sites, _VERTEX) + 1
             store_item(work.sites, _VERTEX, v if v < n else 0)
-        return cursor + count
+        return i64(load_item(work.words, _END))
 
 
-def solo_reserve(scheme: ReserveLanes) -> SoloReserve:
+def solo_reserve(scheme: Reserve) -> SoloReserve:
     """The scheme that gives the runs of `scheme`, one at a time."""
-    return SoloReserve(*scheme._replace(layout=scheme.layout._replace(width=constant(1)), cohort=1))
+    rule = Rule(*scheme.rule)  # a search needs fewer registers than `FourSpares`
+    return SoloReserve(*scheme._replace(rule=rule, width=constant(1), cohort=1))

@@ -6,7 +6,6 @@ from ..chains.colorings.bounding import Bounding
 from ..chains.colorings.couplings import ColorRule
 from ..chains.colorings.pooled import Pooled
 from ..chains.colorings.reserve import Reserve
-from ..chains.colorings.reserve_lanes import ReserveLanes
 from ..chains.colorings.sets_one_word import Words
 from ..chains.finite.pairs import Pairs
 from ..chains.finite.race import Race
@@ -23,7 +22,7 @@ from ..sites.serial import SiteScan
 from ..sites.sliced import Sliced
 from .pairs import SoloPairs
 from .race import SoloRace
-from .reserve import SoloReserve, solo_reserve
+from .reserve import solo_reserve
 from .scans import Solo, solo_scan
 from .sliced import solo_sliced
 
@@ -49,8 +48,7 @@ def habits(twin: Any) -> Habits:
     if isinstance(twin, Bounding) and isinstance(twin.sets, Words):
         return Habits(twin.sets.every.itemsize < 8, {"cells": 1}, bool(twin.sweeps))
     if isinstance(twin, Reserve):
-        lean = isinstance(twin, SoloReserve) and twin.layout.word.itemsize < 8
-        return Habits(lean, {"cells": 1}, twin.systematic)
+        return Habits(twin.rule.word.itemsize < 8, {"cells": 1}, twin.systematic)
     if isinstance(twin, Pooled):
         return Habits(False, {"sites": 1}, True)  # the draws of a stretch
     if isinstance(twin, SoloRace):
@@ -74,6 +72,6 @@ def solo(scheme: Any) -> Any:
         return scheme._replace(width=constant(1), cohort=1)
     if isinstance(scheme, Bounding):
         return scheme._replace(sets=scheme.sets.for_one_run(), cohort=1)
-    if isinstance(scheme, ReserveLanes):
+    if isinstance(scheme, Reserve):
         return solo_reserve(scheme)
     return scheme

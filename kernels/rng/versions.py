@@ -15,7 +15,7 @@ VERSIONS = {
     "Scattered": 2,
     "Slides": 2,
     "Bounding": 2,
-    "Reserve": 1,
+    "Reserve": 2,
     "Pooled": 1,
     "Jumps": 2,
     "Pairs": 2,

@@ -6,6 +6,7 @@ import naive
 import networkx as nx
 import numpy as np
 import pytest
+import scipy.sparse as sp
 from cases import PAW
 from engine._kernels.chains.colorings import reserve
 from naive_reserve import Plan, stream, votes
@@ -13,7 +14,6 @@ from support import assert_law, batch, outcomes
 
 import engine
 from engine._kernels import driver
-from engine.runtime.kernel import Kernel
 
 each_dynamics = pytest.mark.parametrize("dynamics", ["metropolis", "heat-bath"])
 each_scan = pytest.mark.parametrize("scan", ["random", "systematic"])
@@ -55,15 +55,37 @@ def test_the_model_is_sound_in_larger_states_under_any_preference(q, degree):
         assert_sound(q, some_sets(), some_sets())
 
 
-def draw_from(colors, q, words):
-    while True:
-        tries = next(words) * q**reserve.TRIES >> 64  # its digits in base q, the last one first
-        for k in range(reserve.TRIES):
-            if tries // q**k % q in colors:
-                return tries // q**k % q
+@pytest.mark.parametrize(("q", "degree"), [(7, 4), (12, 9)])
+def test_the_spares_are_the_most_preferred_that_can_be_matched(q, degree):
+    rng = np.random.default_rng(0)
+
+    def some_sets():
+        return [set(rng.integers(q, size=rng.integers(1, 5)).tolist()) for _ in range(degree)]
+
+    for _ in range(200):
+        plan = Plan(some_sets(), some_sets())
+        spares = []
+        for color in plan.offers:
+            has = sp.csr_array([[c in colors for colors in plan.lists] for c in [*spares, color]])
+            if sp.csgraph.structural_rank(has) > len(spares):
+                spares.append(color)
+        assert sorted(plan.spare.values()) == sorted(spares)
+        assert all(color in plan.lists[u] for u, color in plan.spare.items())
 
 
-def model_run(chain, steered, copy, begin):
+def heat_bath_proposals(rule, plan, words):
+    """The colors that are not sure, as they are first drawn, up to one that is no spare."""
+    untried = set(range(rule.q)) - plan.sure
+    while untried:
+        word = next(words)
+        for k in range(rule.tries):
+            color = (word >> k * rule.digit_bits) % 2**rule.digit_bits
+            if color in untried:
+                yield color
+                untried = untried - {color} if color in plan.spares else set()
+
+
+def model_run(chain, rule, copy, begin):
     """Yield the sets and the real copy after each update."""
     n, q = chain.state_size, chain.q
     graph = [chain._near(v).tolist() for v in range(n)]
@@ -72,17 +94,13 @@ def model_run(chain, steered, copy, begin):
         if t % reserve.UPDATES == 0:
             words = stream(begin * chain.updates_per_step + t)
         v = t % n if chain.scan == "systematic" else next(words) * n >> 64
-        plan = Plan([sets[w] for w in graph[v]], votes(graph, sets, v) if steered else ())
+        plan = Plan([sets[w] for w in graph[v]], votes(graph, sets, v) if rule.steered else ())
         if chain.dynamics == "metropolis":
             proposals = [next(words) * q >> 64]
             colors, may_hold = plan.bound(proposals[0])
             sets[v] = colors | sets[v] if may_hold else colors
         else:
-            proposals = []
-            untried = set(range(q)) - plan.sure
-            while untried and (not proposals or plan.bound(proposals[-1])[1]):
-                proposals.append(draw_from(untried, q, words))
-                untried.remove(proposals[-1])
+            proposals = list(heat_bath_proposals(rule, plan, words))
             sets[v] = set().union(*(plan.bound(color)[0] for color in proposals))
         taken = [plan.outcome([copy[w] for w in graph[v]], color) for color in proposals]
         copy[v] = next((color for color in taken if color is not None), copy[v])
@@ -94,7 +112,8 @@ def kernel_run(kernel, x, y, begin, end):
     work, one, x = kernel.scheme.workspace(), batch(1), x.copy()
     span = driver.Span(one.key, begin, end, False)
     kernel.run(kernel.scheme, work, span, one.runs, x, y.copy(), np.empty(1, np.int64), one.stop)
-    return work.cells[: x.size].astype(np.uint64).tolist(), x[0].tolist()
+    apart = kernel.scheme.cohort if kernel.scheme.systematic else 1
+    return work.cells[::apart][: x.size].astype(np.uint64).tolist(), x[0].tolist()
 
 
 @each_dynamics
@@ -114,7 +133,7 @@ def test_the_kernel_is_the_model(dynamics, scan, graph, q, name):
     chain = engine.Colorings(graph, q, dynamics, scan)
     kernel, low, high, _ = chain.worst_start(name)
     start = chain._base()
-    model = model_run(chain, name == "steered", start[0].tolist(), -9)
+    model = model_run(chain, kernel.scheme.rule, start[0].tolist(), -9)
     for t in range(1, 400 // chain.updates_per_step):
         *_, (sets, copy) = itertools.islice(model, chain.updates_per_step)
         assert kernel_run(kernel, low, high, -9, t - 9)[0] == sets
@@ -124,22 +143,33 @@ def test_the_kernel_is_the_model(dynamics, scan, graph, q, name):
 @each_dynamics
 @each_scan
 @pytest.mark.parametrize(
-    ("q", "name"),
-    [(6, "steered"), (7, "reserve"), (9, "steered"), (28, "reserve"), (60, "reserve")],
+    ("degree", "q", "name"),
+    [
+        (4, 6, "steered"),
+        (4, 7, "reserve"),
+        (4, 28, "reserve"),
+        (4, 32, "reserve"),
+        (4, 60, "reserve"),
+        (6, 11, "steered"),
+        (9, 17, "reserve"),
+        (17, 34, "reserve"),
+    ],
 )
-def test_runs_in_lanes_are_those_taken_one_at_a_time(dynamics, scan, q, name):
-    graph = nx.random_regular_graph(4, 30, seed=q)
+def test_runs_in_lanes_are_those_taken_one_at_a_time(dynamics, scan, degree, q, name):
+    graph = nx.random_regular_graph(degree, 30, seed=q)
     graph.remove_edges_from([*graph.edges(0), *list(graph.edges)[::9]])
     chain = engine.Colorings(graph, q, dynamics, scan)
     kernel, low, high, _ = chain.worst_start(name)
-    alone = Kernel(kernel.scheme.one_at_a_time())
     steps = 3000 // chain.updates_per_step
-    runs = batch(200 + 3)
-    np.testing.assert_array_equal(*(runs.meet(k, low, high, steps) for k in (kernel, alone)))
+    runs = batch(70)
+    alone = [runs.only([i]) for i in range(len(runs))]
+    times = [one.meet(kernel, low, high, steps)[0] for one in alone]
+    np.testing.assert_array_equal(runs.meet(kernel, low, high, steps), times)
     x = runs.evolve(kernel.carrier, chain._base(), chain._base(), 0, steps)[0]
     y = np.where(np.arange(30) % 3, (x + 1) % q, x).astype(x.dtype)
-    for end in steps // 30, steps // 5:
-        np.testing.assert_array_equal(*(runs.evolve(k, x, y, -2, end) for k in (kernel, alone)))
+    for each, end in itertools.product([kernel, kernel.carrier], [steps // 30, steps // 5]):
+        states = [one.evolve(each, x[[i]], y[[i]], -2, end) for i, one in enumerate(alone)]
+        np.testing.assert_array_equal(runs.evolve(each, x, y, -2, end), np.hstack(states))
 
 
 @each_dynamics
@@ -202,8 +232,7 @@ def test_degree_16_is_drawn_with_33_colors():
         (torus(4), 65, "metropolis", "pooled", "bounding"),
         (nx.star_graph(64), 65, "heat-bath", "pooled", "bounding"),
         (torus(4), 513, "metropolis", "bounding", "bounding"),
-        (nx.star_graph(5), 19, "metropolis", "reserve", "bounding"),
-        (nx.star_graph(5), 20, "metropolis", "pooled", "bounding"),
+        (nx.star_graph(5), 64, "metropolis", "reserve", "bounding"),
         (nx.star_graph(5), 20, "heat-bath", "reserve", "bounding"),
         (nx.star_graph(8), 15, "metropolis", "reserve", "reserve"),
         (nx.star_graph(64), 64, "metropolis", "bounding", "bounding"),

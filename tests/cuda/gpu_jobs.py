@@ -64,7 +64,7 @@ def carried(chain):
         x = chain._random(BATCH)
         return chain.worst_start("reserve").kernel.carrier, x, x.copy()
 
-    return Job(make, main=False)
+    return Job(make, main=True)
 
 
 def glass(graph, scan):
@@ -112,6 +112,7 @@ JOBS = {
     "reserve-sweeps": worst(engine.Colorings(TORUS, 8, "heat-bath", scan="systematic"), "reserve"),
     "reserve-steered": worst(engine.Colorings(TORUS, 7, "heat-bath"), "steered"),
     "reserve-edgeless": worst(engine.Colorings(nx.empty_graph(20), 3), "reserve"),
+    "reserve-degree-7": worst(engine.Colorings(nx.complete_graph(8), 15), "steered"),
     "reserve-hub": worst(engine.Colorings(HUB, 60), "reserve", main=False),
     "reserve-carrier": carried(engine.Colorings(TORUS, 9)),
     "pooled-hub": worst(engine.Colorings(HUB, 100, "heat-bath"), "pooled", main=False),

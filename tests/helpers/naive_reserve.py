@@ -12,10 +12,15 @@ class Plan:
     def __init__(self, near, ballots=()):
         self.sure = {color for colors in near if len(colors) == 1 for color in colors}
         self.lists = [colors - self.sure for colors in near]
-        self.spare = {}
         offers = sorted(set().union(*self.lists))
-        for color in sorted(offers, key=lambda c: -sum(c in ballot for ballot in ballots)):
-            self._offer(color)
+        self.offers = sorted(offers, key=lambda c: -sum(c in ballot for ballot in ballots))
+        self.spare = {}
+        for u, colors in enumerate(self.lists):
+            if left := colors - set(self.spare.values()):
+                self.spare[u] = min(left, key=self.offers.index)
+        for k, color in enumerate(self.offers):
+            if color not in self.spare.values():
+                self._offer(color, set(self.offers[: k + 1]))
         self.spares = set(self.spare.values())
         self.holders = []
         used = set()
@@ -26,25 +31,20 @@ class Plan:
                 used |= colors
         self.held = {self.spare[u] for u in self.holders}
 
-    def _offer(self, color):
-        """Use an augmenting path, if there is one. Ties go to the first neighbor."""
-        paths = {}  # to each neighbor seen: the new spares that would free its own
-        queue = set()
-        path = {}
-        while True:
-            users = [u for u, colors in enumerate(self.lists) if color in colors and u not in paths]
-            for u in users:
-                paths[u] = path | {u: color}
-                if u not in self.spare:
-                    self.spare |= paths[u]
-                    return
-            queue |= set(users)
-            if not queue:
+    def _offer(self, color, kept):
+        """Use a shortest path from a neighbor with no `kept` spare. Ties go to the last."""
+
+        def movers(reached):
+            return [u for u in range(len(self.lists)) if self.spare.get(u) not in kept - reached]
+
+        levels = [set()]
+        while color not in levels[-1]:
+            levels.append(set().union(*(self.lists[u] for u in movers(levels[-1]))))
+            if levels[-1] == levels[-2]:
                 return
-            u = min(queue)
-            queue.remove(u)
-            color = self.spare[u]
-            path = paths[u]
+        for reached in reversed(levels[:-1]):
+            u = max(u for u in movers(reached) if color in self.lists[u])
+            color, self.spare[u] = self.spare.get(u), color
 
     def reach(self, color):
         colors = {color}

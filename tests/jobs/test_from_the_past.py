@@ -63,7 +63,8 @@ def test_doubling_would_be_biased_with_reserve_colors_and_is_refused():
     with pytest.raises(ValueError, match="would be biased"):
         _by_doubling(worst, batch(2), _lengths(1, 10), slice(None))
     forced = worst._replace(kernel=dataclasses.replace(worst.kernel, replayable=True))
-    states, _ = _by_doubling(forced, batch(30_000), _lengths(1, 10**6), slice(None))
+    # Some of the 24 colorings are 7% off, which is ten standard errors of so many draws.
+    states, _ = _by_doubling(forced, batch(500_000), _lengths(1, 10**6), slice(None))
     with pytest.raises(AssertionError):
         assert_uniform(chain, states)
 

@@ -1,18 +1,15 @@
-"""The bounding chain of colorings with reserve colors, one run at a time.
-
-A vertex with one possible color is *settled*, and any other is *open*. Each open neighbor of the
-vertex to update gets a spare color (see `spares.py`), and a copy in which that neighbor blocks the
-proposal takes the spare. So the copies end up with few different colors.
+"""The scheme of the bounding chain with reserve colors: runs side by side, in vector lanes.
 
 What a copy does depends on the sets, and so on where the span began. A span can be run again, or
 cut short, but it cannot be run in pieces or begun further in the past.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from ...driver import DONE, UNMET, Cohort, Span, Work, workspace
+from ...intrinsics.processor import fitted
 from ...intrinsics.scalar import (
     highest_bit,
     i64,
@@ -21,203 +18,270 @@ from ...intrinsics.scalar import (
     lowest_bit,
     no_inline,
     pick,
-    popcount,
-    scale,
     store_item,
 )
-from ...intrinsics.simd import lane, splat
-from ...jit import inline, method
-from ...rng.streams import philox, xoroshiro
-from .spares import COPY, SETS, TABLES, Votes, find_holders, make_plan, outcome, reach
+from ...intrinsics.simd import Vec, bitmask, convert, iota, lanes, load, store, where, zeros_like
+from ...jit import Constant, constant, inline, method
+from ...rng.streams import below, philox, xoroshiro
+from .four_spares import FourSpares
+from .reserve_update import Rule, State, every_color, update
+from .spares import COPY, NOTES, PARTS, SETS, entry, several
 
+MOST_COLORS = 64
+MOST_NEIGHBORS = 63
 MOST_VOTERS = 7  # the largest degree that can be steered, since votes are counted in three bits
 UPDATES = 256  # in one stretch of work, which draws from one seeding
-TRIES = 4  # colors that are cut from one random word
-
-State = tuple[np.uint64, np.uint64]  # of the generator
+_VECTOR_BYTES = 128  # two registers, since most operations of a plan wait for the one before
+_GROUP = 4  # neighbors that are read together
 
 
 class Reserve(NamedTuple):
     """A vertex whose two starts differ begins with every color.
 
-    `work.cells` has the sets, `work.values` the real copy, and `work.notes` the number of open
-    vertices.
+    If the rule `carries`, every set begins full, and x is a real copy that moves along.
+
+    `work.cells` has n + 1 sets for each run, and then as many colors of its real copy. `work.trace`
+    is the table of `spares.py`, whose last row has the vertex itself. `work.sites` has two vectors
+    over the runs: the vertex that each is updating, and how many of its vertices are open.
+    `work.words` has the runs' numbers.
     """
 
-    indptr: np.ndarray
-    indices: np.ndarray
-    q: int
-    metropolis: bool
+    rule: Rule
+    degrees: np.ndarray
+    neighbors: np.ndarray  # `row` for each vertex, padded with vertex n, which has no colors
+    others: np.ndarray  # if steered: for each of those, its `row - 1` other neighbors
+    row: int
+    one_group: Constant  # `row` is `_GROUP`, so that loops over neighbors can be unrolled
     systematic: bool
-    steered: bool  # prefer the spares that the neighbors' other neighbors may have
-    carries: bool = False  # every set begins full, and x is a real copy that moves along
-    layout: Any = ()  # what `ReserveLanes` adds
-    cohort: int = 1
+    width: Constant  # the runs that move as one vector
+    cohort: int
 
     def workspace(self) -> Work:
-        n = len(self.indptr) - 1
-        return workspace(np.int64, cells=n, values=n * self.carries, ints=TABLES, notes=1)
+        return workspace(
+            self.rule.word.dtype,
+            cells=(1 + len(self.rule.carries)) * (len(self.degrees) + 1) * self.cohort,
+            trace=PARTS * (self.row + 2) * self.cohort,
+            sites=2 * self.cohort,
+            words=self.cohort,
+        )
+
+    def carrier(self) -> "Reserve":
+        """The scheme that moves a real copy as these runs move that start."""
+        return self._replace(rule=Rule(*self.rule._replace(carries=constant(1))))
 
     @method
     def load(self, work: Work, cohort: Cohort) -> None:
-        n_open = 0
-        for v in range(len(work.cells)):
-            color = i64(load_item(cohort.x, v))
-            unknown = self.carries or color != load_item(cohort.y, v)
-            colors = every_color(self) if unknown else 1 << color
-            store_item(work.cells, v, colors)
-            n_open += popcount(colors) > 1
-            if self.carries:
-                store_item(work.values, v, color)
-        store_item(work.notes, 0, n_open)
-        store_item(cohort.times, 0, UNMET if n_open else 0)
+        n = len(self.degrees)
+        for slot in range(len(cohort.times)):
+            first = n * slot * (len(cohort.x) > 1)
+            n_open = 0
+            for v in range(n):
+                color = i64(load_item(cohort.x, first + v))
+                unknown = len(self.rule.carries) > 0 or color != load_item(cohort.y, first + v)
+                colors = pick(unknown, every_color(self.rule), 1 << color)
+                store_item(work.cells, _place(self, slot, v), colors)
+                if len(self.rule.carries):
+                    store_item(work.cells, _copies(self) + _place(self, slot, v), 1 << color)
+                n_open += unknown
+            store_item(work.sites, len(self.width) + slot, n_open)
+            store_item(cohort.times, slot, UNMET if n_open else 0)
 
     @method
     def advance(self, work: Work, span: Span, cohort: Cohort, cursor: int) -> int:
         no_inline()
-        n = len(work.cells)
-        n_open = load_item(work.notes, 0)
-        if span.until_met and not n_open:
-            return DONE
+        n = len(self.degrees)
+        live = 0  # a bit for each run that goes on
+        for slot in range(len(cohort.runs)):
+            store_item(work.words, slot, load_item(cohort.runs, slot))
+            live |= ((load_item(cohort.times, slot) == UNMET) | (not span.until_met)) << slot
         stride = n if self.systematic else 1
         total = min(span.end - span.begin, (1 << 62) // stride) * stride
         end = min(cursor + UPDATES, total)
-        run = splat(load_item(cohort.runs, 0), np.uint64, 1)
-        seed = philox(span.key, span.begin * stride + cursor, run)
-        state = lane(seed[0], 0), lane(seed[1], 0)
+        state = philox(span.key, span.begin * stride + cursor, load(work.words, 0, self.width))
         v = cursor % stride - 1
-        while cursor < end:
+        while live and cursor < end:
             if self.systematic:
                 v = pick(v + 1 < n, v + 1, 0)
+                store_item(work.sites, 0, v)
             else:
                 bits, state = xoroshiro(state)
-                v = scale(bits, n)[0]
-            colors, state = _update(self, work, v, state)
-            n_open += i64(popcount(colors) > 1) - i64(popcount(load_item(work.cells, v)) > 1)
-            store_item(work.cells, v, colors)
-            if span.until_met and not n_open:
-                store_item(cohort.times, 0, cursor // stride + 1)
-                return DONE
+                store(work.sites, 0, convert(below(bits, n), np.uint32))
+            n_open, state = visit(self, work, live, state)
+            met = bitmask(n_open == 0) & live if span.until_met else 0
+            while met:  # a branch, so that the next update need not wait for this one
+                store_item(cohort.times, lowest_bit(met), cursor // stride + 1)
+                live ^= met & -met
+                met &= met - 1
             cursor += 1
-        store_item(work.notes, 0, n_open)
-        return cursor if cursor < total else DONE
+        return cursor if live and cursor < total else DONE
 
     @method
     def unload(self, work: Work, cohort: Cohort) -> None:
-        for v in range(len(work.cells)):
-            colors = load_item(work.cells, v)
-            if self.carries:
-                colors = 1 << i64(load_item(work.values, v))
-            store_item(cohort.x, v, lowest_bit(colors))
-            store_item(cohort.y, v, highest_bit(colors))
+        n = len(self.degrees)
+        first = _copies(self) * len(self.rule.carries)
+        for slot in range(len(cohort.x)):
+            for v in range(n):
+                colors = i64(load_item(work.cells, first + _place(self, slot, v)))
+                store_item(cohort.x, n * slot + v, lowest_bit(colors))
+                store_item(cohort.y, n * slot + v, highest_bit(colors))
+
+
+def reserve(rule: Rule, indptr: np.ndarray, indices: np.ndarray, systematic: bool) -> Reserve:
+    """The scheme for a graph in CSR form."""
+    degrees = np.diff(indptr).astype(np.uint8)
+    n = len(degrees)
+    row = _GROUP * max(-(-int(degrees.max()) // _GROUP), 1)
+    neighbors = np.full((n + 1, row), n, np.uint16 if n < 1 << 16 else np.uint32)
+    neighbors[:n][np.arange(row) < degrees[:, None]] = indices
+    others = _others(neighbors) if rule.steered else neighbors[:0]
+    one_group = constant(row == _GROUP)
+    if one_group and rule.q + _GROUP <= 8 * rule.word.itemsize:
+        rule = FourSpares(*rule)
+    width = fitted(_VECTOR_BYTES) // rule.word.itemsize
+    lists = neighbors.ravel(), others.ravel()
+    return Reserve(rule, degrees, *lists, row, one_group, systematic, constant(width), width)
+
+
+def _others(neighbors: np.ndarray) -> np.ndarray:
+    """For each neighbor of each vertex v, that neighbor's list without v."""
+    n = len(neighbors) - 1
+    lists = neighbors[neighbors[:n]]
+    lists[lists == np.arange(n)[:, None, None]] = n
+    return np.sort(lists)[:, :, :-1]
 
 
 @inline
-def every_color(chain: Reserve) -> int:
-    """The full set."""
-    return ~(-2 << (chain.q - 1))
+def _together(chain: Reserve) -> bool:
+    """Whether several runs are always at one vertex. Their cells of it are then adjacent."""
+    return len(chain.width) > 1 and chain.systematic
 
 
 @inline
-def _list_of(chain: Reserve, v: int) -> tuple[int, int]:
-    """Where v's neighbors begin in `indices`, and where they end."""
-    return i64(load_item(chain.indptr, v)), i64(load_item(chain.indptr, v + 1))
+def _place(chain: Reserve, slot: int, v: int) -> int:
+    """Where a run's set of v lies."""
+    if _together(chain):
+        return v * len(chain.width) + slot
+    return slot * (len(chain.degrees) + 1) + v
 
 
 @inline
-def _draw_from(chain: Reserve, colors: int, state: State) -> tuple[int, State]:
-    """A uniform one of `colors`. Several tries at once make the loop's branch easy to predict."""
-    while True:
-        bits, state = xoroshiro(state)
-        found = i64(-1)
-        for _ in range(TRIES):
-            color, bits = scale(bits, chain.q)
-            found = pick((colors >> color & 1) != 0, color, found)
-        if found >= 0:
-            return found, state
+def _copies(chain: Reserve) -> int:
+    """How far a vertex's color in the real copy lies beyond its set."""
+    return len(chain.width) * (len(chain.degrees) + 1)
 
 
 @inline
-def _update(chain: Reserve, work: Work, v: int, state: State) -> tuple[int, State]:
-    """Return v's new set. The real copy, if there is one, is moved."""
-    first, end = _list_of(chain, v)
-    sure = i64(0)
-    maybe = i64(0)
-    for place in range(first, end):
-        keep_serial()
-        colors = load_item(work.cells, load_item(chain.indices, place))
-        store_item(work.ints, SETS + place - first, colors)
-        sure |= pick(popcount(colors) == 1, colors, 0)
-        maybe |= colors
-    if chain.metropolis:
-        bits, state = xoroshiro(state)
-        color = scale(bits, chain.q)[0]
+def _row(chain: Reserve) -> int:
+    return _GROUP if len(chain.one_group) else chain.row
+
+
+@inline
+def visit(chain: Reserve, work: Work, live: int, state: State) -> tuple[Vec, State]:
+    """Update the vertex that `work.sites` names for each live run. Return how many are now open.
+
+    The cells that an update reads are copied to `work.trace`, and its result is copied back. In a
+    sweep that is done for all runs at once, and otherwise run by run.
+    """
+    like = load(work.cells, 0, chain.width)
+    if _together(chain):
+        count = _collect(chain, work, i64(1), like)
     else:
-        color, state = _draw_from(chain, every_color(chain) & ~sure, state)
-    if (maybe & ~sure) >> color & 1:
-        return _planned_update(chain, work, v, color, (sure, maybe), state)
-    # The color is blocked in all copies or in none, so no plan is needed.
-    blocked = (sure >> color & 1) != 0
-    if chain.carries and not blocked:
-        store_item(work.values, v, color)
-    return pick(blocked, load_item(work.cells, v), 1 << color), state
+        count = _collect(chain, work, live, iota(1))
+    own = _row(chain) + 1
+    is_live = ((live >> convert(iota(like), np.uint32)) & 1) != 0
+    old = where(is_live, entry(work.trace, SETS, own, like), 0)
+    _count_open(chain, work, old, -1)
+    new, taken, state = update(chain.rule, work.trace, count, old, state)
+    n_open = _count_open(chain, work, new, 1)
+    store(work.trace, (PARTS * own + SETS) * lanes(like), new)
+    if len(chain.rule.carries):
+        taken = where(taken != 0, taken, entry(work.trace, COPY, own, like))
+        store(work.trace, (PARTS * own + COPY) * lanes(like), taken)
+    if _together(chain):
+        _commit(chain, work, i64(1), like)
+    else:
+        _commit(chain, work, live, iota(1))
+    return n_open, state
 
 
 @inline
-def _planned_update(
-    chain: Reserve, work: Work, v: int, color: int, near: tuple[int, int], state: State
-) -> tuple[int, State]:
-    """The update for a first proposal, `color`, that only some copies may have blocked."""
-    sure, maybe = near
-    tables = work.ints
-    first, end = _list_of(chain, v)
-    votes = _votes(chain, work, v) if chain.steered else (i64(0), i64(0), i64(0))
-    plan = make_plan(tables, end - first, sure, maybe, votes)
-    holders = held = i64(0)
-    if chain.carries or (plan.spares >> color & 1) != 0:
-        holders, held = find_holders(tables, plan)
-    moving = chain.carries  # until the real copy has taken a color
-    if moving:
-        for place in range(first, end):
-            own = i64(load_item(work.values, load_item(chain.indices, place)))
-            store_item(tables, COPY + place - first, 1 << own)
-    colors = i64(0)
-    untried = every_color(chain) & ~sure
-    while True:
-        if moving:
-            taken = outcome(tables, plan, holders, color)
-            moving = taken < 0
-            if not moving:
-                store_item(work.values, v, taken)
-        if not plan.spares >> color & 1:  # no copy holds
-            return colors | reach(tables, plan, color), state
-        colors |= (1 << color) & ~held
-        if chain.metropolis:
-            return colors | load_item(work.cells, v), state
-        untried ^= 1 << color
-        if not untried:
-            return colors, state
-        color, state = _draw_from(chain, untried, state)
+def _count_open(chain: Reserve, work: Work, colors: Vec, change: int) -> Vec:
+    """Change each run's number of open vertices, if its set in `colors` is open."""
+    n_open = load(work.sites, len(chain.width), colors)
+    n_open = where(several(colors), n_open + change, n_open)
+    store(work.sites, len(chain.width), n_open)
+    return n_open
 
 
 @inline
-def _votes(chain: Reserve, work: Work, v: int) -> Votes:
-    """Each neighbor of v votes for the colors that its other neighbors may have.
+def _first(chain: Reserve, slot: int) -> int:
+    return slot * (len(chain.degrees) + 1)
+
+
+@inline
+def _in_table(chain: Reserve, part: int, u: int, slot: int) -> int:
+    return (PARTS * u + part) * len(chain.width) + slot
+
+
+@inline
+def _fetch(chain: Reserve, work: Work, slot: int, u: int, w: int, like: Vec) -> None:
+    """Copy the cells of vertex w to row u."""
+    place = _first(chain, slot) + w * lanes(like)
+    store(work.trace, _in_table(chain, SETS, u, slot), load(work.cells, place, like))
+    if len(chain.rule.carries):
+        color = load(work.cells, _copies(chain) + place, like)
+        store(work.trace, _in_table(chain, COPY, u, slot), color)
+
+
+@inline
+def _collect(chain: Reserve, work: Work, slots: int, like: Vec) -> int:
+    """Fill the table, `lanes(like)` runs at a time from each slot. Return the rows in use."""
+    count = i64(_GROUP)
+    group = 0
+    while group < count:
+        rest = slots
+        while rest:
+            keep_serial()
+            slot = lowest_bit(rest)
+            rest &= rest - 1
+            v = i64(load_item(work.sites, slot))
+            if group == 0:
+                _fetch(chain, work, slot, _row(chain) + 1, v, like)
+                if not len(chain.one_group):
+                    count = max(count, i64(load_item(chain.degrees, v)))
+            for k in range(_GROUP):
+                arc = _row(chain) * v + group + k
+                _fetch(chain, work, slot, group + k, i64(load_item(chain.neighbors, arc)), like)
+                if len(chain.rule.steered):
+                    ballot = _ballot(chain, work, slot, arc, like)
+                    store(work.trace, _in_table(chain, NOTES, group + k, slot), ballot)
+        group += _GROUP
+    return count
+
+
+@inline
+def _ballot(chain: Reserve, work: Work, slot: int, arc: int, like: Vec) -> Vec:
+    """A neighbor votes for the colors that its other neighbors may have.
 
     One more neighbor that may have such a color costs the voter little at its own next update.
     """
-    fours = twos = ones = i64(0)
-    first, end = _list_of(chain, v)
-    for place in range(first, end):
-        begin, stop = _list_of(chain, i64(load_item(chain.indices, place)))
-        colors = i64(0)
-        while begin < stop:
-            keep_serial()
-            other = i64(load_item(chain.indices, begin))
-            colors |= pick(other == v, 0, load_item(work.cells, other))
-            begin += 1
-        carry = ones & colors
-        ones ^= colors
-        fours |= twos & carry
-        twos ^= carry
-    return fours, twos, ones
+    colors = zeros_like(load(work.cells, 0, like))
+    size = _row(chain) - 1
+    for k in range(size):
+        other = i64(load_item(chain.others, size * arc + k))
+        colors |= load(work.cells, _first(chain, slot) + other * lanes(like), like)
+    return colors
+
+
+@inline
+def _commit(chain: Reserve, work: Work, slots: int, like: Vec) -> None:
+    own = _row(chain) + 1
+    while slots:
+        keep_serial()
+        slot = lowest_bit(slots)
+        slots &= slots - 1
+        place = _first(chain, slot) + i64(load_item(work.sites, slot)) * lanes(like)
+        store(work.cells, place, load(work.trace, _in_table(chain, SETS, own, slot), like))
+        if len(chain.rule.carries):
+            color = load(work.trace, _in_table(chain, COPY, own, slot), like)
+            store(work.cells, _copies(chain) + place, color)

@@ -1,173 +1,216 @@
 """The plan of one update under reserve colors: a spare color for each open neighbor.
 
-Neighbors are numbered by their place in the vertex's list. Sets of neighbors and sets of colors are
-both words of bits. The proof is in docs/proofs/reserve-colors.md.
+Each lane of a vector belongs to one run, and holds a set of colors as a word of bits. A single
+color is a set with one bit, and no color is 0. The proof is in docs/proofs/reserve-colors.md.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...intrinsics.scalar import i64, load_item, lowest_bit, pick, popcount, store_item
-from ...intrinsics.simd import bitmask, load
+from ...intrinsics.simd import Vec, bitmask, lanes, load, popcounts, store, where, zeros_like
 from ...jit import inline
 
-MOST_COLORS = 64
-MOST_NEIGHBORS = 63
-_GROUP = 4  # neighbors that are compared at once
-
-# `tables` has these parts, of 64 entries each.
-SETS = 0  # by neighbor: the colors that it may have
-COPY = 64  # by neighbor: its color in the real copy, as a set
-_SPARE = 128  # by neighbor
-_USERS = 192  # by spare color: the neighbors that may have it
-_SOURCE = 256  # by neighbor, in a search: the color that it would take in place of its spare
-_OWNER = 320  # by color, in a search: the neighbor whose spare it is
-TABLES = 384
-
-Votes = tuple[int, int, int]  # the sets of colors whose counts have the bit 4, 2 and 1
+# The table has a row for each neighbor, and one more. A row has these vectors.
+SETS = 0  # the colors that the neighbor may have
+SPARE = 1
+NOTES = 2  # its votes; then, in a search, the colors reached in as many moves as the row's number
+COPY = 3  # its color in the real copy
+PARTS = 4
 
 
-class Plan(NamedTuple):
-    """A maximum matching of neighbors to colors that they may have. Its pairs are in `tables`."""
+class Near(NamedTuple):
+    """The neighbors of the vertex that each run is updating. Missing ones have empty sets."""
 
-    degree: int
-    sure: int  # the colors of settled neighbors, which no plan uses
-    matched: int  # neighbors
-    spares: int  # colors
+    table: np.ndarray
+    count: int
+    sure: Vec  # the colors of settled neighbors, which no plan uses
+    votes: Any  # the sets of colors whose counts of votes have the bit 4, 2 and 1
 
 
 @inline
-def _having(tables: np.ndarray, part: int, degree: int, colors: int) -> int:
-    """The neighbors whose entry in that part has one of `colors`."""
-    found = i64(0)
-    first = i64(0)
-    while True:
-        found |= bitmask((load(tables, part + first, _GROUP) & colors) != 0) << first
-        first += _GROUP
-        if first >= degree:
-            return found & ~(-1 << degree)
+def entry(table: np.ndarray, part: int, u: int, like: Vec) -> Vec:
+    """One of neighbor u's vectors."""
+    return load(table, (PARTS * u + part) * lanes(like), like)
 
 
 @inline
-def _preferred(colors: int, votes: Votes) -> int:
+def _put(table: np.ndarray, part: int, u: int, colors: Vec) -> None:
+    store(table, (PARTS * u + part) * lanes(colors), colors)
+
+
+@inline
+def several(colors: Vec) -> Vec:
+    """The lanes with more than one color."""
+    return (colors & (colors - 1)) != 0
+
+
+@inline
+def without(colors: Vec, others: Vec) -> Vec:
+    """The difference of two sets."""
+    return colors & (others ^ -1)
+
+
+@inline
+def preferred(near: Near, colors: Vec) -> Vec:
     """The lowest of the colors with the most votes."""
-    colors = pick((colors & votes[0]) != 0, colors & votes[0], colors)
-    colors = pick((colors & votes[1]) != 0, colors & votes[1], colors)
-    colors = pick((colors & votes[2]) != 0, colors & votes[2], colors)
-    return lowest_bit(colors)
+    for voted in near.votes:
+        colors = where((colors & voted) != 0, colors & voted, colors)
+    return colors & (0 - colors)
 
 
 @inline
-def make_plan(tables: np.ndarray, degree: int, sure: int, maybe: int, votes: Votes) -> Plan:
-    """Offer the colors in order of preference, and keep each that has an augmenting path."""
-    offers = maybe & ~sure
-    wanting = _having(tables, SETS, degree, offers)
-    waiting = wanting
-    spares = i64(0)
-    closed = i64(0)  # no path through these neighbors reaches a waiting one, now or later
-    while waiting != 0 and offers != 0:
-        offer = _preferred(offers, votes)
-        offers ^= 1 << offer
-        fresh = _having(tables, SETS, degree, 1 << offer)
-        store_item(tables, _USERS + offer, fresh)
-        # Search for a color that a waiting neighbor can take: the offer, or the spare of a neighbor
-        # that can take a color found before.
-        color = offer
-        seen = closed
-        queue = i64(0)
-        while not fresh & waiting:
-            fresh &= ~seen
-            seen |= fresh
-            queue |= fresh
-            while fresh:
-                store_item(tables, _SOURCE + lowest_bit(fresh), color)
-                fresh &= fresh - 1
-            if not queue:
-                closed = seen
-                break
-            u = lowest_bit(queue)
-            queue &= queue - 1
-            color = load_item(tables, _SPARE + u)
-            store_item(tables, _OWNER + color, u)
-            fresh = load_item(tables, _USERS + color)
-        if fresh:
-            u = lowest_bit(fresh & waiting)
-            waiting ^= 1 << u
-            spares |= 1 << offer
-            while color != offer:  # each neighbor on the path hands its spare on
-                store_item(tables, _SPARE + u, color)
-                u = load_item(tables, _OWNER + color)
-                color = load_item(tables, _SOURCE + u)
-            store_item(tables, _SPARE + u, offer)
-    return Plan(degree, sure, wanting ^ waiting, spares)
+def _up_to(near: Near, color: Vec) -> Vec:
+    """`color`, and those that are preferred to it."""
+    colors = color | (color - 1)
+    for k in range(len(near.votes) - 1, -1, -1):  # a higher bit of the counts overrules the rest
+        voted = near.votes[k]
+        colors = where((color & voted) != 0, colors & voted, colors | voted)
+    return colors
 
 
 @inline
-def reach(tables: np.ndarray, plan: Plan, color: int) -> int:
-    """The colors at which a walk from `color`, which is no spare, may end in some copy."""
-    colors = 1 << color
-    seen = _having(tables, SETS, plan.degree, colors)
-    queue = seen
-    while queue != 0 and seen != plan.matched:
-        spare = load_item(tables, _SPARE + lowest_bit(queue))
-        colors |= 1 << spare
-        fresh = load_item(tables, _USERS + spare) & ~seen
-        seen |= fresh
-        queue = (queue & (queue - 1)) | fresh
-    return pick(seen == plan.matched, colors | plan.spares, colors)
+def find_spares(near: Near, offers: Vec) -> Vec:
+    """Match as many neighbors as can be to the most preferred `offers`. Return those spares.
 
-
-@inline
-def find_holders(tables: np.ndarray, plan: Plan) -> tuple[int, int]:
-    """Neighbors whose spares, when proposed, make every copy hold; and those spares.
-
-    A holder's set has no sure color and no spare but its own, and meets no other holder's set.
+    Each neighbor takes the best color that is left, which is nearly right. Then each color that was
+    passed over, best first, displaces a worse spare if it can, or serves a neighbor that has none.
     """
-    rest = plan.matched
-    fit = i64(0)
-    while rest:
-        u = lowest_bit(rest)
-        rest &= rest - 1
-        fit |= i64(popcount(load_item(tables, SETS + u) & (plan.sure | plan.spares)) == 1) << u
-    holders = i64(0)
-    held = i64(0)
-    while fit:
-        rest = fit
-        least = i64(1 << 30)  # a set's size, then its neighbor: small sets leave room for others
-        while rest:
-            u = lowest_bit(rest)
-            rest &= rest - 1
-            least = min(least, popcount(load_item(tables, SETS + u)) << 6 | u)
-        u = least & 63
-        colors = load_item(tables, SETS + u)
-        holders |= 1 << u
-        held |= colors & plan.spares
-        fit &= ~_having(tables, SETS, plan.degree, colors)
-    return holders, held
+    spares = zeros_like(offers)
+    for u in range(near.count):
+        spare = preferred(near, without(entry(near.table, SETS, u, offers) & offers, spares))
+        _put(near.table, SPARE, u, spare)
+        spares |= spare
+    color = preferred(near, offers ^ spares)
+    while bitmask(color != 0):
+        kept = _up_to(near, color)
+        reached, moves = _search(near, where(color != 0, offers, 0), kept, color)
+        added = reached & color
+        if bitmask(added != 0):
+            spares = spares ^ added ^ _augment(near, kept, added, moves)
+        # After a search that failed, only the colors that it reached could displace a spare.
+        color = preferred(near, without(where(added != 0, offers, reached), spares | kept))
+    return spares
 
 
 @inline
-def _walk(tables: np.ndarray, plan: Plan, holders: int, color: int) -> int:
-    """While the real copy has `color` blocked, go on to the spare of a neighbor that blocks it."""
+def _search(near: Near, offers: Vec, kept: Vec, goal: Vec) -> tuple[Vec, int]:
+    """The colors that can replace a spare outside `kept`, or a missing one, until `goal` is found.
+
+    In the first move such a neighbor takes another of its colors. If that is a second neighbor's
+    spare, the second moves in turn, and so on. Also return how many moves were tried.
+    """
+    reached = zeros_like(offers)
+    moves = 0
     while True:
-        blockers = _having(tables, COPY, plan.degree, 1 << color)
-        if not blockers:
-            return color
-        responsible = lowest_bit(blockers & holders if blockers & holders else blockers)
-        color = load_item(tables, _SPARE + responsible)
+        _put(near.table, NOTES, moves, reached)
+        moves += 1
+        staying = without(kept, reached)
+        further = zeros_like(offers)
+        for u in range(near.count):
+            may_move = (entry(near.table, SPARE, u, offers) & staying) == 0
+            further |= where(may_move, entry(near.table, SETS, u, offers), 0)
+        further &= offers
+        if not bitmask((further != reached) & ((further & goal) == 0)):
+            return further, moves
+        reached = further
 
 
 @inline
-def outcome(tables: np.ndarray, plan: Plan, holders: int, color: int) -> int:
-    """The color that the real copy takes for a proposal that is not sure; -1 if it holds."""
-    if not plan.spares >> color & 1:
-        return _walk(tables, plan, holders, color)
-    for u in range(plan.degree):
-        blocked = load_item(tables, COPY + u)
-        end = lowest_bit(blocked)
-        if not blocked & (plan.sure | plan.spares):
-            end = _walk(tables, plan, holders, end)
-        if end == color:  # it is blocked, or another proposal already leads to it
-            return i64(-1)
+def _augment(near: Near, kept: Vec, color: Vec, moves: int) -> Vec:
+    """Make the moves by which a search reached `color`, last first. Return the spare left over."""
+    for move in range(moves - 1, -1, -1):
+        earlier = entry(near.table, NOTES, move, color)
+        wanted = without(color, earlier)  # nothing, in a lane that needed fewer moves
+        if bitmask(wanted != 0):
+            color = color ^ wanted ^ _hand_over(near, wanted, without(kept, earlier))
     return color
+
+
+@inline
+def _hand_over(near: Near, color: Vec, staying: Vec) -> Vec:
+    """Give `color` to the last neighbor that may have it and may move. Return its old spare.
+
+    Later neighbors tend to have worse spares.
+    """
+    freed = zeros_like(color)
+    taker = freed - 1
+    for u in range(near.count):
+        spare = entry(near.table, SPARE, u, color)
+        fits = ((entry(near.table, SETS, u, color) & color) != 0) & ((spare & staying) == 0)
+        freed = where(fits, spare, freed)
+        taker = where(fits, u, taker)
+    for u in range(near.count):
+        _put(near.table, SPARE, u, where(taker == u, color, entry(near.table, SPARE, u, color)))
+    return freed
+
+
+@inline
+def reach(near: Near, part: int, spares: Vec, colors: Vec) -> Vec:
+    """`colors`, and all that follow by going from a color in a neighbor's `part` to its spare."""
+    while True:
+        further = colors
+        for u in range(near.count):
+            has_one = (entry(near.table, part, u, colors) & colors) != 0
+            further |= where(has_one, entry(near.table, SPARE, u, colors), 0)
+        if not bitmask((further != colors) & (without(spares, further) != 0)):
+            return further
+        colors = further
+
+
+@inline
+def _if_fit(near: Near, u: int, spares: Vec, used: Vec) -> Vec:
+    """Neighbor u's set, if it has no sure color, no spare but its own, and no `used` color."""
+    colors = entry(near.table, SETS, u, spares)
+    unfit = several(colors & spares) | ((colors & (near.sure | used)) != 0)
+    return where(unfit, 0, colors)
+
+
+@inline
+def held_spares(near: Near, spares: Vec, asked: Vec) -> Vec:
+    """Those of the spares in `asked` that, when proposed, make every copy hold.
+
+    They are the holders' spares. Holders are fit neighbors with disjoint sets, taken smallest first
+    so that they leave room for others. The order matters only where fit sets overlap.
+    """
+    used = zeros_like(spares)
+    while True:
+        once = twice = of_asked = zeros_like(spares)
+        for u in range(near.count):
+            colors = _if_fit(near, u, spares, used)
+            twice |= once & colors
+            once |= colors
+            of_asked |= where((colors & asked) != 0, colors, 0)
+        if not bitmask((of_asked & twice) != 0):
+            return (used | once) & asked
+        used |= _smallest_fit(near, spares, used)
+
+
+@inline
+def _smallest_fit(near: Near, spares: Vec, used: Vec) -> Vec:
+    smallest = zeros_like(spares)
+    least = smallest - 1
+    for u in range(near.count):
+        colors = _if_fit(near, u, spares, used)
+        size = popcounts(colors) - 1  # for the empty set this wraps round, so it is never the least
+        smallest = where(size < least, colors, smallest)
+        least = where(size < least, size, least)
+    return smallest
+
+
+@inline
+def charge(near: Near, held: Vec) -> Vec:
+    """Return the colors that the real copy has blocked, and leave each in just one `COPY` entry.
+
+    That is a holder's, if one has the color, and otherwise the first. Sure colors stay in none.
+    """
+    charged = near.sure
+    for u in range(near.count):
+        holds = (entry(near.table, SPARE, u, held) & held) != 0
+        charged |= where(holds, entry(near.table, COPY, u, held), 0)
+    for u in range(near.count):
+        holds = (entry(near.table, SPARE, u, held) & held) != 0
+        color = entry(near.table, COPY, u, held)
+        _put(near.table, COPY, u, where(holds, color, without(color, charged)))
+        charged |= color
+    return charged

@@ -14,7 +14,16 @@ import numba
 import numpy as np
 
 from ...driver import DONE, UNMET, Cohort, Span, Work, workspace
-from ...intrinsics.scalar import as_array, carved, load_item, no_inline, poll, rarely, stack, uncounted
+from ...intrinsics.scalar import (
+    as_array,
+    carved,
+    load_item,
+    no_inline,
+    poll,
+    rarely,
+    stack,
+    uncounted,
+)
 from ...jit import inline, method
 from ...parts import UserCompiler
 from .keyed import PLACES, WORDS, new_keyed, seek
