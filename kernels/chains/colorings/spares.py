@@ -23,7 +23,7 @@ class Near(NamedTuple):
     """The neighbors of the vertex that each run is updating. Missing ones have empty sets."""
 
     table: np.ndarray
-    count: int
+    size: int
     sure: Vec  # the colors of settled neighbors, which no plan uses
     votes: Any  # the sets of colors whose counts of votes have the bit 4, 2 and 1
 
@@ -77,7 +77,7 @@ def find_spares(near: Near, offers: Vec) -> Vec:
     passed over, best first, displaces a worse spare if it can, or serves a neighbor that has none.
     """
     spares = zeros_like(offers)
-    for u in range(near.count):
+    for u in range(near.size):
         spare = preferred(near, without(entry(near.table, SETS, u, offers) & offers, spares))
         _put(near.table, SPARE, u, spare)
         spares |= spare
@@ -107,7 +107,7 @@ def _search(near: Near, offers: Vec, kept: Vec, goal: Vec) -> tuple[Vec, int]:
         moves += 1
         staying = without(kept, reached)
         further = zeros_like(offers)
-        for u in range(near.count):
+        for u in range(near.size):
             may_move = (entry(near.table, SPARE, u, offers) & staying) == 0
             further |= where(may_move, entry(near.table, SETS, u, offers), 0)
         further &= offers
@@ -135,12 +135,12 @@ def _hand_over(near: Near, color: Vec, staying: Vec) -> Vec:
     """
     freed = zeros_like(color)
     taker = freed - 1
-    for u in range(near.count):
+    for u in range(near.size):
         spare = entry(near.table, SPARE, u, color)
         fits = ((entry(near.table, SETS, u, color) & color) != 0) & ((spare & staying) == 0)
         freed = where(fits, spare, freed)
         taker = where(fits, u, taker)
-    for u in range(near.count):
+    for u in range(near.size):
         _put(near.table, SPARE, u, where(taker == u, color, entry(near.table, SPARE, u, color)))
     return freed
 
@@ -150,7 +150,7 @@ def reach(near: Near, part: int, spares: Vec, colors: Vec) -> Vec:
     """`colors`, and all that follow by going from a color in a neighbor's `part` to its spare."""
     while True:
         further = colors
-        for u in range(near.count):
+        for u in range(near.size):
             has_one = (entry(near.table, part, u, colors) & colors) != 0
             further |= where(has_one, entry(near.table, SPARE, u, colors), 0)
         if not bitmask((further != colors) & (without(spares, further) != 0)):
@@ -176,7 +176,7 @@ def held_spares(near: Near, spares: Vec, asked: Vec) -> Vec:
     used = zeros_like(spares)
     while True:
         once = twice = of_asked = zeros_like(spares)
-        for u in range(near.count):
+        for u in range(near.size):
             colors = _if_fit(near, u, spares, used)
             twice |= once & colors
             once |= colors
@@ -190,7 +190,7 @@ def held_spares(near: Near, spares: Vec, asked: Vec) -> Vec:
 def _smallest_fit(near: Near, spares: Vec, used: Vec) -> Vec:
     smallest = zeros_like(spares)
     least = smallest - 1
-    for u in range(near.count):
+    for u in range(near.size):
         colors = _if_fit(near, u, spares, used)
         size = popcounts(colors) - 1  # for the empty set this wraps round, so it is never the least
         smallest = where(size < least, colors, smallest)
@@ -205,10 +205,10 @@ def charge(near: Near, held: Vec) -> Vec:
     That is a holder's, if one has the color, and otherwise the first. Sure colors stay in none.
     """
     charged = near.sure
-    for u in range(near.count):
+    for u in range(near.size):
         holds = (entry(near.table, SPARE, u, held) & held) != 0
         charged |= where(holds, entry(near.table, COPY, u, held), 0)
-    for u in range(near.count):
+    for u in range(near.size):
         holds = (entry(near.table, SPARE, u, held) & held) != 0
         color = entry(near.table, COPY, u, held)
         _put(near.table, COPY, u, where(holds, color, without(color, charged)))
