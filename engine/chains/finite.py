@@ -11,8 +11,8 @@ import numpy as np
 from engine._kernels.chains.finite import couplings as finite
 from engine._kernels.chains.finite import race
 from engine._kernels.chains.finite import tables as rows
+from engine._kernels.chains.finite.lookup import lookup_table
 from engine._kernels.chains.finite.pairs import Pairs
-from engine._kernels.jit import constant
 from engine.chains.base import Record, remembered
 from engine.chains.protocols import DrawsDirectly, HasWorstStart, WorstStart
 from engine.chains.starts import RANDOM, Start
@@ -171,7 +171,7 @@ class FiniteChain(HasWorstStart, DrawsDirectly):
 
     @remembered
     def _rows(self) -> rows.Rows:
-        require_memory(f"the tables of {self!r}", 40 * self.P.nnz)
+        require_memory(f"the tables of {self!r}", 45 * self.P.nnz + 8 * self.n_states)
         return rows.rows(self.P.indptr, self.P.indices, self.P.data)
 
     @remembered
@@ -184,10 +184,8 @@ class FiniteChain(HasWorstStart, DrawsDirectly):
             return Kernel(Pairs(finite.Monotone(self._rows(), rows.cumulative_table(self._rows()))))
         if coupling == "independent":
             return Kernel(Pairs(finite.Independent(self._rows(), self._aliases())))
-        pairs = Pairs(finite.Maximal(self._rows(), self._aliases()))
-        # Looking an entry up in a sparse row is fastest with the row, not the runs, in a vector.
-        dense = rows.is_dense(self._rows())
-        return Kernel(pairs if dense else pairs._replace(width=constant(1)))
+        lookup = lookup_table(self._rows())
+        return Kernel(Pairs(finite.Maximal(self._rows(), self._aliases(), lookup)))
 
     def single_kernel(self) -> Kernel:
         return self.pair_kernel("independent")

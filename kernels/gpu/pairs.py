@@ -93,5 +93,5 @@ def _step(rule: Any, x: Vec, y: Vec, key: int, position: int, run: int) -> tuple
         new_y, pending = rule.retry(x, y, a, b)
     if bitmask(pending):
         u = unit(word(key + RESIDUAL_PAGE, afresh(position), afresh(run)))
-        new_y = splat(residual(rule.matrix, i64(lane(x, 0)), i64(lane(y, 0)), u), np.uint64, 1)
+        new_y = splat(residual(rule, i64(lane(x, 0)), i64(lane(y, 0)), u), np.uint64, 1)
     return new_x, new_y

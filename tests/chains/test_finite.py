@@ -57,6 +57,19 @@ def test_rows_that_nearly_agree_are_coupled_exactly():
     assert_law(outcomes(x[apart], y[apart]), law)
 
 
+@pytest.mark.parametrize("per_row", [2, 20, 100])
+def test_a_sieve_gives_the_runs_of_a_whole_table(per_row, monkeypatch):
+    weights = sparse.random_array((300, 300), density=per_row / 300, rng=0).toarray() + np.eye(300)
+    weights[7] += 1  # a row that fills its share of the sieve
+    P = weights / weights.sum(axis=1, keepdims=True)
+    whole = engine.FiniteChain(P).pair_kernel("maximal")
+    monkeypatch.setattr("engine._kernels.chains.finite.lookup._SMALL", 0)
+    sieved = engine.FiniteChain(P).pair_kernel("maximal")
+    assert len(sieved.scheme.rule.lookup.sieve) > len(whole.scheme.rule.lookup.sieve)
+    x, y = np.random.default_rng(0).integers(300, size=(2, 20_000, 1), dtype=np.int32)
+    np.testing.assert_array_equal(*(batch(len(x)).evolve(k, x, y, 0, 5) for k in (whole, sieved)))
+
+
 @numba.njit
 def successor(matrix, aliases, x, word):
     x, word = simd.splat(x, np.uint64, 1), simd.splat(word, np.uint64, 1)

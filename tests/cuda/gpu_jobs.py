@@ -29,6 +29,7 @@ SMALL = nx.petersen_graph()
 SMALL_TORUS = torus(4, 4)  # runs take turns, or lie in lanes
 LONG = torus(13, 11)  # a sweep has two blocks, and ends within a word
 LARGE = torus(30, 30)  # too large for shared memory
+STRIPES = np.add.outer(np.arange(600), 3 * np.arange(600)) % 50 < 20
 HUB = nx.wheel_graph(40)  # one vertex has a list of neighbors beyond the table
 SMALL_HUB = nx.wheel_graph(30)
 GNP = nx.gnp_random_graph(125, 0.5, seed=1)  # dense
@@ -82,6 +83,7 @@ JOBS = {
     "matrix-maximal": pair(engine.FiniteChain(DENSE)),
     "matrix-residual": pair(engine.FiniteChain(NEAR_ROWS)),
     "matrix-sparse": pair(engine.FiniteChain(SPARSE)),
+    "matrix-sieved": pair(engine.FiniteChain(STRIPES / STRIPES.sum(axis=1, keepdims=True))),
     "matrix-independent": pair(engine.FiniteChain(DENSE), "independent"),
     "matrix-monotone": pair(engine.FiniteChain(DENSE), "monotone"),
     "ising": worst(engine.Ising(TORUS, 0.2)),

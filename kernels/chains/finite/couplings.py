@@ -12,7 +12,8 @@ import numpy as np
 from ...intrinsics.scalar import i64, load_item, no_inline, prefetch
 from ...intrinsics.simd import Vec, bitmask, lane, splat, to_float, where
 from ...jit import inline, method
-from .tables import PADDING, Rows, chance, column, extent, last_at_most, slot, successor
+from .lookup import NO_LOOKUP, Lookup, chances
+from .tables import Rows, column, extent, last_at_most, slot, successor
 
 RETRIES = 64
 RESIDUAL_PAGE = RETRIES + 1
@@ -24,6 +25,7 @@ class MatrixRule(NamedTuple):
 
     matrix: Rows
     table: Any
+    lookup: Lookup = NO_LOOKUP  # for the maximal coupling
 
     @method
     def retry(self, x: Vec, y: Vec, a: Vec, b: Vec) -> tuple[Vec, Vec]:
@@ -82,8 +84,9 @@ class Maximal(MatrixRule):
     @method
     def foresee(self, x: int, y: int, a: np.uint64, b: np.uint64) -> None:
         prefetch(self.table.entries, slot(self.matrix, x, a))
-        for place in (0, PADDING - 1):  # a vector straddles two cache lines
-            prefetch(self.matrix.columns, extent(self.matrix, y)[0] + place)
+        if len(self.lookup.sieved):
+            prefetch(self.lookup.sieve, y * self.lookup.row)
+            prefetch(self.lookup.sieve, (y + 1) * self.lookup.row - 1)
 
     @method
     def move(self, x: Vec, y: Vec, a: Vec, b: Vec) -> tuple[Vec, Vec, Vec]:
@@ -102,16 +105,19 @@ class Maximal(MatrixRule):
 def _propose(rule: Maximal, x: Vec, y: Vec, a: Vec, b: Vec) -> tuple[Vec, Vec, Vec]:
     """A draw z from row x, a uniform number below P(x, z), and P(y, z)."""
     z = successor(rule.matrix, rule.table, x, a)
-    theirs = own = chance(rule.matrix, y, z)
-    if bitmask(theirs > 0):  # else 0 >= 0 gives the same answer, without looking P(x, z) up
-        own = to_float(b >> 11) * 2.0**-53 * chance(rule.matrix, x, z)
+    theirs = own = chances(rule.matrix, rule.lookup, y, z, i64(0))
+    shared = bitmask(theirs > 0)
+    if shared:  # in other lanes 0 >= 0 gives the same answer, without looking P(x, z) up
+        own = to_float(b >> 11) * 2.0**-53 * chances(rule.matrix, rule.lookup, x, z, shared)
     return z, own, theirs
 
 
 @inline
-def residual(matrix: Rows, x: int, y: int, u: float) -> int:
+def residual(rule: MatrixRule, x: int, y: int, u: float) -> int:
     """A draw from the excess of row y over row x. Rejection is slow when the rows nearly agree."""
     no_inline()
+    matrix = rule.matrix
+    row = splat(x, np.uint64, 1)
     first, size = extent(matrix, y)
     total = 0.0
     z = 0
@@ -121,7 +127,7 @@ def residual(matrix: Rows, x: int, y: int, u: float) -> int:
         total = 0.0
         for place in range(first, first + size):
             z = i64(load_item(matrix.columns, place))
-            theirs = chance(matrix, splat(x, np.uint64, 1), splat(z, np.uint64, 1))
+            theirs = chances(matrix, rule.lookup, row, splat(z, np.uint64, 1), i64(0))
             total += max(load_item(matrix.chances, place) - lane(theirs, 0), 0.0)
             if choosing and total > goal:
                 break

@@ -166,9 +166,7 @@ def _step(
     for i in range(count):
         j = i64(load_item(cells, _PLACE + i))
         u = unit(word(key + RESIDUAL_PAGE, position, i64(load_item(words, _ID + j))))
-        z = residual(
-            rule.matrix, i64(load_item(cells, _OLD_X + j)), i64(load_item(cells, _OLD_Y + j)), u
-        )
+        z = residual(rule, i64(load_item(cells, _OLD_X + j)), i64(load_item(cells, _OLD_Y + j)), u)
         store_item(cells, _Y + j, z)
 
 

@@ -22,6 +22,8 @@ from ...rng.streams import scaled
 
 PADDING = 16  # entries past the last row, so that a vector can be read from any row
 
+LOW = 0xFFFFFFFF
+
 
 class Rows(NamedTuple):
     """A CSR matrix with sorted columns."""
@@ -30,6 +32,7 @@ class Rows(NamedTuple):
     columns: np.ndarray
     chances: np.ndarray
     size: int  # of every row, or 0 if they differ
+    extents: np.ndarray  # a row's size and its start, in one word
 
 
 class Aliases(NamedTuple):
@@ -43,8 +46,10 @@ class Aliases(NamedTuple):
 def rows(indptr: np.ndarray, indices: np.ndarray, data: np.ndarray) -> Rows:
     """Copy a CSR matrix into the types that kernels use."""
     columns, chances = (np.pad(a, (0, PADDING)) for a in (indices.astype(np.uint32), data))
-    size = 0 if np.ptp(np.diff(indptr)) else int(indptr[1])
-    return Rows(indptr.astype(np.uint32), columns, chances, size)
+    sizes = np.diff(indptr).astype(np.int64)
+    size = 0 if np.ptp(sizes) else int(indptr[1])
+    extents = (sizes << 32 | indptr[:-1]).astype(np.uint64)
+    return Rows(indptr.astype(np.uint32), columns, chances, size, extents)
 
 
 @inline
@@ -56,8 +61,8 @@ def is_dense(matrix: Rows) -> bool:
 @inline
 def extent(matrix: Rows, x: int) -> tuple[int, int]:
     """Where row x begins, and its number of entries."""
-    first = i64(load_item(matrix.starts, x))
-    return first, load_item(matrix.starts, x + 1) - first
+    both = i64(load_item(matrix.extents, x))
+    return both & LOW, both >> 32
 
 
 @inline
@@ -73,8 +78,8 @@ def extents(matrix: Rows, x: Vec) -> tuple[Vec, Vec]:
     if matrix.size:
         first = convert(convert(x, np.uint32) * matrix.size, np.uint64)
         return first, zeros_like(x) + matrix.size
-    first = _fetch(matrix.starts, x)
-    return first, _fetch(matrix.starts, x + 1) - first
+    both = gather(matrix.extents, x)
+    return both & LOW, both >> 32
 
 
 @inline
@@ -89,10 +94,12 @@ def column(matrix: Rows, places: Vec) -> Vec:
 
 
 @inline
-def _narrowed(matrix: Rows, ascending: np.ndarray, x: Vec, value: Vec) -> tuple[Vec, Vec]:
-    """Bisect down to one entry or, for a single row, to as many as a vector holds."""
+def _narrowed(
+    matrix: Rows, ascending: np.ndarray, x: Vec, value: Vec, most: int
+) -> tuple[Vec, Vec]:
+    """Bisect until at `most` entries are left."""
     first, size = extents(matrix, x)
-    while bitmask(size > (PADDING if lanes(x) == 1 else 1)):
+    while bitmask(size > most):
         half = size >> 1
         first = where(_fetch(ascending, first + half) <= value, first + half, first)
         size = size - half
@@ -108,7 +115,7 @@ def _within(mask: Vec, size: Vec) -> int:
 @inline
 def last_at_most(matrix: Rows, ascending: np.ndarray, x: Vec, value: Vec) -> Vec:
     """The last entry of row x where `ascending` is at most `value`, or else its first."""
-    first, size = _narrowed(matrix, ascending, x, value)
+    first, size = _narrowed(matrix, ascending, x, value, PADDING if lanes(x) == 1 else 1)
     if lanes(x) == 1:
         reached = _within(load(ascending, lane(first, 0), PADDING) <= lane(value, 0), size)
         first += popcount(reached >> 1)
@@ -116,16 +123,13 @@ def last_at_most(matrix: Rows, ascending: np.ndarray, x: Vec, value: Vec) -> Vec
 
 
 @inline
-def chance(matrix: Rows, x: Vec, z: Vec) -> Vec:
-    """P(x, z)."""
-    if is_dense(matrix):
-        return gather(matrix.chances, extents(matrix, x)[0] + z)
-    first, size = _narrowed(matrix, matrix.columns, x, z)
-    none = splat(0, np.float64, z)
-    if lanes(x) > 1:
-        return where(column(matrix, first) == z, gather(matrix.chances, first), none)
-    found = _within(load(matrix.columns, lane(first, 0), PADDING) == lane(z, 0), size)
-    return gather(matrix.chances, first + lowest_bit(found)) if found else none
+def chance(matrix: Rows, x: Vec, z: Vec, at_once: int) -> Vec:
+    """P(x, z) for a single run. The search ends by comparing `at_once` entries, 1 or `PADDING`."""
+    first, size = _narrowed(matrix, matrix.columns, x, z, at_once)
+    found = bitmask(column(matrix, first) == z)
+    if at_once > 1:
+        found = _within(load(matrix.columns, lane(first, 0), PADDING) == lane(z, 0), size)
+    return gather(matrix.chances, first + lowest_bit(found)) if found else splat(0, np.float64, z)
 
 
 @inline
