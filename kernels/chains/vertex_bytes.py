@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..driver import DONE, UNMET, Cohort, Span, Work, workspace
-from ..intrinsics.scalar import i64, load_item, lowest_bit, no_inline, store_item
+from ..intrinsics.scalar import carved, i64, load_item, lowest_bit, no_inline, store_item
 from ..intrinsics.simd import bitmask, load, splat, store, where
 from ..jit import Constant, constant, inline, method
 from ..rng.draws import Thresholds
@@ -23,6 +23,7 @@ from .vertex_sets import AddOrClear, Incidence, VertexScan, two_at
 
 _SLOTS = 7  # the most edges that a byte has room for
 _PADDING = 1.5  # the most moves that a clearing may take for each real edge, on average
+_MOST_VERTICES = 1 << 20  # the moves take about 100 bytes for each
 _FREE = 1
 _BYTES = 256  # the length of a row of the table
 _ADD, _DROP, _HOLD = 0, _SLOTS, 2 * _SLOTS  # its rows; for the first two, plus the edge's number
@@ -46,13 +47,13 @@ class VertexBytes(VertexScan):
     """`work.cells` has the sets, and `work.trace` says which moves found one that was apart.
 
     The draws in `work.sites` and `work.values` are replaced by each step's first move and number of
-    moves. The block's list of moves comes after them in `work.values`.
+    moves. The block's list of moves is in `work.ints`, seen as items of the moves' own type.
     """
 
     def workspace(self) -> Work:
         listed = self.block * self.rule.graph.max_degree + len(self.rule.burst)
-        sizes = {"cells": self.n + _CHUNK, "trace": listed, "values": self.block + _FIELDS * listed}
-        return workspace(np.uint8, sites=self.block, words=LANES, notes=1, **sizes)
+        sizes = {"cells": self.n + _CHUNK, "trace": listed, "ints": _FIELDS * listed // 2}
+        return workspace(np.uint8, sites=self.block, values=self.block, words=LANES, notes=1, **sizes)
 
     def for_one_run(self) -> VertexScan:
         """The scheme that takes the same steps with no lists."""
@@ -82,8 +83,9 @@ class VertexBytes(VertexScan):
         end = min(first + left, self.block)
         store_item(work.words, 0, load_item(cohort.runs, 0))
         draw_block(self, work, span.key, position - first, end)
-        count = _list_moves(self, work, first, end)
-        _make_moves(self, work, count)
+        moves = carved(work.ints, 0, 2 * len(work.ints), load_item(self.rule.moves, 0))
+        count = _list_moves(self, work, moves, first, end)
+        _make_moves(self, work, moves, count)
         if span.until_met and not _any_apart(work, self.n):
             store_item(cohort.times, 0, cursor - first + _last_apart(work, end, count) + 1)
             return DONE
@@ -103,13 +105,13 @@ def in_bytes(scan: VertexScan) -> VertexScan:
     """The fastest scheme that gives the runs of `scan`."""
     graph = scan.rule.graph
     n, m, degree = graph.n_vertices, graph.n_edges, graph.max_degree
-    if degree > _SLOTS or n * degree > _PADDING * 2 * m or n > 1 << 16:
+    if degree > _SLOTS or n * degree > _PADDING * 2 * m or n > _MOST_VERTICES:
         return scan
     ends = graph.ends[: 2 * m].astype(np.int64)
     slots = np.empty(2 * m, np.int64)  # the number of each edge at each of its ends
     by_vertex = np.argsort(ends, kind="stable")
     slots[by_vertex] = np.arange(2 * m) - graph.starts[ends[by_vertex]]
-    moves = np.zeros((m + n * degree, _FIELDS), np.uint16)
+    moves = np.zeros((m + n * degree, _FIELDS), np.uint16 if n <= 1 << 16 else np.uint32)
     moves[:m] = np.hstack([ends.reshape(m, 2), (_ADD + slots.reshape(m, 2)) * _BYTES])
     moves[m:, :2] = np.arange(n).repeat(degree)[:, None]
     moves[m:, 2:] = _HOLD * _BYTES
@@ -147,7 +149,7 @@ def _end(rule: Moves, edge: int, side: int) -> tuple[int, int]:
 
 
 @inline
-def _list_moves(scan: VertexScan, work: Work, first: int, end: int) -> int:
+def _list_moves(scan: VertexScan, work: Work, moves: np.ndarray, first: int, end: int) -> int:
     """List the moves of steps `first` to `end` of the block, and return their number."""
     no_inline()
     graph = scan.rule.graph
@@ -168,18 +170,17 @@ def _list_moves(scan: VertexScan, work: Work, first: int, end: int) -> int:
             j = base + lowest_bit(steps)
             steps &= steps - 1
             burst = load(scan.rule.moves, load_item(work.sites, j), scan.rule.burst)
-            store(work.values, scan.block + _FIELDS * count, burst)
+            store(moves, _FIELDS * count, burst)
             count += load_item(work.values, j)
     return count
 
 
 @inline
-def _make_moves(scan: VertexScan, work: Work, count: int) -> None:
+def _make_moves(scan: VertexScan, work: Work, moves: np.ndarray, count: int) -> None:
     no_inline()
-    moves = work.values
     table = scan.rule.table
     for j in range(count):
-        move = scan.block + _FIELDS * j
+        move = _FIELDS * j
         u = load_item(moves, move)
         v = load_item(moves, move + 1)
         for_u = load_item(table, load_item(moves, move + 2) | load_item(work.cells, u))

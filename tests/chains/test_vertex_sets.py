@@ -201,7 +201,8 @@ def test_with_the_same_draws_the_kernel_is_its_model_at_any_degree(run):
 
 
 @pytest.mark.parametrize(
-    ("degree", "n", "fugacity"), [(1, 6, 3), (3, 10, 1), (4, 700, 1), (7, 64, 0.3)]
+    ("degree", "n", "fugacity"),
+    [(1, 6, 3), (3, 10, 1), (4, 700, 1), (7, 64, 0.3), (3, 2**16 + 2, 0.3)],
 )
 def test_sets_in_bytes_give_the_same_runs(degree, n, fugacity):
     graph = nx.random_regular_graph(degree, n, seed=0)
