@@ -31,7 +31,8 @@ from engine.theory.theorem import Theorem
 
 _SLOWER = 16  # a coupling this many times slower than a theorem is not waited for
 _FEWEST_RUNS = 256
-_FEWEST_LARGE = 64  # for a large state, whose meeting times differ little
+_LARGE_SHARE = 0.25  # of the usual runs, for a large state, whose meeting times differ little
+_ORDINARY_EPS = 0.1  # a smaller one lies in a tail, which only many runs show
 _MOST_RUNS = 200_000
 _OPPOSITE_PAIRS = 64
 _LAGGED_RUNS = 2048
@@ -116,8 +117,7 @@ class Evidence:
 
         uppers = []
         for part, (job, work) in enumerate(jobs, start=_UPPER):
-            fewest = _FEWEST_LARGE if is_large(self.chain) else _FEWEST_RUNS
-            n_runs = int(min(max(WORK / max(work, 1), fewest), _MOST_RUNS) * self.effort) + 1
+            n_runs = self._upper_runs(work)
             cap = self.max_steps or pilot.step_cap(job, self.resources, self._worth_waiting(job))
             times = simulation.run(job, n_runs, cap, self._seed(part), self.resources)
             uppers.append(TVBound(times, 1 - alpha, job.scope == "worst", focus=self.eps))
@@ -187,6 +187,15 @@ class Evidence:
             return None, "the chain has no start of its own: pass x0"
         except NoRoomError as error:
             return None, str(error)
+
+    def _upper_runs(self, work: float) -> int:
+        """How many runs of so much work each an upper limit gets."""
+        affordable = WORK / max(work, 1)
+        fewest: float = _FEWEST_RUNS
+        if is_large(self.chain):
+            fewest *= _LARGE_SHARE
+            affordable *= _LARGE_SHARE if self.eps >= _ORDINARY_EPS else 1
+        return int(min(max(affordable, fewest), _MOST_RUNS) * self.effort) + 1
 
     def _seeks_rate(self, design: Design) -> bool:
         is_exact = design.experiment.comparison.is_exact
