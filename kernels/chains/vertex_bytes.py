@@ -53,7 +53,9 @@ class VertexBytes(VertexScan):
     def workspace(self) -> Work:
         listed = self.block * self.rule.graph.max_degree + len(self.rule.burst)
         sizes = {"cells": self.n + _CHUNK, "trace": listed, "ints": _FIELDS * listed // 2}
-        return workspace(np.uint8, sites=self.block, values=self.block, words=LANES, notes=1, **sizes)
+        return workspace(
+            np.uint8, sites=self.block, values=self.block, words=LANES, notes=1, **sizes
+        )
 
     def for_one_run(self) -> VertexScan:
         """The scheme that takes the same steps with no lists."""

@@ -32,7 +32,7 @@ class Rows(NamedTuple):
     columns: np.ndarray
     chances: np.ndarray
     size: int  # of every row, or 0 if they differ
-    extents: np.ndarray  # a row's size and its start, in one word
+    extents: np.ndarray  # a row's end and its start, in one word
 
 
 class Aliases(NamedTuple):
@@ -46,10 +46,10 @@ class Aliases(NamedTuple):
 def rows(indptr: np.ndarray, indices: np.ndarray, data: np.ndarray) -> Rows:
     """Copy a CSR matrix into the types that kernels use."""
     columns, chances = (np.pad(a, (0, PADDING)) for a in (indices.astype(np.uint32), data))
-    sizes = np.diff(indptr).astype(np.int64)
-    size = 0 if np.ptp(sizes) else int(indptr[1])
-    extents = (sizes << 32 | indptr[:-1]).astype(np.uint64)
-    return Rows(indptr.astype(np.uint32), columns, chances, size, extents)
+    size = 0 if np.ptp(np.diff(indptr)) else int(indptr[1])
+    starts = indptr.astype(np.uint32)
+    extents = starts[1:].astype(np.uint64) << 32 | starts[:-1]
+    return Rows(starts, columns, chances, size, extents)
 
 
 @inline
@@ -62,7 +62,7 @@ def is_dense(matrix: Rows) -> bool:
 def extent(matrix: Rows, x: int) -> tuple[int, int]:
     """Where row x begins, and its number of entries."""
     both = i64(load_item(matrix.extents, x))
-    return both & LOW, both >> 32
+    return both & LOW, ((both >> 32) - both) & LOW
 
 
 @inline
@@ -79,7 +79,7 @@ def extents(matrix: Rows, x: Vec) -> tuple[Vec, Vec]:
         first = convert(convert(x, np.uint32) * matrix.size, np.uint64)
         return first, zeros_like(x) + matrix.size
     both = gather(matrix.extents, x)
-    return both & LOW, both >> 32
+    return both & LOW, (both >> 32) - (both & LOW)
 
 
 @inline
