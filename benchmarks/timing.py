@@ -48,8 +48,13 @@ def calibrated(run: Run, seconds: float, least: int = 1) -> int:
     """Return the count for which a run that is already compiled takes about `seconds`."""
     if TINY:
         return least
+
+    def warm_seconds(count: int) -> float:
+        run(count, 0)  # a custom chain is checked once for each size of job
+        return timed(run, count, 0)[1]
+
     count = least
-    while (took := timed(run, count, 0)[1]) < seconds / 4:
+    while (took := warm_seconds(count)) < seconds / 4:
         count *= 3 if took > seconds / 100 else 10
     return max(least, round(count * seconds / took))
 
