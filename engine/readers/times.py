@@ -19,7 +19,12 @@ def read_times(path: Path, column: str | None = None) -> np.ndarray:
     with prefixed(f"{path}: "):
         rows = _below_title(_rows(read_text(path)))
         names = None
-        if _is_header(rows[0]):
+        if rows[0].cells == ["0"] and len(rows) > 1 and column is None:
+            raise ValueError(
+                f"line {rows[0].line} is 0, which may be a time or the header that pandas writes; "
+                "pass --column 1 if it is a time, or --column 0 if it is the header"
+            )
+        if _is_header(rows[0]) or rows[0].cells == [column] == ["0"]:
             names = rows.pop(0).cells
         elif len(rows) == 1 and column is None:  # all on one line
             rows = [Row(rows[0].line, [cell]) for cell in rows[0].cells]
