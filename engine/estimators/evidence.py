@@ -73,7 +73,7 @@ class Simulations(NamedTuple):
     design: Design | None = None
     found: Findings | None = None
     lower: LowerBound | None = None
-    fastest_rate: float | None = None  # that -ln(second eigenvalue) may be
+    fastest_rate: correlation.Rate | None = None  # that -ln(second eigenvalue) may be
 
 
 @dataclass(frozen=True)

@@ -261,8 +261,9 @@ def _lower_limit(known: Evidence) -> Limit:
     error = found.time_error(steps or 0)
     limits = [Limit(steps, band.status, f"{band.method}, {runs}", band.caveat, error)]
     if rate is not None:  # the distance from the worst start is at least half of lambda^t
-        steps = math.ceil(-math.log(2 * known.eps) / rate * (1 - 1e-9))
-        limits.append(Limit(steps, band.status, f"the memory of exact draws, {runs}", band.caveat))
+        steps = math.ceil(-math.log(2 * known.eps) / rate.value * (1 - 1e-9))
+        method = f"the memory of exact draws, {runs}"
+        limits.append(Limit(steps, band.status, method, band.caveat, steps * rate.noise))
     unknown = Limit.missing(f"no gap above {known.eps} is shown by {limits[0].method}")
     return max(
         (each for each in limits if each.value), key=lambda each: each.value, default=unknown

@@ -13,14 +13,17 @@ from engine.chains.base import Chain, as_chain
 from engine.estimators.evidence import Evidence, Limit
 from engine.exact.choice import exact_method
 from engine.gaps.correlation import FAINT
+from engine.meeting.tv_bound import TVBound
 from engine.runtime.scheduling import Resources
 from engine.runtime.seeds import seed_from
 from engine.support import arguments, wording
 from engine.support.errors import TooLargeError
 from engine.support.progress import shown_as
 from engine.support.status import Status
+from engine.theory.theorem import Theorem
 
 _DIGITS = 6  # that an exact gap has; every figure is rounded to them, a limit outwards
+_TAIL = 16  # runs that outlast a time, which are enough to show how much it varies
 _TIMES = np.unique(np.geomspace(1, 2.0**62, 500).astype(np.int64))  # at which theorems are read
 
 
@@ -161,6 +164,11 @@ def _time(rate: float, outwards: int = 0) -> float:
     return -1 / math.expm1(-rate) * (1 + outwards * 10.0 ** (1 - _DIGITS))
 
 
+def _time_error(rate: float, noise: float) -> float:
+    """The standard error of `_time(rate)`, if that of the rate is the share `noise` of it."""
+    return noise * rate * math.exp(-rate) * _time(rate) ** 2
+
+
 def _exact_limit(chain: Chain) -> Limit | None:
     with contextlib.suppress(TooLargeError):
         if not (gap := engine.exact.spectral_gap(chain)):
@@ -177,30 +185,47 @@ def _lower_limit(known: Evidence) -> Limit:
         return Limit.missing("it needs exact draws, and a statistic whose memory they show")
     method = f"the memory of exact draws, in {band.n_runs:,} runs"
     caveat = band.caveat and f"{band.caveat} and the chain is reversible"
-    return Limit(max(_time(rate, -1), 1.0), band.status, method, caveat)
+    steps = max(_time(rate.value, -1), 1.0)
+    return Limit(steps, band.status, method, caveat, _time_error(rate.value, rate.noise))
 
 
 def _upper_limit(known: Evidence) -> Limit:
-    rates = []
-    for theorem in theory.proven(known.chain):
-        # Two starts can be twice as far from each other as each is from stationarity.
-        rate = -np.log(2 * theorem.upper(_TIMES)) / _TIMES
-        rates.append((rate, Status.PROVEN, theorem.name, ""))
-    for bound in known.runs.uppers:
-        t = np.maximum(bound.grid(200), 1)
-        method = f"{bound.times.n_runs:,} runs of {bound.times.claim.method}"
-        rates.append((-np.log(bound.upper(t)) / t, bound.status, method, bound.times.claim.caveat))
-    limits = [
-        Limit(_time(rate.max(), 1), status, method, caveat)
-        for rate, status, method, caveat in rates
-        if rate.max() > 0
-    ]
-    return min(limits, key=lambda limit: limit.value, default=Limit.missing(known.runs.obstacle))
+    limits = [*map(_from_theorem, theory.proven(known.chain)), *map(_from_runs, known.runs.uppers)]
+    found = [limit for limit in limits if limit is not None]
+    return min(found, key=lambda limit: limit.value, default=Limit.missing(known.runs.obstacle))
+
+
+def _from_theorem(theorem: Theorem) -> Limit | None:
+    # Two starts can be twice as far from each other as each is from stationarity.
+    rate = np.max(-np.log(2 * theorem.upper(_TIMES)) / _TIMES)
+    return Limit(_time(rate, 1), Status.PROVEN, theorem.name) if rate > 0 else None
+
+
+def _from_runs(bound: TVBound) -> Limit | None:
+    t = np.maximum(bound.grid(200), 1)
+    distances = bound.upper(t)
+    rates = -np.log(distances) / t
+    best = rates.argmax()
+    if not rates[best] > 0:
+        return None
+    # The rate varies with the time at which the band falls that low.
+    level = min(distances[best] + _TAIL / bound.times.n_runs, (1 + distances[best]) / 2)
+    spread = bound.standard_error(level)
+    error = None if spread is None else _time_error(rates[best], spread / t[best])
+    claim = bound.times.claim
+    method = f"{bound.times.n_runs:,} runs of {claim.method}"
+    return Limit(_time(rates[best], 1), bound.status, method, claim.caveat, error)
 
 
 def _estimate(known: Evidence, least: Limit, most: Limit) -> Limit:
-    if known.doubt or known.runs.found is None:
+    if known.doubt or (found := known.runs.found) is None:
         return Limit.missing(known.doubt)
-    steps = _time(1 / max(known.runs.found.relaxation(FAINT), 1e-3))
-    steps = min(max(steps, least.value or 1), most.value or math.inf)
-    return Limit(steps, Status.ESTIMATE, "the rate at which runs from a slow start forget it")
+    rate = 1 / max(found.relaxation(FAINT), 1e-3)
+    steps = _time(rate)
+    error: float | None = _time_error(rate, found.decays[found.slowest(FAINT)].rate_noise)
+    if steps < (least.value or 1):
+        steps, error = least.value or 1, least.standard_error
+    if steps > (most.value or math.inf):
+        steps, error = most.value, most.standard_error
+    method = "the rate at which runs from a slow start forget it"
+    return Limit(steps, Status.ESTIMATE, method, error=error)

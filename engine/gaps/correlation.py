@@ -5,6 +5,7 @@ the largest modulus lambda among the eigenvalues after the first.
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,7 +20,14 @@ _CLIP = 2.5  # standard deviations, at which the statistic is cut off
 _LARGEST_BET = 0.45  # every term is at least -2, so every factor stays positive
 
 
-def fastest_rate(found: Findings, alpha: float, key: int, resources: Resources) -> float | None:
+class Rate(NamedTuple):
+    """A figure for -ln(lambda)."""
+
+    value: float
+    noise: float  # about its standard error, as a share of it
+
+
+def fastest_rate(found: Findings, alpha: float, key: int, resources: Resources) -> Rate | None:
     """Return a limit that -ln(lambda) exceeds with probability at most `alpha`, if one is shown.
 
     `found` must have exact draws as partners. It only suggests the statistic and the lag.
@@ -35,7 +43,10 @@ def fastest_rate(found: Findings, alpha: float, key: int, resources: Resources) 
     noise = _terms(trial, np.corrcoef(trial)[0, 1], 0).std()
     bet = min(_LARGEST_BET, math.sqrt(2 * math.log(2 / alpha) / found.n_runs) / max(noise, 1e-9))
     rho = least_correlation(values, bet, alpha)
-    return -math.log(rho) / lag if rho > 0 else None
+    if not rho > 0:
+        return None
+    error = _terms(values, rho, 0).std() / math.sqrt(found.n_runs) / np.mean(values**2)
+    return Rate(-math.log(rho) / lag, float(error / rho / -math.log(rho)))
 
 
 def least_correlation(values: np.ndarray, bet: float, alpha: float) -> float:

@@ -19,6 +19,7 @@ class Decay:
     t: np.ndarray
     gaps: np.ndarray
     rate: float  # of the exponential, for each step; 0 if the gap is not seen to fall
+    rate_noise: float = 0.0  # about its standard error, as a share of it
 
     @classmethod
     def fit(cls, t: np.ndarray, sums: np.ndarray, n_runs: int) -> "Decay":
@@ -50,7 +51,10 @@ class Decay:
             # A fall may also be too sudden for the points before it to show.
             most = max(gaps[last + 1], 0) + 3 * gap_errors[last + 1] + 3 / n_runs
             rate = max(rate, math.log(curve[-1] / most) / (t[last + 1] - t[last]))
-        return cls(t[: last + 1], np.minimum.accumulate(curve), rate)
+        # The rate is a fall over the later half of the time, whose end is by far the least sure.
+        values, errors = (shift, shift_errors) if shift[last] > 0 else (gaps, gap_errors)
+        noise = errors[last] / values[last] / max(rate * t[last] / 2, 1)
+        return cls(t[: last + 1], np.minimum.accumulate(curve), rate, float(noise))
 
     def at(self, t: ArrayLike) -> np.ndarray:
         """The estimate after `t` steps."""

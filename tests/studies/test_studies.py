@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 
+import networkx as nx
 import numpy as np
 import pandas as pd
 import pytest
@@ -441,7 +442,12 @@ def test_standard_errors_are_the_scatter_over_seeds():
     chain = engine.Hypercube(24)
     results = [engine.mixing_time(chain, exact=False, effort=0.03, rng=i) for i in range(40)]
     bounds = [engine.meeting_times(chain, 500, rng=i).tv_bound() for i in range(40)]
+    spins = engine.Ising(nx.petersen_graph(), 0.4)
+    gaps = [engine.relaxation_time(spins, exact=False, effort=0.03, rng=i) for i in range(40)]
     for pairs in (
+        [(result.lower, result.lower_standard_error) for result in gaps],
+        [(result.estimate, result.estimate_standard_error) for result in gaps],
+        [(result.upper, result.upper_standard_error) for result in gaps],
         [(result.estimate, result.estimate_standard_error) for result in results],
         [(result.lower, result.lower_standard_error) for result in results],
         [(bound.steps_to(0.25), bound.standard_error(0.25)) for bound in bounds],
