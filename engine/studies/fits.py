@@ -61,6 +61,8 @@ def fit(points: list[Point], quantity: str) -> Fit:
         notes["exact figures and limits are not fitted together"] = None
     used = [points[i] for i in values]
     n_sizes = len({point.case.size for point in used})
+    if n_sizes < len(used):
+        notes["several models share a size, and are fitted as one"] = None
     if n_sizes < 3:
         notes["an interval needs three sizes" if n_sizes == 2 else "a fit needs two sizes"] = None
     return Fit(

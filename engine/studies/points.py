@@ -46,7 +46,7 @@ class Point:
     @property
     def keys(self) -> dict[str, Any]:
         """What tells it from the sweep's other points."""
-        sizing = *_SIZE_KEYS, self.case.size_key
+        sizing = (self.case.size_key,) if self.case.size_key else _SIZE_KEYS
         others = {key: value for key, value in self.written.items() if key not in sizing}
         return {"family": self.case.family, **others, SIZE: self.case.size}
 
@@ -57,9 +57,11 @@ class Point:
         if None in values:
             return None
         statuses = {row.get(f"{quantity}_status", "estimate") for row in rows}
-        error = rows[0].get(f"{quantity}_standard_error")
-        if len(rows) > 1:
-            error = float(np.std(values, ddof=1)) / math.sqrt(len(rows))
+        errors = [row.get(f"{quantity}_standard_error") for row in rows]
+        error = errors[0]
+        if len(rows) > 1:  # a few members may agree by chance, more than their own errors allow
+            among = float(np.std(values, ddof=1)) / math.sqrt(len(rows))
+            error = max(among, math.hypot(*filter(None, errors)) / len(rows))
         return Value(float(np.mean(values)), error, " or ".join(sorted(statuses)))
 
 

@@ -138,3 +138,32 @@ def test_cases_with_no_upper_limit_are_drawn_with_the_rest():
     assert {(64, 700), (64, 702)} <= marks  # the mark, and the cap of its error bar
     assert set(SIZES) <= {n for n, _ in marks}
     assert "No upper limit in 2 of 5 cases" in caption
+
+
+def test_each_script_has_fits_of_its_own(tmp_path):
+    for name in "fast", "slow":
+        (tmp_path / f"{name}.py").write_text(
+            "import engine\nchain = lambda n: engine.Hypercube(n)\n"
+        )
+    scripts = [str(tmp_path / "fast.py"), str(tmp_path / "slow.py")]
+    sweep = {"chain": "custom", "n": None, "script": scripts, "params": {"n": [4, 8, 16]}}
+
+    def laws(case):
+        return {"upper": case.size ** (2 if "slow" in case.written["script"] else 1)}
+
+    found = [row["exponent"] for row in table(laws, **sweep) if row["quantity"] == "upper"]
+    assert found == pytest.approx([1, 2])
+
+
+def test_a_fit_of_several_models_says_so():
+    graphs = ["gnm:20x20:1", "gnm:40x40:1", "gnm:20x100:1"]
+    sweep = {"chain": "matchings", "n": None, "graph": ["cycle:6", "cycle:8"]}
+    assert "several models" not in table(lambda case: {"upper": 5}, **sweep)[-1]["note"]
+    sweep = {"chain": "hardcore", "fugacity": 1, "n": None, "graph": graphs}
+    assert "several models" in table(lambda case: {"upper": 5}, **sweep)[-1]["note"]
+
+
+def test_members_that_tie_keep_their_own_errors():
+    sweeps = made_up(lambda case: {"upper": 10, "upper_standard_error": 3}, **COLORINGS)
+    (ensemble, *_) = (point for point in sweeps[1] if len(point.members) == 2)
+    assert ensemble.value("upper").error == pytest.approx(3 / math.sqrt(2))
