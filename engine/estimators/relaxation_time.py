@@ -2,7 +2,7 @@
 
 import contextlib
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -23,7 +23,7 @@ from engine.support.status import Status
 from engine.theory.theorem import Theorem
 
 _DIGITS = 6  # that an exact gap has; every figure is rounded to them, a limit outwards
-_TAIL = 16  # runs that outlast a time, which are enough to show how much it varies
+_RESAMPLES = 24
 _TIMES = np.unique(np.geomspace(1, 2.0**62, 500).astype(np.int64))  # at which theorems are read
 
 
@@ -202,19 +202,30 @@ def _from_theorem(theorem: Theorem) -> Limit | None:
 
 
 def _from_runs(bound: TVBound) -> Limit | None:
-    t = np.maximum(bound.grid(200), 1)
-    distances = bound.upper(t)
-    rates = -np.log(distances) / t
-    best = rates.argmax()
-    if not rates[best] > 0:
+    if not (rate := _slowest_rate(bound)) > 0:
         return None
-    # The rate varies with the time at which the band falls that low.
-    level = min(distances[best] + _TAIL / bound.times.n_runs, (1 + distances[best]) / 2)
-    spread = bound.standard_error(level)
-    error = None if spread is None else _time_error(rates[best], spread / t[best])
+    # The best time to read the band at depends on the whole tail, so the error is a bootstrap's.
+    rng = np.random.default_rng(bound.times.seed)
+    rates = [_slowest_rate(_resampled(bound, rng)) for _ in range(_RESAMPLES)]
+    error = _time_error(rate, float(np.std(rates, ddof=1)) / rate)
     claim = bound.times.claim
     method = f"{bound.times.n_runs:,} runs of {claim.method}"
-    return Limit(_time(rates[best], 1), bound.status, method, claim.caveat, error)
+    return Limit(_time(rate, 1), bound.status, method, claim.caveat, error)
+
+
+def _slowest_rate(bound: TVBound) -> float:
+    """The least that -ln(lambda) can be."""
+    t = np.maximum(bound.grid(200), 1)
+    return float(np.max(-np.log(bound.upper(t)) / t))
+
+
+def _resampled(bound: TVBound, rng: np.random.Generator) -> TVBound:
+    """The band of as many runs, drawn from these with replacement."""
+    times = bound.times
+    drawn = rng.multinomial(times.n_runs, np.append(times.counts, times.n_unmet) / times.n_runs)
+    seen = np.flatnonzero(drawn[:-1])
+    times = replace(times, values=times.values[seen], counts=drawn[seen], n_unmet=drawn[-1])
+    return replace(bound, times=times, extrapolate=False)
 
 
 def _estimate(known: Evidence, least: Limit, most: Limit) -> Limit:

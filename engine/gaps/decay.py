@@ -53,7 +53,8 @@ class Decay:
             rate = max(rate, math.log(curve[-1] / most) / (t[last + 1] - t[last]))
         # The rate is a fall over the later half of the time, whose end is by far the least sure.
         values, errors = (shift, shift_errors) if shift[last] > 0 else (gaps, gap_errors)
-        noise = errors[last] / values[last] / max(rate * t[last] / 2, 1)
+        fall = max(rate * t[last] / 2, 1 if last + 1 < len(t) else _TINY)
+        noise = errors[last] / values[last] / fall
         return cls(t[: last + 1], np.minimum.accumulate(curve), rate, float(noise))
 
     def at(self, t: ArrayLike) -> np.ndarray:

@@ -14,7 +14,7 @@ from engine.runtime.batch import Batch
 from engine.runtime.scheduling import Resources
 from engine.runtime.sums import Sums
 
-_SECANT = 2  # the factor over which the fall of a gap is measured
+_SECANT = 3  # a gap's fall is measured over this part of its distance from 0 or 1, on each side
 _THEIR_SHARE = 0.2  # of the error probability; few runs have only the partner in an event
 
 
@@ -93,12 +93,13 @@ class Findings:
         event = int(np.argmax(gaps))
         decay = self.decays[event]
         # A faint gap is not read off the runs, but carried on from where it was last plain.
-        level = max(gaps[event], 30 / self.n_runs)
+        level = max(gaps[event], min(30 / self.n_runs, 0.5))
         moment = np.searchsorted(self.experiment.t[:-1], decay.time_to(level))
         ours, theirs = self._sums[moment, event, :2] / self.n_runs
-        share = math.sqrt((ours + theirs - (ours - theirs) ** 2) / self.n_runs) / level
-        fall = decay.time_to(level / _SECANT) - decay.time_to(level)
-        return share * fall / math.log(_SECANT) if math.isfinite(fall) else None
+        error = math.sqrt((ours + theirs - (ours - theirs) ** 2) / self.n_runs)
+        half = max(min(level, 1 - level) / _SECANT, 1 / self.n_runs)
+        fall = decay.time_to(level - half) - decay.time_to(level + half)
+        return error * fall / (2 * half) if math.isfinite(fall) else None
 
     def slowest(self, level: float) -> int:
         """The number of the event that is the last to fall to `level`."""

@@ -113,7 +113,8 @@ def in_bytes(scan: VertexScan) -> VertexScan:
     slots = np.empty(2 * m, np.int64)  # the number of each edge at each of its ends
     by_vertex = np.argsort(ends, kind="stable")
     slots[by_vertex] = np.arange(2 * m) - graph.starts[ends[by_vertex]]
-    moves = np.zeros((m + n * degree, _FIELDS), np.uint16 if n <= 1 << 16 else np.uint32)
+    kind = np.uint16 if n <= 1 << 16 else np.uint32
+    moves: np.ndarray = np.zeros((m + n * degree, _FIELDS), kind)
     moves[:m] = np.hstack([ends.reshape(m, 2), (_ADD + slots.reshape(m, 2)) * _BYTES])
     moves[m:, :2] = np.arange(n).repeat(degree)[:, None]
     moves[m:, 2:] = _HOLD * _BYTES
