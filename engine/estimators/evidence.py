@@ -15,7 +15,7 @@ from engine.estimators.lower_bound import LowerBound, band_of
 from engine.gaps import correlation
 from engine.gaps.design import SMALL_EPS, WORK, Design, Search
 from engine.gaps.experiment import Findings
-from engine.gaps.large import is_large
+from engine.gaps.large import ORDINARY_EPS, is_large
 from engine.jobs import pilot
 from engine.jobs.job import Job
 from engine.jobs.planning import plan
@@ -32,7 +32,6 @@ from engine.theory.theorem import Theorem
 _SLOWER = 16  # a coupling this many times slower than a theorem is not waited for
 _FEWEST_RUNS = 256
 _LARGE_SHARE = 0.25  # of the usual runs, for a large state, whose meeting times differ little
-_ORDINARY_EPS = 0.1  # a smaller one lies in a tail, which only many runs show
 _MOST_RUNS = 200_000
 _OPPOSITE_PAIRS = 64
 _LAGGED_RUNS = 2048
@@ -194,7 +193,7 @@ class Evidence:
         fewest: float = _FEWEST_RUNS
         if is_large(self.chain):
             fewest *= _LARGE_SHARE
-            affordable *= _LARGE_SHARE if self.eps >= _ORDINARY_EPS else 1
+            affordable *= _LARGE_SHARE if self.eps >= ORDINARY_EPS else 1
         return int(min(max(affordable, fewest), _MOST_RUNS) * self.effort) + 1
 
     def _seeks_rate(self, design: Design) -> bool:

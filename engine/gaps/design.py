@@ -14,7 +14,7 @@ from engine.gaps import opposites
 from engine.gaps.comparison import Comparison
 from engine.gaps.events import MANY_RUNS, Reader
 from engine.gaps.experiment import Experiment, Findings, trial
-from engine.gaps.large import is_large
+from engine.gaps.large import ORDINARY_EPS, is_large
 from engine.jobs.job import draw_work
 from engine.jobs.planning import exact_draws, sweeps_in
 from engine.runtime.batch import LANES, Batch
@@ -182,7 +182,8 @@ class Search:
         sweeps = end * chain.updates_per_step / chain.state_size
         points = 72
         if chain.state_size > _SMALL and eps is not None:
-            points = 15 if is_large(chain) and eps >= 0.1 else int(np.clip(1.5 * sweeps, 18, 72))
+            few_will_do = is_large(chain) and eps >= ORDINARY_EPS
+            points = 15 if few_will_do else int(np.clip(1.5 * sweeps, 18, 72))
         t = _whole(
             np.append(
                 np.linspace(0, begin, points // 3), np.linspace(begin, math.ceil(end), points)

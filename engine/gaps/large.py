@@ -3,6 +3,7 @@
 from engine.chains.base import Chain
 
 _LARGE = 30_000  # numbers in a state
+ORDINARY_EPS = 0.1  # a smaller one lies in a tail, which needs more runs and times even there
 
 
 def is_large(chain: Chain) -> bool:
