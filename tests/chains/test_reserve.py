@@ -23,6 +23,14 @@ def torus(side):
     return nx.grid_2d_graph(side, side, periodic=True)
 
 
+def near_and_ballots(rng, q, degree, most):
+    """Two lists with a set for each neighbor, of at `most` so many random colors."""
+    return [
+        [set(rng.integers(q, size=rng.integers(1, most + 1)).tolist()) for _ in range(degree)]
+        for _ in range(2)
+    ]
+
+
 def assert_sound(q, near, ballots=()):
     """In every copy each unblocked color comes from one proposal, and within the bound.
 
@@ -47,23 +55,15 @@ def test_the_model_is_sound_in_every_local_state(q, degree):
 @pytest.mark.parametrize(("q", "degree"), [(7, 4), (10, 6)])
 def test_the_model_is_sound_in_larger_states_under_any_preference(q, degree):
     rng = np.random.default_rng(0)
-
-    def some_sets():
-        return [set(rng.integers(q, size=rng.integers(1, 4)).tolist()) for _ in range(degree)]
-
     for _ in range(200):
-        assert_sound(q, some_sets(), some_sets())
+        assert_sound(q, *near_and_ballots(rng, q, degree, most=3))
 
 
 @pytest.mark.parametrize(("q", "degree"), [(7, 4), (12, 9)])
 def test_the_spares_are_the_most_preferred_that_can_be_matched(q, degree):
     rng = np.random.default_rng(0)
-
-    def some_sets():
-        return [set(rng.integers(q, size=rng.integers(1, 5)).tolist()) for _ in range(degree)]
-
     for _ in range(200):
-        plan = Plan(some_sets(), some_sets())
+        plan = Plan(*near_and_ballots(rng, q, degree, most=4))
         spares = []
         for color in plan.offers:
             has = sp.csr_array([[c in colors for colors in plan.lists] for c in [*spares, color]])
