@@ -15,7 +15,7 @@ LAID_OUT := build/lint
 # seldom compile the same kernel; more than four gain little.
 PYTEST := -m pytest -n auto --maxprocesses 4 --dist worksteal
 KERNEL_TESTS := tests/contract/test_contract.py tests/kernels/test_neighbors.py
-FAST_TESTS := tests/test_layout.py tests/data tests/readers tests/theory tests/test_distributions.py \
+FAST_TESTS := tests/data tests/readers tests/theory tests/test_distributions.py \
 	tests/support/test_arguments.py tests/meeting/test_confidence.py tests/meeting/test_tv_bound.py \
 	tests/meeting/test_simulation.py tests/chains/test_hypercube.py tests/kernels/test_streams.py \
 	tests/docs/test_mathematics.py

@@ -11,6 +11,7 @@ import numpy as np
 
 from engine.chains.starts import RANDOM, Start
 from engine.runtime.batch import Batch
+from engine.runtime.budget import Budget
 from engine.runtime.kernel import Kernel
 from engine.support import arguments
 
@@ -51,7 +52,6 @@ class Chain(ABC):
     couplings: tuple[str, ...]
     state_size: int  # numbers in a state
     state_dtype: Any  # of a state, in kernels
-    pilot_max_steps: int
     updates_per_step = 1
     update_work = 8.0  # see `work`
     reversible = False  # whether that is known with no computation
@@ -179,12 +179,17 @@ class Chain(ABC):
         return batch.evolve(self.single_kernel(), x, x, begin, end)[0]
 
     def work(self, steps: float) -> float:
-        """The work of that many steps of two copies.
-
-        Work is counted in visits to a neighbor or an entry, which take about a nanosecond. Budgets
-        are amounts of work, so that no result depends on the clock.
-        """
+        """The work of that many steps of two copies, in the units of `runtime/budget.py`."""
         return steps * self.updates_per_step * self.update_work
+
+    @property
+    def sweep_steps(self) -> int:
+        """The steps in which each part of a state is updated about once."""
+        return max(self.state_size // self.updates_per_step, 1)
+
+    def step_limit(self, budget: Budget, n_runs: int = 1) -> int:
+        """The steps that the budget allows to a pilot of so many pairs."""
+        return budget.step_limit(self.work(1), self.sweep_steps, n_runs)
 
     def draw_work(self, start: Start) -> float:
         """The work of `draw`, where it is not slight."""

@@ -19,8 +19,6 @@ from engine.support.errors import NoScopeError
 from engine.support.memory import require_memory
 
 _SITE_WORK, _EDGE_WORK = 10, 4  # of a step of two copies
-_PILOT_WORK = 6e7
-_FEWEST_STEPS, _MOST_STEPS = 500, 20_000  # of a pilot
 _OTHER_SCOPES = "pass x0, for a bound from that start"
 
 
@@ -76,12 +74,6 @@ class Clustered(Pairwise, HasDetour):
         if not self._by_clusters:
             return super().update_work
         return _SITE_WORK + _EDGE_WORK * self.graph.n_edges / self.state_size
-
-    @property
-    def pilot_max_steps(self) -> int:  # type: ignore[override]
-        if not self._by_clusters:
-            return super().pilot_max_steps
-        return int(min(max(_PILOT_WORK / self.work(1), _FEWEST_STEPS), _MOST_STEPS))
 
     @remembered
     def _scheme(self) -> Clusters:

@@ -72,8 +72,7 @@ class FiniteChain(HasWorstStart, DrawsDirectly):
             array.setflags(write=False)
         n = P.shape[0]
         work = 4 + P.nnz // n // 8  # a row is searched a vector at a time
-        patience = max(100 * n, 40_000_000 // work)
-        self._set(P=P, labels=labels, n_states=n, update_work=2.0 * work, pilot_max_steps=patience)
+        self._set(P=P, labels=labels, n_states=n, update_work=2.0 * work)
 
     def __repr__(self) -> str:
         return f"FiniteChain({self.n_states:,} states, {self.P.nnz:,} transitions)"
@@ -94,6 +93,10 @@ class FiniteChain(HasWorstStart, DrawsDirectly):
     @property
     def scale(self) -> tuple[int, str]:
         return self.n_states, "states"
+
+    @property
+    def sweep_steps(self) -> int:
+        return 1 + self.n_states // 5  # copies that meet only by chance take about n steps
 
     @remembered
     def _places(self) -> dict[Any, int]:

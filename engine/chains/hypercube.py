@@ -40,7 +40,6 @@ class Hypercube(HasWorstStart, DrawsDirectly):
     unit = "steps"
     state_dtype = np.uint8
     worst_couplings = ("worst pair",)
-    pilot_max_steps = 1 << 48
 
     def __init__(self, n: int, walk: str = "lazy") -> None:
         n = arguments.whole("n", n, low=1, high=10**9)

@@ -20,7 +20,6 @@ from engine.runtime.kernel import Kernel
 # slides. On a graph of high degree they stall soon after.
 _LIGHT_RIVALS = 2.2
 _SLIDE_WORK = 2.0  # for each edge of one run's sweep
-_PILOT_SWEEPS = 2000  # a million vertices of the square lattice take about 1,200 at fugacity 2
 
 
 class Matchings(Occupancy):
@@ -137,12 +136,6 @@ class Matchings(Occupancy):
             kernel = Kernel(in_bytes(vertex_scan(graph, thresholds(self._chance))))
         empty = np.zeros((1, self.state_size), self.state_dtype)
         return WorstStart(kernel, empty, empty + 1, "the bounding chain of vertex sets")
-
-    @property
-    def pilot_max_steps(self) -> int:  # type: ignore[override]
-        if self.scan == "systematic":
-            return super().pilot_max_steps
-        return max(super().pilot_max_steps, _PILOT_SWEEPS * self.state_size)
 
     @remembered
     def _most_rivals(self) -> int:

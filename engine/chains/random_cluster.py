@@ -17,8 +17,6 @@ from engine.support.memory import require_memory
 
 _PLAIN_WORK = 5  # of an update that needs no search
 _SEARCH_WORK = 300  # about that of a search at a critical point
-_PILOT_WORK = 1e9
-_FEWEST_SWEEPS, _MOST_SWEEPS = 200, 100_000  # of a pilot
 
 
 class RandomCluster(SiteChain):
@@ -82,12 +80,6 @@ class RandomCluster(SiteChain):
     def update_work(self) -> float:  # type: ignore[override]
         joined, apart = self._chances()
         return _PLAIN_WORK + _SEARCH_WORK * float(abs(joined - apart).mean())
-
-    @property
-    def pilot_max_steps(self) -> int:  # type: ignore[override]
-        sweeps = _PILOT_WORK / (self.state_size * self.update_work)
-        sweeps = min(max(sweeps, _FEWEST_SWEEPS), _MOST_SWEEPS)
-        return int(sweeps) * self.state_size // self.updates_per_step
 
     def _chances(self) -> tuple[np.ndarray, np.ndarray]:
         """Each edge's chance of opening if its ends are joined without it, and if they are not."""

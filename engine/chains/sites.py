@@ -20,11 +20,6 @@ from engine.runtime.kernel import Kernel
 from engine.support import arguments
 from engine.support.memory import require_memory
 
-_PILOT_WORK = 60_000_000
-_PILOT_SWEEPS = 500
-# At a critical point copies take tens of times n sweeps to meet, which is worth more work.
-_CRITICAL_WORK = 1.5e9
-_CRITICAL_SWEEPS = 150  # for each site
 _SWEEP_WORK = 2  # an update of all the runs that share a vector or a word, in updates of one
 _ARGUMENT = "argument_"  # before the name of an array among the settings, in a record
 _IGNORE = "weight=None (the option --ignore-weights, or ignore_weights = true in a study)"
@@ -103,13 +98,6 @@ class SiteChain(HasWorstStart, Enumerable):
     def update_work(self) -> float:  # type: ignore[override]
         visits = 2 * self.graph.n_edges / self.state_size
         return 4 + min(visits, 24 + self.state_size / 24)  # a dense graph is read in vectors
-
-    @property
-    def pilot_max_steps(self) -> int:  # type: ignore[override]
-        sweep_work = self.state_size * self.update_work
-        critical = min(_CRITICAL_WORK / sweep_work, _CRITICAL_SWEEPS * self.state_size)
-        sweeps = int(max(_PILOT_WORK / sweep_work, critical, _PILOT_SWEEPS))
-        return sweeps * self.state_size // self.updates_per_step
 
     def _replace(self, **changes: Any) -> Self:
         """A copy with other settings."""

@@ -4,17 +4,18 @@ from dataclasses import dataclass
 from typing import Any
 
 from engine.chains.base import Chain, as_chain
+from engine.jobs.checks.marginal_events import FALSE_ALARM
+from engine.jobs.checks.marginal_test import FULL, Discrepancy, check
 from engine.jobs.job import Job
-from engine.jobs.marginal_events import FALSE_ALARM
-from engine.jobs.marginal_test import FULL, Discrepancy, check
 from engine.runtime.scheduling import Resources
 from engine.runtime.seeds import seed_from
 from engine.support import arguments, wording
 from engine.support.progress import shown_as
+from engine.support.result import Result
 
 
 @dataclass(frozen=True, repr=False)
-class CouplingCheck:
+class CouplingCheck(Result):
     """The verdict of `check_coupling`. A pass is evidence, not proof.
 
     Attributes

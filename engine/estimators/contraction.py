@@ -8,22 +8,23 @@ import numpy as np
 
 from engine.chains.base import Chain
 from engine.jobs import pilot
+from engine.jobs.checks import Size
 from engine.jobs.job import Job
 from engine.jobs.planning import plan
-from engine.jobs.vetting import Size
 from engine.runtime.batch import LANES, MOST_RUNS, Batch
-from engine.runtime.scheduling import Resources, Task
-from engine.runtime.seeds import key_from, seed_from
+from engine.runtime.context import Context
+from engine.runtime.scheduling import Task
 from engine.runtime.sums import Sums
 from engine.support import arguments, axes, wording
 from engine.support.progress import shown_as
+from engine.support.result import Result
 
 _POINTS = 101
 _FITTED_PRECISION = 0.1  # points with a larger relative standard error are left out of the fit
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Contraction:
+class Contraction(Result):
     """The mean distance between two coupled copies over time: an estimate, not a bound.
 
     Attributes
@@ -109,18 +110,16 @@ def contraction(
     0.05
     """
     n_runs = arguments.whole("n_runs", n_runs, low=2, high=MOST_RUNS)
-    max_steps = arguments.max_steps(max_steps)
     if x0 is None or y0 is None:
         raise ValueError("x0 or y0 is None: pass two states, or engine.RANDOM")
-    seed = seed_from(rng)
-    resources = Resources(workers, executor)
-    job = plan(chain, resources, x0, y0, coupling=coupling, max_steps=max_steps, size=Size(n_runs))
-    end = pilot.trial(job, resources).values[-1] if max_steps is None else max_steps
+    context = Context.of(rng, workers, executor, max_steps)
+    job = plan(chain, context, x0, y0, coupling=coupling, size=Size(n_runs))
+    end = context.max_steps or pilot.trial(job, context).values[-1]
     t = np.unique(np.linspace(0, end, _POINTS).round().astype(np.int64))
-    task = Task(functools.partial(_moments, job, t), key_from(seed), LANES, job.chain.state_size)
-    mean, square = resources.total(task, n_runs).total.reshape(-1, 2).T / n_runs
+    task = Task(functools.partial(_moments, job, t), context.key(), LANES, job.chain.state_size)
+    mean, square = context.resources.total(task, n_runs).total.reshape(-1, 2).T / n_runs
     error = np.sqrt(np.maximum(square - mean**2, 0) / (n_runs - 1))
-    return Contraction(t, mean, error, repr(chain), chain.unit, job.coupling, n_runs, seed)
+    return Contraction(t, mean, error, repr(chain), chain.unit, job.coupling, n_runs, context.seed)
 
 
 def _moments(job: Job, t: np.ndarray, batch: Batch) -> Sums:

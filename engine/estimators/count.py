@@ -1,5 +1,6 @@
 """`count`: a number of matchings, colorings or independent sets, or a partition function."""
 
+import decimal
 import math
 from dataclasses import dataclass
 from decimal import (
@@ -8,7 +9,6 @@ from decimal import (
     ROUND_CEILING,
     ROUND_FLOOR,
     ROUND_HALF_EVEN,
-    Context,
     Decimal,
 )
 from typing import Any
@@ -20,10 +20,10 @@ from engine.estimators.partition.elimination import summed
 from engine.estimators.partition.interval import simulated
 from engine.estimators.partition.stages import Drawing
 from engine.estimators.self_reduction import reduced
-from engine.runtime.scheduling import Resources
-from engine.runtime.seeds import seed_from
+from engine.runtime.context import Context
 from engine.support import arguments, wording
 from engine.support.progress import Progress, shown_as
+from engine.support.result import Result
 from engine.support.status import Status
 
 _LONG_SECONDS = 5
@@ -32,7 +32,7 @@ _Z = "Z"  # what a model with weights has counted
 
 
 @dataclass(frozen=True, repr=False)
-class Count:
+class Count(Result):
     """A count or a partition function Z, and its interval, in natural logarithms.
 
     Attributes
@@ -96,12 +96,13 @@ class Count:
 
 
 def _rounded(value: float, places: int, rounding: str) -> str:
-    return f"{Decimal(value).quantize(Decimal(1).scaleb(-places), rounding, Context(MAX_PREC)):g}"
+    last_place = Decimal(1).scaleb(-places)
+    return f"{Decimal(value).quantize(last_place, rounding, decimal.Context(MAX_PREC)):g}"
 
 
 def _exp(log: float, rounding: str) -> str:
-    value = Context(Emax=MAX_EMAX).exp(Decimal(log))
-    return f"{Context(4, rounding, Emax=MAX_EMAX).create_decimal(value):g}"
+    value = decimal.Context(Emax=MAX_EMAX).exp(Decimal(log))
+    return f"{decimal.Context(4, rounding, Emax=MAX_EMAX).create_decimal(value):g}"
 
 
 @shown_as("counting")
@@ -167,19 +168,18 @@ def count(
     chain = as_chain(chain)
     error = arguments.fraction("rel_error", rel_error)
     level = arguments.fraction("confidence_level", confidence_level)
-    most = arguments.max_steps(max_steps)
-    seed = seed_from(rng)
-    resources = Resources(workers, executor)
+    context = Context.of(rng, workers, executor, max_steps)
+    seed = context.seed
     width = math.log((1 + error) / (1 - error))
 
     def announce(seconds: float) -> None:
-        seconds /= resources.size()
+        seconds /= context.resources.size()
         if seconds > _LONG_SECONDS and progress is not False:
             with Progress(progress, "counting") as bar:
                 bar.say(f"counting will take about {wording.duration(seconds)}")
 
     def along_a_path(model: Pairwise | HasFugacity, counted: str) -> Count:
-        drawing = Drawing(seed, most, resources)
+        drawing = Drawing(context)
         low, high, n_draws, spread = simulated(model, width, 1 - level, drawing, announce)
         found = (low + high) / 2, low, high, level, counted, repr(model), n_draws, seed
         return Count(*found, on_target=high - low <= width, standard_error=spread)
@@ -187,7 +187,7 @@ def count(
     if isinstance(chain, HasFugacity):
         return along_a_path(chain, chain.counted)
     if isinstance(chain, Countable):
-        logs, n_draws, spread = reduced(chain, width, 1 - level, seed, most, resources, announce)
+        logs, n_draws, spread = reduced(chain, width, 1 - level, context, announce)
         low, estimate, high = logs
         status = Status.CERTIFIED if n_draws else Status.EXACT
         found = estimate, low, high, level, chain.counted, repr(chain), n_draws, seed, status

@@ -21,6 +21,8 @@ from engine.jobs.job import Job
 from engine.jobs.planning import plan
 from engine.meeting import simulation
 from engine.meeting.tv_bound import TVBound, shortfall
+from engine.runtime.budget import Budget
+from engine.runtime.context import Context
 from engine.runtime.scheduling import Resources
 from engine.runtime.seeds import PILOT_KEY, SHORT_SEEDS, key_from
 from engine.support import wording
@@ -117,7 +119,9 @@ class Evidence:
         uppers = []
         for part, (job, work) in enumerate(jobs, start=_UPPER):
             n_runs = self._upper_runs(work)
-            cap = self.max_steps or pilot.step_cap(job, self.resources, self._worth_waiting(job))
+            cap = self.max_steps or pilot.cap_from(
+                pilot.trial(job, self._within(self._worth_waiting(job)))
+            )
             times = simulation.run(job, n_runs, cap, self._seed(part), self.resources)
             uppers.append(TVBound(times, 1 - alpha, job.scope == "worst", focus=self.eps))
             obstacle = shortfall(uppers[-1])
@@ -167,7 +171,7 @@ class Evidence:
         """A user's chain has no opposite start, but a few of many lagged runs may find a mode."""
         x0 = RANDOM if self.x0 is None else self.x0
         try:
-            job = plan(self.chain, self.resources, x0, lag="auto", max_steps=self.max_steps)
+            job = plan(self.chain, self._within(self.max_steps), x0, lag="auto")
         except NoMeetingError as error:
             return str(error)
         tally = self.resources.total(job.task(PILOT_KEY, 2 * job.lag), _LAGGED_RUNS, "lagged runs")
@@ -208,12 +212,15 @@ class Evidence:
             try:
                 steps = self._worth_waiting(None)
                 wait = self.max_steps is not None
-                job = plan(self.chain, self.resources, x0, max_steps=steps, wait=wait)
+                job = plan(self.chain, self._within(steps), x0, wait=wait)
                 waiting = self._worth_waiting(job)
                 try:
-                    times = pilot.trial(job, self.resources, waiting).values
+                    times = pilot.trial(job, self._within(waiting)).values
                 except NoMeetingError:
-                    if not self.max_steps or pilot.patience(job, waiting) != self.max_steps:
+                    if (
+                        not self.max_steps
+                        or pilot.step_limit(job, Budget(1, waiting)) != self.max_steps
+                    ):
                         raise
                     # Most runs may still meet within a cap that the user chose. A few will tell.
                     jobs.append((job, WORK))
@@ -222,18 +229,20 @@ class Evidence:
                 is_costly = is_large(self.chain) and self.eps <= 0.25
                 hoped = times.mean() if is_costly else times[0]
                 if self.proven is None or hoped < self.proven[1]:
-                    jobs.append((job, pilot.work(job, self.resources, waiting)))
+                    jobs.append((job, pilot.work(job, self._within(waiting))))
             except (NoMeetingError, NoRoomError, NoScopeError) as error:
                 obstacle = str(error)
         return jobs, obstacle
 
     @property
     def _limit(self) -> int:
-        return self.max_steps or max(int(self.chain.pilot_max_steps * self.effort), 1)
+        return self.max_steps or max(int(self.chain.step_limit(Budget()) * self.effort), 1)
 
     def _worth_waiting(self, job: Job | None) -> int:
         """The steps that a pilot run may take."""
-        usual = self.chain.pilot_max_steps if job is None else pilot.patience(job, None)
+        usual = (
+            self.chain.step_limit(Budget()) if job is None else pilot.default_limit(job, Budget())
+        )
         steps = self.max_steps or max(int(usual * self.effort), 1)
         return min(steps, self._slowest_useful or steps)
 
@@ -242,6 +251,9 @@ class Evidence:
         """The steps beyond which a coupling is far slower than a theorem, if there is one."""
         proven = builders.best(self.chain, 0.25)
         return max(_SLOWER * proven[1], 1) if proven else None
+
+    def _within(self, steps: int | None) -> Context:
+        return Context(self.seed, self.resources).limited(steps)
 
     def _seed(self, part: int) -> int:
         return key_from(self.seed, part) % SHORT_SEEDS

@@ -12,8 +12,7 @@ from engine.gaps.design import Search
 from engine.gaps.experiment import Findings
 from engine.jobs.claim import scope_of, stationarity_from
 from engine.runtime.batch import MOST_RUNS
-from engine.runtime.scheduling import Resources
-from engine.runtime.seeds import key_from, seed_from
+from engine.runtime.context import Context
 from engine.support import arguments, axes, wording
 from engine.support.curves import as_steps, plain
 from engine.support.progress import shown_as
@@ -118,13 +117,15 @@ def lower_bound(
     """
     n_runs = arguments.whole("n_runs", n_runs, low=1, high=MOST_RUNS)
     level = arguments.fraction("confidence_level", confidence_level)
-    max_steps = arguments.max_steps(max_steps)
-    seed = seed_from(rng)
-    resources = Resources(workers, executor)
+    context = Context.of(rng, workers, executor, max_steps)
     chain = as_chain(chain, x0)
     start = None if x0 is None else chain.read_start("x0", x0)
-    design = Search(chain, start, max_steps or chain.pilot_max_steps, 1, resources).design(None)
-    return band_of(design.experiment.run(n_runs, key_from(seed), resources), start, level, seed)
+    design = Search(
+        chain, start, context.max_steps or chain.step_limit(context.budget), 1, context.resources
+    ).design(None)
+    return band_of(
+        design.experiment.run(n_runs, context.key(), context.resources), start, level, context.seed
+    )
 
 
 def band_of(found: Findings, x0: Start | None, level: float, seed: int) -> LowerBound:

@@ -7,11 +7,11 @@ import numpy as np
 
 from engine.chains.base import Chain, as_chain
 from engine.chains.starts import RANDOM, Start
+from engine.jobs.exact_draws import exact_draws
 from engine.jobs.job import draw
-from engine.jobs.planning import exact_draws
 from engine.runtime.batch import LANES, MOST_RUNS, Batch, Stream
-from engine.runtime.scheduling import Resources, Task
-from engine.runtime.seeds import key_from, seed_from
+from engine.runtime.context import Context
+from engine.runtime.scheduling import Task
 from engine.support import arguments
 from engine.support.errors import NoMeetingError
 from engine.support.memory import require_memory
@@ -77,27 +77,27 @@ def sample(
     """
     n = arguments.whole("n", n, high=MOST_RUNS)
     steps = arguments.optional_whole("steps", steps)
-    max_steps = arguments.max_steps(max_steps)
     chain = as_chain(chain, x0)
-    seed = seed_from(rng)
-    resources = Resources(workers, executor)
+    context = Context.of(rng, workers, executor, max_steps)
     if steps is None and x0 is not None:
         raise ValueError("x0 would be ignored by exact draws: leave it out, or pass steps")
     if steps is not None and max_steps is not None:
         raise ValueError("max_steps limits exact draws only: leave it out, or leave out steps")
     if steps is None:
         advice = "For approximate draws, name a number of steps with steps= (--steps)."
-        start = exact_draws(chain, resources, max_steps, advice, n_runs=n)
+        start = exact_draws(chain, context, advice, n_runs=n)
         if start.kind == "past":
-            start = Start.from_past(start.reach[0], max_steps or arguments.LARGEST, start.coupling)
+            start = Start.from_past(
+                start.reach[0], context.max_steps or arguments.LARGEST, start.coupling
+            )
     else:
         start = chain.read_start("x0", RANDOM if x0 is None else x0)
     require_memory(f"n={n:,} states", n * chain.state_size * 8)
     states = np.empty((n, chain.state_size), np.result_type(chain.state_dtype, np.int32))
     draws = functools.partial(_draws, chain, start, steps or 0)
     done = 0
-    task = Task(draws, key_from(seed), LANES, chain.state_size)
-    for chunk in resources.chunks(task, n, label="draws"):
+    task = Task(draws, context.key(), LANES, chain.state_size)
+    for chunk in context.resources.chunks(task, n, label="draws"):
         states[done : done + len(chunk)] = chunk
         done += len(chunk)
     return chain.as_samples(states)

@@ -9,11 +9,12 @@ import numpy as np
 from scipy import special
 
 from engine.chains.protocols import Countable, Reduction, Stage
+from engine.jobs.exact_draws import exact_draws
 from engine.jobs.from_the_past import from_the_past
-from engine.jobs.planning import exact_draws
 from engine.runtime.batch import LANES, Batch
+from engine.runtime.context import Context
 from engine.runtime.scheduling import Resources, Task
-from engine.runtime.seeds import PILOT_KEY, key_from
+from engine.runtime.seeds import PILOT_KEY
 from engine.support.errors import NoMeetingError
 from engine.support.progress import Progress
 
@@ -29,9 +30,7 @@ def reduced(
     chain: Countable,
     width: float,
     alpha: float,
-    seed: int,
-    max_steps: int | None,
-    resources: Resources,
+    context: Context,
     announce: Callable[[float], None],
 ) -> tuple[list[float], int, float]:
     """Return the logarithms of a lower limit, an estimate and an upper limit.
@@ -43,7 +42,7 @@ def reduced(
     g is Gamma(n), then r * g is exactly Gamma(k) (Huber), so Chernoff's bound gives an interval for
     the product with no asymptotics.
     """
-    generator = np.random.default_rng(seed)
+    generator = np.random.default_rng(context.seed)
     plan = chain.reduction(generator)
     if not plan.length:
         return [plan.log_first] * 3, 0, 0.0
@@ -51,10 +50,10 @@ def reduced(
     n_draws = 0
     k = successes_needed(plan.length, alpha, width)
     with Progress(None, "stages", plan.length) as bar:
-        announce(_rehearse(plan, k, max_steps, resources))
+        announce(_rehearse(plan, k, context))
         for i in range(plan.length):
-            draws = _Successes.at(plan, i, max_steps, resources)
-            n = _draws_until(k, draws, key_from(seed, i), resources)
+            draws = _Successes.at(plan, i, context)
+            n = _draws_until(k, draws, context.key(i), context.resources)
             log_ratios -= math.log(generator.gamma(n))
             n_draws += n
             bar.update(1)
@@ -99,17 +98,15 @@ class _Successes:
     most: int
 
     @classmethod
-    def at(
-        cls, plan: Reduction, i: int, max_steps: int | None, resources: Resources
-    ) -> "_Successes":
+    def at(cls, plan: Reduction, i: int, context: Context) -> "_Successes":
         stage = plan.stage(i)
         name = f"stage {i + 1:,} of {plan.length:,}"
-        most = max_steps or stage.chain.pilot_max_steps
+        most = context.max_steps or stage.chain.step_limit(context.budget)
         sampler = stage.chain.sampler()
         if sampler.worst_start(sampler.draw_coupling).kernel.carrier is None:
             return cls(stage, name, _FIRST_SWEEPS, most)
         try:  # a block that is too short is dear, since a whole state must be carried through it
-            first, _ = exact_draws(stage.chain, resources, max_steps).reach
+            first, _ = exact_draws(stage.chain, context).reach
         except NoMeetingError:
             raise _no_draws(name, "in a pilot run") from None
         return cls(stage, name, first, most)
@@ -151,18 +148,20 @@ def _draws_until(k: int, draws: _Successes, key: int, resources: Resources) -> i
         end += min(int(1.05 * (k - seen) * done / (seen + 1)), 10 * done) + 4 * LANES
 
 
-def _rehearse(plan: Reduction, k: int, most: int | None, resources: Resources) -> float:
+def _rehearse(plan: Reduction, k: int, context: Context) -> float:
     """Try a few stages, the hardest first, and return the seconds that one worker needs for all."""
     # A stage that cannot finish should not wait for all the others, unless they are quick.
     if k > _FEW_DRAWS:
         for i in range(plan.length):
-            draws = _Successes.at(plan, i, most, resources)
-            list(resources.local().chunks(draws.task(PILOT_KEY), LANES))
+            draws = _Successes.at(plan, i, context)
+            list(context.resources.local().chunks(draws.task(PILOT_KEY), LANES))
     seconds = []
     for i in np.linspace(plan.length - 1, 0, 9).astype(int).tolist():
-        draws = _Successes.at(plan, i, most, resources)
+        draws = _Successes.at(plan, i, context)
         for n_runs in _TRIAL_RUNS:  # a few quick runs would time little but the call itself
-            timed = list(resources.local().timed_chunks(draws.task(PILOT_KEY), n_runs, 0, "pilot"))
+            timed = list(
+                context.resources.local().timed_chunks(draws.task(PILOT_KEY), n_runs, 0, "pilot")
+            )
             if sum(took for _, took in timed) > _TRIAL_SECONDS:
                 break
         seconds.append(sum(t for _, t in timed) / (1 + sum(s.sum() for s, _ in timed)))

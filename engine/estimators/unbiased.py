@@ -15,18 +15,20 @@ from engine.chains.base import Chain, as_chain
 from engine.chains.custom.chain import CustomChain
 from engine.chains.protocols import checked_if
 from engine.jobs import pilot
+from engine.jobs.checks import Size
 from engine.jobs.job import Job
 from engine.jobs.planning import plan_lagged, read_lag
-from engine.jobs.vetting import Size
 from engine.jobs.walks import Observer, Walk, first_state, step_cap
 from engine.runtime.batch import MOST_RUNS, Batch
-from engine.runtime.scheduling import Resources, Task
-from engine.runtime.seeds import PILOT_SEED, key_from, seed_from
+from engine.runtime.context import Context
+from engine.runtime.scheduling import Task
+from engine.runtime.seeds import PILOT_SEED, key_from
 from engine.support import arguments, wording
 from engine.support.curves import plain
 from engine.support.errors import NoMeetingError
 from engine.support.memory import require_memory
 from engine.support.progress import shown_as
+from engine.support.result import Result
 from engine.support.status import Status
 
 _PILOT_RUNS = 1000
@@ -40,7 +42,7 @@ _SHOWN = 12
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class UnbiasedEstimate:
+class UnbiasedEstimate(Result):
     """The mean of independent unbiased estimates of a stationary expectation.
 
     Figures are numbers if `h` gives a number, and otherwise arrays of its shape.
@@ -172,28 +174,26 @@ def unbiased(
     True
     """
     n_runs = arguments.whole("n_runs", n_runs, low=2, high=MOST_RUNS)
-    max_steps = arguments.max_steps(max_steps)
     given = {"k": _read_time("k", k), "m": _read_time("m", m), "lag": read_lag("lag", lag)}
     times = {name: value for name, value in given.items() if isinstance(value, int)}
     thin = _read_thin(thin, times)
-    seed = seed_from(rng)
-    resources = Resources(workers, executor)
+    context = Context.of(rng, workers, executor, max_steps)
     chain = as_chain(checked_if(check, chain), x0)
     needs_pilot = "k" not in times or "lag" not in times
     first_lag = "auto" if needs_pilot else lag
     size = Size(n_runs, times.get("m", 0))
-    job = plan_lagged(chain, resources, x0, first_lag, coupling, max_steps, size)
+    job = plan_lagged(chain, context, x0, first_lag, coupling, size)
     observer, shape = _observer(job, h)
-    cap = step_cap(job, resources, max_steps)
-    usual = _usual_time(job, n_runs, cap, resources) if needs_pilot else 1
+    cap = step_cap(job, context)
+    usual = _usual_time(job, n_runs, cap, context) if needs_pilot else 1
     window = _window(job, times, thin, usual, cap)
     walk = Walk(replace(job, lag=window.lag), window, observer)
 
     width = math.prod(shape)
     require_memory("the estimates of the runs", 16 * n_runs * (width + 1))
     estimates = functools.partial(_estimates, walk, width)
-    task = Task(estimates, key_from(seed), walk.grain, chain.state_size + width)
-    met, values = map(np.concatenate, zip(*resources.chunks(task, n_runs), strict=True))
+    task = Task(estimates, context.key(), walk.grain, chain.state_size + width)
+    met, values = map(np.concatenate, zip(*context.resources.chunks(task, n_runs), strict=True))
     values = values.reshape(n_runs, *shape)
     values.flags.writeable = False
     cost = float(np.mean(2.0 * met + np.maximum(window.m - met, window.lag)))
@@ -217,7 +217,7 @@ def unbiased(
         cost=cost,
         late=late,
         n_runs=n_runs,
-        seed=seed,
+        seed=context.seed,
         chain=repr(chain),
         unit=chain.unit,
         caveat=job.claim().caveat,
@@ -262,12 +262,12 @@ def _observer(job: Job, h: Any) -> tuple[Observer, tuple[int, ...]]:
     return observer, value.shape
 
 
-def _usual_time(job: Job, n_runs: int, cap: int, resources: Resources) -> int:
+def _usual_time(job: Job, n_runs: int, cap: int, context: Context) -> int:
     """The 0.99 quantile of the meeting time under a long lag. A short one would understate it."""
-    first = pilot.trial(job, resources, cap)
+    first = pilot.trial(job, context.limited(cap))
     shorter = replace(job, lag=min(job.lag, max(2 * int(first.values[-1]), 1)))
     task = shorter.task(key_from(PILOT_SEED, _PILOT_PART), cap)
-    tally = first + resources.total(task, min(n_runs, _PILOT_RUNS), "pilot")
+    tally = first + context.resources.total(task, min(n_runs, _PILOT_RUNS), "pilot")
     if tally.n_unmet:
         raise _unmet(job, cap)
     return max(math.ceil(np.quantile(np.repeat(tally.values, tally.counts), _QUANTILE)), 1)

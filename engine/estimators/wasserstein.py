@@ -12,20 +12,21 @@ from engine._kernels.chains.custom.walks import Window
 from engine._kernels.driver import UNMET
 from engine.chains.base import Chain, as_chain
 from engine.chains.protocols import checked_if
+from engine.jobs.checks import Size
 from engine.jobs.job import Job
 from engine.jobs.planning import plan_lagged
-from engine.jobs.vetting import Size
 from engine.jobs.walks import Observer, Walk, first_state, step_cap
 from engine.meeting import lagged
 from engine.meeting.result import MeetingTimes
 from engine.runtime.batch import LANES, MOST_RUNS, Batch
-from engine.runtime.scheduling import Resources, Task
-from engine.runtime.seeds import key_from, seed_from
+from engine.runtime.context import Context
+from engine.runtime.scheduling import Task
 from engine.runtime.tally import Tally
 from engine.support import arguments, axes, wording
 from engine.support.curves import as_steps, plain
 from engine.support.memory import require_memory
 from engine.support.progress import shown_as
+from engine.support.result import Result
 from engine.support.status import Status
 
 _ENOUGH = 30  # runs apart, to show how large the term of such a run is
@@ -34,7 +35,7 @@ _LONGEST_ROW = 1 << 18
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class WassersteinBound:
+class WassersteinBound(Result):
     """An estimated bound on the 1-Wasserstein distance to stationarity, at every time.
 
     Attributes
@@ -194,22 +195,20 @@ def wasserstein_bound(
     """
     n_runs = arguments.whole("n_runs", n_runs, low=1, high=MOST_RUNS)
     level = arguments.fraction("confidence_level", confidence_level)
-    max_steps = arguments.max_steps(max_steps)
     if not callable(metric):
         arguments.choice("metric", metric, _METRICS)
-    seed = seed_from(rng)
-    resources = Resources(workers, executor)
+    context = Context.of(rng, workers, executor, max_steps)
     chain = as_chain(checked_if(check, chain), x0)
-    job = plan_lagged(chain, resources, x0, lag, coupling, max_steps, Size(n_runs))
-    cap = step_cap(job, resources, max_steps)
+    job = plan_lagged(chain, context, x0, lag, coupling, Size(n_runs))
+    cap = step_cap(job, context)
     walk = Walk(job, Window(job.lag, 0, job.lag, 1, cap), _observer(job, metric))
     # A long lag is chosen to outlast the runs. Those that outlast their row are made again.
     width = min(max(job.lag, _SHORTEST_ROW), _LONGEST_ROW, cap)
     sums = functools.partial(_sums, walk, width)
-    task = Task(sums, key_from(seed), max(walk.grain, LANES), chain.state_size + width)
-    found = resources.total(task, n_runs)
+    task = Task(sums, context.key(), max(walk.grain, LANES), chain.state_size + width)
+    found = context.resources.total(task, n_runs)
     tally = found.tally
-    times = MeetingTimes(tally.values, tally.counts, tally.n_unmet, cap, seed, job.claim())
+    times = MeetingTimes(tally.values, tally.counts, tally.n_unmet, cap, context.seed, job.claim())
     name = getattr(metric, "__name__", "given") if callable(metric) else metric
     return WassersteinBound(times, name, level, found.total / n_runs)
 

@@ -15,9 +15,10 @@ from engine.gaps.comparison import Comparison
 from engine.gaps.events import MANY_RUNS, Reader
 from engine.gaps.experiment import Experiment, Findings, trial
 from engine.gaps.large import ORDINARY_EPS, is_large
+from engine.jobs.exact_draws import exact_draws, sweeps_in
 from engine.jobs.job import draw_work
-from engine.jobs.planning import exact_draws, sweeps_in
 from engine.runtime.batch import LANES, Batch
+from engine.runtime.context import Context
 from engine.runtime.scheduling import Resources
 from engine.runtime.seeds import PILOT_KEY, PILOT_SEED, key_from
 from engine.support.errors import NoMeetingError, NoScopeError
@@ -115,7 +116,7 @@ class Search:
         worthwhile = 0 if look.stay_apart else sweeps_in(self.chain, _DRAW_SHARE * look.horizon)
         sweeps = min(max(worthwhile or 0, _CHEAP_SWEEPS), sweeps_in(self.chain, self.limit) or 1)
         try:
-            draws = exact_draws(self.chain, self.resources, sweeps, wait=False)
+            draws = exact_draws(self.chain, Context(0, self.resources).limited(sweeps), wait=False)
         except (NoMeetingError, NoScopeError):
             return comparison
         # Older runs show nearly as much, but only of the worst start and of an ordinary eps.

@@ -10,7 +10,9 @@ from engine._kernels.driver import UNMET
 from engine.chains.base import Chain
 from engine.chains.protocols import HasWorstStart
 from engine.jobs.job import Job, draw_work, with_worst_start
-from engine.runtime.batch import Batch
+from engine.runtime.batch import LANES, Batch
+from engine.runtime.budget import SLIGHT_WORK, Budget
+from engine.runtime.context import Context
 from engine.runtime.scheduling import Resources, Task
 from engine.runtime.seeds import PILOT_KEY
 from engine.runtime.tally import Tally
@@ -21,69 +23,72 @@ from engine.theory import builders
 _MARGIN = 50
 _LEAST_CAP = 1000
 _METERED_RUNS = 2
-_TRIFLING_WORK = 1e6
-_HOPELESS_WORK = 2e9
-_FEWEST_SWEEPS = 500
 
 
-def patience(job: Job, max_steps: int | None) -> int:
-    """Return the steps that a pilot run may take: `max_steps`, or more if that costs a trifle."""
-    chain = job.chain
-    most = chain.pilot_max_steps
-    if job.kernel.update_work is not None:  # finding that no run meets must not take long either
-        fewest = _FEWEST_SWEEPS * chain.state_size // chain.updates_per_step
-        most = min(most, max(int(_HOPELESS_WORK / (job.work(1) * job.kernel.grain)), fewest))
-    if max_steps is None:
-        return most
-    return max(max_steps, min(int(_TRIFLING_WORK / job.work(1)), most))
+def n_runs(job: Job) -> int:
+    """Return how many runs a job's pilot makes. Those of a large chain differ little."""
+    return 32 if job.chain.state_size <= 2000 else 4
 
 
-def trial(job: Job, resources: Resources, max_steps: int | None = None) -> Tally:
+def default_limit(job: Job, budget: Budget) -> int:
+    """Return the steps that a pilot run may take if the user has set no `max_steps`."""
+    together = min(job.kernel.grain, LANES)
+    return budget.step_limit(job.work(1), job.chain.sweep_steps, together)
+
+
+def step_limit(job: Job, budget: Budget) -> int:
+    """Return the steps that a pilot run may take. A `max_steps` that costs nothing is exceeded."""
+    if budget.max_steps is None:
+        return default_limit(job, budget)
+    return max(budget.max_steps, int(SLIGHT_WORK / job.work(1)))
+
+
+def trial(job: Job, context: Context) -> Tally:
     """Return the meeting times of the pilot's runs, all of which met."""
-    limit = patience(job, max_steps)
-    if (times := attempt(job, resources, limit)) is None:
+    limit = step_limit(job, context.budget)
+    if (times := attempt(job, context, limit)) is None:
         raise _no_meeting(job, f"after {limit:,} {job.chain.unit}")
     return times
 
 
-def attempt(job: Job, resources: Resources, limit: int) -> Tally | None:
+def attempt(job: Job, context: Context, limit: int) -> Tally | None:
     """Return the same, or None as soon as a run has not met within `limit` steps."""
     chain = job.chain
 
     def run() -> Tally | None:
-        _metered_work(job, resources, allowed=max(limit / chain.pilot_max_steps, 1))
+        _metered_work(job, context.resources, allowed=max(limit / default_limit(job, Budget()), 1))
         total = Tally()
-        n_runs = 32 if chain.state_size <= 2000 else 4
         seconds = 0.0
-        chunks = resources.local().timed_chunks(job.task(PILOT_KEY, limit), n_runs, label="pilot")
+        task = job.task(PILOT_KEY, limit)
+        chunks = context.resources.local().timed_chunks(task, n_runs(job), label="pilot")
         with contextlib.closing(chunks):  # to stop the other runs, if one has not met
             for tally, took in chunks:
                 if tally.n_unmet:
                     return None
                 total += tally
                 seconds += took
-        chain.memory["rate", job.identity] = n_runs / seconds
+        chain.memory["rate", job.identity] = total.n_runs / seconds
         return total
 
     return chain.remember(("pilot", job.identity, limit), run)
 
 
-def step_cap(job: Job, resources: Resources, max_steps: int | None = None) -> int:
-    """Return a number of steps that hardly any run of a job will need."""
-    return cap_from(trial(job, resources, max_steps))
+def step_cap(job: Job, context: Context) -> int:
+    """Return the user's `max_steps`, or else a number that hardly any run will need."""
+    return context.max_steps or cap_from(trial(job, context))
 
 
 def cap_from(times: Tally) -> int:
-    """Return the same, from the meeting times of its pilot."""
+    """Return that number, from the meeting times of a pilot."""
     return max(_MARGIN * int(times.values[-1]), _LEAST_CAP)
 
 
-def work(job: Job, resources: Resources, max_steps: int | None = None) -> float:
+def work(job: Job, context: Context) -> float:
     """Return about the work of a slow run, the draws of its starts included."""
     chain = job.chain
-    steps = int(trial(job, resources, max_steps).values[-1])
+    steps = int(trial(job, context).values[-1])
     draws = sum(draw_work(chain, start) for start in job.starts)
-    return _metered_work(job, resources, allowed=math.inf) or job.work(steps) + draws
+    return _metered_work(job, context.resources, allowed=math.inf) or job.work(steps) + draws
 
 
 def _metered_work(job: Job, resources: Resources, *, allowed: float) -> int | None:

@@ -28,7 +28,7 @@ from engine.chains.protocols import Programmed, walks_in_one_loop
 from engine.jobs import pilot
 from engine.jobs.job import Job, draw
 from engine.runtime.batch import LANES, Batch, Stream, pilot_run
-from engine.runtime.scheduling import Resources
+from engine.runtime.context import Context
 
 _LOOKS = {"h": walks.averaging, "metric": walks.recording}
 _VALUES = 4096  # of states, in a launch that is worth its call from Python
@@ -174,9 +174,11 @@ def first_state(job: Job) -> np.ndarray:
     return state
 
 
-def step_cap(job: Job, resources: Resources, max_steps: int | None) -> int:
+def step_cap(job: Job, context: Context) -> int:
     """The user's cap on coupled steps, or else a generous one: a single unmet run voids all."""
-    return max_steps or max(pilot.step_cap(job, resources), job.chain.pilot_max_steps)
+    return context.max_steps or max(
+        pilot.step_cap(job, context), job.chain.step_limit(context.budget)
+    )
 
 
 def _with_params(role: str, function: Any) -> Callable[..., Any]:

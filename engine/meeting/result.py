@@ -17,11 +17,12 @@ from engine.support import arguments, files, wording
 from engine.support.curves import as_steps, plain
 from engine.support.errors import NoScopeError
 from engine.support.progress import shown_as
+from engine.support.result import Result
 from engine.support.status import Status
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class MeetingTimes:
+class MeetingTimes(Result):
     """The meeting times of independent coupled runs, as counts.
 
     A meeting time counts coupled steps: it is 0 for equal starts, and does not include a lag.

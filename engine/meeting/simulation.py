@@ -8,14 +8,15 @@ from typing import Any
 from engine.chains.base import Chain
 from engine.chains.protocols import checked_if
 from engine.jobs import pilot
+from engine.jobs.checks import Size
 from engine.jobs.job import Job
 from engine.jobs.planning import plan
-from engine.jobs.vetting import Size
 from engine.meeting import checkpoints
 from engine.meeting.result import MeetingTimes
 from engine.runtime.batch import MOST_RUNS
+from engine.runtime.context import Context
 from engine.runtime.scheduling import Resources
-from engine.runtime.seeds import key_from, seed_from
+from engine.runtime.seeds import key_from
 from engine.runtime.tally import Tally
 from engine.support import arguments, files
 from engine.support.progress import shown_as
@@ -106,22 +107,23 @@ def meeting_times(
     ('worst', True)
     """
     n_runs = arguments.whole("n_runs", n_runs, low=1, high=MOST_RUNS)
-    max_steps = arguments.max_steps(max_steps)
-    seed = seed_from(rng)
+    context = Context.of(rng, workers, executor, max_steps, device=device)
     path = None if checkpoint is None else files.as_path("checkpoint", checkpoint)
-    resources = Resources(workers, executor, device)
+    resources = context.resources
     with files.reserved(path) if path else contextlib.nullcontext():
         chain = checked_if(check, chain)
-        job = plan(chain, resources, x0, y0, lag, coupling, max_steps, size=Size(n_runs))
+        job = plan(chain, context, x0, y0, lag, coupling, size=Size(n_runs))
         if device == "cuda" and not job.kernel.portable:
             raise ValueError(
                 f"device='cuda' runs only the built-in chains, not {chain!r}: use device='cpu'"
             )
-        asked_seed = None if rng is None else seed
-        saved = checkpoints.resume(path, job, n_runs, max_steps, asked_seed) if path else None
+        asked_seed = None if rng is None else context.seed
+        saved = (
+            checkpoints.resume(path, job, n_runs, context.max_steps, asked_seed) if path else None
+        )
         if saved is not None:
             return saved if saved.n_runs == n_runs else extend(saved, n_runs, resources, path)
-        return run(job, n_runs, max_steps or pilot.step_cap(job, resources), seed, resources, path)
+        return run(job, n_runs, pilot.step_cap(job, context), context.seed, resources, path)
 
 
 def extend(

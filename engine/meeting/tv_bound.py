@@ -13,6 +13,7 @@ from scipy import special
 from engine.meeting import confidence, lagged
 from engine.support import arguments, axes, wording
 from engine.support.curves import as_steps, first_below, never_zero, plain
+from engine.support.result import Result
 from engine.support.status import Status
 
 if TYPE_CHECKING:
@@ -25,7 +26,7 @@ _BLOCK_LENGTHS = 1024  # the most that extrapolation tries
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class TVBound:
+class TVBound(Result):
     """A bound on total variation distance at every time; `MeetingTimes.tv_bound` makes one.
 
     By the coupling lemma the distance after t steps is at most P(T > t), for the meeting time T.

@@ -1,5 +1,6 @@
 """From a user's `rng` to the generator's keys."""
 
+import zlib
 from typing import Any
 
 import numpy as np
@@ -20,11 +21,17 @@ def seed_from(rng: Any) -> int:
         raise ValueError(f"rng={rng!r} is not valid: pass a seed or a NumPy generator") from None
 
 
-def key_from(seed: int, *part: int) -> int:
-    """Return the generator's key for a seed, or for a numbered part of its job."""
-    return int(np.random.SeedSequence(seed, spawn_key=part).generate_state(2).view(np.int64)[0])
+def key_from(seed: int, *name: str | int) -> int:
+    """Return the generator's key for a seed, or for a named or numbered part of its job."""
+    parts = [zlib.crc32(part.encode()) if isinstance(part, str) else part for part in name]
+    return int(np.random.SeedSequence(seed, spawn_key=parts).generate_state(2).view(np.int64)[0])
 
 
 # The pilot's streams are the same for every seed and no job's, so its verdict can be kept.
 PILOT_KEY = key_from(0, (1 << 32) - 1)
 PILOT_SEED = PILOT_KEY % SHORT_SEEDS
+
+
+def pilot_key(*name: str | int) -> int:
+    """Return the key of a named pilot, whose runs are independent of every other's."""
+    return key_from(PILOT_SEED, *name)

@@ -10,11 +10,11 @@ from engine._kernels.jit import source_hash
 from engine.chains.base import Chain, as_chain
 from engine.chains.protocols import Unverified, direct_draw
 from engine.chains.starts import RANDOM, Start
+from engine.jobs.checks import Size
 from engine.jobs.claim import scope_of
 from engine.jobs.planning import plan
-from engine.jobs.vetting import Size
 from engine.readers.families import kind_of
-from engine.runtime.scheduling import Resources
+from engine.runtime.context import Context
 from engine.runtime.seeds import SHORT_SEEDS
 
 _ENGINE = Path(__file__).parents[1]
@@ -52,7 +52,7 @@ class Case:
         elif any(option is not None for option in options.values()):
             if self.scope == "start":  # a pair has the same checks, and needs no partner found
                 options.update(y0=self.x0, lag=None)
-            plan(self.chain, Resources(), **options, size=_GLANCE)
+            plan(self.chain, Context(), **options, size=_GLANCE)
 
     @property
     def scope(self) -> str:

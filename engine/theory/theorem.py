@@ -10,12 +10,13 @@ from numpy.typing import ArrayLike, NDArray
 
 from engine.support import arguments
 from engine.support.curves import as_steps, first_below, never_zero, plain
+from engine.support.result import Result
 
 _SLACK = 1e-10  # the share by which a curve is raised, to cover the rounding of its evaluation
 
 
 @dataclass(frozen=True, eq=False)
-class Theorem:
+class Theorem(Result):
     """A bound on the distance to stationarity from every start; `proven` lists a chain's.
 
     Attributes

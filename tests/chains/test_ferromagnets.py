@@ -14,10 +14,11 @@ import engine
 from engine import Ising, Potts, SpinSystem
 from engine.chains.protocols import DETOUR
 from engine.chains.starts import Start
+from engine.jobs.exact_draws import exact_draws
 from engine.jobs.job import draw
-from engine.jobs.planning import exact_draws
 from engine.runtime.batch import Batch, Stream
-from engine.runtime.scheduling import Resources
+from engine.runtime.budget import Budget
+from engine.runtime.context import Context
 
 CRITICAL = math.log(1 + math.sqrt(2)) / 2
 GAUGED = weighted((0, 1, -0.8), (1, 2, 0.5), (2, 3, -0.6), (0, 3, 0.3))
@@ -125,8 +126,8 @@ def test_the_faster_way_is_found_with_short_pilots(monkeypatch, beta, way):
 
     monkeypatch.setattr(Batch, "_launch", record)
     chain = Ising(torus(32), beta)
-    assert exact_draws(chain, Resources(), None).coupling == way
-    assert 0 < max(lengths) < chain.sampler().pilot_max_steps / 20
+    assert exact_draws(chain, Context()).coupling == way
+    assert 0 < max(lengths) < chain.sampler().step_limit(Budget()) / 20
 
 
 def test_more_values_than_the_bounding_chain_takes_can_be_drawn():

@@ -7,13 +7,14 @@ import threading
 import numpy as np
 import pytest
 from cases import DENSE
-from gpu_jobs import ONE, WIDE_ROWS, assert_same_counts, counts
+from gpu_jobs import WIDE_ROWS, assert_same_counts, counts
 from pretend import HAS_GPU, Card, launcher
 
 import engine
 from engine.jobs.planning import plan
 from engine.runtime import gpu
 from engine.runtime.batch import Batch, StoppedError
+from engine.runtime.context import Context
 from engine.runtime.kernel import Kernel
 from engine.runtime.scheduling import Resources
 
@@ -47,7 +48,7 @@ def launches(monkeypatch):
 
 def job_named(name):
     chain, options = JOBS[name]
-    return plan(chain, ONE, **options)
+    return plan(chain, Context(), **options)
 
 
 @pytest.mark.parametrize("n_runs", [1, 101])
@@ -112,7 +113,7 @@ def test_a_wrong_gpu_stops_the_job(monkeypatch):
 
 
 def test_a_stop_reaches_a_running_kernel(monkeypatch):
-    never_meets = plan(engine.FiniteChain(np.eye(2)), ONE, 0, 1)
+    never_meets = plan(engine.FiniteChain(np.eye(2)), Context(), 0, 1)
     stop, relaying = np.zeros(1, np.uint8), launcher.Resident._relaying
 
     def stop_soon(*args):
@@ -148,7 +149,7 @@ def test_a_custom_chain_is_refused():
     def step(x, rng, params):
         x[0] = rng.integers(3)
 
-    job = plan(engine.CustomChain(step), ONE, [0], [1])
+    job = plan(engine.CustomChain(step), Context(), [0], [1])
     with pytest.raises(ValueError, match="only the built-in chains"):
         gpu.on_gpu(job.task(0, 10).function)(Batch(0, np.arange(1)))
 

@@ -6,12 +6,13 @@ import sys
 
 import pytest
 from cases import CASES
-from gpu_jobs import ONE, assert_same_counts, torus
+from gpu_jobs import assert_same_counts, torus
 from pretend import HAS_GPU
 from test_stream_fixtures import JOBS
 
 import engine
 from engine.jobs.planning import plan
+from engine.runtime.context import Context
 
 pytestmark = pytest.mark.skipif(not HAS_GPU, reason="needs an NVIDIA GPU")
 
@@ -50,23 +51,23 @@ def test_every_contract_case(case):
         pytest.skip("a GPU runs only the built-in chains")
     x0, y0 = case.start(case.x), case.start(case.y)
     for coupling in case.chain.couplings:
-        assert_same_counts(plan(case.chain, ONE, x0, y0, coupling=coupling), 20_000, 1000)
+        assert_same_counts(plan(case.chain, Context(), x0, y0, coupling=coupling), 20_000, 1000)
     if case.has_worst:
-        assert_same_counts(plan(case.chain, ONE), 20_000, 1000)
+        assert_same_counts(plan(case.chain, Context()), 20_000, 1000)
 
 
 @pytest.mark.parametrize("name", [name for name in JOBS if "custom" not in name])
 def test_every_recorded_job(name):
     chain, options = JOBS[name]
-    assert_same_counts(plan(chain, ONE, **options), 3000, 20_000)
+    assert_same_counts(plan(chain, Context(), **options), 3000, 20_000)
 
 
 @pytest.mark.parametrize("scan", ["random", "systematic"])
 def test_a_large_state(scan):
-    assert_same_counts(plan(engine.Ising(torus(100, 100), 0.1, scan=scan), ONE), 300)
+    assert_same_counts(plan(engine.Ising(torus(100, 100), 0.1, scan=scan), Context()), 300)
 
 
 @pytest.mark.parametrize("name", ["cube-lazy-worst", "colorings-swap", "matrix-maximal"])
 def test_a_full_card(name):
     chain, options = JOBS[name]
-    assert_same_counts(plan(chain, ONE, **options), 2_500_000)
+    assert_same_counts(plan(chain, Context(), **options), 2_500_000)

@@ -11,7 +11,7 @@ import engine
 from engine import examples
 from engine.chains.custom.chain import CustomChain
 from engine.estimators.check_coupling import check_coupling
-from engine.jobs.marginal_events import Counts, differences
+from engine.jobs.checks.marginal_events import Counts, differences
 
 
 def move(position, u, bias):

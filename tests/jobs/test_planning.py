@@ -10,7 +10,7 @@ import pytest
 import engine
 from engine.jobs import pilot
 from engine.jobs.planning import plan
-from engine.runtime.scheduling import Resources
+from engine.runtime.context import Context
 
 
 def torus(side):
@@ -75,9 +75,7 @@ def test_the_lag_never_shrinks():
 @pytest.fixture
 def impatient(monkeypatch):
     """A chain whose copies take thousands of sweeps to meet, and whose pilot waits for five."""
-    monkeypatch.setattr("engine.chains.sites._PILOT_WORK", 1)
-    monkeypatch.setattr("engine.chains.sites._CRITICAL_WORK", 1)
-    monkeypatch.setattr("engine.chains.sites._PILOT_SWEEPS", 5)
+    monkeypatch.setattr("engine.runtime.budget.Budget.step_limit", lambda *_: 20)
     return engine.Ising(nx.complete_graph(4), 0.8)
 
 
@@ -99,7 +97,7 @@ def test_a_small_max_steps_reaches_every_pilot(monkeypatch, call):
         lengths.append(span.end - span.begin)
         return launch(self, kernel, span, x, y)
 
-    monkeypatch.setattr(pilot, "_TRIFLING_WORK", 1)
+    monkeypatch.setattr(pilot, "SLIGHT_WORK", 1)
     monkeypatch.setattr(engine.runtime.batch.Batch, "_launch", record)
     calls = {
         "exact draws": lambda: engine.meeting_times(chain, 1, x0=engine.RANDOM, max_steps=9),
@@ -118,9 +116,9 @@ def test_a_small_max_steps_reaches_every_pilot(monkeypatch, call):
 
 def test_the_work_of_a_run_counts_degrees_and_exact_draws():
     def work(graph, x0=None):
-        job = plan(engine.Ising(graph, 1e-3), Resources(), x0)
-        slowest = pilot.trial(job, Resources()).values[-1]
-        return pilot.work(job, Resources(), None) / slowest
+        job = plan(engine.Ising(graph, 1e-3), Context(), x0)
+        slowest = pilot.trial(job, Context()).values[-1]
+        return pilot.work(job, Context()) / slowest
 
     assert work(nx.complete_graph(40)) > 4 * work(nx.cycle_graph(40))
     assert work(nx.cycle_graph(40), engine.RANDOM) > work(nx.cycle_graph(40))
@@ -152,22 +150,22 @@ def test_the_race_is_budgeted_by_the_copies_that_are_left(monkeypatch):
     with pytest.raises(engine.NoMeetingError, match="after 100,000 look-ups"):
         engine.meeting_times(engine.FiniteChain(sticky), 10)
     at_once = engine.FiniteChain(np.full((200, 200), 1 / 200))
-    assert pilot.work(plan(at_once, Resources()), Resources()) == 200 * 200
+    assert pilot.work(plan(at_once, Context()), Context()) == 200 * 200
 
 
 def test_a_larger_max_steps_lifts_the_budget_of_the_race(monkeypatch):
     monkeypatch.setattr("engine.chains.finite._PILOT_ENTRIES", 1000)
     monkeypatch.setattr("engine.chains.finite._PILOT_PASSES", 0)
     sticky = np.eye(20) * 0.99 + np.roll(np.eye(20), 1, axis=1) * 0.01
-    job = plan(engine.FiniteChain(sticky), Resources())
+    job = plan(engine.FiniteChain(sticky), Context())
     with pytest.raises(engine.NoMeetingError, match="look-ups"):
-        pilot.work(job, Resources())
-    assert pilot.work(job, Resources(), 1000 * job.chain.pilot_max_steps) > 1000
+        pilot.work(job, Context())
+    assert pilot.work(job, Context().limited(10**12)) > 1000
 
 
 def test_a_pilot_that_fails_leaves_no_thread_behind():
-    job = plan(engine.FiniteChain(np.eye(2)), Resources(), x0=0, y0=1)
+    job = plan(engine.FiniteChain(np.eye(2)), Context(), x0=0, y0=1)
     before = set(threading.enumerate())
     with pytest.raises(engine.NoMeetingError) as kept:  # as a notebook keeps its last error
-        pilot.trial(job, Resources(), max_steps=10)
+        pilot.trial(job, Context().limited(10))
     assert set(threading.enumerate()) <= before, kept

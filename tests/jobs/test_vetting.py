@@ -5,8 +5,8 @@ import pytest
 
 import engine
 from engine.chains.starts import Start
-from engine.jobs import stationary_test
-from engine.jobs.marginal_events import Counts, differences
+from engine.jobs.checks import stationary_test
+from engine.jobs.checks.marginal_events import Counts, differences
 
 RATE = 0.01  # at which a fair coin is tossed again
 TIMES = np.arange(1, 500)

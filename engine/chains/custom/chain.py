@@ -28,10 +28,6 @@ from engine.runtime.kernel import Kernel
 from engine.support.errors import NoScopeError
 from engine.support.wording import show
 
-_PILOT_STEPS = 20_000_000  # for a small state, or a monotone chain of any size
-_PILOT_SWEEPS = 100
-_PILOT_WORK = 5e9  # for a costly step
-_FEWEST_PILOT_STEPS = 500
 _UNCHECKED = " (not checked, as check=False)"
 
 Function = Callable[..., Any]
@@ -196,10 +192,9 @@ class CustomChain(WatchedChain, DrawsDirectly, Programmed):
         return max(costs, default=step_work.LEAST)
 
     @property
-    def pilot_max_steps(self) -> int:  # type: ignore[override]
-        share = 1 if self._bounds else 1 + self.state_size // 4
-        steps = max(_PILOT_STEPS // share, _PILOT_SWEEPS * self.state_size)
-        return min(steps, max(int(_PILOT_WORK / self.update_work), _FEWEST_PILOT_STEPS))
+    def sweep_steps(self) -> int:
+        # A costly step is taken to update a part of the state that is as much larger.
+        return max(int(self.state_size * step_work.LEAST / self.update_work), 1)
 
     def draw_work(self, start: Start) -> float:
         return step_work.of_draw(self, start) if start.array is None else 0.0

@@ -24,7 +24,7 @@ _FEWEST_MERGES = 32
 
 def affordable_steps(chain: Chain) -> int:
     """The steps in which a pair must meet to be looked at."""
-    return min(int(_RUN_WORK / (chain.update_work + chain.state_size)), chain.pilot_max_steps)
+    return int(_RUN_WORK / (chain.update_work + chain.state_size))
 
 
 def examine(

@@ -14,6 +14,7 @@ from engine.chains.custom.order_test import OrderTest
 from engine.chains.protocols import HasWorstStart, WorstStart
 from engine.chains.starts import Start
 from engine.runtime.batch import Batch
+from engine.runtime.budget import Budget
 from engine.runtime.scheduling import on_pilot
 
 _ASSUMPTION = "if step is monotone"
@@ -119,7 +120,7 @@ class MonotoneChain(CustomChain, HasWorstStart):
         sources = [functools.partial(self._from, role) for role in self._program.sources]
         self._order_test().run(kernel, self.update_work, known, sources)
         if self.state_dtype is np.float64:  # integers within bounds neither overflow nor round
-            pair = kernel, *self.extremes(), self.pilot_max_steps
+            pair = kernel, *self.extremes(), self.step_limit(Budget(), last_steps.RUNS)
             on_pilot(functools.partial(last_steps.examine, self, *pair), last_steps.RUNS)
         self._passed.add(key)
 

@@ -14,7 +14,6 @@ from engine.estimators.partition.paths import FugacityPath, Path, TermsPath, pat
 from engine.estimators.partition.stages import Drawing, Stages, Survey
 from engine.runtime.batch import LANES
 from engine.runtime.scheduling import Task
-from engine.runtime.seeds import key_from
 from engine.support.errors import NoMeetingError, NoScopeError
 
 _SHARES = 0.9, 0.09, 0.01  # of the error probability, for each attempt
@@ -68,8 +67,8 @@ def simulated(
         cuts = survey.cuts((width - 2 * tail / k - (most - least)) / _MARGIN)
         stages = _stages(survey, cuts, k)
         announce(k * float(cuts @ [point.seconds for point in survey.points[1:]]))
-        task = Task(stages, key_from(drawing.seed, number), 1, chain.state_size)
-        chunks = drawing.resources.chunks(task, len(stages.times), label="stages")
+        task = Task(stages, drawing.context.key(number), 1, chain.state_size)
+        chunks = drawing.context.resources.chunks(task, len(stages.times), label="stages")
         means = np.concatenate(list(chunks))
         lengths = np.diff(stages.times)
         low = least + math.fsum(lengths * means[:-1]) - tail / k

@@ -11,10 +11,11 @@ from engine.chains.protocols import DETOUR
 from engine.chains.sites import SiteChain
 from engine.chains.starts import Start
 from engine.estimators.partition.paths import Path
+from engine.jobs.exact_draws import exact_draws
 from engine.jobs.job import draw, draw_work
-from engine.jobs.planning import exact_draws
 from engine.runtime.batch import LANES, Batch, Stream
-from engine.runtime.scheduling import Resources, Task
+from engine.runtime.context import Context
+from engine.runtime.scheduling import Task
 from engine.runtime.seeds import key_from
 from engine.support import arguments
 from engine.support.errors import NoMeetingError
@@ -44,28 +45,28 @@ class Point(NamedTuple):
 class Drawing:
     """The options that all draws of a call share."""
 
-    seed: int
-    max_steps: int | None
-    resources: Resources
+    context: Context
 
     def start(self, chain: SiteChain) -> Start:
         """Return how to draw from a chain. Once a pilot has coalesced, no draw is given up."""
-        start = exact_draws(chain, self.resources, self.max_steps)
-        return Start.from_past(start.reach[0], self.max_steps or arguments.LARGEST, start.coupling)
+        start = exact_draws(chain, self.context)
+        return Start.from_past(
+            start.reach[0], self.context.max_steps or arguments.LARGEST, start.coupling
+        )
 
     def marginals(self, stage: SiteChain, start: Start) -> np.ndarray:
         """Count the values of each site, over some draws."""
         counts = functools.partial(_counts, stage, start)
-        task = Task(counts, key_from(self.seed, 0), LANES, stage.state_size)
-        return self.resources.local().total(task, _MARGINAL_DRAWS, "pilot")
+        task = Task(counts, self.context.key(0), LANES, stage.state_size)
+        return self.context.resources.local().total(task, _MARGINAL_DRAWS, "pilot")
 
     def point(self, path: Path, t: float) -> Point:
         stage = path.stage(t)
         start = self.start(stage)
         energies = functools.partial(_energies, path, stage, start)
-        key = key_from(self.seed, 0, *t.as_integer_ratio())
+        key = self.context.key(0, *t.as_integer_ratio())
         task = Task(energies, key, LANES, stage.state_size)
-        chunks = self.resources.local().timed_chunks(task, _PILOT_DRAWS, label="pilot")
+        chunks = self.context.resources.local().timed_chunks(task, _PILOT_DRAWS, label="pilot")
         parts, seconds = zip(*chunks, strict=True)
         seen = np.concatenate(parts)
         work = draw_work(stage, start) + _STAGE_WORK / _PILOT_DRAWS

@@ -10,6 +10,7 @@ from support import batch
 
 import engine
 from engine import CustomChain
+from engine.runtime.budget import Budget
 
 CALLS = {
     "pair": lambda c, x, y: engine.meeting_times(c, 10, x0=x, y0=y),
@@ -204,8 +205,8 @@ def laborious(x, rng, params):
 
 def test_a_step_that_draws_much_gets_fewer_pilot_steps():
     cheap, costly = (CustomChain(laborious, params=(n,)).for_starts([0.0]) for n in (1, 10_000))
-    assert cheap.pilot_max_steps == 20_000_000
-    assert costly.pilot_max_steps <= 125_000
+    assert cheap.step_limit(Budget()) == 250_000_000
+    assert costly.step_limit(Budget()) <= 125_000
 
 
 def test_a_slow_step_is_stopped_before_the_next():

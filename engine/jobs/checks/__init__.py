@@ -9,7 +9,7 @@ import numpy as np
 from engine.chains.base import Chain
 from engine.chains.protocols import Unverified, direct_draw
 from engine.chains.starts import Start
-from engine.jobs import false_meetings, marginal_test, stationary_test
+from engine.jobs.checks import false_meetings, marginal_test, stationary_test
 from engine.jobs.job import Job
 from engine.runtime.scheduling import on_pilot
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from engine.chains.base import Chain
 from engine.chains.starts import Start
-from engine.jobs.marginal_events import Counts, Events, differences, events_between, strength
+from engine.jobs.checks.marginal_events import Counts, Events, differences, events_between, strength
 from engine.runtime.batch import LANES, Batch, Stream
 from engine.runtime.scheduling import Resources, Task
 from engine.runtime.seeds import PILOT_SEED, key_from

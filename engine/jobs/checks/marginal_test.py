@@ -12,11 +12,12 @@ import numpy as np
 from engine.chains.base import Chain
 from engine.chains.protocols import Unverified, direct_draw
 from engine.chains.starts import Start
+from engine.jobs.checks.marginal_events import Counts, Events, differences, events_for, strength
 from engine.jobs.job import Job
-from engine.jobs.marginal_events import Counts, Events, differences, events_for, strength
 from engine.runtime.batch import LANES, Batch, Stream
 from engine.runtime.scheduling import Resources, Task
 from engine.runtime.seeds import PILOT_SEED, key_from
+from engine.support.result import Result
 from engine.support.wording import show
 
 _VALUES = 1 << 20  # of states, held at once
@@ -49,7 +50,7 @@ QUICK = Effort(32, 4096, 3, 24, 2e6, sifts=2)
 
 
 @dataclass(frozen=True)
-class Discrepancy:
+class Discrepancy(Result):
     """An event whose chance under the coupling is not its chance under a single step.
 
     Attributes
