@@ -50,6 +50,7 @@ class Chain(ABC):
 
     unit: str
     couplings: tuple[str, ...]
+    kind: str  # its name in fingerprints, saved results and study files, so it must never change
     state_size: int  # numbers in a state
     state_dtype: Any  # of a state, in kernels
     updates_per_step = 1
@@ -59,6 +60,11 @@ class Chain(ABC):
     draw_caveat = ""  # what a bound that uses its stationary draws assumes
     statistic_name = "the number of sites that differ from the start"
     memory: dict[Any, Any]  # tables, kernels and the verdicts of pilots
+
+    def __init_subclass__(cls) -> None:
+        """A class that states no `kind` of its own goes by its name."""
+        if "kind" not in vars(cls):
+            cls.kind = cls.__name__
 
     def _set(self, **fields: Any) -> None:
         vars(self).update(fields, memory=vars(self).get("memory", {}))
@@ -92,7 +98,7 @@ class Chain(ABC):
         """A hash of the record. Labels are no part of it, since no run depends on them."""
         settings, arrays = self.to_record()
         unlabelled = {name: value for name, value in (settings or {}).items() if name != "labels"}
-        digest = hashlib.sha256(json.dumps([type(self).__name__, unlabelled]).encode())
+        digest = hashlib.sha256(json.dumps([self.kind, unlabelled]).encode())
         for array in arrays.values():
             digest.update(array.astype("<f8" if array.dtype.kind == "f" else "<i8").tobytes())
         return digest.hexdigest()

@@ -74,6 +74,7 @@ class Colorings(SiteChain, Countable):
 
     q: int
     dynamics: str
+    kind = "Colorings"
     state_dtype = np.uint16
     counted = "proper colorings"
 

@@ -59,6 +59,7 @@ class FiniteChain(HasWorstStart, DrawsDirectly):
     P: Any
     labels: tuple[Any, ...] | None
     n_states: int
+    kind = "FiniteChain"
     unit = "steps"
     couplings = ("maximal", "independent", "monotone")
     worst_couplings = ("race",)

@@ -32,6 +32,7 @@ class HardCore(Occupancy):
     HardCore(10 vertices, 15 edges, fugacity=0.5)
     """
 
+    kind = "HardCore"
     counted = "independent sets"
 
     def _read_state(self, name: str, value: Any) -> np.ndarray:

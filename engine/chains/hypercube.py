@@ -36,6 +36,7 @@ class Hypercube(HasWorstStart, DrawsDirectly):
 
     n: int
     walk: str
+    kind = "Hypercube"
     reversible = True
     unit = "steps"
     state_dtype = np.uint8

@@ -65,6 +65,7 @@ class Ising(Clustered):
 
     beta: float
     field: Any  # a float, or an array if the fields differ
+    kind = "Ising"
     couplings = ("identity",)
     state_dtype = np.int8
     site_values = range(-1, 2, 2)

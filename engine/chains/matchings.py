@@ -45,6 +45,7 @@ class Matchings(Occupancy):
     Matchings(10 vertices, 15 edges, fugacity=1.0)
     """
 
+    kind = "Matchings"
     counted = "matchings"
     _sliding = False  # set in a sampler, whose worst start is then that of the chain with slides
 

@@ -48,6 +48,7 @@ class Potts(ManyValued):
     """
 
     beta: float
+    kind = "Potts"
 
     def __init__(
         self,

@@ -51,6 +51,7 @@ class RandomCluster(SiteChain):
 
     p: Any  # a float, or an array if the edges differ
     q: float
+    kind = "RandomCluster"
     couplings = ("identity",)
     state_dtype = np.uint8
     site_values = range(2)

@@ -48,6 +48,7 @@ class SpinSystem(ManyValued):
 
     site_weights: np.ndarray  # of shape (q,) or (n, q)
     edge_weights: np.ndarray  # of shape (q, q) or (m, q, q)
+    kind = "SpinSystem"
 
     def __init__(
         self, graph: Any, site_weights: Any, edge_weights: Any, scan: str = "random"

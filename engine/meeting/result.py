@@ -17,7 +17,7 @@ from engine.support import arguments, files, wording
 from engine.support.curves import as_steps, plain
 from engine.support.errors import NoScopeError
 from engine.support.progress import shown_as
-from engine.support.result import Result
+from engine.support.result import Result, as_json
 from engine.support.status import Status
 
 
@@ -200,6 +200,23 @@ class MeetingTimes(Result):
         from engine.meeting import storage
 
         storage.save(self, path)
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return the claim, the runs and their counts, as values that JSON can hold.
+
+        The mean is None if runs are unmet.
+        """
+        return self._overview() | as_json({"values": self.values, "counts": self.counts})
+
+    def _overview(self) -> dict[str, Any]:
+        runs = {
+            "n_runs": self.n_runs,
+            "n_unmet": self.n_unmet,
+            "max_steps": self.max_steps,
+            "seed": self.seed,
+            "mean": None if self.n_unmet else self.mean(),
+        }
+        return as_json(vars(self.claim) | runs)
 
     def __repr__(self) -> str:
         bounding = ", ".join(filter(None, (self.claim.subject, self.claim.caveat)))

@@ -115,7 +115,7 @@ def _recipe(job: Job) -> tuple[dict[str, Any], Arrays]:
     starts = {f"start{i}": s.array for i, s in enumerate(job.starts) if s.array is not None}
     kinds = [start.kind for start in job.starts]
     stored = {
-        "kind": type(chain).__name__,
+        "kind": chain.kind,
         "fingerprint": chain.fingerprint(),
         "arguments": settings,
     }

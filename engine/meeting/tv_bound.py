@@ -72,6 +72,7 @@ class TVBound(Result):
     def __post_init__(self) -> None:
         level = arguments.fraction("confidence_level", self.confidence_level)
         object.__setattr__(self, "confidence_level", level)
+        object.__setattr__(self, "extrapolate", bool(self.extrapolate))
         if self.extrapolate and (self.scope != "worst" or self.times.claim.lag is not None):
             raise ValueError(
                 f"extrapolate=True needs the worst start, but the scope is {self.scope!r}: "
@@ -159,6 +160,21 @@ class TVBound(Result):
         return wording.lines(
             title, bounding=claim.subject, result=result, status=status, **evidence
         )
+
+    def to_dict(self, eps: float = 0.25) -> dict[str, Any]:
+        """Return what ``mixing bound --json`` prints: the claim, the runs and `steps_to(eps)`.
+
+        A figure that is not established is None.
+        """
+        eps = arguments.fraction("eps", eps)
+        bound = {
+            "confidence_level": self.confidence_level,
+            "certified": self.certified,
+            "extrapolate": self.extrapolate,
+            "eps": eps,
+            "steps": self.steps_to(eps),
+        }
+        return self.times._overview() | bound
 
     def to_pandas(self, t: ArrayLike | None = None) -> pd.DataFrame:
         """Return a table with the columns `t`, `estimate` and `upper`.
