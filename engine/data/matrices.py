@@ -17,6 +17,12 @@ Labels = tuple[Any, ...]
 Sparse: TypeAlias = "csr_array"  # for annotations, without the slow import of SciPy
 
 ROUNDOFF = 2.0**-53  # the relative error of one operation
+#: Far enough above underflow to keep every digit. What is smaller may have been lost.
+TINY = 1e-300
+#: The most states of a dense matrix that is eliminated, or that holds the law from every start.
+MAX_DENSE = 5_000
+#: The most states of a dense matrix whose eigenvalues or high powers are computed.
+MAX_SPECTRAL = 2_000
 #: Kernels index states, vertices, nonzeros and adjacency entries with 32 bits.
 MAX_INDEX = 2**31 - 1
 #: No amount of rounding excuses a row that misses 1 by more than this.

@@ -1,12 +1,15 @@
-"""Which model computes a chain's exact answers."""
+"""What the rest of the engine calls: a chain's model, its method, and a time within a budget."""
 
 from typing import Any
+
+import numpy as np
 
 from engine.chains.base import Chain, as_chain
 from engine.chains.custom.chain import CustomChain
 from engine.chains.finite import FiniteChain
 from engine.chains.hypercube import Hypercube
 from engine.chains.protocols import Enumerable
+from engine.exact import stepping
 from engine.exact.cube import CubeModel
 from engine.exact.enumeration import EnumeratedModel
 from engine.exact.limits import too_large
@@ -31,3 +34,17 @@ def exact_model(chain: Chain, *starts: Any) -> Model:
 def exact_method(chain: Chain, *starts: Any) -> str:
     """Return how an exact answer is found, with the states that it covers unless that is all."""
     return " over ".join(filter(None, ["exact computation", exact_model(chain, *starts).coverage]))
+
+
+def mixing_time_from(chain: Chain, eps: float, state: np.ndarray, max_work: float) -> int:
+    """Return the mixing time from one state, given as kernels hold it (`Start.array`).
+
+    It raises `TooLargeError` if the matrix and its stationary law, or else the steps, would take
+    more than about `max_work` units of work. The cost of the law is estimated from the size of the
+    matrix, and a badly conditioned one can add a few seconds.
+    """
+    x0 = chain.label(state.ravel())
+    model = exact_model(chain, x0)
+    model.states(int(max_work / model.work_per_state) + 1)  # refuses more
+    problem = model.problem(model.start_law("x0", x0), max_work)
+    return stepping.mixing_time(problem, eps, max_work)

@@ -1,7 +1,6 @@
 """The model of a chain that lists its states, and its moves at each site."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -12,25 +11,28 @@ from engine.data.matrices import ROUNDOFF, Sparse
 from engine.data.stationary_law import recurrent_states
 from engine.exact import pairs
 from engine.exact.limits import too_large
-from engine.exact.model import Model
+from engine.exact.model import LEAST, Model
 from engine.support.progress import shown_as
 
-_EVERY_START = 5_000  # states, for the worst start
 _MOVE_WORK = 200_000_000  # numbers in the states that all moves lead to
 _MAX_TRANSITIONS = 20_000_000
-_LEAST = 5e-324  # a chance that underflows is rounded up to this, so that its move stays possible
 
 
 class EnumeratedModel(Model):
     """An `Enumerable` chain, whose matrix is built from its updates of single sites."""
 
     chain: Enumerable
-    gives_up_early = True  # since simulation bounds these chains well
+    is_implicit = True
 
     def __init__(self, chain: Enumerable) -> None:
         super().__init__(chain)
         self.max_states = min(self.max_states, _MOVE_WORK // (2 * chain.state_size**2))
         self.updates = chain.updates_per_step
+
+    @property
+    def work_per_state(self) -> float:
+        # Each move at each site writes a whole state, at about 10 ns a number.
+        return 10 * len(self.chain.site_values) * self.chain.state_size**2
 
     def _list_states(self, limit: int) -> np.ndarray | None:
         return self.chain.list_states(limit)
@@ -71,12 +73,12 @@ class EnumeratedModel(Model):
     def transitions(self) -> Sparse:
         n = len(self.states())
         if (whole := self.chain.step_matrix(self.states())) is not None:
-            return csr_array(np.maximum(whole, _LEAST))
-        updates = (pairs.from_moves(to, np.maximum(p, _LEAST)) for to, p in self._site_moves())
+            return csr_array(np.maximum(whole, LEAST))
+        updates = (pairs.from_moves(to, np.maximum(p, LEAST)) for to, p in self._site_moves())
         P = next(updates)
         if self.chain.scan == "random":
             P = sum(updates, P)
-            P.data = np.maximum(P.data / self.chain.state_size, _LEAST)
+            P.data = np.maximum(P.data / self.chain.state_size, LEAST)
             return P
         for update in updates:
             if min(np.diff(update.indptr)[P.indices].sum(), n * n) > _MAX_TRANSITIONS:
@@ -86,7 +88,7 @@ class EnumeratedModel(Model):
             if P.data.min() * update.data.min() > 0:
                 P = P @ update
             else:  # some products underflow, so the possible moves are found from the signs
-                P = (P @ update).maximum((P.sign() @ update.sign()).sign() * _LEAST)
+                P = (P @ update).maximum((P.sign() @ update.sign()).sign() * LEAST)
         P.sort_indices()
         return P
 
@@ -102,11 +104,6 @@ class EnumeratedModel(Model):
 
     def _random_law(self, name: str, n: int) -> np.ndarray:
         raise too_large(f"the law of {name}=engine.RANDOM is not known for {self.chain!r}")
-
-    def _start_or_worst(self, x0: Any) -> np.ndarray | None:
-        if x0 is None:
-            self.states(_EVERY_START)  # refuses more
-        return super()._start_or_worst(x0)
 
     def is_reversible(self) -> bool:
         recurrent_states(self.transitions())  # refuses several closed classes

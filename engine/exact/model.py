@@ -1,6 +1,7 @@
 """Exact answers from a chain's transition matrix, by sparse steps or by dense squaring."""
 
 import contextlib
+import math
 from abc import ABC, abstractmethod
 from typing import Any
 
@@ -10,11 +11,12 @@ from numpy.typing import ArrayLike
 from engine.chains.base import remembered
 from engine.chains.finite import FiniteChain
 from engine.data import ergodicity, stationary_law
-from engine.data.matrices import ROUNDOFF, Labels, Sparse
+from engine.data.matrices import MAX_DENSE, MAX_INDEX, ROUNDOFF, Labels, Sparse
 from engine.exact import pairs, powers, spectrum, stepping
 from engine.exact.limits import Problem, too_large
 from engine.support.errors import TooLargeError
 
+LEAST = 5e-324  # a probability that underflows is raised to this, so that its move stays possible
 _SMALL = 256  # states
 _DENSE_ADVANTAGE = 32  # a dense product costs about as much as n^3 / 32 sparse multiplications
 
@@ -23,8 +25,8 @@ class Model(ABC):
     """A subclass lists the states and transitions, and overrides what it can answer faster."""
 
     max_states = 1 << 17
-    updates = 1  # whose chances are multiplied to give one transition's
-    gives_up_early = False  # on a costly mixing time
+    updates = 1  # the number of probabilities that are multiplied to give one entry of the matrix
+    is_implicit = False  # the matrix must be built, and simulation does well, so limits are lower
     labels: Labels | None = None  # of the states, for messages
     coverage = ""  # which states are listed, if the chain may have others
 
@@ -43,6 +45,12 @@ class Model(ABC):
     @abstractmethod
     def transitions(self) -> Sparse:
         """The transition matrix of one step."""
+
+    @property
+    def work_per_state(self) -> float:
+        """About what the matrix and its stationary law cost for each state, in units of work."""
+        P = self.transitions()
+        return 1000 * P.nnz / P.shape[0]  # a microsecond for each entry
 
     def _pair_stages(self, coupling: str) -> list[Sparse]:
         """The matrices on pairs that make one coupled step when they are applied in order."""
@@ -89,7 +97,11 @@ class Model(ABC):
 
     def _start_or_worst(self, x0: Any) -> np.ndarray | None:
         """The start's law, or None for the worst start."""
-        return None if x0 is None else self.start_law("x0", x0)
+        if x0 is not None:
+            return self.start_law("x0", x0)
+        if self.is_implicit:
+            self.states(MAX_DENSE)  # refuses more
+        return None
 
     def law(self, t: int, x0: Any) -> np.ndarray:
         start = self.start_law("x0", x0)
@@ -102,43 +114,42 @@ class Model(ABC):
         """The distance to stationarity at each of the ascending `times`."""
         start = self._start_or_worst(x0)
         P = self.transitions()
-        method = (
-            powers if _should_square(P, times, P.shape[0] if start is None else 1) else stepping
-        )
+        n_starts = P.shape[0] if start is None else 1
+        method = powers if _should_square(P, times, n_starts) else stepping
         return method.distances(P, self.law_and_error()[0], start, times)
 
-    def mixing_time(self, eps: float, x0: Any) -> int:
-        start = self._start_or_worst(x0)
+    def problem(self, start: np.ndarray | None, max_work: float = math.inf) -> Problem:
+        """Set up the search for a mixing time, unless a single step would exceed `max_work`."""
         P = self.transitions()
         n = P.shape[0]
         if P.nnz < n * n:
             ergodicity.require_convergent(P, self.labels)
-        squarings = powers.most_squarings(n)
-        work: float = stepping.EVERY_START_WORK if start is None else stepping.WORK / 3
-        if self.gives_up_early:
+        stepping.require_affordable(P, 1, n if start is None else 1, max_work)
+        # The relative error of exp(x) is |x| times that of x, and the least entry bounds |x|.
+        roundings = self.chain.state_size + self.updates * (8 - 2 * float(np.log(P.data.min())))
+        return Problem(P, ROUNDOFF * roundings, *self.law_and_error(), start)
+
+    def mixing_time(self, eps: float, x0: Any) -> int:
+        start = self._start_or_worst(x0)
+        n = self.transitions().shape[0]
+        n_starts = n if start is None else 1
+        # Reading the distance after every step triples the cost of a single start.
+        work = stepping.max_work(n_starts) / (1 if start is None else 3)
+        squarings = powers.max_squarings(n)
+        if self.is_implicit:
             work /= 4
             squarings = squarings if squarings == powers.MAX_SQUARINGS else 0
-        if not squarings:  # refuse a hopeless case before solving for pi
-            stepping.require_affordable(P, 1, n if start is None else 1)
-        # An exponential multiplies a rounding by its exponent, which the least chance bounds.
-        roundings = self.chain.state_size + self.updates * (8 - 2 * float(np.log(P.data.min())))
-        problem = Problem(P, ROUNDOFF * roundings, *self.law_and_error(), start)
-        if not squarings:
-            return stepping.mixing_time(problem, eps, work)
-
-        # Steps are tried for as long as a few dense products would take.
-        products = 8 if start is None else 1
-        with contextlib.suppress(TooLargeError):
-            return stepping.mixing_time(problem, eps, min(work, products * n**3 / _DENSE_ADVANTAGE))
-        # Where it is cheap, step one start as far as squaring reaches, to see if that is enough.
-        reach = 1 << squarings
-        if reach * stepping.cost(P) < stepping.WORK / 8:
-            trial = np.arange(n) == problem.pi.argmin() if start is None else start
-            if stepping.distances(P, problem.pi, trial, [reach])[0] > eps:
-                if start is None:
-                    raise too_large(f"the {n:,} states need more than {reach:,} steps")
-                return stepping.mixing_time(problem, eps, work)
-        return powers.mixing_time(problem, eps)
+        problem = self.problem(start, math.inf if squarings else work)
+        if squarings:
+            # The time is not known yet, so steps compete with the first few dense products.
+            dense = (8 if start is None else 1) * n**3
+            with contextlib.suppress(TooLargeError):
+                return stepping.mixing_time(problem, eps, _stepping_work(dense, work))
+            if not stepping.is_seen_unmixed(problem, eps, 1 << squarings):
+                return powers.mixing_time(problem, eps)
+            if start is None:
+                raise too_large(f"the {n:,} states need more than {1 << squarings:,} steps")
+        return stepping.mixing_time(problem, eps, work)
 
     def is_irreducible(self) -> bool:
         return ergodicity.is_irreducible(self.transitions())
@@ -174,6 +185,8 @@ class Model(ABC):
 class MatrixModel(Model):
     """A `FiniteChain`, which holds its matrix."""
 
+    max_states = MAX_INDEX
+
     def __init__(self, chain: FiniteChain) -> None:
         super().__init__(chain)
         self.labels = chain.labels
@@ -194,13 +207,19 @@ class MatrixModel(Model):
         return [pairs.coupled_rows(coupling, self.chain.P, self.chain.P)]
 
 
+def _stepping_work(dense: float, max_work: float) -> float:
+    """The rule for stepping or squaring: step for no longer than `dense` multiplications take."""
+    return min(dense / _DENSE_ADVANTAGE, max_work)
+
+
 def _should_square(P: Sparse, times: list[int], n_starts: int) -> bool:
     """Whether squaring beats stepping to the ascending `times`. Refuse if both cost too much."""
     gaps = np.diff(times, prepend=0).tolist()
     rows = sum(gap.bit_count() for gap in gaps) * max(n_starts, 10)
     dense = powers.multiplications(P.shape[0], max(gaps), rows)
     sparse = times[-1] * stepping.cost(P, n_starts)
-    if dense <= powers.WORK and sparse > min(dense / _DENSE_ADVANTAGE, stepping.WORK):
+    max_work = stepping.max_work(n_starts)
+    if dense <= powers.WORK and sparse > _stepping_work(dense, max_work):
         return True
-    stepping.require_affordable(P, times[-1], n_starts)
+    stepping.require_affordable(P, times[-1], n_starts, max_work)
     return False

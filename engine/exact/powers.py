@@ -64,7 +64,7 @@ class _Ladder:
         self.problem = problem
         self.pi = problem.pi
         self.noise = rounding.noise(len(self.pi))
-        self.most = most_squarings(len(self.pi))
+        self.most = max_squarings(len(self.pi))
         self.powers: list[_Power] = []
         for matrix in _squares(problem.P):
             self.powers.append(self._measured(matrix, _Laws(0, matrix - self.pi, 0.0), 0.5))
@@ -125,7 +125,7 @@ class _Ladder:
         return _Laws(laws.t + (1 << k), rows, error)
 
 
-def most_squarings(n: int) -> int:
+def max_squarings(n: int) -> int:
     """How often a matrix of n states can be squared, for a mixing time."""
     return min(WORK // n**3, MAX_SQUARINGS)
 

@@ -12,12 +12,10 @@ from engine.chains.custom.chain import CustomChain
 from engine.chains.starts import RANDOM
 from engine.data.matrices import Sparse
 from engine.exact.limits import too_large
-from engine.exact.model import Model
+from engine.exact.model import LEAST, Model
 from engine.support.progress import shown_as
 
-_EVERY_START = 5_000  # states, for the worst start
 _PLAIN_SUM = 4  # terms; more are added with no rounding on the way
-_LEAST = 5e-324  # a chance that underflows is rounded up to this, so that its move stays possible
 
 
 class _Found(NamedTuple):
@@ -30,7 +28,7 @@ class ReachedModel(Model):
     """A `CustomChain` whose step draws only `integers` or `choice`."""
 
     chain: CustomChain
-    gives_up_early = True  # since the chain can be simulated
+    is_implicit = True
 
     def __init__(self, chain: CustomChain) -> None:
         super().__init__(chain)
@@ -65,7 +63,7 @@ class ReachedModel(Model):
         entries, chances = _summed(
             ranks[listing.sources] * n + ranks[listing.targets], listing.chances
         )
-        P = csr_array((np.maximum(chances, _LEAST), np.divmod(entries, n)), shape=(n, n))
+        P = csr_array((np.maximum(chances, LEAST), np.divmod(entries, n)), shape=(n, n))
         found = _Found(states, P, listing.roundings + _PLAIN_SUM)
         return self.chain.remember(states.tobytes(), lambda: found), list(self._branches.origins)
 
@@ -89,11 +87,6 @@ class ReachedModel(Model):
         else:
             rows, chances = np.concatenate(self.chain.extremes()), np.full(2, 0.5)
         return np.bincount(*_summed(self.places(rows), chances), minlength=len(self._found.states))
-
-    def _start_or_worst(self, x0: Any) -> np.ndarray | None:
-        if x0 is None:
-            self.states(_EVERY_START)  # refuses more
-        return super()._start_or_worst(x0)
 
 
 def _summed(keys: np.ndarray, chances: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -10,7 +10,7 @@ from engine.exact.limits import Problem, Reading, crossing, too_large
 from engine.support.progress import Progress
 
 WORK = 8_000_000_000  # multiplications, from one start
-EVERY_START_WORK = 64_000_000_000  # blocks of starts multiply several times faster
+_EVERY_START_WORK = 64_000_000_000  # blocks of starts multiply several times faster
 _OVERHEAD = 20_000  # of a step in Python, in multiplications
 _BLOCK = 32  # starts that advance together
 _LABEL = "exact steps"
@@ -21,8 +21,13 @@ def cost(P: Sparse, n_starts: int = 1) -> int:
     return (P.nnz + 4 * P.shape[0]) * n_starts + _OVERHEAD * (1 + n_starts // _BLOCK)
 
 
-def require_affordable(P: Sparse, t: int, n_starts: int = 1) -> None:
-    if t * cost(P, n_starts) > (WORK if n_starts == 1 else EVERY_START_WORK):
+def max_work(n_starts: int) -> int:
+    """The multiplications that a call may spend on steps."""
+    return WORK if n_starts == 1 else _EVERY_START_WORK
+
+
+def require_affordable(P: Sparse, t: int, n_starts: int, work: float) -> None:
+    if t * cost(P, n_starts) > work:
         every = " from every start" if n_starts > 1 else ""
         raise too_large(f"{t:,} steps on {P.shape[0]:,} states{every} take too long")
 
@@ -55,6 +60,13 @@ def distances(P: Sparse, pi: np.ndarray, start: np.ndarray | None, times: list[i
                 laws = _advance(P, backward, laws, gap, bar)
                 worst[i] = max(worst[i], _distance(laws, pi))
     return worst
+
+
+def is_seen_unmixed(problem: Problem, eps: float, t: int) -> bool:
+    """Whether a cheap trial, from the given or the least likely start, is beyond eps at time t."""
+    P, pi = problem.P, problem.pi
+    start = np.arange(len(pi)) == pi.argmin() if problem.start is None else problem.start
+    return t * cost(P) < WORK / 8 and distances(P, pi, start, [t])[0] > eps
 
 
 def mixing_time(problem: Problem, eps: float, work: float) -> int:

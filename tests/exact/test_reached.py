@@ -98,6 +98,22 @@ def test_the_worst_start_is_among_those_that_initial_leads_to():
     assert engine.relaxation_time(chain).upper == pytest.approx(1 / exact.spectral_gap(finite))
 
 
+def test_reversibility_is_that_of_the_listed_matrix():
+    def turn(x, rng, params):
+        draw = rng.integers(10)
+        x[0] = (x[0] + (draw < params[0]) - (draw >= 10 - params[1])) % 12
+
+    def origin(rng, params):
+        return np.zeros(1, np.int64)
+
+    for forward, back in (9, 0), (5, 4), (4, 4):
+        chain = CustomChain(turn, params=(forward, back), initial=origin)
+        assert exact.is_reversible(chain) == (forward == back)
+    for unlisted in ROWS, CustomChain(varied, params=(1, np.array([0, 1])), initial=origin):
+        with pytest.raises(exact.TooLargeError, match="cannot be listed"):
+            exact.is_reversible(unlisted)
+
+
 def test_a_try_in_the_step_hides_no_refusal():
     def guarded(x, rng, params):
         try:
