@@ -1,12 +1,12 @@
 """Jobs with no target: every scope, the answers built on them, the readers and the commands."""
 
 import functools
-import importlib
 import io
 import shlex
 import tempfile
 from collections.abc import Callable
 from contextlib import redirect_stderr, redirect_stdout
+from importlib import metadata
 from pathlib import Path
 from typing import Any
 
@@ -104,7 +104,8 @@ def _reading(read: Callable[[Path], Any], path: Path) -> Job:
 
 def _command(line: str, file: Path | None = None) -> Job:
     """In this process: the cost of a new one has jobs of its own. {out} is a new folder."""
-    main = importlib.import_module("engine.cli").main
+    (script,) = metadata.entry_points(group="console_scripts", name="mixing")
+    main = script.load()
 
     def call(seed: int) -> None:
         said = io.StringIO()
@@ -207,11 +208,17 @@ JOBS: dict[str, Callable[[], Job]] = {
     "scope: flip, identity": lambda: _meeting(
         _chain("flip", "large"), coupling="identity", **_PAIR
     ),
+    "scope: metropolis, bounding": lambda: _meeting(
+        _chain("metropolis", "large"), coupling="bounding"
+    ),
     "sweeps: heat-bath, worst": lambda: _sweeps("heat-bath"),
     "sweeps: heat-bath, pair": lambda: _sweeps("heat-bath", **_PAIR),
     "sweeps: flip, pair": lambda: _sweeps("flip", **_PAIR),
     "sweeps: matchings, worst": lambda: _sweeps("matchings"),
     "sweeps: hard-core, worst": lambda: _sweeps("hard-core"),
+    "sample: matchings, slides": lambda: _answer(
+        "sample", lambda: engine.Matchings(graph("torus:8x8"), 2), sized(500, 20)
+    ),
     "command: study": _study,
     "exact: path of 1,000": lambda: _exact("mixing_time", engine.FiniteChain, (_lazy_path(),)),
     "mixing_time: ising, 1e5 vertices": lambda: _answer("mixing_time", _large_ising),

@@ -134,9 +134,9 @@ _GROUPS: dict[str, dict[str, tuple[float, Callable[[], c.Coupling]]]] = {
     "custom": {
         "lazy cycle": (0.7, lambda: c.lazy_cycle(64)),
         "random to top": (0.7, lambda: c.random_to_top(52)),
-        "lozenge tilings": (3, lambda: monotone.lozenge_tilings(10)),
-        "exclusion": (3, lambda: monotone.exclusion(64)),
-        "exclusion, biased": (3, lambda: monotone.exclusion(256, 0.7)),
+        "lozenge tilings": (0.7, lambda: monotone.lozenge_tilings(10)),
+        "exclusion": (0.7, lambda: monotone.exclusion(64)),
+        "exclusion, biased": (0.7, lambda: monotone.exclusion(256, 0.7)),
         "metropolis line": (0.7, lambda: c.metropolis(1, 1.0, 10.0)),
         "metropolis 10-D": (0.7, lambda: c.metropolis(10, 0.5, 3.0)),
     },

@@ -16,19 +16,19 @@ def _beta(q: float, of_critical: float) -> float:
 def random_cluster(spec: str, q: float, of_critical: float = 1.0) -> Coupling:
     """The worst start, for q >= 1."""
     p = -math.expm1(-_beta(q, of_critical))
-    chain = engine.RandomCluster(inputs.graph(spec), p, q)
-    graph = chain.graph
-    edge_of = (graph.arcs % graph.n_edges).astype(np.int32)
-    tables = graph.indptr.astype(np.int32), graph.indices, edge_of, graph.edges
-    return Coupling(chain, {}, lambda: ("random_cluster", graph.n_vertices, *tables, p, float(q)))
+    graph = inputs.graph(spec)
+    edges, edge_of = inputs.edges(graph)
+    model = graph.shape[0], graph.indptr, graph.indices, edge_of, edges, p, float(q)
+    return Coupling(engine.RandomCluster(graph, p, q), {}, lambda: ("random_cluster", *model))
 
 
 def swendsen_wang(spec: str, q: int, of_critical: float = 1.0) -> Coupling:
     """An ordered start beside a disordered one."""
     beta = _beta(q, of_critical)
-    chain = engine.Potts(inputs.graph(spec), q, beta, dynamics="swendsen-wang")
-    edges = chain.graph.edges
-    x0 = np.zeros(chain.state_size, np.uint8)
+    graph = inputs.graph(spec)
+    chain = engine.Potts(graph, q, beta, dynamics="swendsen-wang")
+    edges, _ = inputs.edges(graph)
+    x0 = np.zeros(graph.shape[0], np.uint8)
     y0 = np.random.default_rng(0).integers(q, size=len(x0), dtype=np.uint8)
     c_call = "swendsen_wang", len(x0), len(edges), edges, -math.expm1(-beta), q, x0, y0
     return Coupling(chain, {"x0": x0, "y0": y0}, lambda: c_call)

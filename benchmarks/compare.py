@@ -1,8 +1,9 @@
-"""Compare the working tree with a git revision, and exit 1 on a slowdown.
+"""Compare the working tree with a git revision, and exit 1 unless it is as fast.
 
     python -m benchmarks.compare REVISION [WORD ...]
 
-With no WORD, the jobs whose calls take seconds are left out; an empty WORD selects everything.
+With no WORD, it times a job for each scheme and public call; an empty WORD selects every job. It
+fails if a job is slower, if the working tree cannot run one, or if no job ran on both trees.
 """
 
 import contextlib
@@ -12,19 +13,20 @@ import statistics
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from benchmarks import verdict
 from benchmarks.cases import parser, select
-from benchmarks.jobs import JOBS
+from benchmarks.jobs import COMPARED, JOBS
 from benchmarks.machine import ROOT, SAVED
 
 SCREENING_ROUNDS = 7
 CONFIRMING_ROUNDS = 12  # in each of several pairs of processes, whose memory layouts differ
 CONFIRMING_PAIRS = 3
-_LONG = ("1e6", "1e7", "cold")
+ABSENT = "not in the revision"
+FAILING = "SLOWER", "BROKEN"
 
 
 class JobError(Exception):
@@ -113,46 +115,53 @@ def _check_out(revision: str) -> Path:
     return tree
 
 
-def _report(name: str, timings: Timings) -> bool:
-    """Print a row, and return whether it is a failure."""
+def _report(name: str, timings: Timings) -> str:
+    """Print a row, and return its verdict."""
     if error := timings.error:
-        broken = error.tree == ROOT
-        print(f"{name:44}  {'BROKEN' if broken else 'not in the revision'}: {error}", flush=True)
-        return broken
+        word = "BROKEN" if error.tree == ROOT else ABSENT
+        print(f"{name:44}  {word}: {error}", flush=True)
+        return word
     ratios = timings.ratios
     old, new, ratio = map(statistics.median, (timings.old, timings.new, ratios))
     slower = verdict.is_slower(ratios)
     word = "SLOWER" if slower else "unconfirmed" if ratio > verdict.MARGIN else "ok"
     print(f"{name:44}{old:11.3g}{new:11.3g}{ratio:9.2f}{len(ratios):8}  {word}", flush=True)
-    return slower
+    return word
 
 
-def compare(tree: Path, names: list[str]) -> list[str]:
-    """Print a row a job, suspects last, and return the names of those that fail."""
+def compare(tree: Path, names: Sequence[str]) -> dict[str, str]:
+    """Print a row a job, suspects last, and return each job's verdict."""
     print(f"{'':44} revision s     tree s    ratio  rounds")
-    failed, suspects = [], {}
+    verdicts = {}
+    suspects = {}
     with _workers(tree) as workers:
         for name in names:
             timings = Timings()
             timings.add_rounds(name, *workers, SCREENING_ROUNDS)
             if not timings.error and verdict.is_suspect(timings.ratios):
                 suspects[name] = Timings()  # the rounds that raised the suspicion are no evidence
-            elif _report(name, timings):
-                failed.append(name)
+            else:
+                verdicts[name] = _report(name, timings)
     for _ in range(CONFIRMING_PAIRS):
         with _workers(tree) as workers:
             for name, timings in suspects.items():
                 timings.add_rounds(name, *workers, CONFIRMING_ROUNDS)
-    return failed + [name for name, timings in suspects.items() if _report(name, timings)]
+    return verdicts | {name: _report(name, timings) for name, timings in suspects.items()}
 
 
-def main() -> int:
-    args = parser(__doc__, "revision").parse_args()
-    usual = (name for name in JOBS if not any(word in name for word in _LONG))
-    names = select(JOBS if args.words else usual, args.words)
-    failed = compare(_check_out(args.revision), names)
-    print(f"slower or broken: {'; '.join(failed)}" if failed else "no slowdown")
-    return bool(failed)
+def main(argv: Sequence[str] | None = None) -> int:
+    args = parser(__doc__, "revision").parse_args(argv)
+    names = select(JOBS, args.words) if args.words else COMPARED
+    verdicts = compare(_check_out(args.revision), names)
+    failed = [name for name, word in verdicts.items() if word in FAILING]
+    n_compared = sum(word not in (ABSENT, "BROKEN") for word in verdicts.values())
+    if failed:
+        print(f"slower or broken: {'; '.join(failed)}")
+    elif not n_compared:
+        print("nothing was compared: the revision can run none of these jobs")
+    else:
+        print(f"no slowdown in the {n_compared} of {len(verdicts)} jobs that both trees can run")
+    return int(bool(failed) or not n_compared)
 
 
 if __name__ == "__main__":

@@ -58,6 +58,18 @@ def weighted(spec: str, *, signs: bool = False) -> sp.csr_array:
     return _narrow(upper + upper.T)
 
 
+def rows(adjacency: sp.csr_array) -> np.ndarray:
+    """Return the row of each stored entry."""
+    return np.repeat(np.arange(adjacency.shape[0]), np.diff(adjacency.indptr))
+
+
+def edges(adjacency: sp.csr_array) -> tuple[np.ndarray, np.ndarray]:
+    """Return the edges, sorted and with the lower end first, and the edge of each stored entry."""
+    ends = np.sort(np.column_stack([rows(adjacency), adjacency.indices]))
+    listed, edge_of = np.unique(ends, axis=0, return_inverse=True)
+    return listed.astype(np.int32), edge_of.ravel().astype(np.int32)
+
+
 def greedy_coloring(adjacency: sp.csr_array) -> np.ndarray:
     """Give each vertex its least free color, largest degree first."""
     starts, neighbors = adjacency.indptr.tolist(), adjacency.indices.tolist()

@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Callable
 from typing import Any
 
+import networkx as nx
 import numpy as np
 import scipy.sparse as sp
 
@@ -26,12 +27,13 @@ def _beside_package(
     steps: int,
     build: Callable[[], Run],
     copies: int = 1,
+    updates_per_step: int = 1,
 ) -> Job:
     """Single copies, `steps` steps each. `build` returns the same in the other package.
 
     A count stands for so many groups of `copies`.
     """
-    updates = copies * steps * chain.updates_per_step
+    updates = copies * steps * updates_per_step
 
     def run(count: int, seed: int) -> int:
         engine.sample(
@@ -122,7 +124,9 @@ def _dwave() -> Job:
 def _thrml() -> Job:
     """Heat-bath sweeps of a spin glass, in 64 copies."""
     weights = inputs.weighted(TORUS, signs=True)
-    chain = engine.Ising(weights, 0.3, scan="systematic")
+    n = weights.shape[0]
+    beta = 0.3
+    chain = engine.Ising(weights, beta, scan="systematic")
     sweeps = sized(_SWEEPS, 1)
     copies = 64
 
@@ -131,11 +135,12 @@ def _thrml() -> Job:
         import thrml
         from thrml.models import IsingEBM, IsingSamplingProgram
 
-        nodes = [thrml.SpinNode() for _ in range(chain.state_size)]
-        edges = [(nodes[u], nodes[v]) for u, v in chain.graph.edges]
-        terms = np.zeros(len(nodes)), chain.weights, chain.beta
+        nodes = [thrml.SpinNode() for _ in range(n)]
+        upper = sp.triu(weights, format="coo")
+        edges = [(nodes[u], nodes[v]) for u, v in zip(upper.row, upper.col, strict=True)]
+        terms = np.zeros(n), upper.data, beta
         model = IsingEBM(nodes, edges, *map(jax.numpy.array, terms))
-        sides = [np.flatnonzero(chain.graph.sides == side) for side in (0, 1)]
+        sides = [sorted(side) for side in nx.bipartite.sets(nx.Graph(weights))]
         blocks = [thrml.Block([nodes[v] for v in side]) for side in sides]
         program = IsingSamplingProgram(model, blocks, [])
         start = [jax.numpy.ones(len(side), bool) for side in sides]
@@ -150,23 +155,25 @@ def _thrml() -> Job:
 
         return run
 
-    return _beside_package("thrml", 5, chain, 1, sweeps, build, copies)
+    return _beside_package("thrml", 5, chain, 1, sweeps, build, copies, updates_per_step=n)
 
 
 def _mcising() -> Job:
     """Swendsen-Wang at the critical point."""
     beta = math.log(1 + math.sqrt(2)) / 2
-    chain = engine.Ising(inputs.graph(TORUS), beta, dynamics="swendsen-wang")
+    graph = inputs.graph(TORUS)
+    n = graph.shape[0]
+    chain = engine.Ising(graph, beta, dynamics="swendsen-wang")
     sweeps = sized(_SWEEPS, 1)
 
     def build() -> Run:
         from mcising import IsingSimulation
 
-        side = math.isqrt(chain.state_size)
+        side = math.isqrt(n)
         simulation = IsingSimulation(side, 1.0, 0.0, 0.0, 0.0, 0, "swendsen_wang")
         return lambda count, seed: simulation.sweep(count * sweeps, temperature=1 / beta)
 
-    return _beside_package("mcising", 2, chain, 1, sweeps, build)
+    return _beside_package("mcising", 2, chain, 1, sweeps, build, updates_per_step=n)
 
 
 JOBS: dict[str, Callable[[], Job]] = {

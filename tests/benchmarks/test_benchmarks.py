@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -9,12 +10,16 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+import engine
+
 ROOT = Path(__file__).parents[2]
 sys.path.insert(0, str(ROOT))  # the benchmarks are not installed
 
-from benchmarks import compare, native, plot, rivals, verdict  # noqa: E402
+from benchmarks import cases, compare, jobs, native, plot, rivals, verdict  # noqa: E402
 
 OLD = Path("revision")
+ALL = dict.fromkeys(jobs.COMPARED, 1)
+ALL_BUT_ONE = dict.fromkeys(jobs.COMPARED[1:], 1)
 
 
 class MadeUp:
@@ -35,26 +40,55 @@ class MadeUp:
         pass
 
 
-def failures(monkeypatch, old, new):
+def use_costs(monkeypatch, old, new):
     rng = np.random.default_rng(0)
+    monkeypatch.setattr(compare, "_check_out", lambda revision: OLD)
     monkeypatch.setattr(
         compare, "Worker", lambda tree: MadeUp(tree, old if tree == OLD else new, rng)
     )
-    return compare.compare(OLD, list(old | new))
 
 
 @pytest.mark.parametrize(("factor", "flagged"), [(0.5, 0), (1, 0), (1.08, 0), (1.25, 100)])
 def test_only_a_real_slowdown_is_flagged(monkeypatch, factor, flagged):
     names = list(map(str, range(100)))
-    old, new = dict.fromkeys(names, 1), dict.fromkeys(names, factor)
-    assert len(failures(monkeypatch, old, new)) == flagged
+    use_costs(monkeypatch, dict.fromkeys(names, 1), dict.fromkeys(names, factor))
+    assert list(compare.compare(OLD, names).values()).count("SLOWER") == flagged
 
 
-def test_a_job_that_the_revision_lacks_passes_and_a_broken_one_fails(monkeypatch, capsys):
-    assert failures(monkeypatch, {"lost": 1}, {"added": 1}) == ["lost"]
-    _, lost, added = capsys.readouterr().out.splitlines()
-    assert "BROKEN" in lost
-    assert "not in the revision" in added
+@pytest.mark.parametrize(
+    ("old", "new", "status", "words"),
+    [
+        (ALL, ALL, 0, f"no slowdown in the {len(ALL)} of {len(ALL)} jobs"),
+        (ALL_BUT_ONE, ALL, 0, f"no slowdown in the {len(ALL) - 1} of {len(ALL)} jobs"),
+        ({}, ALL, 1, "nothing was compared"),
+        (ALL, ALL_BUT_ONE, 1, f"slower or broken: {jobs.COMPARED[0]}\n"),
+        (ALL_BUT_ONE, ALL_BUT_ONE, 1, "BROKEN"),
+        (ALL, ALL | {jobs.COMPARED[0]: 2}, 1, "SLOWER"),
+    ],
+)
+def test_a_comparison_passes_only_on_evidence(monkeypatch, capsys, old, new, status, words):
+    use_costs(monkeypatch, old, new)
+    assert compare.main(["revision"]) == status
+    assert words in capsys.readouterr().out
+
+
+def test_the_default_jobs_exist():
+    assert set(jobs.COMPARED) <= set(jobs.JOBS)
+
+
+def test_the_jobs_use_only_public_names():
+    source = "".join(path.read_text() for path in (ROOT / "benchmarks").glob("*.py"))
+    assert (
+        re.findall(r"from engine\b.*|import engine\..*|\bchain\.(?!simulate_indices)\w+", source)
+        == []
+    )
+    assert set(re.findall(r"\bengine\.(\w+)", source)) <= {*engine.__all__, "__file__"}
+
+
+def test_custom_chains_have_the_target_that_the_manual_gives():
+    (target,) = {case.target for name, case in cases.CASES.items() if name.startswith("custom")}
+    row = f"| `custom` | the chains of `engine.examples` | {target}x C |"
+    assert row in (ROOT / "docs" / "performance.md").read_text("utf-8")
 
 
 def test_the_sign_test_needs_28_slow_rounds_of_36():
