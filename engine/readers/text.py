@@ -47,13 +47,19 @@ def read_text(path: Path) -> str:
     with opened(path) as stream:
         require_memory("the file's text", 3 * path.stat().st_size)
         data = stream.read()
-    # A few labels among many digits are too little to judge by how much they look like prose,
-    # so the reading is the first of the encodings in which the bytes are valid.
+    # The library scores an encoding by how much the result looks like prose, which fails on a file
+    # of digits. So the first encoding in which the bytes are valid is taken.
     matches = from_bytes(data, cp_isolation=_ENCODINGS, threshold=math.inf)
     match = min(matches, key=lambda found: _ENCODINGS.index(found.encoding), default=None)
     if match is None:
         raise ValueError("the file is not text in a known encoding; save it as UTF-8")
-    return str(match).replace("\r\n", "\n").replace("\r", "\n")
+    text = str(match)
+    if "\0" in text:
+        raise ValueError(
+            "the file holds NUL characters, so it is binary, or UTF-16 or UTF-32 with no "
+            "byte-order mark; save it as UTF-8"
+        )
+    return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
 def line_blocks(text: str, start: int = 0) -> Iterator[list[str]]:

@@ -113,6 +113,13 @@ def test_encodings(save, encoding, label):
     assert (matrix.tolist(), labels) == (WEATHER, (label, "sec"))
 
 
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be", "utf-32-le"])
+@pytest.mark.parametrize("text", ["1 2\n2 3\n3 1", "été 2\n2 3\n"])
+def test_wide_text_with_no_byte_order_mark_is_refused(save, text, encoding):
+    with pytest.raises(ValueError, match=r"NUL.*no byte-order mark"):
+        read_graph(save("G.txt", text.encode(encoding)))
+
+
 def test_bare_percentages_are_read_with_a_notice(save):
     with pytest.warns(UserWarning, match="percentages"):
         assert read_table(save("P.csv", "75,25\n50,50\n"))[0].tolist() == WEATHER
