@@ -150,16 +150,16 @@ class Graph:
         return self.sides_across(np.ones(self.n_edges, bool))
 
     def sides_across(self, crossing: NDArray[np.bool]) -> NDArray[np.int64] | None:
-        """The same, such that just the marked rows of `edges` join a 0 and a 1."""
+        """Like `sides`, but exactly the marked rows of `edges` must join a 0 and a 1."""
         from scipy.sparse import coo_array, csgraph
 
-        # In two copies with those edges crossed, only an odd cycle joins a vertex to its twin.
+        # In the double cover that crosses those edges, only an odd cycle joins a vertex's copies.
         n = self.n_vertices
         first, second = self.edges.T.astype(np.int64)
         ends = np.append(first, first + n), np.append(second + n * crossing, second + n * ~crossing)
         doubled = coo_array((np.ones(len(ends[0]), bool), ends), shape=(2 * n, 2 * n))
-        own, twin = csgraph.connected_components(doubled, directed=False)[1].reshape(2, -1)
-        return None if (own == twin).any() else (own > twin).astype(np.int64)
+        own, other = csgraph.connected_components(doubled, directed=False)[1].reshape(2, -1)
+        return None if (own == other).any() else (own > other).astype(np.int64)
 
     def adjacency(self) -> Sparse:
         """Return a new symmetric 0/1 adjacency matrix."""

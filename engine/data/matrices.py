@@ -25,7 +25,7 @@ MAX_DENSE = 5_000
 MAX_SPECTRAL = 2_000
 #: Kernels index states, vertices, nonzeros and adjacency entries with 32 bits.
 MAX_INDEX = 2**31 - 1
-#: No amount of rounding excuses a row that misses 1 by more than this.
+#: A row whose sum misses 1 by more than this is refused, however it was rounded.
 MAX_GAP = 0.02
 # Single precision is the floor, because float32 results often arrive converted to float64.
 _SINGLE = float(np.finfo(np.float32).eps)
@@ -72,7 +72,7 @@ def transition_matrix(P: Any, labels: Iterable[Any] | None = None) -> tuple[Spar
             f"rounding (the farthest, row {_name(names, worst)}, sums to {sums[worst]:.8g})",
             stacklevel=2,
         )
-    # Rows that are as near 1 as a sum can tell keep their bits, so a second pass changes nothing.
+    # Rows that sum to 1 up to roundoff are not rescaled, so a second pass changes nothing.
     matrix.data /= np.repeat(np.where(gaps > counts * _DOUBLE, sums, 1.0), counts)
     return matrix, names
 

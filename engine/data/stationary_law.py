@@ -8,16 +8,14 @@ from typing import Any
 import numpy as np
 
 from engine.data import ergodicity
-from engine.data.matrices import ROUNDOFF, Sparse
+from engine.data.matrices import MAX_DENSE, ROUNDOFF, TINY, Sparse
 from engine.support.errors import TooLargeError
 from engine.support.progress import shown_as
 
-MAX_ERROR = 1e-10  # in L1, for an iterated law
+_MAX_ERROR = 1e-10  # in L1, for an iterated law
 _SMALL = 1_500  # states: below this, sparse elimination saves nothing
-_DENSE = 5_000  # states that dense elimination takes
 _BLOCK = 64
 _FILL = 2_000_000  # rates at which sparse elimination gives up
-_UNDERFLOW = 1e-300  # a rate this small may have been lost
 _SOLVER_WORK = 1_000_000_000  # multiplications in one linear solve
 _RESTART = 20
 _OVERHEAD = 300_000  # of an iteration in Python, in multiplications
@@ -77,7 +75,7 @@ def recurrent_states(P: Sparse) -> np.ndarray:
 
 
 def off_diagonal(P: Sparse) -> Sparse:
-    """Return the chances of moving to another state."""
+    """Return the probabilities of moving to another state."""
     rates = P.copy()
     rates.data[rates.indices == np.repeat(np.arange(P.shape[0]), np.diff(P.indptr))] = 0
     rates.eliminate_zeros()
@@ -85,24 +83,24 @@ def off_diagonal(P: Sparse) -> Sparse:
 
 
 def _by_elimination(rates: Sparse) -> tuple[np.ndarray, float] | None:
-    """GTH: rounds of unconnected states while the matrix stays sparse, then the dense rest.
+    """GTH: remove independent sets of states while the matrix is sparse, then the rest densely.
 
-    Weights have two columns. The second supposes that every rate lost `_UNDERFLOW`, and must agree.
-    By the Markov chain tree theorem, changing the rates out of one state by a share s changes each
-    probability by a share of at most 2 s. The error counts the roundings that each row suffers.
+    The weights are computed twice, in two columns. The second adds `TINY` to each inflow, so the
+    two agree unless underflow mattered. By the Markov chain tree theorem, a relative error s in the
+    rates out of one state gives each probability one of at most 2 s, so roundings are counted.
     """
     rounds = []
     roundings = 0
-    while rates.shape[0] > _SMALL and (gone := _cheap_states(rates)) is not None:
-        exits = rates[gone]
-        kept = rates[~gone]
+    while rates.shape[0] > _SMALL and (removed := _cheap_states(rates)) is not None:
+        exits = rates[removed]
+        kept = rates[~removed]
         totals = exits.sum(axis=1)
-        entries = kept[:, gone]
+        entries = kept[:, removed]
         exits.data /= np.repeat(totals, np.diff(exits.indptr))
-        rounds.append((gone, entries, totals))
-        rates = off_diagonal(kept[:, ~gone] + entries @ exits[:, ~gone])
-        roundings += entries.nnz * (int(np.diff(exits.indptr).max()) + 6) + len(gone)
-    if rates.shape[0] > _DENSE:
+        rounds.append((removed, entries, totals))
+        rates = off_diagonal(kept[:, ~removed] + entries @ exits[:, ~removed])
+        roundings += entries.nnz * (int(np.diff(exits.indptr).max()) + 6) + len(removed)
+    if rates.shape[0] > MAX_DENSE:
         return None
     order = np.argsort(-rates.sum(axis=1), kind="stable") if rounds else slice(None)
     weights = np.empty((rates.shape[0], 2))
@@ -110,34 +108,34 @@ def _by_elimination(rates: Sparse) -> tuple[np.ndarray, float] | None:
     weights[order] = _dense_weights(dense)
     updated_rows = int(np.count_nonzero(np.tril(dense, -1))) + len(dense)
     roundings += min(len(dense) + 4, _BLOCK) * updated_rows
-    for gone, entries, totals in reversed(rounds):
+    for removed, entries, totals in reversed(rounds):
         known = weights / weights[:, 0].sum()
-        weights = np.empty((len(gone), 2))
-        weights[~gone] = known
-        weights[gone] = (entries.T @ known + [0, _UNDERFLOW]) / totals[:, None]
+        weights = np.empty((len(removed), 2))
+        weights[~removed] = known
+        weights[removed] = (entries.T @ known + [0, TINY]) / totals[:, None]
     law, other = (weights / weights[:, 0].sum()).T
     lost = float(np.abs(law - other).sum())
     return (law, lost + 2 * ROUNDOFF * float(roundings)) if lost < 1e-13 else None
 
 
 def _cheap_states(rates: Sparse) -> np.ndarray | None:
-    """A mask of unconnected states that add fewer rates than their neighbors would."""
+    """A mask of non-adjacent states, each of which causes less fill-in than its neighbors."""
     n = rates.shape[0]
     if rates.nnz > _FILL:
         return None
     sources, targets = rates.tocoo().coords
     fill = np.bincount(sources, minlength=n) * np.bincount(targets, minlength=n)
     rank = fill + np.random.default_rng(0).random(n)
-    rank[rates.sum(axis=1) < _UNDERFLOW**0.5] = np.inf
-    gone = np.isfinite(rank)
+    rank[rates.sum(axis=1) < TINY**0.5] = np.inf
+    removed = np.isfinite(rank)
     # Of two neighbors, the costlier stays; and some state always stays.
-    gone[np.where(rank[sources] > rank[targets], sources, targets)] = False
-    gone[gone.argmin()] = False
-    return gone if gone.sum() > n / 50 and fill[gone].sum() <= _FILL else None
+    removed[np.where(rank[sources] > rank[targets], sources, targets)] = False
+    removed[removed.argmin()] = False
+    return removed if removed.sum() > n / 50 and fill[removed].sum() <= _FILL else None
 
 
 def _dense_weights(A: np.ndarray) -> np.ndarray:
-    """Eliminate all states but the last, in place, and weigh them in reverse order."""
+    """Eliminate all states but the last, in place, and find their weights by back substitution."""
     n = len(A)
     totals = np.empty(n - 1)
     for low in range(0, n - 1, _BLOCK):
@@ -160,7 +158,7 @@ def _dense_weights(A: np.ndarray) -> np.ndarray:
         A[rest, block] = A[rest, block] @ W[b:, :b]
         A[rest, rest] += A[rest, block] @ (W[:b, b + 1 :] @ A[block, rest])
     weights = np.ones((n, 2))
-    lost = np.array([0, _UNDERFLOW])
+    lost = np.array([0, TINY])
     for k in reversed(range(n - 1)):
         weights[k] = (A[k + 1 :, k] @ weights[k + 1 :] + lost) / totals[k]
         if weights[k, 0] > 1:
@@ -188,8 +186,8 @@ def _by_iteration(rates: Sparse) -> tuple[np.ndarray, float] | None:
         operator = LinearOperator((n, n), apply, dtype=np.float64)
         return gmres(operator, wanted, rtol=rtol, restart=_RESTART, maxiter=cycles)
 
-    # Residuals are multiplied by times of order n, so one float is too coarse for a probability.
-    # The last change is not added to the law yet: it holds the further digits.
+    # The bound multiplies residuals by hitting times of order n, so it needs more digits than one
+    # float has. The law is therefore held as the sum `law + change` until the end.
     law = np.full(n, 1 / n)
     change = np.zeros(n)
     for _ in range(2):
@@ -200,20 +198,20 @@ def _by_iteration(rates: Sparse) -> tuple[np.ndarray, float] | None:
         if failed:
             return None
 
-    # Mean times to the likeliest state, and the least by which they surely `fall` in a step.
-    home = law.argmax()
+    # Mean hitting times of the likeliest state. `fall` bounds their mean decrease from below.
+    target = law.argmax()
     wanted = np.ones(n)
-    wanted[home] -= 1 / law[home]
-    times, _ = solve(lambda v: v * exits - rates @ v + v.mean(), wanted, 0.1 * float(law[home]))
-    times = np.maximum(times - times[home], 0)
+    wanted[target] -= 1 / law[target]
+    times, _ = solve(lambda v: v * exits - rates @ v + v.mean(), wanted, 0.1 * float(law[target]))
+    times = np.maximum(times - times[target], 0)
     slack = 2 * ROUNDOFF * (np.diff(rates.indptr) + np.diff(entries.indptr) + 4)
     before, after = times * exits, rates @ times
-    fall = np.delete(before - after - slack * (before + after), home).min()
+    fall = np.delete(before - after - slack * (before + after), target).min()
     sizes = np.abs(flow) + entries @ np.abs(change) + np.abs(change) * exits
     residual = np.abs(flow + entries @ change - change * exits) + slack * (sizes + flow_error)
     error = float(2 * (residual @ times) / fall + 64 * ROUNDOFF)
     law = np.maximum(law + change, 0)
-    return (law / law.sum(), error) if fall > 0 and error <= MAX_ERROR else None
+    return (law / law.sum(), error) if fall > 0 and error <= _MAX_ERROR else None
 
 
 def _net_flow(law: np.ndarray, rates: Sparse) -> tuple[np.ndarray, np.ndarray]:

@@ -1,4 +1,4 @@
-"""The weights of edges: from a list that may repeat an edge, to one for each."""
+"""One weight for each edge, from a list that may repeat edges."""
 
 import math
 from collections.abc import Hashable, Sequence
@@ -32,7 +32,7 @@ def edge_keys(tails: NDArray[np.int64], heads: NDArray[np.int64]) -> NDArray[np.
 def merged(
     tails: NDArray[np.int64], heads: NDArray[np.int64], listed: Weights, labels: Sequence[Hashable]
 ) -> Weights:
-    """Return the weights of the distinct edges in sorted order, less loops.
+    """Return the weights of the distinct edges in sorted order, without loops.
 
     An edge that is listed more than once, in either direction, must have one weight throughout.
     """

@@ -3,8 +3,7 @@
 What would cost too much, or what rounding leaves in doubt, raises `TooLargeError`.
 """
 
-from engine.exact.coupled import disagreement, meeting_tail
-from engine.exact.laws import law, mixing_time, stationary, tv
+from engine.exact.laws import disagreement, law, meeting_tail, mixing_time, stationary, tv
 from engine.exact.structure import (
     closed_classes,
     is_irreducible,

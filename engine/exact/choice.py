@@ -12,9 +12,9 @@ from engine.chains.protocols import Enumerable
 from engine.exact import stepping
 from engine.exact.cube import CubeModel
 from engine.exact.enumeration import EnumeratedModel
-from engine.exact.limits import too_large
 from engine.exact.model import MatrixModel, Model
 from engine.exact.reached import ReachedModel
+from engine.support.errors import too_large
 
 
 def exact_model(chain: Chain, *starts: Any) -> Model:

@@ -16,20 +16,20 @@ import numpy as np
 from engine.chains.base import remembered
 from engine.chains.hypercube import Hypercube
 from engine.chains.starts import RANDOM
-from engine.data.matrices import ROUNDOFF, Sparse
-from engine.exact.limits import Reading, crossing, too_large
+from engine.data.matrices import ROUNDOFF, TINY, Sparse
+from engine.exact import stepping
 from engine.exact.model import Model
-from engine.exact.pairs import PairChain, from_moves
+from engine.exact.pairs import PairChain, from_moves, require_few
+from engine.exact.rounding import Distance, verified_time
+from engine.support.errors import too_large
 from engine.support.progress import Progress
 
 _MAX_DIMENSION = 10_000_000
-_MAX_PAIR_DIMENSION = 1_000_000
 _SMALL_DIMENSION = 20_000
 _MODES = 150  # at each end of the spectrum; later ones add less than 1e-40
 _MAX_NORM = 1e3  # of the coefficients, which multiplies rounding errors
-_NO_MASS = 1e-48  # a chance that is dropped; all of them together stay below 1e-36
-_STRETCH = 64  # steps between moves of the window of weights
-_WORK = 200_000_000  # steps times the square root of the dimension
+_NO_MASS = 1e-48  # a probability that is dropped; all of them together stay below 1e-36
+_WINDOW_STEPS = 64  # steps between moves of the window of weights
 
 
 class CubeModel(Model):
@@ -43,7 +43,7 @@ class CubeModel(Model):
             return None
         return np.indices((2,) * n, self.chain.state_dtype).reshape(n, -1).T
 
-    def places(self, rows: np.ndarray) -> np.ndarray:
+    def indices(self, rows: np.ndarray) -> np.ndarray:
         return rows @ (1 << np.arange(self.chain.n))[::-1]  # a state is its index, in binary
 
     @remembered
@@ -58,17 +58,17 @@ class CubeModel(Model):
         return self.chain.n <= _SMALL_DIMENSION
 
     @remembered
-    def _weights(self) -> "Weights":
-        return Weights(self.chain)
+    def _hamming(self) -> "HammingLaw":
+        return HammingLaw(self.chain)
 
     def _is_stationary(self, x0: Any) -> bool:
         return x0 is not None and self.chain.read_start("x0", x0).kind == "random"
 
     def distances(self, times: list[int], x0: Any) -> list[float]:
-        return [0.0] * len(times) if self._is_stationary(x0) else self._weights().distances(times)
+        return [0.0] * len(times) if self._is_stationary(x0) else self._hamming().distances(times)
 
     def mixing_time(self, eps: float, x0: Any) -> int:
-        return 0 if self._is_stationary(x0) else self._weights().mixing_time(eps)
+        return 0 if self._is_stationary(x0) else self._hamming().mixing_time(eps)
 
     def is_irreducible(self) -> bool:
         return True
@@ -89,17 +89,18 @@ class CubeModel(Model):
         n = self.chain.n
         x = self.chain.read_start("x0", x0).array
         y = self.chain.read_start("y0", RANDOM if y0 is None else y0).array
-        if n > _MAX_PAIR_DIMENSION:
-            raise too_large(f"the dimension {n:,} is above {_MAX_PAIR_DIMENSION:,}")
+        require_few(2 * n)
         k = np.arange(n + 1)
         start = binom.pmf(k, n, 0.5) if x is None or y is None else 1.0 * (k == (x != y).sum())
-        # "identity" mends one of the k bits; "cyclic" mends two, or the last one.
-        drop, chance = (1, k / n) if coupling == "identity" else (2, (k + (k == 1)) / (n + 1))
+        # "identity" makes one of the k differing bits agree; "cyclic" two, or the last one.
+        drop, probability = (1, k / n) if coupling == "identity" else (2, (k + (k == 1)) / (n + 1))
         targets = np.column_stack([k, np.maximum(k - drop, 0)])
-        return PairChain([from_moves(targets, np.column_stack([1 - chance, chance]))], start, k > 0)
+        return PairChain(
+            [from_moves(targets, np.column_stack([1 - probability, probability]))], start, k > 0
+        )
 
 
-class Weights:
+class HammingLaw:
     """The law of the Hamming weight of a walk from 0."""
 
     def __init__(self, chain: Hypercube) -> None:
@@ -128,8 +129,8 @@ class Weights:
         self.negative = flips > self.choices
         with np.errstate(divide="ignore"):
             self.log_rates = np.log1p(-np.minimum(flips, 2 * self.choices - flips) / self.choices)
-        # From this time on, the series is accurate.
-        self.settled = bisect.bisect(
+        # From this time on, the coefficients are small enough for the series to be accurate.
+        self.series_start = bisect.bisect(
             range(100 * n), False, lo=1, key=lambda t: self._norm(t) <= _MAX_NORM
         )
 
@@ -140,15 +141,15 @@ class Weights:
     def _norm(self, t: int) -> float:
         return math.hypot(*self._coefficients(t).flat)
 
-    def _late(self, t: int) -> Reading:
+    def _by_series(self, t: int) -> Distance:
         slow, alternating = self._coefficients(t) @ self.modes
         distance = np.abs(slow + self.signs * alternating).sum() / 2
-        return Reading(distance, (1e-12 + 4 * ROUNDOFF * len(self.pi)) * self._norm(t) + 1e-300)
+        return Distance(distance, (1e-12 + 4 * ROUNDOFF * len(self.pi)) * self._norm(t) + TINY)
 
-    def _early(self, last: int, bar: Progress) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    def _stepped_laws(self, last: int, bar: Progress) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """The law and pi on the weights with mass, from time 0; the law is changed in place."""
         n = self.n
-        if last * math.sqrt(n) > _WORK:
+        if last * 2 * len(self.pi) > stepping.WORK:  # each weight can rise or fall
             raise too_large(f"{last:,} steps before the cutoff in dimension {n:,} take too long")
         law = np.zeros(n + 1)
         pi = np.zeros(n + 1)
@@ -159,51 +160,51 @@ class Weights:
         ups = downs[::-1].copy()
         while True:
             held = window.start + np.flatnonzero(law[window] > _NO_MASS)
-            window = slice(max(held[0] - _STRETCH, 0), held[-1] + _STRETCH + 1)
+            window = slice(max(held[0] - _WINDOW_STEPS, 0), held[-1] + _WINDOW_STEPS + 1)
             part = law[window]
             target = pi[window]
             up, down = ups[window][:-1], downs[window][1:]
             lower, upper = part[:-1], part[1:]
-            for _ in range(_STRETCH):
+            for _ in range(_WINDOW_STEPS):
                 yield part, target
-                # Nothing is subtracted, so the smallest chances keep their digits.
+                # Nothing is subtracted, so the smallest probabilities keep their digits.
                 rising = lower * up
                 falling = upper * down
                 part *= self.hold
                 upper += rising
                 lower += falling
-            bar.update(_STRETCH)
+            bar.update(_WINDOW_STEPS)
 
-    def _read(self, t: int, law: np.ndarray, pi: np.ndarray) -> Reading:
+    def _read(self, t: int, law: np.ndarray, pi: np.ndarray) -> Distance:
         overlap = float(np.minimum(law, pi).sum())
         error = ROUNDOFF * (32 + 4 * t + 4 * len(self.pi)) * overlap + 1e-36
         distance = 1 - overlap
-        return Reading(distance, error, rest=1 - distance - overlap)
+        return Distance(distance, error, rest=1 - distance - overlap)
 
     def distances(self, times: list[int]) -> list[float]:
         """The distance at each of the ascending `times`."""
-        early = {t for t in times if t < self.settled}
+        early = {t for t in times if t < self.series_start}
         last = max(early, default=-1)
         with Progress(None, "exact steps", last + 1) as bar:
-            laws = zip(range(last + 1), self._early(last, bar), strict=False)
+            laws = zip(range(last + 1), self._stepped_laws(last, bar), strict=False)
             found = [self._read(t, *law) for t, law in laws if t in early]
-        return [reading.distance for reading in [*found, *map(self._late, times[len(early) :])]]
+        return [distance.value for distance in [*found, *map(self._by_series, times[len(early) :])]]
 
     def mixing_time(self, eps: float) -> int:
         """The first time within eps."""
-        if self._late(self.settled).exceeds(eps):
+        if self._by_series(self.series_start).exceeds(eps):
             t = bisect.bisect(
                 range(2000 * self.n),
                 False,
-                lo=self.settled,
-                key=lambda t: not self._late(t).exceeds(eps),
+                lo=self.series_start,
+                key=lambda t: not self._by_series(t).exceeds(eps),
             )
-            return crossing(t, self._late(t - 1), self._late(t), eps)
-        with Progress(None, "exact steps", self.settled) as bar:
+            return verified_time(t, self._by_series(t - 1), self._by_series(t), eps)
+        with Progress(None, "exact steps", self.series_start) as bar:
             before = None
-            laws = self._early(self.settled, bar)
+            laws = self._stepped_laws(self.series_start, bar)
             for t in itertools.count():
                 if not (now := self._read(t, *next(laws))).exceeds(eps):
                     break
                 before = now
-        return crossing(t, before, now, eps)
+        return verified_time(t, before, now, eps)

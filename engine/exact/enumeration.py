@@ -10,12 +10,12 @@ from engine.chains.protocols import Enumerable
 from engine.data.matrices import ROUNDOFF, Sparse
 from engine.data.stationary_law import recurrent_states
 from engine.exact import pairs
-from engine.exact.limits import too_large
 from engine.exact.model import LEAST, Model
+from engine.runtime.budget import PILOT_WORK
+from engine.support.errors import too_large
 from engine.support.progress import shown_as
 
-_MOVE_WORK = 200_000_000  # numbers in the states that all moves lead to
-_MAX_TRANSITIONS = 20_000_000
+_NUMBER_WORK = 10  # for each number in the state that a move leads to
 
 
 class EnumeratedModel(Model):
@@ -26,18 +26,19 @@ class EnumeratedModel(Model):
 
     def __init__(self, chain: Enumerable) -> None:
         super().__init__(chain)
-        self.max_states = min(self.max_states, _MOVE_WORK // (2 * chain.state_size**2))
+        # The work of making one move at every site, from one state. A site has two moves or more.
+        self._move_work = _NUMBER_WORK * chain.state_size**2
+        self.max_states = min(self.max_states, int(PILOT_WORK) // (2 * self._move_work))
         self.updates = chain.updates_per_step
 
     @property
     def work_per_state(self) -> float:
-        # Each move at each site writes a whole state, at about 10 ns a number.
-        return 10 * len(self.chain.site_values) * self.chain.state_size**2
+        return len(self.chain.site_values) * self._move_work
 
     def _list_states(self, limit: int) -> np.ndarray | None:
         return self.chain.list_states(limit)
 
-    def places(self, rows: np.ndarray) -> np.ndarray:
+    def indices(self, rows: np.ndarray) -> np.ndarray:
         weights, keys, order = self._hashes()
         return order[np.searchsorted(keys, rows.astype(np.uint64) @ weights)]
 
@@ -53,20 +54,20 @@ class EnumeratedModel(Model):
                 return weights, keys, order
 
     def _site_moves(self) -> Iterator[pairs.MoveTable]:
-        """The moves at each site. All can be made: one that is not allowed stays put."""
+        """The moves at each site, from every state. A move that is not allowed stays put."""
         rows = self.states()
-        most = _MOVE_WORK // (rows.size * self.chain.state_size)
+        max_moves = PILOT_WORK // (len(rows) * self._move_work)
         too_many = too_large(f"the {len(rows):,} states of {self.chain!r} have too many moves")
-        if len(self.chain.site_values) > most:  # there is a move for each value, at least
+        if len(self.chain.site_values) > max_moves:  # there is a move for each value, at least
             raise too_many
         for v in range(self.chain.state_size):
-            targets, chances = [], []
-            for moved, chance in self.chain.moves(rows, v):
-                targets.append(self.places(moved))
-                chances.append(np.broadcast_to(chance, len(rows)))
-                if len(targets) > most:
+            targets, probabilities = [], []
+            for moved, probability in self.chain.moves(rows, v):
+                targets.append(self.indices(moved))
+                probabilities.append(np.broadcast_to(probability, len(rows)))
+                if len(targets) > max_moves:
                     raise too_many
-            yield np.stack(targets, axis=1), np.stack(chances, axis=1)
+            yield np.stack(targets, axis=1), np.stack(probabilities, axis=1)
 
     @remembered
     @shown_as("listing moves")
@@ -81,7 +82,7 @@ class EnumeratedModel(Model):
             P.data = np.maximum(P.data / self.chain.state_size, LEAST)
             return P
         for update in updates:
-            if min(np.diff(update.indptr)[P.indices].sum(), n * n) > _MAX_TRANSITIONS:
+            if min(np.diff(update.indptr)[P.indices].sum(), n * n) > pairs.MAX_ENTRIES:
                 raise too_large(
                     f"a sweep over the {n:,} states of {self.chain!r} has too many outcomes"
                 )
@@ -107,7 +108,7 @@ class EnumeratedModel(Model):
 
     def is_reversible(self) -> bool:
         recurrent_states(self.transitions())  # refuses several closed classes
-        # The update of a random site balances the Gibbs weights, however small its chances are.
+        # The update of a random site balances the Gibbs weights, even if some entries underflow.
         return self.chain.scan == "random" or super().is_reversible()
 
     @shown_as("listing joint moves")

@@ -1,14 +1,17 @@
-"""The public calls on one copy: its law, its limit, and the distance between the two."""
+"""The public calls on laws over time: of one copy, and of two coupled copies."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from engine.chains.base import Chain
+from engine.chains.finite import FiniteChain
+from engine.exact import pairs
 from engine.exact.choice import exact_model
-from engine.exact.times import at_times
 from engine.support import arguments
+from engine.support.curves import as_steps, plain
 from engine.support.progress import shown_as
 
 
@@ -16,8 +19,8 @@ from engine.support.progress import shown_as
 def stationary(chain: Chain, x0: Any = None) -> np.ndarray:
     """Return the law pi with pi P = pi, in the row order of `matrix(chain, x0)`.
 
-    The chain must have one closed class. A chain on a graph has its Gibbs weights; for a matrix,
-    `engine.data.stationary_law.stationary_law` has the methods.
+    The chain must have one closed class. A chain on a graph has its Gibbs weights. A matrix is
+    solved by GTH elimination, or else by iteration with an L1 error proven to be at most 1e-10.
 
     Returns
     -------
@@ -88,7 +91,7 @@ def tv(chain: Chain, t: ArrayLike, x0: Any = None) -> Any:
     [0.2502, 0.2463]
     """
     model = exact_model(chain, x0)
-    return at_times(t, lambda times: model.distances(times, x0))
+    return _at_times(t, lambda times: model.distances(times, x0))
 
 
 @shown_as("exact mixing time")
@@ -117,3 +120,91 @@ def mixing_time(chain: Chain, eps: float = 0.25, x0: Any = None) -> int:
     """
     eps = arguments.fraction("eps", eps)
     return exact_model(chain, x0).mixing_time(eps, x0)
+
+
+@shown_as("exact meeting times")
+def meeting_tail(
+    chain: Chain, t: ArrayLike, x0: Any, y0: Any = None, *, coupling: str | None = None
+) -> Any:
+    """Return P(T > t) for the meeting time T that `engine.meeting_times` simulates.
+
+    Parameters
+    ----------
+    chain : Chain
+        A hypercube, or a chain of a few hundred states: all pairs of states are listed.
+    t : int or array
+    x0, y0 : states
+        Starts that are laws are drawn independently. Without `y0`, the partner is stationary.
+    coupling : str, optional
+        One of `chain.couplings`.
+
+    Returns
+    -------
+    float or array
+        One probability for each entry of `t`.
+
+    Examples
+    --------
+    >>> from engine import Hypercube
+    >>> meeting_tail(Hypercube(2), [1, 2, 3], x0=[0, 0], y0=[1, 1]).tolist()
+    [1.0, 0.5, 0.25]
+    """
+    pair = exact_model(chain, x0, y0).until_meeting(chain.choose_coupling(coupling), x0, y0)
+    return _at_times(t, pair.disagreement)
+
+
+@shown_as("exact disagreement")
+def disagreement(
+    chain: FiniteChain,
+    other: FiniteChain,
+    t: ArrayLike,
+    x0: Any,
+    y0: Any = None,
+    *,
+    coupling: str | None = None,
+) -> Any:
+    """Return P(X_t != Y_t), where X follows `chain` and Y follows `other` on the same states.
+
+    It bounds the distance between the laws of X_t and Y_t. Different chains part again after they
+    meet, so a meeting time would bound nothing.
+
+    Parameters
+    ----------
+    chain, other : FiniteChain
+    t : int or array
+    x0, y0 : states or vectors of probabilities
+        Without `y0`, both copies start in the same state.
+    coupling : {"maximal", "independent", "monotone"}
+        How the two rows are coupled at each step.
+
+    Returns
+    -------
+    float or array
+        One probability for each entry of `t`.
+
+    Examples
+    --------
+    >>> fair, bent = FiniteChain([[0.5, 0.5]] * 2), FiniteChain([[0.25, 0.75]] * 2)
+    >>> disagreement(fair, bent, [0, 1, 9], x0=0).tolist()
+    [0.0, 0.25, 0.25]
+    """
+    if not (isinstance(chain, FiniteChain) and isinstance(other, FiniteChain)):
+        raise ValueError("chain and other must be FiniteChains: convert them with exact.matrix")
+    if (chain.n_states, chain.labels) != (other.n_states, other.labels):
+        raise ValueError(
+            f"{chain!r} and {other!r} have different states: give both the same labels in order"
+        )
+    model = exact_model(chain)
+    apart = model.unequal_pairs()
+    step = pairs.coupled_rows(chain.choose_coupling(coupling), chain.P, other.P)
+    first = model.start_law("x0", x0)
+    start = np.diag(first) if y0 is None else np.outer(first, model.start_law("y0", y0))
+    return _at_times(t, pairs.PairChain([step], start.ravel(), apart).disagreement)
+
+
+def _at_times(t: ArrayLike, curve: Callable[[list[int]], ArrayLike]) -> Any:
+    """Call `curve` on the distinct times in ascending order, and return it in the shape of t."""
+    steps = as_steps(t)
+    times, indices = np.unique(steps.ravel(), return_inverse=True)
+    values = np.clip(curve(times.tolist()) if steps.size else [], 0.0, 1.0)
+    return plain(values[indices].reshape(steps.shape))

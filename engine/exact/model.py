@@ -13,11 +13,12 @@ from engine.chains.finite import FiniteChain
 from engine.data import ergodicity, stationary_law
 from engine.data.matrices import MAX_DENSE, MAX_INDEX, ROUNDOFF, Labels, Sparse
 from engine.exact import pairs, powers, spectrum, stepping
-from engine.exact.limits import Problem, too_large
-from engine.support.errors import TooLargeError
+from engine.exact.rounding import Problem
+from engine.support.errors import TooLargeError, too_large
 
 LEAST = 5e-324  # a probability that underflows is raised to this, so that its move stays possible
 _SMALL = 256  # states
+_ENTRY_WORK = 1000  # to find the stationary law, for each entry of a typical matrix
 _DENSE_ADVANTAGE = 32  # a dense product costs about as much as n^3 / 32 sparse multiplications
 
 
@@ -39,7 +40,7 @@ class Model(ABC):
         """Every state; or None, if there are more than `limit` and listing them would be costly."""
 
     @abstractmethod
-    def places(self, rows: np.ndarray) -> np.ndarray:
+    def indices(self, rows: np.ndarray) -> np.ndarray:
         """The index of each of `rows` among the states."""
 
     @abstractmethod
@@ -50,7 +51,7 @@ class Model(ABC):
     def work_per_state(self) -> float:
         """About what the matrix and its stationary law cost for each state, in units of work."""
         P = self.transitions()
-        return 1000 * P.nnz / P.shape[0]  # a microsecond for each entry
+        return _ENTRY_WORK * P.nnz / P.shape[0]
 
     def _pair_stages(self, coupling: str) -> list[Sparse]:
         """The matrices on pairs that make one coupled step when they are applied in order."""
@@ -90,7 +91,7 @@ class Model(ABC):
             return self._random_law(name, n)
         if start.kind == "law":
             return start.array
-        return np.bincount(self.places(start.array), minlength=n).astype(float)
+        return np.bincount(self.indices(start.array), minlength=n).astype(float)
 
     def _random_law(self, name: str, n: int) -> np.ndarray:
         return np.full(n, 1 / n)
@@ -133,7 +134,7 @@ class Model(ABC):
         start = self._start_or_worst(x0)
         n = self.transitions().shape[0]
         n_starts = n if start is None else 1
-        # Reading the distance after every step triples the cost of a single start.
+        # Distance the distance after every step triples the cost of a single start.
         work = stepping.max_work(n_starts) / (1 if start is None else 3)
         squarings = powers.max_squarings(n)
         if self.is_implicit:
@@ -163,7 +164,7 @@ class Model(ABC):
         if spectrum.is_balanced(P[closed][:, closed]):
             return True
         if P.data.min() < np.finfo(float).tiny:
-            raise too_large("some chances underflow, so their flows cannot be compared")
+            raise too_large("some probabilities underflow, so their flows cannot be compared")
         return False
 
     def spectral_gap(self) -> float:
@@ -172,13 +173,18 @@ class Model(ABC):
             return 0.0
         return spectrum.gap(P, lambda: self.law_and_error()[0])
 
+    def unequal_pairs(self) -> np.ndarray:
+        """Which pairs of states have x != y."""
+        n = len(self.states(math.isqrt(pairs.MAX_ENTRIES)))
+        return ~np.eye(n, dtype=bool).ravel()
+
     def until_meeting(self, coupling: str, x0: Any, y0: Any) -> pairs.PairChain:
         """Two coupled copies, followed until they meet. Without `y0`, the second is stationary."""
-        apart = pairs.unequal(len(self.states(pairs.MAX_STATES)))
-        partner = self.law_and_error()[0] if y0 is None else self.start_law("y0", y0)
-        start = np.outer(self.start_law("x0", x0), partner)
+        apart = self.unequal_pairs()
         stages = self._pair_stages(coupling)
         stages[0] = stages[0].multiply(apart[:, None]).tocsr()  # a pair that has met is dropped
+        partner = self.law_and_error()[0] if y0 is None else self.start_law("y0", y0)
+        start = np.outer(self.start_law("x0", x0), partner)
         return pairs.PairChain(stages, start.ravel(), apart)
 
 
@@ -194,7 +200,7 @@ class MatrixModel(Model):
     def _list_states(self, limit: int) -> np.ndarray:
         return np.arange(self.chain.n_states)[:, None]
 
-    def places(self, rows: np.ndarray) -> np.ndarray:
+    def indices(self, rows: np.ndarray) -> np.ndarray:
         return rows[:, 0]
 
     def transitions(self) -> Sparse:

@@ -7,40 +7,34 @@ import numpy as np
 from engine.data.matrices import Sparse
 from engine.distributions import maximal_joint
 from engine.exact import stepping
-from engine.exact.limits import too_large
 from engine.exact.races import race_joint
+from engine.support.errors import too_large
 
-MoveTable = tuple[np.ndarray, np.ndarray]  # targets and chances, a row for each state
+MoveTable = tuple[np.ndarray, np.ndarray]  # targets and probabilities, a row for each state
 
-MAX_STATES = 1_000
-_MAX_MOVES = 20_000_000  # of all pairs together
+MAX_ENTRIES = 20_000_000  # of a sparse matrix that is built: for pairs, or for a sweep
 
 
 class PairChain(NamedTuple):
     """Two coupled copies as one chain."""
 
     stages: list[Sparse]  # a step applies them in order
-    start: np.ndarray  # its first law
+    start: np.ndarray  # its law at time 0
     apart: np.ndarray  # the states in which the copies differ
 
-    def chances_apart(self, times: list[int]) -> list[float]:
-        """The chance that the copies differ, at each of the ascending `times`."""
+    def disagreement(self, times: list[int]) -> list[float]:
+        """The probability that the copies differ, at each of the ascending `times`."""
         if times[-1] * sum(map(stepping.cost, self.stages)) > stepping.WORK:
             raise too_large(f"{times[-1]:,} steps on {len(self.start):,} pairs take too long")
         return stepping.walk(self.stages, self.start, times, lambda law: law[self.apart].sum())
 
 
-def unequal(n: int) -> np.ndarray:
-    """Which pairs of n states have x != y."""
-    return ~np.eye(n, dtype=bool).ravel()
-
-
-def from_moves(targets: np.ndarray, chances: np.ndarray) -> Sparse:
-    """The matrix that sends i to targets[i, ...] with chances[i, ...]."""
+def from_moves(targets: np.ndarray, probabilities: np.ndarray) -> Sparse:
+    """The matrix that sends i to targets[i, ...] with probabilities[i, ...]."""
     from scipy.sparse import csr_array
 
-    where = np.nonzero(chances > 0)
-    return csr_array((chances[where], (where[0], targets[where])), shape=(len(targets),) * 2)
+    where = np.nonzero(probabilities > 0)
+    return csr_array((probabilities[where], (where[0], targets[where])), shape=(len(targets),) * 2)
 
 
 def coupled_rows(law: str, P: Sparse, other: Sparse) -> Sparse:
@@ -73,20 +67,22 @@ def coupled(
     elif law == "race":
         joint = race_joint(mu, nu)
     else:  # "monotone": each move owns an interval of one uniform, and two coincide on the overlap
-        a, b = (np.cumsum(np.pad(chances, ((0, 0), (1, 0))), axis=1) for chances in (mu, nu))
+        a, b = (
+            np.cumsum(np.pad(probabilities, ((0, 0), (1, 0))), axis=1) for probabilities in (mu, nu)
+        )
         joint = np.minimum(a[:, 1:, None], b[:, None, 1:])
         joint -= np.maximum(a[:, :-1, None], b[:, None, :-1])
     return from_moves(to_x[:, :, None] * n + to_y[:, None, :], joint)
 
 
 def require_few(moves: int) -> None:
-    if moves > _MAX_MOVES:
+    if moves > MAX_ENTRIES:
         raise too_large(f"the pairs of states have {moves:,} joint moves")
 
 
 def _padded_rows(P: Sparse) -> MoveTable:
     counts = np.diff(P.indptr)
     used = np.arange(counts.max()) < counts[:, None]
-    targets, chances = np.zeros(used.shape, np.int32), np.zeros(used.shape)
-    targets[used], chances[used] = P.indices, P.data
-    return targets, chances
+    targets, probabilities = np.zeros(used.shape, np.int32), np.zeros(used.shape)
+    targets[used], probabilities[used] = P.indices, P.data
+    return targets, probabilities

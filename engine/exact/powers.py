@@ -6,6 +6,7 @@ Every error here bounds a total variation distance, which is half an L1 norm.
 """
 
 import contextlib
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -14,19 +15,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from engine.data.matrices import Sparse
+from engine.data.matrices import TINY, Sparse
 from engine.exact import rounding
-from engine.exact.limits import DoubtError, Problem, Reading, crossing, too_large
-from engine.exact.rounding import product
+from engine.exact.rounding import Distance, Problem, RoundingError, product, verified_time
+from engine.support.errors import too_large
 
 MAX_SQUARINGS = 44  # beyond, a step changes the distance by less than rounding does
 WORK = 700_000_000_000  # multiplications; the powers then fill at most 2.2 GB
-_NEGLIGIBLE = 1e-150  # products of smaller entries are subnormal, and slow
 
 
 @dataclass
-class _Laws:
-    """The laws at time t less pi, one a row."""
+class _Deviations:
+    """The laws at time t minus pi, one a row."""
 
     t: int
     rows: np.ndarray
@@ -37,19 +37,19 @@ class _Laws:
         return np.abs(self.rows).sum(axis=1) / 2
 
     @property
-    def reading(self) -> Reading:
-        return Reading(float(self.distances.max()), self.error)
+    def worst(self) -> Distance:
+        return Distance(float(self.distances.max()), self.error)
 
-    def without_mixed(self, eps: float) -> "_Laws":
+    def without_mixed(self, eps: float) -> "_Deviations":
         """Drop the starts that are surely within eps: a distance never grows."""
         far = self.distances + self.error >= eps
-        kept = _Laws(self.t, self.rows[far], self.error)
+        kept = _Deviations(self.t, self.rows[far], self.error)
         kept.distances = self.distances[far]
         return kept
 
 
 class _Power(NamedTuple):
-    """A power of P; or that power less pi, which moves a deviation in the same way."""
+    """A power of P, or that power minus pi. Both act alike on a vector that sums to 0."""
 
     matrix: np.ndarray
     size: float  # half the largest L1 norm of a row
@@ -57,72 +57,73 @@ class _Power(NamedTuple):
     spread: float  # at least the distance between any two rows, as computed
 
 
-class _Ladder:
-    """The powers P^(2^k) and their errors. Once the rows are near each other, pi is taken off."""
+class _Powers:
+    """The powers P^(2^k) and their errors. Once the rows are near each other, pi is subtracted."""
 
     def __init__(self, problem: Problem) -> None:
         self.problem = problem
         self.pi = problem.pi
         self.noise = rounding.noise(len(self.pi))
-        self.most = max_squarings(len(self.pi))
+        self.max_squarings = max_squarings(len(self.pi))
         self.powers: list[_Power] = []
         for matrix in _squares(problem.P):
-            self.powers.append(self._measured(matrix, _Laws(0, matrix - self.pi, 0.0), 0.5))
-            if self.powers[-1].spread <= 0.5 or len(self.powers) > self.most:
+            self.powers.append(self._measured(matrix, _Deviations(0, matrix - self.pi, 0.0), 0.5))
+            if self.powers[-1].spread <= 0.5 or len(self.powers) > self.max_squarings:
                 break
         self.stochastic = [power.matrix for power in self.powers]
         self._set_errors(rounding.by_paths(self.stochastic, problem.accuracy))
 
-    def sharpen(self) -> None:
-        """Bound the errors again, in the slow way that suits a chain with bottlenecks."""
+    def tighten_errors(self) -> None:
+        """Bound the errors again, entry by entry: slower, but tighter for bottlenecks."""
         errors = rounding.by_entries(self.stochastic, self.problem.accuracy)
         self._set_errors(list(map(min, errors, self.errors)))
 
     def _set_errors(self, errors: list[float]) -> None:
         del self.powers[len(errors) :]
         self.errors = errors
-        # A power that contracts, and hardly moves the computed pi, shows how near pi that is.
+        # If a power contracts by c and moves the computed pi by d, its error is at most d/(1 - c).
         moved = np.abs(self.pi @ self.stochastic[-1] - self.pi).sum() / 2 + errors[-1] + self.noise
         self.pi_error = self.problem.pi_error
         if (contraction := self._contraction(len(errors) - 1)) < 1:
             self.pi_error = min(self.pi_error, moved / (1 - contraction))
 
-    def _measured(self, matrix: np.ndarray, laws: _Laws, size: float) -> _Power:
-        distance = laws.reading.distance
+    def _measured(self, matrix: np.ndarray, laws: _Deviations, size: float) -> _Power:
+        distance = laws.worst.value
         unshared = -laws.rows.min(axis=0).sum()  # as in Doeblin's bound
         return _Power(matrix, size, distance, min(2 * distance, unshared) + 4 * self.noise * size)
 
     def _contraction(self, k: int) -> float:
-        """The most that 2^k true steps leave of a deviation."""
+        """A bound on the factor by which 2^k exact steps multiply a deviation's norm."""
         return min(self.powers[k].spread + 2 * self.errors[k], 1)
 
     def power(self, k: int) -> _Power:
-        if k > self.most:
-            raise too_large(f"the chain needs more than {1 << self.most:,} steps")
+        if k > self.max_squarings:
+            raise too_large(f"the chain needs more than {1 << self.max_squarings:,} steps")
         while (last := len(self.powers) - 1) < k:
-            laws = self.jump(self.every_start(last), last)
-            self.powers.append(self._measured(laws.rows, laws, laws.reading.distance))
+            laws = self.advance(self.every_start(last), last)
+            self.powers.append(self._measured(laws.rows, laws, laws.worst.value))
             self.errors.append(laws.error)
         return self.powers[k]
 
-    def start(self) -> _Laws:
+    def start(self) -> _Deviations:
         law = self.problem.start
         rows = np.eye(len(self.pi)) if law is None else law[None]
-        return _Laws(0, rows - self.pi, self.pi_error + 2 * self.noise)
+        return _Deviations(0, rows - self.pi, self.pi_error + 2 * self.noise)
 
-    def every_start(self, k: int) -> _Laws:
+    def every_start(self, k: int) -> _Deviations:
         matrix = self.power(k).matrix
         if k >= len(self.stochastic):
-            return _Laws(1 << k, matrix, self.errors[k])
-        return _Laws(1 << k, matrix - self.pi, self.errors[k] + self.pi_error + 2 * self.noise)
+            return _Deviations(1 << k, matrix, self.errors[k])
+        error = self.errors[k] + self.pi_error + 2 * self.noise
+        return _Deviations(1 << k, matrix - self.pi, error)
 
-    def jump(self, laws: _Laws, k: int) -> _Laws:
+    def advance(self, laws: _Deviations, k: int) -> _Deviations:
         """The laws 2^k steps later: old errors contract, and new ones scale with the distance."""
         power = self.power(k)
-        fresh = laws.reading.distance * (2 * self.errors[k] + 6 * self.noise * power.size)
-        error = laws.error * self._contraction(k) + fresh + 1e-300
+        fresh = laws.worst.value * (2 * self.errors[k] + 6 * self.noise * power.size)
+        error = laws.error * self._contraction(k) + fresh + TINY
         rows = _centered(product(laws.rows, power.matrix), self.pi)
-        return _Laws(laws.t + (1 << k), rows, error)
+        return _Deviations(laws.t + (1 << k), rows, error)
 
 
 def max_squarings(n: int) -> int:
@@ -159,50 +160,51 @@ def distances(P: Sparse, pi: np.ndarray, start: np.ndarray | None, times: list[i
 
 def mixing_time(problem: Problem, eps: float) -> int:
     """The first time within eps."""
-    ladder = _Ladder(problem)
-    # A step of the t that mixing takes changes the distance by about 1 / (4 t).
-    if ladder.errors[-1] * 2 ** len(ladder.errors) < 0.1:
-        with contextlib.suppress(DoubtError):
-            return _search(ladder, eps)
-    ladder.sharpen()
-    return _search(ladder, eps)
+    powers = _Powers(problem)
+    # Near a mixing time t, a step changes the distance by about 1 / (4 t). The cheap bound on the
+    # error is worth trying only if it is below that.
+    if powers.errors[-1] * 2 ** len(powers.errors) < 0.1:
+        with contextlib.suppress(RoundingError):
+            return _search(powers, eps)
+    powers.tighten_errors()
+    return _search(powers, eps)
 
 
-def _search(ladder: _Ladder, eps: float) -> int:
-    laws = ladder.start()
+def _search(powers: _Powers, eps: float) -> int:
+    laws = powers.start()
     k = 0
-    if not laws.reading.exceeds(eps):
-        return crossing(0, None, laws.reading, eps)
-    # Double the jump until one lands within eps, and then bisect that jump.
-    if ladder.problem.start is None:
+    if not laws.worst.exceeds(eps):
+        return verified_time(0, None, laws.worst, eps)
+    # Double the step until the distance is within eps, and then bisect the last step.
+    if powers.problem.start is None:
         # The powers themselves are the laws from every start.
-        while ladder.power(k).distance > eps * (1 + 1e-9):
+        while powers.power(k).distance > eps * (1 + 1e-9):
             k += 1
         if k:
             k -= 1
-            laws = ladder.every_start(k).without_mixed(eps)
-    while (after := ladder.jump(laws, k)).reading.exceeds(eps):
+            laws = powers.every_start(k).without_mixed(eps)
+    while (after := powers.advance(laws, k)).worst.exceeds(eps):
         laws = after.without_mixed(eps)
         k += 1
     for j in reversed(range(k)):
-        if (middle := ladder.jump(laws, j)).reading.exceeds(eps):
+        if (middle := powers.advance(laws, j)).worst.exceeds(eps):
             laws = middle.without_mixed(eps)
         else:
             after = middle
-    return crossing(after.t, laws.reading, after.reading, eps)
+    return verified_time(after.t, laws.worst, after.worst, eps)
 
 
 def _squares(P: Sparse) -> Iterator[np.ndarray]:
     """P, its square, the square of that, and so on."""
     power = P.toarray()
     while True:
-        power[power < _NEGLIGIBLE] = 0
+        power[power < math.sqrt(TINY)] = 0  # their products would be subnormal, which is slow
         power /= power.sum(axis=1, keepdims=True)
         yield power
         power = product(power, power)
 
 
 def _centered(rows: np.ndarray, pi: np.ndarray) -> np.ndarray:
-    """Restore the sum of 0 that a deviation has."""
+    """Make each row sum to 0 again, as a deviation does before rounding."""
     rows -= rows.sum(axis=1, keepdims=True) * pi
     return rows

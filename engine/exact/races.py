@@ -1,4 +1,4 @@
-"""The joint law of two draws that share an exponential clock for each outcome."""
+"""The joint law of two draws by an exponential race, which share a variate E_k for each outcome."""
 
 import itertools
 
@@ -6,11 +6,11 @@ import numpy as np
 
 
 def race_joint(mu: np.ndarray, nu: np.ndarray) -> np.ndarray:
-    """Entry (row, i, j): the chance that E_k / mu_k is least at i, and E_k / nu_k at j.
+    """Entry (row, i, j): the probability that E_k / mu_k is least at i, and E_k / nu_k at j.
 
-    Given t = E_j / E_i, each clock k must outlast E_i times the greater of mu_k / mu_i and
+    Given t = E_j / E_i, each E_k must exceed E_i times the greater of mu_k / mu_i and
     t nu_k / nu_j. With S(t) the sum of those, t has the density 1 / S(t)**2 from mu_j / mu_i to
-    nu_j / nu_i. Here t is written as an angle, so that neither zeros nor tiny chances overflow.
+    nu_j / nu_i. Here t is written as an angle, so that zeros and tiny entries cannot overflow.
     """
     joint = np.zeros((*mu.shape, mu.shape[1]))
     angles = np.arctan2(mu, nu)

@@ -11,14 +11,14 @@ from engine._kernels.chains.custom.branches import UnlistedError
 from engine.chains.custom.chain import CustomChain
 from engine.chains.starts import RANDOM
 from engine.data.matrices import Sparse
-from engine.exact.limits import too_large
 from engine.exact.model import LEAST, Model
+from engine.support.errors import too_large
 from engine.support.progress import shown_as
 
-_PLAIN_SUM = 4  # terms; more are added with no rounding on the way
+_PLAIN_SUM = 4  # terms that are added in floats; longer sums use math.fsum
 
 
-class _Found(NamedTuple):
+class _Reached(NamedTuple):
     states: np.ndarray  # in ascending order
     P: Sparse
     roundings: int  # in an entry of P, at most
@@ -37,7 +37,7 @@ class ReachedModel(Model):
             starts = tuple((name, x.tobytes()) for name, x in self._branches.known.items())
             self._found, origins = chain.remember(("reached", starts), self._search)
         found = self._found
-        # The chain's memory serves other starts too, which may reach other states.
+        # Other starts may reach other states, so cached results are keyed by the set of states.
         self.remember = lambda key, compute: chain.remember((id(found), key), compute)
         self.labels = tuple(map(chain.label, found.states))
         self.updates = 1 + found.roundings // 8
@@ -51,8 +51,8 @@ class ReachedModel(Model):
             raise too_large(f"the states of {self.chain!r} cannot be listed: {error}") from None
 
     @shown_as("following branches")
-    def _search(self) -> tuple[_Found, list[str]]:
-        """The states and transitions, which starts that reach the same share; and the origins."""
+    def _search(self) -> tuple[_Reached, list[str]]:
+        """The reached states with their matrix, cached by the states, and the starts' names."""
         from scipy.sparse import csr_array
 
         self._branches.require_few_states()
@@ -60,11 +60,11 @@ class ReachedModel(Model):
         states, ranks = np.unique(listing.states, axis=0, return_inverse=True)
         ranks = ranks.ravel()
         n = len(states)
-        entries, chances = _summed(
+        entries, probabilities = _summed(
             ranks[listing.sources] * n + ranks[listing.targets], listing.chances
         )
-        P = csr_array((np.maximum(chances, LEAST), np.divmod(entries, n)), shape=(n, n))
-        found = _Found(states, P, listing.roundings + _PLAIN_SUM)
+        P = csr_array((np.maximum(probabilities, LEAST), np.divmod(entries, n)), shape=(n, n))
+        found = _Reached(states, P, listing.roundings + _PLAIN_SUM)
         return self.chain.remember(states.tobytes(), lambda: found), list(self._branches.origins)
 
     def _list_states(self, limit: int) -> np.ndarray:
@@ -73,9 +73,9 @@ class ReachedModel(Model):
     def transitions(self) -> Sparse:
         return self._found.P
 
-    def places(self, rows: np.ndarray) -> np.ndarray:
-        places = {label: place for place, label in enumerate(self.labels or ())}
-        return np.array([places[self.chain.label(row)] for row in rows])
+    def indices(self, rows: np.ndarray) -> np.ndarray:
+        indices = {label: i for i, label in enumerate(self.labels or ())}
+        return np.array([indices[self.chain.label(row)] for row in rows])
 
     def start_law(self, name: str, value: Any) -> np.ndarray:
         if value is not RANDOM:
@@ -83,18 +83,19 @@ class ReachedModel(Model):
         self.chain.read_start(name, value)
         if "initial" in self._branches.program.functions:
             with self._refusing():
-                rows, chances = self._branches.law_of("initial")
+                rows, probabilities = self._branches.law_of("initial")
         else:
-            rows, chances = np.concatenate(self.chain.extremes()), np.full(2, 0.5)
-        return np.bincount(*_summed(self.places(rows), chances), minlength=len(self._found.states))
+            rows, probabilities = np.concatenate(self.chain.extremes()), np.full(2, 0.5)
+        totals = _summed(self.indices(rows), probabilities)
+        return np.bincount(*totals, minlength=len(self._found.states))
 
 
-def _summed(keys: np.ndarray, chances: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The distinct keys, and the total chance of each."""
+def _summed(keys: np.ndarray, probabilities: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The distinct keys, and the total probability of each."""
     order = np.argsort(keys, kind="stable")
-    chances = chances[order]
+    probabilities = probabilities[order]
     distinct, first, counts = np.unique(keys[order], return_index=True, return_counts=True)
-    totals = np.add.reduceat(chances, first)
+    totals = np.add.reduceat(probabilities, first)
     for i in np.flatnonzero(counts > _PLAIN_SUM).tolist():
-        totals[i] = math.fsum(chances[first[i] : first[i] + counts[i]].tolist())
+        totals[i] = math.fsum(probabilities[first[i] : first[i] + counts[i]].tolist())
     return distinct, totals

@@ -1,7 +1,7 @@
 """The spectral gap of a matrix with one closed class, to about six digits or not at all.
 
 The eigenvalues of a matrix are those of its communicating classes, so each class is taken alone.
-They are found as eigenvalues of I - P, whose diagonal is the sum of the chances of moving:
+They are found as eigenvalues of I - P, whose diagonal is the probability of moving:
 1 - P(x, x) and 1 - lambda would both cancel.
 """
 
@@ -12,16 +12,15 @@ from typing import Any
 
 import numpy as np
 
-from engine.data.matrices import ROUNDOFF, Sparse
+from engine.data.matrices import MAX_SPECTRAL, ROUNDOFF, Sparse
 from engine.data.stationary_law import off_diagonal, recurrent_states
-from engine.exact.limits import too_large
+from engine.runtime.budget import PILOT_WORK
+from engine.support.errors import too_large
 
 _BALANCE = 1e-9  # the relative difference at which two flows are unequal
-_DENSE = 2_000  # states whose eigenvalues are all computed
-_LANCZOS_WORK = 100_000_000
-_NOISE = 32 * ROUNDOFF  # what finding eigenvalues does to a matrix of norm 1
-_DOUBT = 1e-6  # the share of the gap that may be in doubt
-_REFINED = 50_000_000  # transitions times the eigenvectors that are refined
+_NOISE = 32 * ROUNDOFF  # the backward error of an eigensolver, on a matrix of norm 1
+_TOLERANCE = 1e-6  # the largest relative error of a gap that is returned
+_MAX_REFINED = 50_000_000  # transitions times the eigenvectors that are refined
 
 
 def is_balanced(P: Sparse) -> bool:
@@ -54,17 +53,17 @@ def gap(P: Sparse, stationary: Callable[[], np.ndarray]) -> float:
 
     component = connected_components(P, connection="strong")[1]
     sizes = np.bincount(component)
-    home = component[recurrent_states(P)[0]]
+    closed_class = component[recurrent_states(P)[0]]
     moving = off_diagonal(P).sum(axis=1)
-    alone = (sizes[component] == 1) & (component != home)
+    alone = (sizes[component] == 1) & (component != closed_class)
     found = [(moving[alone].min(initial=1.0), 0.0)]  # gaps, and their errors
     for c in np.flatnonzero(sizes > 1):
         inside = component == c
         rows = P[inside]
         block = rows[:, inside]
         leaving = rows[:, ~inside].sum(axis=1)
-        closed = bool(c == home)
-        if block.shape[0] > _DENSE:
+        closed = bool(c == closed_class)
+        if block.shape[0] > MAX_SPECTRAL:
             top = np.sqrt(stationary()[inside])  # 0 for a class that is left
             found.append(_by_lanczos(block, top))
         elif is_balanced(block):
@@ -73,7 +72,7 @@ def gap(P: Sparse, stationary: Callable[[], np.ndarray]) -> float:
             weights = stationary()[inside] if closed else None
             found.append(_general(block, moving[inside], weights))
     least = min(value for value, _ in found)
-    if not min(value - error for value, error in found) > max(least * (1 - _DOUBT), 1e-290):
+    if not min(value - error for value, error in found) > max(least * (1 - _TOLERANCE), 1e-290):
         raise too_large(f"rounding could change the spectral gap ({least:.2g} as computed)")
     return float(least)
 
@@ -85,20 +84,20 @@ def _symmetric(block: Sparse, leaving: np.ndarray, closed: bool) -> tuple[float,
     forth, back = np.sqrt(rates.data), np.sqrt(rates.T.tocsr().data)
     generator = np.diag(rates.sum(axis=1) + leaving)
     generator[sources, targets] = -forth * back
-    values = _patiently(np.linalg.eigvalsh, generator)
+    values = _interruptibly(np.linalg.eigvalsh, generator)
     norm = values[-1]
     found = []
-    # The eigenvalues nearest 1 and -1, and what is lost without a move to a neighbor.
+    # Take the eigenvalues nearest 1, then -1. `own` is the diagonal term of the Dirichlet form.
     for sign, ends, skipped, own in (
         (1, values, int(closed), leaving),
         (-1, 2 - values[::-1], 0, leaving + 2 * block.diagonal()),
     ):
         near = np.count_nonzero(ends < 1e-6 * norm)
-        if ends[skipped] * _DOUBT > 2 * _NOISE * norm or near * rates.nnz > _REFINED:
+        if ends[skipped] * _TOLERANCE > 2 * _NOISE * norm or near * rates.nnz > _MAX_REFINED:
             found.append((ends[skipped], _NOISE * norm))
             continue
         # The Dirichlet form is a sum of squares, so on the slow eigenvectors it keeps its digits.
-        V = _patiently(np.linalg.eigh, generator)[1][:, ::sign][:, :near]
+        V = _interruptibly(np.linalg.eigh, generator)[1][:, ::sign][:, :near]
         slopes = forth[:, None] * V[sources] - sign * back[:, None] * V[targets]
         refined = np.linalg.eigvalsh(slopes.T @ slopes / 2 + (V.T * own) @ V)
         separation = (ends[near] if near < len(ends) else np.inf) - refined[skipped]
@@ -118,9 +117,9 @@ def _general(block: Sparse, moving: np.ndarray, pi: np.ndarray | None) -> tuple[
     size = _NOISE * np.abs(generator).max()
     rng = np.random.default_rng(0)
     gaps = []
-    for shake in 0, size, size:
-        shaken = generator + shake * rng.normal(size=generator.shape)
-        values = _patiently(np.linalg.eigvals, shaken)
+    for scale in 0, size, size:
+        perturbed = generator + scale * rng.normal(size=generator.shape)
+        values = _interruptibly(np.linalg.eigvals, perturbed)
         if pi is not None:
             values = np.delete(values, np.abs(values).argmin())
         # This is 1 - |lambda| for lambda = 1 - values, written so that nothing cancels.
@@ -134,7 +133,9 @@ def _by_lanczos(block: Sparse, top: np.ndarray) -> tuple[float, float]:
 
     n = len(top)
     if not is_balanced(block):
-        raise too_large(f"a class of {n:,} states, which is over {_DENSE:,}, is not reversible")
+        raise too_large(
+            f"a class of {n:,} states, which is over {MAX_SPECTRAL:,}, is not reversible"
+        )
     S = block.sqrt().multiply(block.T.sqrt())  # similar to the block, by the diagonal sqrt(pi)
 
     def apply(v: np.ndarray) -> np.ndarray:
@@ -142,16 +143,17 @@ def _by_lanczos(block: Sparse, top: np.ndarray) -> tuple[float, float]:
 
     rest = LinearOperator((n, n), apply, dtype=np.float64)
     guess = np.random.default_rng(0).normal(size=n)
-    restarts = _LANCZOS_WORK // (S.nnz + 20 * n)
+    basis = 20  # vectors, as is ARPACK's default; a restart makes up to one product for each
+    restarts = int(PILOT_WORK) // (basis * (S.nnz + basis * n))
     try:
-        [value], vectors = eigsh(rest, 1, v0=guess, tol=1e-14, maxiter=restarts + 1)
+        [value], vectors = eigsh(rest, 1, v0=guess, ncv=basis, tol=1e-14, maxiter=restarts + 1)
     except ArpackError:
         raise too_large(f"the second eigenvalue of {n:,} states was not isolated") from None
     residual = np.linalg.norm(apply(vectors[:, 0]) - value * vectors[:, 0])
     return 1 - abs(value), float(residual) + _NOISE
 
 
-def _patiently(solve: Callable[[np.ndarray], Any], matrix: np.ndarray) -> Any:
+def _interruptibly(solve: Callable[[np.ndarray], Any], matrix: np.ndarray) -> Any:
     """Make a long call to LAPACK on a thread of its own, so that Ctrl-C still works."""
     if len(matrix) < 500:
         return solve(matrix)
@@ -165,5 +167,5 @@ def _patiently(solve: Callable[[np.ndarray], Any], matrix: np.ndarray) -> Any:
 
     threading.Thread(target=run, daemon=True).start()  # a pool would be waited for at exit
     while not futures.wait([future], timeout=0.2).done:
-        pass  # on some systems, an endless wait would not hear Ctrl-C
+        pass  # on some systems, a wait with no timeout ignores Ctrl-C
     return future.result()

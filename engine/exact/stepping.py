@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from engine.data.matrices import ROUNDOFF, Sparse
-from engine.exact.limits import Problem, Reading, crossing, too_large
+from engine.exact.rounding import Distance, Problem, verified_time
+from engine.support.errors import too_large
 from engine.support.progress import Progress
 
 WORK = 8_000_000_000  # multiplications, from one start
@@ -75,18 +76,20 @@ def mixing_time(problem: Problem, eps: float, work: float) -> int:
     pi = problem.pi
     start = problem.start
     n = len(pi)
-    most = int(work // cost(P, n if start is None else 1))
-    too_slow = too_large(f"eps={eps!r} is not reached on {n:,} states in {most:,} affordable steps")
-    if not most:
+    limit = int(work // cost(P, n if start is None else 1))
+    too_slow = too_large(
+        f"eps={eps!r} is not reached on {n:,} states in {limit:,} affordable steps"
+    )
+    if not limit:
         raise too_slow
     backward = P.T.tocsr()
     # A step sums a column, and a row may miss 1 by two roundings for each entry.
     terms = np.diff(backward.indptr).max() + 3 * np.diff(P.indptr).max()
     noise = ROUNDOFF * float(terms) + problem.accuracy
 
-    def read(t: int, laws: np.ndarray) -> Reading:
+    def read(t: int, laws: np.ndarray) -> Distance:
         distance = _distance(laws, pi)
-        return Reading(distance, problem.pi_error + t * noise + ROUNDOFF * (n + 2) * distance)
+        return Distance(distance, problem.pi_error + t * noise + ROUNDOFF * (n + 2) * distance)
 
     t = 0
     before = None
@@ -96,7 +99,7 @@ def mixing_time(problem: Problem, eps: float, work: float) -> int:
             # A distance never grows, so later starts matter only if they are still far at t.
             laws = _advance(P, backward, laws, t, bar)
             while (now := read(t, laws)).exceeds(eps):
-                if t >= most:
+                if t >= limit:
                     raise too_slow
                 if now.error > eps:
                     raise too_large(f"eps={eps!r} is below the rounding error of {t:,} steps")
@@ -104,13 +107,13 @@ def mixing_time(problem: Problem, eps: float, work: float) -> int:
                 laws = _advance(P, backward, laws, 1, bar)
                 t += 1
             ends.append(now)
-    return crossing(t, before, max(ends, key=lambda end: end.distance + end.error), eps)
+    return verified_time(t, before, max(ends, key=lambda end: end.value + end.error), eps)
 
 
 def _every_start(pi: np.ndarray) -> Iterator[Sparse]:
     """Sparse blocks with a row for each start. The least likely go first, as they tend to be slow.
 
-    The very first goes alone, so that a hopeless search costs little.
+    The first block is a single start, so that a search that cannot succeed costs little.
     """
     from scipy.sparse import eye_array
 

@@ -14,8 +14,8 @@ def matrix(chain: Chain, x0: Any = None) -> FiniteChain:
     """Return a chain as a `FiniteChain`, whose labels are the chain's own states.
 
     Takes chains of up to 131,072 states, and fewer on a large graph. A `FiniteChain` is returned
-    as it is. A chance too small for a float becomes 5e-324, not 0. A `CustomChain` has the states
-    that it can reach from its own starts and from `x0`, in ascending order.
+    as it is. A probability too small for a float becomes 5e-324, not 0. A `CustomChain` has the
+    states that it can reach from its own starts and from `x0`, in ascending order.
 
     Returns
     -------
@@ -37,10 +37,6 @@ def matrix(chain: Chain, x0: Any = None) -> FiniteChain:
 @shown_as("classes")
 def is_irreducible(chain: Chain) -> bool:
     """Return whether every state can reach every other.
-
-    Returns
-    -------
-    bool
 
     Examples
     --------
@@ -69,12 +65,7 @@ def period(chain: Chain) -> int:
 
 @shown_as("classes")
 def closed_classes(chain: Chain) -> list[list[Any]]:
-    """Return the states of each communicating class that is never left.
-
-    Returns
-    -------
-    list of lists
-        One list of states for each class.
+    """Return a list of states for each communicating class that is never left.
 
     Examples
     --------
@@ -91,10 +82,7 @@ def is_reversible(chain: Chain) -> bool:
     """Return whether pi(x) P(x, y) = pi(y) P(y, x) for all x and y, to nine digits.
 
     The chain must have one closed class. The test is relative, so it sees the smallest flows.
-
-    Returns
-    -------
-    bool
+    A `CustomChain` is tested on the states that it reaches, or raises `TooLargeError`.
 
     Examples
     --------

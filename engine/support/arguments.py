@@ -37,7 +37,7 @@ def optional_whole(name: str, value: object) -> int | None:
 
 
 def max_steps(value: object) -> int | None:
-    """Return None, or a cap of at least one step."""
+    """Return None, or a limit of at least one step."""
     return None if value is None else whole("max_steps", value, low=1)
 
 
@@ -92,5 +92,6 @@ def _real(value: object) -> float:
 
 
 def refusal(name: str, value: object, remedy: str) -> ValueError:
+    """Return the error that names an argument, its value and what to pass instead."""
     shown = value.item() if isinstance(value, np.generic) else value
     return ValueError(f"{name}={shown!r} is not valid: pass {remedy}")

@@ -51,7 +51,7 @@ def given_or_new(ax: Axes | None) -> Axes:
 
 
 def above(ax: Axes, t: np.ndarray, values: np.ndarray, **style: Any) -> list[Any]:
-    """Hold each value until the next time, which keeps the drawn curve above a falling one."""
+    """Draw an upper bound on a falling curve as steps, so that it holds between the times too."""
     return ax.step(t, values, where="post", **style)
 
 

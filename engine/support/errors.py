@@ -1,4 +1,4 @@
-"""Errors that callers tell apart from bad input, and saying where an error arose."""
+"""The errors that callers tell apart from bad input, and helpers that word them."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -18,6 +18,13 @@ class NoScopeError(ValueError):
 
 class NoRoomError(ValueError):
     """The work would not fit in this machine's memory."""
+
+
+def too_large(cause: str) -> TooLargeError:
+    """Return the refusal of an exact answer, with its remedy."""
+    return TooLargeError(
+        f"no exact answer: {cause}; use a smaller case, or simulate with engine.meeting_times"
+    )
 
 
 @contextmanager

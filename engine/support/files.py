@@ -18,7 +18,7 @@ PathLike: TypeAlias = str | os.PathLike[str]
 
 _LONGEST_NAME = 200  # bytes that leave room for a lock's suffix on any file system
 _NO_LOCKS = errno.ENOLCK, errno.ENOTSUP, errno.EOPNOTSUPP  # as some network mounts answer
-_PATIENCE = 1.0  # seconds to wait for another program's single read or write
+_WAIT_SECONDS = 1.0  # for another program's single read or write
 _FORMULA_MARKS = ("=", "+", "-", "@", "\t", "\r")
 _reserved: ContextVar[frozenset[Path]] = ContextVar("reserved", default=frozenset())
 
@@ -86,7 +86,7 @@ def atomic(path: PathLike) -> Iterator[BinaryIO]:
     partial = target.with_name(f".{uuid.uuid4().hex}.partial")
     ours = target in _reserved.get()
     try:
-        with contextlib.nullcontext() if ours else reserved(path, _PATIENCE):
+        with contextlib.nullcontext() if ours else reserved(path, _WAIT_SECONDS):
             with partial.open("xb") as file:
                 yield file
                 file.flush()
@@ -103,7 +103,7 @@ def atomic(path: PathLike) -> Iterator[BinaryIO]:
 def _ordinary(path: PathLike) -> Path:
     """The file that `path` leads to, which must not be a device or a pipe."""
     target = Path(path).resolve()
-    with contextlib.suppress(OSError):  # look once: the file may be gone at a second look
+    with contextlib.suppress(OSError):  # one call, since the file may vanish between two
         if not stat.S_ISREG(target.stat().st_mode):
             raise ValueError(f"{str(path)!r} is not an ordinary file: choose another path")
     return target
@@ -111,7 +111,7 @@ def _ordinary(path: PathLike) -> Path:
 
 def _replace(source: Path, target: Path) -> None:
     """Windows refuses to replace a file while a reader or a virus scanner has it open."""
-    deadline = time.monotonic() + _PATIENCE
+    deadline = time.monotonic() + _WAIT_SECONDS
     while time.monotonic() < deadline:
         with contextlib.suppress(PermissionError):
             return os.replace(source, target)

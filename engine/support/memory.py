@@ -2,12 +2,12 @@
 
 from engine.support.errors import NoRoomError
 
-_TRIFLE = 1 << 26  # bytes
+_UNCHECKED_BYTES = 1 << 26  # smaller requests are not worth a system call
 
 
 def require_memory(what: str, needed: float) -> None:
     """Refuse to allocate `needed` bytes for `what` if this process cannot have them."""
-    if needed < _TRIFLE:
+    if needed < _UNCHECKED_BYTES:
         return
     import psutil
 

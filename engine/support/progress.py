@@ -1,4 +1,4 @@
-"""One line of progress for a whole call, which appears once the call has proved long."""
+"""One line of progress for a whole call, which appears after a second."""
 
 import functools
 import shutil
@@ -91,10 +91,10 @@ class _Line:
         now = time.perf_counter()
         if not self._wanted or now < self._due:
             return
-        from tqdm import tqdm  # importing it would double a small call
+        from tqdm import tqdm  # imported late, since that takes as long as a small call
 
         with self._lock:
-            # Phases that come and go would only flicker.
+            # Short phases are left out, since they would only flicker.
             lasting = [phase for phase in self.phases if now - phase.began >= _QUIET_SECONDS / 2]
             if not lasting:
                 return

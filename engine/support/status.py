@@ -12,7 +12,7 @@ class Status(StrEnum):
     """
 
     EXACT = "exact"  # computed, and beyond the reach of rounding
-    PROVEN = "proven"  # by a theorem, with no chance involved
+    PROVEN = "proven"  # by a theorem, with no simulation
     CERTIFIED = "certified"  # simulated, and true at a stated confidence with no asymptotics
     ESTIMATE = "estimate"  # with no guarantee
     NOT_ESTABLISHED = "not established"

@@ -90,8 +90,8 @@ def test_matrix_route_near_the_float_floor(walk):
 @pytest.mark.parametrize("walk", CUBES)
 @pytest.mark.parametrize("n", [1, 2, 3, 301, 2000])
 def test_hypercube_series_matches_stepping(walk, n):
-    series, stepped = cube.Weights(Hypercube(n, walk)), cube.Weights(Hypercube(n, walk))
-    stepped.settled, times = 10**9, [series.settled + i for i in (0, 1, n + 1, 4 * n)]
+    series, stepped = cube.HammingLaw(Hypercube(n, walk)), cube.HammingLaw(Hypercube(n, walk))
+    stepped.series_start, times = 10**9, [series.series_start + i for i in (0, 1, n + 1, 4 * n)]
     np.testing.assert_allclose(series.distances(times), stepped.distances(times), atol=1e-11)
 
 

@@ -43,7 +43,7 @@ def meanwhile(monkeypatch, *calls):
         return run(*args, **options)
 
     monkeypatch.setattr(engine.meeting.simulation, "run", interrupted)
-    monkeypatch.setattr(files, "_PATIENCE", 0)
+    monkeypatch.setattr(files, "_WAIT_SECONDS", 0)
     return errors
 
 
