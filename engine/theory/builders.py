@@ -13,23 +13,18 @@ from engine.chains.hypercube import Hypercube
 from engine.chains.ising import Ising
 from engine.chains.matchings import Matchings
 from engine.chains.pairwise import Pairwise
+from engine.data.matrices import MAX_SPECTRAL
 from engine.support import arguments
 from engine.support.errors import NoScopeError
 from engine.support.progress import Progress
 from engine.theory import influences, matchings, paths, ratios
 from engine.theory.theorem import Theorem, geometric
 
-_MOST_DENSE = 2000  # states, for a power of the matrix
-
 
 def proven(chain: Any) -> list[Theorem]:
     """Return every theorem that bounds the distance of `chain` from its worst start.
 
     Nothing is simulated, and the list is empty where no theorem applies.
-
-    Returns
-    -------
-    list of Theorem
 
     Examples
     --------
@@ -181,10 +176,10 @@ def _shared_mass(chain: FiniteChain, block: int) -> float:
         full = np.bincount(P.indices, minlength=n) == n
         # Columns are sorted, so each row lists the full ones in the same order.
         return float(P.data[full[P.indices]].reshape(n, -1).min(axis=0).sum())
-    if n > _MOST_DENSE:
+    if n > MAX_SPECTRAL:
         raise NoScopeError(
             f"block={block:,} needs a dense power of a matrix with {n:,} states, and the limit is "
-            f"{_MOST_DENSE:,}: pass block=1, or call engine.meeting_times"
+            f"{MAX_SPECTRAL:,}: pass block=1, or call engine.meeting_times"
         )
     with Progress(None, "matrix products"):
         return float(np.linalg.matrix_power(P.toarray(), block).min(axis=0).sum())

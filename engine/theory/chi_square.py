@@ -12,12 +12,12 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-_ROUNDING = 1e-6  # the share by which a peak is raised, and a gap lowered
-_SETTLED = 0.02  # a peak below which the gap is as quick as further peaks would be
+_ROUNDING = 1e-6  # the relative amount by which B is raised, and a gap lowered
+_SETTLED = 0.02  # below this B, the gap lowers the bound as fast as further peaks would
 
 
 @dataclass(frozen=True, eq=False)
-class Decay:
+class GapCurve:
     """The curve exp(height + slope * t), with the height of the last start that t has reached."""
 
     starts: NDArray[np.float64]
@@ -29,7 +29,7 @@ class Decay:
         return np.exp(np.minimum(heights + self.slope * t, 0))
 
 
-def decay(n_sites: int, gap: float, peaks: Iterable[tuple[float, float]]) -> Decay:
+def gap_curve(n_sites: int, gap: float, peaks: Iterable[tuple[float, float]]) -> GapCurve:
     """Return a bound on the distance from the worst start, which never rises.
 
     Parameters
@@ -55,7 +55,7 @@ def decay(n_sites: int, gap: float, peaks: Iterable[tuple[float, float]]) -> Dec
     slope = math.log1p(-gap * (1 - _ROUNDING) / n_sites)
     starts = np.ceil(n_sites * np.array(times) / 2)
     heights = np.array(logs) / 2 - math.log(2) - slope * starts
-    return Decay(starts, np.minimum.accumulate(heights), slope)
+    return GapCurve(starts, np.minimum.accumulate(heights), slope)
 
 
 def _log_chi_square(peak: float) -> float:

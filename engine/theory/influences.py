@@ -1,7 +1,7 @@
 """Dobrushin's bound for heat-bath updates of a pairwise model.
 
 Let C[v, u] bound the total variation by which changing site u can move the law of an update of v.
-Under the maximal coupling of each update, the chances b that two copies differ at each site then
+Under the maximal coupling of each update, the probabilities b that two copies differ at each site
 obey b_v <= sum of C[v, u] b_u just after v is updated, and the distance is at most their sum.
 """
 
@@ -15,10 +15,10 @@ from engine.data.graphs import Graph
 from engine.theory import paths
 
 _ROUNDING = 1e-12  # relative to the terms that an influence is computed from
-_MOST_DIFFERENCES = 2e8  # between entries of tables
+_MAX_DIFFERENCES = 2e8  # between entries of tables
 
 
-def curve(chain: Pairwise) -> paths.Mixture | paths.Powers | None:
+def curve(chain: Pairwise) -> paths.Mixture | paths.GeometricTail | None:
     """Return the bound as a function of t, or None if it is not shown to decay."""
     from scipy import sparse
 
@@ -33,22 +33,22 @@ def curve(chain: Pairwise) -> paths.Mixture | paths.Powers | None:
     # C has at least the spectral radius of this symmetric matrix, which Rayleigh quotients bound.
     lesser = C.minimum(C.T)
 
-    def is_hopeless(b: np.ndarray, following: np.ndarray) -> bool:
+    def diverges(b: np.ndarray, following: np.ndarray) -> bool:
         return b @ (lesser @ b) >= b @ b
 
     if chain.scan == "random":
-        return paths.random_scan(graph, C.dot, is_hopeless)
+        return paths.random_scan(graph, C.dot, diverges)
     earlier = sparse.eye_array(graph.n_vertices, format="csr") - sparse.tril(C, format="csr")
     later = sparse.triu(C, format="csr")
 
     def sweep(b: np.ndarray) -> Any:
         return sparse.linalg.spsolve_triangular(earlier, later @ b, unit_diagonal=True)
 
-    return paths.sweeps(graph, sweep, is_hopeless)
+    return paths.sweeps(graph, sweep, diverges)
 
 
 def _of_spins(graph: Graph, spins: Spins) -> np.ndarray:
-    """A neighbor matters most where the field and the others come nearest to cancelling."""
+    """Each arc's influence. It is largest where the field and other neighbors nearly cancel."""
     strengths = np.tile(abs(spins.couplings), 2)[graph.arcs]
     tails = np.repeat(np.arange(graph.n_vertices), graph.degrees)
     totals = np.bincount(tails, strengths, graph.n_vertices)[tails]
@@ -63,7 +63,7 @@ def _of_tables(graph: Graph, terms: Terms) -> np.ndarray | None:
     sites, pairs, kinds, strengths = terms
     q = sites.shape[1]
     allowed = np.isfinite(sites)
-    if (len(pairs) if allowed.all() else len(kinds)) * q**3 > _MOST_DIFFERENCES:
+    if (len(pairs) if allowed.all() else len(kinds)) * q**3 > _MAX_DIFFERENCES:
         return None
     if not allowed.all():  # values that a site never takes do not count
         first, second = allowed[graph.edges.T]

@@ -5,19 +5,19 @@ import math
 import numpy as np
 
 from engine.data.graphs import Graph
-from engine.theory.chi_square import Decay, decay
+from engine.theory.chi_square import GapCurve, gap_curve
 
 _GRID = 4096  # fugacities to start from; every one is valid, and the best is taken
 
 
-def curve(graph: Graph, fugacity: float) -> Decay:
+def curve(graph: Graph, fugacity: float) -> GapCurve:
     """Return the bound on the distance that the gap gives."""
     covered = int(np.count_nonzero(graph.degrees))  # isolated vertices play no part
     # This is ln(1 + fugacity * mean degree), which cannot overflow.
     growth = np.logaddexp(0, math.log(fugacity) + math.log(2 * graph.n_edges / covered))
     # At time 0 the peak is ln(1 / pi) of the rarest matching.
     peak = covered / 2 * (float(growth) + max(0, -math.log(fugacity)))
-    return decay(graph.n_edges, gap(graph.max_degree, fugacity), [(0, peak)])
+    return gap_curve(graph.n_edges, gap(graph.max_degree, fugacity), [(0, peak)])
 
 
 def gap(max_degree: int, fugacity: float) -> float:

@@ -18,21 +18,21 @@ import numpy as np
 from numpy.typing import NDArray
 
 from engine.data.graphs import Graph
+from engine.data.matrices import TINY
+from engine.runtime.budget import SLIGHT_WORK
 from engine.support.progress import Progress
 
 Vector = NDArray[np.float64]
 Product = Callable[[Vector], Vector]
 Test = Callable[[Vector, Vector], bool]
 
-# B = (1 - _PACE) I + _PACE C. Its diagonal damps the oscillation on bipartite graphs, and keeps
-# every entry of B^k 1 above 4^-k, which does not underflow within _MOST_TERMS.
-_PACE = 0.75
-_LEAST_TERMS = 32
-_MOST_TERMS = 480
-_VISITS = 600_000_000  # to entries of arrays, over all terms
+# B = (1 - _DAMPING) I + _DAMPING C. Its diagonal damps the oscillation on bipartite graphs, and
+# keeps every entry of B^k 1 above 4^-k, which does not underflow within _MAX_TERMS.
+_DAMPING = 0.75
+_MIN_TERMS = 32
+_MAX_TERMS = 480
+_WORK = 600_000_000  # visits to entries of arrays, over all terms
 _NEGLIGIBLE = 1e-20
-_FLOOR = 1e-300  # a sweep can empty an entry, and raising one keeps the bound true
-_TIMES = 1024  # evaluated at once
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,7 +44,8 @@ class Mixture:
     ratio: float
 
     def __call__(self, t: NDArray[np.int64]) -> NDArray[np.float64]:
-        parts = np.array_split(t.ravel().astype(float), t.size // _TIMES + 1)
+        n_parts = int(t.size * len(self.terms) / SLIGHT_WORK) + 1  # keeps temporary arrays small
+        parts = np.array_split(t.ravel().astype(float), n_parts)
         sums = [self._head(part) + self._tail(part) for part in parts]
         return np.concatenate(sums).reshape(t.shape)
 
@@ -75,8 +76,8 @@ class Mixture:
 
 
 @dataclass(frozen=True, eq=False)
-class Powers:
-    """a_t, which is geometric after the listed terms."""
+class GeometricTail:
+    """A sequence whose first terms are listed, and which goes on geometrically."""
 
     terms: NDArray[np.float64]
     ratio: float
@@ -97,52 +98,53 @@ def disagreements(graph: Graph, q: int, heat_bath: bool) -> Mixture | None:
     def influence(v: Vector) -> Vector:
         return (A @ v if heat_bath else A @ v + degrees * v) / choices
 
-    def is_hopeless(v: Vector, Cv: Vector) -> bool:  # a Rayleigh quotient of D + A has reached q
+    def diverges(v: Vector, Cv: Vector) -> bool:  # a Rayleigh quotient of D + A has reached q
         return bool((v * choices) @ (Cv - v) >= 0)
 
-    return random_scan(graph, influence, is_hopeless)
+    return random_scan(graph, influence, diverges)
 
 
-def random_scan(graph: Graph, influence: Product, is_hopeless: Test) -> Mixture | None:
+def random_scan(graph: Graph, influence: Product, diverges: Test) -> Mixture | None:
     """Return an upper bound on 1'M^t 1 as a function of t, or None if it is not shown to decay.
 
-    `influence(v)` is Cv, and `is_hopeless(v, Cv)` may see that C's spectral radius is 1 or more.
+    `influence(v)` is Cv, and `diverges(v, Cv)` is true only if C's spectral radius is 1 or more.
     """
-    pace = max(_PACE, 1 / graph.n_vertices)
+    damping = max(_DAMPING, 1 / graph.n_vertices)
     roundings = graph.max_degree + 16
-    powers = _powers(graph, influence, is_hopeless, pace, roundings)
+    powers = _powers(graph, influence, diverges, damping, roundings)
     if powers is None:
         return None
-    return Mixture(1 / (pace * graph.n_vertices), powers.terms, powers.ratio)
+    return Mixture(1 / (damping * graph.n_vertices), powers.terms, powers.ratio)
 
 
-def sweeps(graph: Graph, sweep: Product, is_hopeless: Test) -> Powers | None:
-    """The same for 1'G^t 1, where `sweep(v)` is Gv."""
-    return _powers(graph, sweep, is_hopeless, 1.0, 2 * graph.n_edges + 16 * graph.n_vertices)
+def sweeps(graph: Graph, sweep: Product, diverges: Test) -> GeometricTail | None:
+    """Like `random_scan`, for the bound 1'G^t 1 after t sweeps, where `sweep(v)` is Gv."""
+    return _powers(graph, sweep, diverges, 1.0, 2 * graph.n_edges + 16 * graph.n_vertices)
 
 
 def _powers(
-    graph: Graph, product: Product, is_hopeless: Test, pace: float, roundings: int
-) -> Powers | None:
-    """Bound 1'B^k 1, where B is I moved toward the matrix of `product` by the share `pace`."""
+    graph: Graph, product: Product, diverges: Test, damping: float, roundings: int
+) -> GeometricTail | None:
+    """Bound 1'B^k 1, where B = (1 - damping) I + damping C, and `product(v)` is Cv."""
     n = graph.n_vertices
     rounding = 1 + roundings * np.finfo(float).eps  # all terms are positive, so none cancel
-    budget = min(max(_VISITS // (2 * graph.n_edges + 8 * n), _LEAST_TERMS), _MOST_TERMS)
+    n_terms = min(max(_WORK // (2 * graph.n_edges + 8 * n), _MIN_TERMS), _MAX_TERMS)
     v = np.ones(n)
     terms = []
-    with Progress(None, "path coupling", budget) as bar:
-        for k in range(budget):
+    with Progress(None, "path coupling", n_terms) as bar:
+        for k in range(n_terms):
             moved = product(v)
-            following = np.maximum((1 - pace) * v + pace * moved, _FLOOR)
+            # A sweep can empty an entry, and raising one keeps the bound true.
+            following = np.maximum((1 - damping) * v + damping * moved, TINY)
             terms.append(v.sum() * rounding**k)
             # If Bv <= ratio * v, then B^j v <= ratio^j v for all j (Collatz and Wielandt).
-            ratio = float((np.where(moved > 0, following, (1 - pace) * v) / v).max() * rounding)
+            ratio = float((np.where(moved > 0, following, (1 - damping) * v) / v).max() * rounding)
             if ratio < 1:
                 excess = ratio - following.sum() / v.sum()
                 if terms[-1] < _NEGLIGIBLE or excess < 1e-9 * (1 - ratio):
                     break
-            elif is_hopeless(v, moved) or not following.max() < 1 / _NEGLIGIBLE:
+            elif diverges(v, moved) or not following.max() < 1 / _NEGLIGIBLE:
                 return None
             v = following
             bar.update(1)
-    return Powers(np.array(terms), ratio) if ratio < 1 else None
+    return GeometricTail(np.array(terms), ratio) if ratio < 1 else None

@@ -1,7 +1,8 @@
 """The ratio bound for Ising and hard-core dynamics, proved in docs/proofs/ratio-bound.md.
 
-It follows, through continuous time s, how much changing one site can raise the chance of reaching
-a state. That gives the peaks B which `chi_square.decay` reads. The letters are those of the proof.
+It follows, through continuous time s, how much changing one site can raise the probability of
+reaching a state. That gives "peaks": bounds B on the largest ln(P(z, z) / pi(z)), which
+`chi_square.gap_curve` turns into a distance. The letters are those of the proof.
 """
 
 import math
@@ -13,24 +14,23 @@ import numpy as np
 from numpy.typing import NDArray
 
 from engine.data.graphs import Graph
-from engine.theory.chi_square import Decay, decay
+from engine.theory.chi_square import GapCurve, gap_curve
 from engine.theory.site_classes import SiteClasses, site_classes
+from engine.theory.theorem import SLACK
 
 Floats = NDArray[np.float64]
 
-_START = 0.01  # the time of the first peak
-_PACE = 0.01  # a step of time, as a share of min(s, 1); any other is as valid
-_FINE_LEVELS = 2500  # with more, the steps of time are longer in proportion
-_FINE_SITES = 20  # likewise with fewer, since the bound is rounded to whole updates
-_MOST_LEVELS = 100_000
+_TIME_STEP = 0.01  # the first time s, and each later step as a share of min(s, 1); any is valid
+_FINE_LEVELS = 2500  # with more levels, time steps are longer in proportion
+_FINE_SITES = 20  # likewise with fewer sites, since the bound is rounded to whole updates
+_MAX_LEVELS = 100_000
 _WORK = 12_000_000  # visits to a level, over all steps of time
 _STEP_WORK = 1500  # what a step costs besides its levels
-_MOST_STEPS = 30_000  # for hard-core, whose step is a few operations
-_ROUNDS = 200  # of each search for a weight for every class
+_MAX_STEPS = 30_000  # for hard-core, whose step is a few operations
+_ITERATIONS = 200  # of each fixed-point iteration for the weights of the classes
 _LARGEST_WEIGHT = 1e6  # beyond it, the rounding of one site's terms could swamp another's
 _LEAST_WEIGHT = 1e-3  # in Dobrushin's contraction, as a share of the largest
-_GAP_ROUNDING = 1e-9
-_NEVER = np.finfo(float).min  # loses every maximum, and unlike -inf can be subtracted from itself
+_LOWEST = np.finfo(float).min  # stands for -inf in a maximum, but gives no NaN when subtracted
 
 
 class Bounds(NamedTuple):
@@ -38,17 +38,17 @@ class Bounds(NamedTuple):
 
     gap: float
     scale: float
-    ratio: Decay | None
+    ratio: GapCurve | None
 
 
 def ising(graph: Graph, beta: float, field: float) -> Bounds | None:
     """Return the bounds, or None where Dobrushin's condition is not shown to hold."""
     classes = site_classes(graph)
     n_levels = int((classes.degrees + 1).sum()) * (2 if field else 1)
-    if n_levels > _MOST_LEVELS:
+    if n_levels > _MAX_LEVELS:
         return None
     n = graph.n_vertices
-    pace = _PACE * max(1, n_levels / _FINE_LEVELS, _FINE_SITES / n)
+    step_share = _TIME_STEP * max(1, n_levels / _FINE_LEVELS, _FINE_SITES / n)
     # Overflow gives infinities and NaN, which fail every test that would let the bound go on.
     with np.errstate(over="ignore", invalid="ignore", divide="ignore"):
         recursion = IsingRatios(classes, abs(beta), abs(field))
@@ -57,8 +57,8 @@ def ising(graph: Graph, beta: float, field: float) -> Bounds | None:
             return None
         if (L := recursion.start()) is None:
             return Bounds(gap, scale, None)
-        peaks = recursion.peaks(L, pace, _WORK // (n_levels + _STEP_WORK))
-        return Bounds(gap, scale, decay(n, gap, peaks))
+        peaks = recursion.peaks(L, step_share, _WORK // (n_levels + _STEP_WORK))
+        return Bounds(gap, scale, gap_curve(n, gap, peaks))
 
 
 class IsingRatios:
@@ -95,7 +95,7 @@ class IsingRatios:
         """The gap and the scale of `Bounds`. The gap is 1 less the radius of the influences."""
         influence = self._largest_change(self.flip, self.flip_after[1])
         candidate = np.ones_like(influence)
-        for _ in range(_ROUNDS):
+        for _ in range(_ITERATIONS):
             weights = np.maximum(candidate / candidate.max(), _LEAST_WEIGHT)
             following = influence * self.classes.around(weights)
             # For any positive weights, the radius lies between the least and the largest ratio.
@@ -104,23 +104,23 @@ class IsingRatios:
             if ratios.min() >= min(1, radius * (1 - 1e-6)):
                 break
             candidate = weights / 4 + following / radius  # damped, for bipartite graphs
-        return 1 - radius - _GAP_ROUNDING, float(self.classes.sizes @ weights / weights.min())
+        return 1 - radius - SLACK, float(self.classes.sizes @ weights / weights.min())
 
-    def peaks(self, L: Floats, pace: float, n_steps: int) -> Iterator[tuple[float, float]]:
+    def peaks(self, L: Floats, step_share: float, n_steps: int) -> Iterator[tuple[float, float]]:
         """Yield (s, B) from the L of `start`, until the steps are spent or some L has to rise."""
-        s = _START
+        s = _TIME_STEP
         eta = 1.0
-        longest = pace
+        longest = step_share
         yield s, float(self.shares @ (L + self.m))
         for _ in range(n_steps):
-            tau = pace * min(s, 1)
+            tau = step_share * min(s, 1)
             if (stepped := self._step(L, eta, tau)) is not None:
                 L, eta = stepped
                 s += tau
-                pace = min(1.05 * pace, longest)
+                step_share = min(1.05 * step_share, longest)
                 yield s, float(self.shares @ (L + eta * self.m))
-            elif pace > _PACE / 2:  # a shorter step concedes less, and may succeed
-                pace /= 2
+            elif step_share > _TIME_STEP / 2:  # a shorter step is tighter, and may succeed
+                step_share /= 2
             else:
                 return
 
@@ -139,15 +139,15 @@ class IsingRatios:
         return L + tau * np.minimum(slope, 0), next_eta
 
     def start(self) -> Floats | None:
-        """L at the time `_START`, for eta = 1, or None if none is found."""
+        """L at the time `_TIME_STEP`, for eta = 1, or None if none is found."""
         q = self._largest_change(0.5 / np.cosh(self.H), 0.5 / np.cosh(self.H - 2 * self.beta))
         phi = 0.5 / np.cosh(self.m)
         C = np.zeros_like(phi)
-        for _ in range(_ROUNDS):
+        for _ in range(_ITERATIONS):
             around = self.classes.around(q * C)
             if (phi * C >= 1 + around).all():
                 K = 1.5 + self.beta * self.classes.degrees.max()
-                return np.log(C * (1 / _START + K))
+                return np.log(C * (1 / _TIME_STEP + K))
             C = (1.01 + around) / phi
             if not C.max() < _LARGEST_WEIGHT:
                 break
@@ -182,7 +182,7 @@ class IsingRatios:
         factor = constant + self.flip_after - self.flip
         spread = L[self.site]
         log_g = np.where(factor > 0, tilts[1] + spread, tilts[0] - spread)
-        pushes = np.where(self.possible, constant + factor * np.expm1(log_g), _NEVER)
+        pushes = np.where(self.possible, constant + factor * np.expm1(log_g), _LOWEST)
         return self.classes.table(self._largest(pushes))
 
     def _neighbor_sums(self, pushes: Floats) -> Floats:
@@ -211,14 +211,14 @@ def hard_core(graph: Graph, fugacity: float) -> Bounds | None:
     """Return the bounds, or None where Dobrushin's condition fails for the largest degree."""
     n = graph.n_vertices
     degree = graph.max_degree
-    if not (gap := 1 - degree * (fugacity / (1 + fugacity)) - _GAP_ROUNDING) > 0:
+    if not (gap := 1 - degree * (fugacity / (1 + fugacity)) - SLACK) > 0:
         return None
     if not 1e-100 < fugacity < 1e100:  # e^U or e^V could overflow
         return Bounds(gap, n, None)
     # The vertices outside an independent set cover all edges, and each covers `degree` at most.
     largest_set = n - math.ceil(graph.n_edges / max(degree, 1))
     peaks = hard_core_peaks(n, degree, largest_set, fugacity)
-    return Bounds(gap, n, decay(n, gap, islice(peaks, _MOST_STEPS)))
+    return Bounds(gap, n, gap_curve(n, gap, islice(peaks, _MAX_STEPS)))
 
 
 def hard_core_peaks(
@@ -227,13 +227,13 @@ def hard_core_peaks(
     """Yield (s, B), for as long as neither U, for adding, nor V, for removing, has to rise."""
     fill = fugacity / (1 + fugacity)
     empty = 1 / (1 + fugacity)
-    scale = 1 / _START + 1 + degree * fill
-    s = _START
+    scale = 1 / _TIME_STEP + 1 + degree * fill
+    s = _TIME_STEP
     U = math.log(scale / fill)
     V = math.log((degree + 1) * scale / empty)
     while not math.isnan(peak := largest_set * U + n * fill * V):
         yield s, peak
-        tau = _PACE * min(s, 1)
+        tau = _TIME_STEP * min(s, 1)
         push_on_adding = -degree * fill * math.expm1(-V)
         push_on_removing = degree * fill * math.expm1(U)
         U = _lowered(U, tau, fill, empty, push_on_adding)
@@ -249,4 +249,6 @@ def _lowered(log_ratio: float, tau: float, forth: float, back: float, push: floa
 
     if not (now := slope(log_ratio)) <= 0:
         return math.nan
-    return log_ratio + tau * min(slope(log_ratio + tau * now), 0)
+    # The slope is not negative at 0 or below, where exp(-x) could overflow.
+    lowest = max(log_ratio + tau * now, 0)
+    return log_ratio + tau * min(slope(lowest), 0)

@@ -8,12 +8,12 @@ from numpy.typing import NDArray
 
 from engine.data.graphs import Graph
 
-_MOST_SEPARATE = 16_000  # vertices plus ends of edges, for each vertex to be a class of its own
+_MAX_UNMERGED = 16_000  # vertices plus ends of edges; a larger graph is merged by degree
 
 
 @dataclass(frozen=True, eq=False)
 class SiteClasses:
-    """Classes of vertices, each with a list of neighbors that is no better than any member's.
+    """Classes of vertices, each with a list of neighbors whose values bound any member's.
 
     Attributes
     ----------
@@ -46,7 +46,7 @@ def site_classes(graph: Graph) -> SiteClasses:
     """Merge the vertices of each degree, if that loses nothing or if the graph is large."""
     merged = by_degree(graph)
     lossless = (merged.neighbors < len(merged.degrees)).all()
-    if lossless or graph.n_vertices + len(graph.indices) > _MOST_SEPARATE:
+    if lossless or graph.n_vertices + len(graph.indices) > _MAX_UNMERGED:
         return merged
     return SiteClasses(np.ones_like(graph.degrees), graph.degrees, graph.indices.astype(np.int64))
 

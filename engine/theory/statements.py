@@ -1,4 +1,4 @@
-"""Each theorem as a function from `eps` to a number of steps that is enough."""
+"""Each theorem as a function that returns steps after which every start is within `eps`."""
 
 import math
 
@@ -28,11 +28,6 @@ def doeblin(chain: FiniteChain, eps: float = 0.25, *, block: int = 1) -> int:
     block : int
         Above 1, the matrix is made dense, and may have at most 2,000 states.
 
-    Returns
-    -------
-    int
-        A number of steps after which every start is within `eps` of stationarity.
-
     Examples
     --------
     >>> doeblin(FiniteChain([[0.9, 0.1], [0.5, 0.5]]), 0.01)
@@ -52,11 +47,6 @@ def contraction(rate: float, diameter: float, eps: float = 0.25) -> int:
     diameter : float
         The largest distance between two states, in units in which the least is 1 or more.
     eps : float
-
-    Returns
-    -------
-    int
-        A number of steps after which every start is within `eps` of stationarity.
 
     References
     ----------
@@ -93,11 +83,6 @@ def boosting(steps: int, eps: float, *, distance: float = 1 / (2 * math.e)) -> i
     distance : float
         Below 1/2.
 
-    Returns
-    -------
-    int
-        A number of steps after which every start is within `eps` of stationarity.
-
     References
     ----------
     Levin and Peres (2017), Markov Chains and Mixing Times, second edition.
@@ -123,11 +108,6 @@ def lazy_hypercube(n: int, eps: float = 0.25) -> int:
     Copies that set the same bit to the same value have met once every bit has been picked, so
     d(t) <= n (1 - 1/n)^t.
 
-    Returns
-    -------
-    int
-        A number of steps after which every start is within `eps` of stationarity.
-
     References
     ----------
     Levin and Peres (2017), Markov Chains and Mixing Times, second edition.
@@ -147,11 +127,6 @@ def active_hypercube(n: int, eps: float = 0.25) -> int:
     a distance of 1 falls by 1 with probability 2/(n + 1). Either way its mean is multiplied by
     1 - 2/(n + 1), so d(t) <= n (1 - 2/(n + 1))^t.
 
-    Returns
-    -------
-    int
-        A number of steps after which every start is within `eps` of stationarity.
-
     Examples
     --------
     >>> active_hypercube(64)
@@ -165,11 +140,6 @@ def colorings_4delta(chain: Colorings, eps: float = 0.25) -> int:
 
     Both copies try the same color at the same vertex; Δ is the largest degree. The chain must use
     random scan, with Metropolis dynamics or heat-bath, which contracts faster.
-
-    Returns
-    -------
-    int
-        A number of steps after which every start is within `eps` of stationarity.
 
     Examples
     --------
@@ -185,11 +155,6 @@ def colorings_2delta(chain: Colorings, eps: float = 0.25) -> int:
 
     Δ is the largest degree. The chain must use random scan, with Metropolis dynamics or heat-bath,
     for which the rate rises to (q - 2Δ)/(n (q - Δ)).
-
-    Returns
-    -------
-    int
-        A number of steps after which every start is within `eps` of stationarity.
 
     References
     ----------
@@ -218,11 +183,6 @@ def path_coupling(chain: Colorings, eps: float = 0.25) -> int:
     capped, so on a large irregular graph the result can exceed the formula's, and a q barely above
     the eigenvalue can be refused.
 
-    Returns
-    -------
-    int
-        A number of steps after which every start is within `eps` of stationarity.
-
     References
     ----------
     Bubley and Dyer (1997), Path coupling: a technique for proving rapid mixing in Markov chains.
@@ -247,11 +207,6 @@ def dobrushin(chain: Pairwise | HardCore, eps: float = 0.25) -> int:
     C's spectral radius must be below 1: on a torus, |beta| < 0.255 for `Ising` and 0.511 for
     `Potts`. No table may forbid a pair of values. `HardCore`, and `Ising` with equal weights and
     equal fields, have sharper influences under random scan, and get the better of the two bounds.
-
-    Returns
-    -------
-    int
-        A number of steps after which every start is within `eps` of stationarity.
 
     References
     ----------
@@ -284,11 +239,6 @@ def ratio_bound(chain: Ising | HardCore, eps: float = 0.25) -> int:
     vertex of each degree has. A hub can make it weaker than Dobrushin's contraction, which `proven`
     also lists. The proof is in docs/proofs/ratio-bound.md.
 
-    Returns
-    -------
-    int
-        A number of steps after which every start is within `eps` of stationarity.
-
     Examples
     --------
     >>> import networkx as nx
@@ -304,11 +254,6 @@ def matchings_gap(chain: Matchings, eps: float = 0.25) -> int:
     With m edges and a gap of g for each sweep, d(t) <= (1 - g/m)^t / (2 sqrt(least pi)). It holds
     for random scan on any graph at any fugacity, and is far above the truth: use it where no
     bounding chain coalesces. The proof, with g, is in docs/proofs/matchings-gap.md.
-
-    Returns
-    -------
-    int
-        A number of steps after which every start is within `eps` of stationarity.
 
     Examples
     --------

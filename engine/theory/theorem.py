@@ -12,7 +12,7 @@ from engine.support import arguments
 from engine.support.curves import as_steps, first_below, never_zero, plain
 from engine.support.result import Result
 
-_SLACK = 1e-10  # the share by which a curve is raised, to cover the rounding of its evaluation
+SLACK = 1e-9  # by which a curve is raised and a rate lowered, to cover rounding
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,11 +38,20 @@ class Theorem(Result):
 
         A number gives a float, and an array an array of the same shape.
         """
-        return plain(never_zero(self._curve(as_steps(t)) * (1 + _SLACK)))
+        return plain(never_zero(self._curve(as_steps(t)) * (1 + SLACK)))
 
     def steps_to(self, eps: float) -> int | None:
         """Return the t at which `upper` falls to `eps`, or None if that is beyond 2**62."""
         return first_below(self.upper, arguments.fraction("eps", eps))
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return the `name`, and the bound `upper` at some `times`, as values that JSON can hold.
+
+        The times are those at which it falls to 1/2, 1/4, and so on to 2**-20.
+        """
+        reached = {self.steps_to(0.5**k) for k in range(1, 21)}
+        times = sorted(t for t in reached if t is not None)
+        return {"name": self.name, "times": times, "upper": self.upper(times).tolist()}
 
 
 def geometric(name: str, rate: float, scale: float = 1, block: int = 1) -> Theorem:

@@ -201,3 +201,8 @@ def test_extreme_settings_give_a_curve_or_nothing(size):
 def test_the_ratio_bound_refuses_outside_its_assumptions(chain, cause):
     with pytest.raises(ValueError, match=cause):
         theory.ratio_bound(chain)
+
+
+def test_a_large_hub_does_not_overflow_the_hard_core_recursion():
+    # From all leaves occupied, hundreds still are after one sweep.
+    assert theory.ratio_bound(HardCore(nx.star_graph(1000), 5e-4)) > 1001

@@ -1,6 +1,7 @@
 """Each theorem against exact distances, its closed form, and the steps of its proof."""
 
 import itertools
+import json
 import math
 import pickle
 
@@ -11,7 +12,7 @@ import pytest
 from scipy import sparse
 from support import REFERENCE
 
-from engine import Colorings, FiniteChain, Hypercube, theory
+from engine import Colorings, FiniteChain, Hypercube, Matchings, theory
 from engine.theory import paths
 
 DYNAMICS = "metropolis", "heat-bath"
@@ -176,7 +177,7 @@ def test_path_coupling_is_its_matrix_formula_rounded_up(graph, q, dynamics):
 
 @pytest.mark.parametrize("dynamics", DYNAMICS)
 def test_path_coupling_stays_above_its_formula_when_cut_short(dynamics, monkeypatch):
-    monkeypatch.setattr(paths, "_MOST_TERMS", 3)
+    monkeypatch.setattr(paths, "_MAX_TERMS", 3)
     graph, times = nx.grid_2d_graph(5, 5), [0, 1, 2, 3, 300, 1000, 5000]
     upper = theory.proven(Colorings(graph, 9, dynamics))[-1].upper(times)
     assert (upper >= [dense_bound(graph, 9, dynamics, t) for t in times]).all()
@@ -250,3 +251,14 @@ def test_proven_lists_only_what_applies():
 def test_theorems_refuse_outside_their_assumptions(function, arguments, cause):
     with pytest.raises(ValueError, match=cause):
         function(*arguments)
+
+
+def test_a_theorem_gives_its_curve_as_plain_data():
+    theorem = theory.proven(Colorings(nx.star_graph(5), 11))[-1]
+    data = json.loads(json.dumps(theorem.to_dict(), allow_nan=False))
+    assert data == theorem.to_dict()
+    assert data["name"] == theorem.name
+    assert data["times"][1] == theorem.steps_to(0.25)
+    assert data["upper"] == theorem.upper(data["times"]).tolist()
+    [slow] = theory.proven(Matchings(nx.petersen_graph(), 1e9))
+    assert slow.to_dict() == {"name": slow.name, "times": [], "upper": []}
