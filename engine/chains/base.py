@@ -24,6 +24,15 @@ class Record(NamedTuple):
     settings: dict[str, Any] | None  # plain values, for JSON
     arrays: dict[str, np.ndarray]
 
+    def fingerprint(self, kind: str) -> str:
+        """A hash that identifies a chain. It omits the labels, since no run depends on them."""
+        settings = self.settings or {}
+        unlabelled = {name: value for name, value in settings.items() if name != "labels"}
+        digest = hashlib.sha256(json.dumps([kind, unlabelled]).encode())
+        for array in self.arrays.values():
+            digest.update(array.astype("<f8" if array.dtype.kind == "f" else "<i8").tobytes())
+        return digest.hexdigest()
+
 
 def remembered(function: Callable[..., T]) -> Callable[..., T]:
     """Keep a method's result with its chain, so that tables are built once."""
@@ -95,13 +104,7 @@ class Chain(ABC):
 
     @remembered
     def fingerprint(self) -> str:
-        """A hash of the record. Labels are no part of it, since no run depends on them."""
-        settings, arrays = self.to_record()
-        unlabelled = {name: value for name, value in (settings or {}).items() if name != "labels"}
-        digest = hashlib.sha256(json.dumps([self.kind, unlabelled]).encode())
-        for array in arrays.values():
-            digest.update(array.astype("<f8" if array.dtype.kind == "f" else "<i8").tobytes())
-        return digest.hexdigest()
+        return self.to_record().fingerprint(self.kind)
 
     # States
 
@@ -184,9 +187,10 @@ class Chain(ABC):
         """One copy, after the steps numbered from `begin` up to `end`."""
         return batch.evolve(self.single_kernel(), x, x, begin, end)[0]
 
-    def work(self, steps: float) -> float:
-        """The work of that many steps of two copies, in the units of `runtime/budget.py`."""
-        return steps * self.updates_per_step * self.update_work
+    def work(self, steps: float, kernel: Kernel | None = None) -> float:
+        """The work (see `runtime/budget.py`) of that many steps of two copies, or of a kernel."""
+        update_work = (kernel and kernel.update_work) or self.update_work
+        return steps * self.updates_per_step * update_work
 
     @property
     def sweep_steps(self) -> int:

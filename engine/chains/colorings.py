@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from engine._kernels.chains.colorings.bounding import bounding
 from engine._kernels.chains.colorings.reserve_update import make_rule
 from engine._kernels.rng.draws import uniform
 from engine.chains.base import remembered
+from engine.chains.from_the_past import Sampler
 from engine.chains.protocols import Countable, Moves, Pairing, Reduction, Stage, WorstStart
 from engine.chains.sites import SiteChain, with_value
 from engine.chains.starts import vector_state
@@ -32,8 +33,8 @@ _METHODS = {
     "reserve": "the bounding chain with reserve colors",
     "steered": "the bounding chain with steered reserve colors",
 }
-_PLAN_WORK = {"reserve": 3, "steered": 4}  # an update's cost, in updates of a pair
-_AMPLE_COLORS = 6  # for each neighbor: reserve colors then shorten heat-bath's runs by very little
+_RESERVE_WORK = {"reserve": 3, "steered": 4}  # an update costs as much as so many of a pair
+_AMPLE_COLORS = 6  # times the degree: with so many, reserve colors hardly help heat-bath
 
 
 class Colorings(SiteChain, Countable):
@@ -92,6 +93,8 @@ class Colorings(SiteChain, Countable):
 
     @property
     def worst_couplings(self) -> tuple[str, ...]:  # type: ignore[override]
+        if self.dynamics == "flip":
+            return ()
         degree = self.graph.max_degree
         names = ["bounding"]
         can_pool = degree < self.q <= pooled.MOST_COLORS
@@ -105,14 +108,17 @@ class Colorings(SiteChain, Countable):
             names.append("pooled")
         return tuple(names)
 
-    @property
-    def draw_coupling(self) -> str:
-        # The bounding chain in lanes is the faster one, from a little above where it stalls. The
-        # curve fits that point on regular graphs: 12 colors at degree 4, and 30 at degree 8.
+    def _sweeps(self) -> Self:
+        return self._with_settings(dynamics="heat-bath", scan="systematic")
+
+    def exact_samplers(self) -> list[Sampler]:
+        # Huber's bounding chain is the fastest, from a little above where it stalls. The curve
+        # fits that point on regular graphs: 12 colors at degree 4, and 30 at degree 8.
+        sweeps = self._sweeps()
         degree = self.graph.max_degree
-        if 6 * self.q >= degree * (degree + 14) or "reserve" not in self.worst_couplings:
-            return "bounding"
-        return self.worst_couplings[0]
+        if 6 * self.q >= degree * (degree + 14) or "reserve" not in sweeps.worst_couplings:
+            return [Sampler(sweeps, "bounding")]
+        return super().exact_samplers()
 
     def _settings(self) -> dict[str, Any]:
         return {"q": self.q, "dynamics": self.dynamics}
@@ -144,7 +150,7 @@ class Colorings(SiteChain, Countable):
 
     def _random(self, batch: Batch) -> np.ndarray:
         # From one coloring the bounding chain is the chain itself.
-        kernel = self.sampler().worst_start("bounding").kernel
+        kernel = self._sweeps().worst_start("bounding").kernel
         return batch.evolve(kernel, self._base(), self._base(), 0, 1)[0]
 
     def extremes(self) -> Sequence[np.ndarray]:
@@ -152,21 +158,19 @@ class Colorings(SiteChain, Countable):
         fewest = self._base() if sides is None else sides.astype(self.state_dtype)[None]
         return fewest, self.opposite(fewest)
 
-    def sampler(self) -> "Colorings":
-        return self._with_settings(dynamics="heat-bath", scan="systematic")
-
     def reduction(self, rng: np.random.Generator) -> Reduction:
         self._base()  # with no proper coloring, some stage would never succeed
         edges = rng.permutation(self.graph.edges)
 
-        # The ends of a new edge agree with chance at most 1 / (q - max_degree + 1). So a stage can
-        # add this many edges and still succeed at least once in e**2 draws, which is near the
+        # The ends of a new edge agree with probability at most 1 / (q - max_degree + 1). So a stage
+        # can add this many edges and still succeed at least once in e**2 draws, which is near the
         # rate that costs the least.
         size = max(2 * (self.q - self.graph.max_degree), 1)
 
         def stage(i: int) -> Stage:
             earlier = Graph.from_edges(self.state_size, *edges[: i * size].T)
-            return self._stage(earlier, edges[i * size : (i + 1) * size].ravel().tolist())
+            chain = self._sweeps()._replace(graph=earlier, _layout=self._neighbors())
+            return Stage(chain, edges[i * size : (i + 1) * size].ravel().tolist())
 
         return Reduction(self.state_size * math.log(self.q), -(-len(edges) // size), stage)
 
@@ -184,51 +188,37 @@ class Colorings(SiteChain, Countable):
     def pair_kernel(self, coupling: str) -> Kernel:
         return self._kernel(_RULES[self.dynamics][coupling](self._neighbors(), uniform(self.q)))
 
-    def _worst_start(self, name: str) -> WorstStart:
+    def require_worst_start(self) -> None:
         if self.dynamics == "flip":
             raise NoScopeError(
                 "flip dynamics has no bounding chain, so no bound from the worst start: "
                 "call meeting_times(chain, n_runs, x0=...) for one start, with lag='auto' if q is "
                 "too small for exact draws"
             )
+
+    def _worst_start(self, name: str) -> WorstStart:
         if self.q <= self.graph.max_degree:  # or else a greedy coloring cannot fail
             self._base("there may be none, and no bounding chain can coalesce; raise q")
-        if name == "bounding":
-            kernel = self._bounding_kernel()
-        elif name == "pooled":
-            kernel = self._pooled_kernel()
-        else:
+        if name in ("reserve", "steered"):
             kernel = self._reserve_kernel(name)
-        least = np.zeros((1, self.state_size), self.state_dtype)
-        return WorstStart(kernel, least, least + (self.q - 1), _METHODS[name])
-
-    def _bounding_kernel(self) -> Kernel:
-        scheme = bounding(
-            self._neighbors(),
-            self.graph.degrees,
-            self.q,
-            metropolis=self.dynamics == "metropolis",
-            systematic=self.scan == "systematic",
-        )
-        return Kernel(scheme, update_work=self.update_work)
-
-    def _pooled_kernel(self) -> Kernel:
-        scheme = pooled.pooled(
-            self._neighbors(),
-            self.graph.degrees,
-            self.q,
-            metropolis=self.dynamics == "metropolis",
-            systematic=self.scan == "systematic",
-        )
-        return Kernel(scheme, replayable=False, update_work=self.update_work)
+        else:
+            scheme = (bounding if name == "bounding" else pooled.pooled)(
+                self._neighbors(),
+                self.graph.degrees,
+                self.q,
+                metropolis=self.dynamics == "metropolis",
+                systematic=self.scan == "systematic",
+            )
+            kernel = Kernel(scheme, replayable=name == "bounding", update_work=self.update_work)
+        return WorstStart(kernel, *self._constant_states(), _METHODS[name])
 
     def _reserve_kernel(self, name: str) -> Kernel:
         rule = make_rule(self.q, self.dynamics == "metropolis", steered=name == "steered")
         systematic = self.scan == "systematic"
         scheme = reserve.reserve(rule, self.graph.indptr, self.graph.indices, systematic)
-        work = _PLAN_WORK[name] * self.update_work
-        carrier = Kernel(scheme.carrier(), replayable=False, update_work=work)
-        return Kernel(scheme, replayable=False, update_work=work, carrier=carrier)
+        work = _RESERVE_WORK[name] * self.update_work
+        forward = Kernel(scheme.carrier(), replayable=False, update_work=work)
+        return Kernel(scheme, replayable=False, update_work=work, carrier=forward)
 
     def list_states(self, limit: int) -> np.ndarray | None:
         states = super().list_states(limit)
@@ -249,12 +239,12 @@ class Colorings(SiteChain, Countable):
             members = np.arange(self.state_size) == v
             for _ in flips.CHANCES:
                 members = either & (members | (members @ adjacency > 0))
-            chances = by_size[members.sum(axis=1).clip(max=len(by_size) - 1)]
+            probabilities = by_size[members.sum(axis=1).clip(max=len(by_size) - 1)]
             yield (
-                np.where(members & (chances > 0)[:, None], states ^ own ^ color, states),
-                chances / self.q,
+                np.where(members & (probabilities > 0)[:, None], states ^ own ^ color, states),
+                probabilities / self.q,
             )
-            yield states, (1 - chances) / self.q
+            yield states, (1 - probabilities) / self.q
 
     def pairing(self, coupling: str) -> Pairing | None:
         return {
@@ -272,8 +262,8 @@ class Colorings(SiteChain, Countable):
             choices = sum(self._allows(states, v, color).astype(int) for color in range(self.q))
         for color in range(self.q):
             free = self._allows(states, v, color)
-            chances = (free if self.dynamics == "heat-bath" else 1) / choices
-            yield with_value(states, v, np.where(free, color, states[:, v])), chances
+            probabilities = (free if self.dynamics == "heat-bath" else 1) / choices
+            yield with_value(states, v, np.where(free, color, states[:, v])), probabilities
 
     def partners(self, x: np.ndarray, y: np.ndarray, v: int) -> np.ndarray:
         """For each of x's moves at v, the move of y that goes with it under the swap coupling."""

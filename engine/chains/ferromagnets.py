@@ -1,18 +1,24 @@
 """Ferromagnets as random-cluster models, by the coupling of Edwards and Sokal."""
 
-from typing import NamedTuple
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from engine._kernels.chains.forests import color_clusters, packed
 from engine._kernels.jit import compiled
-from engine.chains.pairwise import Pairwise
-from engine.chains.protocols import Detour
+from engine.chains.base import remembered
+from engine.chains.from_the_past import Sampler
 from engine.chains.random_cluster import RandomCluster
 from engine.data.graphs import Graph
 from engine.runtime.batch import Batch
+from engine.support.errors import NoScopeError
 
-_ROUNDING = 2.0**-48  # a field below this is what rounding leaves of a table's equal entries
+if TYPE_CHECKING:
+    from engine.chains.pairwise import Pairwise
+
+_ROUNDING = 2.0**-48  # a smaller field is only rounding error, from a table with equal entries
 
 
 class Bonds(NamedTuple):
@@ -27,6 +33,7 @@ class Bonds(NamedTuple):
     fields: np.ndarray
 
 
+@remembered
 def bonds_of(chain: Pairwise) -> Bonds | None:
     """The chain's weights in that form, if it is an Ising model or a Potts ferromagnet."""
     if (spins := chain.as_spins()) is not None:
@@ -43,12 +50,13 @@ def bonds_of(chain: Pairwise) -> Bonds | None:
     return Bonds(gains, np.zeros(len(gains), bool), np.zeros(chain.state_size))
 
 
-class Coloring(NamedTuple):
-    """Turns draws of the random-cluster model into draws of the ferromagnet.
+class EdwardsSokal(NamedTuple):
+    """A ferromagnet's random-cluster model, and what turns its draws into the ferromagnet's.
 
     Vertex 0 is the ghost, which stands for the fields, and vertex v + 1 is the chain's vertex v.
     """
 
+    clusters: RandomCluster
     edges: np.ndarray
     flipped: np.ndarray  # 1 for each vertex on the other side of the crossing edges from the ghost
     values: np.ndarray
@@ -64,12 +72,15 @@ class Coloring(NamedTuple):
         return self.values[colors[:, 1:]]
 
 
-def through_clusters(chain: Pairwise, bonds: Bonds) -> Detour | None:
-    """Exact draws by way of the random-cluster model, unless the signs are frustrated.
+@remembered
+def edwards_sokal(chain: Pairwise) -> EdwardsSokal | None:
+    """The chain's random-cluster model, if it is a ferromagnet after flipping some spins.
 
     A field is an edge to the ghost, which crosses if the field is negative. So each part of the
     graph may have fields of its own sign.
     """
+    if (bonds := bonds_of(chain)) is None:
+        return None
     n = chain.state_size
     strengths = np.append(bonds.strengths, 2 * abs(bonds.fields))
     used = strengths > 0
@@ -85,5 +96,30 @@ def through_clusters(chain: Pairwise, bonds: Bonds) -> Detour | None:
         return None
     values = np.array(chain.site_values, chain.state_dtype)
     model = RandomCluster(graph, -np.expm1(-strengths[used]), len(values), "systematic")
-    coloring = Coloring(packed(edges), (sides ^ sides[0]).astype(np.uint32), values)
-    return Detour(model, coloring.color)
+    return EdwardsSokal(model, packed(edges), (sides ^ sides[0]).astype(np.uint32), values)
+
+
+class ClusterSampler(Sampler):
+    """Draws the random-cluster model, which is fast at any temperature, and colors its clusters."""
+
+    name = "clusters"
+    coupling = "bounding"
+
+    def __init__(self, model: Pairwise) -> None:
+        self.model = model
+
+    @property
+    def _joint(self) -> EdwardsSokal:
+        if (joint := edwards_sokal(self.model)) is None:
+            raise NoScopeError(f"{self.model!r} is no ferromagnet, so it has no draws by clusters")
+        return joint
+
+    @property
+    def chain(self) -> RandomCluster:  # type: ignore[override]
+        return self._joint.clusters
+
+    def draw(
+        self, batch: Batch, first: int, last: int, sites: Any = slice(None)
+    ) -> tuple[np.ndarray, np.ndarray]:
+        bonds, drawn = super().draw(batch, first, last)  # any site's color may depend on every edge
+        return self._joint.color(batch, bonds), drawn

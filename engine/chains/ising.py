@@ -9,23 +9,19 @@ from scipy.special import expit
 from engine._kernels.chains.spins import Spin
 from engine._kernels.rng.draws import thresholds
 from engine.chains.base import remembered
-from engine.chains.clustered import Clustered
-from engine.chains.pairwise import Spins, Terms
-from engine.chains.protocols import Moves, Pairing, WorstStart
-from engine.chains.sites import with_value
+from engine.chains.dynamics import Dynamics, Metropolis, TwoValued
+from engine.chains.pairwise import Pairwise, Spins, Terms
 from engine.chains.starts import real_vector, vector_state
 from engine.runtime.batch import Batch, pilot_run
 from engine.runtime.kernel import Kernel
-from engine.support import arguments
 
 _SATURATED = 23  # a local field beyond this decides a spin, to within 2**-64
-_MOST_LEVELS = 65_000
-_STRONGEST_COUPLING = 1e9  # two larger ones that cancel would round away a field beside them
+_MOST_LEVELS = 65_000  # thresholds in a table
 _STRONGEST_FIELD = 1e290  # so that no sum of terms overflows
 _SIGNS = np.array([-1.0, 1.0])
 
 
-class Ising(Clustered):
+class Ising(Pairwise):
     """Dynamics for the weights exp(beta * sum of w_uv s_u s_v + sum of field_v s_v).
 
     A state gives each vertex, in the graph's order, the spin -1 or 1; `RANDOM` draws fair ones.
@@ -66,7 +62,6 @@ class Ising(Clustered):
     beta: float
     field: Any  # a float, or an array if the fields differ
     kind = "Ising"
-    couplings = ("identity",)
     state_dtype = np.int8
     site_values = range(-1, 2, 2)
 
@@ -81,21 +76,14 @@ class Ising(Clustered):
         weight: str | None = "weight",
     ) -> None:
         self._set_weighted_graph(graph, scan, weight)
-        self._set(beta=arguments.finite("beta", beta))
+        self._set_beta(beta)
         self._set(field=real_vector("field", field, self.graph.labels))
-        self._set_dynamics(dynamics, ("heat-bath", "metropolis", "swendsen-wang"))
-        heaviest = 1 if self.weights is None else float(abs(self.weights).max(initial=0))
-        is_plain = self.weights is None and not np.ndim(self.field) and dynamics == "heat-bath"
-        if not is_plain and abs(self.beta) * heaviest > _STRONGEST_COUPLING:
-            raise ValueError(
-                f"beta times a weight is too large: keep it within {_STRONGEST_COUPLING:.0e}"
-            )
-        if not is_plain and np.abs(self.field).max() > _STRONGEST_FIELD:
+        if np.abs(self.field).max() > _STRONGEST_FIELD:
             raise ValueError(f"a field is too large: keep it within {_STRONGEST_FIELD}")
+        self._set_dynamics(dynamics, ("heat-bath", "metropolis", "swendsen-wang"))
 
     def _settings(self) -> dict[str, Any]:
-        named = {} if self.dynamics == "heat-bath" else {"dynamics": self.dynamics}
-        return {"beta": self.beta, "field": self.field} | named
+        return {"beta": self.beta, "field": self.field} | self._dynamics_setting()
 
     @remembered
     def terms(self) -> Terms:
@@ -138,42 +126,29 @@ class Ising(Clustered):
             spins = quench.advance(pilot_run(), spins, 0, 4)
         return spins, -spins
 
+    def _site_dynamics(self) -> Dynamics:
+        return Metropolis(self) if self.dynamics == "metropolis" else _HeatBath(self)
+
+
+class _HeatBath(TwoValued):
+    """With equal couplings and fields, an update needs only the sum of the neighbors' spins."""
+
+    model: Ising
+
+    def _kernel(self, *, bounding: bool) -> Kernel:
+        model = self.model
+        coupling = model.common_coupling
+        if coupling is None or len(sums := self._sums(coupling)) > _MOST_LEVELS:
+            return super()._kernel(bounding=bounding)
+        sign = -1 if coupling < 0 else 1
+        draw = thresholds(expit(2 * (abs(coupling) * np.array(sums) + model.field)))
+        return model._kernel(Spin(model._neighbors(), draw, bounding, sums.start, sums.step, sign))
+
     def _sums(self, coupling: float) -> range:
         """The sums of neighbors that need a threshold of their own."""
-        reach = self.graph.max_degree
-        parities = self.graph.degrees % 2
-        if abs(coupling) * reach > _SATURATED + abs(self.field):
-            reach -= (reach - math.ceil((_SATURATED + abs(self.field)) / abs(coupling))) // 2 * 2
-        return range(-reach, reach + 1, 1 if np.ptp(parities) else 2)
-
-    @remembered
-    def _site_kernel(self, bounding: bool) -> Kernel:
-        coupling = self.common_coupling if self.dynamics == "heat-bath" else None
-        if coupling is None or len(sums := self._sums(coupling)) > _MOST_LEVELS:
-            return self._two_valued_kernel(self.as_spins(), bounding=bounding)
-        # Then the sum of the neighbors' spins is all that matters, which is faster.
-        sign = -1 if coupling < 0 else 1
-        draw = thresholds(expit(2 * (abs(coupling) * np.array(sums) + self.field)))
-        return self._kernel(Spin(self._neighbors(), draw, bounding, sums.start, sums.step, sign))
-
-    def _site_worst_start(self) -> WorstStart:
-        up = np.ones((1, self.state_size), self.state_dtype)
-        if (self.as_spins().couplings < 0).any():
-            return WorstStart(self._site_kernel(True), -up, up, "the bounding chain")
-        method = "the monotone coupling of all spins up and all down"
-        return WorstStart(self._site_kernel(False), -up, up, method)
-
-    def _site_pairing(self) -> Pairing | None:
-        return Pairing("monotone")
-
-    def _site_moves(self, states: np.ndarray, v: int) -> Moves:
-        if self.dynamics == "heat-bath":
-            yield from super()._site_moves(states, v)
-            return
-        down, up = self._local_logs(states, v).T
-        flips = np.exp(np.minimum(states[:, v] * (down - up), 0)) / 2
-        yield with_value(states, v, 1), np.where(states[:, v] < 0, flips, 1 - flips)
-        yield with_value(states, v, -1), np.where(states[:, v] > 0, flips, 1 - flips)
-
-    def advice(self, scope: str) -> str:
-        return "At this temperature the chain may mix very slowly: try a beta nearer 0."
+        graph = self.model.graph
+        largest = graph.max_degree
+        decisive = _SATURATED + abs(self.model.field)
+        if abs(coupling) * largest > decisive:
+            largest -= (largest - math.ceil(decisive / abs(coupling))) // 2 * 2
+        return range(-largest, largest + 1, 1 if np.ptp(graph.degrees % 2) else 2)

@@ -1,40 +1,28 @@
-"""Heat-bath updates of a pairwise model on the values 0 to q - 1."""
+"""A pairwise model on the values 0 to q - 1: its feasible states, and its starts."""
 
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from engine._kernels.chains.clocks.costs import real_costs, rounded_costs
-from engine._kernels.chains.clocks.rule import clocks
-from engine._kernels.chains.clocks.swept import swept_clocks
-from engine._kernels.sites.lanes import Sweeps
-from engine._kernels.sites.serial import site_scan
 from engine.chains import constraints
 from engine.chains.base import remembered
-from engine.chains.clustered import Clustered
+from engine.chains.dynamics import Dynamics, GumbelMax, TwoValued
 from engine.chains.ising import Ising
-from engine.chains.pairwise import Terms
-from engine.chains.protocols import Pairing, WorstStart
+from engine.chains.pairwise import Pairwise, Terms
 from engine.chains.starts import vector_state
 from engine.runtime.batch import Batch, pilot_run
-from engine.runtime.kernel import Kernel
 from engine.support.errors import NoScopeError
-from engine.support.memory import require_memory
 
 MOST_VALUES = 256
-MOST_IN_SET = 64
 _COLD = 30.0  # a term this large nearly always decides an update
-_TIE_WORK = 40  # for each value
 _QUENCH = 4  # sweeps
 
 
-class ManyValued(Clustered):
+class ManyValued(Pairwise):
     """What `Potts` and `SpinSystem` share. All of it follows from `q` and `terms()`."""
 
     q: int
-    couplings = ("identity",)
-    state_dtype = np.uint8
 
     @property
     def site_values(self) -> range:  # type: ignore[override]
@@ -121,8 +109,7 @@ class ManyValued(Clustered):
     def _random(self, batch: Batch) -> np.ndarray:
         found = self._constraints()
         if found.hard:
-            sweeps = self._with_settings(scan="systematic")
-            return sweeps.advance(batch, self.feasible_state()[None], 0, 1)
+            return self._sweeps().advance(batch, self.feasible_state()[None], 0, 1)
         places = batch.words(self.state_size) % found.allowed.sum(axis=1, dtype=np.uint64)
         values = np.argsort(~found.allowed, axis=1, kind="stable").astype(self.state_dtype)
         return values[np.arange(self.state_size), places]
@@ -140,7 +127,7 @@ class ManyValued(Clustered):
 
     def _swept(self, terms: Terms, start: np.ndarray) -> np.ndarray:
         """Where a few sweeps lead under other terms, whose edges must have the same zeros."""
-        kernel = self._with_settings(scan="systematic")._clock_kernel(terms, bounding=False)
+        kernel = GumbelMax(self._sweeps()).kernel(terms, bounding=False)
         return pilot_run().evolve(kernel, start, start, 0, _QUENCH)[0]
 
     def opposite(self, state: np.ndarray) -> np.ndarray:
@@ -178,54 +165,5 @@ class ManyValued(Clustered):
         cold = strengths / abs(strengths).max() * _COLD
         return self._swept(Terms(np.zeros_like(sites), pairs, kinds, cold), start)
 
-    # Kernels
-
-    def _clock_kernel(self, terms: Terms, *, bounding: bool) -> Kernel:
-        graph = self.graph
-        sites, pairs, kinds, strengths = terms
-        require_memory(f"the tables of {self!r}", 100 * pairs.size + 160 * graph.n_edges)
-        sites = np.where(self._constraints().allowed, sites, -np.inf)
-        # An arc's table has a row for each value of its head.
-        pairs = np.concatenate([pairs.swapaxes(1, 2), pairs])
-        kinds = np.append(kinds, kinds + len(terms.pairs))[graph.arcs]
-        strengths = np.tile(strengths, 2)[graph.arcs]
-        costs = real_costs(graph.indptr, graph.indices, sites, pairs, kinds, strengths)
-        rounded = rounded_costs(costs)
-        n = self.state_size
-        systematic = self.scan == "systematic"
-        visits = 2 * graph.n_edges / n
-        if systematic and (swept := swept_clocks(costs, rounded, bounding)) is not None:
-            scheme: Any = Sweeps(swept, n)
-            work = self.q * (1 + visits * swept.height / 16)
-        else:
-            scheme = site_scan(clocks(costs, rounded, bounding), n, systematic=systematic)
-            work = 4 + self.q + visits * (1 + self.q / 16)
-        if bounding and self._destination() is None:  # every value may be barred, which is a tie
-            work += self.q * (_TIE_WORK + visits * self.q)
-        return Kernel(scheme, update_work=work)
-
-    @remembered
-    def _site_kernel(self, bounding: bool) -> Kernel:
-        if (spins := self.as_spins()) is not None:
-            return self._two_valued_kernel(spins, bounding=bounding)
-        return self._clock_kernel(self.terms(), bounding=bounding)
-
-    def _site_worst_start(self) -> WorstStart:
-        if self.q > MOST_IN_SET:
-            raise NoScopeError(
-                f"the bounding chain of heat-bath updates takes at most {MOST_IN_SET} values, and "
-                f"q={self.q}: pass x0, with y0 for a pair, lag='auto' for an estimate, or steps= "
-                "for approximate draws"
-            )
-        self.feasible_state()  # with none, the sets could still shrink to one state
-        allowed = self._constraints().allowed
-        least = allowed.argmax(axis=1).astype(self.state_dtype)[None]
-        greatest = (self.q - 1 - allowed[:, ::-1].argmax(axis=1)).astype(self.state_dtype)[None]
-        spins = self.as_spins()
-        if spins is not None and (spins.couplings >= 0).all():
-            method = "the monotone coupling of all zeros and all ones"
-            return WorstStart(self._site_kernel(False), least, greatest, method)
-        return WorstStart(self._site_kernel(True), least, greatest, "the bounding chain")
-
-    def _site_pairing(self) -> Pairing | None:
-        return Pairing("race" if self.as_spins() is None else "monotone")
+    def _site_dynamics(self) -> Dynamics:
+        return GumbelMax(self) if self.as_spins() is None else TwoValued(self)

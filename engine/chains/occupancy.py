@@ -19,10 +19,6 @@ from engine.support import arguments
 class Occupancy(SiteChain, HasFugacity):
     """A chain on sets of sites with no conflict, each weighted by fugacity ** (its size)."""
 
-    couplings = ("identity",)
-    state_dtype = np.uint8
-    site_values = range(2)
-
     def __init__(self, graph: Any, fugacity: float, scan: str = "random") -> None:
         self._set_graph(graph, scan)
         if not (fugacity := arguments.finite("fugacity", fugacity)) > 0:
@@ -44,23 +40,22 @@ class Occupancy(SiteChain, HasFugacity):
         """The update rule, which tries to occupy its site when the coin shows 0."""
 
     @property
-    def _chance(self) -> float:
+    def _p_occupy(self) -> float:
         return self.fugacity / (1 + self.fugacity)
 
     @remembered
     def pair_kernel(self, coupling: str) -> Kernel:
-        return self._kernel(self._rule(thresholds(self._chance), False))
+        return self._kernel(self._rule(thresholds(self._p_occupy), False))
 
     def _worst_start(self, name: str) -> WorstStart:
-        empty = np.zeros((1, self.state_size), self.state_dtype)
-        kernel = self._kernel(self._rule(thresholds(self._chance), True))
-        return WorstStart(kernel, empty, empty + 1, "the bounding chain")
+        kernel = self._kernel(self._rule(thresholds(self._p_occupy), True))
+        return WorstStart(kernel, *self._constant_states(), "the bounding chain")
 
     def _random(self, batch: Batch) -> np.ndarray:
-        return self.sampler().advance(batch, np.zeros((1, self.state_size), self.state_dtype), 0, 1)
+        return self._sweeps().advance(batch, self._constant_states()[0], 0, 1)
 
     def extremes(self) -> Sequence[np.ndarray]:
-        empty = np.zeros((1, self.state_size), self.state_dtype)
+        empty, _ = self._constant_states()
         return self._packed(empty), empty
 
     def _packed(self, state: np.ndarray) -> np.ndarray:
@@ -78,9 +73,9 @@ class Occupancy(SiteChain, HasFugacity):
         return Pairing("monotone") if coupling == "identity" else None
 
     def moves(self, states: np.ndarray, v: int) -> Moves:
-        # 1 - chance would cancel at a large fugacity.
+        # 1 - _p_occupy would lose its digits at a large fugacity.
         occupied = with_value(states, v, self._allows(states, v, 1))
-        yield occupied, np.full(len(states), self._chance)
+        yield occupied, np.full(len(states), self._p_occupy)
         yield with_value(states, v, 0), np.full(len(states), 1 / (1 + self.fugacity))
 
     def log_weights(self, states: np.ndarray) -> np.ndarray:

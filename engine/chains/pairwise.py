@@ -1,24 +1,29 @@
 """What the models with a term for each site and each edge have in common."""
 
 from abc import abstractmethod
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple, Self
 
 import numpy as np
-from scipy.special import softmax
 
-from engine._kernels.chains.local_fields import local_fields
 from engine.chains.base import remembered
+from engine.chains.dynamics import Dynamics
+from engine.chains.ferromagnets import ClusterSampler
+from engine.chains.from_the_past import Sampler
 from engine.chains.protocols import Moves, Pairing, WorstStart
-from engine.chains.sites import SiteChain, with_value
+from engine.chains.sites import SiteChain, Step
+from engine.chains.swendsen_wang import SwendsenWang
 from engine.runtime.kernel import Kernel
 from engine.support import arguments
+
+_STRONGEST = 1e9  # beside a greater coupling, a field or a random draw would be lost to rounding
 
 
 class Terms(NamedTuple):
     """The logarithm of a state's weight, as a sum. A weight of 0 is -inf.
 
-    With a and b the places of two values in `site_values`, vertex v adds `sites[v, a]`, and row e
-    of `graph.edges` adds `strengths[e] * pairs[kinds[e], a, b]`, where a is its first end's.
+    With a and b the indices of two values in `site_values`, vertex v adds `sites[v, a]`, and row e
+    of `graph.edges` adds `strengths[e] * pairs[kinds[e], a, b]`, with a at its first end.
     """
 
     sites: np.ndarray
@@ -36,12 +41,29 @@ class Spins(NamedTuple):
 
 
 class Pairwise(SiteChain):
-    """A chain whose stationary weight is a product over vertices and edges."""
+    """A model whose weight is a product over vertices and edges, with a `Dynamics` to move it."""
 
     dynamics = "heat-bath"
 
+    def _set_beta(self, beta: float) -> None:
+        self._set(beta=(beta := arguments.finite("beta", beta)))
+        heaviest = 1 if self.weights is None else float(abs(self.weights).max(initial=0))
+        if abs(beta) * heaviest > _STRONGEST:
+            raise ValueError(
+                f"beta={beta!r} is not valid, since beta times a weight is too large: keep it "
+                f"within {_STRONGEST:.0e} of 0"
+            )
+
     def _set_dynamics(self, dynamics: str, offered: tuple[str, ...]) -> None:
         self._set(dynamics=arguments.choice("dynamics", dynamics, offered))
+        if self.dynamics == "swendsen-wang":
+            SwendsenWang(self).require_valid()
+
+    def _dynamics_setting(self) -> dict[str, Any]:
+        """The default is left out. Stored fingerprints depend on that."""
+        return {} if self.dynamics == "heat-bath" else {"dynamics": self.dynamics}
+
+    # The model
 
     @abstractmethod
     def terms(self) -> Terms:
@@ -58,59 +80,22 @@ class Pairwise(SiteChain):
         basis = np.array([[1, 1], [-1, 1]]) / 2  # the mean of two terms, and half their difference
         means, fields = basis @ sites.T
         parts = (basis @ pairs @ basis.T)[kinds] * strengths[:, None, None]
-        for ends, pulls in zip(self.graph.edges.T, (parts[:, 1, 0], parts[:, 0, 1]), strict=True):
-            fields += np.bincount(ends, pulls, self.state_size)
+        for ends, shifts in zip(self.graph.edges.T, (parts[:, 1, 0], parts[:, 0, 1]), strict=True):
+            fields += np.bincount(ends, shifts, self.state_size)
         return Spins(parts[:, 1, 1], fields, float(means.sum() + parts[:, 0, 0].sum()))
 
-    # A subclass describes its updates of single sites. `Clustered` puts others in their place.
-
-    @abstractmethod
-    def _site_kernel(self, bounding: bool) -> Kernel:
-        """The kernel of two copies, or of the bounding chain."""
-
-    @abstractmethod
-    def _site_worst_start(self) -> WorstStart:
-        """The coupling of all starts."""
-
-    def _site_pairing(self) -> Pairing | None:
-        return None
-
-    def pair_kernel(self, coupling: str) -> Kernel:
-        return self._site_kernel(False)
-
-    def _worst_start(self, name: str) -> WorstStart:
-        return self._site_worst_start()
-
-    def pairing(self, coupling: str) -> Pairing | None:
-        return self._site_pairing()
-
-    def moves(self, states: np.ndarray, v: int) -> Moves:
-        return self._site_moves(states, v)
-
-    def _two_valued_kernel(self, spins: Spins, *, bounding: bool) -> Kernel:
-        """Updates of single sites, on one shared uniform that gives the greater value if small."""
-        graph = self.graph
-        couplings = np.tile(spins.couplings, 2)[graph.arcs]
-        metropolis = self.dynamics == "metropolis"
-        least = self.site_values[0]
-        rule = local_fields(graph.indptr, graph.indices, couplings, spins.fields, least, metropolis)
-        return self._kernel(rule._replace(bounding=bounding))
-
-    def _allows(self, states: np.ndarray, v: int, value: int) -> np.ndarray:
-        return np.ones(len(states), bool)
-
-    def _places(self, states: np.ndarray) -> np.ndarray:
-        """Each value's place in `site_values`."""
+    def _indices(self, states: np.ndarray) -> np.ndarray:
+        """Each value's index in `site_values`."""
         return (states.astype(np.intp) - self.site_values.start) // self.site_values.step
 
     def log_weights(self, states: np.ndarray) -> np.ndarray:
         sites, pairs, kinds, strengths = self.terms()
-        places = self._places(states)
+        indices = self._indices(states)
         first, second = self.graph.edges.T
-        # Each term counts from its greatest value, so a huge one that is met hides no other.
-        own = (sites - sites.max(axis=1, keepdims=True))[np.arange(self.state_size), places]
+        # Each term's maximum is subtracted, so that a huge term does not round the others away.
+        own = (sites - sites.max(axis=1, keepdims=True))[np.arange(self.state_size), indices]
         best = np.where(strengths < 0, pairs.min(axis=(1, 2))[kinds], pairs.max(axis=(1, 2))[kinds])
-        shared = pairs[kinds, places[:, first], places[:, second]] - best
+        shared = pairs[kinds, indices[:, first], indices[:, second]] - best
         return own.sum(axis=1) + shared @ strengths
 
     def _local_logs(self, states: np.ndarray, v: int) -> Any:
@@ -119,13 +104,57 @@ class Pairwise(SiteChain):
         logs = np.tile(sites[v], (len(states), 1))
         for e, end in np.argwhere(self.graph.edges == v).tolist():
             by_other = pairs[kinds[e]] if end else pairs[kinds[e]].T
-            logs += strengths[e] * by_other[self._places(states[:, self.graph.edges[e, 1 - end]])]
+            logs += strengths[e] * by_other[self._indices(states[:, self.graph.edges[e, 1 - end]])]
         return logs
 
-    def _site_moves(self, states: np.ndarray, v: int) -> Moves:
-        """The heat-bath update, from the greatest value down."""
-        logs = self._local_logs(states, v)
-        chances = softmax(logs, axis=1)
-        for place, value in reversed(list(enumerate(self.site_values))):
-            possible = np.isfinite(logs[:, place])
-            yield with_value(states, v, np.where(possible, value, states[:, v])), chances[:, place]
+    def _sweeps(self) -> Self:
+        return self._with_settings(scan="systematic", dynamics="heat-bath")
+
+    def exact_samplers(self) -> list[Sampler]:
+        return [*super().exact_samplers(), ClusterSampler(self)]
+
+    def _model_advice(self, scope: str) -> str:
+        return "At this temperature the chain may mix very slowly: try a beta nearer 0."
+
+    # Its dynamics
+
+    @abstractmethod
+    def _site_dynamics(self) -> Dynamics:
+        """The dynamics that updates one site at a time."""
+
+    @property
+    def _dynamics(self) -> Dynamics:
+        return SwendsenWang(self) if self.dynamics == "swendsen-wang" else self._site_dynamics()
+
+    @remembered
+    def _step(self) -> Step:
+        return self._dynamics.step()
+
+    @remembered
+    def pair_kernel(self, coupling: str) -> Kernel:
+        return self._dynamics.pair_kernel()
+
+    def _worst_start(self, name: str) -> WorstStart:
+        return self._dynamics.worst_start()
+
+    def pairing(self, coupling: str) -> Pairing | None:
+        return self._dynamics.pairing
+
+    def moves(self, states: np.ndarray, v: int) -> Moves:
+        return self._dynamics.moves(states, v)
+
+    def step_matrix(self, states: np.ndarray) -> np.ndarray | None:
+        return self._dynamics.step_matrix(states)
+
+    def advice(self, scope: str) -> str:
+        return self._dynamics.advice(scope)
+
+    @property
+    def statistic_name(self) -> str:  # type: ignore[override]
+        return self._dynamics.statistic_name
+
+    def statistic(self, origin: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
+        return self._dynamics.statistic(origin)
+
+    def contrast(self, state: np.ndarray) -> np.ndarray | None:
+        return self._dynamics.contrast(state)

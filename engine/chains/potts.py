@@ -9,15 +9,13 @@ from engine.chains.many_valued import MOST_VALUES, ManyValued
 from engine.chains.pairwise import Terms
 from engine.support import arguments
 
-_STRONGEST = 1e9  # beside a greater term, a random draw would be lost to rounding
-
 
 class Potts(ManyValued):
     """Dynamics for the weights exp(beta * sum of w_uv [x_u = x_v]).
 
     A state gives each vertex, in the graph's order, a value from 0 to q - 1; `RANDOM` draws uniform
     ones. The coupling is "identity": both copies take the same draws. For heat-bath updates with
-    q > 2 those are an exponential clock for each value, and the first to ring wins.
+    q > 2 those are Gumbel noise for each value, and the greatest noisy log weight wins.
 
     Parameters
     ----------
@@ -62,15 +60,11 @@ class Potts(ManyValued):
     ) -> None:
         self._set_weighted_graph(graph, scan, weight)
         self._set(q=arguments.whole("q", q, low=2, high=MOST_VALUES))
-        self._set(beta=arguments.finite("beta", beta))
-        if abs(self.beta) * float(abs(self._edge_weights()).max(initial=0)) > _STRONGEST:
-            remedy = f"one whose product with each weight is within {_STRONGEST:g} of 0"
-            raise arguments.refusal("beta", beta, remedy)
+        self._set_beta(beta)
         self._set_dynamics(dynamics, ("heat-bath", "swendsen-wang"))
 
     def _settings(self) -> dict[str, Any]:
-        named = {} if self.dynamics == "heat-bath" else {"dynamics": self.dynamics}
-        return {"q": self.q, "beta": self.beta} | named
+        return {"q": self.q, "beta": self.beta} | self._dynamics_setting()
 
     @remembered
     def terms(self) -> Terms:
@@ -78,10 +72,10 @@ class Potts(ManyValued):
         kinds = np.zeros(self.graph.n_edges, np.intp)
         return Terms(sites, np.eye(self.q)[None], kinds, self.beta * self._edge_weights())
 
-    def advice(self, scope: str) -> str:
-        if scope == "worst" and self.q > 2 and self.dynamics == "heat-bath":
+    def _model_advice(self, scope: str) -> str:
+        if scope == "worst" and self.q > 2:
             return (
                 "The bounding chain stalls before the chain itself is slow: pass x0, for a bound "
                 "from that start, or try a beta nearer 0."
             )
-        return "At this temperature the chain may mix very slowly: try a beta nearer 0."
+        return super()._model_advice(scope)

@@ -1,5 +1,6 @@
 """What only some chains can do. A chain subclasses the protocols that it follows."""
 
+import copy
 from abc import abstractmethod
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
@@ -7,8 +8,8 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 import numpy as np
 
 from engine.chains.base import Chain
+from engine.chains.from_the_past import Sampler
 from engine.chains.starts import Start
-from engine.runtime.batch import Batch
 from engine.runtime.kernel import Kernel
 from engine.support.errors import NoScopeError
 
@@ -33,8 +34,13 @@ class HasWorstStart(Chain):
 
     worst_couplings: tuple[str, ...] = ("bounding",)  # a job names one; the default is first
 
+    def require_worst_start(self) -> None:
+        """Where some settings leave `worst_couplings` empty: raise a `NoScopeError` for those."""
+        return
+
     def worst_start(self, name: str | None = None) -> WorstStart:
         """The named coupling of all starts; a `NoScopeError` if these settings have none."""
+        self.require_worst_start()
         name = name or self.worst_couplings[0]
         if name not in self.worst_couplings:
             raise NoScopeError(f"{self!r} has no coupling of all starts named {name!r}")
@@ -44,10 +50,6 @@ class HasWorstStart(Chain):
     def _worst_start(self, name: str) -> WorstStart:
         """Build one of `worst_couplings`."""
 
-    def coupling_advice(self, scope: str) -> str:
-        """What to try in place of `advice`, where copies may stay apart in a fast chain."""
-        return ""
-
     def contrast(self, state: np.ndarray) -> np.ndarray | None:
         """Where one step makes a state and its `opposite` alike: a state that stays unlike it."""
         return None
@@ -56,54 +58,31 @@ class HasWorstStart(Chain):
         """Where steps differ in cost: the worst start's runs timed in work, and a cap on that."""
         return None
 
-    def sampler(self) -> "HasWorstStart":
-        """The chain with this stationary law whose worst start coalesces soonest."""
-        return self
+    def exact_samplers(self) -> list[Sampler]:
+        """Its ways of coupling from the past, the usual one first. Listing them costs nothing.
 
-    @property
-    def draw_coupling(self) -> str:
-        """In a sampler: which of `worst_couplings` gives exact draws in the least time.
-
-        Its kernel must be replayable, or have a carrier.
+        A sampler may run another chain with the same stationary law. Its kernel must be replayable,
+        or have a carrier.
         """
-        return self.worst_couplings[0]
+        return [Sampler(self, self.worst_couplings[0])]
+
+    def exact_sampler(self, name: str = "") -> Sampler:
+        """The sampler of that name, or else the usual one."""
+        for sampler in self.exact_samplers():
+            if name in ("", sampler.name):
+                return sampler
+        raise NoScopeError(f"{self!r} has no exact draws named {name!r}")
+
+    def sampler(self) -> Any:
+        found = copy.copy(self.exact_sampler().chain)
+        found._set(draw_coupling=self.exact_sampler().coupling)
+        return found
 
 
 def contrasts(chain: Chain, state: np.ndarray) -> list[np.ndarray]:
     """The contrast to a state, if the chain needs one."""
     found = chain.contrast(state) if isinstance(chain, HasWorstStart) else None
     return [] if found is None else [found]
-
-
-class Detour(NamedTuple):
-    """Another chain, and what turns its exact draws into ours with fresh random numbers."""
-
-    sampler: HasWorstStart
-    finish: Callable[[Batch, np.ndarray], np.ndarray]
-
-
-DETOUR = "clusters"  # in place of a coupling's name, in a start that is drawn by a detour
-
-
-class HasDetour(HasWorstStart):
-    """Its exact draws may come by way of another chain, where its own are slower."""
-
-    @abstractmethod
-    def detour(self) -> Detour | None:
-        """That way, or None if these settings have none."""
-
-
-def detour_of(chain: Chain) -> Detour | None:
-    """The detour of any chain that has one."""
-    return chain.detour() if isinstance(chain, HasDetour) else None
-
-
-def source_of(chain: HasWorstStart, name: str) -> tuple[HasWorstStart, str]:
-    """The sampler and its coupling of all starts, for the draws that go by this name."""
-    detour = detour_of(chain) if name == DETOUR else None
-    if detour is not None:
-        return detour.sampler, detour.sampler.draw_coupling
-    return chain.sampler(), name or chain.sampler().draw_coupling
 
 
 class DrawsDirectly(Chain):

@@ -7,9 +7,10 @@ from scipy.special import xlog1py, xlogy
 
 from engine._kernels.chains.bonds import OpenOrClose, bond_scan, open_or_close
 from engine.chains.base import remembered
+from engine.chains.edges import EdgeChain
 from engine.chains.protocols import Moves, Pairing, WorstStart
-from engine.chains.sites import SiteChain, with_value
-from engine.chains.starts import is_keyed, real_vector, vector_state
+from engine.chains.sites import Step, with_value
+from engine.chains.starts import real_vector
 from engine.runtime.batch import Batch
 from engine.runtime.kernel import Kernel
 from engine.support import arguments
@@ -19,7 +20,7 @@ _PLAIN_WORK = 5  # of an update that needs no search
 _SEARCH_WORK = 300  # about that of a search at a critical point
 
 
-class RandomCluster(SiteChain):
+class RandomCluster(EdgeChain):
     """Heat-bath dynamics for the weights q^clusters * product of p_e if e is open, else 1 - p_e.
 
     An update opens its edge with probability p if its ends are joined without it, and otherwise
@@ -52,73 +53,36 @@ class RandomCluster(SiteChain):
     p: Any  # a float, or an array if the edges differ
     q: float
     kind = "RandomCluster"
-    couplings = ("identity",)
-    state_dtype = np.uint8
-    site_values = range(2)
 
     def __init__(self, graph: Any, p: Any, q: float, scan: str = "random") -> None:
         self._set_graph(graph, scan)
-        if not self.graph.n_edges:
-            raise ValueError("the graph has no edges, so the chain has no moves: add an edge")
-        chances = real_vector("p", p, self._sites_of(p))
-        if (wrong := np.extract((chances < 0) | (chances > 1), chances)).size:
-            raise ValueError(f"p={wrong[0]} is not valid: pass chances from 0 to 1")
-        self._set(p=chances, q=arguments.positive("q", q))
+        p = real_vector("p", p, self._edge_labels("p", p))
+        if (wrong := np.extract((p < 0) | (p > 1), p)).size:
+            raise ValueError(f"p={wrong[0]} is not valid: pass probabilities from 0 to 1")
+        self._set(p=p, q=arguments.positive("q", q))
 
     def _settings(self) -> dict[str, Any]:
         return {"p": self.p, "q": self.q}
 
-    @property
-    def unit(self) -> str:  # type: ignore[override]
-        return "edge updates" if self.scan == "random" else "sweeps"
-
-    @property
-    def state_size(self) -> int:  # type: ignore[override]
-        return self.graph.n_edges
-
-    @property
     @remembered
-    def update_work(self) -> float:  # type: ignore[override]
-        joined, apart = self._chances()
-        return _PLAIN_WORK + _SEARCH_WORK * float(abs(joined - apart).mean())
+    def _step(self) -> Step:
+        joined, apart = self._p_open()
+        searches = float(abs(joined - apart).mean())  # the share of updates that need one
+        return self._site_step()._replace(update_work=_PLAIN_WORK + _SEARCH_WORK * searches)
 
-    def _chances(self) -> tuple[np.ndarray, np.ndarray]:
-        """Each edge's chance of opening if its ends are joined without it, and if they are not."""
+    def _p_open(self) -> tuple[np.ndarray, np.ndarray]:
+        """The probability that each edge opens if its ends are joined without it, and if not."""
         p = np.broadcast_to(self.p, self.state_size)
         return p, p / (p + self.q * (1 - p))
 
     # States
 
-    @remembered
-    def _edge_names(self) -> list[Any]:
-        labels = self.graph.labels
-        return [(labels[u], labels[v]) for u, v in self.graph.edges.tolist()]
-
-    def _sites_of(self, value: Any) -> Any:
-        """The names of the edges. In a dict or a Series, either end may come first."""
-        if not is_keyed(value):
-            return range(self.state_size)
-        given = dict(value.items())
-        return [edge[::-1] if edge[::-1] in given else edge for edge in self._edge_names()]
-
-    def _read_state(self, name: str, value: Any) -> np.ndarray:
-        if np.iterable(value) and not is_keyed(value):
-            value = list(value)
-            if all(map(np.iterable, value)):
-                opened = dict.fromkeys(map(tuple, value), 1)
-                value = dict.fromkeys(self._sites_of(opened), 0) | opened
-        what = "0 or 1 (or pass a list of the open edges)"
-        return vector_state(name, value, self._sites_of(value), self.site_values, what)
-
     def _random(self, batch: Batch) -> np.ndarray:
         return batch.bits(self.state_size)
 
     def extremes(self) -> tuple[np.ndarray, np.ndarray]:
-        empty = np.zeros((1, self.state_size), self.state_dtype)
-        return (empty, empty + 1) if np.mean(self._chances()) > 0.5 else (empty + 1, empty)
-
-    def _at_sites(self, by_vertex: np.ndarray) -> np.ndarray:
-        return by_vertex[self.graph.edges].sum(axis=1)
+        empty, full = self._constant_states()
+        return (empty, full) if np.mean(self._p_open()) > 0.5 else (full, empty)
 
     # Running
 
@@ -126,7 +90,7 @@ class RandomCluster(SiteChain):
     def _rule(self) -> OpenOrClose:
         graph = self.graph
         require_memory(f"the tables of {self!r}", 200 * graph.n_edges + 64 * graph.n_vertices)
-        low, high = np.sort(self._chances(), axis=0)
+        low, high = np.sort(self._p_open(), axis=0)
         return open_or_close(graph.edges, graph.degrees, low, high, repels=self.q < 1)
 
     def _kernel(self, rule: Any) -> Kernel:
@@ -137,10 +101,10 @@ class RandomCluster(SiteChain):
         return self._kernel(self._rule())
 
     def _worst_start(self, name: str) -> WorstStart:
-        empty = np.zeros((1, self.state_size), self.state_dtype)
-        method = "the monotone coupling of all edges open and all closed"
+        monotone = "the monotone coupling of all edges open and all closed"
+        method = "the bounding chain" if self.q < 1 else monotone
         kernel = self._kernel(self._rule()._replace(bounding=True))
-        return WorstStart(kernel, empty, empty + 1, "the bounding chain" if self.q < 1 else method)
+        return WorstStart(kernel, *self._constant_states(), method)
 
     def advice(self, scope: str) -> str:
         if self.q < 1:
@@ -149,11 +113,8 @@ class RandomCluster(SiteChain):
 
     # Exact answers
 
-    def _allows(self, states: np.ndarray, v: int, value: int) -> np.ndarray:
-        return np.ones(len(states), bool)
-
     def _clusters(self, states: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The number of each edge's ends' clusters in each state, and how many clusters it has."""
+        """For each state: the cluster of both ends of each edge, and the number of clusters."""
         from scipy.sparse import coo_array, csgraph
 
         used, ends = np.unique(self.graph.edges, return_inverse=True)
@@ -166,7 +127,7 @@ class RandomCluster(SiteChain):
         return labels[ends], np.bincount(owners) + self.graph.n_vertices - len(used)
 
     def moves(self, states: np.ndarray, v: int) -> Moves:
-        p = self._chances()[0][v]
+        p = self._p_open()[0][v]
         first, second = self._clusters(with_value(states, v, 0))[0][:, v].T
         closing = (1 - p) * np.where(first == second, 1, self.q)
         yield with_value(states, v, p > 0), p / (p + closing)

@@ -4,7 +4,7 @@ import copy
 import functools
 from abc import abstractmethod
 from collections.abc import Callable
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -14,24 +14,37 @@ from engine._kernels.sites.neighbors import Neighbors, neighbors
 from engine._kernels.sites.sliced import Sliced
 from engine._kernels.statistics import weighted_matches
 from engine.chains.base import Record, remembered
-from engine.chains.protocols import Enumerable, HasWorstStart, Stage
+from engine.chains.from_the_past import Sampler
+from engine.chains.protocols import Enumerable, HasWorstStart
 from engine.data.graphs import Graph, as_graph
 from engine.runtime.kernel import Kernel
 from engine.support import arguments
 from engine.support.memory import require_memory
 
-_SWEEP_WORK = 2  # an update of all the runs that share a vector or a word, in updates of one
-_ARGUMENT = "argument_"  # before the name of an array among the settings, in a record
+_SWEEP_WORK = 2  # updating all the runs in a vector or a word costs this many single updates
+_ARGUMENT = "argument_"  # in a record, the prefix of a setting that is an array
 _IGNORE = "weight=None (the option --ignore-weights, or ignore_weights = true in a study)"
+
+
+class Step(NamedTuple):
+    """What one step of a chain is, and what it costs."""
+
+    unit: str
+    updates: int
+    update_work: float
 
 
 class SiteChain(HasWorstStart, Enumerable):
     """A chain whose step is the update of a random site, or a sweep over all sites in order."""
 
     graph: Graph
+    site_name = "site"
+    couplings: tuple[str, ...] = ("identity",)
+    state_dtype: Any = np.uint8
+    site_values = range(2)
     weights: np.ndarray | None = None  # of the edges, if the chain uses them and not all are 1
     statistic_name = "weighted counts of the sites that differ from the start"
-    _layout: Neighbors | None = None  # to copy, so that subgraphs share one compiled kernel
+    _layout: Neighbors | None = None  # a larger graph's, so that its subgraphs share a kernel
 
     def _set_graph(self, graph: Any, scan: str) -> None:
         self._set(graph=as_graph(graph))
@@ -83,27 +96,41 @@ class SiteChain(HasWorstStart, Enumerable):
         return cls(**rest)
 
     @property
-    def unit(self) -> str:  # type: ignore[override]
-        return "site updates" if self.scan == "random" else "sweeps"
-
-    @property
     def state_size(self) -> int:  # type: ignore[override]
         return self.graph.n_vertices
 
     @property
+    def unit(self) -> str:  # type: ignore[override]
+        return self._step().unit
+
+    @property
     def updates_per_step(self) -> int:  # type: ignore[override]
-        return 1 if self.scan == "random" else self.state_size
+        return self._step().updates
 
     @property
     def update_work(self) -> float:  # type: ignore[override]
+        return self._step().update_work
+
+    def _step(self) -> Step:
+        return self._site_step()
+
+    def _site_step(self) -> Step:
         visits = 2 * self.graph.n_edges / self.state_size
-        return 4 + min(visits, 24 + self.state_size / 24)  # a dense graph is read in vectors
+        work = 4 + min(visits, 24 + self.state_size / 24)  # a dense graph is read in vectors
+        if self.scan == "random":
+            return Step(f"{self.site_name} updates", 1, work)
+        return Step("sweeps", self.state_size, work)
 
     def _replace(self, **changes: Any) -> Self:
         """A copy with other settings."""
-        twin = copy.copy(self)
-        twin._set(**changes)
-        return twin
+        changed = copy.copy(self)
+        changed._set(**changes)
+        return changed
+
+    def _constant_states(self) -> tuple[np.ndarray, np.ndarray]:
+        """The least value at every site, and the greatest."""
+        least = np.full((1, self.state_size), self.site_values[0], self.state_dtype)
+        return least, np.full_like(least, self.site_values[-1])
 
     def opposite(self, state: np.ndarray) -> np.ndarray:
         return self.site_values[0] + self.site_values[-1] - state
@@ -113,6 +140,9 @@ class SiteChain(HasWorstStart, Enumerable):
         return self.scan == "random"
 
     def statistic(self, origin: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
+        return self._site_statistic(origin)
+
+    def _site_statistic(self, origin: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
         (own,) = origin
         if len(self.site_values) == 2:  # the two values may be forgotten at different rates
             counts = [(own, own == value) for value in np.unique(own)]
@@ -138,9 +168,13 @@ class SiteChain(HasWorstStart, Enumerable):
         """A number for each site, from one for each vertex."""
         return by_vertex
 
-    def sampler(self) -> Self:
-        # Sweeps have the same stationary law, and never wait for a site's turn.
+    def _sweeps(self) -> Self:
+        """The systematic scan with this stationary law. It coalesces sooner than random scan."""
         return self._with_settings(scan="systematic")
+
+    def exact_samplers(self) -> list[Sampler]:
+        sweeps = self._sweeps()
+        return [Sampler(sweeps, sweeps.worst_couplings[0])]
 
     def _with_settings(self, **settings: Any) -> Self:
         """The chain with these settings: this one, or a copy that is kept."""
@@ -168,10 +202,6 @@ class SiteChain(HasWorstStart, Enumerable):
         ends = [self.graph.labels[v] for v in self.graph.edges[wrong][:1].ravel().tolist()]
         return f"the neighbors {ends[0]!r} and {ends[1]!r}" if ends else ""
 
-    def _stage(self, graph: Graph, sites: list[int]) -> Stage:
-        smaller: Any = self.sampler()._replace(graph=graph, _layout=self._neighbors())
-        return Stage(smaller, sites)
-
     def list_states(self, limit: int) -> np.ndarray | None:
         states = np.empty((1, 0), self.state_dtype)
         for v in range(self.state_size):
@@ -185,9 +215,9 @@ class SiteChain(HasWorstStart, Enumerable):
             states = np.concatenate(parts)
         return states[np.lexsort(states.T[::-1])]
 
-    @abstractmethod
     def _allows(self, states: np.ndarray, v: int, value: int) -> np.ndarray:
         """Which states, or beginnings of states, allow that value at site v."""
+        return np.ones(len(states), bool)
 
 
 def _shown(value: Any) -> str:
@@ -197,6 +227,11 @@ def _shown(value: Any) -> str:
     if not value.size:
         return "[]"
     return " to ".join(dict.fromkeys(f"{end:.6g}" for end in (value.min(), value.max())))
+
+
+def labelled_edges(graph: Graph) -> list[tuple[Any, Any]]:
+    """The edges of a graph, as pairs of labels."""
+    return [(graph.labels[u], graph.labels[v]) for u, v in graph.edges.tolist()]
 
 
 def with_value(states: np.ndarray, v: int, values: Any) -> np.ndarray:

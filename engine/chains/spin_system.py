@@ -74,7 +74,7 @@ class SpinSystem(ManyValued):
         kinds = np.zeros(m, np.intp) if len(pairs) == 1 else np.arange(m)
         return Terms(sites, pairs, kinds, np.ones(m))
 
-    def advice(self, scope: str) -> str:
+    def _model_advice(self, scope: str) -> str:
         if not self._converges():
             return "With these zeros in edge_weights the chain may be reducible, and never mix."
         if scope == "worst" and self._destination() is None:

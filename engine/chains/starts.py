@@ -28,27 +28,27 @@ RANDOM = Random.RANDOM
 class Start:
     """A checked start: a "state" (one row), a "law" (weights), "random" or "stationary".
 
-    Or "past": an exact draw by coupling from the past, with the first and the last time to try.
-    Its `coupling` names the coupling of all starts that draws it.
+    Or "past": an exact draw by coupling from the past. Its `sampler` is then the name of one of
+    the chain's `exact_samplers`. Saved results store these kinds.
     """
 
     kind: str
     array: np.ndarray | None = None
-    coupling: str = ""
+    sampler: str = ""
 
     @classmethod
-    def from_past(cls, first: int, most: int, coupling: str) -> "Start":
-        return cls("past", np.array([first, most]), coupling)
+    def from_past(cls, first: int, last: int, sampler: str = "") -> "Start":
+        return cls("past", np.array([first, last]), sampler)
 
     @property
-    def reach(self) -> tuple[int, int]:
-        """The first and the last time that a start of the kind "past" tries."""
-        first, most = np.asarray(self.array).tolist()
-        return first, most
+    def tries(self) -> tuple[int, int]:
+        """The steps of the first and of the last try of coupling from the past."""
+        first, last = np.asarray(self.array).tolist()
+        return first, last
 
     @property
     def identity(self) -> tuple[str, bytes, str]:
-        return self.kind, b"" if self.array is None else self.array.tobytes(), self.coupling
+        return self.kind, b"" if self.array is None else self.array.tobytes(), self.sampler
 
 
 def is_keyed(value: Any) -> bool:

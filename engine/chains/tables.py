@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from engine.chains.many_valued import MOST_VALUES
+from engine.chains.sites import labelled_edges
 from engine.chains.starts import by_label
 from engine.data.graphs import Graph
 from engine.support.memory import require_memory
@@ -75,21 +76,17 @@ def _edge_tables(graph: Graph, given: Any, sizes: np.ndarray) -> np.ndarray:
         height, width = sizes[graph.edges[e]]
         raise ValueError(
             f"edge_weights has a table of shape {tables[e].shape} for the edge "
-            f"{_labelled(graph)[e]!r}: give it {height} rows and {width} columns, one for each "
-            "value of its first and its second end"
+            f"{labelled_edges(graph)[e]!r}: give it {height} rows and {width} columns, one for "
+            "each value of its first and its second end"
         )
     return _stacked("edge_weights", tables, (q, q))
-
-
-def _labelled(graph: Graph) -> list[tuple[Any, Any]]:
-    return [(graph.labels[u], graph.labels[v]) for u, v in graph.edges.tolist()]
 
 
 def _by_edge(graph: Graph, given: Mapping[Any, Any]) -> list[Any]:
     """The tables of a dict in the order of the edges, with rows for each one's first end."""
     rest = dict(given)
     tables = []
-    for edge in _labelled(graph):
+    for edge in labelled_edges(graph):
         keys = [key for key in (edge, edge[::-1]) if key in rest]
         found = [_numbers(rest.pop(key)) for key in keys]
         if not found or found[0] is None or found[-1] is None:

@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 
 from engine.chains.base import Chain, as_chain
+from engine.chains.protocols import checked_if
 from engine.chains.starts import RANDOM, Start
-from engine.jobs.exact_draws import exact_draws
+from engine.jobs.exact_draws import all_drawn, exact_draws, uncapped
 from engine.jobs.job import draw
 from engine.runtime.batch import LANES, MOST_RUNS, Batch, Stream
 from engine.runtime.context import Context
 from engine.runtime.scheduling import Task
 from engine.support import arguments
-from engine.support.errors import NoMeetingError
 from engine.support.memory import require_memory
 from engine.support.progress import shown_as
 
@@ -25,6 +25,7 @@ def sample(
     *,
     steps: int | None = None,
     x0: Any = None,
+    check: bool = True,
     max_steps: int | None = None,
     rng: Any = None,
     workers: int | None = None,
@@ -38,7 +39,7 @@ def sample(
     or dropped, since that would bias the draws. A matching is 0 or 1 for each edge; a matrix gives
     a vector of labels, or of row indices.
 
-    `rng`, `workers`, `executor` and `progress` are as for `meeting_times`.
+    `check`, `rng`, `workers`, `executor` and `progress` are as for `meeting_times`.
 
     Parameters
     ----------
@@ -77,7 +78,7 @@ def sample(
     """
     n = arguments.whole("n", n, high=MOST_RUNS)
     steps = arguments.optional_whole("steps", steps)
-    chain = as_chain(chain, x0)
+    chain = as_chain(checked_if(check, chain), x0)
     context = Context.of(rng, workers, executor, max_steps)
     if steps is None and x0 is not None:
         raise ValueError("x0 would be ignored by exact draws: leave it out, or pass steps")
@@ -85,11 +86,7 @@ def sample(
         raise ValueError("max_steps limits exact draws only: leave it out, or leave out steps")
     if steps is None:
         advice = "For approximate draws, name a number of steps with steps= (--steps)."
-        start = exact_draws(chain, context, advice, n_runs=n)
-        if start.kind == "past":
-            start = Start.from_past(
-                start.reach[0], context.max_steps or arguments.LARGEST, start.coupling
-            )
+        start = uncapped(exact_draws(chain, context, advice, n_runs=n), context)
     else:
         start = chain.read_start("x0", RANDOM if x0 is None else x0)
     require_memory(f"n={n:,} states", n * chain.state_size * 8)
@@ -104,10 +101,5 @@ def sample(
 
 
 def _draws(chain: Chain, start: Start, steps: int, batch: Batch) -> np.ndarray:
-    states, drawn = draw(chain, start, batch, Stream.X_START)
-    if not drawn.all():
-        raise NoMeetingError(
-            "coupling from the past had not coalesced within max_steps, and leaving out a slow "
-            "run would bias the others: raise max_steps, or leave it out"
-        )
+    states = all_drawn(*draw(chain, start, batch, Stream.X_START))
     return chain.advance(batch, states, 0, steps) if steps else batch.spread(states)

@@ -10,7 +10,6 @@ from scipy import special
 
 from engine.chains.protocols import Countable, Reduction, Stage
 from engine.jobs.exact_draws import exact_draws
-from engine.jobs.from_the_past import from_the_past
 from engine.runtime.batch import LANES, Batch
 from engine.runtime.context import Context
 from engine.runtime.scheduling import Resources, Task
@@ -102,18 +101,17 @@ class _Successes:
         stage = plan.stage(i)
         name = f"stage {i + 1:,} of {plan.length:,}"
         most = context.max_steps or stage.chain.step_limit(context.budget)
-        sampler = stage.chain.sampler()
-        if sampler.worst_start(sampler.draw_coupling).kernel.carrier is None:
+        if stage.chain.exact_sampler().worst_start.kernel.carrier is None:
             return cls(stage, name, _FIRST_SWEEPS, most)
         try:  # a block that is too short is dear, since a whole state must be carried through it
-            first, _ = exact_draws(stage.chain, context).reach
+            first, _ = exact_draws(stage.chain, context).tries
         except NoMeetingError:
             raise _no_draws(name, "in a pilot run") from None
         return cls(stage, name, first, most)
 
     def __call__(self, batch: Batch) -> np.ndarray:
         chain, sites = self.stage
-        states, drawn = from_the_past(chain, batch, self.first, self.most, sites)
+        states, drawn = chain.exact_sampler().draw(batch, self.first, self.most, sites)
         if not drawn.all():  # leaving out a slow draw would bias the count
             raise _no_draws(self.name, f"after {self.most:,} sweeps")
         return chain.succeeds(states[:, sites])

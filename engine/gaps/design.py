@@ -8,7 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from engine.chains.base import Chain
-from engine.chains.protocols import DETOUR, contrasts, direct_draw
+from engine.chains.ferromagnets import ClusterSampler
+from engine.chains.protocols import contrasts, direct_draw
 from engine.chains.starts import Start
 from engine.gaps import opposites
 from engine.gaps.comparison import Comparison
@@ -125,7 +126,7 @@ class Search:
         if will_do and not look.stay_apart and draw_work(self.chain, draws) > 2 * burning:
             return comparison
         # Half of all such draws share the start's mode, where an opposite start never does.
-        if will_do and look.stay_apart and draws.coupling == DETOUR:
+        if will_do and look.stay_apart and draws.sampler == ClusterSampler.name:
             return comparison
         return replace(comparison, partner=draws, is_exact=True)
 

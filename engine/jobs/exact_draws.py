@@ -5,21 +5,16 @@ import contextlib
 import numpy as np
 
 from engine.chains.base import Chain
-from engine.chains.protocols import (
-    DETOUR,
-    HasDetour,
-    HasWorstStart,
-    Unverified,
-    source_of,
-)
+from engine.chains.from_the_past import Sampler
+from engine.chains.protocols import HasWorstStart, Unverified
 from engine.chains.starts import Start
 from engine.jobs import checks, pilot
 from engine.jobs.job import Job
 from engine.runtime.context import Context
+from engine.support import arguments
 from engine.support.errors import NoMeetingError, NoScopeError
 
-_DETOUR_SWEEPS = 16  # the cheapest detour takes the work of so many sweeps that share no vectors
-_FEWEST_OWN_SWEEPS = 16
+_SHORT_SWEEPS = 16  # a sampler that coalesces with the work of so many has no faster rival
 
 
 def sweeps_in(chain: Chain, steps: int | None) -> int | None:
@@ -41,7 +36,7 @@ def exact_draws(
 
     The context's `max_steps` is how many sweeps into the past the user will wait for one. Without
     `wait`, that is no further than a pilot would. `n_runs` is how many draws are wanted, which
-    sizes the test of a user's own.
+    sizes the test of a custom chain's `stationary`.
     """
     if (direct := checks.tested_draw(chain, n_runs)) is not None:
         return direct
@@ -51,50 +46,70 @@ def exact_draws(
             'meeting_times with x0 and lag="auto" for an L-lag estimate'
         )
     sweeps = context.max_steps
-    name, sampler, limit = _fastest_source(chain, context)
+    sampler, limit = _fastest_sampler(chain, context)
     trial = None
-    with contextlib.suppress(NoMeetingError):  # a cap on the work of a run may end it sooner
-        trial = pilot.attempt(sampler, context, limit)
+    with contextlib.suppress(NoMeetingError):  # the limit on the work of a run may end it sooner
+        trial = pilot.attempt(_job(sampler), context, limit)
     if trial is None:
         if wait and sweeps is not None and sweeps > limit:
-            return Start.from_past(limit, sweeps, name)
+            return Start.from_past(limit, sweeps, sampler.name)
         raise NoMeetingError(
             f"no exact draws from {chain!r}: coupling from the past had not coalesced after "
             f"{limit:,} {sampler.chain.unit}. To wait longer, pass a larger max_steps. {advice}"
         )
     # Begin a little beyond what nine runs in ten needed, so that few have to go back again.
     usual = np.quantile(np.repeat(trial.values, trial.counts), 0.9) * 1.2
-    most = max(pilot.cap_from(trial), sweeps or 0)
-    return Start.from_past(int(usual) + 1, most, name)
+    longest = max(pilot.cap_from(trial), sweeps or 0)
+    return Start.from_past(int(usual) + 1, longest, sampler.name)
 
 
-def _fastest_source(chain: HasWorstStart, context: Context) -> tuple[str, Job, int]:
-    """The name of the draws that take least work, their job, and the steps that its pilot may take.
+def uncapped(start: Start, context: Context) -> Start:
+    """Return the same exact draws, with no limit on their tries but the user's `max_steps`."""
+    if start.kind != "past":
+        return start
+    return Start.from_past(start.tries[0], context.max_steps or arguments.LARGEST, start.sampler)
 
-    The chain's own sweeps get about the work of the cheapest detour. If they need more, they get
-    as much as the detour is seen to take. So they never run long where they are hopeless.
+
+def all_drawn(states: np.ndarray, drawn: np.ndarray) -> np.ndarray:
+    """Return the states of a batch of exact draws, and refuse them if any is unfinished."""
+    if not drawn.all():
+        raise NoMeetingError(
+            "coupling from the past had not coalesced within max_steps, and leaving out a slow "
+            "draw would bias the others: raise max_steps, or leave it out"
+        )
+    return states
+
+
+def _fastest_sampler(chain: HasWorstStart, context: Context) -> tuple[Sampler, int]:
+    """The sampler that takes the least work, and the steps that its pilot may take.
+
+    Of two, the first gets a short pilot. If that fails, it gets as much work as the second is seen
+    to take, so it never runs long where it is hopeless.
     """
+    first, *others = chain.exact_samplers()
 
-    def patience(job: Job) -> int:
+    def limit_of(sampler: Sampler) -> int:
+        job = _job(sampler)
         return min(pilot.step_limit(job, context.budget), pilot.default_limit(job, context.budget))
 
-    def own_within(work: float) -> int | None:
-        try:
-            own.claim()
-        except NoScopeError:  # it has no coupling of all starts
+    def first_within(work: float) -> int | None:
+        """The steps that this work buys, if the first sampler coalesces within them."""
+        if not first.applies():
             return None
-        steps = min(max(int(work / own.work(1)), _FEWEST_OWN_SWEEPS), patience(own))
-        return None if pilot.attempt(own, context, steps) is None else steps
+        steps = min(max(int(work / first.work(1)), _SHORT_SWEEPS), limit_of(first))
+        return None if pilot.attempt(_job(first), context, steps) is None else steps
 
-    own = Job.from_worst_start(*source_of(chain, ""))
-    if not isinstance(chain, HasDetour):
-        return own.coupling, own, patience(own)
-    if steps := own_within(own.chain.work(_DETOUR_SWEEPS)):
-        return own.coupling, own, steps
-    if chain.detour() is None:
-        return own.coupling, own, patience(own)
-    other = Job.from_worst_start(*source_of(chain, DETOUR))
-    times = pilot.attempt(other, context, patience(other))
-    if steps := own_within(other.work(patience(other) if times is None else times.values[-1])):
-        return own.coupling, own, steps
-    return DETOUR, other, patience(other)
+    if others and (steps := first_within(first.chain.work(_SHORT_SWEEPS))):
+        return first, steps
+    second = next(filter(Sampler.applies, others), None)
+    if second is None:
+        return first, limit_of(first)
+    limit = limit_of(second)
+    times = pilot.attempt(_job(second), context, limit)
+    if steps := first_within(second.work(limit if times is None else times.values[-1])):
+        return first, steps
+    return second, limit
+
+
+def _job(sampler: Sampler) -> Job:
+    return Job.from_worst_start(sampler.chain, sampler.coupling)

@@ -3,15 +3,15 @@
 import functools
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from engine.chains.base import Chain
-from engine.chains.protocols import HasWorstStart, Unverified, WorstStart, direct_draw, source_of
+from engine.chains.from_the_past import Sampler
+from engine.chains.protocols import HasWorstStart, Unverified, WorstStart, direct_draw
 from engine.chains.starts import Start
 from engine.jobs.claim import Claim, stationarity_from
-from engine.jobs.from_the_past import from_the_past
 from engine.runtime.batch import LANES, Batch, Stream, streams_of
 from engine.runtime.kernel import Kernel
 from engine.runtime.scheduling import Task
@@ -29,13 +29,12 @@ class Job:
     starts: tuple[Start, ...]  # of the two copies; none for the worst start
     coupling: str  # of the pair, or of all starts
     lag: int = 0
-    named: bool = False  # the user chose this coupling of all starts, so no other will do
 
     @classmethod
     def from_worst_start(cls, chain: Chain, coupling: str | None = None) -> "Job":
         """The job that couples all starts, in the named way or else the chain's default one."""
         name = coupling or with_worst_start(chain).worst_couplings[0]
-        return cls(chain, "worst", (), name, named=coupling is not None)
+        return cls(chain, "worst", (), name)
 
     @property
     def identity(self) -> tuple[Any, ...]:
@@ -52,8 +51,7 @@ class Job:
 
     def work(self, steps: float) -> float:
         """The work of that many steps of one run."""
-        chain = self.chain
-        return steps * chain.updates_per_step * (self.kernel.update_work or chain.update_work)
+        return self.chain.work(steps, self.kernel)
 
     def claim(self) -> Claim:
         """What the job's meeting times bound."""
@@ -130,7 +128,12 @@ def with_worst_start(chain: Chain) -> HasWorstStart:
             f"{chain!r} has no coupling of all starts: call meeting_times(chain, n_runs, "
             f"x0=...{lag}) for one start, or pass x0 and y0 for a pair"
         )
+    chain.require_worst_start()
     return chain
+
+
+def _sampler(chain: Chain, start: Start) -> Sampler:
+    return cast(HasWorstStart, chain).exact_sampler(start.sampler)
 
 
 def draw(chain: Chain, start: Start, batch: Batch, stream: Stream) -> tuple[np.ndarray, np.ndarray]:
@@ -138,13 +141,12 @@ def draw(chain: Chain, start: Start, batch: Batch, stream: Stream) -> tuple[np.n
     if start.kind != "state":
         batch = batch.on(stream)
     if start.kind == "past":
-        return from_the_past(with_worst_start(chain), batch, *start.reach, coupling=start.coupling)
+        return _sampler(chain, start).draw(batch, *start.tries)
     return chain.draw(start, batch), np.ones(1, bool)
 
 
 def draw_work(chain: Chain, start: Start) -> float:
     """Return the work of `draw` for one run."""
     if start.kind == "past":
-        source = source_of(with_worst_start(chain), start.coupling)
-        return Job.from_worst_start(*source).work(start.reach[0])
+        return _sampler(chain, start).work(start.tries[0])
     return chain.draw_work(start)

@@ -8,7 +8,6 @@ import numpy as np
 
 from engine._kernels.driver import UNMET
 from engine.chains.base import Chain
-from engine.chains.protocols import HasWorstStart
 from engine.jobs.job import Job, draw_work, with_worst_start
 from engine.runtime.batch import LANES, Batch
 from engine.runtime.budget import SLIGHT_WORK, Budget
@@ -117,14 +116,8 @@ def _no_meeting(job: Job, when: str) -> NoMeetingError:
     chain = job.chain
     return NoMeetingError(
         f"under {job.claim().method}, a pilot run of {chain!r} had not met {when}. "
-        f"{_advice(job)} To wait longer, pass a larger max_steps.{_proven(chain)}"
+        f"{chain.advice(job.scope)} To wait longer, pass a larger max_steps.{_proven(chain)}"
     )
-
-
-def _advice(job: Job) -> str:
-    chain = job.chain
-    special = chain.coupling_advice(job.scope) if isinstance(chain, HasWorstStart) else ""
-    return special or chain.advice(job.scope)
 
 
 def _proven(chain: Chain) -> str:

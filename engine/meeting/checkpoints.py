@@ -3,14 +3,9 @@
 from dataclasses import replace
 from pathlib import Path
 
-from engine.chains.protocols import Unverified
 from engine.jobs.job import Job
 from engine.meeting import storage
 from engine.meeting.result import MeetingTimes
-from engine.runtime.scheduling import Resources
-from engine.runtime.seeds import key_from
-
-_RECHECKED_RUNS = 8
 
 
 def resume(
@@ -28,7 +23,7 @@ def resume(
         raise ValueError(f"the checkpoint is left as it is; use another path. {error}") from None
     lag = saved.claim.lag or 0
     differences = {
-        "other starts or coupling": saved._job is None or not _answers(saved._job, job),
+        "other starts or coupling": saved._job is None or not _is_same(saved._job, job),
         f"a lag of {lag:,}, not {job.lag:,}": lag != job.lag,
         f"seed {saved.seed}": seed not in (None, saved.seed),
         f"max_steps={saved.max_steps}": max_steps not in (None, saved.max_steps),
@@ -40,19 +35,14 @@ def resume(
             f"{path} is the checkpoint of a different job ({found}), and is left as it is: "
             "use another path for this one"
         )
-    if saved._job is None or saved.seed is None or saved._changed_streams():
+    if saved._job is None or saved._changed_streams():
         return saved  # it stands as it is, and `extend` refuses to add to it
-    if isinstance(job.chain, Unverified):
-        # An older release may have counted runs that are refused today, such as infinite ones.
-        task = saved._job.task(key_from(saved.seed), saved.max_steps)
-        Resources(workers=1).total(task, min(saved.n_runs, _RECHECKED_RUNS))
-    return replace(saved, claim=saved._job.claim())  # with every assumption that is named today
+    return replace(saved, claim=saved._job.claim())  # its caveats follow this call's `check`
 
 
-def _answers(saved: Job, job: Job) -> bool:
-    """Whether the saved job is the one asked for. A default worst start goes on as it began."""
-    any_coupling = job.scope == "worst" and not job.named
-    return _asked(saved) == _asked(job) and (any_coupling or saved.coupling == job.coupling)
+def _is_same(saved: Job, job: Job) -> bool:
+    """Whether the saved job is the one asked for. Format 1 named no coupling of all starts."""
+    return _asked(saved) == _asked(job) and saved.coupling in ("", job.coupling)
 
 
 def _asked(job: Job) -> tuple[object, ...]:

@@ -248,7 +248,7 @@ class MeetingTimes(Result):
             return f"was made with {self.claim.method}, which this release has replaced"
         for name, version in today.items():
             if name not in self._streams:
-                return f"was made before the kernel {name}, which gives a seed other runs"
+                return "was made by an earlier release, in which a seed gave other runs"
             if (stored := self._streams[name]) != version:
                 return f"has {name} streams of version {stored}, and this release has {version}"
         return ""

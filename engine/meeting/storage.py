@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from engine.chains.base import Chain
+from engine.chains.base import Chain, Record
 from engine.chains.registry import BUILT_IN
 from engine.chains.starts import RANDOM, Start
 from engine.jobs.claim import Claim
@@ -21,10 +21,6 @@ from engine.support.status import Status
 
 FORMAT = "coupling-engine meeting times"
 VERSION = 2
-
-# Format 1 had one stream version for all of these, and named no coupling of all starts.
-_FIRST_SCHEMES = "words SiteScan Sweeps Scattered Bounding Jumps Pairs Race Custom".split()  # noqa: SIM905
-_FIRST_WORST = {"Hypercube": "worst pair", "FiniteChain": "race"}
 
 Arrays = dict[str, np.ndarray]
 _BAD_ARCHIVE = zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, OSError
@@ -122,7 +118,7 @@ def _recipe(job: Job) -> tuple[dict[str, Any], Arrays]:
     options = {"scope": job.scope, "starts": kinds, "coupling": job.coupling, "lag": job.lag}
     for start in job.starts:
         if start.kind == "past":
-            options["drawn_by"] = start.coupling
+            options["drawn_by"] = start.sampler
     return {"chain": stored, "job": options}, arrays | starts
 
 
@@ -143,9 +139,7 @@ def _upgraded(header: dict[str, Any]) -> dict[str, Any]:
     if header["version"] < 2:
         claim = header["claim"]
         claim["status"] = Status.ESTIMATE if claim["lag"] else Status.CERTIFIED
-        header["streams"] = dict.fromkeys(_FIRST_SCHEMES, header["stream_version"])
-        if "job" in header and header["job"]["scope"] == "worst":
-            header["job"]["coupling"] = _FIRST_WORST.get(header["chain"]["kind"], "bounding")
+        header["streams"] = {}  # no scheme has a version in it, so its runs are never extended
     return header
 
 
@@ -164,17 +158,15 @@ def _result(header: dict[str, Any], arrays: Arrays, chain: Chain | None) -> Meet
 
 
 def _job(header: dict[str, Any], arrays: Arrays, chain: Chain | None) -> Job | None:
-    """The stored job, or None if its chain is code that was not passed again."""
+    """The stored job, or None if its chain was not passed and cannot be built."""
     stored = header["chain"]
     if chain is None:
-        if stored["arguments"] is None:
+        if (chain := _built(stored, arrays)) is None:
             return None
-        settings = {name: _hashable(value) for name, value in stored["arguments"].items()}
-        chain = BUILT_IN[stored["kind"]].from_record(settings, arrays)
     elif not isinstance(chain, Chain) or chain.fingerprint() != stored["fingerprint"]:
         raise _OtherChainError
     options = header["job"]
-    drawn_by = options.get("drawn_by", _FIRST_WORST.get(stored["kind"], "bounding"))
+    drawn_by = options.get("drawn_by", "")
     starts = tuple(
         Start(kind, arrays.get(f"start{i}"), drawn_by if kind == "past" else "")
         for i, kind in enumerate(options["starts"])
@@ -182,6 +174,20 @@ def _job(header: dict[str, Any], arrays: Arrays, chain: Chain | None) -> Job | N
     return Job(
         _fitted(chain, starts), options["scope"], starts, options["coupling"], options["lag"]
     )
+
+
+def _built(stored: dict[str, Any], arrays: Arrays) -> Chain | None:
+    """The stored chain, unless it is code, or has arguments that only an older release took."""
+    if stored["arguments"] is None:
+        return None
+    settings = {name: _hashable(value) for name, value in stored["arguments"].items()}
+    try:
+        return BUILT_IN[stored["kind"]].from_record(settings, arrays)
+    except ValueError:
+        own = {name: array for name, array in arrays.items() if not name.startswith("start")}
+        if Record(stored["arguments"], own).fingerprint(stored["kind"]) == stored["fingerprint"]:
+            return None
+        raise
 
 
 def _fitted(chain: Chain, starts: tuple[Start, ...]) -> Chain:

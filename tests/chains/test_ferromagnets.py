@@ -12,7 +12,6 @@ from support import FALSE_ALARM, assert_law, batch, outcomes, same_counts
 
 import engine
 from engine import Ising, Potts, SpinSystem
-from engine.chains.protocols import DETOUR
 from engine.chains.starts import Start
 from engine.jobs.exact_draws import exact_draws
 from engine.jobs.job import draw
@@ -82,11 +81,11 @@ FERROMAGNETS = {
 @pytest.mark.parametrize("name", FERROMAGNETS)
 def test_colored_clusters_have_the_stationary_law(name):
     chain = FERROMAGNETS[name]
-    start = Start.from_past(1, 1000, DETOUR)  # many draws must go back again
+    start = Start.from_past(1, 1000, "clusters")  # many draws must go back again
     draws, drawn = draw(chain, start, batch(100_000), Stream.X_START)
     states = chain.list_states(1000)
     assert drawn.all()
-    assert chain.detour() is not None
+    assert chain.exact_sampler("clusters").applies()
     law = dict(zip(outcomes(states), softmax(chain.log_weights(states)), strict=True))
     assert_law(outcomes(draws), law)
 
@@ -104,17 +103,19 @@ def test_colored_clusters_have_the_stationary_law(name):
     ],
 )
 def test_what_is_no_ferromagnet_has_no_such_draws(chain):
-    assert chain.detour() is None
+    assert not chain.exact_sampler("clusters").applies()
 
 
 def test_a_draw_does_not_depend_on_how_far_back_its_tries_go():
     chain = Ising(torus(6), CRITICAL, 0.01)
-    starts = Start.from_past(1, 1000, DETOUR), Start.from_past(50, 1000, DETOUR)
+    starts = Start.from_past(1, 1000, "clusters"), Start.from_past(50, 1000, "clusters")
     near, far = (draw(chain, start, batch(200), Stream.X_START)[0] for start in starts)
     np.testing.assert_array_equal(near, far)
 
 
-@pytest.mark.parametrize(("beta", "way"), [(0.3, "bounding"), (0.39, "bounding"), (0.6, DETOUR)])
+@pytest.mark.parametrize(
+    ("beta", "way"), [(0.3, "bounding"), (0.39, "bounding"), (0.6, "clusters")]
+)
 def test_the_faster_way_is_found_with_short_pilots(monkeypatch, beta, way):
     lengths = []
     launch = Batch._launch
@@ -126,8 +127,8 @@ def test_the_faster_way_is_found_with_short_pilots(monkeypatch, beta, way):
 
     monkeypatch.setattr(Batch, "_launch", record)
     chain = Ising(torus(32), beta)
-    assert exact_draws(chain, Context()).coupling == way
-    assert 0 < max(lengths) < chain.sampler().step_limit(Budget()) / 20
+    assert exact_draws(chain, Context()).sampler == way
+    assert 0 < max(lengths) < chain.exact_sampler().chain.step_limit(Budget()) / 20
 
 
 def test_more_values_than_the_bounding_chain_takes_can_be_drawn():
@@ -140,7 +141,7 @@ def test_more_values_than_the_bounding_chain_takes_can_be_drawn():
 def test_a_cold_start_is_certified_and_can_be_extended(tmp_path):
     chain = Ising(torus(8), 0.8, dynamics="swendsen-wang")
     times = engine.meeting_times(chain, 200, x0=1, rng=0)
-    assert (times._job.starts[1].coupling, times.tv_bound().certified) == (DETOUR, True)
+    assert (times._job.starts[1].sampler, times.tv_bound().certified) == ("clusters", True)
     times.save(tmp_path / "cold.npz")
     longer = engine.load(tmp_path / "cold.npz").extend(200)
     assert same_counts(longer, engine.meeting_times(chain, 400, x0=1, rng=0))

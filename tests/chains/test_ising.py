@@ -131,5 +131,10 @@ def test_a_pinned_spin_hides_no_other_term():
 def test_couplings_that_rounding_would_falsify_are_refused():
     with pytest.raises(ValueError, match="beta times a weight is too large"):
         engine.Ising(nx.path_graph(3), 1e17, [0, 1, 0])
+    for beta in -1e17, 1e308:  # with equal couplings and fields too
+        with pytest.raises(ValueError, match="beta times a weight is too large"):
+            engine.Ising(nx.cycle_graph(3), beta, 0.3)
+    with pytest.raises(ValueError, match="a field is too large"):
+        engine.Ising(nx.cycle_graph(3), 1, 1e308)
     with pytest.raises(engine.exact.TooLargeError, match="so extreme"):
-        engine.exact.stationary(engine.Ising(nx.cycle_graph(3), -1e17, 0.3))
+        engine.exact.stationary(engine.Ising(nx.cycle_graph(3), -1e9, 0.3))

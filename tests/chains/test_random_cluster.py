@@ -122,7 +122,7 @@ def test_edges_are_named_by_either_end():
     for start in [0, 1], [("c", "b")], {("a", "b"): 0, ("c", "b"): 1}:
         assert chain.read_start("x0", start).array.tolist() == [[0, 1]]
     assert chain.read_start("x0", []).array.tolist() == [[0, 0]]
-    with pytest.raises(ValueError, match=r"\('a', 'c'\), which names no site"):
+    with pytest.raises(ValueError, match=r"\('a', 'c'\), which is not an edge"):
         chain.read_start("x0", [("a", "c")])
 
 

@@ -8,15 +8,15 @@ import pytest
 from support import assert_law, batch, outcomes
 
 import engine
-from engine.jobs.from_the_past import _by_doubling, _lengths, from_the_past
+from engine.chains.from_the_past import Sampler, _by_doubling, _lengths
 
 CUBE = engine.Hypercube(3)
 
 
 def test_the_race_gives_exact_draws_whatever_time_it_begins_from():
     P = np.array([[0.5, 0.5, 0], [0.1, 0.2, 0.7], [1, 0, 0]])
-    early, drawn = from_the_past(engine.FiniteChain(P), batch(50_000), 1, 10**6)
-    late, _ = from_the_past(engine.FiniteChain(P), batch(50_000), 37, 10**6)
+    early, drawn = engine.FiniteChain(P).exact_sampler().draw(batch(50_000), 1, 10**6)
+    late, _ = engine.FiniteChain(P).exact_sampler().draw(batch(50_000), 37, 10**6)
     assert drawn.all()
     np.testing.assert_array_equal(early, late)
     assert_law(outcomes(early), {(z,): p for z, p in enumerate(np.linalg.matrix_power(P, 999)[0])})
@@ -32,7 +32,11 @@ def test_a_run_whose_partner_is_not_drawn_is_unmet(monkeypatch):
 
 def test_coupling_from_the_past_refuses_a_kernel_that_cannot_replay():
     with pytest.raises(ValueError, match="cannot replay"):
-        from_the_past(CUBE, batch(2), 1, 10)
+        CUBE.exact_sampler().draw(batch(2), 1, 10)
+
+
+def sweeps(chain, coupling):
+    return Sampler(chain.exact_sampler().chain, coupling)
 
 
 def assert_uniform(chain, states, sites=slice(None)):
@@ -45,21 +49,21 @@ def assert_uniform(chain, states, sites=slice(None)):
 @pytest.mark.parametrize("graph", [nx.path_graph(3), nx.cycle_graph(4), nx.complete_graph(3)])
 def test_blocks_give_exact_draws_even_if_most_are_too_short(graph, sites, coupling):
     chain = engine.Colorings(graph, 4)
-    states, drawn = from_the_past(chain, batch(30_000), 1, 10**6, sites, coupling)
+    states, drawn = sweeps(chain, coupling).draw(batch(30_000), 1, 10**6, sites)
     assert drawn.all()
     assert_uniform(chain, states, sites)
 
 
 def test_doubling_gives_exact_draws_with_the_bounding_chain_that_can_replay():
     chain = engine.Colorings(nx.path_graph(3), 4)
-    states, drawn = from_the_past(chain, batch(30_000), 1, 10**6, coupling="bounding")
+    states, drawn = sweeps(chain, "bounding").draw(batch(30_000), 1, 10**6)
     assert drawn.all()
     assert_uniform(chain, states)
 
 
 def test_doubling_would_be_biased_with_reserve_colors_and_is_refused():
     chain = engine.Colorings(nx.complete_graph(3), 4)
-    worst = chain.sampler().worst_start("reserve")
+    worst = sweeps(chain, "reserve").worst_start
     with pytest.raises(ValueError, match="would be biased"):
         _by_doubling(worst, batch(2), _lengths(1, 10), slice(None))
     forced = worst._replace(kernel=dataclasses.replace(worst.kernel, replayable=True))
@@ -71,7 +75,7 @@ def test_doubling_would_be_biased_with_reserve_colors_and_is_refused():
 
 def test_a_cap_on_blocks_leaves_draws_unfinished_and_changes_no_other():
     chain = engine.Colorings(nx.cycle_graph(4), 4)
-    capped, drawn = from_the_past(chain, batch(1000), 1, 4)
-    whole, _ = from_the_past(chain, batch(1000), 1, 10**6)
+    capped, drawn = chain.exact_sampler().draw(batch(1000), 1, 4)
+    whole, _ = chain.exact_sampler().draw(batch(1000), 1, 10**6)
     assert 0 < drawn.sum() < 1000
     np.testing.assert_array_equal(capped[drawn], whole[drawn])

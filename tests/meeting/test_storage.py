@@ -2,6 +2,7 @@
 
 import errno
 import json
+import shutil
 import signal
 import subprocess
 import sys
@@ -78,7 +79,7 @@ def test_files_of_every_format_version_open_whole(file):
     assert (times.n_runs, times.seed) == (200, 1)
     assert str(times) == file.with_suffix(".txt").read_text().strip()
     assert times._job.chain.fingerprint() == times._recipe[0]["chain"]["fingerprint"]
-    assert bool(times._changed_streams()) == (1 in times._streams.values())
+    assert bool(times._changed_streams()) == file.name.startswith("v1-")
     if not times._changed_streams():
         again = simulation.run(times._job, 200, times.max_steps, 1, Resources())
         assert same_counts(times, again)
@@ -182,19 +183,32 @@ def test_the_checkpoint_of_another_job_is_left_untouched(path, change):
     assert path.read_bytes() == before
 
 
-def test_a_finished_checkpoint_meets_todays_checks_and_names_todays_assumptions(path, monkeypatch):
-    def refuse(*args):
-        raise ValueError("a state is infinite")
-
+def test_a_finished_checkpoint_names_the_assumptions_of_the_call(path):
     chain = engine.examples.lazy_cycle(10)
     call = {"chain": chain, "n_runs": 100, "x0": [0], "y0": [5], "checkpoint": path}
     first = engine.meeting_times(**call)
     rewrite(path, claim=vars(first.claim) | {"caveat": ""})
     assert engine.meeting_times(**call).claim.caveat == first.claim.caveat != ""
-    monkeypatch.setattr(engine.jobs.job.Job, "pairs", refuse)
-    with pytest.raises(ValueError, match="infinite"):
-        engine.meeting_times(**call)
-    assert same_counts(engine.load(path), first)
+
+
+def test_a_checkpoint_of_format_1_is_returned_if_finished_and_never_extended(path):
+    shutil.copy(SAVED / "v1-streams2-colorings.npz", path)
+    before = path.read_bytes()
+    saved = engine.load(path)
+    assert same_counts(engine.meeting_times(saved._job.chain, 200, checkpoint=path), saved)
+    with pytest.raises(ValueError, match=r"earlier release.*not extended"):
+        engine.meeting_times(saved._job.chain, 300, checkpoint=path)
+    assert path.read_bytes() == before
+
+
+def test_a_result_opens_even_if_its_arguments_are_refused_today(path, monkeypatch):
+    with monkeypatch.context() as older:
+        older.setattr("engine.chains.pairwise._STRONGEST", np.inf)
+        times = engine.meeting_times(
+            engine.Ising(nx.path_graph(2), 1e12), 10, x0=[1, -1], y0=1, max_steps=9
+        )
+    times.save(path)
+    assert str(engine.load(path)) == str(times)
 
 
 def test_another_kind_of_file_is_left_untouched(path):

@@ -8,8 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from engine.chains.ferromagnets import ClusterSampler
 from engine.chains.pairwise import Pairwise
-from engine.chains.protocols import DETOUR, HasFugacity
+from engine.chains.protocols import HasFugacity
 from engine.estimators.partition.paths import FugacityPath, Path, TermsPath, path_to
 from engine.estimators.partition.stages import Drawing, Stages, Survey
 from engine.runtime.batch import LANES
@@ -102,10 +103,10 @@ def _survey(path: Path, width: float, alpha: float, drawing: Drawing) -> Survey:
     plan = width / 2, _draws_a_stage(width, alpha)
     if isinstance(path, TermsPath) and path.can_be_fitted:
         last = path.stage(1.0)
-        if (start := drawing.start(last)).coupling != DETOUR:
+        if (start := drawing.start(last)).sampler != ClusterSampler.name:
             with contextlib.suppress(NoMeetingError):
                 survey = drawing.survey(path.fitted(drawing.marginals(last, start)), *plan)
-                if all(point.start.coupling != DETOUR for point in survey.points):
+                if all(point.start.sampler != ClusterSampler.name for point in survey.points):
                     return survey
     return drawing.survey(path, *plan)
 

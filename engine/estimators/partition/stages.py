@@ -7,18 +7,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from engine.chains.protocols import DETOUR
+from engine.chains.ferromagnets import ClusterSampler
 from engine.chains.sites import SiteChain
 from engine.chains.starts import Start
 from engine.estimators.partition.paths import Path
-from engine.jobs.exact_draws import exact_draws
+from engine.jobs.exact_draws import all_drawn, exact_draws, uncapped
 from engine.jobs.job import draw, draw_work
 from engine.runtime.batch import LANES, Batch, Stream
 from engine.runtime.context import Context
 from engine.runtime.scheduling import Task
 from engine.runtime.seeds import key_from
-from engine.support import arguments
-from engine.support.errors import NoMeetingError
 from engine.support.progress import Progress
 
 _PILOT_DRAWS = 128
@@ -49,10 +47,7 @@ class Drawing:
 
     def start(self, chain: SiteChain) -> Start:
         """Return how to draw from a chain. Once a pilot has coalesced, no draw is given up."""
-        start = exact_draws(chain, self.context)
-        return Start.from_past(
-            start.reach[0], self.context.max_steps or arguments.LARGEST, start.coupling
-        )
+        return uncapped(exact_draws(chain, self.context), self.context)
 
     def marginals(self, stage: SiteChain, start: Start) -> np.ndarray:
         """Count the values of each site, over some draws."""
@@ -137,8 +132,8 @@ class Stages:
     def _mean(self, i: int, batch: Batch) -> float:
         stage = self.path.stage(float(self.times[i]))
         start = self.starts[np.searchsorted(self.numbers, i)]
-        if start.coupling != DETOUR:  # the stage's own sampler may be another
-            start = Start.from_past(*start.reach, "")
+        if start.sampler != ClusterSampler.name:  # the stage's own sampler may be another
+            start = Start.from_past(*start.tries)
         key = key_from(batch.key % 2**64, i)
         size = max(_HELD_VALUES // stage.state_size // LANES, 1) * LANES
         energies = []
@@ -149,12 +144,7 @@ class Stages:
 
 
 def _places(stage: SiteChain, start: Start, batch: Batch) -> np.ndarray:
-    states, drawn = draw(stage, start, batch, Stream.X_START)
-    if not drawn.all():
-        raise NoMeetingError(
-            "coupling from the past had not coalesced within max_steps, and leaving out a slow "
-            "draw would bias ln Z: raise max_steps, or leave it out"
-        )
+    states = all_drawn(*draw(stage, start, batch, Stream.X_START))
     return (states - stage.site_values.start) // stage.site_values.step
 
 

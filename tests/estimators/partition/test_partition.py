@@ -195,7 +195,7 @@ def test_a_cold_spin_glass_is_refused():
 
 def test_terms_that_would_overflow_are_refused():
     with pytest.raises(ValueError, match="overflow"):
-        engine.count(engine.Ising(KITE, 1e308))
+        engine.count(engine.Ising(KITE, 1, 1e200))
 
 
 def test_too_many_values_for_exact_draws_are_refused():
