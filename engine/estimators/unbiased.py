@@ -12,7 +12,7 @@ from scipy import special
 from engine._kernels.chains.custom.walks import Window
 from engine._kernels.driver import UNMET
 from engine.chains.base import Chain, as_chain
-from engine.chains.custom.chain import CustomChain
+from engine.chains.custom.fitted import FittedChain
 from engine.chains.protocols import checked_if
 from engine.jobs import pilot
 from engine.jobs.checks import Size
@@ -276,7 +276,7 @@ def _usual_time(job: Job, n_runs: int, cap: int, context: Context) -> int:
 def _window(job: Job, times: dict[str, int], thin: int | None, usual: int, cap: int) -> Window:
     """Fill in the times that the user left open."""
     chain = job.chain
-    if thin is None and not isinstance(chain, CustomChain):
+    if thin is None and not isinstance(chain, FittedChain):
         # A look costs as much as a sweep, and a launch as much as many steps.
         sweep = chain.state_size // chain.updates_per_step
         thin = max(min(sweep, usual // 4), usual // _MOST_LOOKS)

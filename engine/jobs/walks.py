@@ -16,15 +16,14 @@ from engine._kernels.chains.custom import walks
 from engine._kernels.chains.custom.walks import Window
 from engine._kernels.driver import UNMET
 from engine.chains.custom.compiling import blaming
+from engine.chains.custom.fitted import FittedChain
 from engine.chains.custom.plain import PlainProgram, takes
 from engine.chains.custom.program import (
     ROLES,
     CompiledProgram,
     Program,
     compiled_observer,
-    frozen_function,
 )
-from engine.chains.protocols import Programmed, walks_in_one_loop
 from engine.jobs import pilot
 from engine.jobs.job import Job, draw
 from engine.runtime.batch import LANES, Batch, Stream, pilot_run
@@ -40,24 +39,27 @@ class Observer:
 
     role: str
     program: Program
-    sees_labels: bool  # or else the states as kernels hold them
+    sees_labels: bool = True  # or else the states as kernels hold them
 
     @classmethod
     def of(cls, job: Job, role: str, function: Any) -> "Observer":
         """A user's function. For a built-in chain it is compiled if it can be."""
         chain = job.chain
         function = _with_params(role, function)
-        if isinstance(chain, Programmed):
-            return cls(role, chain.program_for(role, function), True)
+        if isinstance(chain, FittedChain):
+            params = chain.program.params
+            if chain.source.is_compiled:
+                return cls(role, compiled_observer(role, function, params, chain.state_dtype))
+            return cls(role, PlainProgram({role: function}, params))
         if (dtype := first_state(job).dtype) != np.object_:
             with contextlib.suppress(ValueError):
-                return cls(role, compiled_observer(role, function, (), dtype), True)
-        return cls(role, PlainProgram({role: function}, ()), True)
+                return cls(role, compiled_observer(role, function, (), dtype))
+        return cls(role, PlainProgram({role: function}, ()))
 
     @classmethod
     def own(cls, role: str, function: Any, *, sees_labels: bool = True) -> "Observer":
         """One of the engine's functions, which compile for any numbers."""
-        return cls(role, CompiledProgram({role: frozen_function(role, function)}, ()), sees_labels)
+        return cls(role, CompiledProgram.of({role: function}, ()), sees_labels)
 
     def __call__(self, *states: np.ndarray) -> Any:
         return self.program.functions[self.role](*states, self.program.params)
@@ -104,8 +106,8 @@ class Walk:
     def grain(self) -> int:
         """The fewest runs that are worth taking at once."""
         chain = self.job.chain
-        if isinstance(chain, Programmed):
-            return chain.walk_grain
+        if isinstance(chain, FittedChain):
+            return 1 if chain.source.is_compiled else 4
         return -(-_VALUES // (LANES * chain.state_size)) * LANES
 
     def __call__(self, batch: Batch, width: int) -> tuple[np.ndarray, np.ndarray]:
@@ -115,7 +117,7 @@ class Walk:
         y = batch.spread(draw(chain, self.job.starts[1], batch, Stream.Y_START)[0])
         times = np.full(len(batch), UNMET)
         rows = np.zeros((len(batch), width))
-        if walks_in_one_loop(chain):
+        if isinstance(chain, FittedChain) and chain.source.is_compiled:
             role = self.observer.role
             loop = walks.walking(_LOOKS[role], self.observer.dispatcher)
             scheme = self.job.kernel.scheme._replace(stop=batch.stop)

@@ -17,7 +17,7 @@ from engine._kernels.chains.custom.scheme import RunawayError, jit
 from engine._kernels.chains.custom.variates import OFFERED
 from engine._kernels.jit import require_jit
 from engine.chains.custom.freezing import digest, freeze
-from engine.chains.custom.rebinding import REMEDY, rebindings
+from engine.chains.custom.rebinding import REMEDY, lost_assignments
 
 _PLACE = re.compile(r'File "(.+?)", line (\d+)|(?:During: .* at|Raised from) (.+) \((\d+)')
 _NOISE = re.compile(r"Failed in |During:|File |Internal error|Invalid use of type|No implement")
@@ -61,12 +61,8 @@ class Compiled:
             remedy = "write int(...) if that is meant, or keep the state fit for real numbers"
             raise self._error("stores a real number in an integer array", remedy, place)
 
-    def require_in_place(self, *, certain: bool = True) -> None:
-        """Refuse compiled code that gives the name of an array argument to another array.
-
-        That is sometimes meant, as in ``x = x.reshape(n, n)``. If `certain`, only an array that is
-        then never read counts.
-        """
+    def require_in_place(self) -> None:
+        """Refuse compiled code that assigns to an array argument, and then never reads it."""
         for part in self._parts:
             code = part.py_func.__code__
             arrays = {
@@ -75,8 +71,8 @@ class Compiled:
                 for name, kind in zip(code.co_varnames, signature, strict=False)
                 if isinstance(kind, types.Array) and kind.mutable
             }
-            for name, line, is_lost in rebindings(part.py_func):
-                if name in arrays and (is_lost or not certain):
+            for name, line in lost_assignments(part.py_func):
+                if name in arrays:
                     place = code.co_filename, line
                     raise self._error(f"rebinds its argument {name}", REMEDY.format(name), place)
 

@@ -64,7 +64,7 @@ class PlainProgram(Program):
     def fingerprint(self, *more: Any) -> str:
         return digest(("plain", self.functions, self.params, *more), frozen=False)
 
-    def first_fit(self, dtypes: tuple[Any, ...], states: list[np.ndarray], keyed: bool) -> Any:
+    def state_dtype(self, dtypes: tuple[Any, ...], states: list[np.ndarray], keyed: bool) -> Any:
         """Try a few steps, and do so twice: code that draws only from `rng` repeats itself."""
         scheme = Plain(self, coupled="coupled_step" in self.functions, keyed=keyed)
         for role in self.sources:
@@ -85,9 +85,6 @@ class PlainProgram(Program):
         is_alike = len(moved) == 2 and np.array_equal(moved[0], moved[1])
         return np.float64 if np.float64 in ends and not is_alike else next(iter(ends))
 
-    def require_in_place(self, role: str, *, certain: bool = True) -> None:
-        """A step that rebinds its state is found by the chain's never moving."""
-
     def kernel(self, blank: np.ndarray, coupled: bool, keyed: bool) -> Kernel:
         return _PlainKernel(Plain(self, coupled, keyed), replayable=keyed, portable=False)
 
@@ -103,7 +100,7 @@ class PlainProgram(Program):
                     break
         return np.array(states)
 
-    def watch(self, key: int, run: int, x: np.ndarray, steps: int, stop: np.ndarray) -> None:
+    def run_until_moved(self, key: int, run: int, x: np.ndarray, steps: int, stop: Any) -> None:
         scheme = Plain(self, coupled=False, keyed=False)
         rng = _generator(key, run, 0)
         start = x.copy()

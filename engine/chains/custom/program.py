@@ -53,12 +53,12 @@ class Program(ABC):
         """A hash of the code and all that it reads, the same in each process of one Python."""
 
     @abstractmethod
-    def first_fit(self, dtypes: tuple[Any, ...], states: list[np.ndarray], keyed: bool) -> Any:
+    def state_dtype(self, dtypes: tuple[Any, ...], states: list[np.ndarray], keyed: bool) -> Any:
         """The first type of state that the steps can change, with nothing truncated."""
 
-    @abstractmethod
-    def require_in_place(self, role: str, *, certain: bool = True) -> None:
-        """Refuse a step whose code shows that it rebinds its state."""
+    def require_in_place(self, role: str) -> None:
+        """Refuse a step whose code shows that it rebinds its state. Only compiled code is read."""
+        return
 
     @abstractmethod
     def kernel(self, blank: np.ndarray, coupled: bool, keyed: bool) -> Kernel:
@@ -80,7 +80,7 @@ class Program(ABC):
         """The same, unchecked."""
 
     @abstractmethod
-    def watch(self, key: int, run: int, x: np.ndarray, steps: int, stop: np.ndarray) -> None:
+    def run_until_moved(self, key: int, run: int, x: np.ndarray, steps: int, stop: Any) -> None:
         """Take up to `steps` steps from `x`, in place, and end when `x` has changed."""
 
     @abstractmethod
@@ -89,13 +89,18 @@ class Program(ABC):
 
 
 class CompiledProgram(Program):
-    """Functions from `frozen_function`, which Numba compiles."""
+    """Frozen functions, which Numba compiles."""
 
     def __init__(self, functions: dict[str, Any], params: Any) -> None:
         if not isinstance(params, tuple):
             raise ValueError(f"params is a {type(params).__name__}: pass a tuple, such as (n,)")
         super().__init__(functions, frozen_params(params))
         self._checked: set[Any] = set()  # the functions that are known to return what they should
+
+    @classmethod
+    def of(cls, functions: dict[str, Any], params: Any) -> "CompiledProgram":
+        """Check the user's functions, and freeze them."""
+        return cls({role: _frozen(role, value) for role, value in functions.items()}, params)
 
     @functools.cached_property
     def _pickled(self) -> bytes:
@@ -108,7 +113,7 @@ class CompiledProgram(Program):
     def fingerprint(self, *more: Any) -> str:
         return digest((self.functions, self.params, *more))
 
-    def first_fit(self, dtypes: tuple[Any, ...], states: list[np.ndarray], keyed: bool) -> Any:
+    def state_dtype(self, dtypes: tuple[Any, ...], states: list[np.ndarray], keyed: bool) -> Any:
         rng = KEYED_TYPE if keyed else RNG_TYPE
         failures = []
         for dtype in dtypes:
@@ -120,8 +125,8 @@ class CompiledProgram(Program):
                 failures.append(error)
         raise ValueError("\n".join(dict.fromkeys(map(str, failures))))
 
-    def require_in_place(self, role: str, *, certain: bool = True) -> None:
-        self.code[role].require_in_place(certain=certain)
+    def require_in_place(self, role: str) -> None:
+        self.code[role].require_in_place()
 
     def kernel(self, blank: np.ndarray, coupled: bool, keyed: bool) -> Kernel:
         base = custom.Keyed if keyed else custom.Custom
@@ -138,7 +143,7 @@ class CompiledProgram(Program):
         with blaming(role):
             return custom.drawing(code.dispatcher)(key, runs, self.params, stop)
 
-    def watch(self, key: int, run: int, x: np.ndarray, steps: int, stop: np.ndarray) -> None:
+    def run_until_moved(self, key: int, run: int, x: np.ndarray, steps: int, stop: Any) -> None:
         with blaming("step"):
             custom.watching(self.code["step"].dispatcher)(key, run, x, steps, self.params, stop)
 
@@ -162,7 +167,7 @@ class _Blamed(Kernel):
             super().run(scheme._replace(stop=args[-1]), *rest)  # a slow step reads the flag itself
 
 
-def frozen_function(role: str, value: Any) -> Any:
+def _frozen(role: str, value: Any) -> Any:
     """Check that `value` is a function with the arguments of its role, and copy it."""
     function = value.py_func if is_jitted(value) else value
     wanted = f"pass a plain function {role}({', '.join(ROLES[role])})"
@@ -177,7 +182,7 @@ def frozen_function(role: str, value: Any) -> Any:
 
 def compiled_observer(role: str, function: Any, params: Any, dtype: Any) -> CompiledProgram:
     """Compile `h` or `metric` for states of this type, and check that it returns numbers."""
-    program = CompiledProgram({role: frozen_function(role, function)}, params)
+    program = CompiledProgram.of({role: function}, params)
     program.code[role].require_numbers(dtype, program.params)
     return program
 

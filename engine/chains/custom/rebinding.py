@@ -1,4 +1,8 @@
-"""Finds `x = ...` where `x` is an argument, which leaves the caller's array as it was."""
+"""Finds `x = ...` where `x` is an argument, which leaves the caller's array as it was.
+
+This reads bytecode because no run can show it: a step that loses only a part of its work still
+moves, and is simply another chain than the one that was meant.
+"""
 
 import dis
 import functools
@@ -13,8 +17,8 @@ _NO_FALL_THROUGH = ("RETURN_", "RAISE_", "JUMP_FORWARD", "JUMP_BACKWARD")
 
 
 @functools.cache  # the function is frozen, and reading its code takes longer than a small job
-def rebindings(function: FunctionType) -> tuple[tuple[str, int, bool], ...]:
-    """Each assignment to an argument: its name, its line, and whether the value is lost."""
+def lost_assignments(function: FunctionType) -> tuple[tuple[str, int], ...]:
+    """The name and the line of each assignment to an argument whose value is never read."""
     found = []
     code = function.__code__
     ops = list(dis.get_instructions(code))
@@ -33,7 +37,8 @@ def rebindings(function: FunctionType) -> tuple[tuple[str, int, bool], ...]:
             is_read = any(
                 name in _names(op, "LOAD") and _line(op) not in lines for op in _reached(ops, i)
             )
-            found.append((name, _line(ops[i]), not (is_handed_back or is_read)))
+            if not (is_handed_back or is_read):
+                found.append((name, _line(ops[i])))
     return tuple(found)
 
 

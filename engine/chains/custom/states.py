@@ -21,10 +21,10 @@ def as_state(name: str, value: Any) -> np.ndarray:
     return state
 
 
-def as_bounds(bottom: Any, top: Any) -> tuple[np.ndarray, ...]:
+def as_bounds(bottom: Any, top: Any) -> dict[str, np.ndarray]:
     """Return copies of the least and the greatest state, or nothing if neither is given."""
     if bottom is None and top is None:
-        return ()
+        return {}
     if bottom is None or top is None:
         raise ValueError("only one of bottom and top is given: pass both, or neither")
     low, high = as_state("bottom", bottom), as_state("top", top)
@@ -40,7 +40,7 @@ def as_bounds(bottom: Any, top: Any) -> tuple[np.ndarray, ...]:
             f"bottom[{i}]={low[i]} is above top[{i}]={high[i]}: pass the least state as bottom, "
             "and the greatest as top"
         )
-    return low.copy(), high.copy()
+    return {"bottom": low.copy(), "top": high.copy()}
 
 
 def possible_dtypes(states: list[np.ndarray]) -> tuple[Any, ...]:

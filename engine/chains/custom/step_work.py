@@ -18,15 +18,22 @@ from engine._kernels.driver import Span
 from engine.chains.base import Chain
 from engine.chains.starts import Start
 from engine.runtime.batch import Batch
+from engine.runtime.budget import SLIGHT_WORK
 from engine.runtime.scheduling import on_pilot
 from engine.runtime.seeds import PILOT_KEY
 
-LEAST = 8.0
+LEAST = Chain.update_work
+CHECK_WORK = 10 * SLIGHT_WORK  # that any one test of a user's code may take
 _WORD_WORK = 2
 _COUNTED_STEPS = 8
 _TIMED_SECONDS = 0.004  # long enough to hide what a call from Python costs
 _TIMED_VALUES = 1 << 18  # of states, held at once
 _NOTICED = 2000  # work that the clock must show, and as much again for each 50 numbers in a state
+
+
+def steps_within(chain: Chain, work: float) -> int:
+    """Return how many steps take that work, if the whole state is compared after each."""
+    return int(work / (chain.update_work + chain.state_size))
 
 
 def of_step(chain: Chain, state: np.ndarray) -> float:

@@ -7,7 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from engine.chains.base import Chain
-from engine.chains.protocols import Unverified, direct_draw
+from engine.chains.custom import movement
+from engine.chains.custom.fitted import FittedChain
+from engine.chains.protocols import direct_draw
 from engine.chains.starts import Start
 from engine.jobs.checks import false_meetings, marginal_test, stationary_test
 from engine.jobs.job import Job
@@ -32,20 +34,20 @@ class Size(NamedTuple):
 def require_valid(job: Job, max_steps: int | None, size: Size | None = None) -> None:
     """Refuse a coupling that is seen to be wrong. A lone start stands in both places of `job`."""
     chain = job.chain
-    if not isinstance(chain, Unverified):
+    if not isinstance(chain, FittedChain):
         return
     if job.scope == "start":  # two copies that never move would seem to have mixed at once
-        chain.require_move(job.starts[0])
+        movement.require_move(chain, "x0", job.starts[0])
     if not chain.is_checked:
         return
-    if not chain.is_always_valid(job.coupling):
+    if job.coupling == "custom":  # replayed draws couple any step
         effort = _effort(job, max_steps, size)
         check = functools.partial(marginal_test.quick_check, job, max_steps, effort)
         if evidence := chain.remember(("vetted", job.identity, max_steps, effort), check):
-            chain.blame_coupling()
             raise ValueError(
                 "coupled_step is not a coupling of step, so it bounds nothing: "
-                f"{evidence[0]}. engine.check_coupling shows more."
+                f"{evidence[0]}. Check that it changes x and y in place, each as step would. "
+                "engine.check_coupling shows more."
             )
     examine = functools.partial(false_meetings.require_true_meetings, job, max_steps)
     chain.remember(("true meetings", job.identity, max_steps), examine)
@@ -86,7 +88,7 @@ def tested_draw(chain: Chain, n_runs: int | None) -> Start | None:
     `n_runs` is how many runs will rest on the draws, if that is known.
     """
     start = direct_draw(chain)
-    if start is not None and isinstance(chain, Unverified) and chain.is_checked:
+    if start is not None and isinstance(chain, FittedChain) and chain.is_checked:
         horizons = stationary_test.horizons_for(chain, start, n_runs)
         test = functools.partial(stationary_test.drift, chain, start, horizons)
         if drift := chain.remember(("drift", horizons), test):

@@ -10,7 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from engine.chains.base import Chain
-from engine.chains.protocols import Unverified, direct_draw
+from engine.chains.custom.fitted import FittedChain
+from engine.chains.custom.movement import first_move
+from engine.chains.protocols import direct_draw
 from engine.chains.starts import Start
 from engine.jobs.checks.marginal_events import Counts, Events, differences, events_for, strength
 from engine.jobs.job import Job
@@ -110,7 +112,7 @@ def _beginnings(job: Job, lag: int) -> Iterator[list[Job]]:
         jobs.append(Job(chain, "start", (x, partner), job.coupling))
     yield jobs
     # A custom chain can be watched for a move that is too rare for those lags.
-    if isinstance(chain, Unverified) and (move := chain.first_move(x)) is not None:
+    if isinstance(chain, FittedChain) and (move := first_move(chain, x)) is not None:
         before, after = (Start("state", state[None]) for state in move)
         orders = (after, before), (before, after)
         yield [Job(chain, "pair", pair, job.coupling) for pair in orders]

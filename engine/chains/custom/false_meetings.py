@@ -5,15 +5,19 @@ ones. The second is harmless if the steps add noise with a density: copies a rou
 then have laws about as close. With discrete noise, as in x / 2 + coin, their laws stay disjoint.
 """
 
+from collections.abc import Callable, Sequence
+
 import numpy as np
 
+from engine._kernels.driver import UNMET
 from engine.chains.base import Chain
+from engine.chains.custom.step_work import CHECK_WORK
 from engine.runtime.batch import Batch, Stream
 from engine.runtime.kernel import Kernel
+from engine.runtime.scheduling import on_pilot
 from engine.support.wording import show
 
 RUNS = 4
-_RUN_WORK = 1e7  # for each run to meet in, and for the draws from the pair that it met from
 _HUGE = 2.0**53  # an integer that a step's multiplication may take beyond 64 bits
 _ROUNDING = 2.0**-44  # a relative gap of a few hundred last places
 _TINY = 1e-300  # a gap that underflows
@@ -22,33 +26,35 @@ _DRAWS = 4096
 _FEWEST_MERGES = 32
 
 
-def affordable_steps(chain: Chain) -> int:
-    """The steps in which a pair must meet to be looked at."""
-    return int(_RUN_WORK / (chain.update_work + chain.state_size))
-
-
 def examine(
-    chain: Chain, kernel: Kernel, xs: np.ndarray, ys: np.ndarray, steps: int, batch: Batch
-) -> None:
-    """Look at the step in which each run's pair meets, if it does within `steps`."""
-    xs, ys = batch.spread(xs), batch.spread(ys)
-    for run, time in enumerate(batch.meet(kernel, xs, ys, steps).tolist()):
-        if time < 2:  # unmet, or met from the starts themselves
-            continue
-        one = batch.only(batch.runs == run)
-        (x,), (y,) = one.evolve(kernel, xs[run][None], ys[run][None], 0, time - 1)
-        if x.dtype.kind == "i":
-            is_false = _gap(x, y) > _HUGE >= _gap(xs[run], ys[run])
-            cause = "integers overflow: keep the states bounded, for instance with %"
-        else:
-            is_false = _merges_by_rounding(chain, kernel, x, y, batch)
-            cause = (
-                "real numbers are rounded, and with discrete noise their true laws may never "
-                "overlap: hold the state in integers"
-            )
-        if is_false:
-            pair = f"x={show(chain.label(x))}, y={show(chain.label(y))}"
-            raise ValueError(f"copies at {pair} meet only because {cause}")
+    chain: Chain, kernel: Kernel, pairs: Callable[[Batch], Sequence[np.ndarray]], steps: int
+) -> float:
+    """Run a few `pairs` for up to `steps`, and test the step in which each meets.
+
+    Returns the mean number of steps that they took.
+    """
+
+    def run_pairs(batch: Batch) -> float:
+        xs, ys = map(batch.spread, pairs(batch)[:2])
+        times = batch.meet(kernel, xs, ys, steps)
+        for run in np.flatnonzero(times > 1):
+            one = batch.only(batch.runs == run)
+            (x,), (y,) = one.evolve(kernel, xs[run][None], ys[run][None], 0, int(times[run]) - 1)
+            if x.dtype.kind == "i":
+                is_false = _gap(x, y) > _HUGE >= _gap(xs[run], ys[run])
+                cause = "integers overflow: keep the states bounded, for instance with %"
+            else:
+                is_false = _merges_by_rounding(chain, kernel, x, y, batch)
+                cause = (
+                    "real numbers are rounded, and with discrete noise their true laws may never "
+                    "overlap: hold the state in integers"
+                )
+            if is_false:
+                pair = f"x={show(chain.label(x))}, y={show(chain.label(y))}"
+                raise ValueError(f"copies at {pair} meet only because {cause}")
+        return float(np.where(times == UNMET, steps, times).mean())
+
+    return on_pilot(run_pairs, RUNS)
 
 
 def _gap(x: np.ndarray, y: np.ndarray) -> float:
@@ -62,7 +68,7 @@ def _merges_by_rounding(
     if (abs(x - y) > _ROUNDING * abs(x) + _TINY).any():
         return False
     steps = 3 * chain.state_size - 2  # noise may reach an entry only through the others
-    n_draws = min(int(_RUN_WORK / (steps * chain.update_work)), _DRAWS)
+    n_draws = min(int(CHECK_WORK / (steps * chain.update_work)), _DRAWS)
     if n_draws < _FEWEST_MERGES:
         return False
     draws = Batch(batch.key, np.arange(n_draws), batch.stop).on(Stream.LAG)

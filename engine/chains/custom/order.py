@@ -11,9 +11,8 @@ import numpy as np
 
 from engine.chains.base import Chain
 from engine.runtime.batch import Batch, Stream
-from engine.runtime.kernel import Kernel
 from engine.runtime.scheduling import on_pilot
-from engine.runtime.seeds import PILOT_SEED, key_from
+from engine.runtime.seeds import pilot_key
 from engine.support.wording import show
 
 _MOST_PAIRS = 4096  # of each kind, in a round
@@ -22,7 +21,6 @@ _VALUES = 1 << 18  # of their states
 _WORK = 4e6  # of their steps
 _GROWTH = 4  # of the steps, from round to round
 _ROUNDING = 2.0**-46  # of the size of a real number, by which arithmetic may upset an order
-_SEED_PART = 6  # of the pilot's seed; those before it belong to the tests in jobs/
 
 Source = Callable[[Batch], np.ndarray]
 
@@ -46,29 +44,21 @@ class OrderTest:
                 "Every state must lie between them"
             )
 
-    def run(
-        self, kernel: Kernel, work: float, known: np.ndarray, sources: Sequence[Source]
-    ) -> None:
-        """Test the states that steps of this `work` reach from the `known` ones and from draws."""
+    def run(self, known: np.ndarray, sources: Sequence[Source]) -> None:
+        """Test the states that steps reach from the `known` ones, and from draws of `sources`."""
+        work = self.chain.update_work
         n = int(np.clip(min(_VALUES / known.shape[1], _WORK / work), _FEWEST_PAIRS, _MOST_PAIRS))
-        on_pilot(functools.partial(self._run, kernel, work, known, sources), n)
+        on_pilot(functools.partial(self._run, known, sources), n)
 
-    def _run(
-        self,
-        kernel: Kernel,
-        work: float,
-        known: np.ndarray,
-        sources: Sequence[Source],
-        batch: Batch,
-    ) -> None:
+    def _run(self, known: np.ndarray, sources: Sequence[Source], batch: Batch) -> None:
         rng = np.random.default_rng(0)
         pools = [known, *(draw(batch.on(Stream.X_START)) for draw in sources)]
-        ends = self._explore(kernel, work, pools, batch, rng)
+        ends = self._explore(pools, batch, rng)
         # A point between bottom and top need not be a state: a height function has few. It is taken
         # for one if it is a single number, or if the runs all come to rest and so show no others.
         if known.shape[1] == 1 or (not sources and (ends == ends[0]).all()):
             is_whole = all((pool % 1 == 0).all() and abs(pool).max() <= 2**62 for pool in pools)
-            self._explore(kernel, work, [self._points(len(batch), is_whole, rng)], batch, rng)
+            self._explore([self._points(len(batch), is_whole, rng)], batch, rng)
 
     def _points(self, n: int, is_whole: bool, rng: np.random.Generator) -> np.ndarray:
         shape = n, self.bottom.shape[1]
@@ -79,45 +69,39 @@ class OrderTest:
         return ((1 - share) * self.bottom + share * self.top).clip(self.bottom, self.top)
 
     def _explore(
-        self,
-        kernel: Kernel,
-        work: float,
-        pools: list[np.ndarray],
-        batch: Batch,
-        rng: np.random.Generator,
+        self, pools: list[np.ndarray], batch: Batch, rng: np.random.Generator
     ) -> np.ndarray:
         """Test ever older states beside the younger ones in `pools`, and return the oldest."""
 
         def fresh(n: int) -> Batch:
-            key = key_from(PILOT_SEED, _SEED_PART, int(rng.integers(1 << 62)))
+            key = pilot_key("order", int(rng.integers(1 << 62)))
             return replace(batch, key=key, runs=batch.runs[:n])
 
         def picked() -> np.ndarray:
             states = [rng.choice(pool, len(batch) // len(pools) + 1) for pool in pools]
             return rng.permutation(np.concatenate(states))[: len(batch)]
 
+        work = self.chain.update_work
         oldest = picked()
         steps = 1
         while steps == 1 or steps * work * _FEWEST_PAIRS <= _WORK:
             n = int(np.clip(_WORK / (steps * work), _FEWEST_PAIRS, len(batch)))
-            oldest = self._follow(kernel, oldest[:n], oldest[:n], steps, fresh(n))
+            oldest = self._follow(oldest[:n], oldest[:n], steps, fresh(n))
             pools.append(oldest)
             states = picked()
             # A step often moves to a neighbor in the order, where a fault shows soonest.
-            near = self._follow(kernel, states, states, 1, fresh(len(batch)))
+            near = self._follow(states, states, 1, fresh(len(batch)))
             for others in near, picked(), batch.spread(self.bottom), batch.spread(self.top):
                 ordered = (states <= others).all(axis=1) != (states >= others).all(axis=1)
                 low, high = np.minimum(states, others)[ordered], np.maximum(states, others)[ordered]
-                self._follow(kernel, low, high, 1, fresh(len(low)))
-                self._follow(kernel, low[:n], high[:n], steps, fresh(len(low[:n])))
+                self._follow(low, high, 1, fresh(len(low)))
+                self._follow(low[:n], high[:n], steps, fresh(len(low[:n])))
             steps *= _GROWTH
         return oldest
 
-    def _follow(
-        self, kernel: Kernel, low: np.ndarray, high: np.ndarray, steps: int, batch: Batch
-    ) -> np.ndarray:
+    def _follow(self, low: np.ndarray, high: np.ndarray, steps: int, batch: Batch) -> np.ndarray:
         """Step ordered pairs on shared draws, check where they end, and return the lower copies."""
-        x, y = batch.evolve(kernel, low, high, 0, steps)
+        x, y = batch.evolve(self.chain.pair_kernel("replay"), low, high, 0, steps)
         if (crossed := self._above(x, y)).any():
             row, i = np.argwhere(crossed)[0]
             raise ValueError(
