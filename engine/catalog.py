@@ -4,6 +4,7 @@ Subcommands and studies take their options from `CHAINS`, so a new chain needs o
 Values are only parsed here: the chains validate them and supply the defaults.
 """
 
+import contextlib
 import runpy
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -38,25 +39,16 @@ def parse_whole(text: str) -> int:
 
 
 def _vector_start(chain: Any, text: str) -> Any:
+    """Read 'random', or numbers with commas. One number is the value of every site."""
     if text == "random":
         return RANDOM
-    try:
-        values = [parse_whole(part) for part in text.split(",")]
-    except ValueError:
-        raise ValueError(
-            f"{text!r} is not a start: write whole numbers with commas, such as 0,1,0, or 'random'"
-        ) from None
-    return values if len(values) > 1 else values[0]  # one number is the value of every site
-
-
-def _real_start(chain: Any, text: str) -> Any:
-    if text == "random":
-        return RANDOM
-    try:
-        values: list[Any] = [parse_whole(part) for part in text.split(",")]
-    except ValueError:
-        values = [float(part) for part in text.split(",")]
-    return values if len(values) > 1 else values[0]
+    for parse in parse_whole, float:
+        with contextlib.suppress(ValueError):
+            values = [parse(part) for part in text.split(",")]
+            return values if len(values) > 1 else values[0]
+    raise ValueError(
+        f"{text!r} is not a start: write numbers with commas, such as 0,1,0, or 'random'"
+    )
 
 
 def _is_vector(items: list[Any]) -> bool:
@@ -134,12 +126,19 @@ def _matrix_start(chain: Any, text: str) -> Any:
 
 @dataclass(frozen=True)
 class Parameter:
-    """One argument of a chain. The command line takes the first by position, the rest by name."""
+    """An argument of a chain or an option of a task, as a flag and as a key of a study."""
 
-    name: str  # the keyword that `Entry.build` takes
+    name: str  # the keyword that it is passed as
     help: str
     parse: Callable[[str], Any] = str  # from text; `bool` marks a switch, which takes no value
     required: bool = False  # whether the chain has no default for it
+    check: Callable[[str, Any], Any] | None = None  # (name, value) to the value, or a ValueError
+    default: Any = None
+
+    def read(self, text: str) -> Any:
+        """Parse the text of a flag, and check the value."""
+        value = self.parse(text)
+        return value if self.check is None else self.check(self.name, value)
 
 
 @dataclass(frozen=True)
@@ -147,7 +146,8 @@ class Entry:
     """One kind of chain.
 
     `build` makes it from the parameters that were given, as keywords. File names are relative to
-    the keyword `folder`, or without it to the working directory.
+    the keyword `folder`, or without it to the working directory. The command line takes the first
+    parameter by position.
     """
 
     help: str
@@ -155,7 +155,7 @@ class Entry:
     build: Callable[..., Any]
     start_help: str  # how a state is written
     parse_start: Callable[[Any, str], Any] = _vector_start  # (chain, text) to a state or RANDOM
-    is_one_start: Callable[[list[Any]], bool] = _is_vector  # or is a study's list several starts?
+    is_one_start: Callable[[list[Any]], bool] = _is_vector  # a study's list may hold several
 
 
 _GRAPH = Parameter("graph", "a graph file, or a family such as torus:32x32", required=True)
@@ -257,7 +257,6 @@ CHAINS = {
         help="your own chain, from a Python file, which is run",
         parameters=(Parameter("script", "FILE.py, or FILE.py:NAME if not 'chain'", required=True),),
         build=from_script,
-        parse_start=_real_start,
         start_help="numbers with commas",
     ),
     "matrix": Entry(

@@ -1,4 +1,4 @@
-"""The ``mixing`` command. A subcommand is a module with `HELP`, `add_options` and `run`."""
+"""The ``mixing`` command. `options` parses its arguments, and `commands` acts on them."""
 
 import argparse
 import contextlib
@@ -10,17 +10,7 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from engine import __version__
-from engine.cli import bound, count, from_csv, options, relaxation, sample, study, time
-
-_SUBCOMMANDS = {
-    "bound": bound,
-    "time": time,
-    "relaxation": relaxation,
-    "sample": sample,
-    "count": count,
-    "study": study,
-    "from-csv": from_csv,
-}
+from engine.cli import options
 
 
 class _Parser(argparse.ArgumentParser):
@@ -45,16 +35,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     argv = sys.argv[1:] if argv is None else argv
     parser = _Parser(prog="mixing", description="Certified bounds on how fast Markov chains mix.")
     parser.add_argument("--version", action="version", version=f"%(prog)s {__version__}")
-    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for name, module in _SUBCOMMANDS.items():
-        words = module.HELP
-        command = commands.add_parser(name, help=words, description=words, allow_abbrev=False)
-        command.set_defaults(run=module.run)
-        if module in (study, from_csv):  # they are given a file, and no chain
-            module.add_options(command)
-        elif name in argv:  # all the chains of all the commands would take longer than a small job
-            for chain_parser, entry in options.chain_parsers(command):
-                module.add_options(chain_parser, entry)
+    options.add_commands(parser, argv)
     try:
         with warnings.catch_warnings(), contextlib.ExitStack() as cleanup:
             warnings.showwarning = lambda message, *_, **__: _notice("note", message)

@@ -1,130 +1,143 @@
-"""Options that the subcommands share, checked as they are parsed."""
+"""The commands and options of ``mixing``. Values are checked as they are parsed."""
 
 import argparse
-import json
-from collections.abc import Callable, Iterator
+import functools
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from engine.catalog import CHAINS, Entry, parse_whole
-from engine.jobs.planning import read_lag
+from engine.catalog import CHAINS, Entry, Parameter, parse_whole
+from engine.cli import commands
 from engine.runtime.seeds import LONGEST_SEED
-from engine.support import arguments, axes
+from engine.studies.tasks import OPTIONS, TASKS
+from engine.support import arguments
 
 Parser = argparse.ArgumentParser
 
 _PLOT_SUFFIXES = (".png", ".pdf", ".svg", ".jpg", ".jpeg")
+_FLAGS = {"confidence_level": "confidence"}  # where a flag differs from the library's keyword
 
 
-def chain_parsers(command: Parser) -> Iterator[tuple[Parser, Entry]]:
-    """Give `command` a parser for each chain, and yield each for the command's own options."""
-    chains = command.add_subparsers(title="chains", metavar="CHAIN", required=True)
-    for name, entry in CHAINS.items():
-        parser = chains.add_parser(
-            name, help=entry.help, description=entry.help, allow_abbrev=False
-        )
-        parser.set_defaults(entry=entry)
-        group = parser.add_argument_group("the chain")
-        for parameter in entry.parameters:
-            settings: dict[str, Any] = {"help": parameter.help}
-            if parameter.parse is bool:
-                settings.update(action="store_true")
-            else:
-                settings.update(type=_typed(parameter.parse), metavar=parameter.name.upper())
-            if parameter is entry.parameters[0]:
-                group.add_argument(parameter.name, **settings)
-            else:
-                flag = ("-" if len(parameter.name) == 1 else "--") + parameter.name
-                group.add_argument(flag.replace("_", "-"), required=parameter.required, **settings)
-        yield parser, entry
+def add_commands(parser: Parser, argv: Sequence[str]) -> None:
+    """Add every command, each with the function that runs it as `run`."""
+    subparsers = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+
+    def command(name: str, words: str, run: Callable[..., None]) -> Parser:
+        added = subparsers.add_parser(name, help=words, description=words, allow_abbrev=False)
+        added.set_defaults(run=run)
+        return added
+
+    def on_chains(name: str, words: str, run: Callable[..., None]) -> Iterator[Parser]:
+        added = command(name, words, run)
+        if name in argv:  # all the chains of all the commands would take longer than a small job
+            chains = added.add_subparsers(title="chains", metavar="CHAIN", required=True)
+            for chain, entry in CHAINS.items():
+                yield _chain_parser(chains, chain, entry)
+
+    for task, call in TASKS.items():
+        for each in on_chains(task, call.help, functools.partial(commands.run_task, task)):
+            _add_task(each, task)
+    words = "draw exact samples from the stationary law, a state a line"
+    for each in on_chains("sample", words, commands.run_sample):
+        _add_sample(each)
+    words = "run the sweeps of a TOML file; running it again resumes"
+    _add_study(command("study", words, commands.run_study))
+    words = "estimate a total variation bound from a file of lagged meeting times"
+    _add_from_csv(command("from-csv", words, commands.run_from_csv))
 
 
-def build_chain(args: argparse.Namespace) -> Any:
-    """Build the chain that `args` names; a parameter left out takes the chain's default."""
-    values = {parameter.name: getattr(args, parameter.name) for parameter in args.entry.parameters}
-    return args.entry.build(**{name: value for name, value in values.items() if value is not None})
+def _chain_parser(chains: Any, name: str, entry: Entry) -> Parser:
+    """A parser with the chain's parameters, and the options of every command that simulates."""
+    parser = chains.add_parser(name, help=entry.help, description=entry.help, allow_abbrev=False)
+    parser.set_defaults(entry=entry)
+    group = parser.add_argument_group("the chain", f"A start is {entry.start_help}, or 'random'.")
+    for parameter in entry.parameters:
+        _add(group, parameter, by_position=parameter is entry.parameters[0])
+    parser.add_argument("--seed", type=_seed, help="default: a fresh one, which is printed")
+    _add_resources(parser)
+    return parser
 
 
-def read_start(args: argparse.Namespace, chain: Any, text: str | None) -> Any:
-    """Return the start that `text` names, or None if it was not given."""
-    return None if text is None else args.entry.parse_start(chain, text)
+def _add_task(parser: Parser, task: str) -> None:
+    for name in TASKS[task].options:
+        _add(parser, OPTIONS[name])
+    _add_outputs(parser, plot=TASKS[task].has_curve)
+    if task == "bound":
+        extrapolate = "carry the bound below 1/runs (for the worst start only)"
+        parser.add_argument("--extrapolate", action="store_true", help=extrapolate)
+        keep = "a file that holds the runs so far, and then the result; the same command resumes"
+        parser.add_argument("--checkpoint", metavar="FILE", help=keep)
+        _add_device(parser)
 
 
-def add_simulation(parser: Parser) -> None:
-    """Add the options of every command that simulates; `simulation` reads them back."""
-    group = parser.add_argument_group("simulation")
-    group.add_argument("--seed", type=_seed, help="default: a fresh one, which is printed")
-    cap = "the cap on the length of a run (default: set by a short pilot)"
-    group.add_argument("--max-steps", type=positive, metavar="N", help=cap)
-    add_resources(parser)
+def _add_sample(parser: Parser) -> None:
+    draws = "how many (default: %(default)s)"
+    parser.add_argument("-n", "--draws", type=_positive, default=1, metavar="N", help=draws)
+    approximate = "approximate draws: the states after this many steps"
+    parser.add_argument("--steps", type=_positive, metavar="T", help=approximate)
+    parser.add_argument("--x0", help="where those steps begin (default: random)")
+    _add(parser, OPTIONS["max_steps"])
+    _add_outputs(parser, plot=False)
 
 
-def simulation(args: argparse.Namespace) -> dict[str, Any]:
-    """Return the library's keywords for the options of `add_simulation`."""
-    return {"rng": args.seed, "max_steps": args.max_steps, **resources(args)}
+def _add_study(parser: Parser) -> None:
+    parser.add_argument("file", metavar="FILE", help="the study, in TOML")
+    folder = "the folder for results and plots"
+    parser.add_argument("--out", required=True, type=Path, metavar="DIR", help=folder)
+    _add_resources(parser)
+    _add_device(parser)
 
 
-def add_resources(parser: Parser) -> None:
-    """Add ``--workers`` and ``--scheduler``; `resources` reads them back."""
+def _add_from_csv(parser: Parser) -> None:
+    parser.add_argument("file", type=Path, help="a time on each line, and Inf for an unmet run")
+    column = "the name or number of the column of times, if there are several"
+    parser.add_argument("--column", help=column)
+    lag = "the steps that one copy took alone"
+    parser.add_argument("--lag", type=_positive, required=True, metavar="L", help=lag)
+    parser.add_argument(
+        "--includes-lag",
+        action=argparse.BooleanOptionalAction,
+        required=True,
+        help="whether the times count those steps too, as those of R's packages do",
+    )
+    _add(parser, OPTIONS["eps"])
+    _add(parser, OPTIONS["confidence_level"])
+    _add_outputs(parser, plot=True)
+
+
+def _add(parser: Any, parameter: Parameter, *, by_position: bool = False) -> None:
+    """Add a chain's parameter or a task's option. Its value is stored under its own name."""
+    name = _FLAGS.get(parameter.name, parameter.name)
+    settings: dict[str, Any] = {"help": parameter.help}
+    if parameter.default is not None:
+        settings.update(default=parameter.default, help=f"{parameter.help} (default: %(default)s)")
+    if parameter.parse is bool:
+        settings.update(action="store_true")
+    else:
+        settings.update(type=_typed(parameter.read), metavar=name.upper())
+    if not by_position:
+        settings.update(dest=parameter.name, required=parameter.required)
+        name = ("-" if len(name) == 1 else "--") + name.replace("_", "-")
+    parser.add_argument(name, **settings)
+
+
+def _add_resources(parser: Parser) -> None:
     group = parser.add_argument_group("where to run (no result depends on it)")
-    group.add_argument("--workers", type=positive, metavar="N", help="threads (default: all cores)")
+    group.add_argument(
+        "--workers", type=_positive, metavar="N", help="threads (default: all cores)"
+    )
     group.add_argument("--scheduler", metavar="ADDRESS", help="a Dask scheduler to send runs to")
 
 
-def add_device(parser: Parser) -> None:
-    """Add ``--device``."""
+def _add_device(parser: Parser) -> None:
     parser.add_argument("--device", choices=("cpu", "cuda"), default="cpu", help="default: cpu")
 
 
-def resources(args: argparse.Namespace) -> dict[str, Any]:
-    """Return the library's keywords for the options of `add_resources`."""
-    if args.scheduler is None:
-        return {"workers": args.workers}
-    try:
-        from distributed import Client
-    except ImportError:
-        raise ValueError("--scheduler needs Dask: install the extra [dask]") from None
-    client = Client(args.scheduler, set_as_default=False)
-    return {"workers": args.workers, "executor": args.cleanup.enter_context(client)}
-
-
-def add_accuracy(parser: Parser) -> None:
-    """Add ``--eps`` and ``--confidence``."""
-    add_fraction(parser, "--eps", "EPS", 0.25, "the distance to reach")
-    add_confidence(parser)
-
-
-def add_confidence(parser: Parser) -> None:
-    """Add ``--confidence``."""
-    add_fraction(parser, "--confidence", "LEVEL", 0.99, "the chance that the answer holds")
-
-
-def add_fraction(parser: Parser, flag: str, metavar: str, default: float, words: str) -> None:
-    """Add an option that takes a number between 0 and 1."""
-    words += f" (default: {default})"
-    parser.add_argument(flag, type=_fraction, default=default, metavar=metavar, help=words)
-
-
-def add_effort(parser: Parser) -> None:
-    """Add ``--effort``."""
-    words = "multiplies the runs and the pilots' patience, for a narrower range (default: 1)"
-    parser.add_argument("--effort", type=float, default=1.0, metavar="FACTOR", help=words)
-
-
-def add_outputs(parser: Parser, *, plot: bool = True) -> None:
-    """Add ``--json`` and ``--plot``, which `emit` obeys."""
+def _add_outputs(parser: Parser, *, plot: bool) -> None:
     parser.add_argument("--json", action="store_true", help="print one JSON object")
+    parser.set_defaults(plot=None)
     if plot:
-        parser.add_argument("--plot", type=plot_path, metavar="FILE", help="save a figure")
-
-
-def emit(
-    args: argparse.Namespace, text: str, record: dict[str, Any], draw: Callable | None = None
-) -> None:
-    """Print a result, and save its figure if one was asked for."""
-    print(json.dumps(record, allow_nan=False) if args.json else text)
-    if draw is not None and args.plot:
-        axes.save(draw, args.plot)
+        parser.add_argument("--plot", type=_plot_path, metavar="FILE", help="save a figure")
 
 
 def _typed(parse: Callable[[str], Any]) -> Callable[[str], Any]:
@@ -145,24 +158,13 @@ def _seed(text: str) -> int:
 
 
 @_typed
-def positive(text: str) -> int:
+def _positive(text: str) -> int:
     """Read a whole number of at least 1."""
     return arguments.whole("value", parse_whole(text), low=1)
 
 
 @_typed
-def lag(text: str) -> int | str:
-    """Read a number of steps, or 'auto'."""
-    return read_lag("value", text if text == "auto" else parse_whole(text))
-
-
-@_typed
-def _fraction(text: str) -> float:
-    return arguments.fraction("value", float(text))
-
-
-@_typed
-def plot_path(text: str) -> Path:
+def _plot_path(text: str) -> Path:
     """Read the path of a figure, and prove it writable before any time is spent simulating."""
     path = Path(text).expanduser()
     if path.suffix.lower() not in _PLOT_SUFFIXES:

@@ -115,14 +115,14 @@ def pilot_run() -> Batch:
 
 def streams_of(function: Callable[[Batch], Any]) -> dict[str, int]:
     """Return the version of the streams of each scheme that `function` runs on a batch."""
-    listener = _Listener(0, np.arange(0))
-    function(listener)
-    return {name: versions.VERSIONS[name] for name in sorted(listener.names)}
+    recorder = _Recorder(0, np.arange(0))
+    function(recorder)
+    return {name: versions.VERSIONS[name] for name in sorted(recorder.names)}
 
 
 @dataclass(frozen=True)
-class _Listener(Batch):
-    """An empty batch that notes what it is asked to run."""
+class _Recorder(Batch):
+    """An empty batch that records the schemes that it is asked to run, and runs none."""
 
     names: set[str] = field(default_factory=set)
 

@@ -17,17 +17,18 @@ import numpy as np
 
 from engine._kernels.rng.versions import VERSIONS
 
-_KEPT = 4  # tasks that an executor's worker holds on to; it is never told that one has ended
-_NAP_SECONDS = 0.1
-
+_KEPT = 4  # tasks that a worker caches; only Dask tells its workers when a task has ended
+POLL_SECONDS = 0.1  # the longest wait; on Windows, Ctrl-C cannot interrupt one
 
 Submit: TypeAlias = Callable[[int, int], Callable[[], Any]]  # runs [i, j) -> a wait for the result
 
 
 @dataclass
 class _Held:
+    """A task on a worker, which is unpickled when its first chunk runs."""
+
     payload: bytes
-    lent: bool  # may be forgotten
+    evictable: bool  # whether newer tasks may push it out
     task: Any = None
     stop: np.ndarray = field(default_factory=lambda: np.zeros(1, np.uint8))
 
@@ -35,10 +36,10 @@ class _Held:
 _held: dict[str, _Held] = {}
 
 
-def hold(token: str, payload: bytes, lent: bool = False) -> None:
+def hold(token: str, payload: bytes, evictable: bool = False) -> None:
     """On a worker: keep a task."""
-    _held.setdefault(token, _Held(payload, lent))
-    for old in [key for key, held in list(_held.items()) if held.lent][:-_KEPT]:
+    _held.setdefault(token, _Held(payload, evictable))
+    for old in [key for key, held in list(_held.items()) if held.evictable][:-_KEPT]:
         _held.pop(old, None)
 
 
@@ -60,7 +61,7 @@ def run_chunk(
     """On a worker: run a chunk, or return None if its task is not here."""
     require_streams(version)
     if payload is not None:
-        hold(token, payload, lent=True)
+        hold(token, payload, evictable=True)
     if (held := _held.get(token)) is None:
         return None
     if held.task is None:
@@ -69,13 +70,13 @@ def run_chunk(
 
 
 def result_of(future: Any) -> Any:
-    """Wait for a future, in short naps: on Windows, Ctrl-C cannot end a longer wait."""
-    if isinstance(future, Future):  # this is quicker, and small calls notice
+    """Wait for a future, in a way that Ctrl-C can interrupt."""
+    if isinstance(future, Future):  # quicker than a callback, which matters to a small call
         with contextlib.suppress(TimeoutError):
-            return future.result(_NAP_SECONDS)
+            return future.result(POLL_SECONDS)
     done = threading.Event()
     future.add_done_callback(lambda _: done.set())
-    while not done.wait(_NAP_SECONDS):
+    while not done.wait(POLL_SECONDS):
         pass
     return future.result()
 

@@ -1,7 +1,7 @@
 """A file of the chunks that a long call has finished, so that the same call can skip them.
 
-A call is a function of its arguments and its seed, so it asks for the same tasks in the same order
-each time. A task is known by its key, its runs, and how many like it came before.
+A task is identified by its key, which is derived from the name of its part of the call, and by its
+range of runs. Tasks that share both are told apart by their order, which the call's arguments fix.
 """
 
 import collections
@@ -12,23 +12,23 @@ import pickle
 import struct
 import time
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Generator, Iterator
 from contextvars import ContextVar
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 
+from engine.runtime.seeds import PILOT_KEY
 from engine.runtime.sums import Sums
 from engine.runtime.tally import Tally
 
-_FLUSH_SECONDS = 1.0
-_BYTES_A_SECOND = 2e7  # of work; a chunk with more is quicker to make again than to keep
+_BYTES_A_SECOND = 2e7  # a chunk whose result is larger for its time is quicker to compute again
 _LENGTH = struct.Struct("<Q")
 _READABLE = {"_frombuffer", "_reconstruct", "dtype", "ndarray", "scalar", "Sums", "Tally"}
-_open: ContextVar["Journal | None"] = ContextVar("journal", default=None)
 
-Chunk = tuple[int, Any, float]  # its runs, its result and its seconds
+Chunk = tuple[int, Any, float]  # the number after its last run, its result, and its seconds
+current: ContextVar["Journal | None"] = ContextVar("journal", default=None)
 
 
 class OutOfTimeError(Exception):
@@ -36,87 +36,63 @@ class OutOfTimeError(Exception):
 
 
 class Journal:
-    """The file is a row of compressed records. A kill can only tear the last, which is ignored."""
+    """A sequence of compressed records. A kill can only damage the last, which is dropped."""
 
-    def __init__(self, path: Path, stamp: str, seconds: float) -> None:
-        self._path = path
+    def __init__(self, file: BinaryIO, stamp: str, seconds: float) -> None:
+        self._file = file
         self._stamp = stamp
         self._deadline = time.monotonic() + seconds
-        self._due = time.monotonic() + _FLUSH_SECONDS
         self._seen: collections.Counter[Any] = collections.Counter()
-        self._unwritten: list[bytes] = []
-        self._chunks: dict[Any, list[Chunk]] = collections.defaultdict(list)
-        self._size = 0  # of the file's whole records
-        with contextlib.suppress(OSError, struct.error, zlib.error, pickle.UnpicklingError):
-            self._read(path.read_bytes())
+        self._finished: dict[Any, list[Chunk]] = collections.defaultdict(list)
+        file.seek(0)
+        file.truncate(self._read(file.read()))
 
-    def _read(self, content: bytes) -> None:
-        while True:
-            (length,) = _LENGTH.unpack_from(content, self._size)
-            begin = self._size + _LENGTH.size
-            record = io.BytesIO(zlib.decompress(content[begin : begin + length]))
-            stamp, name, chunk = _Reader(record).load()
-            if stamp != self._stamp:
-                return
-            self._chunks[name].append(chunk)
-            self._size = begin + length
+    def _read(self, content: bytes) -> int:
+        """Load the leading records that are whole and have this stamp, and return their size."""
+        size = 0
+        with contextlib.suppress(struct.error, zlib.error, pickle.UnpicklingError):
+            while True:
+                begin = size + _LENGTH.size
+                end = begin + _LENGTH.unpack_from(content, size)[0]
+                stamp, name, chunk = _Reader(io.BytesIO(zlib.decompress(content[begin:end]))).load()
+                if stamp != self._stamp:
+                    break
+                if isinstance(chunk[1], Sums):  # a running total, which replaces the earlier ones
+                    self._finished[name].clear()
+                self._finished[name].append(chunk)
+                size = end
+        return size
 
-    def page(self, *task: Any) -> "Page":
-        self._seen[task] += 1
-        name = *task, self._seen[task]
-        return Page(self, name, self._chunks.pop(name, []))
-
-    def add(self, name: Any, chunk: Chunk) -> None:
-        self._unwritten.append(pickle.dumps((self._stamp, name, chunk)))
-
-    def check_time(self) -> None:
-        if time.monotonic() > self._deadline:
-            raise OutOfTimeError
-        if time.monotonic() > self._due:
-            self.flush()
-
-    def flush(self) -> None:
-        if self._unwritten:
-            records = [zlib.compress(record, 1) for record in self._unwritten]
-            with self._path.open("ab") as file:
-                file.truncate(self._size)
-                self._size += file.write(b"".join(_LENGTH.pack(len(r)) + r for r in records))
-        self._unwritten = []
-        self._due = time.monotonic() + _FLUSH_SECONDS
-
-
-class Page:
-    """One task's part of a journal, or of none. `finished` has its first chunks."""
-
-    def __init__(self, journal: Journal | None, name: Any, finished: list[Chunk]) -> None:
-        self._sums: Sums | None = None  # a record holds just their total so far
-        if finished and isinstance(finished[-1][1], Sums):
-            counts, totals, seconds = zip(*finished, strict=True)
-            self._sums = totals[-1]
-            finished = [(sum(counts), self._sums, sum(seconds))]
-        self.finished = finished
-        self._journal = journal
-        self._name = name
-        self._is_whole = True  # a gap ends what can be kept
-
-    def add(self, count: int, result: Any, seconds: float) -> None:
-        if self._journal is None:
+    def resume(
+        self, key: int, first: int, end: int, compute: Callable[[int], Generator[Chunk]]
+    ) -> Generator[Chunk]:
+        """Yield a task's recorded chunks, and then record and yield those of `compute(first)`."""
+        self._seen[key, first, end] += 1
+        name = key, first, end, self._seen[key, first, end]
+        finished = self._finished.pop(name, [])
+        yield from finished
+        first, recorded, _ = finished[-1] if finished else (first, None, 0)
+        if finished and first == end:
             return
-        if isinstance(result, Sums):
-            so_far = result if self._sums is None else self._sums + result
-            self._sums = result = Sums(so_far.total[None])
-        self._is_whole &= _size(result) <= _BYTES_A_SECOND * (seconds + 0.01)
-        if self._is_whole:
-            self._journal.add(self._name, (count, result, seconds))
-        self._journal.check_time()
+        is_recording = key != PILOT_KEY  # which unrelated pilots and checks share
+        with contextlib.closing(compute(first)) as chunks:
+            for done, result, seconds in chunks:
+                if isinstance(result, Sums):  # their running total is far smaller than their blocks
+                    recorded = Sums((result if recorded is None else recorded + result).total[None])
+                else:
+                    recorded = result
+                # Once a chunk is left out, later ones are of no use.
+                is_recording &= _size(recorded) <= _BYTES_A_SECOND * (seconds + 0.01)
+                if is_recording:
+                    self._write(name, (done, recorded, seconds))
+                if time.monotonic() > self._deadline:
+                    raise OutOfTimeError
+                yield done, result, seconds
 
-
-def page(label: str, *task: Any) -> Page:
-    """The page of the next such task in the open journal. Checks are run for their errors."""
-    journal = _open.get()
-    if journal is None or label.startswith("checking"):
-        return Page(None, None, [])
-    return journal.page(label, *task)
+    def _write(self, name: Any, chunk: Chunk) -> None:
+        record = zlib.compress(pickle.dumps((self._stamp, name, chunk)), 1)
+        self._file.write(_LENGTH.pack(len(record)) + record)
+        self._file.flush()
 
 
 @contextlib.contextmanager
@@ -125,15 +101,12 @@ def kept(path: Path, stamp: str, seconds: float = math.inf) -> Iterator[None]:
 
     `stamp` must change with anything that could change the tasks. After `seconds`, they stop.
     """
-    journal = Journal(path, stamp, seconds)
-    token = _open.set(journal)
-    try:
-        yield
-    except BaseException:
-        journal.flush()
-        raise
-    finally:
-        _open.reset(token)
+    with path.open("a+b") as file:
+        token = current.set(Journal(file, stamp, seconds))
+        try:
+            yield
+        finally:
+            current.reset(token)
     path.unlink(missing_ok=True)
 
 

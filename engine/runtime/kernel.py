@@ -23,8 +23,8 @@ class Kernel:
     update_work : float or None
         The work of one update of one run, if that is far from its chain's `update_work`.
     carrier : Kernel or None
-        Given by a coupling of all starts that is not replayable because it looks at its own bounds.
-        It takes the state x to where this kernel's runs over the same span take that start.
+        For a bounding chain that is not replayable, because its draws depend on its own bounds: the
+        kernel that moves one real copy through the steps that this kernel takes over the same span.
     """
 
     scheme: Any

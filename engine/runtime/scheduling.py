@@ -23,25 +23,28 @@ from engine.support.progress import Progress
 R = TypeVar("R")
 
 _CORES: int = numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
-_SECONDS = 0.1  # a chunk's length, aimed for
-_SHORTEST = 0.02  # of that length; shorter chunks cost more to hand out than they save
+_SECONDS = 0.1  # that a chunk should take
+_SHORTEST = 0.02  # as a share of that; shorter chunks cost more to hand out than they save
 _REMOTE_STRETCH = 8  # chunks that are sent away are this much longer
-_BACKLOG = 3  # chunks in flight for each worker
+BACKLOG = 3  # chunks or cases in flight for each worker
 # An adaptive Dask cluster grows only while each worker has over 5 seconds of work in sight.
 _DASK_BACKLOG = 20
 _MOST_WORKERS = 1 << 16
-_MOST_RUNS = 1 << 16
+_MOST_RUNS = 1 << 16  # in one chunk
 _COPIES = 8  # bytes that a chunk holds for each value of a state, about
-_MOST_VALUES = 1 << 22  # of states, in one chunk
+_MOST_VALUES = 1 << 22  # in all the states of one chunk
 
 
 @dataclass(frozen=True)
 class Task(Generic[R]):
-    """Work whose result for a run depends only on the key and the run's number."""
+    """Work whose result for a run depends only on the key and the run's number.
+
+    Derive the key from a name, with `Context.key` or `pilot_key`: a journal identifies tasks by it.
+    """
 
     function: Callable[[Batch], R]
     key: int
-    grain: int = 1  # runs that cost no more than one
+    grain: int = 1  # chunks are multiples of this many runs, which a kernel makes together
     values_per_run: int = 1  # held in memory while a chunk runs
     rate: float = 0.0  # runs a second, if known: a small job is then a single chunk
 
@@ -113,17 +116,18 @@ class Resources:
         self, task: Task[R], end: int, first: int = 0, label: str = "runs"
     ) -> Generator[tuple[R, float]]:
         """Yield each chunk's result with the seconds that it took."""
-        function = getattr(task.function, "func", task.function)
-        page = journal.page(label, getattr(function, "__qualname__", ""), task.key, first, end)
-        for count, result, seconds in page.finished:
-            first += count
-            yield result, seconds
-        if page.finished and first == end:
-            return
+        compute = functools.partial(self._compute, task, end, label)
+        kept = journal.current.get()
+        chunks = compute(first) if kept is None else kept.resume(task.key, first, end, compute)
+        with contextlib.closing(chunks):
+            for _, result, seconds in chunks:
+                yield result, seconds
+
+    def _compute(self, task: Task[R], end: int, label: str, first: int) -> Generator[journal.Chunk]:
         stretch = 1 if self.executor is None else _REMOTE_STRETCH
         length = stretch * _SECONDS
         most = max(min(stretch**2 * _MOST_RUNS, _MOST_VALUES // task.values_per_run), 1)
-        backlog = _DASK_BACKLOG if executors.is_dask(self.executor) else _BACKLOG
+        backlog = _DASK_BACKLOG if executors.is_dask(self.executor) else BACKLOG
         if self.device == "cuda":
             grain = gpu.grain(task.values_per_run)
             task = replace(task, function=gpu.on_gpu(task.function), grain=grain)
@@ -148,8 +152,7 @@ class Resources:
                 size = min(int(rate * length), 256 * count)
                 done += count
                 bar.update(count)
-                page.add(count, result, seconds)
-                yield result, seconds
+                yield done, result, seconds
 
     def _pool(self, task: Task[Any]) -> contextlib.AbstractContextManager[executors.Submit]:
         if self.executor is None:

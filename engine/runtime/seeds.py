@@ -27,7 +27,8 @@ def key_from(seed: int, *name: str | int) -> int:
     return int(np.random.SeedSequence(seed, spawn_key=parts).generate_state(2).view(np.int64)[0])
 
 
-# The pilot's streams are the same for every seed and no job's, so its verdict can be kept.
+# Pilots use the same streams whatever the seed, so what they find can be cached with the chain.
+# No job uses these streams.
 PILOT_KEY = key_from(0, (1 << 32) - 1)
 PILOT_SEED = PILOT_KEY % SHORT_SEEDS
 

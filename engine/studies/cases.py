@@ -16,9 +16,10 @@ from engine.jobs.planning import plan
 from engine.readers.families import kind_of
 from engine.runtime.context import Context
 from engine.runtime.seeds import SHORT_SEEDS
+from engine.studies.tasks import TASKS, Call
 
 _ENGINE = Path(__file__).parents[1]
-_GLANCE = Size(64)  # for a first check of a user's coupling; the case's job makes its own
+_FIRST_CHECK = Size(64)  # a user's coupling is checked as for so many runs, and again when it runs
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,19 +30,19 @@ class Case:
     written: dict[str, Any]  # the keys and values of the file
     chain: Chain
     fingerprint: str
-    task: str = "bound"
-    runs: int = 10_000
-    eps: float = 0.25
-    confidence_level: float = 0.99
-    x0: Any = None
-    y0: Any = None
-    lag: int | str | None = None
-    coupling: str | None = None
-    max_steps: int | None = None
-    effort: float = 1.0
-    rel_error: float = 0.1
-    built_from: tuple[str, ...] = ()  # the keys of `written` that made the chain
-    size_key: str = ""  # the one among them that is its size, if the chain's own will not do
+    built_from: tuple[str, ...]  # the keys of `written` that made the chain
+    size_key: str  # the one among them that is its size, or "" for the chain's own size
+    task: str
+    runs: int  # this field and those below are the `OPTIONS`
+    eps: float
+    confidence_level: float
+    x0: Any
+    y0: Any
+    lag: int | str | None
+    coupling: str | None
+    max_steps: int | None
+    effort: float
+    rel_error: float
 
     def __post_init__(self) -> None:
         """Refuse what the simulation would refuse, without its pilot runs."""
@@ -50,9 +51,13 @@ class Case:
             if self.x0 is not None:
                 self._fitted.read_start("x0", self.x0)
         elif any(option is not None for option in options.values()):
-            if self.scope == "start":  # a pair has the same checks, and needs no partner found
+            if self.scope == "start":  # a pair has the same checks, and needs no exact draws
                 options.update(y0=self.x0, lag=None)
-            plan(self.chain, Context(), **options, size=_GLANCE)
+            plan(self.chain, Context(), **options, size=_FIRST_CHECK)
+
+    @property
+    def call(self) -> Call:
+        return TASKS[self.task]
 
     @property
     def scope(self) -> str:
@@ -66,7 +71,7 @@ class Case:
 
     @property
     def family(self) -> str:
-        """The kind of its graph. Cases of different kinds follow no one law."""
+        """The kind of its graph. Each kind is fitted separately."""
         return kind_of(self.written.get("graph", ""))
 
     @property
@@ -91,9 +96,9 @@ class Case:
 
     def file(self, seed: int) -> str:
         """The name of the saved result, which holds no text of the user's."""
-        stem = f"cases/{type(self.chain).__name__.lower()}-{seed:014x}"
+        stem = f"cases/{self.chain.kind.lower()}-{seed:014x}"
         if self.lag == "auto":
-            stem += "-auto"  # passes over the runs of 0.1.0, whose lag could be far too short
+            stem += "-auto"  # so that 0.1.0's file, whose lag could be far too short, is not read
         if self.task == "bound":
             return f"{stem}-{self.runs}.npz"
         asked = [self.rel_error if self.task == "count" else self.eps, self.confidence_level]

@@ -15,14 +15,12 @@ from typing import Any
 from engine._kernels.rng.versions import VERSIONS
 from engine.runtime import executors
 from engine.runtime.journal import OutOfTimeError
-from engine.runtime.scheduling import Resources
+from engine.runtime.scheduling import BACKLOG, Resources
 from engine.studies import outcomes
 from engine.studies.cases import Case
 from engine.support import files
 
-_SECONDS = 20.0
-_BACKLOG = 2  # cases in flight for each worker
-_NAP_SECONDS = 0.1
+_SECONDS = 20.0  # that a worker gives a case
 
 
 def attempts(
@@ -30,27 +28,27 @@ def attempts(
 ) -> Iterator[tuple[Case, outcomes.Outcome]]:
     """Send out each case with its seed, save what comes back, and yield those that finish."""
     waiting = cases[::-1]
-    flying: dict[int, Any] = {}
+    in_flight: dict[int, Any] = {}
     ended: queue.SimpleQueue[int] = queue.SimpleQueue()
     try:
-        while waiting or flying:
-            while waiting and len(flying) < _BACKLOG * resources.size():
+        while waiting or in_flight:
+            while waiting and len(in_flight) < BACKLOG * resources.size():
                 number = len(cases) - len(waiting)
                 case, seed, path = waiting.pop()
                 payload = pickle.dumps((case, seed, path.name, _SECONDS))
-                flying[number] = resources.executor.submit(_attempt, VERSIONS, payload)
-                flying[number].add_done_callback(lambda _, number=number: ended.put(number))
-            with contextlib.suppress(queue.Empty):  # on Windows, Ctrl-C cannot end a long wait
-                number = ended.get(timeout=_NAP_SECONDS)
+                in_flight[number] = resources.executor.submit(_attempt, VERSIONS, payload)
+                in_flight[number].add_done_callback(lambda _, number=number: ended.put(number))
+            with contextlib.suppress(queue.Empty):
+                number = ended.get(timeout=executors.POLL_SECONDS)
                 case, _, path = cases[number]
-                outcome, written = flying.pop(number).result()
+                outcome, written = in_flight.pop(number).result()
                 for suffix, content in written.items():
                     with files.atomic(path.with_suffix(suffix)) as file:
                         file.write(content)
                 if outcome is not None:
                     yield case, outcome
     finally:
-        for future in flying.values():
+        for future in in_flight.values():
             future.cancel()
 
 

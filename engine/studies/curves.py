@@ -10,14 +10,13 @@ from engine.studies import drawing
 from engine.studies.points import SIZE, Point, grouped, varying
 
 _LINES: dict[str, dict[str, Any]] = {
-    "upper": {"drawstyle": "steps-post"},  # held, so that the line stays above a falling curve
+    "upper": {"drawstyle": "steps-post"},  # a step function that stays above a falling curve
     "lower": {"drawstyle": "steps-pre", "linestyle": ":"},
     "exact": {"linestyle": "--"},
     "estimate": {"linestyle": "-."},
 }
 _NAMES = {"upper": "upper bound", "lower": "lower bound", "exact": "exact", "estimate": "estimate"}
 _MOST_NAMED = 12  # colors in the legend
-_SLOW = 30  # times the fastest curve, beyond which time goes on a logarithmic axis
 _DISTANCE = "total variation distance"
 
 
@@ -46,7 +45,7 @@ def rescaled(figure: Any, points: list[Point]) -> str:
 
 
 def _draw(figure: Any, points: list[Point], xlabel: str, factor: Callable[[Point], float]) -> str:
-    # Cases that differ only in eps have one curve; that of the least reaches furthest.
+    # Cases that differ only in eps have one curve; the least eps has the longest.
     each = {repr(p.written | {"eps": 0}): p for p in sorted(points, key=lambda p: -p.case.eps)}
     distinct = [point for point in points if any(point is other for other in each.values())]
     shown = [point for point in distinct if len(point.outcome.curves) > 1 and factor(point)]
@@ -73,7 +72,7 @@ def _draw(figure: Any, points: list[Point], xlabel: str, factor: Callable[[Point
         for eps in {point.case.eps for point in points}:
             ax.axhline(eps, color="gray", linewidth=0.5)
     first, last = min(begin for begin, _ in falls), max(end for _, end in falls)
-    if 0 < _SLOW * first < last and len(shown) > 1:
+    if drawing.needs_log_axis(first, last) and len(shown) > 1:
         ax.set_xscale("log", nonpositive="clip")
         ax.set_xlim(first / 2, 1.2 * last)
     elif last:

@@ -11,8 +11,10 @@ from engine.studies.cases import Case, describe
 from engine.studies.points import Point, varying
 from engine.support.axes import VERBATIM, Axes
 
-_COLUMN, _PAGE = 3.4, 7.0  # widths, in inches
-_MOST_ACROSS = 4
+_COLUMN = 3.4  # the width of a journal's column, in inches
+_PAGE = 7.0
+_MOST_ACROSS = 4  # panels
+_WIDEST_LINEAR = 30  # the ratio of the ends of a linear axis
 STYLE: Any = {
     "font.size": 8,
     "axes.titlesize": 8,
@@ -89,8 +91,12 @@ def factor(case: Case, sweeps: bool) -> float:
     return case.chain.updates_per_step / case.chain.state_size if sweeps else 1
 
 
+def needs_log_axis(least: float, most: float) -> bool:
+    return 0 < _WIDEST_LINEAR * least < most
+
+
 def colors(count: int) -> list[Any]:
-    """So many colors, from dark to light, in an order that needs no color vision."""
+    """So many colors, from dark to light, which color-blind readers can also order."""
     from matplotlib import colormaps
 
     return list(colormaps["viridis"](np.linspace(0, 0.85, count)))

@@ -10,7 +10,7 @@ from engine.studies.scaling import scaling
 
 _DRAWINGS = {"curves": curves, "scaling": scaling, "rescaled": rescaled}
 _DOTS_AN_INCH = 300
-_MOST_DOTS = 20_000  # down a figure of very many panels
+_MOST_DOTS = 20_000  # in height, which a figure of very many panels would exceed
 
 
 def names(sweep: int) -> list[str]:

@@ -10,34 +10,34 @@ from engine.studies.outcomes import QUANTITIES
 from engine.studies.points import Point, Value, series
 from engine.support.status import Status
 
-_FIGURES = "exponent", "constant", "exponent_with_log", "n_ln_n_constant"
+_COEFFICIENTS = "exponent", "constant", "exponent_with_log", "n_ln_n_constant"
 COLUMNS = (
     *("sweep", "group", "quantity", "unit"),
-    *(name + end for name in _FIGURES for end in ("", "_low", "_high")),
+    *(name + end for name in _COEFFICIENTS for end in ("", "_low", "_high")),
     *("confidence_level", "status", "sizes", "cases", "left_out", "note"),
 )
 
 
-class Figure(NamedTuple):
-    """A fitted number. It has no interval if the fit has no sizes to spare."""
+class Coefficient(NamedTuple):
+    """A fitted number. Its interval needs three sizes."""
 
     value: float
     low: float | None
     high: float | None
 
-    def exp(self) -> "Figure":
+    def exp(self) -> "Coefficient":
         with np.errstate(over="ignore"):
             value, low, high = (None if end is None else float(np.exp(end)) for end in self)
-        return Figure(value or 0.0, low, high)
+        return Coefficient(value or 0.0, low, high)
 
 
 @dataclass(frozen=True)
 class Fit:
-    """One quantity of one series. It has `figures` if at least two sizes could be used."""
+    """One quantity of one series. It has `coefficients` if at least two sizes could be used."""
 
     used: list[Point]
     left_out: list[Point]
-    figures: dict[str, Figure]
+    coefficients: dict[str, Coefficient]
     status: str
     note: str
 
@@ -55,7 +55,11 @@ def fit(points: list[Point], quantity: str) -> Fit:
             values[i] = value
     # An exact time and a limit on one follow different laws, so the largest size's kind is kept.
     is_exact = {i: value.status == Status.EXACT for i, value in values.items()}
-    if len(set(is_exact.values())) > 1 and points[0].case.task != "count":
+    if (
+        len(set(is_exact.values())) > 1
+        and points[0].case.task != "count"
+        and quantity != "estimate"
+    ):
         largest = is_exact[[*values][-1]]
         values = {i: value for i, value in values.items() if is_exact[i] == largest}
         notes["exact figures and limits are not fitted together"] = None
@@ -68,15 +72,20 @@ def fit(points: list[Point], quantity: str) -> Fit:
     return Fit(
         used=used,
         left_out=[point for i, point in enumerate(points) if i not in values],
-        figures=_figures(used, [*values.values()]) if n_sizes > 1 else {},
-        status=" or ".join(
-            sorted({part for v in values.values() for part in v.status.split(" or ")})
-        ),
+        coefficients=_coefficients(used, [*values.values()]) if n_sizes > 1 else {},
+        status=_status([*values.values()]) if n_sizes > 1 else Status.NOT_ESTABLISHED,
         note="; ".join(notes),
     )
 
 
-def _figures(points: list[Point], values: list[Value]) -> dict[str, Figure]:
+def _status(values: list[Value]) -> str:
+    """Say what was fitted. The fit itself has no guarantee, whatever its values have."""
+    nouns = {Status.EXACT.value: "exact values", Status.ESTIMATE.value: "estimates"}
+    kinds = {nouns.get(part, "limits") for value in values for part in value.status.split(" or ")}
+    return f"fitted to {' and '.join(sorted(kinds))}"
+
+
+def _coefficients(points: list[Point], values: list[Value]) -> dict[str, Coefficient]:
     level = points[0].case.confidence_level
     x = np.log([point.case.size for point in points])
     y = np.log([value.mean for value in values])
@@ -84,17 +93,19 @@ def _figures(points: list[Point], values: list[Value]) -> dict[str, Figure]:
     line = np.column_stack([np.ones(len(x)), x])
     offset, exponent = _regression(line, y, errors, level)
     _, with_log = _regression(line, y - np.log(x), errors, level)
-    figures = {"exponent": exponent, "constant": offset.exp(), "exponent_with_log": with_log}
+    found = {"exponent": exponent, "constant": offset.exp(), "exponent_with_log": with_log}
     if points[0].case.task != "count":
         updates = y + np.log([point.case.chain.updates_per_step for point in points])
         (factor,) = _regression(line[:, :1], updates - x - np.log(x), errors, level)
-        figures["n_ln_n_constant"] = factor.exp()
+        found["n_ln_n_constant"] = factor.exp()
     if len(set(x)) < 3:
-        return {name: Figure(figure.value, None, None) for name, figure in figures.items()}
-    return figures
+        return {name: Coefficient(each.value, None, None) for name, each in found.items()}
+    return found
 
 
-def _regression(X: np.ndarray, y: np.ndarray, errors: np.ndarray, level: float) -> list[Figure]:
+def _regression(
+    X: np.ndarray, y: np.ndarray, errors: np.ndarray, level: float
+) -> list[Coefficient]:
     """Least squares, with the wider of two margins for each coefficient.
 
     Student's, from the residuals, grows where the law does not fit. The normal one, from the
@@ -102,14 +113,16 @@ def _regression(X: np.ndarray, y: np.ndarray, errors: np.ndarray, level: float) 
     """
     solver = np.linalg.pinv(X)
     coefficients = solver @ y
-    spare = max(len(y) - X.shape[1], 1)
-    scatter = np.sqrt(np.sum((y - X @ coefficients) ** 2) / spare)
+    degrees_of_freedom = max(len(y) - X.shape[1], 1)
+    scatter = np.sqrt(np.sum((y - X @ coefficients) ** 2) / degrees_of_freedom)
     tail = (1 - level) / 2
-    from_scatter = -special.stdtrit(spare, tail) * scatter * np.linalg.norm(solver, axis=1)
+    from_scatter = (
+        -special.stdtrit(degrees_of_freedom, tail) * scatter * np.linalg.norm(solver, axis=1)
+    )
     from_errors = -special.ndtri(tail) * np.linalg.norm(solver * errors, axis=1)
     margins = np.maximum(from_scatter, from_errors)
     pairs = zip(coefficients.tolist(), margins.tolist(), strict=True)
-    return [Figure(value, value - margin, value + margin) for value, margin in pairs]
+    return [Coefficient(value, value - margin, value + margin) for value, margin in pairs]
 
 
 def table(sweeps: dict[int, list[Point]]) -> list[list[Any]]:
@@ -121,8 +134,8 @@ def table(sweeps: dict[int, list[Point]]) -> list[list[Any]]:
                 found = fit(members, quantity)
                 unit = found.used[0].outcome.row["unit"] if found.used else None
                 row: list[Any] = [sweep, group or "all", quantity, unit]
-                for name in _FIGURES:
-                    row += found.figures.get(name, [None] * 3)
+                for name in _COEFFICIENTS:
+                    row += found.coefficients.get(name, [None] * 3)
                 sizes = " ".join(str(point.case.size) for point in found.used)
                 row += [members[0].case.confidence_level, found.status, sizes]
                 rows.append([*row, _numbers(found.used), _numbers(found.left_out), found.note])

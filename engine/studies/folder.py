@@ -38,7 +38,7 @@ class Folder:
         return arguments.whole("fresh_seed", self._record["fresh_seed"])
 
     def write(self, name: str, content: bytes) -> None:
-        """Write a file atomically. It is recorded first, so that a kill cannot disown it."""
+        """Write a file atomically. It is recorded first, so a kill leaves no unrecorded file."""
         if name not in self._record["files"]:
             self._require_free(name)
             self._update(files=[*self._record["files"], name])

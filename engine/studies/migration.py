@@ -1,4 +1,4 @@
-"""Reading the "time" cases of release 0.1.0, whose rows have no statuses."""
+"""Reading the rows that earlier releases saved. Their files are left as they are."""
 
 import re
 from typing import Any
@@ -10,12 +10,24 @@ from engine.support.status import Status
 # Within these, the rounding that 0.1.0 left unchecked is far less than one step's fall.
 _SAFE_STEPS = 100_000
 _SAFE_EPS = 1e-6
+OLD_ESTIMATE = (
+    "saved by release 0.2.0, whose estimates can be far too low: "
+    "delete the row's saved file to compute it again"
+)
 
 
 def upgraded(case: Case, row: dict[str, Any]) -> dict[str, Any] | None:
     """Return a saved row as it is written today, or None if it has to be computed again."""
-    if "upper_status" in row:
-        return row
+    if "upper_status" not in row:
+        return _with_statuses(case, row)
+    is_simulated = row.get("estimate") is not None and row["upper_status"] != Status.EXACT
+    if is_simulated and case.task != "count":
+        return {"estimate_method": OLD_ESTIMATE} | row  # later releases save their own
+    return row
+
+
+def _with_statuses(case: Case, row: dict[str, Any]) -> dict[str, Any] | None:
+    """The same for a "time" case of 0.1.0, which saved no statuses and no estimate."""
     lower_status = _status(row["lower"], row["lower_method"], Status.CERTIFIED)
     simulated = re.match(r"[\d,]+ runs of ", row["method"])
     otherwise = Status.CERTIFIED if simulated else Status.PROVEN

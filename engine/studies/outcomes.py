@@ -10,24 +10,23 @@ from typing import Any
 import numpy as np
 
 from engine import exact
-from engine.estimators.count import count
-from engine.estimators.mixing_time import curves_of, mixing_time
-from engine.estimators.relaxation_time import relaxation_time
+from engine.estimators.mixing_time import curves_of
 from engine.exact.choice import exact_method, exact_model
-from engine.meeting.simulation import meeting_times
-from engine.meeting.tv_bound import assurance, shortfall
+from engine.meeting.tv_bound import TVBound, assurance, shortfall
 from engine.runtime import journal
 from engine.studies import migration
 from engine.studies.cases import Case
 from engine.studies.folder import read_json, write_json
 from engine.support import files
 from engine.support.errors import NoMeetingError, NoScopeError
+from engine.support.result import Result
 from engine.support.status import Status
 
 _SURE = Status.EXACT, Status.PROVEN, Status.CERTIFIED
-_POINTS = 200
+_POINTS = 200  # on a curve
 QUANTITIES = "lower", "estimate", "upper"
-JOURNAL = ".journal"  # the suffix of what an unfinished case has done
+ERRORS = tuple(f"{name}_standard_error" for name in QUANTITIES)
+JOURNAL = ".journal"  # the suffix of the file that holds an unfinished case's runs
 
 
 @dataclass(frozen=True)
@@ -49,7 +48,7 @@ def find(
     try:
         outcome = None if case.task == "bound" else _saved(case, path)
         if outcome is None:
-            case.chain.memory.clear()  # what an earlier case left there would change its tasks
+            case.chain.memory.clear()  # pilots cached by an earlier case would change the journal
             with journal.kept(path.with_suffix(JOURNAL), case.stamp(), seconds):
                 outcome = _computed(case, seed, path, device, resources)
     except ValueError as error:
@@ -63,13 +62,16 @@ def find(
 
 
 def _computed(case: Case, seed: int, path: Path, device: str, resources: Any) -> Outcome:
+    options = {name: getattr(case, name) for name in case.call.options} | resources
     if case.task == "bound":
-        return _bound(case, seed, path, device=device, **resources)
-    compute = {"time": _time, "relaxation": _relaxation, "count": _count}[case.task]
-    options = {"confidence_level": case.confidence_level, "max_steps": case.max_steps}
-    outcome = compute(case, rng=seed, **options, **resources)
-    write_json(path, {"row": outcome.row, "curves": outcome.curves})
-    return outcome
+        _start_from_fewer_runs(path, case.runs)
+        bound = case.call.run(case.chain, rng=seed, checkpoint=path, device=device, **options)
+        return _bound(case, bound)
+    result = case.call.run(case.chain, rng=seed, **options)
+    row = _count_row(result) if case.task == "count" else _range_row(result)
+    curves = _curves(result) if case.call.has_curve else {}
+    write_json(path, {"row": row, "curves": curves})
+    return Outcome(row, curves)
 
 
 def _kind_of_refusal(error: ValueError, case: Case, path: Path) -> str:
@@ -78,7 +80,7 @@ def _kind_of_refusal(error: ValueError, case: Case, path: Path) -> str:
     if isinstance(error, NoMeetingError):
         return "no meeting"
     # Where there is a saved file, that may be the cause.
-    if case.task in ("bound", "time") and case.scope != "pair" and not path.exists():
+    if case.call.has_curve and case.scope != "pair" and not path.exists():
         try:
             case.chain.require_convergence()
         except ValueError:
@@ -86,11 +88,8 @@ def _kind_of_refusal(error: ValueError, case: Case, path: Path) -> str:
     return "failed"
 
 
-def _bound(case: Case, seed: int, path: Path, **resources: Any) -> Outcome:
-    _start_from_fewer_runs(path, case.runs)
-    options = {name: getattr(case, name) for name in ("x0", "y0", "lag", "coupling", "max_steps")}
-    times = meeting_times(case.chain, case.runs, rng=seed, checkpoint=path, **options, **resources)
-    bound = times.tv_bound(case.confidence_level)
+def _bound(case: Case, bound: TVBound) -> Outcome:
+    times = bound.times
     upper = bound.steps_to(case.eps)
     status = "ok"
     if upper is None:
@@ -110,8 +109,8 @@ def _bound(case: Case, seed: int, path: Path, **resources: Any) -> Outcome:
     }
     t = bound.grid(_POINTS)
     curves = {"t": t.tolist(), "upper": bound.upper(t).tolist()}
-    with contextlib.suppress(ValueError):
-        if _is_cheap(case):
+    with contextlib.suppress(ValueError):  # some chains have no exact answers
+        if case.scope != "pair" and exact_model(case.chain).is_small:
             curves["exact"] = exact.tv(case.chain, t, case.x0).tolist()
             row["lower"] = exact.mixing_time(case.chain, case.eps, case.x0)
             row.update(lower_standard_error=0.0, lower_status=Status.EXACT)
@@ -129,11 +128,6 @@ def _start_from_fewer_runs(path: Path, runs: int) -> None:
             shutil.copyfileobj(source, copy)
 
 
-def _is_cheap(case: Case) -> bool:
-    """Whether the exact distance is quick to find; a chain with none raises a `ValueError`."""
-    return case.scope != "pair" and exact_model(case.chain).is_small
-
-
 def _saved(case: Case, path: Path) -> Outcome | None:
     if not path.exists():
         return None
@@ -145,45 +139,42 @@ def _saved(case: Case, path: Path) -> Outcome | None:
     return None if row is None else Outcome(row, saved["curves"])
 
 
-def _range(result: Any) -> dict[str, Any]:
+def _range_row(result: Any) -> dict[str, Any]:
     """The row of a mixing time or a relaxation time."""
-    names = *QUANTITIES, *(f"{name}_standard_error" for name in QUANTITIES)
-    row = {name: getattr(result, name) for name in (*names, "unit", "lower_status", "upper_status")}
-    note = "exact" if result.exact else getattr(result, "caveat", "") or None
+    found = Result.to_dict(result)
+    names = "unit", "lower_status", "upper_status", "lower_method", "estimate_method"
+    row = {name: found.get(name) for name in (*QUANTITIES, *ERRORS, *names)}
+    caveats = dict.fromkeys(limit.caveat for limit in result._limits if limit.caveat)
+    note = "exact" if result.exact else found.get("caveat", " and ".join(caveats)) or None
     return row | {
         "status": "not established" if result.upper is None else "ok",
+        "subject": found.get("subject", "the relaxation time"),
         "method": result.upper_method,
-        "lower_method": result.lower_method,
         "note": result.upper_method if result.upper is None else note,
     }
 
 
-def _relaxation(case: Case, **options: Any) -> Outcome:
-    result = relaxation_time(case.chain, effort=case.effort, **options)
-    row = _range(result) | {"subject": "the relaxation time"}
-    caveats = [limit.caveat for limit in result._limits if limit.caveat]
-    return Outcome(row | {"note": row["note"] or " and ".join(caveats) or None})
-
-
-def _count(case: Case, **options: Any) -> Outcome:
-    result = count(case.chain, case.rel_error, **options)
+def _count_row(result: Any) -> dict[str, Any]:
     logs = result.log_low, result.log_estimate, result.log_high
-    row: dict[str, Any] = dict(zip(QUANTITIES, logs, strict=True))
-    row |= {f"{name}_standard_error": result.standard_error for name in QUANTITIES}
     method = f"{result.n_draws:,} exact draws" if result.n_draws else "exact computation"
-    row.update(status="ok", unit="ln Z", subject=f"the logarithm of the count ({result.counted})")
-    row.update(lower_status=result.status, upper_status=result.status)
-    row.update(method=method, lower_method=method)
-    return Outcome(row | {"note": None if result.on_target else "wider than rel_error asked"})
+    return {
+        **dict(zip(QUANTITIES, logs, strict=True)),
+        **dict.fromkeys(ERRORS, result.standard_error),
+        **dict.fromkeys(["lower_status", "upper_status"], result.status),
+        **dict.fromkeys(["method", "lower_method"], method),
+        "status": "ok",
+        "unit": "ln Z",
+        "subject": f"the logarithm of the count ({result.counted})",
+        "note": None if result.on_target else "wider than rel_error asked",
+    }
 
 
-def _time(case: Case, **options: Any) -> Outcome:
-    result = mixing_time(case.chain, case.eps, x0=case.x0, effort=case.effort, **options)
-    row = _range(result) | {"subject": result.subject}
+def _curves(result: Any) -> dict[str, list[float]]:
+    """The curves behind a mixing time."""
     # The limits can be far apart, so each has times of its own.
     ends = [min(2.5 * steps, 2.0**62) for steps in (result.lower, result.upper) if steps]
     t = np.unique(np.linspace(0, ends or [2], _POINTS).astype(np.int64))
     curves = {"t": t.tolist()}
     with contextlib.suppress(ValueError):  # the answer stands without its curves
         curves |= {name: values.tolist() for name, values in curves_of(result, t).items()}
-    return Outcome(row, curves)
+    return curves

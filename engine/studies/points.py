@@ -9,11 +9,12 @@ import numpy as np
 
 from engine.studies.cases import Case, describe
 from engine.studies.outcomes import QUANTITIES, Outcome
+from engine.support.status import Status
 
 SIZE = "size"  # among a point's keys, it stands for whichever of the file's keys sets the size
 _SIZE_KEYS = "n", "graph", "file", "script"
 
-Result = tuple[Case, Outcome]
+Member = tuple[Case, Outcome]
 
 
 class Value(NamedTuple):
@@ -26,9 +27,9 @@ class Value(NamedTuple):
 
 @dataclass(frozen=True)
 class Point:
-    """The members of an ensemble, or a single case. `rows` are theirs in the table, from 1."""
+    """The members of an ensemble, or a single case. `rows` numbers them in the table, from 1."""
 
-    members: list[Result]
+    members: list[Member]
     rows: list[int]
 
     @property
@@ -45,7 +46,7 @@ class Point:
 
     @property
     def keys(self) -> dict[str, Any]:
-        """What tells it from the sweep's other points."""
+        """The values that distinguish it from the sweep's other points."""
         sizing = (self.case.size_key,) if self.case.size_key else _SIZE_KEYS
         others = {key: value for key, value in self.written.items() if key not in sizing}
         return {"family": self.case.family, **others, SIZE: self.case.size}
@@ -56,16 +57,23 @@ class Point:
         values: list[Any] = [row.get(quantity) for row in rows]
         if None in values:
             return None
-        statuses = {row.get(f"{quantity}_status", "estimate") for row in rows}
+        statuses = {_status(row, quantity) for row in rows}
         errors = [row.get(f"{quantity}_standard_error") for row in rows]
         error = errors[0]
-        if len(rows) > 1:  # a few members may agree by chance, more than their own errors allow
+        if len(rows) > 1:  # a few members may happen to agree, so their own errors are a floor
             among = float(np.std(values, ddof=1)) / math.sqrt(len(rows))
             error = max(among, math.hypot(*filter(None, errors)) / len(rows))
         return Value(float(np.mean(values)), error, " or ".join(sorted(statuses)))
 
 
-def points_of(results: list[Result]) -> dict[int, list[Point]]:
+def _status(row: dict[str, Any], quantity: str) -> str:
+    """How surely a row's figure holds. The estimate of an exact row is the exact value."""
+    if quantity != "estimate":
+        return row[f"{quantity}_status"]
+    return Status.EXACT if row["upper_status"] == Status.EXACT else Status.ESTIMATE
+
+
+def points_of(results: list[Member]) -> dict[int, list[Point]]:
     """The points of each sweep, from all rows in their order."""
     points: dict[tuple[int, str], Point] = {}
     for row, result in enumerate(results, start=1):

@@ -13,12 +13,11 @@ import numpy as np
 
 from engine.catalog import CHAINS, Entry, parse_whole
 from engine.chains.starts import RANDOM
-from engine.jobs.planning import read_lag
 from engine.readers.text import read_text
-from engine.runtime.batch import MOST_RUNS
 from engine.runtime.seeds import LONGEST_SEED
 from engine.studies.cases import Case, describe
 from engine.studies.ensembles import PARAMS, WEIGHTS, members
+from engine.studies.tasks import OPTIONS, STARTS, TASKS
 from engine.support import arguments
 from engine.support.errors import prefixed
 
@@ -44,31 +43,15 @@ _BY_PARSER: dict[Any, Check] = {
     bool: _of_type("true or false", bool),
     str: _text,
 }
-_SHARED: dict[str, Check] = {  # may stand above the sweeps, as a default for all
-    "runs": functools.partial(arguments.whole, low=1, high=MOST_RUNS),
-    "eps": arguments.fraction,
-    "confidence_level": arguments.fraction,
-    "max_steps": functools.partial(arguments.whole, low=1),
-    "effort": arguments.positive,
-    "rel_error": arguments.fraction,
+_CHECKS: dict[str, Check] = {
+    "task": functools.partial(arguments.choice, options=TASKS),
+    **{name: option.check or _text for name, option in OPTIONS.items()},
+    **dict.fromkeys(STARTS, _start),
 }
-_TASKS = {  # with the options that each takes, besides confidence_level and max_steps
-    "bound": ("runs", "eps", "x0", "y0", "lag", "coupling"),
-    "time": ("eps", "x0", "effort"),
-    "relaxation": ("effort",),
-    "count": ("rel_error",),
-}
-_PARTICULAR = {key for keys in _TASKS.values() for key in keys}
-_OPTIONS: dict[str, Check] = {
-    "task": functools.partial(arguments.choice, options=_TASKS),
-    "x0": _start,
-    "y0": _start,
-    "lag": read_lag,
-    "coupling": _text,
-    **_SHARED,
-}
-_STARTS = "x0", "y0"
-_QUESTION = *_STARTS, "lag", "coupling"
+_DEFAULTS = {"task": "bound"} | {name: option.default for name, option in OPTIONS.items()}
+_QUESTION = *STARTS, "lag", "coupling"  # options that change what a case is about
+# The other options may stand above the sweeps, as defaults for all of them.
+_SHARED = {name: _CHECKS[name] for name in OPTIONS if name not in _QUESTION}
 _MOST_MEMBERS = 100_000
 _argument = _of_type("a number, text, or true or false", int, float, str, bool)
 
@@ -109,7 +92,7 @@ def _sweep(
     if "ignore_weights" in parameters:
         parameters["random_weights"] = functools.partial(arguments.choice, options=WEIGHTS)
     by_script = ["params", "size"] if "script" in parameters else []
-    _refuse_unknown(table, ["chain", *parameters, *by_script, "ensemble", *_OPTIONS])
+    _refuse_unknown(table, ["chain", *parameters, *by_script, "ensemble", *_CHECKS])
     for parameter in entry.parameters:
         if parameter.required and parameter.name not in table:
             raise ValueError(f"the key {parameter.name!r} is missing: set it to {parameter.help}")
@@ -118,7 +101,7 @@ def _sweep(
     builds = _axes(table, parameters) | _axes(params, dict.fromkeys(params, _argument))
     size_key = _size_key(table, builds)
     n_members = arguments.whole("ensemble", table.get("ensemble", 1), low=1, high=_MOST_MEMBERS)
-    grid = _options(shared, _axes(table, _OPTIONS, entry))
+    grid = _options(shared, _axes(table, _CHECKS, entry))
     cases = []
     for given in _grid(builds):
         with prefixed(f"{describe(given)}: "):
@@ -126,7 +109,7 @@ def _sweep(
             for options, (member, chain) in itertools.product(grid, enumerate(chains, start=1)):
                 written = {"chain": name, **given, **options}
                 written |= {"member": member} if len(chains) > 1 else {}
-                fields = options | _starts(entry, chain, options)
+                fields = _DEFAULTS | options | _starts(entry, chain, options)
                 fields.update(built_from=tuple(given), size_key=size_key)
                 cases.append(Case(number, written, chain, chain.fingerprint(), **fields))
     if n_members > 1 and not any("member" in case.written for case in cases):
@@ -150,24 +133,24 @@ def _size_key(table: dict[str, Any], builds: dict[str, list[Any]]) -> str:
 def _options(shared: dict[str, list[Any]], own: dict[str, list[Any]]) -> list[dict[str, Any]]:
     """The grid of options. A shared one applies only to the tasks that take it."""
     tasks = own.get("task", ["bound"])
-    for key in own.keys() & _PARTICULAR:
-        if not any(key in _TASKS[task] for task in tasks):
-            fitting = " or ".join(repr(task) for task in _TASKS if key in _TASKS[task])
+    for key in own.keys() & OPTIONS:
+        ignoring = [task for task in tasks if key not in TASKS[task].options]
+        if ignoring == tasks:
+            fitting = " or ".join(repr(task) for task in TASKS if key in TASKS[task].options)
             raise ValueError(
                 f"{key} would be ignored by task={tasks[0]!r}: leave it out, or use task={fitting}"
             )
-        # Leaving out any of these would make another question of the case.
-        if key in _QUESTION and (others := [task for task in tasks if key not in _TASKS[task]]):
-            raise ValueError(f"{key} would be ignored by task={others[0]!r}: split the sweep")
+        if ignoring and key in _QUESTION:
+            raise ValueError(f"{key} would be ignored by task={ignoring[0]!r}: split the sweep")
     points = []
     for point in _grid(shared | own):
-        ignored = _PARTICULAR.difference(_TASKS[point.get("task", "bound")])
-        points.append({key: value for key, value in point.items() if key not in ignored})
+        taken = "task", *TASKS[point.get("task", "bound")].options
+        points.append({key: value for key, value in point.items() if key in taken})
     return _distinct(points)
 
 
 def _starts(entry: Entry, chain: Any, options: dict[str, Any]) -> dict[str, Any]:
-    starts: dict[str, Any] = {key: options[key] for key in _STARTS if key in options}
+    starts: dict[str, Any] = {key: options[key] for key in STARTS if key in options}
     for key, value in starts.items():
         if not isinstance(value, list):
             with prefixed(f"{key}: "):
@@ -182,7 +165,7 @@ def _axes(
     axes = {}
     for key in (key for key in checks if key in table):
         value = table[key]
-        if not isinstance(value, list) or (entry and key in _STARTS and entry.is_one_start(value)):
+        if not isinstance(value, list) or (entry and key in STARTS and entry.is_one_start(value)):
             value = [value]
         if not value:
             raise ValueError(f"{key}=[] leaves no cases: list at least one value")

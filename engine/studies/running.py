@@ -14,7 +14,7 @@ from engine.runtime.scheduling import Resources
 from engine.studies import cluster, figures, fits, outcomes, points, reading
 from engine.studies.cases import Case
 from engine.studies.folder import Folder, opened
-from engine.studies.outcomes import QUANTITIES
+from engine.studies.outcomes import ERRORS, QUANTITIES
 from engine.support.files import PathLike, write_rows
 from engine.support.progress import Progress, shown_as
 
@@ -24,11 +24,10 @@ if TYPE_CHECKING:
 _TABLE = "results.csv"
 _FITS = "fits.csv"
 _AVERAGES = "averages.csv"
-_ERRORS = tuple(f"{name}_standard_error" for name in QUANTITIES)
 _COLUMNS = (
     *("task", "eps", "status", *QUANTITIES, "unit", "scope", "lower_status", "upper_status"),
-    *("certified", "confidence_level", "subject", "method", "lower_method", "size", "runs"),
-    *("n_unmet", "mean", *_ERRORS, "seed", "saved", "note"),
+    *("certified", "confidence_level", "subject", "method", "lower_method", "estimate_method"),
+    *("size", "runs", "n_unmet", "mean", *ERRORS, "seed", "saved", "note"),
 )
 _COUNTS = "n", "q", "max_steps", "member", *QUANTITIES, "runs", "n_unmet"
 
@@ -85,7 +84,7 @@ def study(
     import pandas as pd
 
     seed, cases = reading.read(source)
-    Resources(workers, executor, device)  # refuses them before anything is written
+    Resources(workers, executor, device)  # checks these arguments before anything is written
     plots = [name for sweep in range(cases[-1].sweep) for name in figures.names(sweep + 1)]
     with opened(out, [_TABLE, _FITS, *[_AVERAGES] * _has_ensemble(cases), *plots]) as folder:
         seed = folder.fresh_seed() if seed is None else seed
@@ -94,7 +93,7 @@ def study(
     columns = _columns(cases)
     # Going through objects keeps whole numbers exact in columns that have gaps.
     table = pd.DataFrame(rows, columns=columns, dtype=object)
-    types = dict.fromkeys(["mean", *_ERRORS], "float64")
+    types = dict.fromkeys(["mean", *ERRORS], "float64")
     for column in (column for column in _COUNTS if column in columns):
         is_whole = all(value is None or isinstance(value, int) for value in table[column])
         types[column] = "Int64" if is_whole else "Float64"
@@ -109,13 +108,13 @@ def _run(cases: list[Case], seed: int, folder: Folder, **resources: Any) -> list
     equal: dict[tuple[Any, ...], list[Case]] = defaultdict(list)  # cases that run as one
     for case in cases:
         equal[saved[case], case.eps, case.confidence_level].append(case)
-    twins = {first: [first, *rest] for first, *rest in equal.values()}
     results: dict[Case, outcomes.Outcome] = {}
     rows: dict[Case, list[Any]] = {}
-    work = [(case, seeds[case], folder.path / saved[case]) for case in twins]
+    duplicates = {group[0]: group for group in equal.values()}
+    work = [(case, seeds[case], folder.path / saved[case]) for case in duplicates]
     with Progress(None, "cases", len(cases)) as bar:
         for first, outcome in _outcomes(work, resources):
-            for case in twins[first]:
+            for case in duplicates[first]:
                 results[case] = outcome
                 is_saved = (
                     outcome.row["status"] != "failed" and (folder.path / saved[case]).exists()
@@ -141,7 +140,7 @@ def _outcomes(
     for case, seed, path in [each for each in work if each[2].exists()]:
         done.add(case)
         yield case, outcomes.find(case, seed, path, **options)
-    # Cases with one seed share their runs, so just one of them is sent, and none that has begun.
+    # Cases with one seed share their runs, so workers get one case a seed, and only new seeds.
     begun = {file.name.split("-")[1] for file in work[0][2].parent.glob("*-*")}
     fresh = {each[1]: each for each in work if f"{each[1]:014x}" not in begun}
     if options["executor"] is not None and len(fresh) > 1:
@@ -169,7 +168,7 @@ def _about(case: Case) -> dict[str, Any]:
     written = {k: str(v) if k in ("x0", "y0") else v for k, v in case.written.items()}
     named = "sweep", "task", "eps", "scope", "confidence_level", "size"
     about = written | {name: getattr(case, name) for name in named} | {"runs": None}
-    return about if case.task in ("bound", "time") else about | {"eps": None, "scope": None}
+    return about if case.call.has_curve else about | {"eps": None, "scope": None}
 
 
 def _write(folder: Folder, name: str, rows: list[list[Any]]) -> None:
@@ -178,7 +177,7 @@ def _write(folder: Folder, name: str, rows: list[list[Any]]) -> None:
     folder.write(name, text.getvalue().encode(errors="backslashreplace"))
 
 
-def _write_summaries(folder: Folder, results: list[points.Result]) -> None:
+def _write_summaries(folder: Folder, results: list[points.Member]) -> None:
     """Write the fits, any averages and the figures, and remove those of an earlier study."""
     cases = [case for case, _ in results]
     sweeps = points.points_of(results)

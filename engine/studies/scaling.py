@@ -22,8 +22,6 @@ _MARKS: dict[str, dict[str, Any]] = {
     "lower limit, with no upper": {"marker": r"$\uparrow$", "color": "#0072B2", "markersize": 8},
     "no limit found": {"marker": "$?$", "color": "gray", "markersize": 7},
 }
-_WHAT = {"time": "mixing time", "relaxation": "relaxation time", "count": "ln Z"}
-_WIDE = 30  # a range of values that needs a logarithmic axis
 _MOST_TICKS = 6
 
 
@@ -46,7 +44,7 @@ def scaling(figure: Any, points: list[Point]) -> str:
             _draw_fits(ax, members, sweeps)
     _set_scales(ax, points, along, sweeps)
     first = points[0].case
-    what = {_WHAT.get(point.case.task, "mixing time") for point in points}
+    what = {point.case.call.quantity for point in points}
     noun = "time" if len(what) > 1 or first.scope == "pair" else what.pop()
     unit = "" if noun == "ln Z" else f" ({'sweeps' if sweeps else first.chain.unit})"
     xlabel = f"{first.size_noun}, n" if along == SIZE else along
@@ -87,13 +85,13 @@ def _draw_fits(ax: Axes, points: list[Point], sweeps: bool) -> None:
     lines = {}
     for quantity in reversed(QUANTITIES):
         found = fit(points, quantity)
-        if not found.figures or (value := found.used[-1].value(quantity)) is None:
+        if not found.coefficients or (value := found.used[-1].value(quantity)) is None:
             continue
         n = np.array([point.case.size for point in found.used], float)
         factors = np.array([drawing.factor(point.case, sweeps) for point in found.used])
-        exponent = found.figures["exponent"]
+        exponent = found.coefficients["exponent"]
         kind = _kind(found.used[-1], quantity, value)
-        law = found.figures["constant"].value * n**exponent.value * factors
+        law = found.coefficients["constant"].value * n**exponent.value * factors
         ax.plot(n, law, color=_MARKS[kind]["color"], linewidth=0.6)
         margin = "" if exponent.high is None else f" ± {exponent.high - exponent.value:.2f}"
         lines["exact" if kind == "exact" else quantity] = f"{exponent.value:.2f}{margin}"
@@ -112,7 +110,7 @@ def _set_scales(ax: Axes, points: list[Point], along: str, sweeps: bool) -> None
         for quantity in QUANTITIES
         if (value := point.value(quantity))
     ]
-    if 0 < _WIDE * min(heights) < max(heights):
+    if drawing.needs_log_axis(min(heights), max(heights)):
         ax.set_yscale("log")
         ax.set_ylim(min(heights) / 1.5, max(heights) * 3)
     elif min(heights) >= 0 and max(heights):
@@ -132,7 +130,7 @@ def _caption(points: list[Point], is_fitted: bool) -> str:
     subjects = dict.fromkeys(filter(None, (point.outcome.row.get("subject") for point in points)))
     level = wording.percent(first.confidence_level)
     parts = [f"Limits and estimates for {' or '.join(subjects)}."]
-    if first.task in ("bound", "time"):
+    if first.call.has_curve:
         reached = ", ".join(map(str, dict.fromkeys(point.case.eps for point in points)))
         parts = [f"Time until {' or '.join(subjects)} is at most {reached}."]
     parts.append(f"Each case's simulated limits hold with {level} confidence; an estimate may not.")

@@ -8,6 +8,7 @@ import sys
 import warnings
 from unittest.mock import Mock
 
+import networkx as nx
 import numpy as np
 import pytest
 
@@ -15,6 +16,7 @@ import engine
 from engine.cli import main
 from engine.jobs.claim import Claim
 from engine.meeting.result import MeetingTimes
+from engine.support.result import Result
 
 TIMES = MeetingTimes(
     [3], [1000], 0, 50, 1, Claim("worst", "a chain", "steps", "it", "a coupling", "certified")
@@ -41,14 +43,14 @@ def mixing(capsys, tmp_path, monkeypatch):
 def simulate(monkeypatch):
     """Stand in for the simulation."""
     mock = Mock(return_value=TIMES)
-    monkeypatch.setattr("engine.cli.bound.meeting_times", mock)
+    monkeypatch.setattr("engine.studies.tasks.meeting_times", mock)
     return mock
 
 
 def test_labels_are_printed_whatever_the_locale(tmp_path, monkeypatch):
     labels = "\N{GREEK SMALL LETTER LAMDA}", "\N{GREEK SMALL LETTER MU}"
     (tmp_path / "P.csv").write_text(",".join(labels) + "\n0,1\n1,0\n", "utf-8")
-    monkeypatch.setattr("engine.cli.sample.sample", Mock(return_value=np.array(labels)))
+    monkeypatch.setattr("engine.cli.commands.sample", Mock(return_value=np.array(labels)))
     for name in ("stdout", "stderr"):
         monkeypatch.setattr(sys, name, io.TextIOWrapper(io.BytesIO(), "cp1252"))
     command = ["sample", "matrix", str(tmp_path / "P.csv"), "-n", "2"]
@@ -79,6 +81,20 @@ def test_json_matches_the_library(mixing):
     assert (found["scope"], found["n_runs"], found["n_unmet"]) == ("worst", 2000, 0)
     assert (found["mean"], found["eps"]) == (times.mean(), 0.1)
     assert found["steps"] == times.tv_bound(0.9).steps_to(0.1)
+
+
+@pytest.mark.parametrize(
+    ("line", "call", "options"),
+    [
+        ("time --eps 0.1 --x0 1 --effort 2", engine.mixing_time, {"eps": 0.1, "x0": 1}),
+        ("relaxation --confidence 0.9", engine.relaxation_time, {"confidence_level": 0.9}),
+        ("count --rel-error 0.5 --max-steps 99", engine.count, {"rel_error": 0.5}),
+    ],
+)
+def test_json_is_the_result_as_a_dict(mixing, line, call, options):
+    task, flags = line.split(maxsplit=1)
+    found = result(mixing(f"{task} ising cycle:5 --beta 0.3 {flags} --seed 1 --json"))
+    assert found == Result.to_dict(call(engine.Ising(nx.cycle_graph(5), 0.3), rng=1, **options))
 
 
 def test_the_printed_seed_repeats_the_result(mixing):
@@ -115,6 +131,10 @@ def test_unmet_runs_give_nulls(mixing):
     [
         ("hypercube 0", "n=0"),
         ("hypercube 3 --walk fast", "'fast'"),
+        ("hypercube 3 --x0 0,0.5,1", "x0"),
+        ("hypercube 3 --x0 nan", "x0"),
+        ("colorings path.col -q 9 --x0 0,1.5,0", "x0"),
+        ("matchings path.col --x0 0.5", "x0"),
         ("hypercube 3 --x0 0,1 --y0 random", "x0"),
         ("hypercube 3 --x0 random --y0 random --coupling best", "'best'"),
         ("colorings path.col -q 9 --x0 0,0,1 --y0 0,1,0", "x0"),

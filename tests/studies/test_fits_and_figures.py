@@ -55,7 +55,7 @@ def test_an_interval_covers_its_exponent(error):
         for point in sweep:
             value = point.case.size**1.5 * math.exp(rng.normal(0, 0.1))
             point.outcome.row.update(upper=value, upper_standard_error=error and error * value)
-        _, low, high = fits.fit(sweep, "upper").figures["exponent"]
+        _, low, high = fits.fit(sweep, "upper").coefficients["exponent"]
         misses += not low <= 1.5 <= high
     assert 20 < misses <= stats.binom.isf(FALSE_ALARM, 1000, 0.2)
 
@@ -80,6 +80,24 @@ def test_a_fit_says_what_it_left_out():
     assert upper["exponent"] == pytest.approx(2)
     assert all(words in upper["note"] for words in ("no such figure", "exact", "three sizes"))
     assert (estimate["exponent"], estimate["cases"]) == (None, "1")
+
+
+def test_a_fit_is_never_called_certified_nor_an_exact_time_an_estimate():
+    def exact(case):
+        statuses = {"lower_status": "exact", "upper_status": "exact"}
+        return dict.fromkeys(outcomes.QUANTITIES, case.size) | statuses
+
+    def exact_when_small(case):
+        return exact(case) if case.size == 8 else dict.fromkeys(outcomes.QUANTITIES, case.size)
+
+    assert [row["status"] for row in table(exact)] == ["fitted to exact values"] * 3
+    header, *rows = points.averages(made_up(exact), [])
+    assert {row[header.index("estimate_status")] for row in rows} == {"exact"}
+    lower, estimate, upper = table(exact_when_small)
+    assert lower["status"] == upper["status"] == "fitted to limits"
+    assert estimate["status"] == "fitted to estimates and exact values"
+    assert estimate["left_out"] == ""
+    assert table(patchy)[1]["status"] == "not established"
 
 
 COLORINGS = {

@@ -1,8 +1,7 @@
 import csv
 import json
-import pickle
+import math
 import shutil
-import zlib
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
@@ -15,8 +14,9 @@ from support import assert_near
 
 import engine
 from engine.cli import main
-from engine.runtime import journal
-from engine.studies import cluster, figures, migration, outcomes, reading
+from engine.runtime.scheduling import Task
+from engine.runtime.seeds import PILOT_KEY
+from engine.studies import cluster, figures, migration, outcomes, reading, tasks
 from engine.support.status import Status
 
 CUBE = {"chain": "hypercube", "n": 8}
@@ -48,6 +48,14 @@ def cases(**sweep):
 
 def forbid(monkeypatch, name):
     monkeypatch.setattr(name, lambda *args, **kwargs: pytest.fail(f"{name} was called"))
+
+
+def replace_task(monkeypatch, task, run):
+    monkeypatch.setitem(tasks.TASKS, task, replace(tasks.TASKS[task], run=run))
+
+
+def forbid_task(monkeypatch, task):
+    replace_task(monkeypatch, task, lambda *args, **options: pytest.fail(f"{task} was run"))
 
 
 def test_rows_match_the_library_and_the_saved_results(out):
@@ -86,7 +94,7 @@ def test_resuming_simulates_nothing_and_reuses_a_fresh_seed(out, monkeypatch):
     first = run(out, CUBE, CUBE | {"task": "time"}, seed=None)
     assert run(out / "other", CUBE, seed=None)["seed"][0] != first["seed"][0]
     forbid(monkeypatch, "engine.meeting.simulation.run")
-    forbid(monkeypatch, "engine.studies.outcomes.mixing_time")
+    forbid_task(monkeypatch, "time")
     pd.testing.assert_frame_equal(run(out, CUBE, CUBE | {"task": "time"}, seed=None), first)
 
 
@@ -172,7 +180,7 @@ def test_a_lower_limit_alone_is_not_certified(out, monkeypatch):
         upper_status=Status.NOT_ESTABLISHED,
         upper_method="the cause",
     )
-    monkeypatch.setattr(outcomes, "mixing_time", lambda *args, **options: found)
+    replace_task(monkeypatch, "time", lambda *args, **options: found)
     row = run(out, CUBE | {"task": "time"}).iloc[0]
     assert (row["lower"], row["certified"], row["note"]) == (12, False, "the cause")
 
@@ -185,7 +193,7 @@ def test_a_folder_of_the_last_release_opens_whole(out, monkeypatch):
         "engine.meeting.simulation.run",
         lambda job, *args, **options: lags.append(job.lag) or simulate(job, *args, **options),
     )
-    forbid(monkeypatch, "engine.studies.outcomes.mixing_time")
+    forbid_task(monkeypatch, "time")
     engine.study(out / "study.toml", out)
     assert all(file.read_bytes() == content for file, content in before.items())
     old, new = (pd.read_csv(folder / "results.csv") for folder in (RELEASED, out))
@@ -214,6 +222,22 @@ def test_an_old_row_gets_its_status_unless_rounding_may_have_spoilt_it(eps, uppe
     old = {"lower": None, "upper": upper, "method": method, "lower_method": "", "note": None}
     row = migration.upgraded(cases(**CUBE, eps=eps, task="time")[0], old)
     assert (row and row["upper_status"]) == status
+
+
+def test_the_simulated_estimates_of_0_2_0_are_marked_until_computed_again(out, capsys):
+    shutil.copytree(RELEASED.with_name("0.2.0") / "study", out)
+    top, *sweeps = (out / "study.toml").read_text().split("[[sweep]]")
+    (out / "study.toml").write_text("[[sweep]]".join([top, *sweeps[1:5]]))
+    assert main(["study", str(out / "study.toml"), "--out", str(out)]) == 0
+    assert "In 3 of the rows, the estimate was saved by release 0.2.0" in capsys.readouterr().out
+    table = pd.read_csv(out / "results.csv")
+    marked = table[table["estimate_method"] == migration.OLD_ESTIMATE]
+    assert marked["task"].tolist() == ["time", "relaxation", "time"]
+    assert marked["estimate"].iloc[-1] == 0  # from a random start, where it is far too low
+    (out / marked["saved"].iloc[-1]).unlink()
+    for _ in "computed", "read back":
+        again = engine.study(out / "study.toml", out)
+        assert again["estimate_method"].tolist().count(migration.OLD_ESTIMATE) == 2
 
 
 def test_a_doubtful_old_answer_is_computed_again(out):
@@ -384,41 +408,31 @@ TASKS = {
 @pytest.mark.parametrize("task", TASKS)
 def test_a_case_that_is_stopped_goes_on_where_it_was(out, monkeypatch, task):
     sweep = TASKS[task] | {"task": task}
-    add, made = journal.Page.add, []
+    launch, made = Task.__call__, []
 
-    def counted(page, count, *rest):
-        add(page, count, *rest)
-        made.append(count if page._journal else 0)
+    def counted(task, first, end, stop):
         if sum(made) >= limit:
             raise KeyboardInterrupt
+        made.append(0 if task.key == PILOT_KEY else end - first)  # these are not kept
+        return launch(task, first, end, stop)
 
-    monkeypatch.setattr(journal.Page, "add", counted)
-    limit = float("inf")
-    expected = run(out / "unbroken", sweep)
+    def run_until(folder, n_runs=math.inf):
+        nonlocal limit
+        limit = n_runs
+        made.clear()
+        return engine.study({"seed": 1, "sweep": [sweep]}, folder, workers=1)
+
+    limit = math.inf
+    monkeypatch.setattr(Task, "__call__", counted)
+    expected = run_until(out / "unbroken")
     whole = sum(made)
-    limit = whole / 2
-    made.clear()
     with pytest.raises(KeyboardInterrupt):
-        run(out, sweep)
+        run_until(out, whole / 2)
     (path,) = out.glob("cases/*.journal")
     path.write_bytes(path.read_bytes() + b"a record that a kill has torn")
-    limit = float("inf")
-    made.clear()
-    pd.testing.assert_frame_equal(run(out, sweep), expected)
-    assert sum(made) < 0.9 * whole  # trial runs that are quick to make again are not kept
+    pd.testing.assert_frame_equal(run_until(out), expected)
+    assert sum(made) < 0.9 * whole
     assert not path.exists()
-
-
-def test_a_journal_runs_no_code_and_serves_no_other_stamp(out):
-    path = out.parent / "a.journal"
-    record = zlib.compress(pickle.dumps(("stamp", ("runs", 1), (1, pytest.fail, 0))))
-    path.write_bytes(len(record).to_bytes(8, "little") + record)
-    assert journal.Journal(path, "stamp", 9).page("runs").finished == []
-    writer = journal.Journal(path, "stamp", 9)
-    writer.page("runs").add(1, [2.0], 1.0)
-    writer.flush()
-    assert journal.Journal(path, "stamp", 9).page("runs").finished == [(1, [2.0], 1.0)]
-    assert journal.Journal(path, "other", 9).page("runs").finished == []
 
 
 @pytest.mark.parametrize("seconds", [60, 0])

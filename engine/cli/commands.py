@@ -1,0 +1,112 @@
+"""What each command of ``mixing`` does with its parsed arguments."""
+
+import json
+import sys
+from argparse import Namespace
+from typing import Any
+
+from engine.estimators.sample import sample
+from engine.meeting.result import MeetingTimes
+from engine.meeting.tv_bound import TVBound
+from engine.readers.times import read_times
+from engine.runtime.seeds import seed_from
+from engine.studies import migration, study
+from engine.studies.tasks import STARTS, TASKS
+from engine.support import axes
+from engine.support.files import write_rows
+from engine.support.result import Result
+
+_UNPRINTED = (  # columns of a study's table
+    "certified confidence_level subject method lower_method estimate_method size runs n_unmet "
+    "mean seed saved note"
+)
+
+
+def run_task(task: str, args: Namespace) -> None:
+    """Run one of `TASKS`, and print its result."""
+    names = TASKS[task].options
+    if task == "bound":
+        names += "extrapolate", "checkpoint", "device"
+        if args.extrapolate and (args.x0 is not None or args.y0 is not None):
+            raise ValueError("--extrapolate needs the worst start: leave it out, or --x0 and --y0")
+    chain = _chain(args)
+    _print(args, TASKS[task].run(chain, **_keywords(args, chain, names)))
+
+
+def run_sample(args: Namespace) -> None:
+    """Print the draws as CSV, and on stderr what they are."""
+    chain = _chain(args)
+    args.seed = seed_from(args.seed)
+    states = sample(chain, args.draws, **_keywords(args, chain, ("steps", "x0", "max_steps")))
+    if args.json:
+        about = {"chain": repr(chain), "exact": args.steps is None, "steps": args.steps}
+        print(json.dumps({**about, "seed": args.seed, "samples": states.tolist()}, allow_nan=False))
+        return
+    kind = "exact draws" if args.steps is None else f"states after {args.steps:,} {chain.unit}"
+    print(f"{args.draws:,} {kind} of {chain!r}, from seed {args.seed}", file=sys.stderr)
+    write_rows(sys.stdout, (row.tolist() for row in states.reshape(args.draws, -1)))
+
+
+def run_study(args: Namespace) -> None:
+    """Run the study, and print the main columns of its table."""
+    table = study(args.file, args.out, device=args.device, **_resources(args))
+    shown = table.drop(columns=[*_UNPRINTED.split(), *table.filter(like="_standard_error")])
+    shown = shown.astype(object)
+    print(shown.where(shown.notna(), "-").to_string(index=False, max_colwidth=32))
+    print(f"\nlower and upper are limits, in the row's unit. Fits and figures are in {args.out}.")
+    if (table["scope"] == "pair").any():
+        print("Rows of the scope 'pair' compare two copies, and give no mixing time.")
+    if n_old := table["estimate_method"].tolist().count(migration.OLD_ESTIMATE):
+        print(f"In {n_old} of the rows, the estimate was {migration.OLD_ESTIMATE}.")
+    failed = table[table["status"] == "failed"]
+    if len(failed):
+        sweep, note = failed.iloc[0][["sweep", "note"]]
+        raise ValueError(
+            f"{len(failed)} of {len(table)} cases failed, first in sweep {sweep}: {note}"
+        )
+
+
+def run_from_csv(args: Namespace) -> None:
+    """Print the L-lag estimate from meeting times that were made elsewhere."""
+    values = read_times(args.file.expanduser(), args.column)
+    times = MeetingTimes.from_array(values, lag=args.lag, includes_lag=args.includes_lag)
+    _print(args, times.tv_bound(args.confidence_level))
+
+
+def _chain(args: Namespace) -> Any:
+    """Build the chain that `args` names; a parameter left out takes the chain's default."""
+    values = {parameter.name: getattr(args, parameter.name) for parameter in args.entry.parameters}
+    return args.entry.build(**{name: value for name, value in values.items() if value is not None})
+
+
+def _keywords(args: Namespace, chain: Any, names: tuple[str, ...]) -> dict[str, Any]:
+    """The library's keywords: the named options with their starts read, the seed and resources."""
+    given = {name: getattr(args, name) for name in names}
+    for name in STARTS:
+        if given.get(name) is not None:
+            given[name] = args.entry.parse_start(chain, given[name])
+    return {**given, "rng": args.seed, **_resources(args)}
+
+
+def _resources(args: Namespace) -> dict[str, Any]:
+    """The library's keywords for ``--workers`` and ``--scheduler``."""
+    if args.scheduler is None:
+        return {"workers": args.workers}
+    try:
+        from distributed import Client
+    except ImportError:
+        raise ValueError("--scheduler needs Dask: install the extra [dask]") from None
+    client = Client(args.scheduler, set_as_default=False)
+    return {"workers": args.workers, "executor": args.cleanup.enter_context(client)}
+
+
+def _print(args: Namespace, result: Any) -> None:
+    """Print a result, and save its figure if one was asked for."""
+    is_bound = isinstance(result, TVBound)  # which covers every eps, and is read at the one asked
+    if args.json:
+        record = result.to_dict(args.eps) if is_bound else Result.to_dict(result)
+        print(json.dumps(record, allow_nan=False))
+    else:
+        print(result.summary(args.eps) if is_bound else result)
+    if args.plot:
+        axes.save(result.plot, args.plot)
