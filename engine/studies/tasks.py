@@ -28,8 +28,8 @@ def _fraction(name: str, help: str, default: float) -> Parameter:
 
 
 _OPTIONS = (
-    Parameter("x0", "the start of the first copy (default: the worst start)"),
-    Parameter("y0", "the start of the second copy, to bound the distance between the two"),
+    Parameter("x0", "the start to measure from (default: the worst start)"),
+    Parameter("y0", "a second start, to bound the distance between the two"),
     Parameter(
         "lag", "with x0 alone: an L-lag estimate; steps, or 'auto'", _parse_lag, check=read_lag
     ),
