@@ -68,7 +68,7 @@ class Chain(ABC):
     coupling_caveat = ""  # what a bound from its couplings assumes
     draw_caveat = ""  # what a bound that uses its stationary draws assumes
     statistic_name = "the number of sites that differ from the start"
-    memory: dict[Any, Any]  # tables, kernels and the verdicts of pilots
+    memory: dict[Any, Any]  # a cache of tables, kernels and the results of pilots
 
     def __init_subclass__(cls) -> None:
         """A class that states no `kind` of its own goes by its name."""
@@ -114,7 +114,7 @@ class Chain(ABC):
         return self.state_size, "sites"
 
     def for_starts(self, *starts: Any) -> "Chain":
-        """The chain to run from these starts, which may set the shape of its states."""
+        """The chain to run from these starts. A custom chain learns its states' shape here."""
         return self
 
     def read_start(self, name: str, value: Any) -> Start:
@@ -180,7 +180,7 @@ class Chain(ABC):
     def meeting(
         self, coupling: str, x: np.ndarray, y: np.ndarray
     ) -> tuple[Kernel, np.ndarray, np.ndarray]:
-        """The fastest kernel that times the meeting of these copies, and its starts."""
+        """The fastest kernel that gives the meeting time of x and y, and the starts it takes."""
         return self.pair_kernel(coupling), x, y
 
     def advance(self, batch: Batch, x: np.ndarray, begin: int, end: int) -> np.ndarray:
@@ -202,7 +202,7 @@ class Chain(ABC):
         return budget.step_limit(self.work(1), self.sweep_steps, n_runs)
 
     def draw_work(self, start: Start) -> float:
-        """The work of `draw`, where it is not slight."""
+        """The work of `draw` for one run, or 0 if that is negligible."""
         return 0.0
 
     def require_convergence(self) -> None:

@@ -1,6 +1,5 @@
 """Glauber dynamics on proper colorings."""
 
-import math
 from collections.abc import Sequence
 from typing import Any, Self
 
@@ -13,7 +12,7 @@ from engine._kernels.chains.colorings.reserve_update import make_rule
 from engine._kernels.rng.draws import uniform
 from engine.chains.base import remembered
 from engine.chains.from_the_past import Sampler
-from engine.chains.protocols import Countable, Moves, Pairing, Reduction, Stage, WorstStart
+from engine.chains.protocols import Moves, Pairing, WorstStart
 from engine.chains.sites import SiteChain, with_value
 from engine.chains.starts import vector_state
 from engine.data.graphs import Graph
@@ -37,7 +36,7 @@ _RESERVE_WORK = {"reserve": 3, "steered": 4}  # an update costs as much as so ma
 _AMPLE_COLORS = 6  # times the degree: with so many, reserve colors hardly help heat-bath
 
 
-class Colorings(SiteChain, Countable):
+class Colorings(SiteChain):
     """A chain on the proper colorings of a graph, whose stationary law is uniform.
 
     A state gives each vertex, in the graph's order, a color from 0 to q-1. `RANDOM` is a greedy
@@ -77,7 +76,6 @@ class Colorings(SiteChain, Countable):
     dynamics: str
     kind = "Colorings"
     state_dtype = np.uint16
-    counted = "proper colorings"
 
     def __init__(
         self, graph: Any, q: int, dynamics: str = "metropolis", scan: str = "random"
@@ -140,6 +138,7 @@ class Colorings(SiteChain, Countable):
         return greedy.smallest_last(self.graph.indptr, self.graph.indices)
 
     def _base(self, remedy: str = "raise q, or pass a proper coloring as the start") -> np.ndarray:
+        """The greedy coloring as a state. If it needs over q colors, the error gives `remedy`."""
         colors = self._greedy()[0]
         if colors.max() >= self.q:
             raise NoScopeError(
@@ -158,24 +157,10 @@ class Colorings(SiteChain, Countable):
         fewest = self._base() if sides is None else sides.astype(self.state_dtype)[None]
         return fewest, self.opposite(fewest)
 
-    def reduction(self, rng: np.random.Generator) -> Reduction:
-        self._base()  # with no proper coloring, some stage would never succeed
-        edges = rng.permutation(self.graph.edges)
-
-        # The ends of a new edge agree with probability at most 1 / (q - max_degree + 1). So a stage
-        # can add this many edges and still succeed at least once in e**2 draws, which is near the
-        # rate that costs the least.
-        size = max(2 * (self.q - self.graph.max_degree), 1)
-
-        def stage(i: int) -> Stage:
-            earlier = Graph.from_edges(self.state_size, *edges[: i * size].T)
-            chain = self._sweeps()._replace(graph=earlier, _layout=self._neighbors())
-            return Stage(chain, edges[i * size : (i + 1) * size].ravel().tolist())
-
-        return Reduction(self.state_size * math.log(self.q), -(-len(edges) // size), stage)
-
-    def succeeds(self, values: np.ndarray) -> np.ndarray:
-        return (values[:, ::2] != values[:, 1::2]).all(axis=1)
+    def on_subgraph(self, edges: np.ndarray) -> Self:
+        """Heat-bath sweeps on the same vertices, with only these edges."""
+        graph = Graph.from_edges(self.state_size, *edges.T)
+        return self._sweeps()._replace(graph=graph, _layout=self._neighbors())
 
     def require_convergence(self) -> None:
         if self.q < (enough := self._greedy()[1] + 2):

@@ -9,8 +9,8 @@ import numpy as np
 from engine.chains.pairwise import Terms
 from engine.data.graphs import Graph
 
-_SEARCH_WORK = 2_000_000  # visits to a neighbor that backtracking may undo
-_ROUNDS = 64  # of moving sites to safe values
+_SEARCH_WORK = 2_000_000  # the search gives up once backtracking has undone this much work
+_ROUNDS = 64  # the most rounds in which `common_destination` moves sites to safe values
 
 
 class Constraints(NamedTuple):

@@ -54,7 +54,7 @@ class Hypercube(HasWorstStart, DrawsDirectly):
 
     @property
     def hold(self) -> Fraction:
-        """The chance that a step flips no bit."""
+        """The probability that a step flips no bit."""
         return Fraction(1, 2 if self.walk == "lazy" else self.n + 1)
 
     def to_record(self) -> Record:

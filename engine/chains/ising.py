@@ -17,7 +17,7 @@ from engine.runtime.kernel import Kernel
 
 _SATURATED = 23  # a local field beyond this decides a spin, to within 2**-64
 _MOST_LEVELS = 65_000  # thresholds in a table
-_STRONGEST_FIELD = 1e290  # so that no sum of terms overflows
+_STRONGEST_FIELD = 1e100  # so that neither a sum of terms nor its square overflows
 _SIGNS = np.array([-1.0, 1.0])
 
 

@@ -16,7 +16,7 @@ from engine.support.errors import NoScopeError
 
 MOST_VALUES = 256
 _COLD = 30.0  # a term this large nearly always decides an update
-_QUENCH = 4  # sweeps
+_QUENCH_SWEEPS = 4
 
 
 class ManyValued(Pairwise):
@@ -39,12 +39,12 @@ class ManyValued(Pairwise):
         return constraints.common_destination(self._constraints())
 
     @remembered
-    def _searched(self) -> np.ndarray | bool:
+    def _search_result(self) -> np.ndarray | bool:
         destination = self._destination()
         return constraints.search_state(self._constraints()) if destination is None else destination
 
     def _require_states(self) -> None:
-        if self._searched() is False:
+        if self._search_result() is False:
             empty = np.flatnonzero(~self._constraints().allowed.any(axis=1))
             cause = f" (vertex {self.graph.labels[empty[0]]!r} has no value)" if len(empty) else ""
             raise ValueError(
@@ -61,7 +61,7 @@ class ManyValued(Pairwise):
             If a bounded search found none, and could not show that there is none.
         """
         self._require_states()
-        if isinstance(state := self._searched(), bool):
+        if isinstance(state := self._search_result(), bool):
             raise NoScopeError(
                 f"a bounded search found no feasible state of {self!r}, and there may be none. "
                 "If you know one, pass it as x0, with y0 or a number of steps"
@@ -85,8 +85,8 @@ class ManyValued(Pairwise):
         state = vector_state(name, value, labels, self.site_values, f"from 0 to {self.q - 1}")
         sites, pairs, kinds, _ = self.terms()
         first, second = self.graph.edges.T
-        if (barred := np.isinf(sites[np.arange(len(state)), state])).any():
-            v = barred.argmax()
+        if (forbidden := np.isinf(sites[np.arange(len(state)), state])).any():
+            v = forbidden.argmax()
             fault = f"the value {state[v]} at vertex {labels[v]!r} has the weight 0"
         elif ends := self._first_edge(np.isinf(pairs[kinds, state[first], state[second]])):
             fault = f"the values of {ends} have the weight 0"
@@ -99,10 +99,10 @@ class ManyValued(Pairwise):
 
     def _allows(self, states: np.ndarray, v: int, value: int) -> np.ndarray:
         found = self._constraints()
-        fine = np.full(len(states), found.allowed[v, value])
+        allows = np.full(len(states), found.allowed[v, value])
         for arc in np.flatnonzero((found.tails == v) & (found.heads < states.shape[1])):
-            fine &= found.fits[found.kinds[arc], value, states[:, found.heads[arc]]]
-        return fine
+            allows &= found.fits[found.kinds[arc], value, states[:, found.heads[arc]]]
+        return allows
 
     # Starts
 
@@ -114,24 +114,24 @@ class ManyValued(Pairwise):
         values = np.argsort(~found.allowed, axis=1, kind="stable").astype(self.state_dtype)
         return values[np.arange(self.state_size), places]
 
-    def _favoring(self, liking: np.ndarray, start: np.ndarray | None = None) -> np.ndarray:
-        """A feasible state whose sites take the values they like most, as far as they can."""
+    def _favoring(self, scores: np.ndarray, start: np.ndarray | None = None) -> np.ndarray:
+        """A feasible state in which each site takes its value of highest score, if it can."""
         found = self._constraints()
         if not found.hard:
-            best = np.where(found.allowed, liking, -np.inf).argmax(axis=1)
+            best = np.where(found.allowed, scores, -np.inf).argmax(axis=1)
             return best.astype(self.state_dtype)[None]
         terms = self.terms()
         zeros = np.where(np.isfinite(terms.pairs), 0, -np.inf)
         start = self.feasible_state()[None] if start is None else start
-        return self._swept(terms._replace(sites=_COLD * liking, pairs=zeros), start)
+        return self._quenched(terms._replace(sites=_COLD * scores, pairs=zeros), start)
 
-    def _swept(self, terms: Terms, start: np.ndarray) -> np.ndarray:
-        """Where a few sweeps lead under other terms, whose edges must have the same zeros."""
+    def _quenched(self, terms: Terms, start: np.ndarray) -> np.ndarray:
+        """The state after a few sweeps under other terms, which must have the same zeros."""
         kernel = GumbelMax(self._sweeps()).kernel(terms, bounding=False)
-        return pilot_run().evolve(kernel, start, start, 0, _QUENCH)[0]
+        return pilot_run().evolve(kernel, start, start, 0, _QUENCH_SWEEPS)[0]
 
     def opposite(self, state: np.ndarray) -> np.ndarray:
-        # Each site likes the next value best, and its own least.
+        # At each site the next value has the highest score, and the present one the lowest.
         return self._favoring((state.T.astype(np.intp) - np.arange(self.q)) % self.q, state)
 
     @remembered
@@ -140,30 +140,30 @@ class ManyValued(Pairwise):
             ising = Ising(self.graph.with_weights(spins.couplings), 1.0, spins.fields)
             return [(state > 0).astype(self.state_dtype) for state in ising.extremes()]
         sites, pairs, kinds, strengths = self.terms()
-        # A value that its sites dislike and its edges keep is slow to leave.
-        liked = np.maximum(sites - sites.max(axis=1, keepdims=True), -_COLD).sum(axis=0)
+        # A constant state is slow to leave if the sites' terms disfavor it and the edges' favor it.
+        site_totals = np.maximum(sites - sites.max(axis=1, keepdims=True), -_COLD).sum(axis=0)
         finite = np.maximum(pairs, pairs[np.isfinite(pairs)].min(initial=0) - _COLD)
         summed = np.tensordot(np.bincount(kinds, strengths, len(pairs)), finite, 1)
-        order = np.argsort(liked, kind="stable")
+        order = np.argsort(site_totals, kind="stable")
         kept = order[summed.diagonal()[order].argmax()]
         values = dict.fromkeys([kept, order[0], order[-1], order[1]])
         states = [self._favoring(np.arange(self.q) == value) for value in list(values)[:3]]
         gains = finite - finite.diagonal(axis1=1, axis2=2)[:, :, None]
         upward = gains.max(axis=(1, 2))[kinds] * strengths
         downward = gains.min(axis=(1, 2))[kinds] * strengths
-        if (np.maximum(upward, downward) > 0).any():  # some neighbors would rather differ
+        if (np.maximum(upward, downward) > 0).any():  # some edges favor unequal ends
             ground = self._ground_state(summed + summed.T, states[0])
             states = [ground, self.opposite(ground), *states[:2]]
         return states
 
     def _ground_state(self, summed: np.ndarray, start: np.ndarray) -> np.ndarray:
-        """A state of great weight on the edges. `summed` has the edges' terms added up."""
+        """A state whose edges have a large weight. `summed` has the edges' terms added up."""
         if (sides := self.graph.sides) is not None:
             best = np.array(divmod(summed.argmax(), self.q))
             start = self._favoring(np.arange(self.q) == best[sides][:, None])
         sites, pairs, kinds, strengths = self.terms()
         cold = strengths / abs(strengths).max() * _COLD
-        return self._swept(Terms(np.zeros_like(sites), pairs, kinds, cold), start)
+        return self._quenched(Terms(np.zeros_like(sites), pairs, kinds, cold), start)
 
     def _site_dynamics(self) -> Dynamics:
         return GumbelMax(self) if self.as_spins() is None else TwoValued(self)

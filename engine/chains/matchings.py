@@ -17,8 +17,8 @@ from engine.chains.occupancy import Occupancy
 from engine.chains.protocols import WorstStart
 from engine.runtime.kernel import Kernel
 
-# While the edges that touch any one edge weigh no more than this, plain sweeps draw as fast as
-# slides. On a graph of high degree they stall soon after.
+# Plain sweeps draw as fast as slides while the fugacity, times the most edges that touch one edge,
+# is at most this. On a graph of high degree they stall soon after.
 _LIGHT_WEIGHT = 2.2
 _SLIDE_WORK = 2.0  # for each edge of one run's sweep
 _VERTEX_SETS = "the bounding chain of vertex sets"

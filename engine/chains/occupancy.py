@@ -9,15 +9,21 @@ import numpy as np
 
 from engine._kernels.rng.draws import Thresholds, thresholds
 from engine.chains.base import remembered
-from engine.chains.protocols import HasFugacity, Moves, Pairing, WorstStart
+from engine.chains.protocols import Moves, Pairing, WorstStart
 from engine.chains.sites import SiteChain, with_value
 from engine.runtime.batch import Batch, pilot_run
 from engine.runtime.kernel import Kernel
 from engine.support import arguments
 
 
-class Occupancy(SiteChain, HasFugacity):
-    """A chain on sets of sites with no conflict, each weighted by fugacity ** (its size)."""
+class Occupancy(SiteChain):
+    """A chain on sets of sites with no conflict, each weighted by fugacity ** (its size).
+
+    The empty set and every single site are states, which `count` relies on at a low fugacity.
+    """
+
+    fugacity: float
+    counted: str  # what the states are, as a plural noun
 
     def __init__(self, graph: Any, fugacity: float, scan: str = "random") -> None:
         self._set_graph(graph, scan)
@@ -29,6 +35,7 @@ class Occupancy(SiteChain, HasFugacity):
         return {"fugacity": self.fugacity}
 
     def at_fugacity(self, fugacity: float) -> Self:
+        """The chain on the same sets, with another fugacity."""
         return self._replace(fugacity=fugacity)
 
     @abstractmethod

@@ -15,7 +15,6 @@ from engine.support.errors import NoScopeError
 
 if TYPE_CHECKING:
     from engine.chains.custom.program import Program
-    from engine.chains.sites import SiteChain
 
 Moves = Iterator[tuple[np.ndarray, np.ndarray]]
 
@@ -35,7 +34,7 @@ class HasWorstStart(Chain):
     worst_couplings: tuple[str, ...] = ("bounding",)  # a job names one; the default is first
 
     def require_worst_start(self) -> None:
-        """Where some settings leave `worst_couplings` empty: raise a `NoScopeError` for those."""
+        """Raise a `NoScopeError` if this chain's settings leave `worst_couplings` empty."""
         return
 
     def worst_start(self, name: str | None = None) -> WorstStart:
@@ -51,11 +50,11 @@ class HasWorstStart(Chain):
         """Build one of `worst_couplings`."""
 
     def contrast(self, state: np.ndarray) -> np.ndarray | None:
-        """Where one step makes a state and its `opposite` alike: a state that stays unlike it."""
+        """A state that stays unlike this one, if one step makes it alike with its `opposite`."""
         return None
 
     def worst_start_meter(self) -> tuple[Kernel, int] | None:
-        """Where steps differ in cost: the worst start's runs timed in work, and a cap on that."""
+        """If steps differ in cost: a worst-start kernel that counts look-ups, and their limit."""
         return None
 
     def exact_samplers(self) -> list[Sampler]:
@@ -102,7 +101,7 @@ class Pairing(NamedTuple):
     """How a coupling joins the `moves` of two copies x and y at a site v."""
 
     # "monotone": one uniform picks both moves. "maximal": v gets one value as often as it can.
-    # "race": each value has a clock that both copies share.
+    # "race": the Gumbel-max trick, with noise that both copies share.
     law: Literal["monotone", "maximal", "independent", "race"]
     partners: Callable[..., np.ndarray] | None = None  # of (x, y, v): a new order for y's moves
 
@@ -119,13 +118,13 @@ class Enumerable(Chain):
 
     @abstractmethod
     def moves(self, states: np.ndarray, v: int) -> Moves:
-        """The results of updating site v, and their chances, in the order of the shared draw.
+        """The results of updating site v, and their probabilities, in the shared draw's order.
 
-        They balance `log_weights`. A move that is not allowed is listed as staying put.
+        They satisfy detailed balance with `log_weights`. A forbidden move is listed as staying put.
         """
 
     def step_matrix(self, states: np.ndarray) -> np.ndarray | None:
-        """Where a step is not made of `moves`: its transition matrix, which has no zeros."""
+        """The transition matrix, if a step is not made of `moves`. It must have no zeros."""
         return None
 
     def pairing(self, coupling: str) -> Pairing | None:
@@ -135,49 +134,6 @@ class Enumerable(Chain):
     def log_weights(self, states: np.ndarray) -> np.ndarray:
         """The logarithm of each state's stationary probability, up to a constant."""
         return np.zeros(len(states))
-
-
-class Stage(NamedTuple):
-    """One factor of a count: the chance that a draw from `chain` succeeds at `sites`."""
-
-    chain: "Countable"
-    sites: list[int]
-
-
-class Reduction(NamedTuple):
-    """A count, as exp(log_first) times the product of its stages."""
-
-    log_first: float
-    length: int
-    stage: Callable[[int], Stage]
-
-
-class Countable(HasWorstStart):
-    """The number of its states is a product of chances under exact draws, which gives `count`."""
-
-    counted: str  # what the states are, as a plural noun
-
-    @abstractmethod
-    def reduction(self, rng: np.random.Generator) -> Reduction:
-        """The stages of the count."""
-
-    @abstractmethod
-    def succeeds(self, values: np.ndarray) -> np.ndarray:
-        """Which draws of a stage's sites are successes."""
-
-
-class HasFugacity(Chain):
-    """Its states are sets of sites, of weight fugacity ** size, which gives `count` a path.
-
-    The empty set and every single site must be states: they bound the total at a low fugacity.
-    """
-
-    fugacity: float
-    counted: str  # what the states are, as a plural noun
-
-    @abstractmethod
-    def at_fugacity(self, fugacity: float) -> "SiteChain":
-        """The chain on the same sets, with another fugacity."""
 
 
 class Programmed(Chain):

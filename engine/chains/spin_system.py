@@ -1,13 +1,17 @@
 """Any pairwise model, from tables of weights."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from engine.chains.base import remembered
-from engine.chains.many_valued import ManyValued
+from engine.chains.many_valued import MOST_VALUES, ManyValued
 from engine.chains.pairwise import Terms
-from engine.chains.tables import read_tables
+from engine.chains.sites import labelled_edges
+from engine.chains.starts import by_label
+from engine.data.graphs import Graph
+from engine.support.memory import require_memory
 
 
 class SpinSystem(ManyValued):
@@ -54,7 +58,7 @@ class SpinSystem(ManyValued):
         self, graph: Any, site_weights: Any, edge_weights: Any, scan: str = "random"
     ) -> None:
         self._set_graph(graph, scan)
-        sites, edges = read_tables(self.graph, site_weights, edge_weights)
+        sites, edges = _read_tables(self.graph, site_weights, edge_weights)
         self._set(q=sites.shape[-1], site_weights=sites, edge_weights=edges)
         self._require_states()
 
@@ -83,3 +87,148 @@ class SpinSystem(ManyValued):
                 "chain is: pass x0 and lag='auto' for an estimate, or use Colorings if it fits."
             )
         return "The chain may mix very slowly: try edge weights that are more nearly equal."
+
+
+def _read_tables(
+    graph: Graph, site_weights: Any, edge_weights: Any
+) -> tuple[np.ndarray, np.ndarray]:
+    """Check both arguments. Short tables are padded with 0, and equal ones become a single one."""
+    sites, sizes = _site_tables(graph, site_weights)
+    edges = _edge_tables(graph, edge_weights, sizes)
+    if sites.shape[-1] == 1:  # a second value of weight 0 changes nothing, and saves a special case
+        sites = np.pad(sites, [(0, 0), (0, 1)])
+        edges = np.pad(edges, [(0, 0), (0, 1), (0, 1)])
+    return _merged(sites), _merged(edges)
+
+
+def _merged(tables: np.ndarray) -> np.ndarray:
+    tables = tables[0].copy() if (tables == tables[0]).all() else tables
+    tables.flags.writeable = False
+    return tables
+
+
+def _site_tables(graph: Graph, given: Any) -> tuple[np.ndarray, np.ndarray]:
+    """One row or n of them, and each vertex's number of values."""
+    n = graph.n_vertices
+    if hasattr(given, "iloc") and given.ndim == 2:  # a DataFrame's rows have labels
+        given = dict(zip(given.index, given.to_numpy(), strict=True))
+    if isinstance(given, Mapping):
+        given = by_label("site_weights", given, graph.labels)
+    elif (whole := _numbers(given)) is not None and whole.ndim == 1:
+        given = np.broadcast_to(whole, (n, len(whole)))
+    rows = _listed(given, 1, n)
+    if rows is None:
+        raise ValueError(
+            f"site_weights has {_described(given)}: pass a weight for each value, or a row of "
+            f"them for each of the {n:,} vertices"
+        )
+    sizes = _shapes(rows, 1)[:, 0]
+    if not 1 <= sizes.max() <= MOST_VALUES:
+        raise ValueError(
+            f"site_weights gives a vertex {sizes.max():,} values: give it 1 to {MOST_VALUES}"
+        )
+    return _stacked("site_weights", rows, (sizes.max(),)), sizes
+
+
+def _edge_tables(graph: Graph, given: Any, sizes: np.ndarray) -> np.ndarray:
+    """One table or m of them."""
+    q = int(sizes.max())
+    m = graph.n_edges
+    if isinstance(given, Mapping):
+        given = _by_edge(graph, given)
+    elif (whole := _numbers(given)) is not None and whole.shape == (q, q):
+        return _stacked("edge_weights", whole[None], (q, q))
+    tables = _listed(given, 2, m)
+    if tables is None:
+        raise ValueError(
+            f"edge_weights has {_described(given)}: pass one {q} by {q} table, since site_weights "
+            f"has {q} values, or a table for each of the {m:,} edges"
+        )
+    if not m:
+        return np.ones((1, q, q))
+    shapes = _shapes(tables, 2)
+    wrong = (shapes != sizes[graph.edges]).any(axis=1) & (shapes != q).any(axis=1)
+    if wrong.any():
+        e = wrong.argmax()
+        height, width = sizes[graph.edges[e]]
+        raise ValueError(
+            f"edge_weights has a table of shape {tables[e].shape} for the edge "
+            f"{labelled_edges(graph)[e]!r}: give it {height} rows and {width} columns, one for "
+            "each value of its first and its second end"
+        )
+    return _stacked("edge_weights", tables, (q, q))
+
+
+def _by_edge(graph: Graph, given: Mapping[Any, Any]) -> list[Any]:
+    """The tables of a dict in the order of the edges, with rows for each one's first end."""
+    rest = dict(given)
+    tables = []
+    for edge in labelled_edges(graph):
+        keys = [key for key in (edge, edge[::-1]) if key in rest]
+        found = [_numbers(rest.pop(key)) for key in keys]
+        if not found or found[0] is None or found[-1] is None:
+            raise ValueError(
+                f"edge_weights has no table of numbers for the edge {edge!r}: give each edge one"
+            )
+        if len(found) == 2 and not np.array_equal(found[0], found[-1].T):
+            raise ValueError(
+                f"edge_weights has tables for {edge!r} and {edge[::-1]!r}, and one is not the "
+                "transpose of the other: keep one, or multiply them"
+            )
+        tables.append(found[0] if keys[0] == edge else found[0].T)
+    if rest:
+        raise ValueError(
+            f"edge_weights has the key {next(iter(rest))!r}, which names no edge: remove it, or "
+            "add the edge to the graph"
+        )
+    return tables
+
+
+def _numbers(value: Any) -> np.ndarray | None:
+    """`value` as an array, if it is a rectangular one of real numbers."""
+    try:
+        array = np.asarray(value)
+    except ValueError:
+        return None
+    return array if array.dtype.kind in "biuf" else None
+
+
+def _listed(given: Any, ndim: int, count: int) -> Any:
+    """`count` arrays of `ndim` dimensions, as one array if they are alike; or None."""
+    if (whole := _numbers(given)) is not None:
+        fits = whole.shape[:1] == (count,) and (whole.ndim == ndim + 1 or not count)
+        return whole if fits else None
+    if not np.iterable(given):
+        return None
+    parts = [_numbers(part) for part in given]
+    fits = len(parts) == count and all(part is not None and part.ndim == ndim for part in parts)
+    return parts if fits else None
+
+
+def _described(given: Any) -> str:
+    if (whole := _numbers(given)) is not None:
+        return f"shape {whole.shape}"
+    return "entries of the wrong number, shape or type"
+
+
+def _shapes(tables: Any, ndim: int) -> np.ndarray:
+    if isinstance(tables, np.ndarray):
+        return np.broadcast_to(tables.shape[1:], (len(tables), ndim))
+    return np.array([table.shape for table in tables])
+
+
+def _stacked(name: str, tables: Any, shape: tuple[int, ...]) -> np.ndarray:
+    """A new array of these tables, each padded to `shape`, with its entries checked."""
+    require_memory(name, 32 * len(tables) * int(np.prod(shape)))
+    stack = np.zeros((len(tables), *shape))
+    if isinstance(tables, np.ndarray):
+        stack[tuple(map(slice, tables.shape))] = tables
+    else:
+        for padded, table in zip(stack, tables, strict=True):
+            padded[tuple(map(slice, table.shape))] = table
+    if not (valid := np.isfinite(stack) & (stack >= 0)).all():
+        raise ValueError(
+            f"{name} holds {stack.flat[valid.argmin()]:g}: each weight must be finite and at "
+            "least 0. If these are logarithms, pass their exponentials"
+        )
+    return stack

@@ -3,31 +3,23 @@
 import decimal
 import math
 from dataclasses import dataclass
-from decimal import (
-    MAX_EMAX,
-    MAX_PREC,
-    ROUND_CEILING,
-    ROUND_FLOOR,
-    ROUND_HALF_EVEN,
-    Decimal,
-)
+from decimal import MAX_EMAX, MAX_PREC, ROUND_CEILING, ROUND_FLOOR, ROUND_HALF_EVEN, Decimal
 from typing import Any
 
 from engine.chains.base import Chain, as_chain
+from engine.chains.colorings import Colorings
+from engine.chains.occupancy import Occupancy
 from engine.chains.pairwise import Pairwise
-from engine.chains.protocols import Countable, HasFugacity
 from engine.estimators.partition.elimination import summed
-from engine.estimators.partition.interval import simulated
-from engine.estimators.partition.stages import Drawing
-from engine.estimators.self_reduction import reduced
+from engine.estimators.partition.interval import Interval, simulated
+from engine.estimators.self_reduction import count_colorings
 from engine.runtime.context import Context
 from engine.support import arguments, wording
 from engine.support.progress import Progress, shown_as
 from engine.support.result import Result
 from engine.support.status import Status
 
-_LONG_SECONDS = 5
-_LARGEST_TERM = 1e100
+_LONG_SECONDS = 5  # a job that should take longer says so first
 _Z = "Z"  # what a model with weights has counted
 
 
@@ -46,7 +38,7 @@ class Count(Result):
     on_target : bool
         Whether the interval is as narrow as `rel_error` asked. It holds either way.
     standard_error : float
-        About how much each of the logarithms varies with the seed.
+        About how far `log_estimate` lies from the truth.
     """
 
     log_estimate: float
@@ -169,7 +161,6 @@ def count(
     error = arguments.fraction("rel_error", rel_error)
     level = arguments.fraction("confidence_level", confidence_level)
     context = Context.of(rng, workers, executor, max_steps)
-    seed = context.seed
     width = math.log((1 + error) / (1 - error))
 
     def announce(seconds: float) -> None:
@@ -178,34 +169,24 @@ def count(
             with Progress(progress, "counting") as bar:
                 bar.say(f"counting will take about {wording.duration(seconds)}")
 
-    def along_a_path(model: Pairwise | HasFugacity, counted: str) -> Count:
-        drawing = Drawing(context)
-        low, high, n_draws, spread = simulated(model, width, 1 - level, drawing, announce)
-        found = (low + high) / 2, low, high, level, counted, repr(model), n_draws, seed
-        return Count(*found, on_target=high - low <= width, standard_error=spread)
-
-    if isinstance(chain, HasFugacity):
-        return along_a_path(chain, chain.counted)
-    if isinstance(chain, Countable):
-        logs, n_draws, spread = reduced(chain, width, 1 - level, context, announce)
-        low, estimate, high = logs
+    def result(found: Interval, counted: str) -> Count:
+        estimate, low, high, n_draws, spread = found
         status = Status.CERTIFIED if n_draws else Status.EXACT
-        found = estimate, low, high, level, chain.counted, repr(chain), n_draws, seed, status
-        return Count(*found, standard_error=spread)
+        on_target = not n_draws or high - low <= width
+        fields = estimate, low, high, level, counted, repr(chain), n_draws, context.seed, status
+        return Count(*fields, on_target, spread)
+
+    options = width, 1 - level, context, announce
+    if isinstance(chain, Occupancy):
+        return result(simulated(chain, *options), chain.counted)
+    if isinstance(chain, Colorings):
+        return result(count_colorings(chain, *options), "proper colorings")
     if not isinstance(chain, Pairwise):
         raise ValueError(
             f"{chain!r} has nothing to count: pass Matchings, Colorings, HardCore, Ising, Potts "
             "or SpinSystem"
         )
-    terms = chain.terms()
-    if max(terms.sites.max(), abs(terms.strengths).max(initial=0)) > _LARGEST_TERM:
-        raise ValueError(
-            f"{chain!r} has a coupling or a field beyond {_LARGEST_TERM:g}, where sums would "
-            "overflow: pass smaller ones"
-        )
-    if (exact := summed(chain)) is not None:
-        estimate, rounding = exact
-        low = estimate - rounding
-        high = estimate + rounding
-        return Count(estimate, low, high, level, _Z, repr(chain), 0, seed, Status.EXACT)
-    return along_a_path(chain, _Z)
+    if (exact := summed(chain)) is None:
+        return result(simulated(chain, *options), _Z)
+    log_z, rounding = exact
+    return result(Interval(log_z, log_z - rounding, log_z + rounding, 0, 0.0), _Z)

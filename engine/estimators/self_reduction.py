@@ -1,4 +1,4 @@
-"""The number of colorings, as a product of chances."""
+"""The number of colorings, as a product of probabilities (Jerrum, Valiant and Vazirani)."""
 
 import math
 from bisect import bisect_left
@@ -8,7 +8,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
-from engine.chains.protocols import Countable, Reduction, Stage
+from engine.chains.colorings import Colorings
+from engine.estimators.partition.interval import Interval
+from engine.estimators.partition.stages import FIRST_POINTS, PILOT_DRAWS
 from engine.jobs.exact_draws import exact_draws
 from engine.runtime.batch import LANES, Batch
 from engine.runtime.context import Context
@@ -17,53 +19,59 @@ from engine.runtime.seeds import PILOT_KEY
 from engine.support.errors import NoMeetingError
 from engine.support.progress import Progress
 
-_FIRST_SWEEPS = 6
-_FEW_DRAWS = 20_000
-_TRIAL_RUNS = 64, 1024
-_TRIAL_SECONDS = 0.005
-_MOST = 10**10  # successes a stage
+_FIRST_SWEEPS = 6  # of the first try of coupling from the past
+_MOST = 10**10  # successes in a stage; beyond this, rounding would spoil `gamma_interval`
 _RAREST = 1e-6  # a stage that succeeds less often would take too many draws
 
 
-def reduced(
-    chain: Countable,
+def count_colorings(
+    chain: Colorings,
     width: float,
     alpha: float,
     context: Context,
     announce: Callable[[float], None],
-) -> tuple[list[float], int, float]:
-    """Return the logarithms of a lower limit, an estimate and an upper limit.
+) -> Interval:
+    """Return limits of the count's logarithm, at most `width` apart, with error `alpha`.
 
-    They come with the draws that were made, and with their standard error.
-
-    The graph is built up a few edges at a time, and each step changes the count by a
-    factor r that is a probability. Exact draws are made until k succeed. If that takes n draws and
-    g is Gamma(n), then r * g is exactly Gamma(k) (Huber), so Chernoff's bound gives an interval for
-    the product with no asymptotics.
+    The graph is built up a few edges at a time, and each stage changes the count by a factor r: the
+    probability that a coloring of the earlier edges is proper on the new ones. Exact draws are made
+    until k succeed. If that takes n draws and g is Gamma(n), then r * g is exactly Gamma(k)
+    (Huber), so Chernoff's bound gives an interval for the product with no asymptotics.
     """
+    chain._base()  # refuses a graph with no known coloring, where a stage might never succeed
     generator = np.random.default_rng(context.seed)
-    plan = chain.reduction(generator)
-    if not plan.length:
-        return [plan.log_first] * 3, 0, 0.0
-    log_ratios = 0.0
-    n_draws = 0
-    k = successes_needed(plan.length, alpha, width)
-    with Progress(None, "stages", plan.length) as bar:
-        announce(_rehearse(plan, k, context))
-        for i in range(plan.length):
-            draws = _Successes.at(plan, i, context)
-            n = _draws_until(k, draws, context.key(i), context.resources)
-            log_ratios -= math.log(generator.gamma(n))
-            n_draws += n
+    edges = generator.permutation(chain.graph.edges)
+    log_count = chain.state_size * math.log(chain.q)  # with no edges
+    # The ends of a new edge agree with probability at most 1 / (q - max_degree + 1). So a stage can
+    # add this many edges and still succeed at least once in e**2 draws, which is near the rate
+    # that costs the least.
+    size = max(2 * (chain.q - chain.graph.max_degree), 1)
+    m = -(-len(edges) // size)
+    if not m:
+        return Interval(log_count, log_count, log_count, 0, 0.0)
+
+    def stage(i: int) -> _Stage:
+        earlier, new = np.split(edges[: (i + 1) * size], [i * size])
+        return _Stage.of(chain.on_subgraph(earlier), new, f"stage {i + 1:,} of {m:,}", context)
+
+    k = successes_needed(m, alpha, width)
+    n_draws = [0] * m
+    with Progress(None, "stages", m) as bar:
+        # The last stages are the hardest, so they go first: a count that must fail does so early.
+        timed = np.linspace(m - 1, 0, FIRST_POINTS).astype(int).tolist()
+        announce(m * float(np.median([stage(i).seconds(k, context.resources) for i in timed])))
+        for i in reversed(range(m)):
+            n_draws[i] = stage(i).draws_until(k, context.key(i), context.resources)
             bar.update(1)
-    low, high = gamma_interval(plan.length, k, alpha)
-    middle = plan.length * float(special.digamma(k))
-    logs = [plan.log_first + log_ratios + g for g in (low, middle, high)]
-    return logs, n_draws, math.sqrt(plan.length * special.polygamma(1, k))
+    log_count -= sum(math.log(generator.gamma(n)) for n in n_draws)
+    low, high = gamma_interval(m, k, alpha)
+    estimate = log_count + m * float(special.digamma(k))
+    error = math.sqrt(m * special.polygamma(1, k))
+    return Interval(estimate, log_count + low, log_count + high, sum(n_draws), error)
 
 
 def gamma_interval(m: int, k: int, alpha: float) -> tuple[float, float]:
-    """Return limits that the sum of the logs of m Gamma(k) variables leaves with chance `alpha`."""
+    """Return limits for the sum of the logs of m Gamma(k) variables, with error `alpha`."""
     # Every s gives a valid limit, so a grid around the best one loses only a little width.
     s = math.sqrt(2 * k * math.log(2 / alpha) / m) * np.geomspace(0.01, 100, 999)
     s = np.concatenate([s, -s[s < k]])
@@ -90,34 +98,60 @@ def successes_needed(m: int, alpha: float, width: float) -> int:
 
 
 @dataclass(frozen=True)
-class _Successes:
-    stage: Stage
+class _Stage:
+    """A draw from `chain` succeeds if it is proper on the new edges, whose ends are `sites`."""
+
+    chain: Colorings
+    sites: list[int]
     name: str
     first: int  # the sweeps of the first try of a draw, and of the last
-    most: int
+    last: int
 
     @classmethod
-    def at(cls, plan: Reduction, i: int, context: Context) -> "_Successes":
-        stage = plan.stage(i)
-        name = f"stage {i + 1:,} of {plan.length:,}"
-        most = context.max_steps or stage.chain.step_limit(context.budget)
-        if stage.chain.exact_sampler().worst_start.kernel.carrier is None:
-            return cls(stage, name, _FIRST_SWEEPS, most)
-        try:  # a block that is too short is dear, since a whole state must be carried through it
-            first, _ = exact_draws(stage.chain, context).tries
-        except NoMeetingError:
-            raise _no_draws(name, "in a pilot run") from None
-        return cls(stage, name, first, most)
+    def of(cls, chain: Colorings, new_edges: np.ndarray, name: str, context: Context) -> "_Stage":
+        first = _FIRST_SWEEPS
+        # With blocks, a short try is costly, since a whole state must then be run through it.
+        if chain.exact_sampler().worst_start.kernel.carrier is not None:
+            try:
+                first, _ = exact_draws(chain, context).tries
+            except NoMeetingError:
+                raise _no_draws(name, "in a pilot run") from None
+        last = context.max_steps or chain.step_limit(context.budget)
+        return cls(chain, new_edges.ravel().tolist(), name, first, last)
 
     def __call__(self, batch: Batch) -> np.ndarray:
-        chain, sites = self.stage
-        states, drawn = chain.exact_sampler().draw(batch, self.first, self.most, sites)
+        states, drawn = self.chain.exact_sampler().draw(batch, self.first, self.last, self.sites)
         if not drawn.all():  # leaving out a slow draw would bias the count
-            raise _no_draws(self.name, f"after {self.most:,} sweeps")
-        return chain.succeeds(states[:, sites])
+            raise _no_draws(self.name, f"after {self.last:,} sweeps")
+        colors = states[:, self.sites]
+        return (colors[:, ::2] != colors[:, 1::2]).all(axis=1)
 
     def task(self, key: int) -> Task[np.ndarray]:
-        return Task(self, key, LANES, self.stage.chain.state_size)
+        return Task(self, key, LANES, self.chain.state_size)
+
+    def seconds(self, k: int, resources: Resources) -> float:
+        """About the time that one worker needs for k successes, from a pilot."""
+        n_runs = max(math.isqrt(k), PILOT_DRAWS)  # a longer job gets a closer timing
+        chunks = list(resources.local().timed_chunks(self.task(PILOT_KEY), n_runs, label="pilot"))
+        return k * sum(took for _, took in chunks) / (1 + sum(each.sum() for each, _ in chunks))
+
+    def draws_until(self, k: int, key: int, resources: Resources) -> int:
+        """The number of runs, in their order, that it takes to see k successes."""
+        done = seen = 0
+        end = k
+        while True:
+            for successes in resources.chunks(self.task(key), end, done, label="draws"):
+                if seen + successes.sum() >= k:
+                    return done + int(np.flatnonzero(successes)[k - seen - 1]) + 1
+                done += len(successes)
+                seen += int(successes.sum())
+            if seen + 10 < _RAREST * done:
+                raise ValueError(
+                    f"at {self.name} of the count, only {seen:,} of {done:,} draws succeeded, and "
+                    f"{k:,} must: that would take too long; try more colors"
+                )
+            # Ask for a little more than the successes so far suggest, but at most tenfold.
+            end += min(int(1.05 * (k - seen) * done / (seen + 1)), 10 * done) + 4 * LANES
 
 
 def _no_draws(stage: str, when: str) -> NoMeetingError:
@@ -125,42 +159,3 @@ def _no_draws(stage: str, when: str) -> NoMeetingError:
         f"counting needs exact draws, and at {stage} coupling from the past had not coalesced "
         f"{when}. To wait longer, pass a larger max_steps."
     )
-
-
-def _draws_until(k: int, draws: _Successes, key: int, resources: Resources) -> int:
-    """Return the number of runs, in their order, that it takes to see k successes."""
-    done = seen = 0
-    end = k
-    while True:
-        for successes in resources.chunks(draws.task(key), end, done, label="draws"):
-            if seen + successes.sum() >= k:
-                return done + int(np.flatnonzero(successes)[k - seen - 1]) + 1
-            done += len(successes)
-            seen += int(successes.sum())
-        if seen + 10 < _RAREST * done:
-            raise ValueError(
-                f"at {draws.name} of the count, only {seen:,} of {done:,} draws succeeded, and "
-                f"{k:,} must: that would take too long; try more colors"
-            )
-        # Ask for a little more than the successes so far suggest, but at most tenfold.
-        end += min(int(1.05 * (k - seen) * done / (seen + 1)), 10 * done) + 4 * LANES
-
-
-def _rehearse(plan: Reduction, k: int, context: Context) -> float:
-    """Try a few stages, the hardest first, and return the seconds that one worker needs for all."""
-    # A stage that cannot finish should not wait for all the others, unless they are quick.
-    if k > _FEW_DRAWS:
-        for i in range(plan.length):
-            draws = _Successes.at(plan, i, context)
-            list(context.resources.local().chunks(draws.task(PILOT_KEY), LANES))
-    seconds = []
-    for i in np.linspace(plan.length - 1, 0, 9).astype(int).tolist():
-        draws = _Successes.at(plan, i, context)
-        for n_runs in _TRIAL_RUNS:  # a few quick runs would time little but the call itself
-            timed = list(
-                context.resources.local().timed_chunks(draws.task(PILOT_KEY), n_runs, 0, "pilot")
-            )
-            if sum(took for _, took in timed) > _TRIAL_SECONDS:
-                break
-        seconds.append(sum(t for _, t in timed) / (1 + sum(s.sum() for s, _ in timed)))
-    return float(np.median(seconds)) * k * plan.length

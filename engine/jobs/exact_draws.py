@@ -14,7 +14,7 @@ from engine.runtime.context import Context
 from engine.support import arguments
 from engine.support.errors import NoMeetingError, NoScopeError
 
-_SHORT_SWEEPS = 16  # a sampler that coalesces with the work of so many has no faster rival
+_SHORT_SWEEPS = 16  # no other sampler is tried if the first coalesces within this much work
 
 
 def sweeps_in(chain: Chain, steps: int | None) -> int | None:

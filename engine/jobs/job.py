@@ -38,7 +38,7 @@ class Job:
 
     @property
     def identity(self) -> tuple[Any, ...]:
-        """Equal for two jobs of one chain just when their runs are."""
+        """A key that two jobs of one chain share if and only if they have the same runs."""
         return self.scope, *(start.identity for start in self.starts), self.coupling, self.lag
 
     @property
@@ -112,9 +112,9 @@ class Job:
         return batch.only(drawn).tally(*meeting, max_steps) + Tally(n_unmet=int((~drawn).sum()))
 
     def task(self, key: int, max_steps: int) -> Task[Tally]:
-        """The work of counting meeting times."""
+        """The task that counts meeting times."""
         count = functools.partial(self.tally, max_steps)
-        rate = self.chain.memory.get(("rate", self.identity), 0.0)  # the pilot's
+        rate = self.chain.memory.get(("rate", self.identity), 0.0)  # runs a second, in the pilot
         if not self.lag and all(start.kind == "state" for start in self.starts):
             return Task(count, key, self.kernel.grain, 1, rate)  # all runs share their starts
         return Task(count, key, max(self.kernel.grain, LANES), self.chain.state_size, rate)

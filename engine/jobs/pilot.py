@@ -19,9 +19,9 @@ from engine.support import arguments
 from engine.support.errors import NoMeetingError
 from engine.theory import builders
 
-_MARGIN = 50
+_MARGIN = 50  # a run is capped at this many times the slowest run of its pilot
 _LEAST_CAP = 1000
-_METERED_RUNS = 2
+_METERED_RUNS = 2  # whose work is counted, where steps differ in cost
 
 
 def n_runs(job: Job) -> int:
@@ -36,7 +36,7 @@ def default_limit(job: Job, budget: Budget) -> int:
 
 
 def step_limit(job: Job, budget: Budget) -> int:
-    """Return the steps that a pilot run may take. A `max_steps` that costs nothing is exceeded."""
+    """Return the steps that a pilot run may take: `max_steps`, or more if those cost little."""
     if budget.max_steps is None:
         return default_limit(job, budget)
     return max(budget.max_steps, int(SLIGHT_WORK / job.work(1)))
@@ -51,7 +51,7 @@ def trial(job: Job, context: Context) -> Tally:
 
 
 def attempt(job: Job, context: Context, limit: int) -> Tally | None:
-    """Return the same, or None as soon as a run has not met within `limit` steps."""
+    """Return the pilot's meeting times, or None once a run has not met within `limit` steps."""
     chain = job.chain
 
     def run() -> Tally | None:
@@ -78,7 +78,7 @@ def step_cap(job: Job, context: Context) -> int:
 
 
 def cap_from(times: Tally) -> int:
-    """Return that number, from the meeting times of a pilot."""
+    """Return a number of steps that hardly any run will need, from a pilot's meeting times."""
     return max(_MARGIN * int(times.values[-1]), _LEAST_CAP)
 
 
@@ -121,6 +121,7 @@ def _no_meeting(job: Job, when: str) -> NoMeetingError:
 
 
 def _proven(chain: Chain) -> str:
+    """A sentence with the best bound that a theorem gives, if any does."""
     if (found := builders.best(chain, 0.25)) is None:
         return ""
     theorem, steps = found

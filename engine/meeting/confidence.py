@@ -6,7 +6,7 @@ from scipy import special
 
 # Limits move outwards by this share, to cover rounding in the incomplete beta function.
 _SLACK = 1e-11
-_ROUNDS = 48
+_BISECTIONS = 48
 
 
 def upper_limit(k: ArrayLike, n: int, alpha: ArrayLike) -> NDArray[np.float64]:
@@ -21,7 +21,7 @@ def upper_limit(k: ArrayLike, n: int, alpha: ArrayLike) -> NDArray[np.float64]:
     n : int
         Trials, fixed beforehand.
     alpha : float or array of float
-        The chance, at most, that the limit is below the true probability.
+        The probability, at most, that the limit is below the true probability.
 
     Examples
     --------
@@ -70,7 +70,7 @@ def _bisect(
 
     SciPy's inverse, `beta.isf`, can be far off on the unsafe side for large n.
     """
-    for _ in range(_ROUNDS):
+    for _ in range(_BISECTIONS):
         middle = (inner + outer) / 2
         safe = special.betaincc(a, b, middle) <= alpha
         inner, outer = np.where(safe, inner, middle), np.where(safe, middle, outer)

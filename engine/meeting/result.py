@@ -168,7 +168,7 @@ class MeetingTimes(Result):
         Parameters
         ----------
         confidence_level : float
-            The chance, at least, that the bound holds at all times at once.
+            The probability, at least, that the bound holds at all times at once.
         extrapolate : bool
             Carry the bound below 1/n_runs by submultiplicativity. For the worst start only.
         """

@@ -1,7 +1,8 @@
-"""`meeting_times`: the simulation that every upper bound rests on."""
+"""`meeting_times`: the simulation that every upper bound rests on, and its checkpoints."""
 
 import contextlib
 import time
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,7 @@ from engine.jobs import pilot
 from engine.jobs.checks import Size
 from engine.jobs.job import Job
 from engine.jobs.planning import plan
-from engine.meeting import checkpoints
+from engine.meeting import storage
 from engine.meeting.result import MeetingTimes
 from engine.runtime.batch import MOST_RUNS
 from engine.runtime.context import Context
@@ -44,8 +45,8 @@ def meeting_times(
 ) -> MeetingTimes:
     """Run independent couplings of a chain until they meet, and count the meeting times.
 
-    By the coupling lemma, the chance of not having met after t steps bounds a total variation
-    distance. The starts decide which, and the result carries that as its `scope`:
+    By the coupling lemma, the probability of not having met after t steps bounds a total
+    variation distance. The starts decide which, and the result carries that as its `scope`:
 
     - With neither start, "worst": the distance to stationarity from every start.
     - With `x0`, "start": the distance to stationarity from `x0`.
@@ -118,9 +119,7 @@ def meeting_times(
                 f"device='cuda' runs only the built-in chains, not {chain!r}: use device='cpu'"
             )
         asked_seed = None if rng is None else context.seed
-        saved = (
-            checkpoints.resume(path, job, n_runs, context.max_steps, asked_seed) if path else None
-        )
+        saved = _resume(path, job, n_runs, context.max_steps, asked_seed) if path else None
         if saved is not None:
             return saved if saved.n_runs == n_runs else extend(saved, n_runs, resources, path)
         return run(job, n_runs, pilot.step_cap(job, context), context.seed, resources, path)
@@ -178,3 +177,46 @@ def run(
         if latest is not None:
             result(latest)
         raise
+
+
+def _resume(
+    path: Path, job: Job, n_runs: int, max_steps: int | None, seed: int | None
+) -> MeetingTimes | None:
+    """Return the runs of this job that the checkpoint holds, if there is such a file.
+
+    A cap or a seed of None is taken from the file.
+    """
+    if not path.exists() or not path.stat().st_size:
+        return None
+    try:
+        saved = storage.load(path, job.chain)
+    except ValueError as error:
+        raise ValueError(f"the checkpoint is left as it is; use another path. {error}") from None
+    lag = saved.claim.lag or 0
+    differences = {
+        "other starts or coupling": saved._job is None or not _is_same(saved._job, job),
+        f"a lag of {lag:,}, not {job.lag:,}": lag != job.lag,
+        f"seed {saved.seed}": seed not in (None, saved.seed),
+        f"max_steps={saved.max_steps}": max_steps not in (None, saved.max_steps),
+        f"{saved.n_runs:,} runs already": saved.n_runs > n_runs,
+    }
+    if any(differences.values()):
+        found = "; ".join(name for name, differs in differences.items() if differs)
+        raise ValueError(
+            f"{path} is the checkpoint of a different job ({found}), and is left as it is: "
+            "use another path for this one"
+        )
+    if saved._job is None or saved._changed_streams():
+        return saved  # it can be used, but `extend` refuses to add to it
+    return replace(saved, claim=saved._job.claim())  # its caveats follow this call's `check`
+
+
+def _is_same(saved: Job, job: Job) -> bool:
+    """Whether the saved job is the one asked for. Format 1 named no coupling of all starts."""
+    return _asked(saved) == _asked(job) and saved.coupling in ("", job.coupling)
+
+
+def _asked(job: Job) -> tuple[object, ...]:
+    """The scope and starts that the user gave. A computed partner may differ between machines."""
+    starts = job.starts[:1] if job.scope == "start" else job.starts
+    return job.scope, *(start.identity for start in starts)

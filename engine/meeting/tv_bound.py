@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
     from engine.meeting.result import MeetingTimes
 
-_FOCUSED = 0.9  # of the error probability
+_FOCUS_SHARE = 0.9  # of the error probability, spent on the test at `focus`
 _BLOCK_LENGTHS = 1024  # the most that extrapolation tries
 
 
@@ -226,9 +226,9 @@ class TVBound(Result):
         return self._limits(distinct)[where.reshape(steps.shape)]
 
     def _limits(self, apart: NDArray[np.int64]) -> NDArray[np.float64]:
-        """The band, where so many runs are apart."""
+        """The band's value for each number of runs that are still apart."""
         n = self.times.n_runs
-        focused = _FOCUSED * self._alpha
+        focused = _FOCUS_SHARE * self._alpha
         if self.focus is None or confidence.upper_limit(0, n, focused) > self.focus / 2:
             return confidence.band(apart, n, self._alpha)
         # The tail never rises, so a false claim of `focus` at any time is also one at the last time

@@ -23,3 +23,12 @@ def test_flips_of_every_size_have_their_chance(coupling):
 def test_flip_dynamics_names_the_call_that_works():
     with pytest.raises(ValueError, match="x0="):
         engine.meeting_times(engine.Colorings(HUBS, 30, "flip"), 10)
+
+
+def test_flips_offer_no_coupling_of_all_starts_but_have_exact_draws():
+    chain = engine.Colorings(nx.path_graph(3), 5, "flip")
+    assert chain.worst_couplings == ()
+    for coupling in None, "reserve":
+        with pytest.raises(ValueError, match="flip dynamics has no bounding chain"):
+            engine.meeting_times(chain, 10, coupling=coupling)
+    assert engine.sample(chain, 2, rng=0).shape == (2, 3)

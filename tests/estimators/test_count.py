@@ -11,7 +11,6 @@ from scipy import stats
 from support import FALSE_ALARM, REFERENCE
 
 import engine
-from engine.chains.protocols import Reduction, Stage
 from engine.estimators import count, self_reduction
 
 PETERSEN, GRID = nx.petersen_graph(), nx.grid_2d_graph(4, 4)
@@ -84,19 +83,10 @@ def test_a_stage_with_no_exact_draws_is_named():
         engine.count(engine.Colorings(graph, 8), 0.9, rng=0)
 
 
-class Hopeless(engine.Colorings):
-    """Its draws are exact, and none of them is a success."""
-
-    def reduction(self, rng):
-        return Reduction(0.0, 1, lambda i: Stage(self, [0]))
-
-    def succeeds(self, values):
-        return np.zeros(len(values), bool)
-
-
-def test_a_stage_that_hardly_ever_succeeds_is_given_up():
+def test_a_stage_that_hardly_ever_succeeds_is_given_up(monkeypatch):
+    monkeypatch.setattr(self_reduction._Stage, "__call__", lambda _, runs: runs.runs < 0)
     with pytest.raises(ValueError, match=r"at stage 1 of 1 of the count, only 0 of \d\d,\d{3},"):
-        engine.count(Hopeless(nx.empty_graph(1), 3), 0.5, rng=0)
+        engine.count(engine.Colorings(nx.path_graph(2), 3), 0.5, rng=0)
 
 
 @pytest.mark.parametrize("fugacity", [1e-300, 1e-3, 1e15])
@@ -104,3 +94,15 @@ def test_any_fugacity(fugacity):
     chain = engine.HardCore(nx.empty_graph(2), fugacity)
     result = engine.count(chain, 0.5, confidence_level=1 - FALSE_ALARM, rng=0)
     assert result.log_low <= 2 * math.log1p(fugacity) <= result.log_high
+
+
+@pytest.mark.parametrize("fugacity", [1e-9, 1e-4, 2e-3, 0.02, 0.1])
+@pytest.mark.parametrize("kind", [engine.HardCore, engine.Matchings])
+def test_a_low_fugacity_has_an_estimate_within_its_standard_error(kind, fugacity):
+    chain = kind(nx.grid_2d_graph(3, 4), fugacity)
+    truth = np.log1p(np.exp(chain.log_weights(chain.list_states(10**4)[1:])).sum())
+    result = engine.count(chain, rng=0)
+    assert 0 < result.standard_error < 0.2 * truth
+    assert (
+        abs(result.log_estimate - truth) <= stats.norm.isf(FALSE_ALARM / 2) * result.standard_error
+    )

@@ -25,3 +25,16 @@ def test_a_slow_run_is_never_dropped():
 def test_more_draws_begin_with_the_same_ones():
     few, many = (engine.sample(engine.Matchings(GRID), n, rng=0) for n in (7, 500))
     np.testing.assert_array_equal(few, many[:7])
+
+
+def test_check_false_skips_the_test_of_a_stationary_law():
+    def step(x, rng, params):
+        x[0] = rng.integers(4)
+
+    def stationary(rng, params):
+        return np.zeros(1, np.int64)
+
+    chain = engine.CustomChain(step, stationary=stationary, bottom=0, top=3, compile=False)
+    with pytest.raises(ValueError, match="stationary"):
+        engine.sample(chain, 1000, rng=0)
+    assert not engine.sample(chain, 1000, check=False, rng=0).any()

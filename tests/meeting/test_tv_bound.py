@@ -1,6 +1,7 @@
 """`MeetingTimes` and `TVBound`, on counts made without the simulator."""
 
 import io
+import json
 import math
 import pickle
 from dataclasses import replace
@@ -247,3 +248,13 @@ def test_a_focused_band_is_sharper_there_and_still_true(n_runs):
         misses += (focused.upper(t) < 1 - t / 1000).any()
     assert stats.binom.sf(misses - 1, 300, 0.1) > FALSE_ALARM
     assert focused.steps_to(0.25) < times.tv_bound(0.9).steps_to(0.25)
+
+
+def test_results_become_plain_data():
+    times = make([5, 9], [900, 100])
+    plain = json.loads(json.dumps(times.to_dict(), allow_nan=False))
+    assert (plain["values"], plain["counts"], plain["mean"]) == ([5, 9], [900, 100], 5.4)
+    bound = json.loads(json.dumps(times.tv_bound().to_dict(), allow_nan=False))
+    assert (bound["status"], bound["eps"], bound["steps"]) == ("certified", 0.25, 5)
+    unmet = make([5], [10], n_unmet=90).tv_bound().to_dict(eps=0.5)
+    assert (unmet["mean"], unmet["steps"], unmet["n_runs"]) == (None, None, 100)

@@ -1,4 +1,4 @@
-"""ln Z exactly, by summing out one site at a time, where the tables that takes are small."""
+"""ln Z exactly, by variable elimination, where its tables are small."""
 
 import heapq
 import math
@@ -11,7 +11,7 @@ from engine.support.progress import Progress
 
 _MOST_ENTRIES = 1 << 27  # of all the tables together: a few seconds
 _LARGEST_TABLE = 1 << 24
-_TABLE_ENTRIES = 1000  # what it costs to make a table at all
+_TABLE_ENTRIES = 1000  # making any table costs as much as so many entries
 
 
 def summed(chain: Pairwise) -> tuple[float, float] | None:
@@ -43,7 +43,7 @@ def summed(chain: Pairwise) -> tuple[float, float] | None:
 def _order(
     sizes: list[int], edges: list[list[int]], budget: int, greedy: bool
 ) -> tuple[int, list[int]] | None:
-    """Return the entries that an order makes, and the order, unless they pass the budget.
+    """Return the size of an elimination order's tables, and the order; None if over budget.
 
     A site that is summed out leaves a table over its neighbors, which thus become neighbors. The
     greedy order takes the site with the fewest.
@@ -75,7 +75,7 @@ def _order(
 def _eliminate(
     factors: list[tuple[list[int], np.ndarray]], sizes: list[int], order: list[int]
 ) -> float:
-    """Each table of logarithms waits in the bucket of the first of its sites to be summed out."""
+    """Bucket elimination: a table of logarithms waits for the first of its sites in `order`."""
     turns = np.argsort(order).tolist()
     buckets: list[list[tuple[list[int], np.ndarray]]] = [[] for _ in order]
     constants = []

@@ -9,24 +9,27 @@ from typing import NamedTuple
 import numpy as np
 
 from engine.chains.ferromagnets import ClusterSampler
+from engine.chains.occupancy import Occupancy
 from engine.chains.pairwise import Pairwise
-from engine.chains.protocols import HasFugacity
-from engine.estimators.partition.paths import FugacityPath, Path, TermsPath, path_to
-from engine.estimators.partition.stages import Drawing, Stages, Survey
+from engine.estimators.partition.paths import Path, TermsPath, path_to
+from engine.estimators.partition.stages import Stages, Survey, marginals, survey
+from engine.jobs.exact_draws import exact_draws, uncapped
 from engine.runtime.batch import LANES
+from engine.runtime.context import Context
 from engine.runtime.scheduling import Task
 from engine.support.errors import NoMeetingError, NoScopeError
+from engine.support.memory import require_memory
 
 _SHARES = 0.9, 0.09, 0.01  # of the error probability, for each attempt
 _SLACK = 0.002  # of the width, for a path whose start is not known exactly
-_MARGIN = 1.15  # on the stages that a survey asks for
-_MOST_STAGES = 10**8
+_MARGIN = 1.15  # a plan takes this many times the stages that its survey asks for
 _MOST_DRAWS = 1e13
 
 
 class Interval(NamedTuple):
-    """Limits of ln Z, the draws that were made for them, and the midpoint's standard error."""
+    """An estimate of ln Z and its limits, the draws that were made, and the standard error."""
 
+    estimate: float
     low: float
     high: float
     n_draws: int
@@ -34,19 +37,19 @@ class Interval(NamedTuple):
 
 
 def simulated(
-    chain: Pairwise | HasFugacity,
+    chain: Pairwise | Occupancy,
     width: float,
     alpha: float,
-    drawing: Drawing,
+    context: Context,
     announce: Callable[[float], None],
 ) -> Interval:
-    """Return limits that miss with chance at most `alpha`, and are planned to be `width` apart.
+    """Return limits that miss with probability at most `alpha`, planned to be `width` apart.
 
     If they are further apart, fresh draws follow a better plan. Each attempt's share of `alpha` is
     fixed beforehand, so whichever is returned holds. `announce` is told each one's seconds.
     """
     try:
-        survey = _survey(path_to(chain, _SLACK * width), width, alpha, drawing)
+        plan = _survey(path_to(chain, _SLACK * width), width, alpha, context)
     except NoMeetingError:
         why = "is too large to sum exactly, so it " if isinstance(chain, Pairwise) else ""
         raise NoMeetingError(
@@ -59,35 +62,42 @@ def simulated(
         raise NoScopeError(
             f"{chain!r} is too large to sum exactly, and has no exact draws: {cause}"
         ) from None
-    least, most = survey.path.known
+    least, most = plan.path.known
     attempts = []
-    n_draws = 0
     for number, share in enumerate(_SHARES, 1):
-        tail = math.log(2 / (share * alpha))
         k = _draws_a_stage(width, share * alpha)
-        cuts = survey.cuts((width - 2 * tail / k - (most - least)) / _MARGIN)
-        stages = _stages(survey, cuts, k)
-        announce(k * float(cuts @ [point.seconds for point in survey.points[1:]]))
-        task = Task(stages, drawing.context.key(number), 1, chain.state_size)
-        chunks = drawing.context.resources.chunks(task, len(stages.times), label="stages")
-        means = np.concatenate(list(chunks))
-        lengths = np.diff(stages.times)
-        low = least + math.fsum(lengths * means[:-1]) - tail / k
-        high = most + math.fsum(lengths * means[1:]) + tail / k
-        if isinstance(survey.path, FugacityPath):  # Z only grows along it
-            low = max(low, least)
-        # The mean of S rises at the rate of its variance, so the means' rise gives the sum's.
-        variance = max(math.fsum(lengths * np.diff(means)), 0) / k
-        attempts.append((high - low, low, high, math.sqrt(variance)))
-        n_draws += k * len(means)
-        if high - low <= width:
+        markov = math.log(2 / (share * alpha)) / k
+        cuts = plan.cuts((width - 2 * markov - (most - least)) / _MARGIN)
+        stages = _stages(plan, cuts, k)
+        announce(k * float(cuts @ [point.seconds for point in plan.points[1:]]))
+        task = Task(stages, context.key(number), 1, chain.state_size)
+        chunks = context.resources.chunks(task, len(stages.times), label="stages")
+        means, variances = np.concatenate(list(chunks)).T
+        attempts.append(found := _interval(stages, means, variances, markov))
+        if found.high - found.low <= width:
             break
         # This attempt is a far closer survey than the pilot was.
-        seen = cuts * np.add.reduceat(lengths * np.diff(means), stages.numbers[:-1])
-        survey = replace(survey, spreads=_MARGIN * np.maximum(survey.spreads, seen))
-    _, *ends, spread = min(attempts)
-    low, high = sorted(ends)  # limits that cross have missed already
-    return Interval(low, high, n_draws, spread)
+        seen = cuts * np.add.reduceat(np.diff(stages.times) * np.diff(means), stages.numbers[:-1])
+        plan = replace(plan, spreads=_MARGIN * np.maximum(plan.spreads, seen))
+    best = min(attempts, key=lambda each: each.high - each.low)
+    return best._replace(n_draws=sum(each.n_draws for each in attempts))
+
+
+def _interval(stages: Stages, means: np.ndarray, variances: np.ndarray, markov: float) -> Interval:
+    """The result of one attempt. `markov` is the term that Markov's inequality adds to a limit."""
+    lengths = np.diff(stages.times)
+    least, most = stages.path.known
+    low = least + math.fsum(lengths * means[:-1]) - markov
+    high = most + math.fsum(lengths * means[1:]) + markov
+    # The midpoint is the trapezoid rule for the integral of the mean of S. It is taken before any
+    # limit is tightened, since tightening only one would move it.
+    weights = np.convolve(lengths, [0.5, 0.5])
+    error = math.hypot(math.sqrt(weights**2 @ variances / stages.n_draws), (most - least) / 2)
+    floor, ceiling = stages.path.bounds
+    values = np.clip([low, (low + high) / 2, high], floor, ceiling)
+    low, estimate, high = sorted(values.tolist())  # limits that cross have missed already
+    error = min(error, (ceiling - floor) / 2)
+    return Interval(estimate, low, high, stages.n_draws * len(means), error)
 
 
 def _draws_a_stage(width: float, alpha: float) -> int:
@@ -95,27 +105,30 @@ def _draws_a_stage(width: float, alpha: float) -> int:
     return LANES * math.ceil(4 * math.log(2 / alpha) / width / LANES)
 
 
-def _survey(path: Path, width: float, alpha: float, drawing: Drawing) -> Survey:
-    """Survey the path from the model's marginals, which is far shorter, or else the given one.
+def _survey(path: Path, width: float, alpha: float, context: Context) -> Survey:
+    """Survey the path that starts at the model's marginals, which is far shorter, or else `path`.
 
-    Draws by way of clusters need fields of one sign, which that path does not keep.
+    Draws by way of clusters need fields of one sign, which the shorter path does not keep.
     """
-    plan = width / 2, _draws_a_stage(width, alpha)
+    plan = width / 2, _draws_a_stage(width, alpha), context
     if isinstance(path, TermsPath) and path.can_be_fitted:
         last = path.stage(1.0)
-        if (start := drawing.start(last)).sampler != ClusterSampler.name:
+        start = uncapped(exact_draws(last, context), context)
+        if start.sampler != ClusterSampler.name:
             with contextlib.suppress(NoMeetingError):
-                survey = drawing.survey(path.fitted(drawing.marginals(last, start)), *plan)
-                if all(point.start.sampler != ClusterSampler.name for point in survey.points):
-                    return survey
-    return drawing.survey(path, *plan)
+                fitted = survey(path.fitted(marginals(last, start, context)), *plan)
+                if all(point.start.sampler != ClusterSampler.name for point in fitted.points):
+                    return fitted
+    return survey(path, *plan)
 
 
-def _stages(survey: Survey, cuts: np.ndarray, k: int) -> Stages:
-    if not (cuts.sum() <= _MOST_STAGES and k * cuts.sum() <= _MOST_DRAWS):
+def _stages(plan: Survey, cuts: np.ndarray, k: int) -> Stages:
+    """Cut each piece of a survey into its number of equal stages, of k draws each."""
+    if not k * cuts.sum() <= _MOST_DRAWS:
         raise ValueError(
             f"rel_error needs about {cuts.sum():.1e} stages of {k:,} exact draws each: raise it"
         )
+    require_memory("the stages that rel_error needs", 100 * cuts.sum())
     numbers = np.concatenate([[0], np.cumsum(cuts)]).astype(np.int64)
-    times = np.interp(np.arange(numbers[-1] + 1), numbers, [point.t for point in survey.points])
-    return Stages(survey.path, times, numbers, [point.start for point in survey.points], k)
+    times = np.interp(np.arange(numbers[-1] + 1), numbers, [point.t for point in plan.points])
+    return Stages(plan.path, times, numbers, [point.start for point in plan.points], k)

@@ -1,6 +1,7 @@
 """Paths of models from one whose Z is known, at t = 0, to a given one at t = 1."""
 
 import math
+import sys
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
 from typing import cast
@@ -10,15 +11,15 @@ from scipy.special import logsumexp
 
 from engine._kernels.chains.energies import sum_terms
 from engine.chains.ising import Ising
+from engine.chains.occupancy import Occupancy
 from engine.chains.pairwise import Pairwise, Spins, Terms
 from engine.chains.potts import Potts
-from engine.chains.protocols import HasFugacity
 from engine.chains.sites import SiteChain
 from engine.chains.spin_system import SpinSystem
 from engine.data.graphs import Graph
 
 _SIGNS = np.array([-1.0, 1.0])
-_DECISIVE = 400  # a field this far beyond the couplings leaves a chance that no float can hold
+_DECISIVE = 400  # a field this far beyond the couplings decides a spin, in floating point
 _SCAN = "systematic"
 
 
@@ -48,27 +49,36 @@ class Path(ABC):
 
     known: tuple[float, float]
 
+    @property
+    def bounds(self) -> tuple[float, float]:
+        """Limits of ln Z at t = 1 that need no draws."""
+        return -math.inf, math.inf
+
     @abstractmethod
     def stage(self, t: float) -> SiteChain:
         """The model at t."""
 
     @abstractmethod
-    def energies(self, places: np.ndarray) -> np.ndarray:
-        """S for each state, which is given by the places of its values."""
+    def energies(self, indices: np.ndarray) -> np.ndarray:
+        """S for each state, which is given by the indices of its values in `site_values`."""
 
 
 @dataclass(frozen=True, eq=False)
 class FugacityPath(Path):
     """The fugacity rises by a factor of exp(`rise`), to that of `chain`."""
 
-    chain: HasFugacity
+    chain: Occupancy
     rise: float
+
+    @property
+    def bounds(self) -> tuple[float, float]:
+        return _fugacity_bounds(self.chain.state_size, self.chain.fugacity)
 
     def stage(self, t: float) -> SiteChain:
         return self.chain.at_fugacity(self.chain.fugacity * math.exp(self.rise * (t - 1)))
 
-    def energies(self, places: np.ndarray) -> np.ndarray:
-        return self.rise * np.count_nonzero(places, axis=1)
+    def energies(self, indices: np.ndarray) -> np.ndarray:
+        return self.rise * np.count_nonzero(indices, axis=1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,9 +103,9 @@ class TermsPath(Path):
         pairs = t * self.slope.pairs if self.pairs is None else self.pairs
         return _FromLogs(self.graph, sites, pairs)
 
-    def energies(self, places: np.ndarray) -> np.ndarray:
+    def energies(self, indices: np.ndarray) -> np.ndarray:
         sites, pairs, kinds, strengths = self.slope
-        return sum_terms(places, sites, self.graph.edges, pairs, kinds, strengths)
+        return sum_terms(indices, sites, self.graph.edges, pairs, kinds, strengths)
 
     @property
     def can_be_fitted(self) -> bool:
@@ -113,9 +123,9 @@ class TermsPath(Path):
         return replace(self, first=first, slope=self.slope._replace(sites=sites), known=known)
 
 
-def path_to(chain: Pairwise | HasFugacity, slack: float) -> Path:
+def path_to(chain: Pairwise | Occupancy, slack: float) -> Path:
     """Return the path that turns the edges on, or else one whose start is known within `slack`."""
-    if isinstance(chain, HasFugacity):
+    if isinstance(chain, Occupancy):
         return _from_nearly_empty(chain, slack)
     sites, pairs, kinds, strengths = chain.terms()
     allowed = np.isfinite(sites)
@@ -140,14 +150,20 @@ def path_to(chain: Pairwise | HasFugacity, slack: float) -> Path:
     return TermsPath((known, known), chain.graph, kind, sites, slope)
 
 
-def _from_nearly_empty(chain: HasFugacity, slack: float) -> Path:
-    """At a fugacity f, Z is at least that of the single sites, and at most that of all sets."""
+def _from_nearly_empty(chain: Occupancy, slack: float) -> Path:
+    """The path from a fugacity so low that `_fugacity_bounds` are within `slack`."""
     n = chain.state_size
     rise = max(math.log(chain.fugacity) + math.log(n / math.sqrt(slack)), 0.0)
-    first = chain.fugacity * math.exp(-rise)
-    # These differ by about (n f)^2 / 2, and are moved outwards to cover their rounding.
-    known = math.log1p(n * first) * (1 - 1e-12), n * math.log1p(first) * (1 + 1e-12)
-    return FugacityPath(known, chain, rise)
+    return FugacityPath(_fugacity_bounds(n, chain.fugacity * math.exp(-rise)), chain, rise)
+
+
+def _fugacity_bounds(n: int, f: float) -> tuple[float, float]:
+    """Limits of ln Z for n sites at the fugacity f, which differ by about (n f)^2 / 2 if small.
+
+    Z is at least the weight of the empty set and the single sites, and at most that of all sets.
+    """
+    singles = min(n * f, sys.float_info.max)
+    return math.log1p(singles) * (1 - 1e-12), n * math.log1p(f) * (1 + 1e-12)  # rounded outwards
 
 
 def _from_one_state(chain: SpinSystem, slack: float) -> Path:

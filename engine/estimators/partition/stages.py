@@ -14,22 +14,21 @@ from engine.estimators.partition.paths import Path
 from engine.jobs.exact_draws import all_drawn, exact_draws, uncapped
 from engine.jobs.job import draw, draw_work
 from engine.runtime.batch import LANES, Batch, Stream
+from engine.runtime.budget import SLIGHT_WORK
 from engine.runtime.context import Context
 from engine.runtime.scheduling import Task
 from engine.runtime.seeds import key_from
 from engine.support.progress import Progress
 
-_PILOT_DRAWS = 128
-_MARGINAL_DRAWS = 256
-_FIRST_POINTS = 9
+PILOT_DRAWS = 128  # at each point
+FIRST_POINTS = 9  # evenly spaced, which every pilot visits
 _MOST_POINTS = 40
-_PILOT_SHARE = 0.1
-_HELD_VALUES = 1 << 21  # of states, at once
-_STAGE_WORK = 1e6  # of building a stage, whatever its draws cost
+_PILOT_SHARE = 0.1  # of the planned work, after which a pilot adds no more points
+_HELD_VALUES = 1 << 21  # the most sites, over all draws, that a stage holds at once
 
 
-class Point(NamedTuple):
-    """What a pilot saw of S at one t, and how it drew there."""
+class PilotPoint(NamedTuple):
+    """The mean and the variance of S in a pilot's draws at one t, and how it drew them."""
 
     t: float
     mean: float
@@ -38,51 +37,45 @@ class Point(NamedTuple):
     work: float  # of a draw
     seconds: float  # of a draw; only to tell the user
 
-
-@dataclass(frozen=True)
-class Drawing:
-    """The options that all draws of a call share."""
-
-    context: Context
-
-    def start(self, chain: SiteChain) -> Start:
-        """Return how to draw from a chain. Once a pilot has coalesced, no draw is given up."""
-        return uncapped(exact_draws(chain, self.context), self.context)
-
-    def marginals(self, stage: SiteChain, start: Start) -> np.ndarray:
-        """Count the values of each site, over some draws."""
-        counts = functools.partial(_counts, stage, start)
-        task = Task(counts, self.context.key(0), LANES, stage.state_size)
-        return self.context.resources.local().total(task, _MARGINAL_DRAWS, "pilot")
-
-    def point(self, path: Path, t: float) -> Point:
+    @classmethod
+    def at(cls, path: Path, t: float, context: Context) -> "PilotPoint":
         stage = path.stage(t)
-        start = self.start(stage)
+        start = uncapped(exact_draws(stage, context), context)
         energies = functools.partial(_energies, path, stage, start)
-        key = self.context.key(0, *t.as_integer_ratio())
-        task = Task(energies, key, LANES, stage.state_size)
-        chunks = self.context.resources.local().timed_chunks(task, _PILOT_DRAWS, label="pilot")
+        task = Task(energies, context.key(0, *t.as_integer_ratio()), LANES, stage.state_size)
+        chunks = context.resources.local().timed_chunks(task, PILOT_DRAWS, label="pilot")
         parts, seconds = zip(*chunks, strict=True)
         seen = np.concatenate(parts)
-        work = draw_work(stage, start) + _STAGE_WORK / _PILOT_DRAWS
-        return Point(t, seen.mean(), seen.var(), start, work, sum(seconds) / _PILOT_DRAWS)
+        work = draw_work(stage, start) + SLIGHT_WORK / PILOT_DRAWS  # building a stage takes some
+        return cls(t, seen.mean(), seen.var(), start, work, sum(seconds) / PILOT_DRAWS)
 
-    def survey(self, path: Path, width: float, n_draws: int) -> "Survey":
-        """Visit a path, from its end, and then halve the pieces that will take the most work.
 
-        That stops when it has cost a fair share of the stages, with `n_draws` each, for `width`.
-        """
-        with Progress(None, "planning"):
-            points = [self.point(path, t) for t in np.linspace(1, 0, _FIRST_POINTS).tolist()][::-1]
-            while True:
-                survey = Survey.of(path, points)
-                spent = _PILOT_DRAWS * survey.works.sum()
-                planned = n_draws * survey.cuts(width) @ survey.works
-                if len(points) == _MOST_POINTS or spent > _PILOT_SHARE * planned:
-                    return survey
-                i = int(survey.loads.argmax())
-                middle = self.point(path, (points[i].t + points[i + 1].t) / 2)
-                points = [*points[: i + 1], middle, *points[i + 1 :]]
+def marginals(stage: SiteChain, start: Start, context: Context) -> np.ndarray:
+    """Count the values of each site, in a pilot's draws.
+
+    Noise in these adds about (sites / draws) to the variance of S, so each site gets a draw.
+    """
+    task = Task(functools.partial(_counts, stage, start), context.key(0), LANES, stage.state_size)
+    return context.resources.local().total(task, max(stage.state_size, PILOT_DRAWS), "pilot")
+
+
+def survey(path: Path, width: float, n_draws: int, context: Context) -> "Survey":
+    """Visit a path from its end, and then halve the pieces that will take the most work.
+
+    The halving stops when the pilot has cost a share of the stages that it plans: enough for
+    `width`, with `n_draws` each.
+    """
+    with Progress(None, "planning"):
+        times = np.linspace(1, 0, FIRST_POINTS).tolist()
+        points = [PilotPoint.at(path, t, context) for t in times][::-1]
+        while True:
+            found = Survey.of(path, points)
+            spent = PILOT_DRAWS * found.works.sum()
+            planned = n_draws * found.cuts(width) @ found.works
+            if len(points) == _MOST_POINTS or spent > _PILOT_SHARE * planned:
+                return found
+            i = int(found.loads.argmax())
+            points.insert(i + 1, PilotPoint.at(path, (points[i].t + points[i + 1].t) / 2, context))
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,25 +83,26 @@ class Survey:
     """A path in pieces. Cutting a piece into m equal stages leaves a width of its `spread` / m."""
 
     path: Path
-    points: list[Point]  # the ends of the pieces
+    points: list[PilotPoint]  # the ends of the pieces
     spreads: np.ndarray
 
     @classmethod
-    def of(cls, path: Path, points: list[Point]) -> "Survey":
+    def of(cls, path: Path, points: list[PilotPoint]) -> "Survey":
         ends, means, variances = np.array([point[:3] for point in points]).T
         lengths = np.diff(ends)
-        # The mean of S rises at the rate of its variance. The means see a peak between two points.
+        # The mean of S rises at the rate of its variance, so there are two estimates of its rise.
+        # Only the difference of the means notices a peak of the variance between two points.
         rises = np.maximum(np.diff(means), lengths * (variances[1:] + variances[:-1]) / 2)
         return cls(path, points, lengths * rises)
 
     @property
     def works(self) -> np.ndarray:
-        """That of a draw at the upper end of each piece, where draws are usually the slowest."""
+        """The work of a draw at the upper end of each piece, where draws are usually slowest."""
         return np.array([point.work for point in self.points[1:]])
 
     @property
     def loads(self) -> np.ndarray:
-        """Each piece's share of the work, whose total is their sum squared over the width."""
+        """Each piece's relative share of the work. The total work is sum(loads) ** 2 / width."""
         return np.sqrt(self.spreads * self.works)
 
     def cuts(self, width: float) -> np.ndarray:
@@ -118,21 +112,21 @@ class Survey:
 
 @dataclass(frozen=True, eq=False)
 class Stages:
-    """Work whose runs are stages. Each gives the mean of S over draws of its own."""
+    """A task whose runs are stages. Each gives the mean and the variance of S over its draws."""
 
     path: Path
     times: np.ndarray
     numbers: np.ndarray  # of the stages at the points of a survey
-    starts: list[Start]  # of those points; a stage draws as the next point up did
+    starts: list[Start]  # of those points; a stage draws in the way of the next point above it
     n_draws: int
 
-    def __call__(self, batch: Batch) -> list[float]:
-        return [self._mean(i, batch) for i in batch.runs.tolist()]
+    def __call__(self, batch: Batch) -> list[tuple[float, float]]:
+        return [self._moments(i, batch) for i in batch.runs.tolist()]
 
-    def _mean(self, i: int, batch: Batch) -> float:
+    def _moments(self, i: int, batch: Batch) -> tuple[float, float]:
         stage = self.path.stage(float(self.times[i]))
         start = self.starts[np.searchsorted(self.numbers, i)]
-        if start.sampler != ClusterSampler.name:  # the stage's own sampler may be another
+        if start.sampler != ClusterSampler.name:  # the usual sampler changes with the fugacity
             start = Start.from_past(*start.tries)
         key = key_from(batch.key % 2**64, i)
         size = max(_HELD_VALUES // stage.state_size // LANES, 1) * LANES
@@ -140,20 +134,21 @@ class Stages:
         for first in range(0, self.n_draws, size):
             runs = np.arange(first, min(first + size, self.n_draws))
             energies.append(_energies(self.path, stage, start, Batch(key, runs, batch.stop)))
-        return math.fsum(np.concatenate(energies)) / self.n_draws
+        seen = np.concatenate(energies)
+        return math.fsum(seen) / self.n_draws, float(seen.var())
 
 
-def _places(stage: SiteChain, start: Start, batch: Batch) -> np.ndarray:
+def _indices(stage: SiteChain, start: Start, batch: Batch) -> np.ndarray:
     states = all_drawn(*draw(stage, start, batch, Stream.X_START))
     return (states - stage.site_values.start) // stage.site_values.step
 
 
 def _energies(path: Path, stage: SiteChain, start: Start, batch: Batch) -> np.ndarray:
-    return path.energies(_places(stage, start, batch))
+    return path.energies(_indices(stage, start, batch))
 
 
 def _counts(stage: SiteChain, start: Start, batch: Batch) -> np.ndarray:
     n = stage.state_size
     q = len(stage.site_values)
-    cells = _places(stage, start, batch) + q * np.arange(n)
+    cells = _indices(stage, start, batch) + q * np.arange(n)
     return np.bincount(cells.ravel(), minlength=n * q).reshape(n, q)

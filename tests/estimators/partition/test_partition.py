@@ -194,8 +194,9 @@ def test_a_cold_spin_glass_is_refused():
 
 
 def test_terms_that_would_overflow_are_refused():
-    with pytest.raises(ValueError, match="overflow"):
+    with pytest.raises(ValueError, match="too large"):
         engine.count(engine.Ising(KITE, 1, 1e200))
+    assert engine.count(engine.Ising(KITE, 1, 1e100)).log_estimate == pytest.approx(4e100)
 
 
 def test_too_many_values_for_exact_draws_are_refused():
