@@ -66,11 +66,14 @@ class HasWorstStart(Chain):
         return [Sampler(self, self.worst_couplings[0])]
 
     def exact_sampler(self, name: str = "") -> Sampler:
-        """The sampler of that name, or else the usual one."""
-        for sampler in self.exact_samplers():
-            if name in ("", sampler.name):
-                return sampler
-        raise NoScopeError(f"{self!r} has no exact draws named {name!r}")
+        """The sampler of that name, or else the usual one.
+
+        A saved result may name another of the `worst_couplings` of the usual sampler's chain.
+        """
+        usual, *others = self.exact_samplers()
+        if name in ("", usual.name):
+            return usual
+        return next((other for other in others if other.name == name), Sampler(usual.chain, name))
 
     def sampler(self) -> Any:
         found = copy.copy(self.exact_sampler().chain)

@@ -8,7 +8,7 @@ import pytest
 from support import assert_law, batch, outcomes
 
 import engine
-from engine.chains.from_the_past import Sampler, _by_doubling, _lengths
+from engine.chains.from_the_past import _by_doubling, _lengths
 
 CUBE = engine.Hypercube(3)
 
@@ -35,10 +35,6 @@ def test_coupling_from_the_past_refuses_a_kernel_that_cannot_replay():
         CUBE.exact_sampler().draw(batch(2), 1, 10)
 
 
-def sweeps(chain, coupling):
-    return Sampler(chain.exact_sampler().chain, coupling)
-
-
 def assert_uniform(chain, states, sites=slice(None)):
     every = outcomes(chain.list_states(1000)[:, sites])
     assert_law(outcomes(states[:, sites]), {x: every.count(x) / len(every) for x in every})
@@ -49,21 +45,21 @@ def assert_uniform(chain, states, sites=slice(None)):
 @pytest.mark.parametrize("graph", [nx.path_graph(3), nx.cycle_graph(4), nx.complete_graph(3)])
 def test_blocks_give_exact_draws_even_if_most_are_too_short(graph, sites, coupling):
     chain = engine.Colorings(graph, 4)
-    states, drawn = sweeps(chain, coupling).draw(batch(30_000), 1, 10**6, sites)
+    states, drawn = chain.exact_sampler(coupling).draw(batch(30_000), 1, 10**6, sites)
     assert drawn.all()
     assert_uniform(chain, states, sites)
 
 
 def test_doubling_gives_exact_draws_with_the_bounding_chain_that_can_replay():
     chain = engine.Colorings(nx.path_graph(3), 4)
-    states, drawn = sweeps(chain, "bounding").draw(batch(30_000), 1, 10**6)
+    states, drawn = chain.exact_sampler("bounding").draw(batch(30_000), 1, 10**6)
     assert drawn.all()
     assert_uniform(chain, states)
 
 
 def test_doubling_would_be_biased_with_reserve_colors_and_is_refused():
     chain = engine.Colorings(nx.complete_graph(3), 4)
-    worst = sweeps(chain, "reserve").worst_start
+    worst = chain.exact_sampler("reserve").worst_start
     with pytest.raises(ValueError, match="would be biased"):
         _by_doubling(worst, batch(2), _lengths(1, 10), slice(None))
     forced = worst._replace(kernel=dataclasses.replace(worst.kernel, replayable=True))
