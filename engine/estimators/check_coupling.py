@@ -4,11 +4,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from engine.chains.base import Chain, as_chain
-from engine.jobs.checks.marginal_events import FALSE_ALARM
 from engine.jobs.checks.marginal_test import FULL, Discrepancy, check
+from engine.jobs.checks.screening import FALSE_ALARM
 from engine.jobs.job import Job
-from engine.runtime.scheduling import Resources
-from engine.runtime.seeds import seed_from
+from engine.runtime.context import Context
 from engine.support import arguments, wording
 from engine.support.progress import shown_as
 from engine.support.result import Result
@@ -93,10 +92,9 @@ def check_coupling(
     if x0 is None or y0 is None:
         raise ValueError("x0 or y0 is None: pass two states, or engine.RANDOM")
     max_steps = arguments.optional_whole("max_steps", max_steps)
-    seed = seed_from(rng)
-    resources = Resources(workers, executor)
+    context = Context.of(rng, workers, executor)
     chain = as_chain(chain, x0, y0)
     starts = chain.read_start("x0", x0), chain.read_start("y0", y0)
     job = Job(chain, "pair", starts, chain.choose_coupling(coupling))
-    evidence, n_pairs, n_draws = check(job, FULL, max_steps, seed, resources)
-    return CouplingCheck(evidence, n_pairs, n_draws, FALSE_ALARM, repr(chain), job.coupling, seed)
+    evidence, n_pairs, n_draws = check(job, FULL, max_steps, context)
+    return CouplingCheck(evidence, n_pairs, n_draws, FALSE_ALARM, repr(chain), job.coupling, context.seed)

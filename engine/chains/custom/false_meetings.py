@@ -11,13 +11,12 @@ import numpy as np
 
 from engine._kernels.driver import UNMET
 from engine.chains.base import Chain
-from engine.chains.custom.step_work import CHECK_WORK
+from engine.chains.custom.step_work import CHECK_WORK, FEW_RUNS
 from engine.runtime.batch import Batch, Stream
 from engine.runtime.kernel import Kernel
 from engine.runtime.scheduling import on_pilot
 from engine.support.wording import show
 
-RUNS = 4
 _HUGE = 2.0**53  # an integer that a step's multiplication may take beyond 64 bits
 _ROUNDING = 2.0**-44  # a relative gap of a few hundred last places
 _TINY = 1e-300  # a gap that underflows
@@ -54,7 +53,7 @@ def examine(
                 raise ValueError(f"copies at {pair} meet only because {cause}")
         return float(np.where(times == UNMET, steps, times).mean())
 
-    return on_pilot(run_pairs, RUNS)
+    return on_pilot(run_pairs, FEW_RUNS)
 
 
 def _gap(x: np.ndarray, y: np.ndarray) -> float:

@@ -278,7 +278,7 @@ class MonotoneChain(FittedChain, HasWorstStart):
         sources = [functools.partial(self._draws_of, role) for role in self.program.sources]
         self._order.run(known, sources)
         if self.state_dtype is np.float64:  # integers within bounds neither overflow nor round
-            steps = self.step_limit(Budget(), false_meetings.RUNS)
+            steps = self.step_limit(Budget(), step_work.FEW_RUNS)
             kernel = self.pair_kernel("replay")
             false_meetings.examine(self, kernel, lambda _: self.extremes(), steps)
 

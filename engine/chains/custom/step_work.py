@@ -22,12 +22,15 @@ from engine.runtime.budget import SLIGHT_WORK
 from engine.runtime.scheduling import on_pilot
 from engine.runtime.seeds import PILOT_KEY
 
-LEAST = Chain.update_work
-CHECK_WORK = 10 * SLIGHT_WORK  # that any one test of a user's code may take
+# The limits that the tests of a user's code share:
+CHECK_WORK = 10 * SLIGHT_WORK  # that one trial may always take
+HELD_VALUES = 1 << 20  # numbers in the states that are held at once
+FEW_RUNS = 4  # or pairs, that are tried however costly they are
+
+LEAST = Chain.update_work  # of a step
 _WORD_WORK = 2
 _COUNTED_STEPS = 8
 _TIMED_SECONDS = 0.004  # long enough to hide what a call from Python costs
-_TIMED_VALUES = 1 << 18  # of states, held at once
 _NOTICED = 2000  # work that the clock must show, and as much again for each 50 numbers in a state
 
 
@@ -83,6 +86,6 @@ def _timed(function: Callable[[Batch], Any], batch: Batch, size: int) -> float:
         each = 1e9 * seconds / n_runs
         if each < noticed:
             return 0.0
-        if seconds > _TIMED_SECONDS or n_runs * size > _TIMED_VALUES:
+        if seconds > _TIMED_SECONDS or 8 * n_runs * size > HELD_VALUES:
             return 10.0 ** round(math.log10(each))
         n_runs *= 8

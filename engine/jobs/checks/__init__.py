@@ -1,27 +1,25 @@
-"""The tests that a user's own code must pass before a job relies on it."""
+"""The tests that a user's own code must pass before a job relies on it.
+
+Two are statistical, and share `screening.py`: that of the coupling, and that of `stationary`. The
+tests of the step alone are in chains/custom/, below `engine.exact`, which needs them too.
+
+All of them run on streams that are the same for every seed, so a chain remembers their verdicts.
+"""
 
 import functools
 from dataclasses import replace
 from typing import NamedTuple
 
-import numpy as np
-
 from engine.chains.base import Chain
-from engine.chains.custom import movement
+from engine.chains.custom import false_meetings, movement, step_work
 from engine.chains.custom.fitted import FittedChain
 from engine.chains.protocols import direct_draw
 from engine.chains.starts import Start
-from engine.jobs.checks import false_meetings, marginal_test, stationary_test
+from engine.jobs.checks import marginal_test, stationarity
 from engine.jobs.job import Job
-from engine.runtime.scheduling import on_pilot
-
-_TRIFLE = 3e7  # of work, which the check of a coupling may always take
-# A job of any size gives a false bound once a fault outweighs its margin. To convict that fault
-# takes many times the job's steps: they are spread over pairs, and the verdict must be far surer.
-_MULTIPLE = 128
-_FEWEST_STEPS = 2048
-_SIZING_RUNS = 4
-_SIZING_STEPS = 200
+from engine.runtime.context import Context
+from engine.runtime.scheduling import Resources
+from engine.runtime.seeds import SHORT_SEEDS, pilot_key
 
 
 class Size(NamedTuple):
@@ -40,46 +38,21 @@ def require_valid(job: Job, max_steps: int | None, size: Size | None = None) -> 
         movement.require_move(chain, "x0", job.starts[0])
     if not chain.is_checked:
         return
-    if job.coupling == "custom":  # replayed draws couple any step
-        effort = _effort(job, max_steps, size)
-        check = functools.partial(marginal_test.quick_check, job, max_steps, effort)
-        if evidence := chain.remember(("vetted", job.identity, max_steps, effort), check):
-            raise ValueError(
-                "coupled_step is not a coupling of step, so it bounds nothing: "
-                f"{evidence[0]}. Check that it changes x and y in place, each as step would. "
-                "engine.check_coupling shows more."
-            )
-    examine = functools.partial(false_meetings.require_true_meetings, job, max_steps)
-    chain.remember(("true meetings", job.identity, max_steps), examine)
-
-
-def _effort(job: Job, max_steps: int | None, size: Size | None) -> marginal_test.Effort:
-    """The whole quick check, unless the job is known to be too small to show a slight fault."""
-    affordable = _TRIFLE / job.chain.work(1)
-    if size is None or marginal_test.quick_effort(int(affordable)) == marginal_test.QUICK:
-        return marginal_test.QUICK
-    steps = size.n_runs * (size.alone + 2 * _coupled_steps(job, max_steps))
-    budget = max(int(affordable), _MULTIPLE * steps, _FEWEST_STEPS)
-    return marginal_test.quick_effort(1 << budget.bit_length() >> 1)  # so that verdicts can be kept
-
-
-def _coupled_steps(job: Job, max_steps: int | None) -> int:
-    """About how many a run takes, at least, from a few short trials."""
-    cap = max(int(_TRIFLE / 8 / job.chain.work(1)), _SIZING_STEPS)
-    cap = min(cap, max_steps or cap)
-    trial = job
-    if job.scope == "start":
-        partner = direct_draw(job.chain)
-        if partner is None:
-            trial = replace(job, lag=cap)
-        else:
-            trial = replace(job, starts=(job.starts[0], partner))
-
-    def measure() -> int:
-        tally = on_pilot(functools.partial(trial.tally, cap), _SIZING_RUNS)
-        return int(np.dot(tally.values, tally.counts) + tally.n_unmet * cap) // _SIZING_RUNS + 1
-
-    return job.chain.remember(("coupled steps", job.identity, cap), measure)
+    examine = functools.partial(_require_true_meetings, job, max_steps)
+    coupled_steps = chain.remember(("true meetings", job.identity, max_steps), examine)
+    if job.coupling == "replay":  # shared draws couple any step
+        return
+    job_steps = None if size is None else size.n_runs * (size.alone + 2 * coupled_steps)
+    effort = marginal_test.quick_effort(chain, job_steps)
+    end = None if max_steps is None else min(max_steps, marginal_test.horizon(chain, effort))
+    check = functools.partial(marginal_test.check, job, effort, end, _context("coupling"))
+    evidence, _, _ = chain.remember(("coupling", job.identity, end, effort), check)
+    if evidence:
+        raise ValueError(
+            f"coupled_step is not a coupling of step, so it bounds nothing: {evidence[0]}. Check "
+            "that it changes x and y in place, each as step would. engine.check_coupling shows "
+            "more."
+        )
 
 
 def tested_draw(chain: Chain, n_runs: int | None) -> Start | None:
@@ -89,11 +62,29 @@ def tested_draw(chain: Chain, n_runs: int | None) -> Start | None:
     """
     start = direct_draw(chain)
     if start is not None and isinstance(chain, FittedChain) and chain.is_checked:
-        horizons = stationary_test.horizons_for(chain, start, n_runs)
-        test = functools.partial(stationary_test.drift, chain, start, horizons)
-        if drift := chain.remember(("drift", horizons), test):
+        sizes = stationarity.sizes_for(chain, start, n_runs)
+        test = functools.partial(stationarity.drift, chain, start, sizes, _context("stationarity"))
+        if drift := chain.remember(("drift", sizes), test):
             raise ValueError(
                 f"stationary= does not draw from a law that step preserves: {drift}. Mend it, or "
                 'leave it out and pass lag="auto" for an estimate.'
             )
     return start
+
+
+def _require_true_meetings(job: Job, max_steps: int | None) -> float:
+    """Refuse meetings by overflow or rounding, and return about how many steps a pair takes.
+
+    A lone start is tried with each of its partners: a lagged copy, and a stationary draw.
+    """
+    chain = job.chain
+    jobs = [job if job.scope == "pair" else replace(job, lag=marginal_test.SHORT_LAG)]
+    if job.scope == "start" and (partner := direct_draw(chain)) is not None:
+        jobs.append(replace(job, starts=(job.starts[0], partner)))
+    steps = step_work.steps_within(chain, step_work.CHECK_WORK)
+    steps = min(steps, max_steps or steps)
+    return 1 + max(false_meetings.examine(chain, job.kernel, each.pairs, steps) for each in jobs)
+
+
+def _context(name: str) -> Context:
+    return Context(pilot_key(name) % SHORT_SEEDS, Resources(workers=1))

@@ -3,7 +3,7 @@
 import functools
 import itertools
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -12,48 +12,42 @@ import numpy as np
 from engine.chains.base import Chain
 from engine.chains.custom.fitted import FittedChain
 from engine.chains.custom.movement import first_move
+from engine.chains.custom.step_work import FEW_RUNS, HELD_VALUES
 from engine.chains.protocols import direct_draw
 from engine.chains.starts import Start
-from engine.jobs.checks.marginal_events import Counts, Events, differences, events_for, strength
+from engine.jobs.checks import screening
+from engine.jobs.checks.marginal_events import Events
 from engine.jobs.job import Job
 from engine.runtime.batch import LANES, Batch, Stream
-from engine.runtime.scheduling import Resources, Task
-from engine.runtime.seeds import PILOT_SEED, key_from
+from engine.runtime.budget import PILOT_WORK
+from engine.runtime.context import Context
+from engine.runtime.scheduling import Task
 from engine.support.result import Result
 from engine.support.wording import show
 
-_VALUES = 1 << 20  # of states, held at once
-_BLOCK = 4096  # draws made at once
-_TRIAL_DRAWS = 512
-_PATHS = 256
-_TIMES = 80  # at which a path is looked at
-_VALUE_WORK = 500  # the work of a step that counts as much as one more value in a state
-_FEWEST_RETESTS = 4
-_FEWEST_PAIRS = 4
-_SUSPICIOUS = 2.5  # standard errors, beyond which an event is tested again
-_WALK, _ORDER, _DESIGN, _SCREEN, _RETEST, _SIFT = range(6)  # parts of a check, each with its key
+SHORT_LAG = 3  # steps that separate two copies of one start
+_PATHS_A_PAIR = 3  # that are followed to find the pairs to test
+_TIMES = 80  # at which a path is observed
 
 
 class Effort(NamedTuple):
-    """The most to spend. Large states get fewer pairs, and then fewer draws."""
+    """The most to spend. A costly chain gets fewer pairs, and only then fewer draws at each."""
 
     pairs: int
     draws: int  # at each pair
-    suspects: int
-    retests: int  # times as many draws, for each suspect
-    values: float  # of states, in the draws of one copy at all pairs
-    path_steps: float = math.inf  # in the search for pairs
-    sifts: int = 0  # times as many draws, which may clear a suspect before its retest
+    rounds: int  # of as many draws, in the retest of a suspect
+    work: float  # of one copy's draws at all pairs
+    total_draws: float = math.inf  # at all pairs, for a small job
 
 
 # A gap of 0.02 is at least 5.7 standard errors in the full screen, and 12.8 in the retest.
-FULL = Effort(96, 40_960, 12, 5, 1e8)
-QUICK = Effort(32, 4096, 3, 24, 2e6, sifts=2)
+FULL = Effort(pairs=96, draws=40_960, rounds=5, work=25 * PILOT_WORK)
+QUICK = Effort(pairs=32, draws=4096, rounds=24, work=PILOT_WORK / 2)
 
 
 @dataclass(frozen=True)
 class Discrepancy(Result):
-    """An event whose chance under the coupling is not its chance under a single step.
+    """An event whose probability under the coupling is not that under a single step.
 
     Attributes
     ----------
@@ -80,121 +74,116 @@ class Discrepancy(Result):
     def __str__(self) -> str:
         return (
             f"from x={show(self.x)}, y={show(self.y)}, the chance that {self.event} is "
-            f"{self.coupled:.4f} in a coupled step but {self.single:.4f} in a single step "
-            + strength(self.n_draws, self.p_value)
+            f"{self.coupled:.4f} after a coupled step but {self.single:.4f} after a single one "
+            + screening.strength(self.n_draws, self.p_value)
         )
 
 
-def quick_effort(steps: int) -> Effort:
-    """The effort that takes about so many steps, up to that of a whole quick check."""
-    draws = steps // 8  # each is three steps; choosing pairs and events, and retests, take the rest
-    if draws >= QUICK.pairs * QUICK.draws:
-        return QUICK
-    pairs = max(draws // QUICK.draws, _FEWEST_PAIRS)
-    draws = min(draws // pairs, QUICK.draws)
-    return QUICK._replace(pairs=pairs, draws=draws, path_steps=steps / 16)
+class _OneStep(NamedTuple):
+    """Compares each copy after a coupled step from (x, y) with that copy after a single step."""
+
+    job: Job
+    x: np.ndarray
+    y: np.ndarray
+    n_draws: int
+
+    def samples(self, batch: Batch) -> screening.Samples:
+        chain = self.job.chain
+        coupled = batch.evolve(self.job.kernel, self.x[None], self.y[None], 0, 1)
+        return [
+            (coupled[0], chain.advance(batch.on(Stream.X_START), self.x[None], 0, 1)),
+            (coupled[1], chain.advance(batch.on(Stream.Y_START), self.y[None], 0, 1)),
+        ]
+
+    def events(self, trial: screening.Samples) -> list[Events]:
+        # Couplings go wrong where the copies differ, and only a coordinate that moves can show it.
+        weights = 1 + 3 * (self.x != self.y)
+        copies = zip("xy", (self.x, self.y), map(np.concatenate, trial), strict=True)
+        return [
+            Events.of(name, start, ends, (ends != start).mean(axis=0) * weights)
+            for name, start, ends in copies
+        ]
 
 
-def quick_check(job: Job, max_steps: int | None, effort: Effort) -> tuple[Discrepancy, ...]:
-    """A short check on the pilot's streams. A lone start stands in both places of `job`."""
-    end = None if max_steps is None else min(max_steps, _horizon(job.chain, effort))
-    return check(job, effort, end, PILOT_SEED, Resources(1))[0]
-
-
-def _beginnings(job: Job, lag: int) -> Iterator[list[Job]]:
-    """The ways in which runs begin. Each list is tried if those before gave no unequal pair."""
-    chain = job.chain
-    x, y = job.starts
-    if job.scope == "pair" and (x.kind != "state" or x.identity != y.identity):
-        yield [job]
-    jobs = [Job(chain, "start", (x, x), job.coupling, steps) for steps in (3, lag)]
-    if (partner := direct_draw(chain)) is not None:
-        jobs.append(Job(chain, "start", (x, partner), job.coupling))
-    yield jobs
-    # A custom chain can be watched for a move that is too rare for those lags.
-    if isinstance(chain, FittedChain) and (move := first_move(chain, x)) is not None:
-        before, after = (Start("state", state[None]) for state in move)
-        orders = (after, before), (before, after)
-        yield [Job(chain, "pair", pair, job.coupling) for pair in orders]
-
-
-def _affordable_steps(chain: Chain, effort: Effort) -> int:
-    return int(min(effort.values * _VALUE_WORK / chain.work(1), effort.path_steps))
-
-
-def _horizon(chain: Chain, effort: Effort) -> int:
-    steps = max(2000, 10 * chain.state_size) // chain.updates_per_step
-    return max(min(steps, _affordable_steps(chain, effort) // 2), 20)
+def quick_effort(chain: Chain, job_steps: float | None) -> Effort:
+    """Return the whole quick check, unless a job of so many steps cannot show a slight fault."""
+    # A draw is three steps. Finding pairs, choosing events and retesting take up to five more.
+    total = screening.wanted_draws(job_steps, chain.work(8))
+    return QUICK if total >= QUICK.pairs * QUICK.draws else QUICK._replace(total_draws=total)
 
 
 def check(
-    job: Job, effort: Effort, max_steps: int | None, seed: int, resources: Resources
+    job: Job, effort: Effort, max_steps: int | None, context: Context
 ) -> tuple[tuple[Discrepancy, ...], int, int]:
-    """Return the evidence, strongest first, the number of pairs tested, and the draws at each."""
+    """Return the evidence, strongest first, the number of pairs tested, and the draws at each.
+
+    The pairs come from coupled paths of `max_steps`, or by default of the `horizon`.
+    """
     chain = job.chain
-    # A costly state gets fewer pairs. Only at the fewest pairs does it get fewer draws as well.
-    cost = chain.state_size + 8 + chain.work(1) // _VALUE_WORK  # of a draw, in values
-    n_pairs = int(np.clip(effort.values / (effort.draws * cost), _FEWEST_PAIRS, effort.pairs))
-    draws = int(np.clip(effort.values / (_FEWEST_PAIRS * cost), LANES, effort.draws))
-    # Draws are made in blocks that fit in memory. A block is one "run" of a task.
-    block = min(max(_VALUES // chain.state_size, LANES), _BLOCK, draws)
-    n_blocks = -(-draws // block)
-    affordable = int(effort.values * _VALUE_WORK / chain.work(draws))
-    repeats = min(max(affordable, _FEWEST_RETESTS), effort.retests)
-    n_suspects = max(effort.suspects * n_pairs // effort.pairs, 2)
+    total = min(screening.affordable_draws(chain, chain.work(1), effort.work), effort.total_draws)
+    n_pairs = int(np.clip(total / effort.draws, FEW_RUNS, effort.pairs))
+    n_draws = int(np.clip(total / FEW_RUNS, LANES, effort.draws))
+    rounds = int(np.clip(effort.work / chain.work(n_draws), FEW_RUNS, effort.rounds))
 
-    def total(function: Callable[..., Any], n_runs: int, part: int, *args: Any) -> Any:
-        work = functools.partial(function, job, block, *args)
-        task = Task(work, key_from(seed, part), 1, 32 * chain.state_size)
-        return resources.total(task, n_runs, "checking")
-
-    # Comparison 2 * i is of the copy x at pair i, and comparison 2 * i + 1 is of its y.
-    def recount(part: int, times: int, suspects: list[int]) -> list[Counts]:
-        chosen = [probes[i // 2] for i in suspects]
-        blocks = n_blocks * times
-        hits = total(_count, len(chosen) * blocks, part, chosen, blocks)
-        return [Counts(both[i % 2], blocks * block) for i, both in zip(suspects, hits, strict=True)]
-
-    # Find pairs that runs visit, choose events at each, and count those events under both steps.
-    pairs = _covering(_visited(job, max_steps, effort, seed, resources), n_pairs, seed)
-    probes = total(_design, len(pairs), _DESIGN, pairs)
-    hits = total(_count, len(pairs) * n_blocks, _SCREEN, probes, n_blocks)
-    screened = [Counts(one, n_blocks * block) for both in hits for one in both]
-    retest = functools.partial(recount, _RETEST, repeats)
-    sift = functools.partial(recount, _SIFT, effort.sifts) if effort.sifts else None
-    evidence = []
-    for i, event, shares, n, p in differences(screened, retest, _SUSPICIOUS, n_suspects, sift):
-        pair, side = divmod(i, 2)
-        words = probes[pair][side].describe(event, "xy"[side], chain.label)
-        x, y = map(chain.label, pairs[pair])
-        evidence.append(Discrepancy(x, y, "xy"[side], words, *shares, n, p))
+    pairs = _covering(_visited(job, effort, max_steps, context), n_pairs, context.key("pairs"))
+    experiments = [_OneStep(job, x, y, n_draws) for x, y in pairs]
+    evidence = [
+        Discrepancy(*map(chain.label, pairs[i]), "xy"[side], event, *difference)
+        for i, side, event, difference in screening.differences(chain, experiments, rounds, context)
+    ]
     evidence.sort(key=lambda found: (found.p_value, -abs(found.coupled - found.single)))
-    return tuple(evidence), len(pairs), n_blocks * block
+    return tuple(evidence), len(pairs), n_draws
 
 
-def _visited(
-    job: Job, max_steps: int | None, effort: Effort, seed: int, resources: Resources
-) -> np.ndarray:
+def horizon(chain: Chain, effort: Effort) -> int:
+    """Return how far paths are followed: ten sweeps or more, if that is affordable."""
+    steps = max(2000, 10 * chain.state_size) // chain.updates_per_step
+    return max(min(steps, _path_steps(chain, effort) // 2), 20)
+
+
+def _path_steps(chain: Chain, effort: Effort) -> int:
+    """The steps that all paths together may take."""
+    return int(min(effort.work / chain.work(1), effort.total_draws / 2))
+
+
+def _visited(job: Job, effort: Effort, max_steps: int | None, context: Context) -> np.ndarray:
     """Unequal pairs along coupled paths, with shape (pairs, 2, size)."""
     chain = job.chain
-    horizon = _horizon(chain, effort)
-    end = horizon if max_steps is None else max_steps
-    reach = min(end, horizon) + 1  # paths end when their copies meet
-    for jobs in _beginnings(job, max(min(horizon // 4, end), 1)):
-        room = max(_VALUES // (chain.state_size * len(jobs)), 16)  # pairs kept from each job
-        paths = min(room // _TIMES, _PATHS * effort.pairs // FULL.pairs)
-        paths = max(min(paths, _affordable_steps(chain, effort) // reach), 2)
-        times = np.geomspace(1, end + 1, min(room // paths, _TIMES)).round().astype(np.int64) - 1
+    usual = horizon(chain, effort)
+    end = usual if max_steps is None else max_steps
+    affordable = _path_steps(chain, effort) // (min(end, usual) + 1)  # paths end at a meeting
+    for jobs in _path_jobs(job, max(min(usual // 4, end), 1)):
+        room = max(HELD_VALUES // (chain.state_size * len(jobs)), 16)  # pairs kept from each job
+        n_paths = max(min(room // _TIMES, _PATHS_A_PAIR * effort.pairs, affordable), 2)
+        times = np.geomspace(1, end + 1, min(room // n_paths, _TIMES)).round().astype(np.int64) - 1
         found: list[np.ndarray] = []
         for i, each in enumerate(jobs):
-            walk = functools.partial(_unequal_pairs, each, np.unique(times))
-            found += resources.chunks(Task(walk, key_from(seed, _WALK, i), 8), paths, label="paths")
+            follow = functools.partial(_unequal_pairs, each, np.unique(times))
+            task = Task(follow, context.key("paths", i), 8)
+            found += context.resources.chunks(task, n_paths, label="paths")
         if len(visited := np.concatenate(found)):
             return visited
     raise ValueError(
         f"the copies of {chain!r} never differed, so there is no pair to test the coupling on: "
         "pass two unequal starts"
     )
+
+
+def _path_jobs(job: Job, lag: int) -> Iterator[list[Job]]:
+    """Ways to begin the paths. Each list is tried if those before it gave no unequal pair."""
+    chain = job.chain
+    x, y = job.starts
+    if job.scope == "pair" and (x.kind != "state" or x.identity != y.identity):
+        yield [job]
+    jobs = [Job(chain, "start", (x, x), job.coupling, steps) for steps in (SHORT_LAG, lag)]
+    if (partner := direct_draw(chain)) is not None:
+        jobs.append(Job(chain, "start", (x, partner), job.coupling))
+    yield jobs
+    # A custom chain can be run until a move that is too rare for those lags.
+    if isinstance(chain, FittedChain) and (move := first_move(chain, x)) is not None:
+        before, after = (Start("state", state[None]) for state in move)
+        orders = (after, before), (before, after)
+        yield [Job(chain, "pair", pair, job.coupling) for pair in orders]
 
 
 def _unequal_pairs(job: Job, times: np.ndarray, batch: Batch) -> np.ndarray:
@@ -207,9 +196,12 @@ def _unequal_pairs(job: Job, times: np.ndarray, batch: Batch) -> np.ndarray:
     return pairs[(pairs[:, 0] != pairs[:, 1]).any(axis=1)]
 
 
-def _covering(pairs: np.ndarray, most: int, seed: int) -> np.ndarray:
-    """The first pair, then ones with a new x, y or difference in turn, then any new ones."""
-    order = np.random.default_rng(key_from(seed, _ORDER) % (1 << 63)).permutation(len(pairs))
+def _covering(pairs: np.ndarray, most: int, key: int) -> np.ndarray:
+    """Pick up to `most` of the pairs, as unlike as they can be.
+
+    After the first come, in turn, one with a new x, one with a new y and one with a new difference.
+    """
+    order = np.random.default_rng(key % (1 << 63)).permutation(len(pairs))
     pairs = np.concatenate([pairs[:1], pairs[order]])
 
     def firsts(rows: np.ndarray) -> list[int]:
@@ -224,36 +216,3 @@ def _covering(pairs: np.ndarray, most: int, seed: int) -> np.ndarray:
         kinds = map(firsts, (pairs[:, 0], pairs[:, 1], pairs[:, 0] - pairs[:, 1]))
     turns = [i for turn in itertools.zip_longest(*kinds) for i in turn if i is not None]
     return pairs[list(dict.fromkeys(turns + firsts(pairs)))[:most]]
-
-
-def _steps(job: Job, pair: Any, batch: Batch, first: int, n: int) -> list[tuple[Any, Any]]:
-    """For each copy, its states after n coupled steps and n single ones, from run `first` on."""
-    draws = Batch(batch.key, np.arange(first, first + n), batch.stop)
-    x, y = pair[0][None], pair[1][None]
-    coupled = draws.evolve(job.kernel, x, y, 0, 1)
-    return [
-        (coupled[0], job.chain.advance(draws.on(Stream.X_START), x, 0, 1)),
-        (coupled[1], job.chain.advance(draws.on(Stream.Y_START), y, 0, 1)),
-    ]
-
-
-def _design(job: Job, block: int, pairs: np.ndarray, batch: Batch) -> list[list[Events]]:
-    """The probe of each pair in the batch: the events to count, for each of its copies."""
-    probes = []
-    for run in batch.runs.tolist():
-        x, y = pairs[run]
-        xs, ys = _steps(job, (x, y), batch, run * block, min(block // 2, _TRIAL_DRAWS))
-        probes.append([events_for(x, y, np.concatenate(xs)), events_for(y, x, np.concatenate(ys))])
-    return probes
-
-
-def _count(
-    job: Job, block: int, probes: list[list[Events]], n_blocks: int, batch: Batch
-) -> np.ndarray:
-    """Counts by probe, by copy, by coupled or single step, and by event."""
-    hits = np.zeros((len(probes), 2, 2, len(probes[0][0])), np.int64)
-    for run in batch.runs.tolist():
-        probe = probes[run // n_blocks]
-        sides = _steps(job, [events.start for events in probe], batch, run * block, block)
-        hits[run // n_blocks] += [[probe[i].count(states) for states in sides[i]] for i in range(2)]
-    return hits
