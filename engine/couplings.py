@@ -1,8 +1,8 @@
 """Couplings of two laws, to write a `coupled_step` with.
 
 Each takes `rng` first, and returns a pair (x, y) in which x has the first law and y the second.
-They are maximal: x equals y with chance 1 - TV, and y is then a copy of x, so no rounding can hide
-a meeting. They work in a compiled step, and in plain Python with a NumPy generator.
+They are maximal: x equals y with probability 1 - TV, and y is then a copy of x, so no rounding
+can hide a meeting. They work in a compiled step, and in plain Python with a NumPy generator.
 
 References
 ----------
@@ -25,7 +25,7 @@ __all__ = ["categorical", "gamma", "maximal", "normal", "reflection"]
 F = TypeVar("F", bound=Callable[..., Any])
 
 _OPTIONS: Any = {**ALLOCATING, "boundscheck": True}
-_MOST_REJECTIONS = 10**9  # two true densities need more with chance under 4e-10
+_MOST_REJECTIONS = 10**9  # two true densities need more with probability under 4e-10
 _LEAST = 5e-324  # the least positive number
 
 
@@ -89,17 +89,17 @@ def maximal(rng: Any, draw: Any, log_density: Any, law_x: Any, law_y: Any) -> tu
     """
     x = draw(rng, law_x)
     # Minus an exponential variate is the logarithm of a uniform one.
-    if -rng.exponential() <= _gain(log_density(x, law_x), log_density(x, law_y)):
+    if -rng.exponential() <= _log_ratio(log_density(x, law_x), log_density(x, law_y)):
         return x, 1 * x
     for _ in range(_MOST_REJECTIONS):
         y = draw(rng, law_y)
-        if -rng.exponential() > _gain(log_density(y, law_y), log_density(y, law_x)):
+        if -rng.exponential() > _log_ratio(log_density(y, law_y), log_density(y, law_x)):
             return x, y
     raise ValueError("couplings.maximal rejects every draw: normalise log_density")
 
 
 @_compilable
-def _gain(own: float, other: float) -> float:
+def _log_ratio(own: float, other: float) -> float:
     """The log of another law's density over that of the law which was drawn from."""
     if not (abs(own) < np.inf and other < np.inf):
         raise ValueError("a coupling met a log density that is NaN, or infinite at its own draw")
@@ -174,7 +174,7 @@ def _gamma(rng: Any, shape_x: float, scale_x: float, shape_y: float, scale_y: fl
     is_valid = 0 < shape_x < np.inf and 0 < shape_y < np.inf
     if not (is_valid and 0 < scale_x < np.inf and 0 < scale_y < np.inf):
         raise ValueError("couplings.gamma needs finite shapes and scales above 0")
-    # Both densities are divided by all of the first but its exponential.
+    # Both log densities leave out every term of the first one except -value / scale.
     power = float(shape_y - shape_x)
     constant = shape_x * math.log(scale_x / scale_y)
     if power != 0:
@@ -194,7 +194,7 @@ def _log_gamma(value: float, law: tuple[float, ...]) -> float:
     shape, scale, power, constant = law
     if power == 0:
         return constant - value / scale
-    if value == 0:  # a tiny shape often underflows: compare the chances of that
+    if value == 0:  # a tiny shape often underflows: compare the probabilities of that
         return constant + power * math.log(_LEAST) + math.log1p(-power / shape)
     return constant + power * math.log(value) - value / scale
 
@@ -280,7 +280,11 @@ def _reflection_for(loc_axes: int, scale_axes: int) -> Callable[..., tuple[Any, 
 
 @_compilable
 def _is_shared(rng: Any, along: float, square: float) -> bool:
-    """Given z . g and g . g, for the noise z and the gap g between the means, in its units."""
+    """Draw whether y takes x's value.
+
+    `along` is z . g and `square` is g . g, where z is the standard noise, and g is the difference
+    of the means in units of the scale.
+    """
     if not square < np.inf:
         raise ValueError("couplings.reflection needs finite means, and finite scales above 0")
     return -rng.exponential() <= -along - square / 2

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from engine.chains.base import Chain, as_chain
-from engine.jobs.checks.marginal_test import FULL, Discrepancy, check
+from engine.chains.protocols import checked_if
+from engine.jobs.checks.marginal_test import FULL, Discrepancy, compare_marginals
 from engine.jobs.checks.screening import FALSE_ALARM
 from engine.jobs.job import Job
 from engine.runtime.context import Context
@@ -24,7 +25,7 @@ class CouplingCheck(Result):
     n_pairs, n_draws : int
         The pairs that were tested, and the steps that were drawn from each.
     false_alarm : float
-        The chance, at most, that a valid coupling fails.
+        The probability, at most, that a valid coupling fails.
     chain, coupling : str
     seed : int
     """
@@ -41,6 +42,10 @@ class CouplingCheck(Result):
     def ok(self) -> bool:
         """Whether some pair was tested, and no marginal was found to be wrong."""
         return self.n_pairs > 0 and not self.evidence
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return `ok` and the attributes, as values that JSON can hold."""
+        return {"ok": self.ok} | super().to_dict()
 
     def __bool__(self) -> bool:
         return self.ok
@@ -62,6 +67,7 @@ def check_coupling(
     y0: Any,
     *,
     coupling: str | None = None,
+    check: bool = True,
     max_steps: int | None = None,
     rng: Any = None,
     workers: int | None = None,
@@ -76,7 +82,8 @@ def check_coupling(
     suspicious events get Fisher's exact test on fresh draws. docs/own-chain.md gives its power.
 
     `max_steps` is how far the paths are followed. If the copies never differ, nothing can be tested
-    and that is an error. The other arguments are those of `meeting_times`.
+    and that is an error. ``check=False`` skips only the quick test of a monotone chain's order.
+    The other arguments are those of `meeting_times`.
 
     Returns
     -------
@@ -93,8 +100,10 @@ def check_coupling(
         raise ValueError("x0 or y0 is None: pass two states, or engine.RANDOM")
     max_steps = arguments.optional_whole("max_steps", max_steps)
     context = Context.of(rng, workers, executor)
-    chain = as_chain(chain, x0, y0)
+    chain = as_chain(checked_if(check, chain), x0, y0)
     starts = chain.read_start("x0", x0), chain.read_start("y0", y0)
     job = Job(chain, "pair", starts, chain.choose_coupling(coupling))
-    evidence, n_pairs, n_draws = check(job, FULL, max_steps, context)
-    return CouplingCheck(evidence, n_pairs, n_draws, FALSE_ALARM, repr(chain), job.coupling, context.seed)
+    evidence, n_pairs, n_draws = compare_marginals(job, FULL, max_steps, context)
+    return CouplingCheck(
+        evidence, n_pairs, n_draws, FALSE_ALARM, repr(chain), job.coupling, context.seed
+    )

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from engine.chains.base import Chain
+from engine.chains.protocols import checked_if
 from engine.jobs import pilot
 from engine.jobs.checks import Size
 from engine.jobs.job import Job
@@ -54,6 +55,10 @@ class Contraction(Result):
             return None
         return float(-np.expm1(np.polyfit(self.t[known], np.log(self.mean[known]), 1)[0]))
 
+    def to_dict(self) -> dict[str, Any]:
+        """Return the attributes and the `rate`, as values that JSON can hold."""
+        return super().to_dict() | {"rate": self.rate}
+
     def plot(self, ax: axes.Axes | None = None) -> axes.Axes:
         """Draw the mean distance against time on `ax`, or on new axes, and return the axes."""
         ax = axes.given_or_new(ax)
@@ -85,6 +90,7 @@ def contraction(
     x0: Any,
     y0: Any,
     coupling: str | None = None,
+    check: bool = True,
     max_steps: int | None = None,
     rng: Any = None,
     workers: int | None = None,
@@ -113,7 +119,7 @@ def contraction(
     if x0 is None or y0 is None:
         raise ValueError("x0 or y0 is None: pass two states, or engine.RANDOM")
     context = Context.of(rng, workers, executor, max_steps)
-    job = plan(chain, context, x0, y0, coupling=coupling, size=Size(n_runs))
+    job = plan(checked_if(check, chain), context, x0, y0, coupling=coupling, size=Size(n_runs))
     end = context.max_steps or pilot.trial(job, context).values[-1]
     t = np.unique(np.linspace(0, end, _POINTS).round().astype(np.int64))
     task = Task(functools.partial(_moments, job, t), context.key(), LANES, job.chain.state_size)

@@ -17,12 +17,12 @@ from engine.chains.protocols import checked_if
 from engine.jobs import pilot
 from engine.jobs.checks import Size
 from engine.jobs.job import Job
-from engine.jobs.planning import plan_lagged, read_lag
-from engine.jobs.walks import Observer, Walk, first_state, step_cap
+from engine.jobs.planning import LONGEST, plan_lagged, read_lag
+from engine.jobs.walks import LaggedRuns, StateFunction, first_state, step_cap
 from engine.runtime.batch import MOST_RUNS, Batch
 from engine.runtime.context import Context
 from engine.runtime.scheduling import Task
-from engine.runtime.seeds import PILOT_SEED, key_from
+from engine.runtime.seeds import pilot_key
 from engine.support import arguments, wording
 from engine.support.curves import plain
 from engine.support.errors import NoMeetingError
@@ -32,13 +32,11 @@ from engine.support.result import Result
 from engine.support.status import Status
 
 _PILOT_RUNS = 1000
-_PILOT_PART = 7  # of the pilot's seed; those before it belong to the tests of users' code
 _QUANTILE = 0.99
-_STRETCH = 10  # m over k, which leaves a tenth of the work as burn-in
-_MOST_LOOKS = 64  # in the time that the pairs take to meet
+_M_OVER_K = 10  # which leaves a tenth of the work as burn-in
+_MOST_OBSERVATIONS = 64  # in the time that the pairs take to meet
 _LATE = 0.05  # the share of runs that may meet after k before that costs much
-_LONGEST = 1 << 40
-_SHOWN = 12
+_SHOWN = 12  # entries of the mean, in its text
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -147,7 +145,7 @@ def unbiased(
         In steps. A pilot sets `k` and `lag` to the 0.99 quantile of the meeting time, and `m` to
         ten times the greater of them.
     thin : int, optional
-        Look at the states only every so many steps, which must divide k, m and the lag. It is 1,
+        Evaluate `h` only every so many steps, which must divide k, m and the lag. It is 1,
         except for a built-in chain when all three are "auto": then it is up to a sweep.
 
     Returns
@@ -174,7 +172,7 @@ def unbiased(
     True
     """
     n_runs = arguments.whole("n_runs", n_runs, low=2, high=MOST_RUNS)
-    given = {"k": _read_time("k", k), "m": _read_time("m", m), "lag": read_lag("lag", lag)}
+    given = {"k": read_lag("k", k, 0), "m": read_lag("m", m, 0), "lag": read_lag("lag", lag)}
     times = {name: value for name, value in given.items() if isinstance(value, int)}
     thin = _read_thin(thin, times)
     context = Context.of(rng, workers, executor, max_steps)
@@ -185,9 +183,9 @@ def unbiased(
     job = plan_lagged(chain, context, x0, first_lag, coupling, size)
     observer, shape = _observer(job, h)
     cap = step_cap(job, context)
-    usual = _usual_time(job, n_runs, cap, context) if needs_pilot else 1
-    window = _window(job, times, thin, usual, cap)
-    walk = Walk(replace(job, lag=window.lag), window, observer)
+    quantile = _meeting_quantile(job, n_runs, cap, context) if needs_pilot else 1
+    window = _window(job, times, thin, quantile, cap)
+    walk = LaggedRuns(replace(job, lag=window.lag), window, observer)
 
     width = math.prod(shape)
     require_memory("the estimates of the runs", 16 * n_runs * (width + 1))
@@ -224,19 +222,13 @@ def unbiased(
     )
 
 
-def _read_time(name: str, value: object) -> int | str:
-    if isinstance(value, str):
-        return arguments.choice(name, value, ["auto"])
-    return arguments.whole(name, value, high=_LONGEST)
-
-
 def _read_thin(thin: object, times: dict[str, int]) -> int | None:
     """Check `thin` against the times that are given, and those against each other."""
-    if times.get("k", 0) > times.get("m", _LONGEST):
+    if times.get("k", 0) > times.get("m", LONGEST):
         raise ValueError(f"k={times['k']} is above m={times['m']}: the average runs from k to m")
     if thin is None:
         return 1 if times else None
-    thin = arguments.whole("thin", thin, low=1, high=_LONGEST)
+    thin = arguments.whole("thin", thin, low=1, high=LONGEST)
     for name, value in times.items():
         if value % thin:
             raise arguments.refusal(name, value, f"a multiple of thin={thin}")
@@ -247,47 +239,47 @@ def _state(x: np.ndarray, params: Any) -> np.ndarray:
     return x
 
 
-def _observer(job: Job, h: Any) -> tuple[Observer, tuple[int, ...]]:
+def _observer(job: Job, h: Any) -> tuple[StateFunction, tuple[int, ...]]:
     """The function to average, and the shape of its values."""
     state = first_state(job)
     if h is None:
         if state.dtype == np.object_:
             raise ValueError(f"a state such as {state[0]!r} has no mean: pass h")
         blank = np.zeros((1, len(state)), job.chain.state_dtype)
-        return Observer.own("h", _state), job.chain.as_samples(blank).shape[1:]
-    observer = Observer.of(job, "h", h)
+        return StateFunction.own("h", _state), job.chain.as_samples(blank).shape[1:]
+    observer = StateFunction.of(job, "h", h)
     value = np.asarray(observer(state))
     if value.dtype.kind not in "biuf" or not value.size:
         raise ValueError(f"h returned {value.tolist()!r}: return a number or an array of numbers")
     return observer, value.shape
 
 
-def _usual_time(job: Job, n_runs: int, cap: int, context: Context) -> int:
+def _meeting_quantile(job: Job, n_runs: int, cap: int, context: Context) -> int:
     """The 0.99 quantile of the meeting time under a long lag. A short one would understate it."""
     first = pilot.trial(job, context.limited(cap))
     shorter = replace(job, lag=min(job.lag, max(2 * int(first.values[-1]), 1)))
-    task = shorter.task(key_from(PILOT_SEED, _PILOT_PART), cap)
+    task = shorter.task(pilot_key("meeting time quantile"), cap)
     tally = first + context.resources.total(task, min(n_runs, _PILOT_RUNS), "pilot")
     if tally.n_unmet:
         raise _unmet(job, cap)
     return max(math.ceil(np.quantile(np.repeat(tally.values, tally.counts), _QUANTILE)), 1)
 
 
-def _window(job: Job, times: dict[str, int], thin: int | None, usual: int, cap: int) -> Window:
+def _window(job: Job, times: dict[str, int], thin: int | None, quantile: int, cap: int) -> Window:
     """Fill in the times that the user left open."""
     chain = job.chain
     if thin is None and not isinstance(chain, FittedChain):
-        # A look costs as much as a sweep, and a launch as much as many steps.
+        # Evaluating h costs as much as a sweep, and each launch as much as many steps.
         sweep = chain.state_size // chain.updates_per_step
-        thin = max(min(sweep, usual // 4), usual // _MOST_LOOKS)
+        thin = max(min(sweep, quantile // 4), quantile // _MOST_OBSERVATIONS)
     thin = thin or 1
-    usual = -(-usual // thin) * thin
-    k = times.get("k", min(usual, times.get("m", usual)))
-    lag = times.get("lag", usual)
-    return Window(k, times.get("m", _STRETCH * max(k, lag)), lag, thin, cap)
+    quantile = -(-quantile // thin) * thin
+    k = times.get("k", min(quantile, times.get("m", quantile)))
+    lag = times.get("lag", quantile)
+    return Window(k, times.get("m", _M_OVER_K * max(k, lag)), lag, thin, cap)
 
 
-def _estimates(walk: Walk, width: int, batch: Batch) -> tuple[np.ndarray, np.ndarray]:
+def _estimates(walk: LaggedRuns, width: int, batch: Batch) -> tuple[np.ndarray, np.ndarray]:
     """Each run's meeting time and estimate."""
     k, m, _, thin, cap = walk.window
     met, sums = walk(batch, width)

@@ -15,7 +15,7 @@ from engine.chains.protocols import checked_if
 from engine.jobs.checks import Size
 from engine.jobs.job import Job
 from engine.jobs.planning import plan_lagged
-from engine.jobs.walks import Observer, Walk, first_state, step_cap
+from engine.jobs.walks import LaggedRuns, StateFunction, first_state, step_cap
 from engine.meeting import lagged
 from engine.meeting.result import MeetingTimes
 from engine.runtime.batch import LANES, MOST_RUNS, Batch
@@ -26,10 +26,10 @@ from engine.support import arguments, axes, wording
 from engine.support.curves import as_steps, plain
 from engine.support.memory import require_memory
 from engine.support.progress import shown_as
-from engine.support.result import Result
+from engine.support.result import Result, as_json
 from engine.support.status import Status
 
-_ENOUGH = 30  # runs apart, to show how large the term of such a run is
+_ENOUGH = 30  # runs that have not met, to estimate the size of B_t in such a run
 _SHORTEST_ROW = 64
 _LONGEST_ROW = 1 << 18
 
@@ -78,6 +78,15 @@ class WassersteinBound(Result):
             return None
         return int(np.flatnonzero(self._upper > eps).max(initial=-1)) + 1
 
+    def to_dict(self) -> dict[str, Any]:
+        """Return the attributes, the lag and both curves, as values that JSON can hold.
+
+        `estimate` and `upper` have an entry for each t from 0, and keep their last value after it.
+        """
+        t = np.arange(len(self._upper))
+        curves = {"lag": self.lag, "estimate": self.estimate(t), "upper": self.upper(t)}
+        return super().to_dict() | as_json(curves)
+
     def plot(self, ax: axes.Axes | None = None) -> axes.Axes:
         """Draw `upper` and `estimate` against time on `ax`, or on new axes, and return the axes."""
         ax = axes.given_or_new(ax)
@@ -123,9 +132,10 @@ class WassersteinBound(Result):
 
     @functools.cached_property
     def _upper(self) -> np.ndarray:
-        """The margin of the total variation estimate, in units of the B_t of a run that is apart.
+        """The mean of B_t plus the margin of the L-lag total variation estimate, rescaled.
 
-        Where few runs are left, that unit is taken from the last time at which there were enough.
+        The scale is the typical B_t of a run that has not met. Where few such runs are left, it is
+        taken from the last time at which there were enough.
         """
         mean, square = self._moments
         apart = self.times.n_apart(np.arange(len(mean)))
@@ -201,8 +211,9 @@ def wasserstein_bound(
     chain = as_chain(checked_if(check, chain), x0)
     job = plan_lagged(chain, context, x0, lag, coupling, Size(n_runs))
     cap = step_cap(job, context)
-    walk = Walk(job, Window(job.lag, 0, job.lag, 1, cap), _observer(job, metric))
-    # A long lag is chosen to outlast the runs. Those that outlast their row are made again.
+    walk = LaggedRuns(job, Window(job.lag, 0, job.lag, 1, cap), _observer(job, metric))
+    # Each run records its distances in a row of this width, which an automatic lag makes enough
+    # for nearly all. A block with a longer run is simulated again.
     width = min(max(job.lag, _SHORTEST_ROW), _LONGEST_ROW, cap)
     sums = functools.partial(_sums, walk, width)
     task = Task(sums, context.key(), max(walk.grain, LANES), chain.state_size + width)
@@ -237,20 +248,20 @@ def _hamming(x: np.ndarray, y: np.ndarray, params: Any) -> int:
 _METRICS = {"euclidean": _euclidean, "l1": _l1, "hamming": _hamming}
 
 
-def _observer(job: Job, metric: Any) -> Observer:
+def _observer(job: Job, metric: Any) -> StateFunction:
     if callable(metric):
-        return Observer.of(job, "metric", metric)
+        return StateFunction.of(job, "metric", metric)
     if metric != "hamming" and (state := first_state(job)).dtype == np.object_:
         raise ValueError(
             f"states such as {state[0]!r} have no {metric} distance: pass metric='hamming', or a "
             "function"
         )
-    return Observer.own("metric", _METRICS[metric], sees_labels=metric != "hamming")
+    return StateFunction.own("metric", _METRICS[metric], sees_labels=metric != "hamming")
 
 
 @dataclass(frozen=True)
 class _Sums:
-    """Those of B_t and its square, for each block of `LANES` runs, up to the block's last meeting.
+    """The sums of B_t and its square over each block of `LANES` runs, up to its last meeting.
 
     Blocks are added one by one, so no total depends on the chunks.
     """
@@ -269,7 +280,7 @@ class _Sums:
         return _Sums([self.total, *later.blocks], self.tally + later.tally)
 
 
-def _sums(walk: Walk, width: int, batch: Batch) -> _Sums:
+def _sums(walk: LaggedRuns, width: int, batch: Batch) -> _Sums:
     met, rows = walk(batch, width)
     blocks = []
     for first in range(0, len(batch), LANES):

@@ -6,10 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from engine.chains.base import Chain, as_chain
-from engine.chains.protocols import (
-    Unverified,
-    contrasts,
-)
+from engine.chains.protocols import Unverified, contrasts
 from engine.chains.starts import Start
 from engine.jobs import checks, pilot
 from engine.jobs.claim import scope_of
@@ -19,6 +16,7 @@ from engine.runtime.context import Context
 from engine.support import arguments
 from engine.support.errors import NoMeetingError, NoScopeError
 
+LONGEST = 1 << 40  # steps, in a lag or a window of time
 _TRIAL_LAG = 1000  # updates
 _LAG_ROUNDS = 8
 
@@ -90,11 +88,11 @@ def plan_lagged(
     return plan(chain, context, x0, None, read_lag("lag", lag), coupling, size=size)
 
 
-def read_lag(name: str, value: object) -> int | str:
+def read_lag(name: str, value: object, low: int = 1) -> int | str:
     """Return `value` as a number of steps, or "auto"."""
     if isinstance(value, str):
         return arguments.choice(name, value, ["auto"])
-    return arguments.whole(name, value, low=1, high=1 << 40)
+    return arguments.whole(name, value, low=low, high=LONGEST)
 
 
 def _with_lag(job: Job, context: Context) -> Job:
@@ -116,10 +114,10 @@ def _with_lag(job: Job, context: Context) -> Job:
                 "miss a mode, and none is given. To wait longer, pass a larger max_steps."
             ) from None
     for _ in range(_LAG_ROUNDS):
-        lag = _out_of_phase(chain, lag)
+        lag = _aperiodic_lag(chain, lag)
         slowest = int(pilot.trial(replace(job, lag=lag), context).values[-1])
         if slowest <= lag:
-            return replace(job, lag=_out_of_phase(chain, max(lag, 2 * slowest)))
+            return replace(job, lag=_aperiodic_lag(chain, max(lag, 2 * slowest)))
         lag = 2 * slowest
     raise NoMeetingError(
         f"the meeting times of {chain!r} kept growing with the lag, up to {lag:,}, so no estimate "
@@ -127,8 +125,12 @@ def _with_lag(job: Job, context: Context) -> Job:
     )
 
 
-def _out_of_phase(chain: Chain, lag: int) -> int:
-    """The next prime, if the chain may be periodic: copies whole periods apart would look mixed."""
+def _aperiodic_lag(chain: Chain, lag: int) -> int:
+    """Round the lag of a user's chain up to a prime.
+
+    The chain may be periodic, and copies that are a whole number of periods apart would meet as if
+    it had mixed.
+    """
     while isinstance(chain, Unverified) and not all(lag % d for d in range(2, math.isqrt(lag) + 1)):
         lag += 1
     return lag

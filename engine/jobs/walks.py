@@ -1,7 +1,7 @@
-"""Takes lagged pairs through a window of time, and looks at them with a function on the way.
+"""Takes lagged pairs through a window of time, and evaluates `h` or a metric on the way.
 
 A compiled custom chain does a whole run in one loop. The runs of any other chain step together,
-and are looked at between launches. `walks.py` in the kernels has the looks that both use.
+and are observed between launches. Both ways use the observations of `walks.py` in the kernels.
 """
 
 import contextlib
@@ -29,12 +29,12 @@ from engine.jobs.job import Job, draw
 from engine.runtime.batch import LANES, Batch, Stream, pilot_run
 from engine.runtime.context import Context
 
-_LOOKS = {"h": walks.averaging, "metric": walks.recording}
+_OBSERVATIONS = {"h": walks.averaging, "metric": walks.recording}
 _VALUES = 4096  # of states, in a launch that is worth its call from Python
 
 
 @dataclass(frozen=True, eq=False)
-class Observer:
+class StateFunction:
     """A function of states, `h` or `metric`, with the parameters that it is given."""
 
     role: str
@@ -42,7 +42,7 @@ class Observer:
     sees_labels: bool = True  # or else the states as kernels hold them
 
     @classmethod
-    def of(cls, job: Job, role: str, function: Any) -> "Observer":
+    def of(cls, job: Job, role: str, function: Any) -> "StateFunction":
         """A user's function. For a built-in chain it is compiled if it can be."""
         chain = job.chain
         function = _with_params(role, function)
@@ -57,14 +57,14 @@ class Observer:
         return cls(role, PlainProgram({role: function}, ()))
 
     @classmethod
-    def own(cls, role: str, function: Any, *, sees_labels: bool = True) -> "Observer":
+    def own(cls, role: str, function: Any, *, sees_labels: bool = True) -> "StateFunction":
         """One of the engine's functions, which compile for any numbers."""
         return cls(role, CompiledProgram.of({role: function}, ()), sees_labels)
 
     def __call__(self, *states: np.ndarray) -> Any:
         return self.program.functions[self.role](*states, self.program.params)
 
-    def look_at(
+    def observe(
         self,
         which: np.ndarray,
         pair: tuple[np.ndarray, np.ndarray],
@@ -73,17 +73,17 @@ class Observer:
         window: Window,
         rows: np.ndarray,
     ) -> None:
-        """Look at the pairs of the runs that `which` numbers."""
+        """Evaluate it on the pairs of the runs that `which` numbers, and add to their `rows`."""
         x, y = (states.view() for states in pair)
         x.flags.writeable = y.flags.writeable = False
-        make_look = _LOOKS[self.role]
+        observation = _OBSERVATIONS[self.role]
         program = self.program
         guard: Any
         if isinstance(program, PlainProgram):
-            loop = walks.looking(make_look(program.functions[self.role]))
+            loop = walks.looking(observation(program.functions[self.role]))
             guard = program.lock
         else:
-            loop = walks.compiled_looking(make_look, self.dispatcher)
+            loop = walks.compiled_looking(observation, self.dispatcher)
             guard = blaming(self.role)
         with guard:
             loop(which, x, y, t, is_coupled, window, program.params, rows)
@@ -95,12 +95,12 @@ class Observer:
 
 
 @dataclass(frozen=True, eq=False)
-class Walk:
+class LaggedRuns:
     """The runs of a lagged job, as an observer sees them."""
 
     job: Job
     window: Window
-    observer: Observer
+    observer: StateFunction
 
     @property
     def grain(self) -> int:
@@ -111,7 +111,7 @@ class Walk:
         return -(-_VALUES // (LANES * chain.state_size)) * LANES
 
     def __call__(self, batch: Batch, width: int) -> tuple[np.ndarray, np.ndarray]:
-        """Return each run's meeting time, rounded up to a look, and the row that its looks made."""
+        """Return each run's meeting time, rounded up to an observation, and its row of values."""
         chain = self.job.chain
         x = batch.spread(draw(chain, self.job.starts[0], batch, Stream.X_START)[0])
         y = batch.spread(draw(chain, self.job.starts[1], batch, Stream.Y_START)[0])
@@ -119,7 +119,7 @@ class Walk:
         rows = np.zeros((len(batch), width))
         if isinstance(chain, FittedChain) and chain.source.is_compiled:
             role = self.observer.role
-            loop = walks.walking(_LOOKS[role], self.observer.dispatcher)
+            loop = walks.walking(_OBSERVATIONS[role], self.observer.dispatcher)
             scheme = self.job.kernel.scheme._replace(stop=batch.stop)
             with blaming(f"step, coupled_step or {role}"):
                 loop(scheme, batch.key, batch.runs, x, y, self.window, times, rows)
@@ -131,15 +131,16 @@ class Walk:
     def _step_together(
         self, batch: Batch, x: np.ndarray, y: np.ndarray, times: np.ndarray, rows: np.ndarray
     ) -> None:
+        """Fill in `times` and `rows`. X moves alone up to the lag, and again once it has met Y."""
         chain = self.job.chain
         k, m, lag, thin, max_steps = self.window
         seen = chain.as_values if self.observer.sees_labels else np.asarray
-        alone = batch.on(Stream.LAG)  # single steps draw apart from coupled ones
+        alone = batch.on(Stream.LAG)  # single steps get other draws than coupled ones
         t = min(k, lag)
         x = chain.advance(alone, x, 0, t)
         single = np.arange(len(batch))  # the runs in which X moves alone
         coupled = single[:0]
-        is_dry = not len(batch)  # it goes round once, to compile
+        is_dry = not len(batch)  # an empty batch takes the loop once, to compile it
         while is_dry or len(single) or len(coupled):
             if t == lag:
                 single, coupled = coupled, single
@@ -150,17 +151,17 @@ class Walk:
                 coupled = coupled[~met]
             if len(single) and k <= t <= m:
                 states = seen(x[single])
-                self.observer.look_at(single, (states, states), t, False, self.window, rows)
+                self.observer.observe(single, (states, states), t, False, self.window, rows)
             if len(coupled) or is_dry:
                 pair = x[coupled], y[coupled]
                 shown = seen(pair[0]), seen(pair[1])
-                self.observer.look_at(coupled, shown, t, True, self.window, rows)
+                self.observer.observe(coupled, shown, t, True, self.window, rows)
                 if t - lag >= max_steps:
                     coupled = coupled[:0]
                 else:
                     steps = batch.only(coupled).evolve(self.job.kernel, *pair, t, t + thin)
                     x[coupled], y[coupled] = steps
-            end = lag if m <= t < lag else t + thin  # nothing is looked at between m and the lag
+            end = lag if m <= t < lag else t + thin  # nothing is observed between m and the lag
             if t >= max(m, lag):
                 single = single[:0]
             if len(single):
@@ -177,7 +178,7 @@ def first_state(job: Job) -> np.ndarray:
 
 
 def step_cap(job: Job, context: Context) -> int:
-    """The user's cap on coupled steps, or else a generous one: a single unmet run voids all."""
+    """The user's cap on coupled steps, or else a generous one: one unmet run spoils the result."""
     return context.max_steps or max(
         pilot.step_cap(job, context), job.chain.step_limit(context.budget)
     )

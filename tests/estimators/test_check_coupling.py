@@ -1,5 +1,6 @@
 """`check_coupling` passes valid couplings and catches wrong ones."""
 
+import json
 import pickle
 
 import networkx as nx
@@ -11,7 +12,7 @@ import engine
 from engine import examples
 from engine.chains.custom.chain import CustomChain
 from engine.estimators.check_coupling import check_coupling
-from engine.jobs.checks.marginal_events import Counts, differences
+from engine.jobs.checks.screening import Counts, confirmed
 
 
 def move(position, u, bias):
@@ -34,13 +35,15 @@ def cycle(copy=0, states=slice(0), bias=0.02):
 
 
 @pytest.mark.parametrize(("copy", "state"), [(0, 13), (1, 2)])
-def test_a_chance_that_is_off_at_one_state_is_caught(copy, state):
+def test_a_probability_that_is_off_at_one_state_is_caught(copy, state):
     check = check_coupling(cycle(copy, state), [0], [10], rng=0)
     assert not check.ok
     for found in check.evidence:
         assert (found.copy, (found.x, found.y)[copy]) == ("xy"[copy], (state,))
         assert abs(found.coupled - found.single) == pytest.approx(0.02, abs=0.008)  # 5 sigma
     assert f"{'xy'[copy]}=[{state}]" in repr(check)
+    written = json.loads(json.dumps(check.to_dict()))
+    assert (written["ok"], written["evidence"][0]["xy"[copy]]) == (False, [state])
 
 
 def test_the_verdict_does_not_depend_on_the_workers():
@@ -98,15 +101,15 @@ def test_only_fresh_draws_of_the_widest_gaps_can_convict():
     def counts(a, b):
         return Counts(np.array([[500, a], [500, b]]), 1000)
 
-    def recount(suspects):
+    def recount(suspects, _):
         assert suspects == [3, 1]
         return [counts(7, 7), counts(0, 40)]
 
     screened = [counts(7, 7), counts(0, 100), counts(0, 50), counts(0, 900)]
-    (found,) = differences(screened, recount, suspicious=3, most=2)
-    assert found[:4] == (1, 1, (0, 0.04), 1000)
-    assert found[4] == pytest.approx(2 * stats.hypergeom.pmf(0, 2000, 40, 1000), rel=1e-9)
-    assert not list(differences(screened[:1], recount, suspicious=3, most=2))
+    ((comparison, event, found),) = confirmed(screened, recount, rounds=1)
+    assert (comparison, event, *found[:3]) == (1, 1, 0, 0.04, 1000)
+    assert found.p_value == pytest.approx(2 * stats.hypergeom.pmf(0, 2000, 40, 1000), rel=1e-9)
+    assert not list(confirmed(screened[:1], recount, rounds=1))
 
 
 def test_two_starts_are_needed():

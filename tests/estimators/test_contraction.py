@@ -1,5 +1,7 @@
 """`contraction`, beyond the contract."""
 
+import json
+
 import pytest
 from matplotlib.figure import Figure
 
@@ -14,6 +16,8 @@ def test_the_fitted_rate_of_the_lazy_walk_is_one_over_n():
     # Every mean is above 3.9 with a standard error below 0.013, so its log is within 0.02.
     assert result.rate == pytest.approx(1 / 30, abs=0.02 * 3 / 60)
     assert len(result.plot(Figure().subplots()).lines) == 1
+    written = json.loads(json.dumps(result.to_dict()))
+    assert (written["rate"], written["mean"]) == (result.rate, result.mean.tolist())
 
 
 def test_sums_of_real_numbers_do_not_depend_on_the_chunks(monkeypatch):

@@ -1,7 +1,10 @@
 """Unbiased estimates, against exact means, variances and costs."""
 
 import itertools
+import json
+import pickle
 import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
 
 import networkx as nx
 import numpy as np
@@ -143,7 +146,7 @@ def test_no_estimate_depends_on_the_chunks(route, monkeypatch):
     chain, options, _ = ROUTES[route]
     options = {"h": square, "k": 2, "m": 10, "lag": 3, "rng": 0, **options}
     whole = engine.unbiased(chain, 50, workers=1, **options)
-    monkeypatch.setattr("engine.jobs.walks.Walk.grain", 1)
+    monkeypatch.setattr("engine.jobs.walks.LaggedRuns.grain", 1)
     monkeypatch.setattr(scheduling, "_MOST_RUNS", 3)
     parts = engine.unbiased(chain, 60, workers=2, **options)
     np.testing.assert_array_equal(parts.values[:50], whole.values)
@@ -192,3 +195,10 @@ def test_late_meetings_are_warned_of():
 def test_refusals(options, cause):
     with pytest.raises(ValueError, match=cause):
         engine.unbiased(MATRIX, **{"n_runs": 100, "x0": 0, "rng": 0, **options})
+
+
+def test_the_result_is_plain_data():
+    with ThreadPoolExecutor(1) as pool:
+        result = engine.unbiased(engine.Hypercube(2), 50, x0=0, rng=0, executor=pool)
+    written = json.loads(json.dumps(pickle.loads(pickle.dumps(result)).to_dict()))
+    assert (written["mean"], written["status"]) == (result.mean.tolist(), "estimate")

@@ -1,6 +1,9 @@
 """Wasserstein bounds, against exact bounds and exact distances."""
 
+import json
 import math
+import pickle
+from concurrent.futures import ThreadPoolExecutor
 
 import matplotlib
 import numpy as np
@@ -109,7 +112,7 @@ def test_each_metric_and_a_function():
 def test_no_bound_depends_on_the_chunks_or_the_length_of_the_rows(route, monkeypatch):
     chain, options, _ = ROUTES[route]
     whole = engine.wasserstein_bound(chain, 1000, lag=3, rng=0, workers=1, **options)
-    monkeypatch.setattr("engine.jobs.walks.Walk.grain", 32)
+    monkeypatch.setattr("engine.jobs.walks.LaggedRuns.grain", 32)
     monkeypatch.setattr("engine.estimators.wasserstein._SHORTEST_ROW", 1)
     monkeypatch.setattr(scheduling, "_MOST_RUNS", 3)
     parts = engine.wasserstein_bound(chain, 1000, lag=3, rng=0, workers=2, **options)
@@ -144,3 +147,13 @@ def test_refusals(metric, cause):
     chain = engine.FiniteChain(THREE_STATES, labels=list("abc"))
     with pytest.raises(ValueError, match=cause):
         engine.wasserstein_bound(chain, 100, x0="a", metric=metric, rng=0)
+
+
+@pytest.mark.parametrize("max_steps", [None, 1])
+def test_the_result_is_plain_data(max_steps):
+    with ThreadPoolExecutor(1) as pool:
+        options = {"x0": 0, "lag": 5, "metric": "hamming", "max_steps": max_steps, "rng": 0}
+        bound = engine.wasserstein_bound(engine.Hypercube(8), 100, executor=pool, **options)
+    written = json.loads(json.dumps(pickle.loads(pickle.dumps(bound)).to_dict(), allow_nan=False))
+    assert (written["lag"], written["status"], written["times"]["n_runs"]) == (5, "estimate", 100)
+    assert written["upper"][0] == (None if max_steps else bound.upper(0))

@@ -13,28 +13,28 @@ from engine._kernels.chains.custom.scheme import LARGEST_INTEGER
 from engine.chains.base import Chain
 from engine.chains.custom.compiling import blaming
 from engine.chains.custom.program import CompiledProgram
+from engine.chains.custom.step_work import CHECK_WORK
 from engine.chains.starts import Start
 from engine.runtime.batch import Batch
+from engine.runtime.budget import PILOT_WORK
 from engine.runtime.scheduling import on_pilot
 
 MOST_STATES = 1 << 14
 _MOST_BRANCHES = 2_000_000  # from all states together
 _VALUES = 16_000_000  # of the states that they end in
-_WORK = 1e9
 _GRID = 2.0**20  # real numbers must be multiples of its inverse, and smaller than its square
-_GLANCE_RUNS = 1024  # among `MOST_STATES` states, at least 32 pairs of them agree on average
-_GLANCE_WORK = 5e7
-_GLANCE_SWEEPS = 100
+_PILOT_RUNS = 1024  # among `MOST_STATES` states, at least 32 pairs of them agree on average
+_PILOT_SWEEPS = 100
 
 
 class Listing(NamedTuple):
-    """States, one a row, and for each branch its first state, its last and its chance."""
+    """States, one a row, and for each branch its first state, its last and its probability."""
 
     states: np.ndarray
     sources: np.ndarray
     targets: np.ndarray
     chances: np.ndarray
-    roundings: int  # in a chance, at most
+    roundings: int  # in a probability, at most
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,7 +47,7 @@ class Branches:
 
     @functools.cached_property
     def origins(self) -> dict[str, np.ndarray]:
-        """The rows that the search begins with, by name. A draw alone would be arbitrary."""
+        """The rows that the search begins with, by name. They include no single random draw."""
         found = {
             name: state.astype(self.chain.state_dtype)[None]
             for name, state in self.known.items()
@@ -60,34 +60,34 @@ class Branches:
             with contextlib.suppress(UnlistedError) if found else contextlib.nullcontext():
                 found[role] = self.law_of(role)[0]
         if "stationary" in self.program.sources and "stationary" not in found:
-            # If that law has mass in another class, no time brings the chain near it.
+            # Its law cannot be listed. Draws show whether it has mass that x0 never reaches.
             draw = functools.partial(self.chain.draw, Start("stationary"))
-            found["draws of stationary"] = on_pilot(draw, _GLANCE_RUNS)
+            found["draws of stationary"] = on_pilot(draw, _PILOT_RUNS)
         return found
 
     def require_few_states(self) -> None:
-        """Refuse a chain whose runs all end apart, which takes no more compiling."""
+        """Refuse a chain whose pilot runs all end in different states, before compiling more."""
         chain = self.chain
         if not self.known:
             raise UnlistedError("it has no start of its own, so pass x0")
         state = next(iter(self.known.values())).astype(chain.state_dtype)[None]
-        steps = min(int(_GLANCE_WORK / chain.work(_GLANCE_RUNS)), _GLANCE_SWEEPS * chain.state_size)
+        steps = min(int(CHECK_WORK / chain.work(_PILOT_RUNS)), _PILOT_SWEEPS * chain.state_size)
 
         def are_distinct(batch: Batch) -> bool:
             return len(set(_keys(chain.advance(batch, state, 0, steps)))) == len(batch)
 
-        if chain.state_size * _GLANCE_RUNS > _VALUES or on_pilot(are_distinct, _GLANCE_RUNS):
+        if chain.state_size * _PILOT_RUNS > _VALUES or on_pilot(are_distinct, _PILOT_RUNS):
             raise UnlistedError(
                 f"it has too many states, or too large (the limit is {MOST_STATES:,})"
             )
 
     def law_of(self, role: str) -> tuple[np.ndarray, np.ndarray]:
-        """The state and the chance of each branch of `initial` or `stationary`."""
+        """The state and the probability of each branch of `initial` or `stationary`."""
         chain = self.chain
         blank = np.zeros((1, chain.state_size), chain.state_dtype)
-        ends, chances = self._room(8 * MOST_STATES)
-        (count,) = self._follow(role, blank, branches.new_script(), ends, chances)
-        return ends[:count], chances[:count]
+        ends, weights = self._buffers(8 * MOST_STATES)
+        (count,) = self._follow(role, blank, branches.new_script(), ends, weights)
+        return ends[:count], weights[:count]
 
     def listing(self) -> Listing:
         """Search outwards from the origins."""
@@ -103,12 +103,12 @@ class Branches:
             return numbers, _require_unrounded(states[first[distinct >= n_known]])
 
         script = branches.new_script()
-        ends, chances = self._room(_MOST_BRANCHES)
+        ends, weights = self._buffers(_MOST_BRANCHES)
         layers = [visit(np.concatenate(list(self.origins.values())))[1]]
         counts, targets = [], []
         used = 0
         while len(layers[-1]):
-            counts.append(self._follow("step", layers[-1], script, ends[used:], chances[used:]))
+            counts.append(self._follow("step", layers[-1], script, ends[used:], weights[used:]))
             numbers, new = visit(ends[used : used + counts[-1].sum()])
             used += len(numbers)
             targets.append(numbers)
@@ -117,13 +117,14 @@ class Branches:
             states=np.concatenate(layers),
             sources=np.repeat(np.arange(len(places)), np.concatenate(counts)),
             targets=np.concatenate(targets),
-            chances=chances[:used],
+            chances=weights[:used],
             roundings=int(script.notes[branches.MOST_ROUNDINGS]),
         )
 
-    def _room(self, most: int) -> tuple[np.ndarray, np.ndarray]:
+    def _buffers(self, most: int) -> tuple[np.ndarray, np.ndarray]:
+        """Space for the ends and the probabilities of as many branches as are affordable."""
         chain = self.chain
-        n = int(min(most, _VALUES / chain.state_size, _WORK / chain.update_work))
+        n = int(min(most, _VALUES / chain.state_size, PILOT_WORK / (2 * chain.update_work)))
         return np.empty((n, chain.state_size), chain.state_dtype), np.empty(n)
 
     def _follow(
@@ -132,13 +133,14 @@ class Branches:
         states: np.ndarray,
         script: branches.ScriptedRng,
         ends: np.ndarray,
-        chances: np.ndarray,
+        weights: np.ndarray,
     ) -> np.ndarray:
+        """Write the branches from each state to the buffers, and return how many each has."""
         loop = branches.branching(self.program.code[role].dispatcher, is_step=role == "step")
         counts = np.empty(len(states), np.int64)
         try:
             with blaming(role):
-                loop(states, script, self.program.params, ends, chances, counts)
+                loop(states, script, self.program.params, ends, weights, counts)
         except UnlistedError as error:
             raise UnlistedError(f"{role} {error}") from None
         return counts
@@ -150,7 +152,7 @@ def _keys(states: np.ndarray) -> list[bytes]:
 
 
 def _require_unrounded(states: np.ndarray) -> np.ndarray:
-    """Refuse states that may be few only because a computer's numbers are."""
+    """Refuse states whose number may be finite only because of rounding or overflow."""
     if states.dtype.kind == "i":
         is_plain = (abs(states.astype(float)) < LARGEST_INTEGER).all()
     else:

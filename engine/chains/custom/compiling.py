@@ -99,11 +99,11 @@ class Compiled:
             self.dispatcher.compile(signature)
         except Exception as error:  # Numba lets errors of many classes through
             text = re.sub(r"\x1b\[[0-9;]*m", "", str(error))
-            refusal = self._error("cannot be compiled", _cause(text), self._blame(text))
+            refusal = self._error("cannot be compiled", _cause(text), self._faulty_line(text))
             raise CompileError(f"{refusal}\n{_WAY_OUT}") from None
         return self.dispatcher.overloads[signature]
 
-    def _blame(self, text: str) -> tuple[str, int] | None:
+    def _faulty_line(self, text: str) -> tuple[str, int] | None:
         """The innermost line of the user's code that Numba's message names."""
         codes = [part.py_func.__code__ for part in self._parts]
         for match in _PLACE.finditer(text):

@@ -11,7 +11,7 @@ import numpy as np
 
 from engine._kernels.driver import UNMET
 from engine.chains.base import Chain
-from engine.chains.custom.step_work import CHECK_WORK, FEW_RUNS
+from engine.chains.custom.step_work import CHECK_WORK, FEW_RUNS, MANY_RUNS
 from engine.runtime.batch import Batch, Stream
 from engine.runtime.kernel import Kernel
 from engine.runtime.scheduling import on_pilot
@@ -20,9 +20,8 @@ from engine.support.wording import show
 _HUGE = 2.0**53  # an integer that a step's multiplication may take beyond 64 bits
 _ROUNDING = 2.0**-44  # a relative gap of a few hundred last places
 _TINY = 1e-300  # a gap that underflows
-_WIDENING = 2.0**16
-_DRAWS = 4096
-_FEWEST_MERGES = 32
+_WIDENING = 2.0**16  # of such a gap, after which rounding no longer closes it
+_FEWEST_MERGES = 32  # to tell discrete noise from noise with a density
 
 
 def examine(
@@ -67,7 +66,7 @@ def _merges_by_rounding(
     if (abs(x - y) > _ROUNDING * abs(x) + _TINY).any():
         return False
     steps = 3 * chain.state_size - 2  # noise may reach an entry only through the others
-    n_draws = min(int(CHECK_WORK / (steps * chain.update_work)), _DRAWS)
+    n_draws = min(int(CHECK_WORK / (steps * chain.update_work)), MANY_RUNS)
     if n_draws < _FEWEST_MERGES:
         return False
     draws = Batch(batch.key, np.arange(n_draws), batch.stop).on(Stream.LAG)

@@ -78,9 +78,9 @@ def freeze(value: Any, finish: Callable[[Any], Any] = lambda function: function)
         scope: dict[str, Any] = {"__name__": "__main__"}
         cells = {name: CellType() for name in code.co_freevars}
         defaults = copy(function.__defaults__, names)
-        twin = FunctionType(code, scope, function.__name__, defaults, tuple(cells.values()))
-        twin.__kwdefaults__ = function.__kwdefaults__ and dict(function.__kwdefaults__)
-        copies[function] = finish(twin)  # before its helpers, which may call it
+        clone = FunctionType(code, scope, function.__name__, defaults, tuple(cells.values()))
+        clone.__kwdefaults__ = function.__kwdefaults__ and dict(function.__kwdefaults__)
+        copies[function] = finish(clone)  # before its helpers, which may call it
         _refuse_other_generators(code, known)
         for name, value in known.items():
             if name in cells:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from engine.chains.custom.compiling import runaway
-from engine.chains.custom.step_work import CHECK_WORK, steps_within
+from engine.chains.custom.step_work import CHECK_WORK, FEW_RUNS, steps_within
 from engine.chains.starts import Start
 from engine.runtime.batch import LANES, Batch
 from engine.runtime.budget import PILOT_WORK
@@ -89,10 +89,10 @@ def _first_state(chain: "FittedChain", start: Start) -> np.ndarray:
     return on_pilot(lambda batch: chain.draw(start, batch))[0]
 
 
-def _always_computes_nan(chain: "FittedChain", state: np.ndarray, tries: int = 5) -> bool:
+def _always_computes_nan(chain: "FittedChain", state: np.ndarray) -> bool:
     """Whether each of a few steps from `state`, run as plain Python, has an invalid operation."""
     rng = np.random.default_rng(0)
-    for _ in range(tries):
+    for _ in range(FEW_RUNS):
         try:
             with np.errstate(all="ignore", invalid="raise"), warnings.catch_warnings():
                 warnings.simplefilter("ignore")

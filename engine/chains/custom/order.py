@@ -10,15 +10,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from engine.chains.base import Chain
+from engine.chains.custom.step_work import FEW_RUNS, HELD_VALUES, MANY_RUNS
 from engine.runtime.batch import Batch, Stream
 from engine.runtime.scheduling import on_pilot
 from engine.runtime.seeds import pilot_key
 from engine.support.wording import show
 
-_MOST_PAIRS = 4096  # of each kind, in a round
-_FEWEST_PAIRS = 4
-_VALUES = 1 << 18  # of their states
-_WORK = 4e6  # of their steps
+_WORK = 4e6  # of the pairs of one kind, in one round
 _GROWTH = 4  # of the steps, from round to round
 _ROUNDING = 2.0**-46  # of the size of a real number, by which arithmetic may upset an order
 
@@ -46,21 +44,23 @@ class OrderTest:
 
     def run(self, known: np.ndarray, sources: Sequence[Source]) -> None:
         """Test the states that steps reach from the `known` ones, and from draws of `sources`."""
-        work = self.chain.update_work
-        n = int(np.clip(min(_VALUES / known.shape[1], _WORK / work), _FEWEST_PAIRS, _MOST_PAIRS))
+        # The pairs of a round are of four kinds.
+        affordable = min(HELD_VALUES / (4 * known.shape[1]), _WORK / self.chain.update_work)
+        n = int(np.clip(affordable, FEW_RUNS, MANY_RUNS))
         on_pilot(functools.partial(self._run, known, sources), n)
 
     def _run(self, known: np.ndarray, sources: Sequence[Source], batch: Batch) -> None:
         rng = np.random.default_rng(0)
         pools = [known, *(draw(batch.on(Stream.X_START)) for draw in sources)]
         ends = self._explore(pools, batch, rng)
-        # A point between bottom and top need not be a state: a height function has few. It is taken
-        # for one if it is a single number, or if the runs all come to rest and so show no others.
+        # Most points between bottom and top may be no states, as with a height function. They are
+        # tested only if a state is one number, or if all runs ended in one state and so tested few.
         if known.shape[1] == 1 or (not sources and (ends == ends[0]).all()):
             is_whole = all((pool % 1 == 0).all() and abs(pool).max() <= 2**62 for pool in pools)
             self._explore([self._points(len(batch), is_whole, rng)], batch, rng)
 
     def _points(self, n: int, is_whole: bool, rng: np.random.Generator) -> np.ndarray:
+        """Uniform points between bottom and top."""
         shape = n, self.bottom.shape[1]
         if is_whole:
             low, high = self.bottom.astype(np.int64), self.top.astype(np.int64)
@@ -71,7 +71,11 @@ class OrderTest:
     def _explore(
         self, pools: list[np.ndarray], batch: Batch, rng: np.random.Generator
     ) -> np.ndarray:
-        """Test ever older states beside the younger ones in `pools`, and return the oldest."""
+        """Test the order in rounds of ever more steps, and return the states of the longest runs.
+
+        Each round adds the ends of its runs to `pools`. It then pairs states from all pools with
+        their successors, with each other, with bottom and with top, and follows the ordered pairs.
+        """
 
         def fresh(n: int) -> Batch:
             key = pilot_key("order", int(rng.integers(1 << 62)))
@@ -84,8 +88,8 @@ class OrderTest:
         work = self.chain.update_work
         oldest = picked()
         steps = 1
-        while steps == 1 or steps * work * _FEWEST_PAIRS <= _WORK:
-            n = int(np.clip(_WORK / (steps * work), _FEWEST_PAIRS, len(batch)))
+        while steps == 1 or steps * work * FEW_RUNS <= _WORK:
+            n = int(np.clip(_WORK / (steps * work), FEW_RUNS, len(batch)))
             oldest = self._follow(oldest[:n], oldest[:n], steps, fresh(n))
             pools.append(oldest)
             states = picked()
@@ -117,7 +121,8 @@ class OrderTest:
     def _above(self, x: np.ndarray, y: np.ndarray) -> np.ndarray:
         if x.dtype.kind == "i":
             return x > y
-        # Not a share of the bounds, which may be huge: values near 0 come from sums near 1.
+        # A value near 0 may be a difference of values near 1, and have their rounding error. The
+        # bounds give no better scale, since they may be huge.
         scale = np.minimum(np.maximum(abs(self.bottom), abs(self.top)), 1)
         return x > y + _ROUNDING * np.maximum(abs(y), scale)
 

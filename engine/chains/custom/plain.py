@@ -65,7 +65,7 @@ class PlainProgram(Program):
         return digest(("plain", self.functions, self.params, *more), frozen=False)
 
     def state_dtype(self, dtypes: tuple[Any, ...], states: list[np.ndarray], keyed: bool) -> Any:
-        """Try a few steps, and do so twice: code that draws only from `rng` repeats itself."""
+        """Try a few steps of each type, twice: a step that draws only from `rng` repeats."""
         scheme = Plain(self, coupled="coupled_step" in self.functions, keyed=keyed)
         for role in self.sources:
             draw = functools.partial(self._draw, role, PILOT_KEY, np.arange(2), np.zeros(1))
@@ -80,7 +80,8 @@ class PlainProgram(Program):
                     raise
             else:
                 _require_repeatable("step or coupled_step", ends[dtype], scheme.trial(x, y))
-        # A step may truncate in a copy of its own, so integers need to be seen to do no harm.
+        # A step may truncate unseen, in an array of its own. So integers are used only if reals
+        # fail, or if both types gave the same path.
         moved = [end for end in ends.values() if (end[0] != states[0]).any()]
         is_alike = len(moved) == 2 and np.array_equal(moved[0], moved[1])
         return np.float64 if np.float64 in ends and not is_alike else next(iter(ends))
@@ -128,7 +129,7 @@ class Plain:
     def workspace(self) -> Work:
         return workspace(notes=1)
 
-    def take(self, span: Span, run: int, x: np.ndarray, y: np.ndarray, stop: np.ndarray) -> int:
+    def run_span(self, span: Span, run: int, x: np.ndarray, y: np.ndarray, stop: np.ndarray) -> int:
         """Move one run's copies through the span, in place, and return their meeting time."""
         x, y = _guarded(x), _guarded(y)
         rng = _generator(span.key, run, span.begin)
@@ -154,9 +155,9 @@ class Plain:
         """The states after a few steps of one copy alone, and then of both."""
         x, y = x.copy(), y.copy()
         span = Span(PILOT_KEY, 0, _TRIAL_STEPS, False)
-        self.take(span, 0, x, x.copy(), np.zeros(1))
+        self.run_span(span, 0, x, x.copy(), np.zeros(1))
         alone = x.copy()
-        self.take(span, 1, x, y, np.zeros(1))
+        self.run_span(span, 1, x, y, np.zeros(1))
         return np.array([alone, x, y])
 
     def step_one(self, x: np.ndarray, rng: np.random.Generator) -> None:
@@ -193,7 +194,7 @@ class _PlainKernel(Kernel):
                 x, y = xs[row], ys[row]
                 if span.until_met:  # the starts are not ours to change
                     x, y = x.copy(), y.copy()
-                times[i] = scheme.take(span, run, x, y, stop)
+                times[i] = scheme.run_span(span, run, x, y, stop)
                 if stop[0]:
                     return
 

@@ -46,7 +46,7 @@ class Program(ABC):
     @property
     @abstractmethod
     def _pickled(self) -> bytes:
-        """The functions and the parameters."""
+        """The functions and the parameters, pickled by value."""
 
     @abstractmethod
     def fingerprint(self, *more: Any) -> str:
@@ -77,7 +77,7 @@ class Program(ABC):
 
     @abstractmethod
     def _draw(self, role: str, key: int, runs: np.ndarray, stop: np.ndarray) -> np.ndarray:
-        """The same, unchecked."""
+        """The states of `draw`, before they are checked."""
 
     @abstractmethod
     def run_until_moved(self, key: int, run: int, x: np.ndarray, steps: int, stop: Any) -> None:
@@ -133,7 +133,7 @@ class CompiledProgram(Program):
         both = self.code["coupled_step"].dispatcher if coupled else None
         scheme = custom.custom(base, self.code["step"].dispatcher, both, self.params, blank)
         # Unless draws are keyed, each span reads a stream of its own, and cannot be replayed.
-        return _Blamed(scheme, replayable=keyed, portable=False)
+        return _UserKernel(scheme, replayable=keyed, portable=False)
 
     def _draw(self, role: str, key: int, runs: np.ndarray, stop: np.ndarray) -> np.ndarray:
         code = self.code[role]
@@ -158,7 +158,7 @@ class CompiledProgram(Program):
         return values
 
 
-class _Blamed(Kernel):
+class _UserKernel(Kernel):
     """A kernel whose errors name the user's functions."""
 
     def run(self, *args: Any) -> None:

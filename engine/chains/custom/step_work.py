@@ -2,8 +2,8 @@
 
 A step's work is counted from the random words that it draws, which is the same on every machine.
 A step in plain Python has the fixed work that its kernel names. Loops that draw nothing cannot be
-counted, so the clock is believed where it shows far more. It is rounded to a power of ten, and sets
-only how much is simulated, never what a run does.
+counted, so a step is also timed, and its time is used if that is far more. Times are rounded to a
+power of ten, and set only how much is simulated, never what a run does.
 """
 
 import functools
@@ -26,12 +26,13 @@ from engine.runtime.seeds import PILOT_KEY
 CHECK_WORK = 10 * SLIGHT_WORK  # that one trial may always take
 HELD_VALUES = 1 << 20  # numbers in the states that are held at once
 FEW_RUNS = 4  # or pairs, that are tried however costly they are
+MANY_RUNS = 4096  # that are enough for one trial, however cheap they are
 
 LEAST = Chain.update_work  # of a step
 _WORD_WORK = 2
 _COUNTED_STEPS = 8
 _TIMED_SECONDS = 0.004  # long enough to hide what a call from Python costs
-_NOTICED = 2000  # work that the clock must show, and as much again for each 50 numbers in a state
+_LEAST_TIME = 2000  # nanoseconds; a timing below this is mostly the cost of launching the run
 
 
 def steps_within(chain: Chain, work: float) -> int:
@@ -59,7 +60,7 @@ def of_step(chain: Chain, state: np.ndarray) -> float:
         return timed if timed > 20 * counted else counted
 
     def compile_and_measure() -> float:
-        words(Batch(PILOT_KEY, np.arange(0)))  # here, Ctrl-C can reach it
+        words(Batch(PILOT_KEY, np.arange(0)))  # compile on this thread, for Ctrl-C
         return on_pilot(measure, _COUNTED_STEPS)
 
     return chain.remember(("work", state.tobytes()), compile_and_measure)
@@ -78,13 +79,13 @@ def of_draw(chain: Chain, start: Start) -> float:
 def _timed(function: Callable[[Batch], Any], batch: Batch, size: int) -> float:
     """The nanoseconds that a run takes, to a power of ten, or 0 if they are few."""
     n_runs = 1
-    noticed = _NOTICED * (1 + size / 50)
+    least = _LEAST_TIME * (1 + size / 50)  # a launch also copies the state
     while True:
         runs = Batch(batch.key, np.arange(n_runs), batch.stop)
         # The least of three timings, since other programs only add time.
         seconds = min(timeit.repeat(functools.partial(function, runs), number=1, repeat=3))
         each = 1e9 * seconds / n_runs
-        if each < noticed:
+        if each < least:
             return 0.0
         if seconds > _TIMED_SECONDS or 8 * n_runs * size > HELD_VALUES:
             return 10.0 ** round(math.log10(each))

@@ -45,8 +45,10 @@ def require_valid(job: Job, max_steps: int | None, size: Size | None = None) -> 
     job_steps = None if size is None else size.n_runs * (size.alone + 2 * coupled_steps)
     effort = marginal_test.quick_effort(chain, job_steps)
     end = None if max_steps is None else min(max_steps, marginal_test.horizon(chain, effort))
-    check = functools.partial(marginal_test.check, job, effort, end, _context("coupling"))
-    evidence, _, _ = chain.remember(("coupling", job.identity, end, effort), check)
+    evidence, _, _ = chain.remember(
+        ("coupling", job.identity, end, effort),
+        lambda: marginal_test.compare_marginals(job, effort, end, _context("coupling")),
+    )
     if evidence:
         raise ValueError(
             f"coupled_step is not a coupling of step, so it bounds nothing: {evidence[0]}. Check "

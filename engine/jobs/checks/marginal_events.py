@@ -15,7 +15,7 @@ _COORDINATES = 6  # that get thresholds of their own
 
 
 @dataclass(frozen=True, eq=False)
-class Events:
+class EventSet:
     """Whole outcomes, then thresholds on each feature, then a change in each coordinate.
 
     The features are a few `coordinates`, and measures of the difference from the state `origin`.
@@ -29,7 +29,9 @@ class Events:
     thresholds: np.ndarray  # a row for each feature
 
     @classmethod
-    def of(cls, name: str, origin: np.ndarray, trial: np.ndarray, interest: np.ndarray) -> "Events":
+    def of(
+        cls, name: str, origin: np.ndarray, trial: np.ndarray, interest: np.ndarray
+    ) -> "EventSet":
         """Take the commonest outcomes, and each feature's quantiles, in the `trial` states.
 
         `interest` ranks the coordinates.

@@ -3,9 +3,9 @@
 import functools
 import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -16,7 +16,7 @@ from engine.chains.custom.step_work import FEW_RUNS, HELD_VALUES
 from engine.chains.protocols import direct_draw
 from engine.chains.starts import Start
 from engine.jobs.checks import screening
-from engine.jobs.checks.marginal_events import Events
+from engine.jobs.checks.marginal_events import EventSet
 from engine.jobs.job import Job
 from engine.runtime.batch import LANES, Batch, Stream
 from engine.runtime.budget import PILOT_WORK
@@ -28,6 +28,7 @@ from engine.support.wording import show
 SHORT_LAG = 3  # steps that separate two copies of one start
 _PATHS_A_PAIR = 3  # that are followed to find the pairs to test
 _TIMES = 80  # at which a path is observed
+_VALUE_WORK = 500  # that is charged for each number in a state that is drawn and counted
 
 
 class Effort(NamedTuple):
@@ -74,35 +75,36 @@ class Discrepancy(Result):
     def __str__(self) -> str:
         return (
             f"from x={show(self.x)}, y={show(self.y)}, the chance that {self.event} is "
-            f"{self.coupled:.4f} after a coupled step but {self.single:.4f} after a single one "
+            f"{self.coupled:.4f} in a coupled step but {self.single:.4f} in a single step "
             + screening.strength(self.n_draws, self.p_value)
         )
 
 
-class _OneStep(NamedTuple):
-    """Compares each copy after a coupled step from (x, y) with that copy after a single step."""
+@dataclass(frozen=True, eq=False)
+class _OneStep:
+    """Compares each copy after a coupled step from `pair` with that copy after a single step."""
 
+    sides: ClassVar[tuple[str, ...]] = ("x", "y")
     job: Job
-    x: np.ndarray
-    y: np.ndarray
+    pair: np.ndarray
     n_draws: int
 
-    def samples(self, batch: Batch) -> screening.Samples:
-        chain = self.job.chain
-        coupled = batch.evolve(self.job.kernel, self.x[None], self.y[None], 0, 1)
-        return [
-            (coupled[0], chain.advance(batch.on(Stream.X_START), self.x[None], 0, 1)),
-            (coupled[1], chain.advance(batch.on(Stream.Y_START), self.y[None], 0, 1)),
-        ]
+    def samples(self, batch: Batch, sides: Sequence[str]) -> screening.Samples:
+        starts = self.pair[:1], self.pair[1:]
+        coupled = batch.evolve(self.job.kernel, *starts, 0, 1)
+        copies = zip(self.sides, starts, coupled, (Stream.X_START, Stream.Y_START), strict=True)
+        return {
+            side: (ends, self.job.chain.advance(batch.on(stream), start, 0, 1))
+            for side, start, ends, stream in copies
+            if side in sides
+        }
 
-    def events(self, trial: screening.Samples) -> list[Events]:
+    def events(self, side: str, first: np.ndarray, second: np.ndarray) -> EventSet:
+        start = self.pair[self.sides.index(side)]
+        ends = np.concatenate([first, second])
         # Couplings go wrong where the copies differ, and only a coordinate that moves can show it.
-        weights = 1 + 3 * (self.x != self.y)
-        copies = zip("xy", (self.x, self.y), map(np.concatenate, trial), strict=True)
-        return [
-            Events.of(name, start, ends, (ends != start).mean(axis=0) * weights)
-            for name, start, ends in copies
-        ]
+        interest = (ends != start).mean(axis=0) * (1 + 3 * (self.pair[0] != self.pair[1]))
+        return EventSet.of(side, start, ends, interest)
 
 
 def quick_effort(chain: Chain, job_steps: float | None) -> Effort:
@@ -112,7 +114,7 @@ def quick_effort(chain: Chain, job_steps: float | None) -> Effort:
     return QUICK if total >= QUICK.pairs * QUICK.draws else QUICK._replace(total_draws=total)
 
 
-def check(
+def compare_marginals(
     job: Job, effort: Effort, max_steps: int | None, context: Context
 ) -> tuple[tuple[Discrepancy, ...], int, int]:
     """Return the evidence, strongest first, the number of pairs tested, and the draws at each.
@@ -120,17 +122,18 @@ def check(
     The pairs come from coupled paths of `max_steps`, or by default of the `horizon`.
     """
     chain = job.chain
-    total = min(screening.affordable_draws(chain, chain.work(1), effort.work), effort.total_draws)
+    draw_work = chain.work(1) + _VALUE_WORK * (chain.state_size + 8)
+    total = min(effort.work / draw_work, effort.total_draws)
     n_pairs = int(np.clip(total / effort.draws, FEW_RUNS, effort.pairs))
     n_draws = int(np.clip(total / FEW_RUNS, LANES, effort.draws))
     rounds = int(np.clip(effort.work / chain.work(n_draws), FEW_RUNS, effort.rounds))
 
     pairs = _covering(_visited(job, effort, max_steps, context), n_pairs, context.key("pairs"))
-    experiments = [_OneStep(job, x, y, n_draws) for x, y in pairs]
-    evidence = [
-        Discrepancy(*map(chain.label, pairs[i]), "xy"[side], event, *difference)
-        for i, side, event, difference in screening.differences(chain, experiments, rounds, context)
-    ]
+    designs = [_OneStep(job, pair, n_draws) for pair in pairs]
+    evidence = []
+    for i, side, event, difference in screening.differences(chain, designs, rounds, context):
+        x, y = map(chain.label, pairs[i])
+        evidence.append(Discrepancy(x, y, side, event, *difference))
     evidence.sort(key=lambda found: (found.p_value, -abs(found.coupled - found.single)))
     return tuple(evidence), len(pairs), n_draws
 

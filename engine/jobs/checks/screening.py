@@ -11,13 +11,13 @@ with probability at most `FALSE_ALARM`.
 import functools
 import math
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple, Protocol
+from typing import Any, ClassVar, NamedTuple, Protocol
 
 import numpy as np
 
 from engine.chains.base import Chain
 from engine.chains.custom.step_work import CHECK_WORK, HELD_VALUES
-from engine.jobs.checks.marginal_events import Events
+from engine.jobs.checks.marginal_events import EventSet
 from engine.runtime.batch import LANES, Batch
 from engine.runtime.context import Context
 from engine.runtime.scheduling import Task
@@ -27,23 +27,29 @@ FALSE_ALARM = 1e-9
 _SUSPICIOUS = 2.5  # standard errors
 _TRIAL_DRAWS = 512
 _DRAWS_A_UNIT = 16  # of a job's size
-_VALUE_WORK = 500  # that is charged for each number in a state that is drawn and counted
 
-Samples = list[tuple[np.ndarray, np.ndarray]]
+Samples = dict[str, tuple[np.ndarray, np.ndarray]]
 
 
-class Experiment(Protocol):
-    """Draws that serve one comparison of two laws, or several."""
+class TwoSampleDesign(Protocol):
+    """Draws that compare two laws, for each of some named `sides`, such as the copies x and y."""
+
+    sides: ClassVar[tuple[str, ...]]
 
     @property
     def n_draws(self) -> int:
         """The size of each sample in the screen."""
 
-    def samples(self, batch: Batch) -> Samples:
-        """For each comparison, two independent samples with a state for each run."""
+    def samples(self, batch: Batch, sides: Sequence[str]) -> Samples:
+        """For each of these sides, two independent samples with a state for each run."""
 
-    def events(self, trial: Samples) -> list[Events]:
-        """For each comparison, the events to count."""
+    def events(self, side: str, first: np.ndarray, second: np.ndarray) -> EventSet:
+        """The events to count, from a side's two trial samples."""
+
+
+class _Row(NamedTuple):
+    design: TwoSampleDesign
+    events: dict[str, EventSet]  # of the sides that are counted
 
 
 class Counts(NamedTuple):
@@ -60,7 +66,7 @@ class Counts(NamedTuple):
 
 
 class Difference(NamedTuple):
-    """An event whose shares of two samples of `n_draws` differ by more than chance allows."""
+    """An event whose shares of two samples of `n_draws` differ significantly."""
 
     first: float
     second: float
@@ -86,15 +92,10 @@ def wanted_draws(job_size: float | None, draw_work: float) -> float:
     return 2 ** int(math.log2(max(_DRAWS_A_UNIT * job_size, 3 * CHECK_WORK / draw_work, 1)))
 
 
-def affordable_draws(chain: Chain, draw_work: float, work: float) -> float:
-    """Return the draws that `work` pays for, with the counting of their events."""
-    return work / (draw_work + _VALUE_WORK * (chain.state_size + 8))
-
-
 def differences(
-    chain: Chain, experiments: Sequence[Experiment], rounds: int, context: Context
-) -> Iterator[tuple[int, int, str, Difference]]:
-    """Yield each difference that is confirmed, after its experiment, comparison and event.
+    chain: Chain, designs: Sequence[TwoSampleDesign], rounds: int, context: Context
+) -> Iterator[tuple[int, str, str, Difference]]:
+    """Yield each difference that is confirmed, after its design's number, its side and its event.
 
     The retest of a suspect takes up to `rounds` times the draws of the screen. The event is in
     words.
@@ -107,25 +108,26 @@ def differences(
         task = Task(work, context.key(*name), 1, LANES * chain.state_size)
         return context.resources.total(task, len(blocks), "checking")
 
-    def count(chosen: Sequence[int], *name: str | int) -> list[list[Counts]]:
+    def count(rows: list[_Row], *name: str | int) -> list[Counts]:
         blocks = [
-            (row, experiments[i], events[i], min(block, experiments[i].n_draws - first))
-            for row, i in enumerate(chosen)
-            for first in range(0, experiments[i].n_draws, block)
+            (number, row, min(block, row.design.n_draws - first))
+            for number, row in enumerate(rows)
+            for first in range(0, row.design.n_draws, block)
         ]
-        rows = zip(chosen, total(_hits, blocks, *name), strict=True)
-        return [[Counts(hits, experiments[i].n_draws) for hits in row] for i, row in rows]
+        counted = zip(rows, total(_hits, blocks, *name), strict=True)
+        return [Counts(hits, row.design.n_draws) for row, sides in counted for hits in sides]
 
     def recount(suspects: list[int], round_: int) -> list[Counts]:
-        rows = count([i // n_sides for i in suspects], "retest", round_)
-        return [row[i % n_sides] for i, row in zip(suspects, rows, strict=True)]
+        chosen = [comparisons[i] for i in suspects]
+        rows = [_Row(designs[i], {side: events[i][side]}) for i, side in chosen]
+        return count(rows, "retest", round_)
 
-    events = total(_chosen_events, list(experiments), "trial")
-    n_sides = len(events[0])
-    screened = [counts for row in count(range(len(experiments)), "screen") for counts in row]
-    for i, event, difference in confirmed(screened, recount, rounds):
-        number, side = divmod(i, n_sides)
-        yield number, side, events[number][side].describe(event, chain.label), difference
+    events = total(_chosen_events, list(designs), "trial")
+    comparisons = [(i, side) for i, design in enumerate(designs) for side in design.sides]
+    screened = count(list(map(_Row, designs, events)), "screen")
+    for suspect, event, difference in confirmed(screened, recount, rounds):
+        i, side = comparisons[suspect]
+        yield i, side, events[i][side].describe(event, chain.label), difference
 
 
 def confirmed(
@@ -133,7 +135,7 @@ def confirmed(
 ) -> Iterator[tuple[int, int, Difference]]:
     """Yield the comparison, the event and the difference of each suspect that its retest confirms.
 
-    A comparison's widest gap is a suspect if it is `_SUSPICIOUS`, and among the widest sixteenth.
+    A comparison's widest gap is a suspect if it is `_SUSPICIOUS`, and among the widest 5%.
     `recount(comparisons, round)` counts fresh draws. A suspect is cleared as soon as the gap that
     they show would not be suspicious even after all rounds. That spares most of the retest where
     the laws are equal, and can only lower the probability of a false alarm.
@@ -141,20 +143,22 @@ def confirmed(
     scores = [counts.z_scores() for counts in screened]
     events = [int(abs(z).argmax()) for z in scores]
     gaps = np.array([z[event] for z, event in zip(scores, events, strict=True)])
-    widest = np.argsort(-abs(gaps), kind="stable")[: max(len(gaps) // 16, 2)].tolist()
+    widest = np.argsort(-abs(gaps), kind="stable")[: max(len(gaps) // 20, 2)].tolist()
     suspects = {i: Counts(np.zeros(2, np.int64), 0) for i in widest if abs(gaps[i]) > _SUSPICIOUS}
     n_suspects = len(suspects)
-    for done in range(1, rounds + 1):
-        if not suspects:
-            return
+    done = 0
+    while suspects and done < rounds:
+        done += 1
         for i, fresh in zip(list(suspects), recount(list(suspects), done), strict=True):
             hits, n = suspects[i]
             suspects[i] = Counts(hits + fresh.hits[:, events[i]], n + fresh.n)
             if suspects[i].z_scores() * np.sign(gaps[i]) * math.sqrt(rounds / done) < _SUSPICIOUS:
                 del suspects[i]
-    for i, (hits, n) in suspects.items():
-        from scipy.stats import fisher_exact  # slow to import, and seldom needed
+    if not suspects:
+        return
+    from scipy.stats import fisher_exact  # slow to import, and seldom needed
 
+    for i, (hits, n) in suspects.items():
         a, b = hits.tolist()
         p = float(fisher_exact([[a, n - a], [b, n - b]]).pvalue)
         if p * n_suspects <= FALSE_ALARM:
@@ -170,23 +174,24 @@ def _draws(batch: Batch, first: int, n: int) -> Batch:
     return Batch(batch.key, np.arange(first, first + n), batch.stop)
 
 
-def _chosen_events(experiments: list[Experiment], block: int, batch: Batch) -> list[list[Events]]:
-    """The events of each experiment that the batch numbers."""
+def _chosen_events(designs: list[TwoSampleDesign], block: int, batch: Batch) -> list[Any]:
+    """The events of each side, for each design that the batch numbers."""
     chosen = []
     for run in batch.runs.tolist():
-        experiment = experiments[run]
-        n = min(max(experiment.n_draws // 4, LANES // 2), _TRIAL_DRAWS, block)
-        chosen.append(experiment.events(experiment.samples(_draws(batch, run * block, n))))
+        design = designs[run]
+        n = min(max(design.n_draws // 4, LANES // 2), _TRIAL_DRAWS, block)
+        trial = design.samples(_draws(batch, run * block, n), design.sides)
+        chosen.append({side: design.events(side, *trial[side]) for side in design.sides})
     return chosen
 
 
-def _hits(blocks: list[Any], block: int, batch: Batch) -> np.ndarray:
-    """Counts by row, comparison, law and event, from the blocks that the batch numbers."""
-    last_row, _, sides, _ = blocks[-1]
-    hits = np.zeros((last_row + 1, len(sides), 2, len(sides[0])), np.int64)
+def _hits(blocks: list[tuple[int, _Row, int]], block: int, batch: Batch) -> np.ndarray:
+    """Counts by row, side, law and event, from the blocks that the batch numbers."""
+    last, row, _ = blocks[-1]
+    n_events = max(map(len, row.events.values()))
+    hits = np.zeros((last + 1, len(row.events), 2, n_events), np.int64)
     for run in batch.runs.tolist():
-        row, experiment, sides, n = blocks[run]
-        samples = experiment.samples(_draws(batch, run * block, n))
-        for side, (events, both) in enumerate(zip(sides, samples, strict=True)):
-            hits[row, side] += [events.count(states) for states in both]
+        number, (design, events), n = blocks[run]
+        samples = design.samples(_draws(batch, run * block, n), list(events))
+        hits[number] += [[events[side].count(x) for x in samples[side]] for side in events]
     return hits

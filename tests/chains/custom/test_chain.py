@@ -1,6 +1,7 @@
 """What `CustomChain` accepts, refuses and remembers."""
 
 import collections
+import inspect
 import os
 import pickle
 import subprocess
@@ -151,6 +152,14 @@ def test_a_helper_may_call_itself():
         x[0] = triangle(x[0])
 
     assert after(pickle.loads(pickle.dumps(CustomChain(step))), [4]).item() == 10
+
+
+def test_the_class_is_what_it_says_and_stored_names_are_those_of_old_files():
+    assert list(inspect.signature(CustomChain).parameters)[:3] == ["step", "coupled_step", "params"]
+    monotone = CustomChain(walk, params=(5,), bottom=[0], top=[5])
+    assert type(monotone) is CustomChain
+    kinds = [chain.for_starts([0]).kind for chain in (WALK, monotone)]
+    assert kinds == ["CustomChain", "MonotoneChain"]
 
 
 def test_equal_code_is_compiled_once():

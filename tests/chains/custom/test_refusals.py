@@ -112,7 +112,7 @@ def test_a_start_that_is_never_left_gives_no_estimate_and_passes_no_check():
         engine.meeting_times(chain, 10, x0=[0], lag=5)
     with pytest.raises(ValueError, match="no pair to test"):
         engine.check_coupling(chain, [0], [0])
-    with pytest.raises(ValueError, match="never moved from x0"):
+    with pytest.raises(ValueError, match=r"never moved from x0.*in place.*absorbing.*log density"):
         engine.sample(CustomChain(dies, both_die, (0.0,)), 1, x0=[3], steps=5)
 
 

@@ -5,8 +5,8 @@ import pytest
 
 import engine
 from engine.chains.starts import Start
-from engine.jobs.checks import stationary_test
-from engine.jobs.checks.marginal_events import Counts, differences
+from engine.jobs.checks import stationarity
+from engine.jobs.checks.screening import Counts, confirmed
 
 RATE = 0.01  # at which a fair coin is tossed again
 TIMES = np.arange(1, 500)
@@ -63,25 +63,32 @@ def test_a_call_that_chooses_its_own_runs_gets_the_whole_check():
 def test_the_test_of_stationary_draws_grows_with_the_job():
     chain = coin().for_starts([0])
     small, large, unknown = (
-        dict(stationary_test.horizons_for(chain, Start("stationary"), n_runs))
+        dict(stationarity.sizes_for(chain, Start("stationary"), n_runs))
         for n_runs in (1, 10_000, None)
     )
     assert large == unknown
     assert 0 < small[64] < large[64] / 2
 
 
-def test_only_a_gap_that_recurs_in_the_sifting_is_retested():
+def test_a_retest_ends_once_the_gap_has_gone():
     def counts(a, b):
         return Counts(np.array([[a], [b]]), 1000)
 
-    def sift(suspects):
-        assert suspects == [0, 1, 2]
-        return [counts(50, 50), counts(90, 10), counts(10, 90)]  # gone, reversed, and the same
+    asked = []
 
-    def recount(suspects):
-        assert suspects == [2]
-        return [counts(0, 100)]
+    def recount(suspects, _):
+        asked.append(suspects)
+        fresh = [counts(50, 50), counts(90, 10), counts(10, 90)]  # gone, reversed, and the same
+        return [fresh[i] for i in suspects]
 
-    screened = [counts(0, 300), counts(0, 200), counts(0, 100)]
-    (found,) = differences(screened, recount, suspicious=3, most=3, sift=sift)
-    assert found[:3] == (2, 0, (0, 0.1))
+    screened = [counts(0, 300), counts(0, 200), counts(0, 100), *[counts(5, 5)] * 57]
+    ((comparison, event, found),) = confirmed(screened, recount, rounds=3)
+    assert asked == [[0, 1, 2], [2], [2]]
+    assert (comparison, event, *found[:3]) == (2, 0, 0.01, 0.09, 3000)
+
+
+def test_contraction_can_skip_the_checks():
+    options = {"x0": [0], "y0": [1], "max_steps": 50, "rng": 0}
+    with pytest.raises(ValueError, match="not a coupling of step"):
+        engine.contraction(coin(coupled_rate=4 * RATE), 100, **options)
+    assert engine.contraction(coin(coupled_rate=4 * RATE), 100, check=False, **options).rate > 0
