@@ -151,9 +151,9 @@ def exclusion(n: int, k: int, p: float = 0.5) -> CustomChain:
     """Return the exclusion process of `k` particles on the sites 0 to n - 1 of a segment.
 
     A state lists their positions in ascending order. A step picks a particle, which tries to move
-    right with chance `p` and otherwise left, and stays if that site is taken or missing. The chain
-    is monotone. A state's stationary weight is p / (1 - p) to the power of its sum, and at p = 1/2
-    the spectral gap is (1 - cos(pi / n)) / k.
+    right with probability `p` and otherwise left, and stays if that site is taken or missing. The
+    chain is monotone. A state's stationary weight is p / (1 - p) to the power of its sum, and at
+    p = 1/2 the spectral gap is (1 - cos(pi / n)) / k.
 
     Returns
     -------

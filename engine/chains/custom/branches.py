@@ -85,9 +85,9 @@ class Branches:
         """The state and the probability of each branch of `initial` or `stationary`."""
         chain = self.chain
         blank = np.zeros((1, chain.state_size), chain.state_dtype)
-        ends, weights = self._buffers(8 * MOST_STATES)
-        (count,) = self._follow(role, blank, branches.new_script(), ends, weights)
-        return ends[:count], weights[:count]
+        ends, probabilities = self._buffers(8 * MOST_STATES)
+        (count,) = self._follow(role, blank, branches.new_script(), ends, probabilities)
+        return ends[:count], probabilities[:count]
 
     def listing(self) -> Listing:
         """Search outwards from the origins."""
@@ -103,12 +103,14 @@ class Branches:
             return numbers, _require_unrounded(states[first[distinct >= n_known]])
 
         script = branches.new_script()
-        ends, weights = self._buffers(_MOST_BRANCHES)
+        ends, probabilities = self._buffers(_MOST_BRANCHES)
         layers = [visit(np.concatenate(list(self.origins.values())))[1]]
         counts, targets = [], []
         used = 0
         while len(layers[-1]):
-            counts.append(self._follow("step", layers[-1], script, ends[used:], weights[used:]))
+            counts.append(
+                self._follow("step", layers[-1], script, ends[used:], probabilities[used:])
+            )
             numbers, new = visit(ends[used : used + counts[-1].sum()])
             used += len(numbers)
             targets.append(numbers)
@@ -117,7 +119,7 @@ class Branches:
             states=np.concatenate(layers),
             sources=np.repeat(np.arange(len(places)), np.concatenate(counts)),
             targets=np.concatenate(targets),
-            chances=weights[:used],
+            chances=probabilities[:used],
             roundings=int(script.notes[branches.MOST_ROUNDINGS]),
         )
 
@@ -133,14 +135,14 @@ class Branches:
         states: np.ndarray,
         script: branches.ScriptedRng,
         ends: np.ndarray,
-        weights: np.ndarray,
+        probabilities: np.ndarray,
     ) -> np.ndarray:
         """Write the branches from each state to the buffers, and return how many each has."""
         loop = branches.branching(self.program.code[role].dispatcher, is_step=role == "step")
         counts = np.empty(len(states), np.int64)
         try:
             with blaming(role):
-                loop(states, script, self.program.params, ends, weights, counts)
+                loop(states, script, self.program.params, ends, probabilities, counts)
         except UnlistedError as error:
             raise UnlistedError(f"{role} {error}") from None
         return counts

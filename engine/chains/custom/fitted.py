@@ -12,7 +12,7 @@ from engine.chains.custom import false_meetings, movement, step_work
 from engine.chains.custom.branches import Branches
 from engine.chains.custom.order import OrderTest
 from engine.chains.custom.program import CompiledProgram, Program
-from engine.chains.custom.states import fitted
+from engine.chains.custom.states import as_rows
 from engine.chains.protocols import DrawsDirectly, HasWorstStart, Unverified, WorstStart
 from engine.chains.starts import RANDOM, Start
 from engine.runtime.batch import Batch, Stream, pilot_run
@@ -110,7 +110,7 @@ class FittedChain(Unverified, DrawsDirectly):
 
     def _as_rows(self, name: str, states: np.ndarray) -> np.ndarray:
         """Check a user's states, one a row, and convert them for kernels."""
-        return fitted(name, states, self.state_size, self.state_dtype)
+        return as_rows(name, states, self.state_size, self.state_dtype)
 
     def _draws_of(self, role: str, batch: Batch) -> np.ndarray:
         return self._as_rows(f"a draw of {role}", self.program.draw(role, batch))

@@ -51,7 +51,7 @@ def possible_dtypes(states: list[np.ndarray]) -> tuple[Any, ...]:
     return (np.float64, np.int64) if whole else (np.float64,)
 
 
-def fitted(name: str, states: np.ndarray, size: int, dtype: Any) -> np.ndarray:
+def as_rows(name: str, states: np.ndarray, size: int, dtype: Any) -> np.ndarray:
     """Convert rows of `size` numbers to `dtype`, which must hold them exactly."""
     if states.shape[1] != size:
         raise ValueError(
