@@ -217,7 +217,7 @@ def times_of_each_run(case, runs):
     x, y = case.row(case.x), case.row(case.y)
     yield runs.meet(*case.fitted.meeting(case.chain.couplings[0], x, y), 10**4)
     if case.has_worst:
-        yield runs.meet(*case.chain.worst_start()[:3], 10**4)
+        yield runs.meet(*case.fitted.worst_start()[:3], 10**4)
 
 
 @each_case
