@@ -127,7 +127,7 @@ def test_draws_have_their_laws_and_are_independent(n):
         return np.array([k % 3, k / params[0], rng.random(), rng.normal(), rng.normal()])
 
     chain = CustomChain(lambda x, rng, params: None, params=(n,), initial=draws)
-    rest, share, u, a, b = chain._program.draw("initial", batch(RUNS)).T
+    rest, share, u, a, b = chain.program.draw("initial", batch(RUNS)).T
     assert_law(rest.tolist(), dict.fromkeys(range(min(n, 3)), 1 / min(n, 3)))
     assert_cdf((share + u / n), stats.uniform.cdf)
     assert_cdf((a + b + stats.norm.ppf(u)) / math.sqrt(3), stats.norm.cdf)
