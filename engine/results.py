@@ -11,7 +11,7 @@ from engine.estimators.mixing_time import MixingTime
 from engine.estimators.relaxation_time import RelaxationTime
 from engine.estimators.unbiased import UnbiasedEstimate
 from engine.estimators.wasserstein import WassersteinBound
-from engine.jobs.checks.marginal_test import Discrepancy
+from engine.jobs.checks.marginals import Discrepancy
 from engine.meeting.result import MeetingTimes
 from engine.meeting.tv_bound import TVBound
 from engine.support.status import Status

@@ -26,8 +26,7 @@ from engine.support import arguments
 from engine.support.errors import TooLargeError
 from engine.support.memory import require_memory
 
-_PILOT_ENTRIES = 200_000_000
-_PILOT_PASSES = 50  # over all of a large matrix
+_LOOKUP_WORK = 10  # of an entry that the race reads
 
 
 class FiniteChain(HasWorstStart, DrawsDirectly):
@@ -202,7 +201,7 @@ class FiniteChain(HasWorstStart, DrawsDirectly):
     def worst_start_meter(self) -> tuple[Kernel, int]:
         # A step of the race costs as many entries as the copies that are left have in their rows.
         scheme = self.worst_start().kernel.scheme._replace(metered=True)
-        return Kernel(scheme), max(_PILOT_ENTRIES, _PILOT_PASSES * self.P.nnz)
+        return Kernel(scheme, update_work=_LOOKUP_WORK), self.P.nnz
 
     def advice(self, scope: str) -> str:
         if scope == "worst":

@@ -19,7 +19,7 @@ from engine.runtime.kernel import Kernel
 
 # Plain sweeps draw as fast as slides while the fugacity, times the most edges that touch one edge,
 # is at most this. On a graph of high degree they stall soon after.
-_LIGHT_RIVALS = 2.2
+_SLIDES_ABOVE = 2.2
 _SLIDE_WORK = 2.0  # for each edge of one run's sweep
 _VERTEX_SETS = "the bounding chain of vertex sets"
 
@@ -98,7 +98,7 @@ class Matchings(EdgeChain, Occupancy):
     def _with_slides(self) -> "_WithSlides | None":
         """The chain with slides, if it draws faster than plain sweeps."""
         touching = int(self.graph.degrees[self.graph.edges].sum(axis=1).max()) - 2
-        if self.fugacity * touching <= _LIGHT_RIVALS or self.graph.max_degree > LARGEST_DEGREE:
+        if self.fugacity * touching <= _SLIDES_ABOVE or self.graph.max_degree > LARGEST_DEGREE:
             return None
         return _WithSlides(self.graph, self.fugacity, "systematic")
 

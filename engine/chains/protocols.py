@@ -1,9 +1,8 @@
 """What only some chains can do. A chain subclasses the protocols that it follows."""
 
-import copy
 from abc import abstractmethod
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -12,9 +11,6 @@ from engine.chains.from_the_past import Sampler
 from engine.chains.starts import Start
 from engine.runtime.kernel import Kernel
 from engine.support.errors import NoScopeError
-
-if TYPE_CHECKING:
-    from engine.chains.custom.program import Program
 
 Moves = Iterator[tuple[np.ndarray, np.ndarray]]
 
@@ -54,7 +50,7 @@ class HasWorstStart(Chain):
         return None
 
     def worst_start_meter(self) -> tuple[Kernel, int] | None:
-        """If steps differ in cost: a worst-start kernel that counts look-ups, and their limit."""
+        """If steps differ in cost: a kernel that counts look-ups, and those of its first step."""
         return None
 
     def exact_samplers(self) -> list[Sampler]:
@@ -74,11 +70,6 @@ class HasWorstStart(Chain):
         if name in ("", usual.name):
             return usual
         return next((other for other in others if other.name == name), Sampler(usual.chain, name))
-
-    def sampler(self) -> Any:
-        found = copy.copy(self.exact_sampler().chain)
-        found._set(draw_coupling=self.exact_sampler().coupling)
-        return found
 
 
 def contrasts(chain: Chain, state: np.ndarray) -> list[np.ndarray]:
@@ -139,29 +130,6 @@ class Enumerable(Chain):
         return np.zeros(len(states))
 
 
-class Programmed(Chain):
-    """Its steps are a user's functions, so `h` and `metric` are called as those are."""
-
-    @abstractmethod
-    def program_for(self, role: str, function: Callable[..., Any]) -> "Program":
-        """A user's function of states, given this chain's parameters, and compiled if it is."""
-
-    @property
-    @abstractmethod
-    def walks_in_one_loop(self) -> bool:
-        """Whether a whole run and its looks compile together, from the scheme of its kernel."""
-
-    @property
-    @abstractmethod
-    def walk_grain(self) -> int:
-        """The fewest runs that are worth taking through a window at once."""
-
-
-def walks_in_one_loop(chain: Chain) -> bool:
-    """Whether any chain's runs are looked at in compiled code, and not between launches."""
-    return isinstance(chain, Programmed) and chain.walks_in_one_loop
-
-
 def checked_if(check: bool, chain: Chain) -> Chain:
     """The chain for a call that was given `check`. A built-in chain has no checks to skip."""
     return chain.unchecked() if isinstance(chain, Unverified) and not check else chain
@@ -175,19 +143,3 @@ class Unverified(Chain):
     @abstractmethod
     def unchecked(self) -> "Unverified":
         """The same chain, with `is_checked` off and caveats that say so."""
-
-    @abstractmethod
-    def first_move(self, start: Start) -> tuple[np.ndarray, np.ndarray] | None:
-        """A state that `start` gives and another that steps lead to, if one is seen."""
-
-    @abstractmethod
-    def require_move(self, start: Start) -> None:
-        """Refuse a start that the chain is not seen to leave."""
-
-    @abstractmethod
-    def is_always_valid(self, coupling: str) -> bool:
-        """Whether this is a coupling whatever the step does."""
-
-    @abstractmethod
-    def blame_coupling(self) -> None:
-        """After a failed test: raise an error that names the cause, if the code shows one."""

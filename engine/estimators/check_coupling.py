@@ -5,7 +5,7 @@ from typing import Any
 
 from engine.chains.base import Chain, as_chain
 from engine.chains.protocols import checked_if
-from engine.jobs.checks.marginal_test import FULL, Discrepancy, compare_marginals
+from engine.jobs.checks.marginals import FULL, Discrepancy, compare_marginals
 from engine.jobs.checks.screening import FALSE_ALARM
 from engine.jobs.job import Job
 from engine.runtime.context import Context

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from engine.chains.base import Chain, as_chain
-from engine.chains.custom.chain import CustomChain
+from engine.chains.custom.fitted import FittedChain
 from engine.chains.finite import FiniteChain
 from engine.chains.hypercube import Hypercube
 from engine.chains.protocols import Enumerable
@@ -20,7 +20,7 @@ from engine.support.errors import too_large
 def exact_model(chain: Chain, *starts: Any) -> Model:
     """Return what computes this chain's exact answers. Only a custom chain needs the `starts`."""
     chain = as_chain(chain, *starts)
-    if isinstance(chain, CustomChain):
+    if isinstance(chain, FittedChain):
         return ReachedModel(chain)
     if isinstance(chain, Hypercube):
         return CubeModel(chain)

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from engine._kernels.chains.custom.branches import UnlistedError
-from engine.chains.custom.chain import CustomChain
+from engine.chains.custom.fitted import FittedChain
 from engine.chains.starts import RANDOM
 from engine.data.matrices import Sparse
 from engine.exact.model import LEAST, Model
@@ -27,10 +27,10 @@ class _Reached(NamedTuple):
 class ReachedModel(Model):
     """A `CustomChain` whose step draws only `integers` or `choice`."""
 
-    chain: CustomChain
+    chain: FittedChain
     is_implicit = True
 
-    def __init__(self, chain: CustomChain) -> None:
+    def __init__(self, chain: FittedChain) -> None:
         super().__init__(chain)
         with self._refusing():
             self._branches = chain.branches()
@@ -61,7 +61,7 @@ class ReachedModel(Model):
         ranks = ranks.ravel()
         n = len(states)
         entries, probabilities = _summed(
-            ranks[listing.sources] * n + ranks[listing.targets], listing.chances
+            ranks[listing.sources] * n + ranks[listing.targets], listing.probabilities
         )
         P = csr_array((np.maximum(probabilities, LEAST), np.divmod(entries, n)), shape=(n, n))
         found = _Reached(states, P, listing.roundings + _PLAIN_SUM)

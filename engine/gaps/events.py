@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from engine.chains.base import Chain
-from engine.jobs.checks.marginal_events import hashes
+from engine.jobs.checks.events import hashes
 
 MANY_RUNS = 1000  # trial runs, from which on their histograms are trusted
 _SHORT_STATE = 32  # numbers; longer states never repeat

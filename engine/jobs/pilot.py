@@ -10,7 +10,7 @@ from engine._kernels.driver import UNMET
 from engine.chains.base import Chain
 from engine.jobs.job import Job, draw_work, with_worst_start
 from engine.runtime.batch import LANES, Batch
-from engine.runtime.budget import SLIGHT_WORK, Budget
+from engine.runtime.budget import PILOT_WORK, SLIGHT_WORK, Budget
 from engine.runtime.context import Context
 from engine.runtime.scheduling import Resources, Task
 from engine.runtime.seeds import PILOT_KEY
@@ -91,13 +91,14 @@ def work(job: Job, context: Context) -> float:
 
 
 def _metered_work(job: Job, resources: Resources, *, allowed: float) -> int | None:
-    """Measure the work of the first pilot runs, if their steps differ in cost.
+    """Count the look-ups of the first pilot runs, if their steps differ in cost.
 
-    They may take `allowed` times the chain's own cap on that work.
+    A run gets a pilot's budget, or a margin over its first step, times `allowed`.
     """
     if job.starts or (meter := with_worst_start(job.chain).worst_start_meter()) is None:
         return None
-    kernel, cap = meter
+    kernel, first_step = meter
+    cap = max(PILOT_WORK / (kernel.update_work or 1), _MARGIN * first_step)
     most = int(min(cap * allowed, arguments.LARGEST))
     worst = job.worst_start
 

@@ -12,6 +12,7 @@ import numpy as np
 from engine import exact
 from engine.estimators.mixing_time import curves_of
 from engine.exact.choice import exact_method, exact_model
+from engine.meeting.storage import load
 from engine.meeting.tv_bound import TVBound, assurance, shortfall
 from engine.runtime import journal
 from engine.studies import migration
@@ -64,7 +65,7 @@ def find(
 def _computed(case: Case, seed: int, path: Path, device: str, resources: Any) -> Outcome:
     options = {name: getattr(case, name) for name in case.call.options} | resources
     if case.task == "bound":
-        _start_from_fewer_runs(path, case.runs)
+        _start_from_fewer_runs(path, case)
         bound = case.call.run(case.chain, rng=seed, checkpoint=path, device=device, **options)
         return _bound(case, bound)
     result = case.call.run(case.chain, rng=seed, **options)
@@ -118,13 +119,16 @@ def _bound(case: Case, bound: TVBound) -> Outcome:
     return Outcome(row, curves, estimated=bound.status is Status.ESTIMATE)
 
 
-def _start_from_fewer_runs(path: Path, runs: int) -> None:
+def _start_from_fewer_runs(path: Path, case: Case) -> None:
     """Copy the largest saved result of this job with fewer runs, for the simulation to continue."""
     job = path.stem.rpartition("-")[0]
     ends = {other.stem.rpartition("-")[2]: other for other in path.parent.glob(f"{job}-*.npz")}
-    fewer = [end for end in ends if end.isdecimal() and int(end) < runs]
-    if fewer and not path.exists():
-        with ends[max(fewer, key=int)].open("rb") as source, files.atomic(path) as copy:
+    fewer = [end for end in ends if end.isdecimal() and int(end) < case.runs]
+    if not fewer or path.exists():
+        return
+    largest = ends[max(fewer, key=int)]
+    if not load(largest, case.chain)._changed_streams():  # or else it cannot be continued
+        with largest.open("rb") as source, files.atomic(path) as copy:
             shutil.copyfileobj(source, copy)
 
 

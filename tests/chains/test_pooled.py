@@ -11,7 +11,6 @@ from support import batch
 
 import engine
 from engine._kernels import driver
-from engine.jobs.from_the_past import from_the_past
 from engine.support.errors import NoScopeError
 
 each_dynamics = pytest.mark.parametrize("dynamics", ["metropolis", "heat-bath"])
@@ -148,4 +147,4 @@ def test_degree_69_is_certified_with_230_colors(dynamics):
 
 def test_it_is_refused_for_exact_draws():
     with pytest.raises(NoScopeError, match="cannot replay"):
-        from_the_past(engine.Colorings(HUBS, 70), batch(1), 1, 100, coupling="pooled")
+        engine.Colorings(HUBS, 70).exact_sampler("pooled").draw(batch(1), 1, 100)

@@ -240,7 +240,7 @@ def test_degree_16_is_drawn_with_33_colors():
 )
 def test_the_defaults(graph, q, dynamics, worst, draws):
     chain = engine.Colorings(graph, q, dynamics)
-    assert (chain.worst_couplings[0], chain.sampler().draw_coupling) == (worst, draws)
+    assert (chain.worst_couplings[0], chain.exact_sampler().name) == (worst, draws)
 
 
 def test_a_coupling_of_all_starts_can_be_named(tmp_path):

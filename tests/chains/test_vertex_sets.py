@@ -225,7 +225,7 @@ def test_sets_in_bytes_give_the_same_runs(degree, n, fugacity):
 def test_the_kernel_with_slides_has_the_law_of_its_model(graph, visits, monkeypatch):
     slots = 2, 3
     monkeypatch.setattr("engine.chains.matchings.slot_counts", lambda degrees: slots)
-    worst = engine.Matchings(graph, 2).sampler().worst_start()
+    worst = engine.Matchings(graph, 2).exact_sampler().worst_start
 
     def after(state, move):
         """An edge is sure from when every copy takes it, until some copy may drop it."""
@@ -257,13 +257,13 @@ def test_the_kernel_with_slides_has_the_law_of_its_model(graph, visits, monkeypa
 def test_draws_with_slides_have_the_stationary_law(graph):
     chain = engine.Matchings(graph, 4)
     model = naive.matchings(graph, 4)
-    assert chain.sampler().draw_coupling == "slides"
+    assert chain.exact_sampler().name == "slides"
     draws = engine.sample(chain, 100_000, rng=0)
     assert_law(outcomes(draws), dict(zip(model.states, model.pi, strict=True)))
 
 
 def test_a_run_with_slides_does_not_depend_on_the_runs_beside_it():
-    worst = engine.Matchings(nx.petersen_graph(), 2).sampler().worst_start()
+    worst = engine.Matchings(nx.petersen_graph(), 2).exact_sampler().worst_start
     some = np.random.default_rng(0).permutation(500)[:70]
     every = batch(500).meet(*worst[:3], 10**4)
     np.testing.assert_array_equal(every[some], batch(500).only(some).meet(*worst[:3], 10**4))
@@ -284,7 +284,7 @@ def test_the_square_torus_has_a_worst_start_at_fugacity_2_and_draws_at_3():
 
 def test_a_saved_result_whose_partners_were_drawn_without_slides_is_extended(tmp_path, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr("engine.chains.matchings._LIGHT_RIVALS", np.inf)
+        patch.setattr("engine.chains.matchings._SLIDES_ABOVE", np.inf)
         few, many = (engine.meeting_times(engine.Matchings(KITE), n, x0=[], rng=0) for n in (9, 99))
         few.save(tmp_path / "few.npz")
     assert same_counts(engine.load(tmp_path / "few.npz").extend(90), many)

@@ -120,7 +120,7 @@ JOBS = {
     "pooled-hub": worst(engine.Colorings(HUB, 100, "heat-bath"), "pooled", main=False),
     "matchings": pair(engine.Matchings(TORUS, 0.3)),
     "matchings-worst": worst(engine.Matchings(TORUS, 0.3)),
-    "matchings-slides": worst(engine.Matchings(TORUS).sampler()),
+    "matchings-slides": worst(engine.Matchings(TORUS).exact_sampler().chain),
     "potts": worst(engine.Potts(TORUS, 3, 0.4), main=False),
     "potts-sweeps": worst(engine.Potts(LONG, 3, 0.4, "systematic"), main=False),
     "bonds": worst(engine.RandomCluster(TORUS, 0.5, 2), main=False),

@@ -145,7 +145,7 @@ def test_a_graph_with_no_coloring_is_refused(call):
 
 
 def test_the_race_is_budgeted_by_the_copies_that_are_left(monkeypatch):
-    monkeypatch.setattr("engine.chains.finite._PILOT_ENTRIES", 10**5)
+    monkeypatch.setattr(pilot, "PILOT_WORK", 10**6)
     sticky = np.eye(200) * (1 - 1e-4) + np.roll(np.eye(200), 1, axis=1) * 1e-4
     with pytest.raises(engine.NoMeetingError, match="after 100,000 look-ups"):
         engine.meeting_times(engine.FiniteChain(sticky), 10)
@@ -154,8 +154,7 @@ def test_the_race_is_budgeted_by_the_copies_that_are_left(monkeypatch):
 
 
 def test_a_larger_max_steps_lifts_the_budget_of_the_race(monkeypatch):
-    monkeypatch.setattr("engine.chains.finite._PILOT_ENTRIES", 1000)
-    monkeypatch.setattr("engine.chains.finite._PILOT_PASSES", 0)
+    monkeypatch.setattr(pilot, "PILOT_WORK", 10**4)
     sticky = np.eye(20) * 0.99 + np.roll(np.eye(20), 1, axis=1) * 0.01
     job = plan(engine.FiniteChain(sticky), Context())
     with pytest.raises(engine.NoMeetingError, match="look-ups"):

@@ -59,8 +59,8 @@ def random_tables(graph, q, spread, each=True):
 RACES = {
     "small-pair": lambda: (random_tables(WHEEL, 4, 0.5), False),
     "small-sets": lambda: (random_tables(WHEEL, 4, 0.2), True),
-    "swept-pair": lambda: (random_tables(HUBS, 5, 0.5).sampler(), False),
-    "swept-sets": lambda: (random_tables(HUBS, 6, 0.1).sampler(), True),
+    "swept-pair": lambda: (random_tables(HUBS, 5, 0.5).exact_sampler().chain, False),
+    "swept-sets": lambda: (random_tables(HUBS, 6, 0.1).exact_sampler().chain, True),
     "alike-sets": lambda: (Potts(TORUS, 10, 1.0), True),
     "shared-sets": lambda: (Potts(HUBS, 64, 1.2), True),
     "wide-pair": lambda: (random_tables(HUBS, 256, 10.0, each=False), False),
@@ -98,7 +98,7 @@ def test_lanes_that_hold_no_run_change_none():
 
 
 def test_both_rules_make_one_race():
-    chain = random_tables(WHEEL, 4, 0.2).sampler()
+    chain = random_tables(WHEEL, 4, 0.2).exact_sampler().chain
     in_lanes, x, y, _ = chain.worst_start()
     real = in_lanes.scheme.rule.real
     alone = Kernel(site_scan(clocks(real, rounded_costs(real), True), len(WHEEL), systematic=True))

@@ -479,3 +479,12 @@ def test_command_line_reads_a_file_with_a_byte_order_mark(out, capsys):
     (out / expected["saved"][0]).write_text("damaged")
     assert main(["study", "s.toml", "--out", str(out)]) == 1
     assert "1 of 2 cases failed" in capsys.readouterr().err
+
+
+def test_more_runs_than_a_result_of_format_1_holds_are_made_afresh(out):
+    shutil.copytree(RELEASED, out)
+    study = out / "study.toml"
+    study.write_text(study.read_text().replace("runs = 200", "runs = 300"))
+    table = engine.study(study, out)
+    assert set(table["status"]) == {"ok"}
+    assert 300 in set(table["runs"])

@@ -181,7 +181,9 @@ def test_dobrushin_reaches_further_than_the_ratio_bound():
 @pytest.mark.parametrize("size", [1e-320, 1e-30, 30, 1e30, 1e308])
 def test_extreme_settings_give_a_curve_or_nothing(size):
     edge = nx.path_graph(2)
-    chains = Ising(edge, size), Ising(edge, 0.1, size), HardCore(nx.empty_graph(2), size)
+    beta = min(size, 1e9)  # the largest that Ising takes
+    field = min(size, 1e100)
+    chains = Ising(edge, beta), Ising(edge, 0.1, field), HardCore(nx.empty_graph(2), size)
     theorems = [theorem for chain in chains for theorem in theory.proven(chain)]
     assert theorems
     for theorem in pickle.loads(pickle.dumps(theorems)):

@@ -33,7 +33,7 @@ class Listing(NamedTuple):
     states: np.ndarray
     sources: np.ndarray
     targets: np.ndarray
-    chances: np.ndarray
+    probabilities: np.ndarray
     roundings: int  # in a probability, at most
 
 
@@ -119,7 +119,7 @@ class Branches:
             states=np.concatenate(layers),
             sources=np.repeat(np.arange(len(places)), np.concatenate(counts)),
             targets=np.concatenate(targets),
-            chances=probabilities[:used],
+            probabilities=probabilities[:used],
             roundings=int(script.notes[branches.MOST_ROUNDINGS]),
         )
 

@@ -174,10 +174,6 @@ class CustomChain(Unverified):
         raise TypeError(f"the states of {self!r} have no shape yet: call for_starts first")
 
     _read_state = _random = extremes = pair_kernel = _unfitted
-    first_move = require_move = is_always_valid = blame_coupling = _unfitted
-
-
-CustomChain.register(FittedChain)
 
 
 def _brief(value: Any) -> str:

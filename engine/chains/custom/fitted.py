@@ -187,8 +187,6 @@ class FittedChain(Unverified, DrawsDirectly):
     def draw_work(self, start: Start) -> float:
         return step_work.of_draw(self, start) if start.array is None else 0.0
 
-    first_move = require_move = is_always_valid = blame_coupling = repr  # type: ignore[assignment]
-
     def advice(self, scope: str) -> str:
         if "coupled_step" in self.program.functions:
             return (

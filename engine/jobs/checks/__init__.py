@@ -15,7 +15,7 @@ from engine.chains.custom import false_meetings, movement, step_work
 from engine.chains.custom.fitted import FittedChain
 from engine.chains.protocols import direct_draw
 from engine.chains.starts import Start
-from engine.jobs.checks import marginal_test, stationarity
+from engine.jobs.checks import marginals, stationarity
 from engine.jobs.job import Job
 from engine.runtime.context import Context
 from engine.runtime.scheduling import Resources
@@ -43,11 +43,11 @@ def require_valid(job: Job, max_steps: int | None, size: Size | None = None) -> 
     if job.coupling == "replay":  # shared draws couple any step
         return
     job_steps = None if size is None else size.n_runs * (size.alone + 2 * coupled_steps)
-    effort = marginal_test.quick_effort(chain, job_steps)
-    end = None if max_steps is None else min(max_steps, marginal_test.horizon(chain, effort))
+    effort = marginals.quick_effort(chain, job_steps)
+    end = None if max_steps is None else min(max_steps, marginals.horizon(chain, effort))
     evidence, _, _ = chain.remember(
         ("coupling", job.identity, end, effort),
-        lambda: marginal_test.compare_marginals(job, effort, end, _context("coupling")),
+        lambda: marginals.compare_marginals(job, effort, end, _context("coupling")),
     )
     if evidence:
         raise ValueError(
@@ -80,7 +80,7 @@ def _require_true_meetings(job: Job, max_steps: int | None) -> float:
     A lone start is tried with each of its partners: a lagged copy, and a stationary draw.
     """
     chain = job.chain
-    jobs = [job if job.scope == "pair" else replace(job, lag=marginal_test.SHORT_LAG)]
+    jobs = [job if job.scope == "pair" else replace(job, lag=marginals.SHORT_LAG)]
     if job.scope == "start" and (partner := direct_draw(chain)) is not None:
         jobs.append(replace(job, starts=(job.starts[0], partner)))
     steps = step_work.steps_within(chain, step_work.CHECK_WORK)

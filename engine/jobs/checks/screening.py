@@ -17,7 +17,7 @@ import numpy as np
 
 from engine.chains.base import Chain
 from engine.chains.custom.step_work import CHECK_WORK, HELD_VALUES
-from engine.jobs.checks.marginal_events import EventSet
+from engine.jobs.checks.events import EventSet
 from engine.runtime.batch import LANES, Batch
 from engine.runtime.context import Context
 from engine.runtime.scheduling import Task

@@ -10,7 +10,7 @@ from engine.chains.base import Chain
 from engine.chains.custom.step_work import HELD_VALUES
 from engine.chains.starts import Start
 from engine.jobs.checks import screening
-from engine.jobs.checks.marginal_events import EventSet
+from engine.jobs.checks.events import EventSet
 from engine.runtime.batch import LANES, Batch, Stream
 from engine.runtime.budget import PILOT_WORK
 from engine.runtime.context import Context

@@ -16,7 +16,7 @@ from engine.chains.custom.step_work import FEW_RUNS, HELD_VALUES
 from engine.chains.protocols import direct_draw
 from engine.chains.starts import Start
 from engine.jobs.checks import screening
-from engine.jobs.checks.marginal_events import EventSet
+from engine.jobs.checks.events import EventSet
 from engine.jobs.job import Job
 from engine.runtime.batch import LANES, Batch, Stream
 from engine.runtime.budget import PILOT_WORK
