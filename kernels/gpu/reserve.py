@@ -3,7 +3,6 @@
 import numpy as np
 
 from ..chains.colorings.reserve import UPDATES, Reserve, visit
-from ..chains.colorings.reserve_update import Rule
 from ..driver import DONE, UNMET, Cohort, Span, Work
 from ..intrinsics.scalar import i64, load_item, store_item
 from ..intrinsics.simd import lane, splat
@@ -49,5 +48,4 @@ class SoloReserve(Reserve):
 
 def solo_reserve(scheme: Reserve) -> SoloReserve:
     """The scheme that gives the runs of `scheme`, one at a time."""
-    rule = Rule(*scheme.rule)  # a search needs fewer registers than `FourSpares`
-    return SoloReserve(*scheme._replace(rule=rule, width=constant(1), cohort=1))
+    return SoloReserve(*scheme._replace(width=constant(1), cohort=1))

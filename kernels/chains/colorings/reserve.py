@@ -23,7 +23,6 @@ from ...intrinsics.scalar import (
 from ...intrinsics.simd import Vec, bitmask, convert, iota, lanes, load, store, where, zeros_like
 from ...jit import Constant, constant, inline, method
 from ...rng.streams import below, philox, xoroshiro
-from .four_spares import FourSpares
 from .reserve_update import Rule, State, every_color, update
 from .spares import COPY, NOTES, PARTS, SETS, entry, several
 
@@ -67,7 +66,7 @@ class Reserve(NamedTuple):
 
     def carrier(self) -> "Reserve":
         """The scheme that moves a real copy as these runs move that start."""
-        return self._replace(rule=Rule(*self.rule._replace(carries=constant(1))))
+        return self._replace(rule=self.rule._replace(carries=constant(1)))
 
     @method
     def load(self, work: Work, cohort: Cohort) -> None:
@@ -135,8 +134,6 @@ def reserve(rule: Rule, indptr: np.ndarray, indices: np.ndarray, systematic: boo
     neighbors[:n][np.arange(row) < degrees[:, None]] = indices
     others = _others(neighbors) if rule.steered else neighbors[:0]
     one_group = constant(row == _GROUP)
-    if one_group and rule.q + _GROUP <= 8 * rule.word.itemsize:
-        rule = FourSpares(*rule)
     width = fitted(_VECTOR_BYTES) // rule.word.itemsize
     lists = neighbors.ravel(), others.ravel()
     return Reserve(rule, degrees, *lists, row, one_group, systematic, constant(width), width)

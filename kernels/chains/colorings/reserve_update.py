@@ -10,21 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...intrinsics.simd import Vec, bitmask, convert, where, zeros_like
-from ...jit import Constant, constant, inline, method
+from ...jit import Constant, constant, inline
 from ...rng.streams import below, xoroshiro
-from .spares import (
-    COPY,
-    NOTES,
-    SETS,
-    Near,
-    charge,
-    entry,
-    find_spares,
-    held_spares,
-    reach,
-    several,
-    without,
-)
+from .spares import COPY, NOTES, SETS, Near, charge, entry, find_spares, held_spares, reach, several, without
 
 _MOST_TRIES = 10
 
@@ -41,16 +29,6 @@ class Rule(NamedTuple):
     digit_bits: int  # heat-bath cuts `tries` proposals of this many bits from a random word
     tries: int
     carries: Constant = constant(0)  # a real copy moves along with the sets
-
-    @method
-    def make_plan(self, near: Near, offers: Vec) -> tuple[Vec, Any]:
-        """The spares, and whatever else `walk_ends` needs."""
-        return find_spares(near, offers), ()
-
-    @method
-    def walk_ends(self, near: Near, plan: tuple[Vec, Any], color: Vec) -> Vec:
-        """The colors at which a walk from `color`, which is no spare, may end in some copy."""
-        return reach(near, SETS, plan[0], color)
 
 
 def make_rule(q: int, metropolis: bool, steered: bool) -> Rule:
@@ -104,8 +82,7 @@ def update(
         if not bitmask(offers != 0):
             return where(color != 0, color, old), color, state
     near = Near(table, count, sure, _votes(rule, table, count, old))
-    plan = rule.make_plan(near, offers)
-    spares = plan[0]
+    spares = find_spares(near, offers)
 
     blocked = moving = held = none
     if len(rule.carries):
@@ -120,7 +97,7 @@ def update(
         tried, first_moving, state = _until_no_spare(rule, allowed, spares, moving, state)
 
     last = without(tried, spares)
-    new = rule.walk_ends(near, plan, last)
+    new = reach(near, SETS, spares, last)  # where a walk from that color may end, in some copy
     if not len(rule.carries) and bitmask(tried != last):
         held = held_spares(near, spares, tried ^ last)
     new |= without(tried, held)
