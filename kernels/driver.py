@@ -19,7 +19,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike
 
-from .intrinsics.scalar import poll, section, store_item
+from .intrinsics.scalar import highest_bit, load_item, poll, section, store_item
 from .jit import inline
 
 DONE = -1  # as a cursor
@@ -62,6 +62,14 @@ class Work(NamedTuple):
     notes: np.ndarray  # the scheme's own bookkeeping
 
 
+class LaunchHints(NamedTuple):
+    """What a GPU's launcher may assume about a scheme. The defaults are always safe."""
+
+    few_registers: bool = False  # so a limit on them lets more threads run, and costs nothing
+    stripes: dict[str, int] | None = None  # `Work` arrays that may be striped: items read as one
+    in_step: bool = False  # the threads of a warp read the same items of those arrays
+
+
 def workspace(cell: DTypeLike = np.int32, **sizes: int) -> Work:
     """Zeroed `Work` arrays of the given sizes; `cell` is the type of `cells` and `trace`."""
     dtypes = cell, cell, np.uint32, np.uint16, np.uint64, np.int64, np.float64, np.int64
@@ -90,6 +98,26 @@ def share(work: Work, index: int, count: int) -> Work:
         section(work.reals, index, count),
         section(work.notes, index, count),
     )
+
+
+@inline
+def locate(span: Span, stride: int, cursor: int) -> tuple[int, int]:
+    """The number of the update at `cursor`, and how many are left, if a step is `stride` updates.
+
+    A span is cut short after at least 2**61 updates, so that their count cannot overflow.
+    """
+    steps = min(span.end - span.begin, 1 << (61 - highest_bit(stride)))
+    return span.begin * stride + cursor, steps * stride - cursor
+
+
+@inline
+def live_runs(work: Work, span: Span, cohort: Cohort) -> int:
+    """A bit for each run that goes on. It also copies the runs' numbers to `work.words`."""
+    live = 0
+    for slot in range(len(cohort.times)):
+        store_item(work.words, slot, load_item(cohort.runs, slot))
+        live |= ((load_item(cohort.times, slot) == UNMET) | (not span.until_met)) << slot
+    return live
 
 
 @inline

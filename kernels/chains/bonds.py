@@ -17,12 +17,11 @@ from ..driver import Work
 from ..intrinsics.scalar import carved, i64, load_item, no_inline, pick, prefetch, store_item
 from ..intrinsics.simd import Vec, bitmask, lane, load, zeros_like
 from ..jit import inline, method
-from ..rng.draws import Bits
+from ..rng.draws import Bits, as_words
 from ..rng.streams import Dice
 from ..sites.rule import Needs
 from ..sites.serial import SiteScan, site_scan
 from ..sites.site_pairs import CHUNK, pair, read, write
-from .forests import as_words
 
 _LINKS = 4
 _ROW = 2 * _LINKS  # a node's links in both copies
@@ -46,7 +45,7 @@ class OpenOrClose(NamedTuple):
 
     def needs(self, n: int) -> Needs:
         nodes = len(self.closed) // _ROW
-        return Needs(self.rows.dtype, cells=CHUNK + 6 * nodes + 4, notes=1)
+        return Needs(self.rows.dtype, cells=CHUNK + 6 * nodes + 4, notes=1, few_registers=False)
 
     @method
     def expect(self, v: int) -> None:
@@ -126,9 +125,8 @@ def _decide(rule: OpenOrClose, work: Work, edge: int) -> tuple[bool, bool]:
         in_x = in_x if copy else in_y
         if alike | (rule.bounding & in_y):  # then a search of y would find the same
             break
-    if (
-        rule.repels & rule.bounding
-    ):  # the fewer edges, the likelier one more, so bounds trade places
+    # If q < 1, an edge is likelier in the copy with fewer edges, so the bounds trade places.
+    if rule.repels & rule.bounding:
         in_x, in_y = in_y, in_x
     return in_x != rule.repels, in_y != rule.repels
 

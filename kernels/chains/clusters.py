@@ -14,16 +14,16 @@ from ..intrinsics.scalar import (
     i64,
     keep_serial,
     load_item,
-    lowest_bit,
     no_inline,
     section,
+    set_bits,
     store_item,
 )
 from ..intrinsics.simd import Vec, bitmask, iota, load, splat, store, view, where
 from ..jit import inline, method
-from ..rng.draws import Uniform, uniform
+from ..rng.draws import Uniform, as_words, uniform
 from ..rng.streams import exponential, philox, word, xoroshiro
-from .forests import as_words, ends_of, flatten, number, packed, separate, unite
+from .forests import ends_of, flatten, number, packed, separate, unite
 
 _LANES = 8  # generators side by side
 _SHORTS = 4 * _LANES  # 16-bit draws in a vector of their words
@@ -177,11 +177,9 @@ def _draw(scheme: Clusters, work: Work, key: int, step: int, run: int) -> None:
             else:
                 colors, undecided = scheme.colors.decode(view(bits, np.uint16))
                 store(work.values, place, colors)
-                ties = bitmask(undecided)
-                while ties:
-                    k = place + lowest_bit(ties)
-                    ties = ties & (ties - 1)
-                    store_item(work.values, k, scheme.colors.refine(0, word(key + ~k, step, run)))
+                for j in set_bits(bitmask(undecided)):
+                    more = word(key + ~(place + j), step, run)
+                    store_item(work.values, place + j, scheme.colors.refine(0, more))
 
 
 @inline
@@ -191,10 +189,8 @@ def _toss(
     """For a vector of edges, note by how much their ends must differ for each to be kept."""
     heads = load(scheme.heads, first, _SHORTS)
     store(work.values, first, where(bits < heads, load(scheme.crossing, first, _SHORTS), _DROPPED))
-    ties = bitmask(bits == heads)
-    while ties:
-        e = first + lowest_bit(ties)
-        ties = ties & (ties - 1)
+    for j in set_bits(bitmask(bits == heads)):
+        e = first + j
         if word(key + ~e, step, run) < load_item(scheme.cuts, e) << np.uint64(16):
             store_item(work.values, e, load_item(scheme.crossing, e))
 
@@ -218,9 +214,8 @@ def _kept(work: Work, first: int, copy: int) -> int:
 @inline
 def _list(scheme: Clusters, first: int, mask: int, listed: np.ndarray, count: int) -> int:
     """Add the marked edges from `first` on to a list of `count`, and return its new length."""
-    while mask:
-        store_item(listed, count, load_item(scheme.edges, first + lowest_bit(mask)))
-        mask = mask & (mask - 1)
+    for j in set_bits(mask):
+        store_item(listed, count, load_item(scheme.edges, first + j))
         count += 1
     return count
 

@@ -9,11 +9,6 @@ from ..intrinsics.scalar import i64, keep_serial, load_item, no_inline, pick, sc
 from ..jit import inline
 
 
-def as_words(chances: np.ndarray) -> np.ndarray:
-    """The 64-bit words that a uniform one is below with these chances."""
-    return np.minimum(chances * 2.0**64, np.nextafter(2.0**64, 0)).astype(np.uint64)
-
-
 def packed(edges: np.ndarray) -> np.ndarray:
     """Each row of two vertices as a word. Sorting these sorts the edges by their greater end."""
     lesser, greater = np.sort(edges).astype(np.uint64).T

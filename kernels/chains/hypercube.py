@@ -4,10 +4,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..driver import DONE, UNMET, Cohort, Span, Work, workspace
-from ..intrinsics.contests import cast
+from ..driver import DONE, UNMET, Cohort, LaunchHints, Span, Work, workspace
 from ..intrinsics.scalar import i64, load_item, lowest_bit, no_inline, rarely, store_item
-from ..intrinsics.simd import Vec, bitmask, convert, floor, load, splat, store, view, where
+from ..intrinsics.simd import Vec, bitmask, cast, convert, floor, load, splat, store, view, where
 from ..jit import Constant, constant, inline, method
 from ..rng.draws import Uniform
 from ..rng.geometric import rough_geometric
@@ -26,7 +25,7 @@ class Walk(NamedTuple):
     n: int
 
     def needs(self, n: int) -> Needs:
-        return Needs(np.uint8)
+        return Needs(np.uint8, cell_by_cell=isinstance(self, Lazy))
 
     @method
     def expect(self, v: int) -> None:
@@ -98,13 +97,17 @@ class Jumps(NamedTuple):
     def workspace(self) -> Work:
         return workspace(words=2 * self.cohort, reals=self.cohort, ints=1)
 
+    def for_one_run(self) -> "Jumps":
+        return self._replace(width=constant(1), cohort=1)
+
+    def launch_hints(self) -> LaunchHints:
+        return LaunchHints(few_registers=True)
+
     @method
     def load(self, work: Work, cohort: Cohort) -> None:
-        x = cohort.x
-        times = cohort.times
         farthest = 0
-        for j in range(len(times)):
-            distance = load_item(x, j if len(x) > 1 else 0)
+        for j in range(len(cohort.times)):
+            distance = load_item(cohort.x, j if len(cohort.x) > 1 else 0)
             store_item(work.words, j, distance)
             farthest = max(farthest, distance)
         work.ints[0] = farthest
@@ -112,10 +115,8 @@ class Jumps(NamedTuple):
 
     @method
     def advance(self, work: Work, span: Span, cohort: Cohort, cursor: int) -> int:
-        runs = cohort.runs
-        times = cohort.times
-        for j in range(len(runs)):
-            store_item(work.words, len(self.width) + j, load_item(runs, j))
+        for j in range(len(cohort.runs)):
+            store_item(work.words, len(self.width) + j, load_item(cohort.runs, j))
         distance = load(work.words, 0, self.width)
         ids = load(work.words, len(self.width), self.width)
         total = load(work.reals, 0, self.width)
@@ -140,9 +141,9 @@ class Jumps(NamedTuple):
             return end
         # Adding 2**52 leaves a whole number in the low 52 bits of the float.
         store(work.words, 0, view(total + 2.0**52, np.uint64) & ((1 << 52) - 1))
-        for j in range(len(runs)):
+        for j in range(len(cohort.runs)):
             time = i64(load_item(work.words, j))
-            store_item(times, j, time if time <= span.end else UNMET)
+            store_item(cohort.times, j, time if time <= span.end else UNMET)
         return DONE
 
     @method

@@ -38,6 +38,7 @@ from ..intrinsics.simd import (
 from ..jit import Constant, constant, inline, method
 from ..rng.draws import Bits
 from ..rng.streams import Dice, exponential
+from ..sites.neighbors import pad_lists
 from ..sites.rule import Needs
 from ..sites.site_pairs import exchanged, read, write
 
@@ -71,7 +72,8 @@ class LocalFields(NamedTuple):
 
     def needs(self, n: int) -> Needs:
         tables = self.heads.nbytes if self.heads.nbytes > _CACHED else 0
-        return Needs(self.weights.dtype, cells=n + 1, tables=tables)
+        cell = self.weights.dtype
+        return Needs(cell, cells=n + 1, tables=tables, cell_by_cell=True, few_registers=False)
 
     @method
     def expect(self, v: int) -> None:
@@ -138,9 +140,8 @@ def _group(rule: LocalFields, cells: np.ndarray, first: int, like: Vec) -> Vec:
 def _ends(rule: LocalFields, bins: Vec, like: Vec) -> tuple[Vec, Vec]:
     if lanes(bins) == 1:
         place = 2 * i64(lane(bins, 0))
-        return resized(load(rule.ends, place, 1), like), resized(
-            load(rule.ends, place + 1, 1), like
-        )
+        low = resized(load(rule.ends, place, 1), like)
+        return low, resized(load(rule.ends, place + 1, 1), like)
     low, high = unzip(view(gather(rule.paired_ends, bins), rule.ends.dtype))
     return join(low, low), join(high, high)
 
@@ -191,12 +192,9 @@ def local_fields(
         slopes = 2 * slopes
 
     sizes = _padded(degrees)
-    starts = np.concatenate([[0], np.cumsum(sizes)])
-    places = np.arange(len(tails)) + (starts - indptr)[tails]
-    heads = np.zeros(starts[-1], np.uint16 if n <= 1 << 15 else np.uint32)
-    heads[places] = indices + n * (slopes < 0)
-    weights = np.zeros(len(heads))
-    weights[places] = abs(slopes)
+    dtype = np.uint16 if n <= 1 << 15 else np.uint32
+    heads = pad_lists(indices + n * (slopes < 0), degrees, sizes, 0, dtype)
+    weights = pad_lists(abs(slopes), degrees, sizes, 0, float)
 
     reach = np.bincount(tails, abs(slopes), n)
     clipped = biases.clip(-reach - _BEYOND, reach + _BEYOND)  # a stronger field decides as surely
@@ -210,7 +208,7 @@ def local_fields(
     ends = bins.clip(kind.min, kind.max).astype(kind.dtype).ravel()
     return LocalFields(
         Bits(),
-        starts.astype(np.uint32),
+        np.append(0, np.cumsum(sizes)).astype(np.uint32),
         constant(bool(sizes.max() == _GROUP)),
         heads,
         np.rint(weights * scale).astype(kind.dtype),

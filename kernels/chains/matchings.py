@@ -28,9 +28,8 @@ class AddOrRemove(NamedTuple):
     bounding: bool
 
     def needs(self, n: int) -> Needs:
-        return Needs(
-            np.min_scalar_type(self.max_degree), cells=self.n_vertices, tables=self.ends.nbytes
-        )
+        cell = np.min_scalar_type(self.max_degree)
+        return Needs(cell, cells=self.n_vertices, tables=self.ends.nbytes, cell_by_cell=True)
 
     @method
     def expect(self, v: int) -> None:

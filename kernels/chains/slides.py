@@ -40,7 +40,8 @@ class Slide(NamedTuple):
 
     def needs(self, n: int) -> Needs:
         # The cuts outnumber any vertex's edges, so a cell holds both a value and a count.
-        return Needs(np.min_scalar_type(len(self.draw.cuts)), cells=self.graph.n_vertices)
+        cell = np.min_scalar_type(len(self.draw.cuts))
+        return Needs(cell, cells=self.graph.n_vertices, cell_by_cell=True)
 
     @method
     def prepare(self, work: Work, n: int, like: Vec) -> None:

@@ -13,8 +13,7 @@ from ..jit import inline, method
 from ..rng.draws import Thresholds
 from ..rng.planes import code
 from ..rng.streams import Dice
-from ..sites.neighbor_reduce import merged
-from ..sites.neighbors import Neighbors, fetch
+from ..sites.neighbors import Neighbors, fetch, merged
 from ..sites.rule import Needs
 from ..sites.site_pairs import exchanged, read, write
 from .spins_in_bits import OccupyBits, SpinBits, spin_bits
@@ -50,7 +49,7 @@ class Spin(TwoValued):
     def needs(self, n: int) -> Needs:
         largest = max(self.graph.largest_degree(), self.spacing - self.lowest)
         cell = np.min_scalar_type(-largest - 1)
-        return Needs(cell, tables=self.graph.table.nbytes, own_cell_only=True)
+        return Needs(cell, tables=self.graph.table.nbytes, own_cell_only=True, cell_by_cell=True)
 
     def in_bits(self, n: int) -> SpinBits | None:
         if len(self.draw.cuts) > _MOST_CUTS:
@@ -75,7 +74,9 @@ class Occupy(TwoValued):
     """On a draw of 0 a site is occupied if no neighbor is, and otherwise it is emptied."""
 
     def needs(self, n: int) -> Needs:
-        return Needs(np.uint8, tables=self.graph.table.nbytes, own_cell_only=True)
+        return Needs(
+            np.uint8, tables=self.graph.table.nbytes, own_cell_only=True, cell_by_cell=True
+        )
 
     def in_bits(self, n: int) -> OccupyBits:
         return OccupyBits(self.graph, code(self.draw.cuts, np.array([1, 0]), 1), self.bounding)

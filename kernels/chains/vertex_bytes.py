@@ -13,8 +13,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..driver import DONE, UNMET, Cohort, Span, Work, workspace
-from ..intrinsics.scalar import carved, i64, load_item, lowest_bit, no_inline, store_item
+from ..driver import DONE, UNMET, Cohort, Span, Work, locate, workspace
+from ..intrinsics.scalar import carved, i64, load_item, no_inline, set_bits, store_item
 from ..intrinsics.simd import bitmask, load, splat, store, where
 from ..jit import Constant, constant, inline, method
 from ..rng.draws import Thresholds
@@ -79,8 +79,7 @@ class VertexBytes(VertexScan):
     def advance(self, work: Work, span: Span, cohort: Cohort, cursor: int) -> int:
         if span.until_met and load_item(cohort.times, 0) != UNMET:
             return DONE
-        position = span.begin + cursor
-        left = min(span.end - span.begin, self.most_steps) - cursor
+        position, left = locate(span, 1, cursor)
         first = position & (self.block - 1)
         end = min(first + left, self.block)
         store_item(work.words, 0, load_item(cohort.runs, 0))
@@ -122,9 +121,8 @@ def in_bytes(scan: VertexScan) -> VertexScan:
     moves[drops] = moves[:m].repeat(2, axis=0)
     moves[drops, 2:] += (_DROP - _ADD) * _BYTES
     burst = _FIELDS * (4 if degree <= 4 else 8)
-    rule = Moves(
-        graph, scan.rule.draw, np.pad(moves.ravel(), (0, burst)), _table(), constant(burst)
-    )
+    padded = np.pad(moves.ravel(), (0, burst))
+    rule = Moves(graph, scan.rule.draw, padded, _table(), constant(burst))
     return VertexBytes(*scan._replace(rule=rule))
 
 
@@ -169,9 +167,8 @@ def _list_moves(scan: VertexScan, work: Work, moves: np.ndarray, first: int, end
     for base in range(first & -64, end, 64):
         steps = bitmask(load(work.values, base, 64) != 0)  # those that have moves
         steps &= -1 << max(first - base, 0) & ~(-2 << min(end - base - 1, 63))
-        while steps:
-            j = base + lowest_bit(steps)
-            steps &= steps - 1
+        for k in set_bits(steps):
+            j = base + k
             burst = load(scan.rule.moves, load_item(work.sites, j), scan.rule.burst)
             store(moves, _FIELDS * count, burst)
             count += load_item(work.values, j)

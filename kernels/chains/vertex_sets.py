@@ -70,7 +70,7 @@ class AddOrClear(NamedTuple):
         graph = self.graph
         largest_sum = min(graph.max_degree * (graph.max_degree + 1), 2 * graph.n_edges)
         cell = np.promote_types(np.min_scalar_type(largest_sum), np.uint16)
-        return Needs(cell, cells=graph.n_edges, tables=graph.ends.nbytes)
+        return Needs(cell, cells=graph.n_edges, tables=graph.ends.nbytes, cell_by_cell=True)
 
     @method
     def expect(self, v: int) -> None:

@@ -15,13 +15,13 @@ from numba import uint64
 from numba.cuda.extending import overload_method  # type: ignore[attr-defined]
 
 from .. import driver, jit
-from ..driver import UNMET, Cohort, Span
+from ..driver import UNMET, Cohort, LaunchHints, Span
 from ..intrinsics.scalar import i64
 from ..jit import Constant, constant
 from .layout import MOST_SHARED, Pool, lay_out, own_work
 from .registers import i32
 from .striped import WARP, rows
-from .twins import habits, solo
+from .twins import solo
 
 cuda: Any = _cuda  # type checkers see Numba's own module, which numba-cuda replaces
 
@@ -120,9 +120,9 @@ class Resident:
     def __init__(self, scheme: Any) -> None:
         _declare_methods()
         scheme = solo(scheme)
-        lean, stripes, in_step = habits(scheme)
-        self._kernel = lean_kernel if lean else kernel
-        self.layout = lay_out(scheme.workspace(), stripes, in_step)
+        hints = getattr(scheme, "launch_hints", LaunchHints)()
+        self._kernel = lean_kernel if hints.few_registers else kernel
+        self.layout = lay_out(scheme.workspace(), hints.stripes or {}, hints.in_step)
         self._gpu = cuda.gpus[0]
         with self._gpu:
             self._stream = cuda.stream()

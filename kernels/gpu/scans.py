@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..driver import DONE, UNMET, Cohort, Span, Work, workspace
+from ..driver import DONE, UNMET, Cohort, LaunchHints, Span, Work, locate, workspace
 from ..intrinsics.scalar import i64, load_item, lowest_bit, scale, store_item
 from ..intrinsics.simd import Vec, bitmask, halves, join, lane, load, splat, store
 from ..jit import inline, method
@@ -48,6 +48,11 @@ class Solo(NamedTuple):
             notes=needs.notes + 2,  # the rule's, the cursor, and a site that was apart
         )
 
+    def launch_hints(self) -> LaunchHints:
+        needs = self.scan.rule.needs(self.scan.n)
+        stripes = {"cells": 2} if needs.cell_by_cell else None
+        return LaunchHints(needs.few_registers, stripes, in_step=self.scan.stride > 1)
+
     def run_block(
         self, work: Work, key: int, run: int, position: int, most: int
     ) -> tuple[int, int]:
@@ -68,12 +73,11 @@ class Solo(NamedTuple):
             return DONE
         scan = self.scan
         run = load_item(cohort.runs, 0)
-        total = min(span.end - span.begin, scan.most_steps) * scan.stride
-        if cursor == total:
+        position, left = locate(span, scan.stride, cursor)
+        if not left:
             return DONE
-        position = span.begin * scan.stride + cursor
         store_item(work.notes, len(work.notes) - 2, cursor)  # so that it takes no registers
-        count, last = self.run_block(work, span.key, run, position, total - cursor)
+        count, last = self.run_block(work, span.key, run, position, left)
         cursor = load_item(work.notes, len(work.notes) - 2)
         if span.until_met and last >= 0 and not _still_apart(work, scan.n):
             store_item(cohort.times, 0, (cursor + last) // scan.stride + 1)
@@ -143,7 +147,7 @@ class SoloSweeps(Solo):
             if not j & 3:
                 values, state = _next(state)
             value = _value(scan.rule.draw, values, j & 3, key + VALUE_TIES, position + j, run)
-            if _update(scan, work, afresh(v) + j, value, _unloaded(key, position + j, run)):
+            if update_site(scan, work, afresh(v) + j, value, unfilled(key, position + j, run)):
                 last = j
         return count, last
 
@@ -170,7 +174,7 @@ class SoloScattered(Solo):
                 continue
             v = _value(self.picks, sites, j & 3, key + SITE_TIES, base + j, run)
             value = _value(scan.rule.draw, values, j & 3, key + VALUE_TIES, base + j, run)
-            if _update(scan, work, v, value, _unloaded(key, base + j, run)):
+            if update_site(scan, work, v, value, unfilled(key, base + j, run)):
                 last = j
         return end - first, last - first
 
@@ -202,12 +206,12 @@ def _scan_update(solo: SoloScan, work: Work, key: int, position: int, i: int) ->
         store_item(work.words, _SITES, v + 1 if v + 1 < scan.n else 0)
     bits = load_item(work.words, _VALUES)
     value = _value(scan.rule.draw, bits, i & 3, key + VALUE_TIES, position, run)
-    dice = _unloaded(key, position, run)
+    dice = unfilled(key, position, run)
     if len(scan.dice):
         skipped = (3 if scan.stride == 1 else 1) + 2 * (i >> lowest_bit(solo.generators))
         bits, state = _next(_ahead(work.words, i & (solo.generators - 1), skipped))
         dice = new_dice(key + DICE, position, run, bits, _next(state)[0], True)
-    return _update(scan, work, v, value, dice)
+    return update_site(scan, work, v, value, dice)
 
 
 @inline
@@ -270,11 +274,12 @@ def _still_apart(work: Work, n: int) -> bool:
 
 
 @inline
-def _unloaded(key: int, position: int, run: int) -> Dice:
+def unfilled(key: int, position: int, run: int) -> Dice:
+    """Extra draws whose first word has not been made in bulk."""
     return new_dice(afresh(key) + DICE, position, run, np.uint64(0), np.uint64(0), False)
 
 
 @inline
-def _update(scan: SiteScan, work: Work, v: int, value: int, dice: Dice) -> int:
+def update_site(scan: SiteScan, work: Work, v: int, value: int, dice: Dice) -> int:
     """Update site v, and say whether that changed a site that was apart."""
     return apart(scan.rule.update(work, v, splat(value, work.cells.dtype, 2), dice))

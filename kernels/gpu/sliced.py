@@ -7,13 +7,12 @@ from ..intrinsics.scalar import i64, load_item, store_item
 from ..intrinsics.simd import Vec, lane, splat
 from ..jit import inline, method
 from ..rng.planes import BLOCK, PLANES, Events, crossed, events
-from ..rng.streams import new_dice, philox, word, xoroshiro
+from ..rng.streams import philox, word, xoroshiro
 from ..sites.lanes import Sweeps
-from ..sites.rule import DICE, VALUE_TIES, VALUES
-from ..sites.site_pairs import apart
+from ..sites.rule import VALUE_TIES, VALUES
 from ..sites.sliced import STINT, Sliced
 from .registers import afresh, i32
-from .scans import Solo, solo_scan
+from .scans import Solo, solo_scan, unfilled, update_site
 
 # `work.words` holds a block's planes, then the word for its first tie, and that tie's bit.
 _AGAIN, _FIRST_TIE, _WORDS = range(PLANES, PLANES + 3)
@@ -50,10 +49,7 @@ class SoloSliced(Solo):
                 if not (i64(load_item(work.words, _FIRST_TIE)) >> place) & 1:
                     again = word(afresh(key) + VALUE_TIES, position + j, run)
                 value = _reached(self.picks.tails, i64(again >> np.uint64(2)))
-            dice = new_dice(key + DICE, position + j, run, np.uint64(0), np.uint64(0), False)
-            if apart(
-                scan.rule.update(work, afresh(v) + j, splat(value, work.cells.dtype, 2), dice)
-            ):
+            if update_site(scan, work, afresh(v) + j, value, unfilled(key, position + j, run)):
                 last = j
         return count, last
 

@@ -1,64 +1,70 @@
-"""Each scheme's twin for a GPU's thread: the same runs, one at a time and with no wide vectors."""
+"""Which scheme a GPU thread runs in place of each of the CPU's, and the one for reserve colors."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
-from ..chains.colorings.bounding import Bounding
-from ..chains.colorings.couplings import ColorRule
-from ..chains.colorings.pooled import Pooled
-from ..chains.colorings.reserve import Reserve
-from ..chains.colorings.sets_one_word import Words
+import numpy as np
+
+from ..chains.colorings.reserve import UPDATES, Reserve, visit
 from ..chains.finite.pairs import Pairs
 from ..chains.finite.race import Race
-from ..chains.hypercube import Jumps, Lazy, Walk
-from ..chains.local_fields import LocalFields
-from ..chains.matchings import AddOrRemove
-from ..chains.slides import Slide
-from ..chains.spins import TwoValued
-from ..chains.vertex_bytes import VertexBytes
-from ..chains.vertex_sets import AddOrClear
-from ..jit import constant
+from ..driver import DONE, UNMET, Cohort, LaunchHints, Span, Work, locate
+from ..intrinsics.scalar import i64, load_item, store_item
+from ..intrinsics.simd import lane, splat
+from ..jit import constant, method
+from ..rng.streams import below, philox, xoroshiro
 from ..sites.lanes import Lanes
 from ..sites.serial import SiteScan
 from ..sites.sliced import Sliced
-from .pairs import SoloPairs
-from .race import SoloRace
-from .reserve import solo_reserve
-from .scans import Solo, solo_scan
+from .matrices import SoloPairs, SoloRace
+from .registers import i32
+from .scans import solo_scan
 from .sliced import solo_sliced
 
-# Rules that touch their cells one at a time, and only through `intrinsics/`.
-_CELL_BY_CELL = Lazy | ColorRule | TwoValued | LocalFields | AddOrRemove | AddOrClear | Slide
+_VERTEX = 0  # in `work.sites`: the vertex to update
+_END = 0  # in `work.words`: the cursor after this stretch
 
 
-class Habits(NamedTuple):
-    """What the launcher may count on in a twin."""
+class SoloReserve(Reserve):
+    """One lane. The plan needs most of the registers, so the loop keeps little in them."""
 
-    lean: bool  # it needs few registers, so a limit on them lets more threads run and costs nothing
-    stripes: dict[str, int]  # the `Work` arrays that may be striped, and the items read as one
-    in_step: bool = False  # the threads of a warp read the same items of those
+    def launch_hints(self) -> LaunchHints:
+        return LaunchHints(self.rule.word.itemsize < 8, {"cells": 1}, in_step=self.systematic)
 
-
-def habits(twin: Any) -> Habits:
-    """The habits of a scheme that `solo` gave."""
-    if isinstance(twin, Solo) and isinstance(twin.scan.rule, _CELL_BY_CELL):
-        lean = not isinstance(twin.scan.rule, LocalFields)  # its ties take logarithms
-        return Habits(lean, {"cells": 2}, twin.scan.stride > 1)
-    if isinstance(twin, Solo):
-        return Habits(isinstance(twin.scan.rule, Walk), {})
-    if isinstance(twin, Bounding) and isinstance(twin.sets, Words):
-        return Habits(twin.sets.every.itemsize < 8, {"cells": 1}, bool(twin.sweeps))
-    if isinstance(twin, Reserve):
-        return Habits(twin.rule.word.itemsize < 8, {"cells": 1}, twin.systematic)
-    if isinstance(twin, Pooled):
-        return Habits(False, {"sites": 1}, True)  # the draws of a stretch
-    if isinstance(twin, SoloRace):
-        return Habits(True, {"cells": 1, "values": 1, "reals": 1}, True)
-    return Habits(isinstance(twin, Jumps | SoloPairs), {})
+    @method
+    def advance(self, work: Work, span: Span, cohort: Cohort, cursor: int) -> int:
+        if span.until_met and load_item(cohort.times, 0) != UNMET:
+            return DONE
+        n = len(self.degrees)
+        stride = n if self.systematic else 1
+        position, left = locate(span, stride, cursor)
+        if not left:
+            return DONE
+        run = splat(load_item(cohort.runs, 0), np.uint64, 1)
+        state = philox(span.key, position, run)
+        store_item(work.sites, _VERTEX, cursor % stride)
+        count = i32(min(left, UPDATES))
+        store_item(work.words, _END, cursor + count)
+        while count:
+            count = i32(count - 1)
+            if not self.systematic:
+                bits, state = xoroshiro(state)
+                store_item(work.sites, _VERTEX, lane(below(bits, n), 0))
+            n_open, state = visit(self, work, i64(1), state)
+            if span.until_met and not lane(n_open, 0):
+                made = i64(load_item(work.words, _END)) - count
+                store_item(cohort.times, 0, (made - 1) // stride + 1)
+                return DONE
+            v = load_item(work.sites, _VERTEX) + 1
+            store_item(work.sites, _VERTEX, v if v < n else 0)
+        return i64(load_item(work.words, _END))
 
 
 def solo(scheme: Any) -> Any:
-    """The twin of `scheme`. One that has none is its own: right, but perhaps slow."""
-    if isinstance(scheme, VertexBytes | Pooled):
+    """The scheme that gives the same runs one at a time, with no wide vectors.
+
+    A scheme that has no such form is used as it is, which is right but perhaps slow.
+    """
+    if hasattr(scheme, "for_one_run"):
         scheme = scheme.for_one_run()
     if isinstance(scheme, SiteScan | Lanes):
         return solo_scan(scheme)
@@ -67,11 +73,7 @@ def solo(scheme: Any) -> Any:
     if isinstance(scheme, Pairs):
         return SoloPairs(scheme.rule)
     if isinstance(scheme, Race):
-        return SoloRace(scheme)
-    if isinstance(scheme, Jumps):
-        return scheme._replace(width=constant(1), cohort=1)
-    if isinstance(scheme, Bounding):
-        return scheme._replace(sets=scheme.sets.for_one_run(), cohort=1)
+        return SoloRace(*scheme)
     if isinstance(scheme, Reserve):
-        return solo_reserve(scheme)
+        return SoloReserve(*scheme._replace(width=constant(1), cohort=1))
     return scheme

@@ -7,6 +7,8 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
+from numba.core.imputils import RefType, iternext_impl
+from numba.extending import lower_builtin, models, register_model
 
 from .emit import Typed, address, array_in_pool, on_cpu, primitive, unpredictable
 
@@ -181,6 +183,32 @@ def lowest_bit(_: Any, word: Any) -> Typed:
 def highest_bit(_: Any, word: Any) -> Typed:
     """The position of the highest set bit."""
     return types.int64(types.int64), lambda c, b, s, args: b.sub(_I64(63), b.ctlz(args[0], _I1(0)))
+
+
+class _SetBits(types.SimpleIteratorType):
+    """Numba's type for `set_bits`. Its value points to the bits that are still to come."""
+
+
+@register_model(_SetBits)
+class _SetBitsModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, kind: _SetBits) -> None:
+        super().__init__(manager, kind, _I64.as_pointer())
+
+
+@lower_builtin("iternext", _SetBits)
+@iternext_impl(RefType.UNTRACKED)
+def _next_bit(context: Any, builder: Any, signature: Any, args: Any, result: Any) -> None:
+    rest = builder.load(args[0])
+    result.set_valid(builder.icmp_unsigned("!=", rest, _I64(0)))
+    result.yield_(builder.cttz(rest, _I1(0)))
+    builder.store(builder.and_(rest, builder.sub(rest, _I64(1))), args[0])
+
+
+@primitive
+def set_bits(_: Any, word: Any) -> Typed:
+    """The positions of the set bits, lowest first, for a `for` loop."""
+    result = _SetBits("set_bits", types.int64)
+    return result(types.int64), lambda c, b, s, args: cgutils.alloca_once_value(b, args[0])
 
 
 @primitive

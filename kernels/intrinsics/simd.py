@@ -116,6 +116,18 @@ def convert(_: Any, vec: Any, dtype: Any) -> Typed:
 
 
 @primitive
+def cast(_: Any, vec: Any, dtype: Any) -> Typed:
+    """Signed integers as floats, or floats as signed integers, rounded toward 0."""
+    result = VecType(dtype.dtype, vec.width)
+
+    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        change = builder.fptosi if isinstance(vec.dtype, types.Float) else builder.sitofp
+        return change(args[0], context.get_value_type(result))
+
+    return result(vec, dtype), lower
+
+
+@primitive
 def view(_: Any, vec: Any, dtype: Any) -> Typed:
     """The same bits as lanes of another type."""
     result = VecType(dtype.dtype, vec.width * vec.dtype.bitwidth // dtype.dtype.bitwidth)
@@ -144,12 +156,10 @@ def to_float(_: Any, vec: Any) -> Typed:
 
 
 @primitive
-def join(_: Any, a: Any, b: Any) -> Typed:
-    """`a` followed by `b`."""
-    vec = VecType(a.dtype, 2 * a.width)
-    return vec(a, b), lambda c, builder, s, args: shuffle(
-        builder, args[0], args[1], range(vec.width)
-    )
+def join(_: Any, x: Any, y: Any) -> Typed:
+    """`x` followed by `y`."""
+    vec = VecType(x.dtype, 2 * x.width)
+    return vec(x, y), lambda c, b, s, args: shuffle(b, args[0], args[1], range(vec.width))
 
 
 def _splitter(first: Callable[[int], range], second: Callable[[int], range]) -> Any:
@@ -317,11 +327,9 @@ def _call(context: Any, builder: Any, name: str, kinds: Any, args: Any) -> Any:
 
 
 @primitive
-def fma(_: Any, a: Any, b: Any, c: Any) -> Typed:
-    """`a * b + c`, rounded once. Devices differ on whether they fuse the two-step form."""
-    return a(a, b, c), lambda context, builder, s, args: _call(
-        context, builder, "fma", s.args, args
-    )
+def fma(_: Any, x: Any, y: Any, z: Any) -> Typed:
+    """`x * y + z`, rounded once. Devices differ on whether they fuse the two-step form."""
+    return x(x, y, z), lambda c, b, s, args: _call(c, b, "fma", s.args, args)
 
 
 @primitive

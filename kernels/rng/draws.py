@@ -90,16 +90,19 @@ class ManyThresholds(Thresholds):
         return value, value == _UNDECIDED
 
 
+def as_words(chances: np.ndarray) -> np.ndarray:
+    """For each probability, the 64-bit word that a uniform word is below with that probability."""
+    return np.minimum(chances * 2.0**64, np.nextafter(2.0**64, 0)).astype(np.uint64)
+
+
 def thresholds(chances: ArrayLike) -> Thresholds:
     """The draw that is at most j with probability `chances[j]`, for fewer than 65,535 chances."""
-    scaled = np.array(chances, ndmin=1) * 2.0**64
-    limits = np.minimum(scaled, np.nextafter(2.0**64, 0)).astype(np.uint64)
+    limits = as_words(np.array(chances, ndmin=1))
     heads = (limits >> 48).astype(np.uint16)
     for length in _FEW_CUTS:
         if len(heads) <= length:
-            return Thresholds(
-                limits, tuple(np.pad(heads, (0, length - len(heads)), constant_values=0xFFFF))
-            )
+            padded = np.pad(heads, (0, length - len(heads)), constant_values=0xFFFF)
+            return Thresholds(limits, tuple(padded))
     table = np.searchsorted(heads, np.arange(1 << 16)).astype(np.uint16)
     table[heads] = _UNDECIDED
     return ManyThresholds(limits, table)

@@ -7,9 +7,9 @@ import math
 
 import numpy as np
 
-from ..intrinsics.contests import cast
-from ..intrinsics.simd import Vec, convert, floor, fma, splat, view
+from ..intrinsics.simd import Vec, cast, convert, floor, fma, view
 from ..jit import inline
+from .streams import horner
 
 # From `_LEAST` on, dropping all but 31 bits moves E by under 2e-6. The polynomial moves it by 2e-6,
 # and the roundings, those of the mean and the product too, by under 4e-6 in all.
@@ -17,22 +17,25 @@ _LEAST = 1 << 19
 _ERROR = 1e-5
 
 _ROOT_HALF = 0x3F3504F3  # the bits of sqrt(1/2)
-_DIGITS = (1 << 23) - 1
-_LN2 = math.log(2)
+MANTISSA = (1 << 23) - 1
+LN2 = math.log(2)
 # -ln(1 + f) / f, for 1 + f from sqrt(1/2) to sqrt(2)
 _RATIO = 0.14319855, -0.22330088, 0.25472468, -0.33225871, 0.49985051, -1.00001278
+
+
+@inline
+def split_uniform(bits: Vec) -> tuple[Vec, Vec]:
+    """Write bits / 2**31 as (1 + f) * 2**power, with 1 + f from sqrt(1/2) to sqrt(2)."""
+    shifted = view(cast(bits, np.float32), np.int32) - (_ROOT_HALF + (31 << 23))
+    f = view((shifted & MANTISSA) + _ROOT_HALF, np.float32) - 1.0
+    return f, cast(shifted >> 23, np.float32)
 
 
 @inline
 def rough_geometric(words: Vec, means: Vec) -> tuple[Vec, Vec]:
     """The draws as 32-bit floats, like `means`, and a mask of ties. Other draws are below 2**20."""
     bits = view(convert(words >> 32, np.uint32) >> 1, np.int32)
-    # The uniform is (1 + f) * 2**power.
-    shifted = view(cast(bits, np.float32), np.int32) - (_ROOT_HALF + (31 << 23))
-    f = view((shifted & _DIGITS) + _ROOT_HALF, np.float32) - 1.0
-    ratio = splat(_RATIO[0], np.float32, bits)
-    for k in range(1, len(_RATIO)):
-        ratio = fma(ratio, f, _RATIO[k])
-    least = fma(f, ratio, fma(cast(shifted >> 23, np.float32), -_LN2, -_ERROR))
+    f, power = split_uniform(bits)
+    least = fma(f, horner(_RATIO, f), fma(power, -LN2, -_ERROR))
     draws = floor(least * means)
     return draws, ((least + 2 * _ERROR) * means - draws >= 1.0) | (bits < _LEAST)

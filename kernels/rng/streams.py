@@ -55,6 +55,15 @@ def unit(bits: np.uint64) -> float:
 
 
 @inline
+def horner(coefficients: Any, x: Vec) -> Vec:
+    """The value of a polynomial, whose highest power comes first."""
+    total = zeros_like(x) + coefficients[0]
+    for k in range(1, len(coefficients)):
+        total = fma(total, x, coefficients[k])
+    return total
+
+
+@inline
 def exponential(words: Vec) -> Vec:
     """Positive Exp(1) draws from random words, by a logarithm that every device rounds alike."""
     # 52 random bits under the exponent of 1.0 make a number in [1, 2), which moves into (0, 1).
@@ -65,11 +74,7 @@ def exponential(words: Vec) -> Vec:
     m = view((shifted & ((1 << 52) - 1)) + _ROOT_HALF, np.float64)
     # -log(m) = 2 atanh(s), whose series converges fast since |s| < 0.18.
     s = (1.0 - m) / (1.0 + m)
-    square = s * s
-    series = splat(_ATANH[0], np.float64, words)
-    for k in range(1, len(_ATANH)):
-        series = fma(series, square, _ATANH[k])
-    return fma(halvings, 0.6931471805599453, s * series)
+    return fma(halvings, 0.6931471805599453, s * horner(_ATANH, s * s))
 
 
 @inline

@@ -7,7 +7,7 @@ The inner loops here are plain enough for LLVM to vectorize.
 import numpy as np
 
 from ..driver import Cohort, Work
-from ..intrinsics.scalar import i64, load_item, lowest_bit, no_inline, store_item
+from ..intrinsics.scalar import i64, load_item, no_inline, set_bits, store_item
 from ..intrinsics.simd import halves, lane, load, splat, transposed
 from ..jit import inline
 
@@ -52,13 +52,10 @@ def pack(work: Work, cohort: Cohort, slots: int) -> None:
         return
     for first in range(0, n, _TILE):
         count = min(_TILE, n - first)
-        rest = slots
-        while rest:
-            slot = lowest_bit(rest)
-            rest = rest & (rest - 1)
+        for slot in set_bits(slots):
             row = load_item(work.ints, slot) * n + first
-            _set_bits(parts, slot // _PART * _TILE, slot % _PART, cohort.x, row, count)
-            _set_bits(parts, slot // _PART * _TILE + _COPY, slot % _PART, cohort.y, row, count)
+            _put_bits(parts, slot // _PART * _TILE, slot % _PART, cohort.x, row, count)
+            _put_bits(parts, slot // _PART * _TILE + _COPY, slot % _PART, cohort.y, row, count)
         for j in range(count):
             _merge(cells, first + j, slots, _joined(parts, j), _joined(parts, _COPY + j))
 
@@ -70,7 +67,7 @@ def _merge(cells: np.ndarray, v: int, slots: int, x: int, y: int) -> None:
 
 
 @inline
-def _set_bits(
+def _put_bits(
     parts: np.ndarray, start: int, place: int, states: np.ndarray, row: int, count: int
 ) -> None:
     bit = np.uint16(1 << place)
@@ -99,10 +96,7 @@ def unpack(work: Work, cohort: Cohort, slots: int, low: int) -> None:
         for j in range(count):
             _split(parts, j, load_item(work.cells, 2 * (first + j)))
             _split(parts, _COPY + j, load_item(work.cells, 2 * (first + j) + 1))
-        rest = slots
-        while rest:
-            slot = lowest_bit(rest)
-            rest = rest & (rest - 1)
+        for slot in set_bits(slots):
             row = load_item(work.ints, slot) * n + first
             _get_bits(parts, slot // _PART * _TILE, slot % _PART, cohort.x, row, count, low)
             _get_bits(parts, slot // _PART * _TILE + _COPY, slot % _PART, cohort.y, row, count, low)

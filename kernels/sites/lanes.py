@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..driver import DONE, MOST_LANES, Cohort, Span, Work, workspace
-from ..intrinsics.scalar import i64, load_item, lowest_bit, no_inline, rarely, store_item
+from ..intrinsics.scalar import i64, load_item, lowest_bit, no_inline, rarely, set_bits, store_item
 from ..intrinsics.simd import (
     Vec,
     bitmask,
@@ -172,12 +172,9 @@ def _change_runs(scheme: Lanes, work: Work, span: Span, cohort: Cohort) -> bool:
         if ended and not span.until_met:
             _copy(scheme, work, cohort, ended, False)
         live &= ~(ended | met)
-        while met:
-            slot = lowest_bit(met)
-            met = met & (met - 1)
-            store_item(
-                cohort.times, load_item(words, _PLACE + slot), load_item(words, _MET_AT + slot)
-            )
+        for slot in set_bits(met):
+            row = load_item(words, _PLACE + slot)
+            store_item(cohort.times, row, load_item(words, _MET_AT + slot))
         free = ~live & ((1 << _LANES) - 1)
         fresh = 0
         place = work.notes[_TAKEN]
@@ -221,10 +218,8 @@ def _start(scheme: Lanes, work: Work, cohort: Cohort, fresh: int) -> None:
     else:
         chosen = (fresh >> iota(_LANES)) & 1 == 1
         for v in range(scheme.n):
-            x, y = (
-                splat(load_item(cohort.x, v), cells.dtype, _LANES),
-                splat(load_item(cohort.y, v), cells.dtype, _LANES),
-            )
+            x = splat(load_item(cohort.x, v), cells.dtype, _LANES)
+            y = splat(load_item(cohort.y, v), cells.dtype, _LANES)
             write(cells, v, where(join(chosen, chosen), join(x, y), load(cells, v * _CELL, _CELL)))
     scheme.rule.prepare(work, scheme.n, splat(0, cells.dtype, _CELL))
 
@@ -233,10 +228,7 @@ def _start(scheme: Lanes, work: Work, cohort: Cohort, fresh: int) -> None:
 def _copy(scheme: Lanes, work: Work, cohort: Cohort, slots: int, inward: bool) -> None:
     """Move the states of some lanes from the cohort's rows, or to them."""
     for first in range(0, scheme.n, _TILE):
-        rest = slots
-        while rest:
-            slot = lowest_bit(rest)
-            rest = rest & (rest - 1)
+        for slot in set_bits(slots):
             row = i64(load_item(work.words, _PLACE + slot)) * scheme.n
             for v in range(first, min(first + _TILE, scheme.n)):
                 if inward:
@@ -294,10 +286,7 @@ def _break_ties(
     no_inline()
     for k in range(4):
         bits = load(values, _RAW + k * _LANES, _LANES)
-        ties = bitmask(draw.decode(bits)[1])
-        while ties:
-            slot = lowest_bit(ties)
-            ties = ties & (ties - 1)
+        for slot in set_bits(bitmask(draw.decode(bits)[1])):
             position = i64(load_item(words, _POSITION + slot)) + first + k
             run = i64(load_item(words, _ID + slot))
             value = draw.refine(lane(bits, slot), word(key, position, run))

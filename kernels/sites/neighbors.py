@@ -1,4 +1,10 @@
-"""A graph laid out for branch-free visits to a vertex's neighbors."""
+"""A graph laid out for branch-free visits to a vertex's neighbors.
+
+`merged(graph, v, cells, merge, none, key, needed)` combines `cell ^ key` over v's neighbors, lane
+by lane. `merge` is associative and commutative, and `none` changes nothing in it. A sum with a key
+of 0 counts spins; a minimum with a color as the key is 0 just where a neighbor has that color. If
+the result is not `needed`, some neighbors may be left out.
+"""
 
 import itertools
 from collections.abc import Callable
@@ -7,8 +13,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..intrinsics.scalar import PACKED_PADDING, i64, keep_serial, load_item, load_packed, prefetch
-from ..jit import Constant, constant, inline
-from .site_pairs import GROUP
+from ..intrinsics.simd import Vec, as_mask, halves, join, lanes, load, resized, view, where
+from ..intrinsics.tables import lookup
+from ..jit import Constant, by_site, constant, inline
+from .site_pairs import GROUP, read, visited
 
 _WIDTHS = 2, 3, 4, 6, 8, 12, 16  # each one is compiled separately
 _STRIDES = 4, 16  # neighbors that one round of the loop over a list visits
@@ -17,6 +25,8 @@ _DENSE = 12  # cells that are masked in the time of one visit
 _HALVING = 24  # what it costs to merge the lanes of a vector, in visits
 SMALL = 32  # vertices, so that a byte for each fits in one vector
 _MISPREDICTION = 36  # what a missed branch costs, in neighbor visits
+_SPAN_LANES = 2 * SPAN  # x and y of each cell, in turn
+_TABLE_WORDS = SMALL // 4  # of a small graph's masks, which hold a byte for each vertex
 
 
 class Neighbors(NamedTuple):
@@ -37,6 +47,17 @@ class Neighbors(NamedTuple):
     def largest_degree(self) -> int:
         """The most visits that `fold` makes, padding included."""
         return len(self.width) + int(np.diff(self.starts).max())
+
+
+def pad_lists(
+    entries: np.ndarray, lengths: np.ndarray, sizes: Any, padding: Any, dtype: Any
+) -> np.ndarray:
+    """Lists of the given `lengths`, which lie end to end in `entries`, each padded to its size."""
+    counts = np.column_stack([lengths, sizes - lengths]).ravel()
+    is_entry = np.repeat(np.tile([True, False], len(lengths)), counts)
+    padded = np.full(len(is_entry), padding).astype(dtype)
+    padded[is_entry] = entries
+    return padded
 
 
 def neighbors(indptr: np.ndarray, indices: np.ndarray, like: Neighbors | None = None) -> Neighbors:
@@ -64,18 +85,14 @@ def neighbors(indptr: np.ndarray, indices: np.ndarray, like: Neighbors | None = 
     # The largest entry is the padding n, or n - 1 if every vertex just fills its row.
     dtype = np.uint16 if n - (degrees == width).all() < 1 << 16 else np.uint32
     extra = np.maximum(degrees - width, 0)
-    starts = np.concatenate([[0], np.cumsum(-(-extra // stride) * stride)])
+    sizes = extra + -extra % stride
     in_table = np.arange(len(indices)) < np.repeat(indptr[:-1] + width, degrees)
-    table = np.full((n, width), n).astype(dtype)
-    rest = np.full(starts[-1], n).astype(dtype)
-    table[np.arange(width) < degrees[:, None]] = indices[in_table]
+    table = pad_lists(indices[in_table], degrees - extra, width, n, dtype).reshape(n, width)
+    rest = pad_lists(indices[~in_table], extra, sizes, n, dtype)
     # In a sweep, the neighbor that was updated just before is the one to wait for: it goes last.
     rows, places = np.nonzero(table == np.arange(-1, n - 1)[:, None])
     table[rows, places] = table[rows, -1]
     table[rows, -1] = rows - 1
-    # The other neighbors keep their order, and move up by the padding of the lists before them.
-    shifts = np.repeat(starts[:-1] - (np.cumsum(extra) - extra), extra)
-    rest[np.arange(len(shifts)) + shifts] = indices[~in_table]
     spills = constant(stride if len(rest) else 0) if like is None else like.spills
     dense = like is None and n <= _DENSE * (degrees.mean() - _HALVING) and n > SMALL
     masks = _masks(indptr, indices, bool(dense))
@@ -83,7 +100,7 @@ def neighbors(indptr: np.ndarray, indices: np.ndarray, like: Neighbors | None = 
         constant(width),
         np.pad(table.ravel(), (0, PACKED_PADDING)),
         spills,
-        starts,
+        np.append(0, np.cumsum(sizes)),
         np.pad(rest, (0, PACKED_PADDING)),
         constant(bool(dense)),
         masks,
@@ -101,9 +118,8 @@ def _masks(indptr: np.ndarray, indices: np.ndarray, dense: bool) -> np.ndarray:
         packed = np.packbits(adjacent, bitorder="little")
         # A cell has two lanes, so each bit is doubled, by a table from 8 bits to 16.
         bits = np.unpackbits(np.arange(256, dtype=np.uint8), bitorder="little")
-        return (
-            np.packbits(bits.repeat(2), bitorder="little").view(np.uint16)[packed].view(np.uint32)
-        )
+        doubled = np.packbits(bits.repeat(2), bitorder="little").view(np.uint16)
+        return doubled[packed].view(np.uint32)
     # A small graph has a table for each group of vertices, with a byte of bits for every vertex.
     groups = adjacent.reshape(SMALL, -1, GROUP).swapaxes(0, 1)
     return np.packbits(groups, axis=2, bitorder="little").ravel().view(np.uint32)
@@ -148,3 +164,62 @@ def fold_rest(
                 total = visit(total, load_packed(graph.rest, first, k), context)
             first += len(graph.spills)
     return total
+
+
+@inline
+def _merge_cell(total: Vec, w: int, context: tuple[np.ndarray, Any, Vec]) -> Vec:
+    cells, merge, key = context
+    return merge(total, read(cells, w, key) ^ key)
+
+
+@inline
+def _merged_one(
+    graph: Neighbors, v: int, cells: np.ndarray, merge: Any, none: Vec, key: Vec, needed: bool
+) -> Vec:
+    """`merged` for a site that all lanes share."""
+    if not len(graph.dense) or lanes(key) > 2:
+        context = cells, merge, key
+        total = fold_table(graph, v, _merge_cell, none, context)
+        return fold_rest(graph, v, _merge_cell, total, context, needed)
+    # One run on a dense graph: read all its cells, `SPAN` at a time, and let row v of the adjacency
+    # matrix mask out those that are not neighbors.
+    wide = resized(none, _SPAN_LANES)
+    keys = resized(key, _SPAN_LANES)
+    words = -(-(len(graph.starts) - 1) // SPAN)
+    for j in range(words):
+        first = 2 * (v * words + j)
+        near = join(as_mask(load(graph.masks, first, 1)), as_mask(load(graph.masks, first + 1, 1)))
+        wide = where(near, merge(wide, read(cells, j, keys) ^ keys), wide)
+    # Five halvings leave one cell. Lanes of x stay even and lanes of y odd, so they never mix.
+    eight = _halved(merge, _halved(merge, _halved(merge, wide)))
+    return resized(_halved(merge, _halved(merge, eight)), key)
+
+
+@inline
+def _halved(merge: Any, total: Vec) -> Vec:
+    low, high = halves(total)
+    return merge(low, high)
+
+
+@inline
+def _merged_each(
+    graph: Neighbors, v: Vec, cells: np.ndarray, merge: Any, none: Vec, key: Vec, needed: bool
+) -> Vec:
+    """`merged` for a site in each lane, on a small graph.
+
+    Every vertex is visited, and counts in the lanes whose site is adjacent to it. For each group
+    of vertices, a lane looks up a byte with a bit for each of them.
+    """
+    # Two totals take turns, so that a merge need not wait for the one just before.
+    even = odd = none
+    for first in range(0, visited(cells, key), GROUP):
+        table = view(load(graph.masks, first // GROUP * _TABLE_WORDS, _TABLE_WORDS), np.uint8)
+        adjacent = lookup(table, halves(v)[0])
+        for k in range(GROUP):
+            near = join(adjacent, adjacent) & (1 << k) != 0
+            more = _merge_cell(even, first + k, (cells, merge, key))
+            even, odd = odd, where(near, more, even)
+    return merge(even, odd)
+
+
+merged = by_site(_merged_one, _merged_each)

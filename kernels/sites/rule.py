@@ -37,3 +37,5 @@ class Needs(NamedTuple):
     tables: int = 0  # bytes that `expect` fetches from
     own_cell_only: bool = False  # an update writes no cell but its site's, and reads a `graph`
     dice: bool = False  # most updates roll dice, so draw their first word in bulk
+    cell_by_cell: bool = False  # it moves single cells, by `intrinsics/`: a GPU may stripe them
+    few_registers: bool = True  # a GPU thread needs at most 64

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..driver import DONE, UNMET, Cohort, Span, Work, share, workspace
+from ..driver import DONE, UNMET, Cohort, Span, Work, live_runs, locate, share, workspace
 from ..intrinsics.scalar import (
     highest_bit,
     i64,
@@ -23,6 +23,7 @@ from ..intrinsics.scalar import (
     lowest_bit,
     no_inline,
     scale,
+    set_bits,
     store_item,
 )
 from ..intrinsics.simd import Vec, bitmask, iota, join, lane, load, splat, store, view
@@ -53,7 +54,6 @@ class SiteScan(NamedTuple):
     choices: int  # an update picks one of these; those from n on mean what the rule says
     surplus: int  # 2**32 mod choices: so many values of a site's 32 bits are rejected
     stride: int  # updates a step: 1 for random scan, n for sweeps
-    most_steps: int  # whose updates can be counted in 62 bits
     block: int  # updates that draw from one seeding; a power of two
     dice: Constant  # empty unless the rule needs dice in bulk
     crowd: Constant  # empty unless several runs take turns
@@ -77,59 +77,46 @@ class SiteScan(NamedTuple):
 
     @method
     def load(self, work: Work, cohort: Cohort) -> None:
-        x = cohort.x
-        y = cohort.y
-        times = cohort.times
-        for slot in range(len(times)):
+        for slot in range(len(cohort.times)):
             own = _own(self, work, slot)
             differs = False
-            first = self.n * slot * (len(x) > 1)
+            first = self.n * slot * (len(cohort.x) > 1)
             for v in range(self.n):
-                a, b = load_item(x, first + v), load_item(y, first + v)
+                a, b = load_item(cohort.x, first + v), load_item(cohort.y, first + v)
                 store_item(own.cells, 2 * v, a)
                 store_item(own.cells, 2 * v + 1, b)
                 differs |= a != b
             self.rule.prepare(own, self.n, pair(0, 0, own.cells))
-            store_item(times, slot, UNMET if differs else 0)
+            store_item(cohort.times, slot, UNMET if differs else 0)
 
     @method
     def advance(self, work: Work, span: Span, cohort: Cohort, cursor: int) -> int:
-        times = cohort.times
-        position = span.begin * self.stride + cursor
-        left = min(span.end - span.begin, self.most_steps) * self.stride - cursor
+        position, left = locate(span, self.stride, cursor)
         # Blocks begin at multiples of their length, wherever the span does. This call takes updates
         # `first` to `end` of the block at `base`.
         first = position & (self.block - 1)
         base = position - first
         end = min(first + left, self.block)
-        live = 0  # a bit for each run that goes on
-        for slot in range(len(times)):
-            store_item(work.words, slot, load_item(cohort.runs, slot))
-            live |= ((load_item(times, slot) == UNMET) | (not span.until_met)) << slot
+        live = live_runs(work, span, cohort)
         if live:
             draw_block(self, work, span.key, base, end)
             _update(self, work, span.key, live, base, first, end)
-        rest = live if span.until_met else 0
-        while rest:
-            slot = lowest_bit(rest)
-            rest = rest & (rest - 1)
+        for slot in set_bits(live if span.until_met else 0):
             own = _own(self, work, slot)
             if not still_apart(own, self.n):
                 updates = cursor - first + _last_apart(own.trace, end)
-                store_item(
-                    times, slot, (updates // self.stride if self.stride > 1 else updates) + 1
-                )
+                steps = updates // self.stride if self.stride > 1 else updates
+                store_item(cohort.times, slot, steps + 1)
                 live ^= 1 << slot
         return cursor + end - first if live and end - first < left else DONE
 
     @method
     def unload(self, work: Work, cohort: Cohort) -> None:
-        x, y = cohort.x, cohort.y
-        for slot in range(len(x)):
+        for slot in range(len(cohort.x)):
             cells = _own(self, work, slot).cells
             for v in range(self.n):
-                store_item(x, self.n * slot + v, load_item(cells, 2 * v))
-                store_item(y, self.n * slot + v, load_item(cells, 2 * v + 1))
+                store_item(cohort.x, self.n * slot + v, load_item(cells, 2 * v))
+                store_item(cohort.y, self.n * slot + v, load_item(cells, 2 * v + 1))
 
 
 def site_scan(
@@ -145,9 +132,7 @@ def site_scan(
     far = constant(rule.needs(n).tables > _NEAR and not crowd)
     surplus = (1 << 32) % choices
     cohort = LANES if crowd else 1
-    return SiteScan(
-        rule, n, choices, surplus, stride, (1 << 62) // stride, block, dice, crowd, far, cohort
-    )
+    return SiteScan(rule, n, choices, surplus, stride, block, dice, crowd, far, cohort)
 
 
 @inline
@@ -163,9 +148,9 @@ def _place(scan: SiteScan, j: int, slot: int, per_word: int) -> int:
     In a crowd, `j & -per_word` updates of every run fill the vectors before this one. Then come the
     words of the earlier slots, and the earlier draws in the run's own word.
     """
-    return (
-        (j & -per_word) * LANES + slot * per_word + (j & (per_word - 1)) if len(scan.crowd) else j
-    )
+    if not len(scan.crowd):
+        return j
+    return (j & -per_word) * LANES + slot * per_word + (j & (per_word - 1))
 
 
 @inline
@@ -200,10 +185,7 @@ def draw_block(scan: SiteScan, work: Work, key: int, base: int, end: int) -> Non
         short = view(bits, np.uint16)
         values, undecided = scan.rule.draw.decode(short)
         store(work.values, place, values)
-        ties = bitmask(undecided)
-        while ties:
-            k = lowest_bit(ties)
-            ties = ties & (ties - 1)
+        for k in set_bits(bitmask(undecided)):
             more = _tie_word(scan, work, key + VALUE_TIES, base, place + k, _VALUES_A_WORD)
             store_item(work.values, place + k, scan.rule.draw.refine(lane(short, k), more))
         for k in range(4 * len(scan.dice)):
@@ -226,11 +208,9 @@ def pick_sites(scan: SiteScan, work: Work, key: int, base: int, place: int, bits
     # The high half of each product is a site, and a low half below the surplus is a tie.
     store(work.sites, place, view((even >> 32) | (odd & (-1 << 32)), np.uint32))
     ties = bitmask(view(bits, np.uint32) * choices < scan.surplus)
-    while ties:
-        k = place + lowest_bit(ties)
-        ties = ties & (ties - 1)
-        more = _tie_word(scan, work, key + SITE_TIES, base, k, _SITES_A_WORD)
-        store_item(work.sites, k, scale(more, choices)[0])
+    for k in set_bits(ties):
+        more = _tie_word(scan, work, key + SITE_TIES, base, place + k, _SITES_A_WORD)
+        store_item(work.sites, place + k, scale(more, choices)[0])
 
 
 @inline
@@ -240,10 +220,7 @@ def _update(scan: SiteScan, work: Work, key: int, live: int, base: int, j: int, 
     while j < end:
         if len(scan.far):
             scan.rule.expect(i64(load_item(work.sites, j + _AHEAD)))
-        rest = live if len(scan.crowd) else 1
-        while rest:
-            slot = lowest_bit(rest)
-            rest = rest & (rest - 1)
+        for slot in set_bits(live if len(scan.crowd) else 1):
             own = _own(scan, work, slot)
             v = i64(load_item(work.sites, _place(scan, j, slot, _SITES_A_WORD)))
             drawn = load_item(work.values, _place(scan, j, slot, _VALUES_A_WORD))
@@ -258,10 +235,8 @@ def _update(scan: SiteScan, work: Work, key: int, live: int, base: int, j: int, 
             spare = load_item(work.words, place + LANES * len(scan.dice))
             run = i64(load_item(work.words, slot))
             loaded = len(scan.dice) > 0
-            before = scan.rule.update(
-                own, v, value, new_dice(key + DICE, base + j, run, bits, spare, loaded)
-            )
-            write(own.trace, CHUNK + j, before)
+            dice = new_dice(key + DICE, base + j, run, bits, spare, loaded)
+            write(own.trace, CHUNK + j, scan.rule.update(own, v, value, dice))
         j += 1
 
 

@@ -20,7 +20,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..driver import DONE, Cohort, Span, Work, workspace
-from ..intrinsics.scalar import i64, load_item, lowest_bit, no_inline, rarely, store_item
+from ..intrinsics.scalar import i64, load_item, lowest_bit, no_inline, rarely, set_bits, store_item
 from ..intrinsics.simd import bitmask, load, store
 from ..jit import inline, method
 from ..rng.planes import (
@@ -128,13 +128,8 @@ def _draw(wanted: Code, words: np.ndarray, masks: np.ndarray, key: int, live: in
 def _break_ties(
     wanted: Code, words: np.ndarray, masks: np.ndarray, key: int, generators: int, v: int
 ) -> None:
-    while generators:
-        i = lowest_bit(generators)
-        generators = generators & (generators - 1)
-        ties = i64(load_item(words, _TIES + i))
-        while ties:
-            place = lowest_bit(ties)
-            ties = ties & (ties - 1)
+    for i in set_bits(generators):
+        for place in set_bits(i64(load_item(words, _TIES + i))):
             position = i64(load_item(words, _POSITION + i)) + v + crossed(place)
             settle(wanted, masks, i, place, word(key, position, i64(load_item(words, _ID + i))))
 
@@ -147,9 +142,7 @@ def _change_runs(scheme: Sliced, work: Work, span: Span, cohort: Cohort) -> bool
     while True:
         met = agreeing(work.cells, scheme.n, unchecked) if span.until_met else 0
         notes[_LIVE] &= ~met
-        while met:
-            slot = lowest_bit(met)
-            met = met & (met - 1)
+        for slot in set_bits(met):
             steps = notes[_SWEEPS] - load_item(work.ints, _BEGAN + slot)
             store_item(cohort.times, load_item(work.ints, slot), steps)
         if notes[_SWEEPS] >= notes[_DUE]:
@@ -169,10 +162,7 @@ def _ended(work: Work, steps: int) -> int:
     now = work.notes[_SWEEPS]
     ended = 0
     longest = 0
-    slots = work.notes[_LIVE]
-    while slots:
-        slot = lowest_bit(slots)
-        slots = slots & (slots - 1)
+    for slot in set_bits(work.notes[_LIVE]):
         taken = now - load_item(work.ints, _BEGAN + slot)
         if taken == steps:
             ended |= 1 << slot

@@ -8,7 +8,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...intrinsics.scalar import carved, keep_serial, load_item, lowest_bit, no_inline, store_item
+from ...intrinsics.scalar import (
+    carved,
+    keep_serial,
+    load_item,
+    lowest_bit,
+    no_inline,
+    set_bits,
+    store_item,
+)
 from ...intrinsics.simd import Vec, bitmask, convert, load, splat, store, where
 from ...jit import inline
 from ...rng.streams import lesser
@@ -84,10 +92,8 @@ def fill_rings(
         return
     # An update with a draw that is not ordinary gets the latest rings, so that all its values tie.
     for first in range(0, count, TURN):
-        rare = bitmask(rings.rarity(load(bits, first, TURN)) >= rings.ORDINARY)
-        while rare:
-            place = first + lowest_bit(rare)
-            rare = rare & (rare - 1)
+        for j in set_bits(bitmask(rings.rarity(load(bits, first, TURN)) >= rings.ORDINARY)):
+            place = first + j
             row = (place // (2 * runs) * 2 + (place & 1)) // q * q
             for each in range(row, min(row + q, rows)):
                 keep_serial()

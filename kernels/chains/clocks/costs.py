@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ...sites.neighbors import pad_lists
 from . import rings
 
 GROUP = 4  # arcs that one round of an update's loop visits
@@ -121,20 +122,15 @@ def _rounded(real: RealCosts, kind: np.iinfo) -> RoundedCosts:
     sizes = degrees + -degrees % GROUP
     if sizes.max() <= sizes.mean() + _MISPREDICTION / 2:
         sizes[:] = sizes.max()
-    starts = np.append(0, np.cumsum(sizes))
-    places = np.arange(len(tails)) + (starts - real.starts)[tails]
-    heads = np.full(starts[-1], len(degrees), np.uint16 if len(degrees) < 1 << 16 else np.uint32)
-    heads[places] = real.heads
-    offsets = np.full(len(heads), len(distinct) * q)
-    offsets[places] = which * q
+    dtype = np.uint16 if len(degrees) < 1 << 16 else np.uint32
     return RoundedCosts(
         width,
         padded(real.own.reshape(-1, q) * scale),
         width if real.own_stride else 0,
-        starts,
-        heads,
+        np.append(0, np.cumsum(sizes)),
+        pad_lists(real.heads, degrees, sizes, len(degrees), dtype),
         padded(rows),
-        offsets,
+        pad_lists(which * q, degrees, sizes, len(distinct) * q, np.int64),
         scale,
         min(slack, kind.max),
     )

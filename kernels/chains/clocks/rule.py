@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...driver import Work
-from ...intrinsics.contests import bits_by_half, first_by_half, least_by_half
+from ...intrinsics.argmin import bits_by_half, first_by_half, least_by_half
 from ...intrinsics.scalar import (
     highest_bit,
     i64,
@@ -22,6 +22,7 @@ from ...intrinsics.scalar import (
     load_item,
     lowest_bit,
     no_inline,
+    set_bits,
     store_item,
 )
 from ...intrinsics.simd import Vec, halves, iota, join, load, splat, store, view, where, zeros_like
@@ -64,7 +65,7 @@ class Clocks(NamedTuple):
     def needs(self, n: int) -> Needs:
         messages = (n + 1) * len(self.shared) * len(self.width) * self.rounded.own.itemsize // 4
         words = _offsets(len(self.width))[-1] + self.code_words + messages
-        return Needs(np.uint16, ints=words + 8 - words % 8)
+        return Needs(np.uint16, ints=words + 8 - words % 8, few_registers=False)
 
     @method
     def expect(self, v: int) -> None:
@@ -198,12 +199,10 @@ def _message(rule: Clocks, table: int, code: int) -> Vec:
         return join(first, last)
     low = lesser(first, last)
     high = greater(first, last)
-    between = code & (code - 1) & ~(1 << y)
-    while between:
-        row = load(tables, (table + lowest_bit(between)) * width, rule.width)
+    for b in set_bits(code & (code - 1) & ~(1 << y)):  # the members between x and y
+        row = load(tables, (table + b) * width, rule.width)
         low = lesser(low, row)
         high = greater(high, row)
-        between = between & (between - 1)
     return join(low, high)
 
 

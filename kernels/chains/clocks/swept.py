@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...driver import MOST_LANES, Work
-from ...intrinsics.scalar import i64, keep_serial, load_item, lowest_bit, store_item
+from ...intrinsics.scalar import i64, keep_serial, load_item, set_bits, store_item
 from ...intrinsics.simd import (
     Vec,
     bit,
@@ -65,7 +65,8 @@ class SweptClocks(NamedTuple):
     bounding: bool
 
     def needs(self, n: int) -> Needs:
-        return Needs(np.uint16, ints=_offsets()[-1] + (n + _MOST_VALUES) * MOST_LANES // 2)
+        ints = _offsets()[-1] + (n + _MOST_VALUES) * MOST_LANES // 2
+        return Needs(np.uint16, ints=ints, few_registers=False)
 
     @method
     def expect(self, v: int) -> None:
@@ -101,9 +102,7 @@ class SweptClocks(NamedTuple):
             write(parts.totals, c, totals)
             least = lesser(least, totals)
         sets, near, ties = _decide(self, parts.totals, least)
-        while ties:
-            slot = lowest_bit(ties)
-            ties = ties & (ties - 1)
+        for slot in set_bits(ties):
             for c in range(q):
                 keep_serial()
                 store_item(parts.marks, c, lane(near, slot) >> c & 1)

@@ -8,7 +8,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...intrinsics.scalar import i64, keep_serial, load_item, lowest_bit, no_inline, store_item
+from ...intrinsics.scalar import (
+    i64,
+    keep_serial,
+    load_item,
+    no_inline,
+    set_bits,
+    store_item,
+)
 from ...intrinsics.simd import Vec, fma, join, lane, resized, splat
 from ...jit import inline
 from ...rng.streams import word
@@ -75,11 +82,10 @@ def _with_arcs(real: RealCosts, sets: np.ndarray, seat: Seat, v: int, c: int, to
         low = load_item(real.tables, column + q * x)
         high = load_item(real.tables, column + q * y)
         members = i64(load_item(sets, u * seat.set_stride + seat.slot)) if seat.set_stride else 0
-        while members:
-            cost = load_item(real.tables, column + q * lowest_bit(members))
+        for b in set_bits(members):
+            cost = load_item(real.tables, column + q * b)
             low = min(low, cost)
             high = max(high, cost)
-            members = members & (members - 1)
         costs = join(splat(low, np.float64, 1), splat(high, np.float64, 1))
         totals = fma(costs, load_item(real.strengths, arc), totals)
     return totals

@@ -15,8 +15,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...driver import DONE, UNMET, Cohort, Span, Work, workspace
-from ...intrinsics.scalar import i64, load_item, lowest_bit, no_inline, store_item
+from ...driver import DONE, UNMET, Cohort, LaunchHints, Span, Work, live_runs, locate, workspace
+from ...intrinsics.scalar import i64, load_item, no_inline, set_bits, store_item
 from ...intrinsics.simd import (
     Vec,
     bit,
@@ -64,37 +64,36 @@ class Bounding(NamedTuple):
         width = len(self.sets.width)
         return workspace(values=2 * width, words=2 * width, **self.sets.sizes(self.cohort))
 
+    def for_one_run(self) -> "Bounding":
+        return self._replace(sets=self.sets.for_one_run(), cohort=1)
+
+    def launch_hints(self) -> LaunchHints:
+        stripes = {"cells": 1} if self.colors.q <= WORD else None
+        return LaunchHints(self.sets.every.nbytes < 8, stripes, in_step=bool(self.sweeps))
+
     @method
     def load(self, work: Work, cohort: Cohort) -> None:
-        x = cohort.x
-        y = cohort.y
-        times = cohort.times
-        self.sets.make_ready(work, len(times))
-        for slot in range(len(times)):
+        self.sets.make_ready(work, len(cohort.times))
+        for slot in range(len(cohort.times)):
             n_open = 0
-            first = self.n * slot * (len(x) > 1)
+            first = self.n * slot * (len(cohort.x) > 1)
             for v in range(self.n):
-                a, b = i64(load_item(x, first + v)), i64(load_item(y, first + v))
+                a, b = i64(load_item(cohort.x, first + v)), i64(load_item(cohort.y, first + v))
                 self.sets.reset(work, slot, v, a, b)
                 n_open += a != b
             store_item(work.sites, len(self.sets.width) + slot, n_open)
-            store_item(times, slot, UNMET if n_open else 0)
+            store_item(cohort.times, slot, UNMET if n_open else 0)
 
     @method
     def advance(self, work: Work, span: Span, cohort: Cohort, cursor: int) -> int:
         no_inline()
-        runs = cohort.runs
-        times = cohort.times
         width = self.sets.width
-        live = 0
-        for slot in range(len(runs)):
-            store_item(work.words, slot, load_item(runs, slot))
-            live |= ((load_item(times, slot) == UNMET) | (not span.until_met)) << slot
+        live = live_runs(work, span, cohort)
         ids = load(work.words, 0, width)
         n_open = load(work.sites, len(width), width)
         stride = self.n if len(self.sweeps) else 1
-        total = min(span.end - span.begin, (1 << 62) // stride) * stride
-        position = span.begin * stride + cursor
+        position, left = locate(span, stride, cursor)
+        total = cursor + left
         skipped = position & (_UPDATES - 1)
         site = position % stride if len(self.sweeps) else -1
         end = min(cursor - skipped + _UPDATES, total)
@@ -113,9 +112,8 @@ class Bounding(NamedTuple):
                 n_open += _update(self, work, site, live ^ settled, u, (early, late), place)
             met = bitmask(n_open == 0) & live if span.until_met else 0
             live ^= met
-            while met:
-                store_item(times, lowest_bit(met), cursor // stride + 1)
-                met &= met - 1
+            for slot in set_bits(met):
+                store_item(cohort.times, slot, cursor // stride + 1)
             cursor += 1
             if len(self.sweeps):
                 site = site + 1 if site + 1 < stride else 0
@@ -124,12 +122,11 @@ class Bounding(NamedTuple):
 
     @method
     def unload(self, work: Work, cohort: Cohort) -> None:
-        x, y = cohort.x, cohort.y
-        for slot in range(len(x)):
+        for slot in range(len(cohort.x)):
             for v in range(self.n):
                 least, most = self.sets.extremes(work, slot, v)
-                store_item(x, self.n * slot + v, least)
-                store_item(y, self.n * slot + v, most)
+                store_item(cohort.x, self.n * slot + v, least)
+                store_item(cohort.y, self.n * slot + v, most)
 
 
 def bounding(
@@ -158,14 +155,12 @@ def _choose(chain: Bounding, work: Work, bits: Vec, place: tuple[int, int]) -> V
         store(work.sites, 0, convert(below(bits, chain.n), np.uint32))
     # `bits * n` wraps round to the randomness that choosing the vertex left over.
     if chain.metropolis and not len(chain.sweeps):
-        bits = (
-            _seldom(key + _HOLDS, position, work.words, chain.sets.width)[0]
-            if chain.n * q > OUTCOMES
-            else bits * chain.n
-        )
-    return convert(
-        below(bits, q) if chain.metropolis else zeros_like(bits) + (q - 1), work.cells.dtype
-    )
+        if chain.n * q > OUTCOMES:
+            bits = _seldom(key + _HOLDS, position, work.words, chain.sets.width)[0]
+        else:
+            bits = bits * chain.n
+    u = below(bits, q) if chain.metropolis else zeros_like(bits) + (q - 1)
+    return convert(u, work.cells.dtype)
 
 
 @inline
@@ -232,11 +227,9 @@ def _update(
         bits = draws[1]
         rounds = rounds + 1
         if rounds > 1:
-            bits, state = xoroshiro(
-                state
-                if rounds > 2
-                else _seldom(place[0] + _MORE_COLORS, place[1], work.words, chain.sets.width)
-            )
+            if rounds == 2:
+                state = _seldom(place[0] + _MORE_COLORS, place[1], work.words, chain.sets.width)
+            bits, state = xoroshiro(state)
     was_open = _size(chain, near, OWN, u) > 1
     for j in range(length):
         found = read(near, FOUND * length + j, u) ^ read(near, SURE * length + j, u)

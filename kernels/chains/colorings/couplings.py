@@ -17,6 +17,7 @@ from ...intrinsics.scalar import (
     pick,
     popcount,
     rarely,
+    set_bits,
     store_item,
 )
 from ...intrinsics.simd import (
@@ -37,8 +38,7 @@ from ...intrinsics.simd import (
 from ...jit import inline, method
 from ...rng.draws import Uniform
 from ...rng.streams import Dice, lesser, roll
-from ...sites.neighbor_reduce import merged
-from ...sites.neighbors import Neighbors, fetch, fold
+from ...sites.neighbors import Neighbors, fetch, fold, merged
 from ...sites.rule import Needs
 from ...sites.site_pairs import apart, pair, read, site_of, write
 
@@ -55,7 +55,8 @@ class ColorRule(NamedTuple):
     def needs(self, n: int) -> Needs:
         cell = np.min_scalar_type(self.draw.q)
         ints = 2 * set_words(self.draw.q + 1)
-        return Needs(cell, ints=ints, tables=self.graph.table.nbytes, own_cell_only=True)
+        tables = self.graph.table.nbytes
+        return Needs(cell, ints=ints, tables=tables, own_cell_only=True, cell_by_cell=True)
 
     @method
     def expect(self, v: int) -> None:
@@ -151,10 +152,7 @@ def swapped(rule: Any, work: Work, v: int, color: Vec) -> tuple[Vec, Vec]:
     stuck = blocked(rule.graph, work.cells, v, color)
     runs = lanes(color) // 2
     in_x, in_y = halves(stuck)
-    lopsided = bitmask(in_x != in_y) & ~apart(read(work.cells, v, color))
-    while lopsided:
-        run = lowest_bit(lopsided)
-        lopsided = lopsided & (lopsided - 1)
+    for run in set_bits(bitmask(in_x != in_y) & ~apart(read(work.cells, v, color))):
         c = i64(lane(color, run))
         side = (bitmask(in_y) >> run) & 1
         _survey(rule, work, site_of(v, run), run, runs)

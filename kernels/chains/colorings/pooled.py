@@ -16,7 +16,7 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from ...driver import DONE, UNMET, Cohort, Span, Work, workspace
+from ...driver import DONE, UNMET, Cohort, LaunchHints, Span, Work, locate, workspace
 from ...intrinsics.scalar import (
     i64,
     load_item,
@@ -85,6 +85,9 @@ class Pooled(NamedTuple):
         """The scheme that takes the same steps with no wide vectors."""
         return self._replace(generators=constant(1))
 
+    def launch_hints(self) -> LaunchHints:
+        return LaunchHints(stripes={"sites": 1}, in_step=True)  # all threads read the same draw
+
     @method
     def load(self, work: Work, cohort: Cohort) -> None:
         n_open = 0
@@ -104,10 +107,9 @@ class Pooled(NamedTuple):
         if n_open == last:
             return DONE
         stride = len(self.blind_pools) if self.systematic else 1
-        total = min(span.end - span.begin, (1 << 62) // stride) * stride
-        count = min(UPDATES, total - cursor)
+        position, left = locate(span, stride, cursor)
+        count = min(UPDATES, left)
         run = load_item(cohort.runs, 0)
-        position = span.begin * stride + cursor
         _draw(self, work, (span.key, position, run), cursor % stride, count)
         # Heat-bath's later proposals have a generator of their own, on the next page.
         seed = philox(span.key + LANES, position, splat(run, np.uint64, 1))
@@ -125,7 +127,7 @@ class Pooled(NamedTuple):
                 store_item(cohort.times, 0, (cursor + j - 1) // stride + 1)
                 return DONE
         store_item(work.notes, 0, n_open)
-        return cursor + count if cursor + count < total else DONE
+        return cursor + count if count < left else DONE
 
     @method
     def unload(self, work: Work, cohort: Cohort) -> None:
@@ -244,11 +246,9 @@ def _update(chain: Pooled, work: Work, v: int, color: int, state: State) -> tupl
     size = i64(load_item(chain.blind_pools, v))
     blind = (size < WORD) & (not _any(every & (maybe ^ -1)))
     if pick(blind, color < size, _any(proposal & maybe)):
-        near = (
-            (every, none, size)
-            if blind
-            else fold(chain.graph, v, _survey, (none, none, i64(0)), work)
-        )
+        near = every, none, size
+        if not blind:
+            near = fold(chain.graph, v, _survey, (none, none, i64(0)), work)
         return _by_pool(chain, work, v, proposal, near, state)
     # The two usual cases share one path, since a branch between them would often be mispredicted.
     # The proposal is free in every copy, or it misses a blind vertex's pool: the first colors.

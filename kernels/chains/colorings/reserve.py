@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...driver import DONE, UNMET, Cohort, Span, Work, workspace
+from ...driver import DONE, UNMET, Cohort, Span, Work, live_runs, locate, workspace
 from ...intrinsics.processor import fitted
 from ...intrinsics.scalar import (
     highest_bit,
@@ -18,11 +18,13 @@ from ...intrinsics.scalar import (
     lowest_bit,
     no_inline,
     pick,
+    set_bits,
     store_item,
 )
 from ...intrinsics.simd import Vec, bitmask, convert, iota, lanes, load, store, where, zeros_like
 from ...jit import Constant, constant, inline, method
 from ...rng.streams import below, philox, xoroshiro
+from ...sites.neighbors import pad_lists
 from .reserve_update import Rule, State, every_color, update
 from .spares import COPY, NOTES, PARTS, SETS, entry, several
 
@@ -89,14 +91,12 @@ class Reserve(NamedTuple):
     def advance(self, work: Work, span: Span, cohort: Cohort, cursor: int) -> int:
         no_inline()
         n = len(self.degrees)
-        live = 0  # a bit for each run that goes on
-        for slot in range(len(cohort.runs)):
-            store_item(work.words, slot, load_item(cohort.runs, slot))
-            live |= ((load_item(cohort.times, slot) == UNMET) | (not span.until_met)) << slot
+        live = live_runs(work, span, cohort)
         stride = n if self.systematic else 1
-        total = min(span.end - span.begin, (1 << 62) // stride) * stride
+        position, left = locate(span, stride, cursor)
+        total = cursor + left
         end = min(cursor + UPDATES, total)
-        state = philox(span.key, span.begin * stride + cursor, load(work.words, 0, self.width))
+        state = philox(span.key, position, load(work.words, 0, self.width))
         v = cursor % stride - 1
         while live and cursor < end:
             if self.systematic:
@@ -130,8 +130,8 @@ def reserve(rule: Rule, indptr: np.ndarray, indices: np.ndarray, systematic: boo
     degrees = np.diff(indptr).astype(np.uint8)
     n = len(degrees)
     row = _GROUP * max(-(-int(degrees.max()) // _GROUP), 1)
-    neighbors = np.full((n + 1, row), n, np.uint16 if n < 1 << 16 else np.uint32)
-    neighbors[:n][np.arange(row) < degrees[:, None]] = indices
+    dtype = np.uint16 if n < 1 << 16 else np.uint32
+    neighbors = pad_lists(indices, np.append(degrees, 0), row, n, dtype).reshape(n + 1, row)
     others = _others(neighbors) if rule.steered else neighbors[:0]
     one_group = constant(row == _GROUP)
     width = fitted(_VECTOR_BYTES) // rule.word.itemsize
@@ -236,11 +236,8 @@ def _collect(chain: Reserve, work: Work, slots: int, like: Vec) -> int:
     count = i64(_GROUP)
     group = 0
     while group < count:
-        rest = slots
-        while rest:
+        for slot in set_bits(slots):
             keep_serial()
-            slot = lowest_bit(rest)
-            rest &= rest - 1
             v = i64(load_item(work.sites, slot))
             if group == 0:
                 _fetch(chain, work, slot, _row(chain) + 1, v, like)
@@ -273,10 +270,8 @@ def _ballot(chain: Reserve, work: Work, slot: int, arc: int, like: Vec) -> Vec:
 @inline
 def _commit(chain: Reserve, work: Work, slots: int, like: Vec) -> None:
     own = _row(chain) + 1
-    while slots:
+    for slot in set_bits(slots):
         keep_serial()
-        slot = lowest_bit(slots)
-        slots &= slots - 1
         place = _first(chain, slot) + i64(load_item(work.sites, slot)) * lanes(like)
         store(work.cells, place, load(work.trace, _in_table(chain, SETS, own, slot), like))
         if len(chain.rule.carries):

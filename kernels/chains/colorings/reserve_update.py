@@ -12,7 +12,19 @@ import numpy as np
 from ...intrinsics.simd import Vec, bitmask, convert, where, zeros_like
 from ...jit import Constant, constant, inline
 from ...rng.streams import below, xoroshiro
-from .spares import COPY, NOTES, SETS, Near, charge, entry, find_spares, held_spares, reach, several, without
+from .spares import (
+    COPY,
+    NOTES,
+    SETS,
+    Near,
+    charge,
+    entry,
+    find_spares,
+    held_spares,
+    reach,
+    several,
+    without,
+)
 
 _MOST_TRIES = 10
 

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...driver import Work
-from ...intrinsics.scalar import i64, load_item, lowest_bit, pick, store_item
+from ...intrinsics.scalar import i64, load_item, pick, set_bits, store_item
 from ...intrinsics.simd import (
     Vec,
     bit,
@@ -68,12 +68,8 @@ class ManyWords(NamedTuple):
         if cells >> 32:
             raise ValueError(f"the color sets of {n:,} vertices need over 32 GB: use fewer colors")
         trace = (SETS * words + 3 * len(self.part)) * width
-        return {
-            "cell": np.uint64,
-            "cells": cells,
-            "trace": trace,
-            "sites": RESERVED + runs * (n + 1),
-        }
+        sites = RESERVED + runs * (n + 1)
+        return {"cell": np.uint64, "cells": cells, "trace": trace, "sites": sites}
 
     @method
     def length(self) -> int:
@@ -85,9 +81,8 @@ class ManyWords(NamedTuple):
             one = bit(c - WORD * iota(self.part))
             store(work.cells, _settled_row(self, c), join(one, one))
         for slot in range(runs):
-            store_item(
-                work.sites, _entry(self, slot, len(self.degrees)), _open_row(self, 0, _EMPTY)
-            )
+            padding = _entry(self, slot, len(self.degrees))
+            store_item(work.sites, padding, _open_row(self, 0, _EMPTY))
 
     @method
     def reset(self, work: Work, slot: int, v: int, a: int, b: int) -> None:
@@ -108,11 +103,8 @@ class ManyWords(NamedTuple):
     @method
     def settle(self, work: Work, site: int, live: int, u: Vec, c: Vec) -> tuple[int, int]:
         done = was_open = i64(0)
-        rest = live & bitmask(c != NO_COLOR) if len(self.roomy) else 0
         store(work.values, 0, join(convert(u, np.uint16), c))
-        while rest:
-            slot = lowest_bit(rest)
-            rest = rest & (rest - 1)
+        for slot in set_bits(live & bitmask(c != NO_COLOR) if len(self.roomy) else 0):
             v = _vertex(work, site, slot)
             color = i64(load_item(work.values, len(self.width) + slot))
             # The word of a row that says whether the vertex may have this color.
@@ -120,9 +112,8 @@ class ManyWords(NamedTuple):
             rows = work.sites[_entry(self, slot, 0) :]
             near = fold(self.graph, v, _unite_word, i64(0), (rows, work.cells[word:]))
             # Every copy takes it if no neighbor may have it, and u is too large for any to hold.
-            takes = (~near >> (color & 63)) & (
-                load_item(work.values, slot) >= load_item(self.degrees, v)
-            )
+            none_holds = load_item(work.values, slot) >= load_item(self.degrees, v)
+            takes = (~near >> (color & 63)) & none_holds
             row = i64(load_item(rows, v))
             store_item(rows, v, pick(takes, _settled_row(self, color), row))
             done |= takes << slot
@@ -137,21 +128,15 @@ class ManyWords(NamedTuple):
         none = splat(0, np.uint64, self.part)
         staged = SETS * self.length() * width
         for j in range(0, self.length(), len(self.part)):
-            rest = live
             cells = work.cells[2 * j :]
-            while rest:
-                slot = lowest_bit(rest)
-                rest = rest & (rest - 1)
+            for slot in set_bits(live):
                 v = _vertex(work, site, slot)
                 rows = work.sites[_entry(self, slot, 0) :]
                 context = rows, cells, _open_row(self, 0, 0)
                 colors, unsure = fold(self.graph, v, _unite, (join(none, none), i64(0)), context)
                 store(near, staged + 2 * part * slot, colors)
-                store(
-                    near,
-                    staged + part * (2 * width + slot),
-                    load(cells, load_item(rows, v) + part, none),
-                )
+                own_part = load(cells, load_item(rows, v) + part, none)
+                store(near, staged + part * (2 * width + slot), own_part)
                 store_item(work.words, width + slot, unsure)
             # The parts were staged run by run. Transposing gives a vector over runs for each word.
             block = iota(self.block)
@@ -175,22 +160,15 @@ class ManyWords(NamedTuple):
             c = where(colors != 0, popcounts(colors - 1) + WORD * j, c)
         store(work.words, width, _settled_row(self, c))
         for j in range(0, self.length(), len(self.part)):
-            store(
-                near, staged, transposed(load(near, OWN + j * width, iota(self.block)), self.part)
-            )
-            rest = live
-            while rest:
-                slot = lowest_bit(rest)
-                rest = rest & (rest - 1)
+            by_word = load(near, OWN + j * width, iota(self.block))
+            store(near, staged, transposed(by_word, self.part))
+            for slot in set_bits(live):
                 v = _vertex(work, site, slot)
                 stays = (opens >> slot) & 1
                 row = pick(stays, _open_row(self, slot, v), _open_row(self, 0, _UNREAD))
                 store(work.cells, row + 2 * j + part, load(near, staged + part * slot, self.part))
-                store_item(
-                    work.sites,
-                    _entry(self, slot, v),
-                    pick(stays, row, load_item(work.words, width + slot)),
-                )
+                settled = load_item(work.words, width + slot)
+                store_item(work.sites, _entry(self, slot, v), pick(stays, row, settled))
 
 
 @inline

@@ -17,7 +17,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...driver import Work
-from ...intrinsics.scalar import highest_bit, i64, load_item, lowest_bit, store_item
+from ...intrinsics.scalar import highest_bit, i64, load_item, lowest_bit, set_bits, store_item
 from ...intrinsics.simd import Vec, load, splat, store, where, zeros_like
 from ...jit import Constant, constant, inline, method
 from ...rng.streams import lesser
@@ -62,11 +62,8 @@ class Words(NamedTuple):
 
     @method
     def reset(self, work: Work, slot: int, v: int, a: int, b: int) -> None:
-        store_item(
-            work.cells,
-            v * len(self.width) + slot,
-            1 << a if a == b else i64(load_item(self.every, 0)),
-        )
+        colors = 1 << a if a == b else i64(load_item(self.every, 0))
+        store_item(work.cells, v * len(self.width) + slot, colors)
 
     @method
     def extremes(self, work: Work, slot: int, v: int) -> tuple[int, int]:
@@ -90,9 +87,7 @@ class Words(NamedTuple):
         else:
             # Each run has its own vertex, so its neighbors' sets are first copied to its lane. Then
             # all runs are counted at once.
-            while live:
-                slot = lowest_bit(live)
-                live = live & (live - 1)
+            for slot in set_bits(live):
                 _collect(self, work, slot, i64(load_item(work.sites, slot)))
             if len(graph.spills):
                 totals = read(near, SURE, none), read(near, MAYBE, none), read(near, SEEN, none)
@@ -106,9 +101,7 @@ class Words(NamedTuple):
     def commit(self, work: Work, site: int, live: int, is_open: Vec) -> None:
         if site >= 0:
             write(work.cells, site, load(work.trace, OWN, self.width))
-        while live and site < 0:
-            slot = lowest_bit(live)
-            live = live & (live - 1)
+        for slot in set_bits(live if site < 0 else 0):
             place = i64(load_item(work.sites, slot)) * len(self.width) + slot
             store_item(work.cells, place, load_item(work.trace, OWN + slot))
 
@@ -133,11 +126,8 @@ def _count_at(totals: Any, w: int, context: tuple[Words, Work, int]) -> Any:
 def _list(vector: int, w: int, context: tuple[Words, Work, int]) -> int:
     """Copy one run's set of w to its lane of a vector in `work.trace`, and name the next vector."""
     sets, work, slot = context
-    store_item(
-        work.trace,
-        vector * len(sets.width) + slot,
-        load_item(work.cells, w * len(sets.width) + slot),
-    )
+    colors = load_item(work.cells, w * len(sets.width) + slot)
+    store_item(work.trace, vector * len(sets.width) + slot, colors)
     return vector + 1
 
 

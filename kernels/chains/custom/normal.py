@@ -1,12 +1,10 @@
 """Normal numbers from random words, by inverting the distribution function."""
 
-from typing import Any
-
 import numpy as np
 
-from ...intrinsics.simd import Vec, bitmask, fma, splat, sqrt, view, where
+from ...intrinsics.simd import Vec, bitmask, sqrt, view, where
 from ...jit import inline
-from ...rng.streams import exponential
+from ...rng.streams import exponential, horner
 
 # Numerators and denominators of Wichura's (1988) algorithm AS 241, highest power first.
 # fmt: off
@@ -45,17 +43,9 @@ def gaussian(words: Vec) -> Vec:
     q = ((2.0 - view((words >> 12) | 0x3FF0000000000000, np.float64)) - 2.0**-53) * 0.5
     r = sqrt(exponential(words) + 0.6931471805599453)
     square = 0.180625 - q * q
-    above = where(q <= 0.425, q * _horner(_CENTER[0], square), _horner(_TAIL[0], r - 1.6))
-    below = where(q <= 0.425, _horner(_CENTER[1], square), _horner(_TAIL[1], r - 1.6))
+    above = where(q <= 0.425, q * horner(_CENTER[0], square), horner(_TAIL[0], r - 1.6))
+    below = where(q <= 0.425, horner(_CENTER[1], square), horner(_TAIL[1], r - 1.6))
     if bitmask(r > 5.0):
-        above = where(r > 5.0, _horner(_FAR_TAIL[0], r - 5.0), above)
-        below = where(r > 5.0, _horner(_FAR_TAIL[1], r - 5.0), below)
+        above = where(r > 5.0, horner(_FAR_TAIL[0], r - 5.0), above)
+        below = where(r > 5.0, horner(_FAR_TAIL[1], r - 5.0), below)
     return view(view(above / below, np.uint64) ^ (words << 63), np.float64)
-
-
-@inline
-def _horner(coefficients: Any, r: Vec) -> Vec:
-    total = splat(coefficients[0], np.float64, r)
-    for k in range(1, len(coefficients)):
-        total = fma(total, r, coefficients[k])
-    return total

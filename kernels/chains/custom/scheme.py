@@ -67,14 +67,11 @@ class Custom(NamedTuple):
 
     @method
     def load(self, work: Work, cohort: Cohort) -> None:
-        x = cohort.x
-        y = cohort.y
-        times = cohort.times
-        copy_state(x[0], work.cells)
-        copy_state(y[0], work.trace)
+        copy_state(cohort.x[0], work.cells)
+        copy_state(cohort.y[0], work.trace)
         work.notes[0] = 0
         work.notes[1] = differing(work.cells, work.trace, 0)
-        times[0] = 0 if work.notes[1] < 0 else UNMET
+        cohort.times[0] = 0 if work.notes[1] < 0 else UNMET
 
     @method
     def advance(self, work: Work, span: Span, cohort: Cohort, cursor: int) -> int:
@@ -85,14 +82,12 @@ class Custom(NamedTuple):
 
     @method
     def take_steps(self, work: Work, span: Span, cohort: Cohort, cursor: int) -> int:
-        runs = cohort.runs
-        times = cohort.times
         no_inline()
         small = len(self.small)
         params = uncounted(self.params)
         site = work.notes[1]
         room = stack(np.uint32, WORDS), stack(np.float64, NORMALS), stack(np.int64, PLACES)
-        rng = self.generator(room, span, runs[0], work.notes[0])
+        rng = self.generator(room, span, cohort.runs[0], work.notes[0])
         # The copies are visibly of one length, so an index is checked once.
         size = len(work.cells)
         x = carved(work.cells, 0, size, work.cells[0])
@@ -113,7 +108,7 @@ class Custom(NamedTuple):
         if site < 0 and span.until_met:
             if small:
                 copy_state(x, work.cells)
-            times[0] = cursor
+            cohort.times[0] = cursor
             return DONE
         # Copies that have met move as one, whatever the coupling would do.
         while cursor < end and not poll(stop):
@@ -129,9 +124,8 @@ class Custom(NamedTuple):
 
     @method
     def unload(self, work: Work, cohort: Cohort) -> None:
-        x, y = cohort.x, cohort.y
-        copy_state(work.cells, x[0])
-        copy_state(work.cells if work.notes[1] < 0 else work.trace, y[0])
+        copy_state(work.cells, cohort.x[0])
+        copy_state(work.cells if work.notes[1] < 0 else work.trace, cohort.y[0])
 
     @method
     def generator(self, room: Any, span: Span, run: int, position: int) -> Any:

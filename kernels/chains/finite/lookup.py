@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...intrinsics.scalar import lowest_bit
+from ...intrinsics.scalar import set_bits
 from ...intrinsics.simd import (
     Vec,
     bitmask,
@@ -86,11 +86,8 @@ def chances(matrix: Rows, lookup: Lookup, x: Vec, z: Vec, searched: int) -> Vec:
         places, bits = _in_sieve(lookup, x, z)
         searched = bitmask((gather(lookup.sieve, places) & bits) == bits)
     found = splat(0, np.float64, z)
-    while searched:  # a search is fastest with the row, not the runs, in a vector
-        j = lowest_bit(searched)
-        searched &= searched - 1
-        one = chance(
-            matrix, splat(lane(x, j), np.uint64, 1), splat(lane(z, j), np.uint64, 1), PADDING
-        )
+    for j in set_bits(searched):  # a search is fastest with the row, not the runs, in a vector
+        row = splat(lane(x, j), np.uint64, 1)
+        one = chance(matrix, row, splat(lane(z, j), np.uint64, 1), PADDING)
         found = with_lane(found, j, lane(one, 0))
     return found

@@ -45,30 +45,25 @@ class Pairs(NamedTuple):
 
     @method
     def load(self, work: Work, cohort: Cohort) -> None:
-        x = cohort.x
-        y = cohort.y
-        times = cohort.times
-        for j in range(0, len(times), _LANES):
-            store(work.cells, _X + j, splat(load_item(x, 0), np.uint32, _LANES))
-            store(work.cells, _Y + j, splat(load_item(y, 0), np.uint32, _LANES))
+        for j in range(0, len(cohort.times), _LANES):
+            store(work.cells, _X + j, splat(load_item(cohort.x, 0), np.uint32, _LANES))
+            store(work.cells, _Y + j, splat(load_item(cohort.y, 0), np.uint32, _LANES))
             store(work.cells, _RUN + j, convert(iota(_LANES), np.uint32) + j)
-        for j in range(1, len(x)):  # if each run has a start of its own
-            store_item(work.cells, _X + j, load_item(x, j))
-            store_item(work.cells, _Y + j, load_item(y, j))
+        for j in range(1, len(cohort.x)):  # if each run has a start of its own
+            store_item(work.cells, _X + j, load_item(cohort.x, j))
+            store_item(work.cells, _Y + j, load_item(cohort.y, j))
 
     @method
     def advance(self, work: Work, span: Span, cohort: Cohort, cursor: int) -> int:
         no_inline()
-        runs = cohort.runs
-        times = cohort.times
         if cursor == 0:
-            for j in range(len(runs)):
-                store_item(work.words, _ID + j, load_item(runs, j))
-            work.notes[0] = len(runs)
+            for j in range(len(cohort.runs)):
+                store_item(work.words, _ID + j, load_item(cohort.runs, j))
+            work.notes[0] = len(cohort.runs)
         live = work.notes[0]
         end = cursor + _STEPS
         while cursor < end:
-            live = _retire(work, span.until_met, times, live, cursor)
+            live = _retire(work, span.until_met, cohort.times, live, cursor)
             if live == 0 or cursor == span.end - span.begin:
                 return DONE
             position = span.begin + cursor
@@ -82,10 +77,9 @@ class Pairs(NamedTuple):
 
     @method
     def unload(self, work: Work, cohort: Cohort) -> None:
-        x, y = cohort.x, cohort.y
-        for j in range(len(x)):
-            x[j, 0] = load_item(work.cells, _X + j)
-            y[j, 0] = load_item(work.cells, _Y + j)
+        for j in range(len(cohort.x)):
+            cohort.x[j, 0] = load_item(work.cells, _X + j)
+            cohort.y[j, 0] = load_item(work.cells, _Y + j)
 
 
 @inline

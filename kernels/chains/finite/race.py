@@ -34,7 +34,8 @@ from .tables import Rows, extent
 _LANES = 8
 _TWICE = 16
 _WIDE = 32  # blocks of Philox at once
-_ENTRIES = 1 << 16  # raced in one stretch of work
+_STRETCH = 1 << 16  # raced in one stretch of work
+LIVE, ENTRIES = range(2)  # the number of occupied states, and of the entries in their rows
 
 
 class Race(NamedTuple):
@@ -47,44 +48,42 @@ class Race(NamedTuple):
     cohort: int = 1
 
     def workspace(self) -> Work:
-        # cells: the occupied states, then a mark for each state; ints: their number and entries
+        # cells: the occupied states; values: a mark for each state; ints: see `LIVE` and `ENTRIES`
         room = self.n + 2 * _WIDE + _LANES
-        return workspace(cells=2 * self.n + 1, sites=room, reals=room, ints=2)
+        return workspace(cells=self.n, values=self.n, sites=room, reals=room, ints=2)
 
     @method
     def load(self, work: Work, cohort: Cohort) -> None:
-        times = cohort.times
         for state in range(self.n):
             store_item(work.cells, state, state)
-        work.ints[0] = self.n
-        work.ints[1] = self.matrix.starts[self.n]
-        times[0] = UNMET if self.n > 1 else 0
+        work.ints[LIVE] = self.n
+        work.ints[ENTRIES] = self.matrix.starts[self.n]
+        cohort.times[0] = UNMET if self.n > 1 else 0
 
     @method
     def advance(self, work: Work, span: Span, cohort: Cohort, cursor: int) -> int:
-        runs = cohort.runs
-        times = cohort.times
-        live = work.ints[0]
-        entries = work.ints[1]
+        live = work.ints[LIVE]
+        entries = work.ints[ENTRIES]
         done = 0
         while cursor < span.end - span.begin and (live > 1 or not span.until_met):
-            if done > _ENTRIES:
-                work.ints[0] = live
-                work.ints[1] = entries
+            if done > _STRETCH:
+                work.ints[LIVE] = live
+                work.ints[ENTRIES] = entries
                 return cursor
             done += entries
             length = entries if self.metered else 1
-            live, entries = _step(self, work, span.key, span.begin + cursor, runs[0], live, entries)
+            live, entries = _step(
+                self, work, span.key, span.begin + cursor, cohort.runs[0], live, entries
+            )
             cursor += length
-        work.ints[0] = live
-        times[0] = cursor if live == 1 else UNMET
+        work.ints[LIVE] = live
+        cohort.times[0] = cursor if live == 1 else UNMET
         return DONE
 
     @method
     def unload(self, work: Work, cohort: Cohort) -> None:
-        x, y = cohort.x, cohort.y
-        x[0, 0] = work.cells[0]
-        y[0, 0] = work.cells[work.ints[0] - 1]
+        store_item(cohort.x, 0, load_item(work.cells, 0))
+        store_item(cohort.y, 0, load_item(work.cells, work.ints[LIVE] - 1))
 
 
 def race(matrix: Rows) -> Race:
@@ -191,7 +190,6 @@ def _step(
 ) -> tuple[int, int]:
     """Move the `live` occupied states. Return how many are left, and the entries in their rows."""
     cells = work.cells
-    marks = race.n + 1
     matrix = race.matrix
     tabled = 2 * entries >= race.n  # else most clocks would go unread
     if tabled:
@@ -205,15 +203,20 @@ def _step(
         own = (0 if size == race.n else -1) if tabled else count
         store_item(cells, i, _winner(race, work.reals, own, first, size))
         count += size
-    # Merge the copies: keep each state the first time that it is seen, then clear the marks.
+    return merge_copies(matrix, work, live)
+
+
+@inline
+def merge_copies(matrix: Rows, work: Work, live: int) -> tuple[int, int]:
+    """Drop repeats from the first `live` cells. Return how many are left, and their rows' size."""
     kept = entries = 0
     for i in range(live):
-        z = i64(load_item(cells, i))
-        new = 1 - load_item(cells, marks + z)
-        store_item(cells, marks + z, 1)
-        store_item(cells, kept, z)
-        kept = kept + new
-        entries = entries + new * extent(matrix, z)[1]
+        z = i64(load_item(work.cells, i))
+        new = 1 - i64(load_item(work.values, z))
+        store_item(work.values, z, 1)
+        store_item(work.cells, kept, z)
+        kept += new
+        entries += new * extent(matrix, z)[1]
     for i in range(kept):
-        store_item(cells, marks + load_item(cells, i), 0)
+        store_item(work.values, load_item(work.cells, i), 0)
     return kept, entries

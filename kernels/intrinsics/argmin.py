@@ -14,18 +14,6 @@ _I1, _I32, _I64 = (ir.IntType(size) for size in (1, 32, 64))
 
 
 @primitive
-def cast(_: Any, vec: Any, dtype: Any) -> Typed:
-    """Signed integers as floats, or floats as signed integers, rounded toward 0."""
-    result = VecType(dtype.dtype, vec.width)
-
-    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        change = builder.fptosi if isinstance(vec.dtype, types.Float) else builder.sitofp
-        return change(args[0], context.get_value_type(result))
-
-    return result(vec, dtype), lower
-
-
-@primitive
 def least_by_half(_: Any, vec: Any) -> Typed:
     """In each lane, the least unsigned integer of that lane's half of `vec`."""
     half = VecType(vec.dtype, vec.width // 2)
