@@ -1,17 +1,20 @@
 """The one loop that runs every chain.
 
-A *scheme* is a `NamedTuple` of plain arrays that advances a cohort of runs, two copies each:
+A *scheme* is a `NamedTuple` of plain arrays that advances a block of `Runs`, two copies each:
 
 `cohort`
-    How many runs it takes at once. An optional `grain` says that fewer are enough to be fast.
+    The most runs that it takes at once. An optional `grain` gives the fewest that keep it busy.
 `workspace()`
     In Python: the `Work` arrays that it needs.
-`load(work, cohort)`
-    Take the starts.
-`advance(work, span, cohort, cursor)`
-    Do a short stretch of work. The cursor starts at 0; return the next one, or `DONE`.
-`unload(work, cohort)`
+`load(work, runs)`
+    Copy the starts into the workspace.
+`advance(work, span, runs, cursor)`
+    Work for a short time, since the stop flag is read only between calls. The cursor records the
+    progress and starts at 0. Return the next one, or `DONE`.
+`unload(work, runs)`
     Write out the states, when the span is run to its end.
+`for_one_run()`, `launch_hints()`
+    Optional, for a GPU: the same scheme with no wide vectors, and its `LaunchHints`.
 """
 
 from typing import Any, NamedTuple
@@ -40,17 +43,17 @@ class Span(NamedTuple):
     until_met: bool  # stop each run when its copies meet, and time that; else keep the states
 
 
-class Cohort(NamedTuple):
-    """Some runs: their numbers, meeting times, and states (a row a run, or one row for all)."""
+class Runs(NamedTuple):
+    """Some runs' numbers, meeting times and states. A run's index among them is its *slot*."""
 
-    runs: np.ndarray
+    ids: np.ndarray
     times: np.ndarray
-    x: np.ndarray
+    x: np.ndarray  # a row for each run, or one row for all
     y: np.ndarray
 
 
 class Work(NamedTuple):
-    """Scratch arrays of one thread."""
+    """Scratch arrays of one thread. Each scheme says what it keeps in them."""
 
     cells: np.ndarray
     trace: np.ndarray
@@ -111,12 +114,12 @@ def locate(span: Span, stride: int, cursor: int) -> tuple[int, int]:
 
 
 @inline
-def live_runs(work: Work, span: Span, cohort: Cohort) -> int:
+def live_runs(work: Work, span: Span, runs: Runs) -> int:
     """A bit for each run that goes on. It also copies the runs' numbers to `work.words`."""
     live = 0
-    for slot in range(len(cohort.times)):
-        store_item(work.words, slot, load_item(cohort.runs, slot))
-        live |= ((load_item(cohort.times, slot) == UNMET) | (not span.until_met)) << slot
+    for slot in range(len(runs.times)):
+        store_item(work.words, slot, load_item(runs.ids, slot))
+        live |= ((load_item(runs.times, slot) == UNMET) | (not span.until_met)) << slot
     return live
 
 
@@ -125,32 +128,32 @@ def simulate(
     scheme: Any,
     work: Work,
     span: Span,
-    runs: np.ndarray,
+    ids: np.ndarray,
     x: np.ndarray,
     y: np.ndarray,
     times: np.ndarray,
     stop: np.ndarray,
 ) -> None:
     """Run a span, filling `times` or updating `x` and `y`. Returns early once `stop[0]` is set."""
-    for lo in range(0, len(runs), scheme.cohort):
-        hi = min(lo + scheme.cohort, len(runs))
+    for lo in range(0, len(ids), scheme.cohort):
+        hi = min(lo + scheme.cohort, len(ids))
         first, last = (lo, hi) if len(x) > 1 else (0, 1)
-        cohort = Cohort(runs[lo:hi], times[lo:hi], x[first:last], y[first:last])
-        if not run_cohort(scheme, work, span, cohort, stop):
+        runs = Runs(ids[lo:hi], times[lo:hi], x[first:last], y[first:last])
+        if not run_span(scheme, work, span, runs, stop):
             return
 
 
 @inline
-def run_cohort(scheme: Any, work: Work, span: Span, cohort: Cohort, stop: np.ndarray) -> bool:
-    """Run the span for one cohort, and say whether it ended before `stop[0]` was set."""
-    for slot in range(len(cohort.times)):
-        store_item(cohort.times, slot, UNMET)
-    scheme.load(work, cohort)
+def run_span(scheme: Any, work: Work, span: Span, runs: Runs, stop: np.ndarray) -> bool:
+    """Run the span for one block of runs, and say whether it ended before `stop[0]` was set."""
+    for slot in range(len(runs.times)):
+        store_item(runs.times, slot, UNMET)
+    scheme.load(work, runs)
     cursor = 0
     while cursor != DONE:
         if poll(stop):
             return False
-        cursor = scheme.advance(work, span, cohort, cursor)
+        cursor = scheme.advance(work, span, runs, cursor)
     if not span.until_met:
-        scheme.unload(work, cohort)
+        scheme.unload(work, runs)
     return True

@@ -38,7 +38,7 @@ def constant(value: int) -> Constant:
 
 
 def inline(function: F) -> F:
-    """Make a function callable from kernels, as part of its caller."""
+    """Make a function callable from kernels, and inline it into its caller."""
     return register_jitable(**_INLINED)(function)
 
 
@@ -100,6 +100,11 @@ def compiled(function: Callable[..., Any], *args: Any, cache: bool = True) -> An
         return _dispatchers[function, signature]
 
 
+def call(function: Callable[..., Any], *args: Any) -> Any:
+    """Compile `function` for these arguments, and call it."""
+    return compiled(function, *args)(*args)
+
+
 class _Cache(FunctionCache):
     """Numba's cache on disk. Where it is damaged or cannot be written, the kernel is compiled."""
 
@@ -123,13 +128,13 @@ def _dispatcher(function: Any, signature: tuple[Any, ...], cache: bool) -> Any:
     checked = numba.config.BOUNDSCHECK  # type: ignore[attr-defined]
     processor = cpu_target.target_context.codegen().magic_tuple()
     stamp = repr((source_hash(), checked, processor, signature))
-    twin = FunctionType(function.__code__, function.__globals__)
-    twin.__qualname__ = f"{function.__name__}_{hashlib.sha256(stamp.encode()).hexdigest()[:20]}"
+    renamed = FunctionType(function.__code__, function.__globals__)
+    renamed.__qualname__ = f"{function.__name__}_{hashlib.sha256(stamp.encode()).hexdigest()[:20]}"
     options: dict[str, Any] = {**_OPTIONS, "nogil": True, "no_cfunc_wrapper": True}
-    dispatcher: Any = numba.njit(twin, **options)
+    dispatcher: Any = numba.njit(renamed, **options)
     if cache:
         with contextlib.suppress(RuntimeError, OSError):  # no writable folder
-            dispatcher._cache = _Cache(twin)
+            dispatcher._cache = _Cache(renamed)
     dispatcher.compile(signature)
     dispatcher.disable_compile()
     return dispatcher

@@ -1,4 +1,4 @@
-"""Compiling a function that is only ever a part of a kernel.
+"""Compiling a function that is only ever inlined into a kernel, which is called a *part* here.
 
 Numba optimizes every function and makes machine code of it, and then does both again inside each
 caller. A part skips that, so a kernel is optimized once, whole, which halves the time to compile.

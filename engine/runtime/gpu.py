@@ -16,7 +16,7 @@ from engine.runtime.tally import Tally
 R = TypeVar("R")
 
 _MOST_VALUES = 1 << 26  # of states, held by the host for one chunk
-_WAVES = 8  # times that a chunk fills the card, so that little of it waits for the last runs
+_WAVES = 8  # a chunk fills the card this often, so that little time is lost on its last runs
 _INSTALL = "pip install '.[cuda]' in a clone"
 
 

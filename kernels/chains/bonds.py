@@ -14,11 +14,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..driver import Work
-from ..intrinsics.scalar import carved, i64, load_item, no_inline, pick, prefetch, store_item
+from ..intrinsics.scalar import i64, load_item, no_inline, pick, prefetch, store_item, subarray
 from ..intrinsics.simd import Vec, bitmask, lane, load, zeros_like
 from ..jit import inline, method
-from ..rng.draws import Bits, as_words
-from ..rng.streams import Dice
+from ..rng.draws import Bits, as_words, extended
+from ..rng.streams import ExtraDraws
 from ..sites.rule import Needs
 from ..sites.serial import SiteScan, site_scan
 from ..sites.site_pairs import CHUNK, pair, read, write
@@ -29,7 +29,7 @@ _LAST_STAMP = 0xFFFE
 
 
 class OpenOrClose(NamedTuple):
-    """A uniform below both of an edge's cuts opens it, and one above both closes it.
+    """A uniform below both of an edge's thresholds (cuts) opens it, and one above both closes it.
 
     Between them it opens just if its ends are joined, or with `repels` (q < 1) just if they are
     not. With `bounding`, x holds the edges that every copy has and y those that some may have.
@@ -48,7 +48,7 @@ class OpenOrClose(NamedTuple):
         return Needs(self.rows.dtype, cells=CHUNK + 6 * nodes + 4, notes=1, few_registers=False)
 
     @method
-    def expect(self, v: int) -> None:
+    def prefetch_site(self, v: int) -> None:
         prefetch(self.rows, 4 * v)
 
     @method
@@ -61,7 +61,7 @@ class OpenOrClose(NamedTuple):
             _connect(self, links, edge, lane(cell, 0) != 0, lane(cell, 1) != 0)
 
     @method
-    def update(self, work: Work, edge: int, value: Vec, dice: Dice) -> Vec:
+    def update(self, work: Work, edge: int, value: Vec, extra: ExtraDraws) -> Vec:
         old = read(work.cells, edge, value)
         bits = lane(value, 0)
         low = load_item(self.rows, 4 * edge + 2)
@@ -70,7 +70,7 @@ class OpenOrClose(NamedTuple):
         if np.uint64(i64(bits) - i64(low)) <= np.uint64(i64(high) - i64(low)):
             depends = True
             if (bits == low) | (bits == high):
-                whole = (np.uint64(bits) << np.uint64(48)) | (dice.tie(0) >> np.uint64(16))
+                whole = extended(bits, extra.more_bits(0))
                 in_x = in_y = whole < load_item(self.cuts, 2 * edge)
                 depends = not in_x and whole < load_item(self.cuts, 2 * edge + 1)
             if depends:
@@ -81,7 +81,7 @@ class OpenOrClose(NamedTuple):
 
 
 class _Nodes(NamedTuple):
-    """What lies after the edges' cells."""
+    """The arrays of the search, which lie in `work.cells` after the edges' cells."""
 
     links: np.ndarray  # each node's in x, then in y
     marks: np.ndarray  # the last side of a search that reached each node
@@ -94,9 +94,9 @@ def _nodes(rule: OpenOrClose, work: Work) -> _Nodes:
     count = len(rule.closed) >> 3
     like = load_item(rule.rows, 0)
     return _Nodes(
-        carved(work.cells, first, _ROW * count, like),
-        carved(work.cells, first + _ROW * count, count, like),
-        carved(work.cells, first + (_ROW + 1) * count, 2 * count + 4, like),
+        subarray(work.cells, first, _ROW * count, like),
+        subarray(work.cells, first + _ROW * count, count, like),
+        subarray(work.cells, first + (_ROW + 1) * count, 2 * count + 4, like),
     )
 
 
@@ -198,7 +198,7 @@ def _expand(
 def open_or_close(
     edges: np.ndarray, degrees: np.ndarray, low: np.ndarray, high: np.ndarray, repels: bool
 ) -> OpenOrClose:
-    """The rule for edges whose chances of opening are `low` and `high`."""
+    """The rule for edges whose probabilities of opening are `low` and `high`."""
     hub = int(degrees.argmax())
     counts = np.maximum((degrees - 1) // 2, 1)  # of each vertex's nodes
     counts[hub] = 1
@@ -225,6 +225,6 @@ def open_or_close(
 
 
 def bond_scan(rule: OpenOrClose, *, systematic: bool) -> SiteScan:
-    """The scheme for the rule. Runs never take turns, since each search branches in its own way."""
+    """The scheme for the rule. Runs are not interleaved, as their searches branch differently."""
     scan = site_scan(rule, len(rule.cuts) // 2, systematic=systematic)
     return scan._replace(crowd=(), cohort=1)

@@ -2,24 +2,17 @@
 
 A step tosses a coin for each edge and draws a color for each vertex, whatever the state. A cluster
 takes the color of one of its vertices, its *leader*. Any choice of leaders that looks only at the
-kept edges gives the chain's law, so a pair of copies is free to choose them to its advantage.
+kept edges gives the chain's law, so a coupling may choose them to make the copies meet sooner.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
-from ..driver import DONE, Cohort, Span, Work, workspace
-from ..intrinsics.scalar import (
-    i64,
-    keep_serial,
-    load_item,
-    no_inline,
-    section,
-    set_bits,
-    store_item,
-)
-from ..intrinsics.simd import Vec, bitmask, iota, load, splat, store, view, where
+from ..driver import DONE, Runs, Span, Work, workspace
+from ..intrinsics import scalar
+from ..intrinsics.scalar import i64, load_item, store_item
+from ..intrinsics.simd import Vec, bitcast, bitmask, iota, load, splat, store, where
 from ..jit import inline, method
 from ..rng.draws import Uniform, as_words, uniform
 from ..rng.streams import exponential, philox, word, xoroshiro
@@ -29,13 +22,13 @@ _LANES = 8  # generators side by side
 _SHORTS = 4 * _LANES  # 16-bit draws in a vector of their words
 _SEEDING = 128 * _SHORTS  # such draws from one seeding
 _WORD = 64  # edges in one mask
-_STRETCHES = 7
+_PIECES = 7
 _DROPPED = 0xFFFF  # no two colors differ by this
 _LOW = 0xFFFFFFFF
 
 
 class Clusters(NamedTuple):
-    """Two copies on the same draws. One alone is led by each cluster's least vertex.
+    """Two copies on the same draws. Once they are equal, each cluster's least vertex leads it.
 
     The edges that both copies keep form *parts*. Each cluster is led by the least vertex of its
     largest part, so where one copy splits a cluster, only the lesser piece can come to differ.
@@ -59,7 +52,7 @@ class Clusters(NamedTuple):
         return workspace(
             np.uint16,
             cells=n,  # each vertex's color in x, and in the next byte its color in y
-            trace=max(len(self.heads), n),  # how each edge's ends differ; how each part changes
+            trace=max(len(self.heads), n),  # the XOR of each edge's ends; that of each part
             sites=4 * n,  # each vertex's part; each part's root, leader and cluster
             values=len(self.heads) + _padded(n),  # each edge's coin, then each vertex's color
             words=3 * (self.m + 1),  # lists of edges
@@ -69,45 +62,45 @@ class Clusters(NamedTuple):
         )
 
     @method
-    def load(self, work: Work, cohort: Cohort) -> None:
+    def load(self, work: Work, runs: Runs) -> None:
         apart = False
         for v in range(self.n):
-            x = i64(load_item(cohort.x, v)) - self.least
-            y = i64(load_item(cohort.y, v)) - self.least
+            x = i64(load_item(runs.x, v)) - self.least
+            y = i64(load_item(runs.y, v)) - self.least
             store_item(work.cells, v, (x | y << 8) >> (self.spacing - 1))
             apart |= x != y
         store_item(work.notes, 0, apart)
         if not apart:
-            store_item(cohort.times, 0, 0)
+            store_item(runs.times, 0, 0)
 
     @method
-    def advance(self, work: Work, span: Span, cohort: Cohort, cursor: int) -> int:
+    def advance(self, work: Work, span: Span, runs: Runs, cursor: int) -> int:
         apart = load_item(work.notes, 0) != 0
         if cursor >= span.end - span.begin or (span.until_met and not apart):
             return DONE
-        _draw(self, work, span.key, span.begin + cursor, load_item(cohort.runs, 0))
+        _draw(self, work, span.key, span.begin + cursor, load_item(runs.ids, 0))
         if not apart:
             _step_alone(self, work)
         elif not self.step_apart(work, cursor == 0):
             store_item(work.notes, 0, 0)
-            store_item(cohort.times, 0, cursor + 1)
+            store_item(runs.times, 0, cursor + 1)
         return cursor + 1
 
     @method
-    def unload(self, work: Work, cohort: Cohort) -> None:
+    def unload(self, work: Work, runs: Runs) -> None:
         for v in range(self.n):
             cell = load_item(work.cells, v)
-            store_item(cohort.x, v, self.least + self.spacing * (cell & 0xFF))
-            store_item(cohort.y, v, self.least + self.spacing * (cell >> 8))
+            store_item(runs.x, v, self.least + self.spacing * (cell & 0xFF))
+            store_item(runs.y, v, self.least + self.spacing * (cell >> 8))
 
     @method
     def step_apart(self, work: Work, is_first: bool) -> bool:
         """Take a step of copies that differ, and return whether they still do."""
-        no_inline()
+        scalar.no_inline()
         _compare_ends(self, work)
-        both = section(work.words, 0, 3)
-        only_x = section(work.words, 1, 3)
-        only_y = section(work.words, 2, 3)
+        both = scalar.section(work.words, 0, 3)
+        only_x = scalar.section(work.words, 1, 3)
+        only_y = scalar.section(work.words, 2, 3)
         n_both = n_x = n_y = 0
         for first in range(0, self.m, _WORD):
             in_x = _kept(work, first, 0)
@@ -118,8 +111,8 @@ class Clusters(NamedTuple):
         parts = _find_parts(self, work, n_both)
         _rank(self, work, parts)
         for copy in range(2):
-            _elect(work, parts, section(work.words, 1 + copy, 3), n_y if copy else n_x)
-            _choose(self, work, section(work.sites, 2, 4), parts, copy)
+            _elect(work, parts, scalar.section(work.words, 1 + copy, 3), n_y if copy else n_x)
+            _choose(self, work, scalar.section(work.sites, 2, 4), parts, copy)
         _recolor(self, work, 1)
         differences = 0
         for v in range(self.n):
@@ -129,16 +122,16 @@ class Clusters(NamedTuple):
 
 
 def clusters(
-    edges: np.ndarray, chances: np.ndarray, crossing: np.ndarray, fields: np.ndarray, values: range
+    edges: np.ndarray, probs: np.ndarray, crossing: np.ndarray, fields: np.ndarray, values: range
 ) -> Clusters:
-    """The scheme that keeps each satisfied row of `edges` with its chance."""
+    """The scheme that keeps each satisfied row of `edges` with its probability."""
     words = packed(edges)
-    # In order of their greater end the trees stay low. Several stretches of that order take turns,
-    # so that a union need not wait for the last.
-    turns = np.arange(len(words)) % (len(words) // _STRETCHES + 1)
+    # In order of their greater end the trees stay low. Several pieces of that order are
+    # interleaved, so that a union does not depend on the one before.
+    turns = np.arange(len(words)) % (len(words) // _PIECES + 1)
     order = np.argsort(words)[np.argsort(turns, kind="stable")]
     padding = 0, _padded(len(words)) - len(words)
-    cuts = np.pad(as_words(chances[order]), padding)
+    cuts = np.pad(as_words(probs[order]), padding)
     return Clusters(
         edges=words[order],
         crossing=np.pad(crossing[order].astype(np.uint16), padding),
@@ -160,8 +153,8 @@ def _padded(count: int) -> int:
 
 @inline
 def _draw(scheme: Clusters, work: Work, key: int, step: int, run: int) -> None:
-    """Fill in a step's draws. Its generators take the pages from `key` up, and ties those below."""
-    no_inline()
+    """Fill in a step's draws. They use the substreams from `key` up, and redraws those below."""
+    scalar.no_inline()
     runs = splat(run, np.uint64, _LANES)
     first_color = len(scheme.heads)
     end = first_color + scheme.n * (4 if scheme.has_fields else 1)
@@ -170,14 +163,14 @@ def _draw(scheme: Clusters, work: Work, key: int, step: int, run: int) -> None:
         for place in range(block, min(block + _SEEDING, end), _SHORTS):
             bits, state = xoroshiro(state)
             if place < first_color:
-                _toss(scheme, work, place, view(bits, np.uint16), key, step, run)
+                _toss(scheme, work, place, bitcast(bits, np.uint16), key, step, run)
             elif scheme.has_fields:  # the logit of a uniform, to compare with a cluster's field
                 levels = exponential(bits ^ -1) - exponential(bits)
                 store(work.reals, (place - first_color) >> 2, levels)
             else:
-                colors, undecided = scheme.colors.decode(view(bits, np.uint16))
+                colors, undecided = scheme.colors.decode(bitcast(bits, np.uint16))
                 store(work.values, place, colors)
-                for j in set_bits(bitmask(undecided)):
+                for j in scalar.set_bits(bitmask(undecided)):
                     more = word(key + ~(place + j), step, run)
                     store_item(work.values, place + j, scheme.colors.refine(0, more))
 
@@ -186,10 +179,10 @@ def _draw(scheme: Clusters, work: Work, key: int, step: int, run: int) -> None:
 def _toss(
     scheme: Clusters, work: Work, first: int, bits: Vec, key: int, step: int, run: int
 ) -> None:
-    """For a vector of edges, note by how much their ends must differ for each to be kept."""
+    """Toss the coins of some edges. Store the XOR that each one's ends must have to keep it."""
     heads = load(scheme.heads, first, _SHORTS)
     store(work.values, first, where(bits < heads, load(scheme.crossing, first, _SHORTS), _DROPPED))
-    for j in set_bits(bitmask(bits == heads)):
+    for j in scalar.set_bits(bitmask(bits == heads)):
         e = first + j
         if word(key + ~e, step, run) < load_item(scheme.cuts, e) << np.uint64(16):
             store_item(work.values, e, load_item(scheme.crossing, e))
@@ -197,9 +190,9 @@ def _toss(
 
 @inline
 def _compare_ends(scheme: Clusters, work: Work) -> None:
-    """Note by how much each edge's ends differ, in both copies."""
+    """Store the XOR of the colors of each edge's ends, in both copies."""
     for e in range(scheme.m):
-        keep_serial()
+        scalar.keep_serial()
         u, v = ends_of(load_item(scheme.edges, e))
         store_item(work.trace, e, load_item(work.cells, u) ^ load_item(work.cells, v))
 
@@ -214,7 +207,7 @@ def _kept(work: Work, first: int, copy: int) -> int:
 @inline
 def _list(scheme: Clusters, first: int, mask: int, listed: np.ndarray, count: int) -> int:
     """Add the marked edges from `first` on to a list of `count`, and return its new length."""
-    for j in set_bits(mask):
+    for j in scalar.set_bits(mask):
         store_item(listed, count, load_item(scheme.edges, first + j))
         count += 1
     return count
@@ -223,13 +216,13 @@ def _list(scheme: Clusters, first: int, mask: int, listed: np.ndarray, count: in
 @inline
 def _step_alone(scheme: Clusters, work: Work) -> None:
     """Take a step of equal copies."""
-    no_inline()
+    scalar.no_inline()
     _compare_ends(scheme, work)
     count = 0
     for first in range(0, scheme.m, _WORD):
         count = _list(scheme, first, _kept(work, first, 0), work.words, count)
     parts = _find_parts(scheme, work, count)
-    _choose(scheme, work, section(work.sites, 1, 4), parts, 0)
+    _choose(scheme, work, scalar.section(work.sites, 1, 4), parts, 0)
     _recolor(scheme, work, 0x101)
 
 
@@ -238,17 +231,17 @@ def _find_parts(scheme: Clusters, work: Work, count: int) -> int:
     """Number the clusters of the edges that are listed in `words`, and return how many."""
     separate(work.sites, scheme.n)
     unite(work.sites, work.words, count)
-    return number(work.sites, scheme.n, section(work.sites, 1, 4))
+    return number(work.sites, scheme.n, scalar.section(work.sites, 1, 4))
 
 
 @inline
 def _rank(scheme: Clusters, work: Work, parts: int) -> None:
     """Give each part a rank, which rises with its size and then falls with its root."""
     ranks = work.ints
-    roots = section(work.sites, 1, 4)
+    roots = scalar.section(work.sites, 1, 4)
     for j in range(2 * parts):
         store_item(ranks, j, 0)
-    for v in range(scheme.n):  # two counts a part, so that an addition need not wait for the last
+    for v in range(scheme.n):  # two counts a part, so that successive additions are independent
         j = 2 * load_item(work.sites, v) + (v & 1)
         store_item(ranks, j, load_item(ranks, j) + 1)
     for part in range(parts):
@@ -259,11 +252,11 @@ def _rank(scheme: Clusters, work: Work, parts: int) -> None:
 @inline
 def _elect(work: Work, parts: int, edges: np.ndarray, count: int) -> None:
     """Join the parts by a copy's own edges, and find their leaders."""
-    leaders = section(work.sites, 2, 4)
-    wholes = section(work.sites, 3, 4)
-    best = section(work.ints, 1, 2)
+    leaders = scalar.section(work.sites, 2, 4)
+    wholes = scalar.section(work.sites, 3, 4)
+    best = scalar.section(work.ints, 1, 2)
     for j in range(count):
-        keep_serial()
+        scalar.keep_serial()
         u, v = ends_of(load_item(edges, j))
         store_item(edges, j, i64(load_item(work.sites, u)) | i64(load_item(work.sites, v)) << 32)
     separate(wholes, parts)
@@ -275,29 +268,31 @@ def _elect(work: Work, parts: int, edges: np.ndarray, count: int) -> None:
         store_item(best, part, rank)
         store_item(best, whole, max(load_item(best, whole), rank))
     for part in range(parts):
-        keep_serial()
+        scalar.keep_serial()
         store_item(leaders, part, ~load_item(best, i64(load_item(wholes, part))) & _LOW)
 
 
 @inline
 def _choose(scheme: Clusters, work: Work, leaders: np.ndarray, parts: int, copy: int) -> None:
-    """Note by how much each part changes in a copy, so that its leader gets its new color."""
+    """Store the XOR that gives each part's leader its new color in a copy, for `_recolor`."""
     cells = work.cells
     shift = 8 * copy
-    pulls = section(work.reals, 1, 2)  # of the fields on each cluster, for its leader to be up
+    totals = scalar.section(work.reals, 1, 2)  # each cluster's total field, signed as its leader
     if scheme.has_fields:
         for v in range(scheme.n):
-            store_item(pulls, v, 0.0)
+            store_item(totals, v, 0.0)
         for v in range(scheme.n):
             leader = i64(load_item(leaders, load_item(work.sites, v)))
             sign = 1 - 2 * (i64(load_item(cells, v) ^ load_item(cells, leader)) >> shift & 1)
-            store_item(pulls, leader, load_item(pulls, leader) + sign * load_item(scheme.fields, v))
+            store_item(
+                totals, leader, load_item(totals, leader) + sign * load_item(scheme.fields, v)
+            )
     for part in range(parts):
-        keep_serial()
+        scalar.keep_serial()
         leader = i64(load_item(leaders, part))
         drawn = i64(load_item(work.values, len(scheme.heads) + leader))
         if scheme.has_fields:
-            drawn = i64(load_item(work.reals, leader) < 2 * load_item(pulls, leader))
+            drawn = i64(load_item(work.reals, leader) < 2 * load_item(totals, leader))
         change = (load_item(cells, leader) ^ drawn << shift) & 0xFF << shift
         store_item(work.trace, part, change | copy * load_item(work.trace, part))
 
@@ -306,6 +301,6 @@ def _choose(scheme: Clusters, work: Work, leaders: np.ndarray, parts: int, copy:
 def _recolor(scheme: Clusters, work: Work, spread: int) -> None:
     """Make the changes. With a `spread` of 0x101, both copies take those of x."""
     for v in range(scheme.n):
-        keep_serial()
+        scalar.keep_serial()
         change = spread * load_item(work.trace, i64(load_item(work.sites, v)))
         store_item(work.cells, v, load_item(work.cells, v) ^ change)

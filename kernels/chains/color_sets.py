@@ -1,22 +1,14 @@
-"""A bounding chain for Swendsen-Wang dynamics, after Huber's. It takes no fields and no crossing.
+"""A bounding chain for Swendsen-Wang dynamics, after Huber's. It is for ferromagnets with no field.
 
-It contains every copy that steps alone in `Clusters`. For each vertex it knows a set of colors, and
-a *name*: two vertices of one name agree in every copy. So it has *sure* clusters, and the
-*possible* ones that hold them. A vertex is led by the root of a sure cluster in its possible one,
-and by none greater than its own root.
+It bounds every single copy that `Clusters` runs. For each vertex it keeps a set of colors, and a
+*name*: two vertices of one name agree in every copy. The edges that every copy keeps form *sure*
+clusters, and those that some copy may keep form *possible* ones. In any copy, a vertex's leader is
+the root of a sure cluster within its possible one, and is no greater than its own sure root.
 """
 
 from ..driver import Work
-from ..intrinsics.scalar import (
-    highest_bit,
-    i64,
-    load_item,
-    lowest_bit,
-    no_inline,
-    pick,
-    section,
-    store_item,
-)
+from ..intrinsics import scalar
+from ..intrinsics.scalar import i64, load_item, store_item
 from ..jit import method
 from .clusters import Clusters
 from .forests import ends_of, flatten, separate, unite
@@ -29,12 +21,12 @@ class ColorSets(Clusters):
 
     @method
     def step_apart(self, work: Work, is_first: bool) -> bool:
-        no_inline()
-        sure_edges = section(work.words, 0, 2)
-        possible_edges = section(work.words, 1, 2)
-        sets = section(work.ints, 0, 2)
-        seen = section(work.ints, 1, 2)
-        names = section(work.sites, 2, 4)
+        scalar.no_inline()
+        sure_edges = scalar.section(work.words, 0, 2)
+        possible_edges = scalar.section(work.words, 1, 2)
+        sets = scalar.section(work.ints, 0, 2)
+        seen = scalar.section(work.ints, 1, 2)
+        names = scalar.section(work.sites, 2, 4)
         if is_first:
             for v in range(self.n):
                 store_item(sets, v, -1)
@@ -48,8 +40,8 @@ class ColorSets(Clusters):
             store_item(possible_edges, n_possible, edge)
             n_sure += tossed & (load_item(names, u) == load_item(names, v))
             n_possible += tossed & (load_item(sets, u) & load_item(sets, v) != 0)
-        sure = section(work.sites, 0, 4)
-        possible = section(work.sites, 1, 4)
+        sure = scalar.section(work.sites, 0, 4)
+        possible = scalar.section(work.sites, 1, 4)
         for roots, edges, count in (
             (sure, sure_edges, n_sure),
             (possible, possible_edges, n_possible),
@@ -59,7 +51,7 @@ class ColorSets(Clusters):
             flatten(roots, self.n)
         for v in range(self.n):
             store_item(seen, v, 0)
-        doubts = 0
+        unsettled = 0
         for v in range(self.n):
             root = i64(load_item(sure, v))
             whole = i64(load_item(possible, v))
@@ -70,7 +62,7 @@ class ColorSets(Clusters):
             colors = load_item(sets, root)  # as they were when the root was reached
             store_item(sets, v, colors)
             others = colors ^ 1 << color
-            store_item(names, v, pick(others != 0, MOST_IN_SET + root, color))
-            store_item(work.cells, v, lowest_bit(colors) | highest_bit(colors) << 8)
-            doubts |= others
-        return doubts != 0
+            store_item(names, v, scalar.pick(others != 0, MOST_IN_SET + root, color))
+            store_item(work.cells, v, scalar.lowest_bit(colors) | scalar.highest_bit(colors) << 8)
+            unsettled |= others
+        return unsettled != 0

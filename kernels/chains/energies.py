@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..jit import compiled
+from ..jit import call
 
 
 def sum_terms(
@@ -19,8 +19,7 @@ def sum_terms(
     """
     totals = np.zeros(len(places))
     by_site = np.ascontiguousarray(places.T, np.uint16)
-    args = by_site, sites, edges, pairs, kinds, strengths, totals
-    compiled(_fill, *args)(*args)
+    call(_fill, by_site, sites, edges, pairs, kinds, strengths, totals)
     return totals
 
 

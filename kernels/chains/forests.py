@@ -34,7 +34,7 @@ def unite(parents: np.ndarray, edges: np.ndarray, count: int) -> None:
     no_inline()
     for j in range(count):
         u, v = ends_of(load_item(edges, j))
-        # Most roots are within two steps, and taking those blindly saves a mispredicted branch.
+        # Most roots are within two steps, and always taking both saves a mispredicted branch.
         a = _grandparent(parents, u)
         b = _grandparent(parents, v)
         while (i64(load_item(parents, a)) ^ a) | (i64(load_item(parents, b)) ^ b):

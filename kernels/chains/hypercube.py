@@ -4,21 +4,21 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..driver import DONE, UNMET, Cohort, LaunchHints, Span, Work, workspace
+from ..driver import DONE, UNMET, LaunchHints, Runs, Span, Work, workspace
 from ..intrinsics.scalar import i64, load_item, lowest_bit, no_inline, rarely, store_item
-from ..intrinsics.simd import Vec, bitmask, cast, convert, floor, load, splat, store, view, where
+from ..intrinsics.simd import Vec, bitcast, bitmask, cast, convert, floor, load, splat, store, where
 from ..jit import Constant, constant, inline, method
 from ..rng.draws import Uniform
 from ..rng.geometric import rough_geometric
-from ..rng.streams import Dice, exponential, philox
+from ..rng.streams import ExtraDraws, exponential, philox
 from ..sites.rule import Needs
 from ..sites.site_pairs import CHUNK, apart, apart_from, pair, read, write
 
 _LANES = 32
-_JUMPS = 4096  # in one stretch of work
+_JUMPS = 4096  # in one call of `advance`
 
 
-class Walk(NamedTuple):
+class _CubeRule(NamedTuple):
     """What the two walks share."""
 
     draw: Uniform
@@ -28,7 +28,7 @@ class Walk(NamedTuple):
         return Needs(np.uint8, cell_by_cell=isinstance(self, Lazy))
 
     @method
-    def expect(self, v: int) -> None:
+    def prefetch_site(self, v: int) -> None:
         pass
 
     @method
@@ -36,24 +36,24 @@ class Walk(NamedTuple):
         pass
 
 
-class Lazy(Walk):
+class Lazy(_CubeRule):
     """Both copies set a site to the same fair bit."""
 
     @method
-    def update(self, work: Work, v: int, bit: Vec, dice: Dice) -> Vec:
+    def update(self, work: Work, v: int, bit: Vec, extra: ExtraDraws) -> Vec:
         old = read(work.cells, v, bit)
         write(work.cells, v, bit)
         return old
 
 
-class Cyclic(Walk):
+class Cyclic(_CubeRule):
     """X flips bit v, or holds if v is n. Where X flips a bit that differs, Y flips the next one.
 
     When just one bit differs, the move to flip it and the move to hold are exchanged.
     """
 
     @method
-    def update(self, work: Work, v: int, unused: Vec, dice: Dice) -> Vec:
+    def update(self, work: Work, v: int, unused: Vec, extra: ExtraDraws) -> Vec:
         cells = work.cells
         n = self.n
         w = v
@@ -104,19 +104,19 @@ class Jumps(NamedTuple):
         return LaunchHints(few_registers=True)
 
     @method
-    def load(self, work: Work, cohort: Cohort) -> None:
+    def load(self, work: Work, runs: Runs) -> None:
         farthest = 0
-        for j in range(len(cohort.times)):
-            distance = load_item(cohort.x, j if len(cohort.x) > 1 else 0)
+        for j in range(len(runs.times)):
+            distance = load_item(runs.x, j if len(runs.x) > 1 else 0)
             store_item(work.words, j, distance)
             farthest = max(farthest, distance)
         work.ints[0] = farthest
         store(work.reals, 0, splat(0, np.float64, self.width))
 
     @method
-    def advance(self, work: Work, span: Span, cohort: Cohort, cursor: int) -> int:
-        for j in range(len(cohort.runs)):
-            store_item(work.words, len(self.width) + j, load_item(cohort.runs, j))
+    def advance(self, work: Work, span: Span, runs: Runs, cursor: int) -> int:
+        for j in range(len(runs.ids)):
+            store_item(work.words, len(self.width) + j, load_item(runs.ids, j))
         distance = load(work.words, 0, self.width)
         ids = load(work.words, len(self.width), self.width)
         total = load(work.reals, 0, self.width)
@@ -130,9 +130,9 @@ class Jumps(NamedTuple):
         for below in range(cursor, end, 2 * self.fall):
             a, b = philox(span.key, below, ids)
             above = below + self.fall
-            first, tied = _rough_wait(self, a, is_odd, below, ahead > below - cursor)
-            second, also_tied = _rough_wait(self, b, is_odd, above, ahead > above - cursor)
-            if rarely(bitmask(tied | also_tied) != 0):
+            first, undecided = _rough_wait(self, a, is_odd, below, ahead > below - cursor)
+            second, also_undecided = _rough_wait(self, b, is_odd, above, ahead > above - cursor)
+            if rarely(bitmask(undecided | also_undecided) != 0):
                 total += _two_waits(self, work.words, span.key, below)
             else:
                 total += cast(cast(first + second, np.int32), np.float64)
@@ -140,14 +140,14 @@ class Jumps(NamedTuple):
             store(work.reals, 0, total)
             return end
         # Adding 2**52 leaves a whole number in the low 52 bits of the float.
-        store(work.words, 0, view(total + 2.0**52, np.uint64) & ((1 << 52) - 1))
-        for j in range(len(cohort.runs)):
+        store(work.words, 0, bitcast(total + 2.0**52, np.uint64) & ((1 << 52) - 1))
+        for j in range(len(runs.ids)):
             time = i64(load_item(work.words, j))
-            store_item(cohort.times, j, time if time <= span.end else UNMET)
+            store_item(runs.times, j, time if time <= span.end else UNMET)
         return DONE
 
     @method
-    def unload(self, work: Work, cohort: Cohort) -> None:
+    def unload(self, work: Work, runs: Runs) -> None:
         pass
 
 
@@ -162,9 +162,9 @@ def _means(jumps: Jumps, is_odd: Vec, below: int, dtype: Any) -> Vec:
 
 @inline
 def _rough_wait(jumps: Jumps, words: Vec, is_odd: Vec, below: int, passes: Vec) -> tuple[Vec, Vec]:
-    """The steps that each run spends at that distance, if it `passes` there, and a mask of ties."""
-    draws, ties = rough_geometric(words, _means(jumps, is_odd, below, np.float32))
-    return where(passes, draws + 1.0, 0.0), ties
+    """Each run's steps at that distance if it `passes` there, and which are undecided."""
+    draws, undecided = rough_geometric(words, _means(jumps, is_odd, below, np.float32))
+    return where(passes, draws + 1.0, 0.0), undecided
 
 
 @inline
@@ -182,6 +182,6 @@ def _two_waits(jumps: Jumps, words: np.ndarray, key: int, below: int) -> Vec:
 
 def jumps(n: int, lazy: bool) -> Jumps:
     """The distance under the identity coupling of the lazy walk, or else the cyclic coupling."""
-    chances = np.arange(n + 5) / n if lazy else np.maximum(np.arange(n + 5), 2) / (n + 1)
+    probs = np.arange(n + 5) / n if lazy else np.maximum(np.arange(n + 5), 2) / (n + 1)
     with np.errstate(divide="ignore"):
-        return Jumps(-1 / np.log1p(-np.minimum(chances, 1)), 1 if lazy else 2)
+        return Jumps(-1 / np.log1p(-np.minimum(probs, 1)), 1 if lazy else 2)

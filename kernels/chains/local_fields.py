@@ -1,10 +1,10 @@
 """Updates of two-valued sites with a real coupling on each edge and a real field at each site.
 
 A site takes the value 1 if twice its local field exceeds a drawn *level*: the logistic quantile of
-a uniform for heat-bath, and the Laplace quantile for Metropolis. Nearly always small integers
-decide that: the field rounded, and the ends of the interval that the uniform's first bits leave for
-the level, widened by the most that rounding can add up to. A tie is settled in floating point, so
-the rounding changes no result.
+a uniform for heat-bath, and the Laplace quantile for Metropolis. The comparison is first made
+in small integers: the rounded field against the interval in which the uniform's first bits put the
+level, widened by the largest possible rounding error. The few updates that this leaves undecided
+are repeated in floating point, so the rounding changes no result.
 
 With `bounding`, x holds the least value that a site may have in any copy and y the greatest.
 """
@@ -15,29 +15,12 @@ from typing import NamedTuple
 import numpy as np
 
 from ..driver import Work
+from ..intrinsics import simd
 from ..intrinsics.scalar import i64, keep_serial, load_item, lowest_bit, no_inline, prefetch, rarely
-from ..intrinsics.simd import (
-    Vec,
-    bitmask,
-    convert,
-    gather,
-    halves,
-    join,
-    lane,
-    lanes,
-    load,
-    resized,
-    splat,
-    transposed,
-    unzip,
-    view,
-    where,
-    with_lane,
-    zeros_like,
-)
+from ..intrinsics.simd import Vec
 from ..jit import Constant, constant, inline, method
-from ..rng.draws import Bits
-from ..rng.streams import Dice, exponential
+from ..rng.draws import Bits, extended
+from ..rng.streams import ExtraDraws, exponential
 from ..sites.neighbors import pad_lists
 from ..sites.rule import Needs
 from ..sites.site_pairs import exchanged, read, write
@@ -47,7 +30,7 @@ _MISPREDICTION = 24  # what a missed branch costs, in visits
 _CACHED = 1 << 17  # bytes of neighbors up to which fetching ahead costs more than it saves
 _BINS = 1 << 12  # of the uniform
 _BEYOND = math.log(_BINS) + 1  # every finite end of a bin's levels is within this of 0
-_COARSEST = 0.02  # error of 16-bit fields; about half as many updates are then ties
+_COARSEST = 0.02  # error of 16-bit fields; about half that share of updates is then undecided
 
 
 class LocalFields(NamedTuple):
@@ -58,7 +41,7 @@ class LocalFields(NamedTuple):
 
     draw: Bits
     starts: np.ndarray  # of each site's neighbors, which are padded to whole groups
-    one_group: Constant  # for every site
+    one_group: Constant  # every site has just one group
     heads: np.ndarray
     weights: np.ndarray  # rounded, as are the next two
     biases: np.ndarray
@@ -76,7 +59,7 @@ class LocalFields(NamedTuple):
         return Needs(cell, cells=n + 1, tables=tables, cell_by_cell=True, few_registers=False)
 
     @method
-    def expect(self, v: int) -> None:
+    def prefetch_site(self, v: int) -> None:
         first = _GROUP * v if len(self.one_group) else i64(load_item(self.starts, v))
         prefetch(self.heads, first)
         prefetch(self.weights, first)
@@ -87,26 +70,26 @@ class LocalFields(NamedTuple):
             _mirror(self, work.cells, v, read(work.cells, v, like))
 
     @method
-    def update(self, work: Work, v: int, value: Vec, dice: Dice) -> Vec:
+    def update(self, work: Work, v: int, value: Vec, extra: ExtraDraws) -> Vec:
         cells = work.cells
         old = read(cells, v, value)
         total = _rounded_field(self, cells, v, value)
-        bits = convert(halves(value)[0], np.uint16)
+        bits = simd.convert(simd.halves(value)[0], np.uint16)
         low, high = _ends(self, bits >> 4, value)
         up = total > high
-        new = where(up, zeros_like(value) + 1, self.least)
-        ties = bitmask(up ^ (total > low))
-        while rarely(ties != 0):
-            k = lowest_bit(ties)
-            ties = ties & (ties - 1)
-            slot = k % lanes(bits)
-            word = (np.uint64(lane(bits, slot)) << np.uint64(48)) | dice.tie(slot) >> np.uint64(16)
+        new = simd.where(up, simd.zeros_like(value) + 1, self.least)
+        undecided = simd.bitmask(up ^ (total > low))
+        while rarely(undecided != 0):
+            k = lowest_bit(undecided)
+            undecided = undecided & (undecided - 1)
+            slot = k % simd.lanes(bits)
+            word = extended(simd.lane(bits, slot), extra.more_bits(slot))
             level = _level(word, len(self.metropolis) > 0)
-            is_up = _exact_field(self, cells, v, k, lanes(value)) > level
-            new = with_lane(new, k, 1 if is_up else self.least)
+            is_up = _exact_field(self, cells, v, k, simd.lanes(value)) > level
+            new = simd.with_lane(new, k, 1 if is_up else self.least)
         if len(self.metropolis):
             # A uniform below 1/2 proposes 1, and only a move to the proposed value is made.
-            new = where(join(bits < 0x8000, bits < 0x8000) ^ (new > old), old, new)
+            new = simd.where(simd.join(bits < 0x8000, bits < 0x8000) ^ (new > old), old, new)
         write(cells, v, new)
         _mirror(self, cells, v, new)
         return old
@@ -120,8 +103,8 @@ def _rounded_field(rule: LocalFields, cells: np.ndarray, v: int, like: Vec) -> V
         for later in range(first + _GROUP, i64(load_item(rule.starts, v + 1)), _GROUP):
             keep_serial()
             products += _group(rule, cells, later, like)
-    low, high = halves(products)
-    a, b = halves(low + high)
+    low, high = simd.halves(products)
+    a, b = simd.halves(low + high)
     return a + b + load_item(rule.biases, v)
 
 
@@ -132,18 +115,18 @@ def _group(rule: LocalFields, cells: np.ndarray, first: int, like: Vec) -> Vec:
     b = read(cells, i64(load_item(rule.heads, first + 1)), like)
     c = read(cells, i64(load_item(rule.heads, first + 2)), like)
     d = read(cells, i64(load_item(rule.heads, first + 3)), like)
-    near = join(join(a, b), join(c, d))
-    return near * transposed(resized(load(rule.weights, first, _GROUP), near), like)
+    near = simd.join(simd.join(a, b), simd.join(c, d))
+    return near * simd.transposed(simd.resized(simd.load(rule.weights, first, _GROUP), near), like)
 
 
 @inline
 def _ends(rule: LocalFields, bins: Vec, like: Vec) -> tuple[Vec, Vec]:
-    if lanes(bins) == 1:
-        place = 2 * i64(lane(bins, 0))
-        low = resized(load(rule.ends, place, 1), like)
-        return low, resized(load(rule.ends, place + 1, 1), like)
-    low, high = unzip(view(gather(rule.paired_ends, bins), rule.ends.dtype))
-    return join(low, low), join(high, high)
+    if simd.lanes(bins) == 1:
+        place = 2 * i64(simd.lane(bins, 0))
+        low = simd.resized(simd.load(rule.ends, place, 1), like)
+        return low, simd.resized(simd.load(rule.ends, place + 1, 1), like)
+    low, high = simd.unzip(simd.bitcast(simd.gather(rule.paired_ends, bins), rule.ends.dtype))
+    return simd.join(low, low), simd.join(high, high)
 
 
 @inline
@@ -166,11 +149,11 @@ def _exact_field(rule: LocalFields, cells: np.ndarray, v: int, k: int, width: in
 @inline
 def _level(word: np.uint64, metropolis: bool) -> float:
     no_inline()
-    words = join(splat(word, np.uint64, 1), splat(~word, np.uint64, 1))
+    words = simd.join(simd.splat(word, np.uint64, 1), simd.splat(~word, np.uint64, 1))
     logs = exponential(words << i64(metropolis))  # of u and 1 - u, or of twice those
     if not metropolis:
-        return lane(logs, 1) - lane(logs, 0)
-    return lane(logs, 1) if word >> np.uint64(63) else -lane(logs, 0)
+        return simd.lane(logs, 1) - simd.lane(logs, 0)
+    return simd.lane(logs, 1) if word >> np.uint64(63) else -simd.lane(logs, 0)
 
 
 def local_fields(
@@ -197,9 +180,11 @@ def local_fields(
     weights = pad_lists(abs(slopes), degrees, sizes, 0, float)
 
     reach = np.bincount(tails, abs(slopes), n)
-    clipped = biases.clip(-reach - _BEYOND, reach + _BEYOND)  # a stronger field decides as surely
+    clipped = biases.clip(
+        -reach - _BEYOND, reach + _BEYOND
+    )  # a stronger field would change no update
     largest = max((reach + abs(clipped)).max(), _BEYOND)
-    slack = degrees.max() / 2 + 2  # the most that rounding adds to a field, in its units
+    slack = degrees.max() / 2 + 2  # the largest rounding error of a field, in integer units
     is_fine = slack * largest < _COARSEST * (np.iinfo(np.int16).max - slack)
     kind = np.iinfo(np.int16 if is_fine else np.int32)
     scale = (kind.max - slack) / largest

@@ -9,7 +9,7 @@ from ..intrinsics.scalar import i64, load_item, load_packed, prefetch
 from ..intrinsics.simd import Vec, where, zeros_like
 from ..jit import method
 from ..rng.draws import Thresholds
-from ..rng.streams import Dice
+from ..rng.streams import ExtraDraws
 from ..sites.rule import Needs
 from ..sites.site_pairs import exchanged, read, write
 
@@ -32,7 +32,7 @@ class AddOrRemove(NamedTuple):
         return Needs(cell, cells=self.n_vertices, tables=self.ends.nbytes, cell_by_cell=True)
 
     @method
-    def expect(self, v: int) -> None:
+    def prefetch_site(self, v: int) -> None:
         prefetch(self.ends, 2 * v)
 
     @method
@@ -45,7 +45,7 @@ class AddOrRemove(NamedTuple):
             write(cells, v, read(cells, v, like) + read(cells, end >> 1, like))
 
     @method
-    def update(self, work: Work, edge: int, value: Vec, dice: Dice) -> Vec:
+    def update(self, work: Work, edge: int, value: Vec, extra: ExtraDraws) -> Vec:
         cells = work.cells
         u = load_packed(self.ends, 2 * edge, 0)
         v = load_packed(self.ends, 2 * edge, 1)

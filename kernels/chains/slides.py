@@ -14,7 +14,7 @@ from ..intrinsics.scalar import load_item
 from ..intrinsics.simd import Vec, halves, join, splat, where
 from ..jit import inline, method
 from ..rng.draws import Thresholds, thresholds
-from ..rng.streams import Dice
+from ..rng.streams import ExtraDraws
 from ..sites.lanes import Sweeps
 from ..sites.rule import Needs
 from ..sites.site_pairs import read, write
@@ -53,7 +53,7 @@ class Slide(NamedTuple):
                 write(cells, n + v, read(cells, n + v, like) + read(cells, edge, like))
 
     @method
-    def update(self, work: Work, j: int, value: Vec, dice: Dice) -> Vec:
+    def update(self, work: Work, j: int, value: Vec, extra: ExtraDraws) -> Vec:
         if j >= len(self.visits):
             return value
         u = load_item(self.visits, j)
@@ -129,15 +129,15 @@ def slides(graph: Incidence, fugacity: float, slots: tuple[int, ...]) -> Slides:
     nothing = 1 / (1 + fugacity)
     edge = fugacity / (1 + fugacity)
     weights = [nothing + edge * np.arange(count + 1) for count in slots]
-    chances = np.concatenate([row / row[-1] for row in weights])
-    cuts = np.sort(chances[chances < 1])
+    probs = np.concatenate([row / row[-1] for row in weights])
+    cuts = np.sort(probs[probs < 1])
     cuts = np.pad(cuts, (0, sum(slots) - len(cuts)), constant_values=1)
-    values = np.searchsorted(cuts, chances, side="right") - (chances < 1)
+    values = np.searchsorted(cuts, probs, side="right") - (probs < 1)
     rows = np.cumsum([0, *map(len, weights)])[np.searchsorted(slots, degrees)]
     shifts = rows - graph.starts[:-1] - np.arange(graph.n_vertices)
     places = np.repeat(shifts, degrees + 1) + np.arange(2 * graph.n_edges + graph.n_vertices)
     rule = Slide(graph, _visits(graph), values[places].astype(np.uint16), thresholds(cuts))
-    # No run may join others that are under way: `prepare` would forget what covers their vertices.
+    # A lane is never refilled while others run, since `prepare` would reset their vertices' cells.
     scheme = Slides(rule, graph.n_edges)
     return scheme._replace(cohort=scheme.grain)
 

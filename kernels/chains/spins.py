@@ -3,16 +3,17 @@
 With `bounding`, x holds the least value that a site may have in any copy and y the greatest.
 """
 
+import operator
 from typing import NamedTuple
 
 import numpy as np
 
 from ..driver import Work
 from ..intrinsics.simd import Vec, lane, lanes, where, zeros_like
-from ..jit import inline, method
+from ..jit import method
 from ..rng.draws import Thresholds
 from ..rng.planes import code
-from ..rng.streams import Dice
+from ..rng.streams import ExtraDraws
 from ..sites.neighbors import Neighbors, fetch, merged
 from ..sites.rule import Needs
 from ..sites.site_pairs import exchanged, read, write
@@ -32,7 +33,7 @@ class TwoValued(NamedTuple):
     sign: int = 1
 
     @method
-    def expect(self, v: int) -> None:
+    def prefetch_site(self, v: int) -> None:
         fetch(self.graph, v)
 
     @method
@@ -58,10 +59,10 @@ class Spin(TwoValued):
         return spin_bits(self.graph, n, self.draw.cuts, levels, self.sign, self.bounding)
 
     @method
-    def update(self, work: Work, v: int, value: Vec, dice: Dice) -> Vec:
+    def update(self, work: Work, v: int, value: Vec, extra: ExtraDraws) -> Vec:
         old = read(work.cells, v, value)
         zero = zeros_like(value)
-        total = merged(self.graph, v, work.cells, _add, zero, zero, True)
+        total = merged(self.graph, v, work.cells, operator.add, zero, zero, True)
         if self.sign < 0:
             total = 0 - (exchanged(total) if self.bounding else total)
         # value * spacing + lowest, without multiplying bytes, which is slow: the mask is 0 or -1.
@@ -74,30 +75,19 @@ class Occupy(TwoValued):
     """On a draw of 0 a site is occupied if no neighbor is, and otherwise it is emptied."""
 
     def needs(self, n: int) -> Needs:
-        return Needs(
-            np.uint8, tables=self.graph.table.nbytes, own_cell_only=True, cell_by_cell=True
-        )
+        tables = self.graph.table.nbytes
+        return Needs(np.uint8, tables=tables, own_cell_only=True, cell_by_cell=True)
 
     def in_bits(self, n: int) -> OccupyBits:
         return OccupyBits(self.graph, code(self.draw.cuts, np.array([1, 0]), 1), self.bounding)
 
     @method
-    def update(self, work: Work, v: int, value: Vec, dice: Dice) -> Vec:
+    def update(self, work: Work, v: int, value: Vec, extra: ExtraDraws) -> Vec:
         old = read(work.cells, v, value)
         # A single run that empties the site need not look at all its neighbors.
         tries = lanes(value) > 2 or lane(value, 0) == 0
         zero = zeros_like(value)
-        near = value | merged(self.graph, v, work.cells, _either, zero, zero, tries)
+        near = value | merged(self.graph, v, work.cells, operator.or_, zero, zero, tries)
         # The site is surely occupied only if no neighbor may be, so each bound reads the other.
         write(work.cells, v, (exchanged(near) if self.bounding else near) ^ 1)
         return old
-
-
-@inline
-def _add(a: Vec, b: Vec) -> Vec:
-    return a + b
-
-
-@inline
-def _either(a: Vec, b: Vec) -> Vec:
-    return a | b

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..intrinsics.scalar import as_array, load_item, load_packed, stack
-from ..intrinsics.simd import Vec, convert, load, splat, store, view, zeros_like
+from ..intrinsics.simd import Vec, bitcast, convert, load, splat, store, zeros_like
 from ..jit import Constant, constant, inline, method
 from ..rng.planes import BLOCK, Code, code
 from ..sites.neighbors import Neighbors, fold_rest
@@ -90,7 +90,7 @@ class OccupyBits(NamedTuple):
 @inline
 def _add_offsets(masks: np.ndarray, offsets: np.ndarray, first: int) -> None:
     for j in range(0, BLOCK, _SITES):
-        rest = view(convert(load(offsets, first + j, _SITES), np.int64), np.uint64)
+        rest = bitcast(convert(load(offsets, first + j, _SITES), np.int64), np.uint64)
         carry = zeros_like(rest)
         for place in range(j, len(masks), BLOCK):
             total, carry = _added(load(masks, place, _SITES), 0 - (rest & 1), carry)
@@ -128,7 +128,7 @@ def _turn_spins(
                 _early(graph, cells, v, 4 * four + 2, cell),
                 _early(graph, cells, v, 4 * four + 3, cell),
             )
-        # The update waits for the last neighbor, which changes the sign only of a total of -1.
+        # The last neighbor is ready late, so it is not added. It changes only the sign of a -1.
         carry = load(total, 0, 2)
         for b in range(1, size - 1):
             carry &= load(total, 2 * b, 2)
@@ -155,7 +155,7 @@ def _add_four(total: np.ndarray, a: Vec, b: Vec, c: Vec, d: Vec) -> None:
 
 @inline
 def _added(a: Vec, b: Vec, c: Vec) -> tuple[Vec, Vec]:
-    """The sum of three bits, and its carry. Both wait least for c."""
+    """The sum of three bits, and its carry. Pass the operand that is ready last as c."""
     odd = a ^ b
     return odd ^ c, (a & b) | (odd & c)
 

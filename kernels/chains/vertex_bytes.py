@@ -4,8 +4,9 @@ A vertex's set is one byte: bit 0 for "nothing", and bit k + 1 for its edge numb
 vertex is the same as dropping each of its edges in turn. So a block of draws becomes a list of
 *moves*, each of which adds or drops one edge, and a draw that does nothing leaves no move.
 
-A move looks up each end's byte in a table. The word that it finds has the end's next byte for each
-thing that the far end may say, and what this end says: the shift that picks one of those three.
+A move looks up each end's byte in a table. The entry holds the end's next byte for each of three
+statuses of the far end (covered, perhaps free, or surely free but for this edge). It also holds
+this end's own status, coded as the shift that selects one of the three bytes of the other entry.
 """
 
 import functools
@@ -13,8 +14,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..driver import DONE, UNMET, Cohort, Span, Work, locate, workspace
-from ..intrinsics.scalar import carved, i64, load_item, no_inline, set_bits, store_item
+from ..driver import DONE, UNMET, Runs, Span, Work, locate, workspace
+from ..intrinsics.scalar import i64, load_item, no_inline, set_bits, store_item, subarray
 from ..intrinsics.simd import bitmask, load, splat, store, where
 from ..jit import Constant, constant, inline, method
 from ..rng.draws import Thresholds
@@ -27,14 +28,14 @@ _MOST_VERTICES = 1 << 20  # the moves take about 100 bytes for each
 _FREE = 1
 _BYTES = 256  # the length of a row of the table
 _ADD, _DROP, _HOLD = 0, _SLOTS, 2 * _SLOTS  # its rows; for the first two, plus the edge's number
-_COVERED, _MAY_BE_FREE, _OPEN = 8, 16, 24  # what an end says, as a shift
+_COVERED, _MAY_BE_FREE, _OPEN = 8, 16, 24  # an end's status, as a shift
 _APART = 128  # beside that, it marks a set with several members
 _FIELDS = 4  # of a move: its two vertices, and where the row of each begins
 _CHUNK = 32  # bytes that are examined at once
 
 
 class Moves(NamedTuple):
-    """It stands where `SiteScan` has its rule."""
+    """The tables of `VertexBytes`, which it keeps in the field `rule` of `SiteScan`."""
 
     graph: Incidence
     draw: Thresholds
@@ -62,44 +63,44 @@ class VertexBytes(VertexScan):
         return VertexScan(*self._replace(rule=AddOrClear(self.rule.graph, self.rule.draw)))
 
     @method
-    def load(self, work: Work, cohort: Cohort) -> None:
+    def load(self, work: Work, runs: Runs) -> None:
         for v in range(self.n):
             store_item(work.cells, v, _FREE)
         differs = False
         for edge in range(self.rule.graph.n_edges):
-            sure = i64(load_item(cohort.x, edge))
-            flag = i64(load_item(cohort.y, edge))
+            sure = i64(load_item(runs.x, edge))
+            flag = i64(load_item(runs.y, edge))
             for side in range(2):
                 v, own = _end(self.rule, edge, side)
                 store_item(work.cells, v, (load_item(work.cells, v) | flag * own) & ~sure)
             differs |= sure != flag
-        store_item(cohort.times, 0, UNMET if differs else 0)
+        store_item(runs.times, 0, UNMET if differs else 0)
 
     @method
-    def advance(self, work: Work, span: Span, cohort: Cohort, cursor: int) -> int:
-        if span.until_met and load_item(cohort.times, 0) != UNMET:
+    def advance(self, work: Work, span: Span, runs: Runs, cursor: int) -> int:
+        if span.until_met and load_item(runs.times, 0) != UNMET:
             return DONE
         position, left = locate(span, 1, cursor)
         first = position & (self.block - 1)
         end = min(first + left, self.block)
-        store_item(work.words, 0, load_item(cohort.runs, 0))
+        store_item(work.words, 0, load_item(runs.ids, 0))
         draw_block(self, work, span.key, position - first, end)
-        moves = carved(work.ints, 0, 2 * len(work.ints), load_item(self.rule.moves, 0))
+        moves = subarray(work.ints, 0, 2 * len(work.ints), load_item(self.rule.moves, 0))
         count = _list_moves(self, work, moves, first, end)
         _make_moves(self, work, moves, count)
         if span.until_met and not _any_apart(work, self.n):
-            store_item(cohort.times, 0, cursor - first + _last_apart(work, end, count) + 1)
+            store_item(runs.times, 0, cursor - first + _last_apart(work, end, count) + 1)
             return DONE
         return cursor + end - first if end - first < left else DONE
 
     @method
-    def unload(self, work: Work, cohort: Cohort) -> None:
+    def unload(self, work: Work, runs: Runs) -> None:
         for edge in range(self.rule.graph.n_edges):
             u, at_u = _end(self.rule, edge, 0)
             v, at_v = _end(self.rule, edge, 1)
             alone = (load_item(work.cells, u) == at_u) | (load_item(work.cells, v) == at_v)
-            store_item(cohort.x, edge, alone)
-            store_item(cohort.y, edge, (load_item(work.cells, u) & at_u) != 0)
+            store_item(runs.x, edge, alone)
+            store_item(runs.y, edge, (load_item(work.cells, u) & at_u) != 0)
 
 
 def in_bytes(scan: VertexScan) -> VertexScan:
@@ -132,10 +133,10 @@ def _table() -> np.ndarray:
     old = np.arange(_BYTES)
     own = 2 << np.arange(_SLOTS)[:, None]
     free = old & _FREE != 0
-    says = np.where(old & ~own == _FREE, _OPEN, np.where(free, _MAY_BE_FREE, _COVERED))
+    status = np.where(old & ~own == _FREE, _OPEN, np.where(free, _MAY_BE_FREE, _COVERED))
     perhaps = np.where(free, old | own, old)
-    adds = says | old << _COVERED | perhaps << _MAY_BE_FREE | (perhaps & ~_FREE) << _OPEN
-    # The other moves take no notice of the far end, which always says the same.
+    adds = status | old << _COVERED | perhaps << _MAY_BE_FREE | (perhaps & ~_FREE) << _OPEN
+    # The other moves take no notice of the far end, whose status is always `_COVERED`.
     drops = _COVERED | np.where(old & own, old ^ own | _FREE, old) << _COVERED
     holds = _COVERED | old << _COVERED
     apart = np.where(old & (old - 1), _APART, 0)

@@ -10,12 +10,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..driver import UNMET, Cohort, Work
+from ..driver import UNMET, Runs, Work
 from ..intrinsics.scalar import i64, load_item, load_packed, prefetch, store_item
 from ..intrinsics.simd import Vec, halves, join, lane, where
 from ..jit import inline, method
 from ..rng.draws import Thresholds
-from ..rng.streams import Dice
+from ..rng.streams import ExtraDraws
 from ..sites.rule import Needs
 from ..sites.serial import LANES, SiteScan, site_scan
 from ..sites.site_pairs import exchanged, pair, read, write
@@ -73,12 +73,12 @@ class AddOrClear(NamedTuple):
         return Needs(cell, cells=graph.n_edges, tables=graph.ends.nbytes, cell_by_cell=True)
 
     @method
-    def expect(self, v: int) -> None:
+    def prefetch_site(self, v: int) -> None:
         prefetch(self.graph.ends, v & -2)
 
     @method
-    def update(self, work: Work, pick: int, value: Vec, dice: Dice) -> Vec:
-        # This is the only branch. It depends on the draws alone, so a wrong guess is soon found.
+    def update(self, work: Work, pick: int, value: Vec, extra: ExtraDraws) -> Vec:
+        # This is the only branch. It depends on the draws alone, so a misprediction is cheap.
         if pick < i64(lane(value, 0)) * self.graph.n_vertices:
             return _clear(self.graph, work.cells, pick, value)
         return _add(self.graph, work.cells, pick >> 1, value)
@@ -129,7 +129,7 @@ class VertexScan(SiteScan):
     """
 
     @method
-    def load(self, work: Work, cohort: Cohort) -> None:
+    def load(self, work: Work, runs: Runs) -> None:
         graph = self.rule.graph
         cells = work.cells
         like = pair(0, 0, cells)
@@ -137,16 +137,16 @@ class VertexScan(SiteScan):
             write(cells, v, like)
         differs = False
         for edge in range(graph.n_edges):
-            sure = load_item(cohort.x, edge)
-            flag = load_item(cohort.y, edge)
+            sure = load_item(runs.x, edge)
+            flag = load_item(runs.y, edge)
             write(cells, self.n + edge, pair(0, flag, cells))
             for v in two_at(graph.ends, edge):
                 write(cells, v, read(cells, v, like) + pair(sure, flag, cells))
             differs |= sure != flag
-        store_item(cohort.times, 0, UNMET if differs else 0)
+        store_item(runs.times, 0, UNMET if differs else 0)
 
     @method
-    def unload(self, work: Work, cohort: Cohort) -> None:
+    def unload(self, work: Work, runs: Runs) -> None:
         graph = self.rule.graph
         cells = work.cells
         for edge in range(graph.n_edges):
@@ -154,8 +154,8 @@ class VertexScan(SiteScan):
             alone = False  # in the set of one of its ends
             for v in two_at(graph.ends, edge):
                 alone |= load_item(cells, 2 * v) == load_item(cells, 2 * v + 1)
-            store_item(cohort.x, edge, flag * alone)
-            store_item(cohort.y, edge, flag)
+            store_item(runs.x, edge, flag * alone)
+            store_item(runs.y, edge, flag)
 
 
 def vertex_scan(graph: Incidence, coin: Thresholds) -> VertexScan:

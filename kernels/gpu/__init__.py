@@ -1,1 +1,1 @@
-"""The launcher for an NVIDIA GPU, and each scheme's twin for one of its threads."""
+"""The launcher for an NVIDIA GPU, and the per-thread form of each scheme."""

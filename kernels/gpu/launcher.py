@@ -1,7 +1,7 @@
-"""The driver on an NVIDIA GPU: each thread calls `driver.run_cohort` on a run of its own.
+"""The driver on an NVIDIA GPU: each thread calls `driver.run_span` on a run of its own.
 
-Its scheme comes from `twins.py`, and `layout.py` places its workspace. Importing this module needs
-numba-cuda.
+Its scheme comes from `twins.py`, and `layout.py` places its workspace. Importing this module
+needs numba-cuda.
 """
 
 import threading
@@ -15,7 +15,7 @@ from numba import uint64
 from numba.cuda.extending import overload_method  # type: ignore[attr-defined]
 
 from .. import driver, jit
-from ..driver import UNMET, Cohort, LaunchHints, Span
+from ..driver import UNMET, LaunchHints, Runs, Span
 from ..intrinsics.scalar import i64
 from ..jit import Constant, constant
 from .layout import MOST_SHARED, Pool, lay_out, own_work
@@ -27,7 +27,7 @@ cuda: Any = _cuda  # type checkers see Numba's own module, which numba-cuda repl
 
 MOST_THREADS = 1 << 18  # if each can take many runs; they fill any card
 _BLOCK = 4 * WARP  # threads, at most
-_LEAN_BLOCKS = 8  # that share the 65,536 registers of a multiprocessor, which leaves a thread 64
+_LIMITED_BLOCKS = 8  # that share the 65,536 registers of a multiprocessor, which leaves a thread 64
 _LEAST_BLOCKS = 128  # a small launch is spread over the multiprocessors too
 _MEMORY_SHARE = 0.5  # of what is free; the rest is left for the driver and other programs
 _BINS = 1 << 14
@@ -40,7 +40,7 @@ class Launch(NamedTuple):
     """The arguments of `driver.simulate` for all threads, and how they are shared out."""
 
     scheme: Any
-    parts: Any  # a `Work` of `Part`s
+    parts: Any  # a `Work` of `Placement`s
     pool: np.ndarray  # for the parts that are in main memory
     span: Span
     runs: np.ndarray
@@ -50,11 +50,11 @@ class Launch(NamedTuple):
     stop: np.ndarray
     threads: int
     share: int  # the runs of each thread
-    single: Constant  # the scheme takes one run at a time, so its loops over a cohort can vanish
+    single: Constant  # the scheme takes one run at a time, so its loops over runs are compiled away
 
 
 def _thread(launch: Launch) -> None:
-    """Run the cohort that has this thread's number."""
+    """Do the runs that belong to this thread."""
     index = i64(cuda.grid(1))
     if index >= launch.threads:
         return
@@ -64,19 +64,19 @@ def _thread(launch: Launch) -> None:
     lo = index if len(launch.single) else index * launch.share
     count = 1 if len(launch.single) else i32(min(launch.share, len(launch.runs) - lo))
     first, starts = (lo, count) if len(launch.x) > 1 else (0, 1)
-    cohort = Cohort(
+    runs = Runs(
         rows(launch.runs, lo, count),
         rows(launch.times, lo, count),
         rows(launch.x, first, starts),
         rows(launch.y, first, starts),
     )
     work = own_work(launch.parts, shared, main)
-    driver.run_cohort(launch.scheme, work, launch.span, cohort, launch.stop)
+    driver.run_span(launch.scheme, work, launch.span, runs, launch.stop)
 
 
 # Each is compiled for each type of scheme.
 kernel = cuda.jit(_thread)
-lean_kernel = cuda.jit(launch_bounds=(_BLOCK, _LEAN_BLOCKS))(_thread)
+limited_kernel = cuda.jit(launch_bounds=(_BLOCK, _LIMITED_BLOCKS))(_thread)
 
 
 @cuda.jit
@@ -121,7 +121,7 @@ class Resident:
         _declare_methods()
         scheme = solo(scheme)
         hints = getattr(scheme, "launch_hints", LaunchHints)()
-        self._kernel = lean_kernel if hints.few_registers else kernel
+        self._kernel = limited_kernel if hints.few_registers else kernel
         self.layout = lay_out(scheme.workspace(), hints.stripes or {}, hints.in_step)
         self._gpu = cuda.gpus[0]
         with self._gpu:

@@ -18,13 +18,13 @@ MOST_SHARED = (48 << 10) // WARP
 _BANK = 4  # bytes
 
 
-class Part(NamedTuple):
+class Placement(NamedTuple):
     """Where one of the `Work` arrays lies in a pool of memory that n threads share.
 
     The arrays of all threads fill `n * stride` bytes from `n * offset` on.
     """
 
-    like: Any  # a number of its type
+    like: Any  # a number of the array's type
     items: int
     offset: int
     stride: int
@@ -43,7 +43,7 @@ class Pool(NamedTuple):
 
 
 class Layout(NamedTuple):
-    """A `Work` of `Part`s, and the bytes that they take for each thread."""
+    """A `Work` of `Placement`s, and the bytes that they take for each thread."""
 
     parts: Any
     shared_bytes: int
@@ -65,7 +65,7 @@ def lay_out(work: Work, stripes: dict[str, int], in_step: bool) -> Layout:
         stride = (-(-array.nbytes // unit) | 1) * unit if len(array) else 0
         on_chip = taken[True] + stride <= MOST_SHARED
         in_stripes = name in stripes and (on_chip or in_step)
-        parts[name] = Part(
+        parts[name] = Placement(
             like=array.dtype.type(0),
             items=len(array),
             offset=taken[on_chip],
@@ -80,7 +80,9 @@ def lay_out(work: Work, stripes: dict[str, int], in_step: bool) -> Layout:
 
 
 @inline
-def _locate(part: Part, shared: Pool, main: Pool) -> tuple[np.ndarray, int, int, Any, Constant]:
+def _locate(
+    part: Placement, shared: Pool, main: Pool
+) -> tuple[np.ndarray, int, int, Any, Constant]:
     """The arguments of `zeros_at` for a thread's array."""
     pool = shared if len(part.on_chip) else main
     lane = pool.place & (WARP - 1)

@@ -4,21 +4,21 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..chains.finite.couplings import RESIDUAL_PAGE, RETRIES, residual
+from ..chains.finite.couplings import RESIDUAL_SUBSTREAM, RETRIES, residual
 from ..chains.finite.race import ENTRIES, LIVE, Race, merge_copies
 from ..chains.finite.tables import LOW, extent
-from ..driver import DONE, UNMET, Cohort, LaunchHints, Span, Work, workspace
+from ..driver import DONE, UNMET, LaunchHints, Runs, Span, Work, workspace
 from ..intrinsics.scalar import i64, load_item, store_item
 from ..intrinsics.simd import Vec, bitmask, join, lane, load, splat, store
 from ..jit import inline, method
 from ..rng.streams import exponential, philox, unit, word
-from .registers import afresh, i32
+from .registers import i32, opaque
 
 _PAIRED = 8  # states that differ in this bit alone take the two words of one Philox block
-_STEPS = 256  # in one stretch of work
+_STEPS = 256  # in one call of `advance`
 
 
-class SoloPairs(NamedTuple):
+class ThreadPairs(NamedTuple):
     """The runs of `Pairs`, one at a time. Each begins as soon as the one before has ended.
 
     The threads of a GPU's warp share that loop, so none waits for another's run to end.
@@ -34,42 +34,42 @@ class SoloPairs(NamedTuple):
         return LaunchHints(few_registers=True)
 
     @method
-    def load(self, work: Work, cohort: Cohort) -> None:
+    def load(self, work: Work, runs: Runs) -> None:
         store_item(work.notes, 0, 0)
 
     @method
-    def advance(self, work: Work, span: Span, cohort: Cohort, cursor: int) -> int:
+    def advance(self, work: Work, span: Span, runs: Runs, cursor: int) -> int:
         x = load(work.words, 0, 1) & LOW
         y = load(work.words, 1, 1) & LOW
         t = load_item(work.notes, 0)
         cursor &= LOW
         for _ in range(i32(_STEPS)):
             if t == 0:
-                row = cursor if len(cohort.x) > 1 else 0
-                x = splat(load_item(cohort.x, row), np.uint64, 1) & LOW
-                y = splat(load_item(cohort.y, row), np.uint64, 1) & LOW
+                row = cursor if len(runs.x) > 1 else 0
+                x = splat(load_item(runs.x, row), np.uint64, 1) & LOW
+                y = splat(load_item(runs.y, row), np.uint64, 1) & LOW
             if not _is_over(span, x, y, t):
-                run = load_item(cohort.runs, cursor)
-                x, y = _step(self.rule, x, y, afresh(span.key), span.begin + t, run)
+                run = load_item(runs.ids, cursor)
+                x, y = _step(self.rule, x, y, opaque(span.key), span.begin + t, run)
                 x &= LOW  # so that each takes one register
                 y &= LOW
                 t += 1
             if _is_over(span, x, y, t):
                 if not span.until_met:
-                    store_item(cohort.x, cursor, lane(x, 0))
-                    store_item(cohort.y, cursor, lane(y, 0))
+                    store_item(runs.x, cursor, lane(x, 0))
+                    store_item(runs.y, cursor, lane(y, 0))
                 elif bitmask(x == y):
-                    store_item(cohort.times, cursor, t)
+                    store_item(runs.times, cursor, t)
                 cursor = (cursor + 1) & LOW
                 t = 0
-                if cursor == len(cohort.runs):
+                if cursor == len(runs.ids):
                     return DONE
         store(work.words, 0, join(x, y))
         store_item(work.notes, 0, t)
         return cursor
 
     @method
-    def unload(self, work: Work, cohort: Cohort) -> None:
+    def unload(self, work: Work, runs: Runs) -> None:
         pass  # each run is written out as it ends
 
 
@@ -82,18 +82,18 @@ def _is_over(span: Span, x: Vec, y: Vec, t: int) -> bool:
 def _step(rule: Any, x: Vec, y: Vec, key: int, position: int, run: int) -> tuple[Vec, Vec]:
     a, b = philox(key, position, splat(run, np.uint64, 1))
     new_x, new_y, pending = rule.move(x, y, a, b)
-    page = i32(0)
-    while bitmask(pending) and page < RETRIES:
-        page = i32(page + 1)
-        a, b = philox(afresh(key) + page, afresh(position), splat(afresh(run), np.uint64, 1))
+    substream = i32(0)
+    while bitmask(pending) and substream < RETRIES:
+        substream = i32(substream + 1)
+        a, b = philox(opaque(key) + substream, opaque(position), splat(opaque(run), np.uint64, 1))
         new_y, pending = rule.retry(x, y, a, b)
     if bitmask(pending):
-        u = unit(word(key + RESIDUAL_PAGE, afresh(position), afresh(run)))
+        u = unit(word(key + RESIDUAL_SUBSTREAM, opaque(position), opaque(run)))
         new_y = splat(residual(rule, i64(lane(x, 0)), i64(lane(y, 0)), u), np.uint64, 1)
     return new_x, new_y
 
 
-class SoloRace(Race):
+class ThreadRace(Race):
     """The exponential race, with one clock at a time. A call of `advance` takes one step."""
 
     def workspace(self) -> Work:
@@ -104,14 +104,14 @@ class SoloRace(Race):
         return LaunchHints(True, {"cells": 1, "values": 1, "reals": 1}, in_step=True)
 
     @method
-    def advance(self, work: Work, span: Span, cohort: Cohort, cursor: int) -> int:
+    def advance(self, work: Work, span: Span, runs: Runs, cursor: int) -> int:
         live = work.ints[LIVE]
         entries = work.ints[ENTRIES]
         if cursor >= span.end - span.begin or (live == 1 and span.until_met):
-            store_item(cohort.times, 0, cursor if live == 1 else UNMET)
+            store_item(runs.times, 0, cursor if live == 1 else UNMET)
             return DONE
         key = span.key + span.begin + cursor
-        run = load_item(cohort.runs, 0)
+        run = load_item(runs.ids, 0)
         tabled = entries > self.n  # else most clocks would go unread
         for state in range(self.n if tabled else 0):
             store_item(work.reals, state, _clock(key, run, state))

@@ -14,14 +14,14 @@ i32: Callable[[Any], int] = np.int32  # type: ignore[assignment]
 
 
 @primitive
-def afresh(_: Any, number: Any) -> Typed:
-    """The same number. What is computed from it stays in its loop, and is not kept across it.
+def opaque(_: Any, number: Any) -> Typed:
+    """The same number, hidden from the optimizer, which then hoists nothing that depends on it.
 
     Otherwise each use of Philox keeps its round keys in registers, however seldom it is reached.
     """
 
     def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        if on_cpu(context):  # tests run the twins there too
+        if on_cpu(context):  # tests run the per-thread schemes there too
             return args[0]
         kind = ir.FunctionType(args[0].type, [args[0].type])
         return builder.asm(kind, "mov.b64 $0, $1;", "=l,l", args, side_effect=True)

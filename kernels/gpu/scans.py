@@ -9,19 +9,20 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..driver import DONE, UNMET, Cohort, LaunchHints, Span, Work, locate, workspace
+from ..driver import DONE, UNMET, LaunchHints, Runs, Span, Work, locate, workspace
 from ..intrinsics.scalar import i64, load_item, lowest_bit, scale, store_item
 from ..intrinsics.simd import Vec, bitmask, halves, join, lane, load, splat, store
 from ..jit import inline, method
-from ..rng.streams import Dice, new_dice, philox, word, xoroshiro
+from ..rng.streams import ExtraDraws, extra_draws, philox, word, xoroshiro
 from ..sites import lanes as sweeps
 from ..sites.neighbors import Neighbors
-from ..sites.rule import DICE, SITE_TIES, VALUE_TIES, VALUES
+from ..sites.rule import EXTRA_DRAWS, SITE_REDRAWS, VALUE_REDRAWS, VALUES
 from ..sites.serial import LANES, SiteScan, site_scan
 from ..sites.site_pairs import CHUNK, apart, pair, read
-from .registers import afresh, i32
+from .registers import i32, opaque
 
 State = tuple[Vec, Vec]  # of a generator
+Outcome = tuple[int, int]  # of `run_block`
 
 # `work.words` holds the run's number, the latest words of sites and of values, and the generators.
 _RUN, _SITES, _VALUES, _GENERATORS = range(4)
@@ -29,10 +30,10 @@ _LOW = 0xFFFFFFFF
 _ROUND = 4  # neighbors of a list that are visited at once
 
 
-class Solo(NamedTuple):
+class ThreadSites(NamedTuple):
     """What the schemes share. Meetings are found as in `SiteScan`."""
 
-    scan: SiteScan  # with no crowd
+    scan: SiteScan  # for a single run
     generators: int = 0  # that a block keeps in `work.words`; a power of two
     picks: Any = ()  # the 16-bit draw of a site, if there is one
     cohort: int = 1
@@ -41,7 +42,7 @@ class Solo(NamedTuple):
         needs = self.scan.rule.needs(self.scan.n)
         cell = np.dtype(needs.cell)
         return workspace(
-            f"{cell.kind}{max(cell.itemsize, 2)}" if needs.dice else cell,
+            f"{cell.kind}{max(cell.itemsize, 2)}" if needs.extra else cell,
             cells=2 * (self.scan.n + needs.cells + CHUNK),
             words=_GENERATORS + 2 * self.generators,
             ints=needs.ints,
@@ -53,9 +54,7 @@ class Solo(NamedTuple):
         stripes = {"cells": 2} if needs.cell_by_cell else None
         return LaunchHints(needs.few_registers, stripes, in_step=self.scan.stride > 1)
 
-    def run_block(
-        self, work: Work, key: int, run: int, position: int, most: int
-    ) -> tuple[int, int]:
+    def run_block(self, work: Work, key: int, run: int, position: int, most: int) -> Outcome:
         """Do the updates from `position` to the end of its block, but at most `most`.
 
         Return their number, and the index among them of the last one that changed a site that was
@@ -64,15 +63,15 @@ class Solo(NamedTuple):
         raise NotImplementedError
 
     @method
-    def load(self, work: Work, cohort: Cohort) -> None:
-        self.scan.load(work, cohort)
+    def load(self, work: Work, runs: Runs) -> None:
+        self.scan.load(work, runs)
 
     @method
-    def advance(self, work: Work, span: Span, cohort: Cohort, cursor: int) -> int:
-        if span.until_met and load_item(cohort.times, 0) != UNMET:
+    def advance(self, work: Work, span: Span, runs: Runs, cursor: int) -> int:
+        if span.until_met and load_item(runs.times, 0) != UNMET:
             return DONE
         scan = self.scan
-        run = load_item(cohort.runs, 0)
+        run = load_item(runs.ids, 0)
         position, left = locate(span, scan.stride, cursor)
         if not left:
             return DONE
@@ -80,37 +79,36 @@ class Solo(NamedTuple):
         count, last = self.run_block(work, span.key, run, position, left)
         cursor = load_item(work.notes, len(work.notes) - 2)
         if span.until_met and last >= 0 and not _still_apart(work, scan.n):
-            store_item(cohort.times, 0, (cursor + last) // scan.stride + 1)
+            store_item(runs.times, 0, (cursor + last) // scan.stride + 1)
             return DONE
         return cursor + count
 
     @method
-    def unload(self, work: Work, cohort: Cohort) -> None:
-        self.scan.unload(work, cohort)
+    def unload(self, work: Work, runs: Runs) -> None:
+        self.scan.unload(work, runs)
 
 
-class SoloScan(Solo):
+class ThreadScan(ThreadSites):
     """The draws of `SiteScan`. With g generators, they are made for groups of 4g updates.
 
     Generator i gives a word for sites 2i and 2i + 1, one for the two that are 2g further on, one
-    for values 4i to 4i + 3, and then two words of dice for each of updates i, i + g, and so on.
+    for values 4i to 4i + 3, and then two words of extra draws for updates i, i + g, and so on.
 
-    Keeping those draws would take more shared memory than many a state does. So only the
+    Keeping those draws would take more shared memory than a small state does. So only the
     generators are kept, as they stood when the group began, and each word is reached from there.
     """
 
     @method
-    def run_block(
-        self, work: Work, key: int, run: int, position: int, most: int
-    ) -> tuple[int, int]:
+    def run_block(self, work: Work, key: int, run: int, position: int, most: int) -> Outcome:
         scan = self.scan
         generators = self.generators
         first = i32(position & (scan.block - 1))
         base = position - first
         end = i32(min(first + most, scan.block))
         site_words = 2 if scan.stride == 1 else 0
+        group_words = site_words + 1 + 8 * len(scan.extra)
         for i in range(i32(generators)):
-            _keep(work.words, i, _seed(afresh(key), base + i, run))
+            _keep(work.words, i, _seed(opaque(key), base + i, run))
         store_item(work.words, _RUN, run)
         if not site_words:  # a sweep keeps its next site in place of their word
             store_item(work.words, _SITES, position % scan.n)
@@ -119,24 +117,22 @@ class SoloScan(Solo):
             i = j & (4 * generators - 1)  # its place in the group
             if j and not i:
                 for g in range(i32(generators)):
-                    _keep(work.words, g, _ahead(work.words, g, site_words + 1 + 8 * len(scan.dice)))
+                    _keep(work.words, g, _ahead(work.words, g, group_words))
             if site_words and not i & 1:
                 state = _ahead(work.words, (i >> 1) & (generators - 1), i64(i >= 2 * generators))
                 store_item(work.words, _SITES, _next(state)[0])
             if not i & 3:
                 store_item(work.words, _VALUES, _next(_ahead(work.words, i >> 2, site_words))[0])
-            if j >= first and _scan_update(self, work, afresh(key), afresh(base) + j, i):
+            if j >= first and _scan_update(self, work, opaque(key), opaque(base) + j, i):
                 last = j
         return end - first, last - first
 
 
-class SoloSweeps(Solo):
+class ThreadSweeps(ThreadSites):
     """The draws of `Sweeps`: blocks begin anew with each sweep, and a word gives four values."""
 
     @method
-    def run_block(
-        self, work: Work, key: int, run: int, position: int, most: int
-    ) -> tuple[int, int]:
+    def run_block(self, work: Work, key: int, run: int, position: int, most: int) -> Outcome:
         scan = self.scan
         v = position % scan.n
         count = i32(min(sweeps.UPDATES, scan.n - v))
@@ -146,19 +142,17 @@ class SoloSweeps(Solo):
         for j in range(count):
             if not j & 3:
                 values, state = _next(state)
-            value = _value(scan.rule.draw, values, j & 3, key + VALUE_TIES, position + j, run)
-            if update_site(scan, work, afresh(v) + j, value, unfilled(key, position + j, run)):
+            value = _value(scan.rule.draw, values, j & 3, key + VALUE_REDRAWS, position + j, run)
+            if update_site(scan, work, opaque(v) + j, value, unfilled(key, position + j, run)):
                 last = j
         return count, last
 
 
-class SoloScattered(Solo):
+class ThreadScattered(ThreadSites):
     """The draws of `Scattered`: a word gives four values, and the next one their sites."""
 
     @method
-    def run_block(
-        self, work: Work, key: int, run: int, position: int, most: int
-    ) -> tuple[int, int]:
+    def run_block(self, work: Work, key: int, run: int, position: int, most: int) -> Outcome:
         scan = self.scan
         first = i32(position & (sweeps.BLOCK - 1))
         base = position - first
@@ -172,46 +166,46 @@ class SoloScattered(Solo):
                 sites, state = _next(state)
             if j < first:
                 continue
-            v = _value(self.picks, sites, j & 3, key + SITE_TIES, base + j, run)
-            value = _value(scan.rule.draw, values, j & 3, key + VALUE_TIES, base + j, run)
+            v = _value(self.picks, sites, j & 3, key + SITE_REDRAWS, base + j, run)
+            value = _value(scan.rule.draw, values, j & 3, key + VALUE_REDRAWS, base + j, run)
             if update_site(scan, work, v, value, unfilled(key, base + j, run)):
                 last = j
         return end - first, last - first
 
 
-def solo_scan(scheme: SiteScan | sweeps.Lanes) -> Solo:
+def thread_scan(scheme: SiteScan | sweeps.Lanes) -> ThreadSites:
     """The scheme that gives the runs of `scheme`, one at a time."""
     rule: Any = scheme.rule
     if isinstance(getattr(rule, "graph", None), Neighbors):
         # Masking all the cells of a dense graph takes wide vectors, so its lists are read instead.
         graph = rule.graph._replace(dense=(), spills=rule.graph.spills[:_ROUND])
         rule = rule._replace(graph=graph)
-    alone: dict[str, Any] = {"rule": rule, "crowd": (), "far": (), "cohort": 1}
+    alone: dict[str, Any] = {"rule": rule, "crowd": (), "prefetches": (), "cohort": 1}
     if isinstance(scheme, SiteScan):
-        return SoloScan(scheme._replace(**alone), 1 if scheme.crowd else LANES)
+        return ThreadScan(scheme._replace(**alone), 1 if scheme.crowd else LANES)
     systematic = isinstance(scheme, sweeps.Sweeps)
     scan = site_scan(rule, scheme.n, systematic=systematic)._replace(**alone)
-    return SoloSweeps(scan) if systematic else SoloScattered(scan, picks=scheme.picks)
+    return ThreadSweeps(scan) if systematic else ThreadScattered(scan, picks=scheme.picks)
 
 
 @inline
-def _scan_update(solo: SoloScan, work: Work, key: int, position: int, i: int) -> int:
+def _scan_update(scheme: ThreadScan, work: Work, key: int, position: int, i: int) -> int:
     """Do update i of a group, whose words for the site and the value are in `work.words`."""
-    scan = solo.scan
+    scan = scheme.scan
     run = i64(load_item(work.words, _RUN))
     v = i64(load_item(work.words, _SITES))
     if scan.stride == 1:
-        v = _site(scan, load_item(work.words, _SITES), i & 1, key + SITE_TIES, position, run)
+        v = _site(scan, load_item(work.words, _SITES), i & 1, key + SITE_REDRAWS, position, run)
     else:
         store_item(work.words, _SITES, v + 1 if v + 1 < scan.n else 0)
     bits = load_item(work.words, _VALUES)
-    value = _value(scan.rule.draw, bits, i & 3, key + VALUE_TIES, position, run)
-    dice = unfilled(key, position, run)
-    if len(scan.dice):
-        skipped = (3 if scan.stride == 1 else 1) + 2 * (i >> lowest_bit(solo.generators))
-        bits, state = _next(_ahead(work.words, i & (solo.generators - 1), skipped))
-        dice = new_dice(key + DICE, position, run, bits, _next(state)[0], True)
-    return update_site(scan, work, v, value, dice)
+    value = _value(scan.rule.draw, bits, i & 3, key + VALUE_REDRAWS, position, run)
+    extra = unfilled(key, position, run)
+    if len(scan.extra):
+        skipped = (3 if scan.stride == 1 else 1) + 2 * (i >> lowest_bit(scheme.generators))
+        bits, state = _next(_ahead(work.words, i & (scheme.generators - 1), skipped))
+        extra = extra_draws(key + EXTRA_DRAWS, position, run, bits, _next(state)[0], True)
+    return update_site(scan, work, v, value, extra)
 
 
 @inline
@@ -241,20 +235,20 @@ def _ahead(words: np.ndarray, generator: int, skipped: int) -> State:
 
 @inline
 def _site(scan: SiteScan, bits: np.uint64, half: int, key: int, position: int, run: int) -> int:
-    """The site that one half of a word picks. A tie draws from `key`."""
+    """The site that one half of a word picks. A redraw uses `key`."""
     product = (i64(bits) >> (32 * half) & _LOW) * (scan.choices & _LOW)
     if product & _LOW < scan.surplus:
-        return scale(word(afresh(key), position, run), scan.choices)[0]
+        return scale(word(opaque(key), position, run), scan.choices)[0]
     return product >> 32 & _LOW
 
 
 @inline
 def _value(draw: Any, bits: np.uint64, quarter: int, key: int, position: int, run: int) -> int:
-    """The value that one quarter of a word draws. A tie draws from `key`."""
+    """The value that one quarter of a word draws. A redraw uses `key`."""
     short = splat(i64(bits) >> (16 * quarter), np.uint16, 1)
     value, undecided = draw.decode(short)
     if bitmask(undecided):
-        return i64(draw.refine(lane(short, 0), word(afresh(key), position, run)))
+        return i64(draw.refine(lane(short, 0), word(opaque(key), position, run)))
     return i64(lane(value, 0))
 
 
@@ -274,12 +268,12 @@ def _still_apart(work: Work, n: int) -> bool:
 
 
 @inline
-def unfilled(key: int, position: int, run: int) -> Dice:
+def unfilled(key: int, position: int, run: int) -> ExtraDraws:
     """Extra draws whose first word has not been made in bulk."""
-    return new_dice(afresh(key) + DICE, position, run, np.uint64(0), np.uint64(0), False)
+    return extra_draws(opaque(key) + EXTRA_DRAWS, position, run, np.uint64(0), np.uint64(0), False)
 
 
 @inline
-def update_site(scan: SiteScan, work: Work, v: int, value: int, dice: Dice) -> int:
+def update_site(scan: SiteScan, work: Work, v: int, value: int, extra: ExtraDraws) -> int:
     """Update site v, and say whether that changed a site that was apart."""
-    return apart(scan.rule.update(work, v, splat(value, work.cells.dtype, 2), dice))
+    return apart(scan.rule.update(work, v, splat(value, work.cells.dtype, 2), extra))

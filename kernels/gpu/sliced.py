@@ -9,29 +9,27 @@ from ..jit import inline, method
 from ..rng.planes import BLOCK, PLANES, Events, crossed, events
 from ..rng.streams import philox, word, xoroshiro
 from ..sites.lanes import Sweeps
-from ..sites.rule import VALUE_TIES, VALUES
-from ..sites.sliced import STINT, Sliced
-from .registers import afresh, i32
-from .scans import Solo, solo_scan, unfilled, update_site
+from ..sites.rule import VALUE_REDRAWS, VALUES
+from ..sites.sliced import SEEDING, Sliced
+from .registers import i32, opaque
+from .scans import Outcome, ThreadSites, thread_scan, unfilled, update_site
 
-# `work.words` holds a block's planes, then the word for its first tie, and that tie's bit.
-_AGAIN, _FIRST_TIE, _WORDS = range(PLANES, PLANES + 3)
+# `work.words` holds a block's planes, then the word and the bit of its first undecided draw.
+_AGAIN, _FIRST_UNDECIDED, _WORDS = range(PLANES, PLANES + 3)
 _EACH_BYTE = 0x0101010101010101
 
 
-class SoloSliced(Solo):
-    """A block is a stint. `picks` holds the `Events` that the value is at most 0, 1, and so on."""
+class ThreadSliced(ThreadSites):
+    """A block is one seeding. `picks` has the `Events` that the value is at most 0, 1, etc."""
 
     def workspace(self) -> Work:
         return super().workspace()._replace(words=np.zeros(_WORDS, np.uint64))
 
     @method
-    def run_block(
-        self, work: Work, key: int, run: int, position: int, most: int
-    ) -> tuple[int, int]:
+    def run_block(self, work: Work, key: int, run: int, position: int, most: int) -> Outcome:
         scan = self.scan
         v = position % scan.n
-        count = i32(min(STINT, scan.n - v))
+        count = i32(min(SEEDING, scan.n - v))
         state = philox(key + VALUES, position, splat(run, np.uint64, 1))
         low = high = i64(0)
         last = i32(-1)
@@ -46,34 +44,34 @@ class SoloSliced(Solo):
             value = _reached(self.picks.heads, number)
             if value == len(self.picks.heads):
                 again = load_item(work.words, _AGAIN)
-                if not (i64(load_item(work.words, _FIRST_TIE)) >> place) & 1:
-                    again = word(afresh(key) + VALUE_TIES, position + j, run)
+                if not (i64(load_item(work.words, _FIRST_UNDECIDED)) >> place) & 1:
+                    again = word(opaque(key) + VALUE_REDRAWS, position + j, run)
                 value = _reached(self.picks.tails, i64(again >> np.uint64(2)))
-            if update_site(scan, work, afresh(v) + j, value, unfilled(key, position + j, run)):
+            if update_site(scan, work, opaque(v) + j, value, unfilled(key, position + j, run)):
                 last = j
         return count, last
 
 
-def solo_sliced(scheme: Sliced) -> SoloSliced:
+def thread_sliced(scheme: Sliced) -> ThreadSliced:
     """The scheme that gives the runs of `scheme`, one at a time."""
     cuts = scheme.rule.draw.cuts
-    scan = solo_scan(Sweeps(scheme.rule, scheme.n)).scan
-    return SoloSliced(scan, picks=events(cuts, np.arange(len(cuts))))
+    scan = thread_scan(Sweeps(scheme.rule, scheme.n)).scan
+    return ThreadSliced(scan, picks=events(cuts, np.arange(len(cuts))))
 
 
 @inline
 def _draw_planes(wanted: Events, words: np.ndarray, state: tuple[Vec, Vec]) -> tuple[Vec, Vec]:
     """Fill `words` for a block, with planes in which a set bit stands for 1."""
     head = load_item(wanted.heads, len(wanted.heads) - 1)
-    ties = i64(-1)  # the sites at which the bits so far are not below those of the last head
+    undecided = i64(-1)  # the sites whose bits so far are not below those of the last head
     for k in range(PLANES):
         bits, state = xoroshiro(state)
         plane = ~i64(lane(bits, 0))
         store_item(words, k, plane)
-        ties = ties & plane if (head >> k) & 1 else ties | plane
+        undecided = undecided & plane if (head >> k) & 1 else undecided | plane
     bits, state = xoroshiro(state)
     store_item(words, _AGAIN, lane(bits, 0))
-    store_item(words, _FIRST_TIE, ties & -ties)
+    store_item(words, _FIRST_UNDECIDED, undecided & -undecided)
     return state
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from ..chains.colorings.reserve import UPDATES, Reserve, visit
 from ..chains.finite.pairs import Pairs
 from ..chains.finite.race import Race
-from ..driver import DONE, UNMET, Cohort, LaunchHints, Span, Work, locate
+from ..driver import DONE, UNMET, LaunchHints, Runs, Span, Work, locate
 from ..intrinsics.scalar import i64, load_item, store_item
 from ..intrinsics.simd import lane, splat
 from ..jit import constant, method
@@ -15,31 +15,31 @@ from ..rng.streams import below, philox, xoroshiro
 from ..sites.lanes import Lanes
 from ..sites.serial import SiteScan
 from ..sites.sliced import Sliced
-from .matrices import SoloPairs, SoloRace
+from .matrices import ThreadPairs, ThreadRace
 from .registers import i32
-from .scans import solo_scan
-from .sliced import solo_sliced
+from .scans import thread_scan
+from .sliced import thread_sliced
 
 _VERTEX = 0  # in `work.sites`: the vertex to update
-_END = 0  # in `work.words`: the cursor after this stretch
+_END = 0  # in `work.words`: the cursor after this call
 
 
-class SoloReserve(Reserve):
+class ThreadReserve(Reserve):
     """One lane. The plan needs most of the registers, so the loop keeps little in them."""
 
     def launch_hints(self) -> LaunchHints:
         return LaunchHints(self.rule.word.itemsize < 8, {"cells": 1}, in_step=self.systematic)
 
     @method
-    def advance(self, work: Work, span: Span, cohort: Cohort, cursor: int) -> int:
-        if span.until_met and load_item(cohort.times, 0) != UNMET:
+    def advance(self, work: Work, span: Span, runs: Runs, cursor: int) -> int:
+        if span.until_met and load_item(runs.times, 0) != UNMET:
             return DONE
         n = len(self.degrees)
         stride = n if self.systematic else 1
         position, left = locate(span, stride, cursor)
         if not left:
             return DONE
-        run = splat(load_item(cohort.runs, 0), np.uint64, 1)
+        run = splat(load_item(runs.ids, 0), np.uint64, 1)
         state = philox(span.key, position, run)
         store_item(work.sites, _VERTEX, cursor % stride)
         count = i32(min(left, UPDATES))
@@ -52,7 +52,7 @@ class SoloReserve(Reserve):
             n_open, state = visit(self, work, i64(1), state)
             if span.until_met and not lane(n_open, 0):
                 made = i64(load_item(work.words, _END)) - count
-                store_item(cohort.times, 0, (made - 1) // stride + 1)
+                store_item(runs.times, 0, (made - 1) // stride + 1)
                 return DONE
             v = load_item(work.sites, _VERTEX) + 1
             store_item(work.sites, _VERTEX, v if v < n else 0)
@@ -67,13 +67,13 @@ def solo(scheme: Any) -> Any:
     if hasattr(scheme, "for_one_run"):
         scheme = scheme.for_one_run()
     if isinstance(scheme, SiteScan | Lanes):
-        return solo_scan(scheme)
+        return thread_scan(scheme)
     if isinstance(scheme, Sliced):
-        return solo_sliced(scheme)
+        return thread_sliced(scheme)
     if isinstance(scheme, Pairs):
-        return SoloPairs(scheme.rule)
+        return ThreadPairs(scheme.rule)
     if isinstance(scheme, Race):
-        return SoloRace(*scheme)
+        return ThreadRace(*scheme)
     if isinstance(scheme, Reserve):
-        return SoloReserve(*scheme._replace(width=constant(1), cohort=1))
+        return ThreadReserve(*scheme._replace(width=constant(1), cohort=1))
     return scheme

@@ -1,4 +1,4 @@
-"""Operations for finding the least of many costs, in two copies at once."""
+"""Operations for finding the least of many costs, in one copy or in two at once."""
 
 import itertools
 from typing import Any
@@ -11,6 +11,25 @@ from .emit import Typed, on_cpu, primitive
 from .vector_type import VecType, shuffle, spread
 
 _I1, _I32, _I64 = (ir.IntType(size) for size in (1, 32, 64))
+
+
+def _least_in_groups(builder: Any, vec: Any, size: int, compare: Any) -> Any:
+    """Emit a vector in which each lane has the least of its group of `size` adjacent lanes."""
+    while size := size // 2:
+        other = shuffle(builder, vec, vec, (j ^ size for j in range(vec.type.count)))
+        vec = builder.select(compare("<", other, vec), other, vec)
+    return vec
+
+
+@primitive
+def smallest(_: Any, vec: Any) -> Typed:
+    """The least lane of a float vector."""
+
+    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        least = _least_in_groups(builder, args[0], vec.width, builder.fcmp_ordered)
+        return builder.extract_element(least, _I32(0))
+
+    return vec.dtype(vec), lower
 
 
 @primitive
@@ -30,11 +49,7 @@ def least_by_half(_: Any, vec: Any) -> Typed:
                 item = builder.call(function, [part])
                 parts.append(spread(context, builder, item, vec.dtype, half))
             return shuffle(builder, parts[0], parts[1], range(vec.width))
-        reach = half.width
-        while reach := reach // 2:
-            other = shuffle(builder, least, least, (j ^ reach for j in range(vec.width)))
-            least = builder.select(builder.icmp_unsigned("<", other, least), other, least)
-        return least
+        return _least_in_groups(builder, least, half.width, builder.icmp_unsigned)
 
     return vec(vec), lower
 

@@ -14,5 +14,5 @@ REGISTER_BITS = _register_bits()
 
 
 def fitted(lanes: int) -> int:
-    """A width that suits AVX-512, halved for processors whose registers it would overflow."""
+    """The given number of lanes under AVX-512, and half as many with narrower registers."""
     return lanes if REGISTER_BITS == 512 else lanes // 2

@@ -73,7 +73,7 @@ def section(_: Any, array: Any, index: Any, count: Any) -> Typed:
 
 
 @primitive
-def carved(_: Any, pool: Any, offset: Any, length: Any, like: Any) -> Typed:
+def subarray(_: Any, pool: Any, offset: Any, length: Any, like: Any) -> Typed:
     """An array of `length` numbers of the type of `like`, at `offset` in an array of bytes."""
     result = types.Array(like, 1, "C")
     return result(pool, types.int64, types.int64, like), array_in_pool
@@ -148,8 +148,8 @@ def rarely(_: Any, condition: Any) -> Typed:
         if not on_cpu(context):
             return args[0]
         kind = ir.FunctionType(_I1, [_I1, _I1])
-        expect = cgutils.get_or_insert_function(builder.module, kind, "llvm.expect.i1")
-        return builder.call(expect, [args[0], _I1(0)])
+        prefetch_site = cgutils.get_or_insert_function(builder.module, kind, "llvm.expect.i1")
+        return builder.call(prefetch_site, [args[0], _I1(0)])
 
     return types.boolean(types.boolean), lower
 
@@ -242,13 +242,13 @@ def as_array(_: Any, pointer: Any, count: Any) -> Typed:
 
 @primitive
 def read_only(_: Any, array: Any) -> Typed:
-    """The same array, with a type that no code can write through. It must have no owner."""
+    """The same array, with a type that no code can write through. Its `meminfo` must be null."""
     return array.copy(readonly=True)(array), lambda c, b, s, args: args[0]
 
 
 @primitive
 def uncounted(_: Any, value: Any) -> Typed:
-    """An array or tuple whose arrays visibly have no owner, so that no references are counted."""
+    """The same array or tuple with null `meminfo` pointers, so that LLVM drops reference counts."""
 
     def strip(context: Any, builder: Any, kind: Any, item: Any) -> Any:
         if isinstance(kind, types.Array):

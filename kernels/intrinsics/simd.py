@@ -128,7 +128,7 @@ def cast(_: Any, vec: Any, dtype: Any) -> Typed:
 
 
 @primitive
-def view(_: Any, vec: Any, dtype: Any) -> Typed:
+def bitcast(_: Any, vec: Any, dtype: Any) -> Typed:
     """The same bits as lanes of another type."""
     result = VecType(dtype.dtype, vec.width * vec.dtype.bitwidth // dtype.dtype.bitwidth)
     return result(vec, dtype), lambda c, b, s, args: b.bitcast(args[0], c.get_value_type(result))
@@ -273,22 +273,6 @@ def as_mask(_: Any, vec: Any) -> Typed:
         return builder.icmp_signed("<", both, halved([0] * mask.width))
 
     return mask(vec), lower
-
-
-@primitive
-def smallest(_: Any, vec: Any) -> Typed:
-    """The least lane of a float vector."""
-
-    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        least = args[0]
-        reach = vec.width
-        # Each round compares a lane with the one `reach` away, so lane 0 ends with the least.
-        while reach := reach // 2:
-            other = shuffle(builder, least, least, (j ^ reach for j in range(vec.width)))
-            least = builder.select(builder.fcmp_ordered("<", other, least), other, least)
-        return builder.extract_element(least, _I32(0))
-
-    return vec.dtype(vec), lower
 
 
 @primitive

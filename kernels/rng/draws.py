@@ -11,14 +11,20 @@ from numpy.typing import ArrayLike
 
 from ..intrinsics.scalar import load_item, scale
 from ..intrinsics.simd import Vec, convert, gather, splat, where
-from ..jit import Constant, method
+from ..jit import Constant, inline, method
 
 _FEW_CUTS = 1, 5, 9, 17, 33  # each one is compiled separately
 _UNDECIDED = 0xFFFF
 
 
+@inline
+def extended(bits: int, word: np.uint64) -> np.uint64:
+    """A uniform word that begins with these 16 bits, and takes the rest from `word`."""
+    return (np.uint64(bits) << np.uint64(48)) | (word >> np.uint64(16))
+
+
 class Bits(NamedTuple):
-    """The 16 bits themselves, for a rule that settles its own ties."""
+    """The 16 bits themselves, for a rule that draws more by itself when it needs them."""
 
     unused: Constant = ()
 
@@ -35,7 +41,7 @@ class Uniform(NamedTuple):
     """An integer below q, by Lemire's multiply-and-reject."""
 
     q: int
-    surplus: int  # 2**16 mod q: so many values of the bits are rejected, to leave equal shares
+    surplus: int  # 2**16 mod q: this many values of the bits are rejected, to leave equal shares
     # [q] as uint16. LLVM uses its fast 16-bit multiplication only if it sees q loaded as 16 bits.
     factor: np.ndarray
 
@@ -59,7 +65,7 @@ class Thresholds(NamedTuple):
     """How many of some ascending 64-bit thresholds a uniform word reaches."""
 
     cuts: np.ndarray
-    heads: Any  # their top 16 bits, padded with 0xFFFF to a length that is known when compiling
+    heads: Any  # the cuts' top 16 bits, padded with 0xFFFF to a length that is known when compiling
 
     @method
     def decode(self, bits: Vec) -> tuple[Vec, Vec]:
@@ -68,12 +74,12 @@ class Thresholds(NamedTuple):
         for j, head in enumerate(self.heads):
             value = where(bits >= head, j + 1, value)
             nearest = where(bits >= head, head, nearest)
-        # Bits that equal a threshold's head may lie on either side of the whole threshold.
+        # Bits that equal a threshold's top bits may lie on either side of the whole threshold.
         return value, nearest == bits
 
     @method
     def refine(self, bits: int, word: np.uint64) -> int:
-        whole = (np.uint64(bits) << np.uint64(48)) | (word >> np.uint64(16))
+        whole = extended(bits, word)
         low, high = 0, len(self.cuts)
         while low < high:
             middle = (low + high) >> 1
@@ -90,14 +96,14 @@ class ManyThresholds(Thresholds):
         return value, value == _UNDECIDED
 
 
-def as_words(chances: np.ndarray) -> np.ndarray:
+def as_words(probs: np.ndarray) -> np.ndarray:
     """For each probability, the 64-bit word that a uniform word is below with that probability."""
-    return np.minimum(chances * 2.0**64, np.nextafter(2.0**64, 0)).astype(np.uint64)
+    return np.minimum(probs * 2.0**64, np.nextafter(2.0**64, 0)).astype(np.uint64)
 
 
-def thresholds(chances: ArrayLike) -> Thresholds:
-    """The draw that is at most j with probability `chances[j]`, for fewer than 65,535 chances."""
-    limits = as_words(np.array(chances, ndmin=1))
+def thresholds(probs: ArrayLike) -> Thresholds:
+    """The draw that is at most j with probability `probs[j]`, for fewer than 65,535 of them."""
+    limits = as_words(np.array(probs, ndmin=1))
     heads = (limits >> 48).astype(np.uint16)
     for length in _FEW_CUTS:
         if len(heads) <= length:

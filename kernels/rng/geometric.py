@@ -1,13 +1,14 @@
 """Geometric draws, `floor(E * mean)` for the Exp(1) draw E of a word, in single precision.
 
-That nearly always decides them. A *tie* is for `exponential` to settle, so no result changes.
+Single precision nearly always gives the right integer. Where it might not, the draw is flagged as
+undecided and the caller repeats it with `exponential`, so no result changes.
 """
 
 import math
 
 import numpy as np
 
-from ..intrinsics.simd import Vec, cast, convert, floor, fma, view
+from ..intrinsics.simd import Vec, bitcast, cast, convert, floor, fma
 from ..jit import inline
 from .streams import horner
 
@@ -26,15 +27,15 @@ _RATIO = 0.14319855, -0.22330088, 0.25472468, -0.33225871, 0.49985051, -1.000012
 @inline
 def split_uniform(bits: Vec) -> tuple[Vec, Vec]:
     """Write bits / 2**31 as (1 + f) * 2**power, with 1 + f from sqrt(1/2) to sqrt(2)."""
-    shifted = view(cast(bits, np.float32), np.int32) - (_ROOT_HALF + (31 << 23))
-    f = view((shifted & MANTISSA) + _ROOT_HALF, np.float32) - 1.0
+    shifted = bitcast(cast(bits, np.float32), np.int32) - (_ROOT_HALF + (31 << 23))
+    f = bitcast((shifted & MANTISSA) + _ROOT_HALF, np.float32) - 1.0
     return f, cast(shifted >> 23, np.float32)
 
 
 @inline
 def rough_geometric(words: Vec, means: Vec) -> tuple[Vec, Vec]:
-    """The draws as 32-bit floats, like `means`, and a mask of ties. Other draws are below 2**20."""
-    bits = view(convert(words >> 32, np.uint32) >> 1, np.int32)
+    """The draws as 32-bit floats, and a mask of the undecided ones. The rest are below 2**20."""
+    bits = bitcast(convert(words >> 32, np.uint32) >> 1, np.int32)
     f, power = split_uniform(bits)
     least = fma(f, horner(_RATIO, f), fma(power, -LN2, -_ERROR))
     draws = floor(least * means)

@@ -1,9 +1,9 @@
 """A run's draws for a block of 64 sites at once, one in each bit of a word.
 
 A *plane* is a random word that gives each site one bit of a 12-bit number. Each value of a draw
-gets as many of the 4,096 numbers as fit within its chance. The few numbers left over are the
-highest, and are ties: a site that gets one draws again, from what the values are still owed. The
-first tie of a block does so with the generator's next word, and any other with a word of its own.
+gets as many of the 4,096 numbers as fit within its probability. The few numbers left over are the
+highest, and leave the draw undecided: such a site draws again, from the residual probabilities. The
+first one in a block uses the generator's next word, and any other a word of its own.
 """
 
 import itertools
@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..intrinsics.scalar import i64, load_item, store_item
-from ..intrinsics.simd import Vec, load, splat, store, transposed, view, where, zeros_like
+from ..intrinsics.simd import Vec, bitcast, load, splat, store, transposed, where, zeros_like
 from ..jit import inline
 from .streams import xoroshiro
 
@@ -28,22 +28,24 @@ TABLES = _DIGITS * _TABLE  # words
 
 
 class Events(NamedTuple):
-    """Events of the form "the value is at most j". The last is that the draw is no tie."""
+    """Events of the form "the value is at most j". The last is that the draw is decided."""
 
-    heads: np.ndarray  # one happens if the 12-bit number is below its head
-    tails: np.ndarray  # or, after a tie, if 62 more bits are below its tail
+    heads: np.ndarray  # an event happens if the 12-bit number is below its entry here
+    tails: np.ndarray  # or, if that is undecided, if 62 more bits are below its entry here
     places: np.ndarray  # for each digit of each head, lowest first, its entry in the tables
 
 
 def events(cuts: np.ndarray, values: np.ndarray) -> Events:
     """The events that a draw with the 64-bit thresholds `cuts` is at most each of `values`."""
     unit = 1 << 64 - PLANES
-    chances = [high - low for low, high in itertools.pairwise([0, *cuts.tolist(), 1 << 64])]
-    shares = [chance // unit for chance in chances]
+    probs = [high - low for low, high in itertools.pairwise([0, *cuts.tolist(), 1 << 64])]
+    shares = [prob // unit for prob in probs]
     if sum(shares) == 1 << PLANES:  # a head must fit in 12 bits
         shares[shares.index(max(shares))] -= 1
-    owed = [chance - share * unit for chance, share in zip(chances, shares, strict=True)]
-    tails = np.array([(total << 62) // sum(owed) for total in itertools.accumulate([0, *owed])])
+    residuals = [prob - share * unit for prob, share in zip(probs, shares, strict=True)]
+    tails = np.array(
+        [(total << 62) // sum(residuals) for total in itertools.accumulate([0, *residuals])]
+    )
     chosen = np.append(values, len(cuts)) + 1
     heads = np.cumsum([0, *shares])[chosen]
     digits = np.arange(_DIGITS)
@@ -52,7 +54,7 @@ def events(cuts: np.ndarray, values: np.ndarray) -> Events:
 
 
 class Code(NamedTuple):
-    """A number for each value of a draw, which is wanted as a *mask* for each of its bits.
+    """A number for each value of a draw, stored bit-sliced: a *mask* of sites for each bit.
 
     Bit b is the parity of the first `ends[b]` events, changed if `fixed[b]` is -1.
     """
@@ -84,7 +86,7 @@ def prepare(tables: np.ndarray) -> None:
 def draw_masks(
     wanted: Code, tables: np.ndarray, masks: np.ndarray, first: int, state: tuple[Vec, Vec]
 ) -> tuple[Vec, tuple[Vec, Vec]]:
-    """Draw a block with each generator. Return the ties left to `settle`, and the next state.
+    """Draw a block with each generator. Return the sites left to `refine`, and the next state.
 
     Generator i's mask of the sites whose code has bit b goes in `masks[b * BLOCK + first + i]`.
     """
@@ -94,19 +96,19 @@ def draw_masks(
         high, state = xoroshiro(state)
         _tabulate(tables, digit * _TABLE, low, middle, high)
     decided = _below(wanted.events, tables, len(wanted.events.heads) - 1)
-    first_tie = (decided ^ -1) & (decided + 1)
+    first_undecided = (decided ^ -1) & (decided + 1)
     bits, state = xoroshiro(state)
-    again = view(bits >> 2, np.int64)
+    again = bitcast(bits >> 2, np.int64)
     parity = zeros_like(bits)
     event = 0
     for b in range(len(wanted.ends) - 1, -1, -1):
         while event < load_item(wanted.ends, b):
             parity = parity ^ _below(wanted.events, tables, event)
             happens = again < load_item(wanted.events.tails, event)
-            parity = where(happens, parity ^ first_tie, parity)
+            parity = where(happens, parity ^ first_undecided, parity)
             event += 1
         store(masks, b * BLOCK + first, parity ^ load_item(wanted.fixed, b))
-    return (decided | first_tie) ^ -1, state
+    return (decided | first_undecided) ^ -1, state
 
 
 @inline
@@ -136,8 +138,8 @@ def _below(wanted: Events, tables: np.ndarray, event: int) -> Vec:
 
 
 @inline
-def settle(wanted: Code, masks: np.ndarray, generator: int, place: int, bits: np.uint64) -> None:
-    """Decide a generator's tie at that place of its words, by fresh `bits`."""
+def refine(wanted: Code, masks: np.ndarray, generator: int, place: int, bits: np.uint64) -> None:
+    """Decide the draw in bit `place` of a generator's masks, by fresh `bits`."""
     again = i64(bits >> np.uint64(2))
     parity = 0
     event = 0
@@ -181,8 +183,8 @@ def _four_rows(masks: np.ndarray, first: int) -> tuple[Vec, Vec, Vec, Vec]:
 @inline
 def _finish_rows(masks: np.ndarray, first: int, a: Vec, b: Vec) -> None:
     a, b = _traded(a, b, 4, 0x0F0F0F0F0F0F0F0F)
-    store(masks, first, view(transposed(view(a, np.uint8), 8), np.uint64))
-    store(masks, first + 32, view(transposed(view(b, np.uint8), 8), np.uint64))
+    store(masks, first, bitcast(transposed(bitcast(a, np.uint8), 8), np.uint64))
+    store(masks, first + 32, bitcast(transposed(bitcast(b, np.uint8), 8), np.uint64))
 
 
 @inline

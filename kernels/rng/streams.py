@@ -1,9 +1,9 @@
-"""Random numbers as a pure function of (key, page, position, run).
+"""Random numbers as a pure function of (key, substream, position, run).
 
 The generator is that of `philox.py`. Its 128-bit counter is (position, run), and its key is the
-job's key plus a page number, so that one step can draw as much as it needs without moving the draws
-of any other step or run. Where updates need few bits each, one Philox block seeds xoroshiro128++
-for a fixed range of them.
+job's key plus the number of a *substream*. So one step can draw as much as it needs, from further
+substreams, without moving the draws of any other step or run. Where updates need few bits each, one
+Philox block seeds xoroshiro128++ for a fixed range of them.
 """
 
 from typing import Any, NamedTuple
@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..intrinsics.scalar import i64, no_inline, rarely, scale
-from ..intrinsics.simd import Vec, fma, lane, lanes, splat, view, where, zeros_like
+from ..intrinsics.simd import Vec, bitcast, fma, lane, lanes, splat, where, zeros_like
 from ..jit import inline, method
 from .philox import philox as philox
 
@@ -43,7 +43,7 @@ def _rotated(words: Vec, places: int) -> Vec:
 
 @inline
 def word(key: int, position: int, run: int) -> np.uint64:
-    """One random word, for rare needs."""
+    """One random word. It is slow, so it serves only draws that are rarely needed."""
     no_inline()
     return lane(philox(key, position, splat(run, np.uint64, 1))[0], 0)
 
@@ -67,11 +67,11 @@ def horner(coefficients: Any, x: Vec) -> Vec:
 def exponential(words: Vec) -> Vec:
     """Positive Exp(1) draws from random words, by a logarithm that every device rounds alike."""
     # 52 random bits under the exponent of 1.0 make a number in [1, 2), which moves into (0, 1).
-    uniform = view((words >> 12) | _ONE, np.float64) - (1 - 2.0**-53)
-    shifted = view(uniform, np.uint64) + (_ONE - _ROOT_HALF)
+    uniform = bitcast((words >> 12) | _ONE, np.float64) - (1 - 2.0**-53)
+    shifted = bitcast(uniform, np.uint64) + (_ONE - _ROOT_HALF)
     # uniform = m / 2**halvings, with m between sqrt(1/2) and sqrt(2)
-    halvings = (2.0**52 + 1023) - view((shifted >> 52) | 0x4330000000000000, np.float64)
-    m = view((shifted & ((1 << 52) - 1)) + _ROOT_HALF, np.float64)
+    halvings = (2.0**52 + 1023) - bitcast((shifted >> 52) | 0x4330000000000000, np.float64)
+    m = bitcast((shifted & ((1 << 52) - 1)) + _ROOT_HALF, np.float64)
     # -log(m) = 2 atanh(s), whose series converges fast since |s| < 0.18.
     s = (1.0 - m) / (1.0 + m)
     return fma(halvings, 0.6931471805599453, s * horner(_ATANH, s * s))
@@ -101,41 +101,42 @@ def below(words: Vec, n: int) -> Vec:
     return scaled(words, n)[0]
 
 
-class Dice(NamedTuple):
-    """The draws of one step, beyond those made for it in bulk."""
+class ExtraDraws(NamedTuple):
+    """The draws of an update beyond its site and value, for a rule that needs any number."""
 
-    key: int  # of the next unused page
+    key: int  # of the next unused substream
     position: int
     run: int
     bits: np.uint64
     spent: np.uint64  # the number of outcomes that `bits` has been divided into
-    spare: np.uint64  # for loaded dice, a word that no roll uses
+    spare: np.uint64  # if `bits` was filled in bulk, a second word that `draw_below` never uses
 
     @method
-    def tie(self, slot: int) -> np.uint64:
-        """A word for the run in that lane of a cell, for a rule that makes no rolls."""
+    def more_bits(self, slot: int) -> np.uint64:
+        """A word for the run in that lane. A rule may use this or `draw_below`, but not both."""
         return word(self.key, self.position, self.run)
 
 
 @inline
-def new_dice(
-    key: int, position: int, run: int, bits: np.uint64, spare: np.uint64, loaded: bool
-) -> Dice:
-    """Dice that start from `bits` if `loaded`, and otherwise from the page of `key`."""
-    return Dice(key, position, run, bits, np.uint64(1) if loaded else np.uint64(OUTCOMES), spare)
+def extra_draws(
+    key: int, position: int, run: int, bits: np.uint64, spare: np.uint64, filled: bool
+) -> ExtraDraws:
+    """Draws that start from `bits` if `filled`, and otherwise from the substream of `key`."""
+    spent = np.uint64(1) if filled else np.uint64(OUTCOMES)
+    return ExtraDraws(key, position, run, bits, spent, spare)
 
 
 @inline
-def roll(dice: Dice, n: int) -> tuple[int, Dice]:
-    """An integer below `n` < 2**32, and the dice for the next roll."""
-    key, position, run, bits, spent, spare = dice
+def draw_below(extra: ExtraDraws, n: int) -> tuple[int, ExtraDraws]:
+    """An integer below `n` < 2**32, and the state for the next draw."""
+    key, position, run, bits, spent, spare = extra
     spent *= np.uint64(n)
     if rarely(spent > np.uint64(OUTCOMES)):  # too little is left of this word
         bits = word(key, position, run)
         key = key + 1
         spent = np.uint64(n)
     value, bits = scale(bits, n)
-    return value, Dice(key, position, run, bits, spent, spare)
+    return value, ExtraDraws(key, position, run, bits, spent, spare)
 
 
 def fill_words(key: int, runs: np.ndarray, words: np.ndarray) -> None:

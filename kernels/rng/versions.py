@@ -1,7 +1,7 @@
 """The version of each scheme's random streams.
 
 A change that gives a seed other runs, in a scheme or in one of its rules, raises that scheme's
-number. Saved results name the schemes that they used, and are extended only while those stand.
+number. Saved results name the schemes that they used, and only those versions can extend them.
 """
 
 from typing import Any

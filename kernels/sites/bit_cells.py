@@ -1,12 +1,12 @@
 """The states of `sites/sliced.py`: for each site, a word of x and a word of y, with a bit a run.
 
-`slots` has a bit for each run that is meant, and `work.ints[slot]` is that run's row in the cohort.
+`slots` has a bit for each run to act on, and `work.ints[slot]` is that run's row in `runs`.
 The inner loops here are plain enough for LLVM to vectorize.
 """
 
 import numpy as np
 
-from ..driver import Cohort, Work
+from ..driver import Runs, Work
 from ..intrinsics.scalar import i64, load_item, no_inline, set_bits, store_item
 from ..intrinsics.simd import halves, lane, load, splat, transposed
 from ..jit import inline
@@ -38,24 +38,24 @@ def agreeing(cells: np.ndarray, n: int, slots: int) -> int:
 
 
 @inline
-def pack(work: Work, cohort: Cohort, slots: int) -> None:
+def pack(work: Work, runs: Runs, slots: int) -> None:
     """Put the starts in the slots: each run's own row, or the only one."""
     no_inline()
     cells = work.cells
     parts = work.values
-    n = cohort.x.shape[1]
-    if len(cohort.x) == 1:
+    n = runs.x.shape[1]
+    if len(runs.x) == 1:
         for v in range(n):
-            x = -i64(load_item(cohort.x, v) > 0)
-            y = -i64(load_item(cohort.y, v) > 0)
+            x = -i64(load_item(runs.x, v) > 0)
+            y = -i64(load_item(runs.y, v) > 0)
             _merge(cells, v, slots, x, y)
         return
     for first in range(0, n, _TILE):
         count = min(_TILE, n - first)
         for slot in set_bits(slots):
             row = load_item(work.ints, slot) * n + first
-            _put_bits(parts, slot // _PART * _TILE, slot % _PART, cohort.x, row, count)
-            _put_bits(parts, slot // _PART * _TILE + _COPY, slot % _PART, cohort.y, row, count)
+            _put_bits(parts, slot // _PART * _TILE, slot % _PART, runs.x, row, count)
+            _put_bits(parts, slot // _PART * _TILE + _COPY, slot % _PART, runs.y, row, count)
         for j in range(count):
             _merge(cells, first + j, slots, _joined(parts, j), _joined(parts, _COPY + j))
 
@@ -86,11 +86,11 @@ def _joined(parts: np.ndarray, j: int) -> int:
 
 
 @inline
-def unpack(work: Work, cohort: Cohort, slots: int, low: int) -> None:
+def unpack(work: Work, runs: Runs, slots: int, low: int) -> None:
     """Write the states of the slots to their rows, with the values `low` and 1."""
     no_inline()
     parts = work.values
-    n = cohort.x.shape[1]
+    n = runs.x.shape[1]
     for first in range(0, n, _TILE):
         count = min(_TILE, n - first)
         for j in range(count):
@@ -98,8 +98,8 @@ def unpack(work: Work, cohort: Cohort, slots: int, low: int) -> None:
             _split(parts, _COPY + j, load_item(work.cells, 2 * (first + j) + 1))
         for slot in set_bits(slots):
             row = load_item(work.ints, slot) * n + first
-            _get_bits(parts, slot // _PART * _TILE, slot % _PART, cohort.x, row, count, low)
-            _get_bits(parts, slot // _PART * _TILE + _COPY, slot % _PART, cohort.y, row, count, low)
+            _get_bits(parts, slot // _PART * _TILE, slot % _PART, runs.x, row, count, low)
+            _get_bits(parts, slot // _PART * _TILE + _COPY, slot % _PART, runs.y, row, count, low)
 
 
 @inline

@@ -17,9 +17,9 @@ def scheme_for(rule: Any, n: int, *, systematic: bool) -> Any:
     has_bits = systematic and n >= _FEWEST_SLICED and hasattr(rule, "in_bits")
     if has_bits and (bits := rule.in_bits(n)):
         return Sliced(rule, bits, n)
-    if systematic and not needs.dice:
+    if systematic and not needs.extra:
         return Sweeps(rule, n)
-    if needs.own_cell_only and not needs.dice and n <= SMALL:
+    if needs.own_cell_only and not needs.extra and n <= SMALL:
         return Scattered(rule, n, picks=uniform(n))
     dense = hasattr(rule, "graph") and bool(rule.graph.dense)
     return site_scan(rule, n, systematic=systematic, dense=dense)

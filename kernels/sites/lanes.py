@@ -2,42 +2,29 @@
 
 In a sweep every run visits the same site, so runs can share vectors and stay independent. On a
 small graph they can even with random sites of their own, since it costs little to visit every cell.
-When a run ends, the next one takes its lane. The rules are those of `sites/rule.py` that roll no
-dice, though they may ask theirs to settle a `tie`.
+When a run ends, the next one takes its lane. The rules are those of `sites/rule.py` that need no
+extra draws, except for `more_bits`.
 """
 
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..driver import DONE, MOST_LANES, Cohort, Span, Work, workspace
+from ..driver import DONE, MOST_LANES, Runs, Span, Work, workspace
+from ..intrinsics import simd
 from ..intrinsics.scalar import i64, load_item, lowest_bit, no_inline, rarely, set_bits, store_item
-from ..intrinsics.simd import (
-    Vec,
-    bitmask,
-    convert,
-    halves,
-    iota,
-    join,
-    lane,
-    load,
-    splat,
-    store,
-    transposed,
-    view,
-    where,
-)
+from ..intrinsics.simd import Vec
 from ..jit import inline, method
 from ..rng.streams import lesser, philox, word, xoroshiro
-from .rule import DICE, SITE_TIES, VALUE_TIES, VALUES
+from .rule import EXTRA_DRAWS, SITE_REDRAWS, VALUE_REDRAWS, VALUES
 from .site_pairs import GROUP, NOWHERE, exchanged, read, write
 
 _LANES = MOST_LANES
 _QUARTER = _LANES // 4
 _CELL = 2 * _LANES
-UPDATES = 128  # whose draws are made together
+UPDATES = 128  # updates of a sweep that draw from one seeding
 BLOCK = 16  # the same for random sites
-_STRETCH = 4096  # updates in one stretch of work
+_STRETCH = 4096  # updates in one call of `advance`
 
 _CHECKED = 32  # sites that are compared before asking whether any run may still have met
 _TILE = 256  # cells that stay in the cache while every lane is copied
@@ -46,7 +33,7 @@ _TILE = 256  # cells that stay in the cache while every lane is copied
 _SITES = BLOCK * _LANES
 _RAW = 2 * BLOCK * _LANES
 
-# Sections of `work.words`, with an entry for each lane: its run's number, place in the cohort,
+# Sections of `work.words`, with an entry for each lane: its run's number, row in `runs`,
 # steps taken, meeting time if it has now met, and the position of the draws being made.
 _ID, _PLACE, _STEPS, _MET_AT, _POSITION = range(0, 5 * _LANES, _LANES)
 # Entries of `work.notes`: a bit for each lane in use, and how many runs have been started.
@@ -74,11 +61,11 @@ class Lanes(NamedTuple):
         )
 
     @method
-    def load(self, work: Work, cohort: Cohort) -> None:
+    def load(self, work: Work, runs: Runs) -> None:
         work.notes[_LIVE] = work.notes[_TAKEN] = 0
 
     @method
-    def unload(self, work: Work, cohort: Cohort) -> None:
+    def unload(self, work: Work, runs: Runs) -> None:
         pass  # each run is written out as it ends
 
 
@@ -86,21 +73,21 @@ class Sweeps(Lanes):
     """Sweeps over n sites in order. The cursor is the next site, plus one."""
 
     @method
-    def advance(self, work: Work, span: Span, cohort: Cohort, cursor: int) -> int:
+    def advance(self, work: Work, span: Span, runs: Runs, cursor: int) -> int:
         v = max(cursor - 1, 0)
         done = 0
         while done < _STRETCH:
-            if v == 0 and not _change_runs(self, work, span, cohort):
+            if v == 0 and not _change_runs(self, work, span, runs):
                 return DONE
             count = min(UPDATES, self.n - v)
-            sweeps = load(work.words, _STEPS, _LANES)
-            store(work.words, _POSITION, (sweeps + span.begin) * self.n + v)
+            sweeps = simd.load(work.words, _STEPS, _LANES)
+            simd.store(work.words, _POSITION, (sweeps + span.begin) * self.n + v)
             _sweep(self.rule, work, span.key, v, count)
             v = v + count
             done = done + count
             if v == self.n:
-                store(work.words, _STEPS, sweeps + 1)
-                store(work.words, _MET_AT, sweeps + 1)
+                simd.store(work.words, _STEPS, sweeps + 1)
+                simd.store(work.words, _MET_AT, sweeps + 1)
                 v = 0
         return v + 1
 
@@ -109,78 +96,78 @@ class Scattered(Lanes):
     """Updates of random sites on a small graph, for a rule that changes only its site's cell."""
 
     @method
-    def advance(self, work: Work, span: Span, cohort: Cohort, cursor: int) -> int:
+    def advance(self, work: Work, span: Span, runs: Runs, cursor: int) -> int:
         no_inline()
         for _ in range(_STRETCH // BLOCK):
-            if not _change_runs(self, work, span, cohort):
+            if not _change_runs(self, work, span, runs):
                 return DONE
             _scatter(self, work, span)
         return cursor
 
 
-class _LaneDice(NamedTuple):
-    """What an update has in place of `Dice`."""
+class _LaneDraws(NamedTuple):
+    """Stands in for `ExtraDraws`, for a vector of runs."""
 
     key: int
     words: np.ndarray
     offset: int  # from each lane's position
 
     @method
-    def tie(self, slot: int) -> np.uint64:
+    def more_bits(self, slot: int) -> np.uint64:
         position = i64(load_item(self.words, _POSITION + slot)) + self.offset
-        return word(self.key + DICE, position, i64(load_item(self.words, _ID + slot)))
+        return word(self.key + EXTRA_DRAWS, position, i64(load_item(self.words, _ID + slot)))
 
 
 @inline
 def _scatter(scheme: Scattered, work: Work, span: Span) -> None:
     """Take each run to the end of its block of updates, or of the span."""
     words = work.words
-    steps = load(words, _STEPS, _LANES)
+    steps = simd.load(words, _STEPS, _LANES)
     # Blocks begin at multiples of BLOCK, so a run skips the updates that lie before its step.
     skipped = (steps + span.begin) & (BLOCK - 1)
     count = lesser(BLOCK - skipped, span.end - span.begin - steps)
-    count = where((work.notes[_LIVE] >> iota(_LANES)) & 1 == 1, count, 0)
-    store(words, _POSITION, steps + span.begin - skipped)
-    first = convert(skipped, np.uint8)
-    size = convert(count, np.uint8)
+    count = simd.where((work.notes[_LIVE] >> simd.iota(_LANES)) & 1 == 1, count, 0)
+    simd.store(words, _POSITION, steps + span.begin - skipped)
+    first = simd.convert(skipped, np.uint8)
+    size = simd.convert(count, np.uint8)
     state = _seed(work, span.key)
     last = first
     for j in range(0, BLOCK, 4):
-        if not bitmask(first + size > j):
+        if not simd.bitmask(first + size > j):
             break
-        state = _draw(scheme.rule.draw, work, state, span.key + VALUE_TIES, j, j * _LANES)
-        state = _draw(scheme.picks, work, state, span.key + SITE_TIES, j, _SITES + j * _LANES)
+        state = _draw(scheme.rule.draw, work, state, span.key + VALUE_REDRAWS, j, j * _LANES)
+        state = _draw(scheme.picks, work, state, span.key + SITE_REDRAWS, j, _SITES + j * _LANES)
     for j in range(BLOCK):
-        v = convert(load(work.values, _SITES + j * _LANES, _LANES), np.uint8)
+        v = simd.convert(simd.load(work.values, _SITES + j * _LANES, _LANES), np.uint8)
         # These bytes are unsigned, so `j - first` wraps round to a large number if j is skipped.
-        v = where(j - first < size, v, NOWHERE)
-        if bitmask(v != NOWHERE):
-            x, y = halves(_update(scheme.rule, work, join(v, v), j * _LANES, span.key, j))
-            last = where(x != y, j + 1, last)
-    store(words, _STEPS, steps + count)
-    store(words, _MET_AT, steps + convert(last - first, np.uint64))
+        v = simd.where(j - first < size, v, NOWHERE)
+        if simd.bitmask(v != NOWHERE):
+            x, y = simd.halves(_update(scheme.rule, work, simd.join(v, v), j * _LANES, span.key, j))
+            last = simd.where(x != y, j + 1, last)
+    simd.store(words, _STEPS, steps + count)
+    simd.store(words, _MET_AT, steps + simd.convert(last - first, np.uint64))
 
 
 @inline
-def _change_runs(scheme: Lanes, work: Work, span: Span, cohort: Cohort) -> bool:
-    """Retire runs that have ended, start others, and say whether any is left."""
+def _change_runs(scheme: Lanes, work: Work, span: Span, runs: Runs) -> bool:
+    """Write out the runs that have ended, start others, and say whether any is left."""
     words = work.words
     live = work.notes[_LIVE]
     while True:
-        ended = live & bitmask(load(words, _STEPS, _LANES) == span.end - span.begin)
+        ended = live & simd.bitmask(simd.load(words, _STEPS, _LANES) == span.end - span.begin)
         met = _met(scheme, work, live) if span.until_met else 0
         if ended and not span.until_met:
-            _copy(scheme, work, cohort, ended, False)
+            _copy(scheme, work, runs, ended, False)
         live &= ~(ended | met)
         for slot in set_bits(met):
             row = load_item(words, _PLACE + slot)
-            store_item(cohort.times, row, load_item(words, _MET_AT + slot))
+            store_item(runs.times, row, load_item(words, _MET_AT + slot))
         free = ~live & ((1 << _LANES) - 1)
         fresh = 0
         place = work.notes[_TAKEN]
-        while free and place < len(cohort.runs):
+        while free and place < len(runs.ids):
             slot = lowest_bit(free)
-            store_item(words, _ID + slot, load_item(cohort.runs, place))
+            store_item(words, _ID + slot, load_item(runs.ids, place))
             store_item(words, _PLACE + slot, place)
             store_item(words, _STEPS + slot, 0)
             store_item(words, _MET_AT + slot, 0)
@@ -191,77 +178,84 @@ def _change_runs(scheme: Lanes, work: Work, span: Span, cohort: Cohort) -> bool:
         work.notes[_TAKEN] = place
         if not fresh:
             return live != 0
-        _start(scheme, work, cohort, fresh)
+        _start(scheme, work, runs, fresh)
 
 
 @inline
 def _met(scheme: Lanes, work: Work, candidates: int) -> int:
     """Those of the `candidates`, a bit for each lane, whose copies agree at every site."""
-    like = splat(0, work.cells.dtype, _CELL)
+    like = simd.splat(0, work.cells.dtype, _CELL)
     for first in range(0, scheme.n, _CHECKED):
         differences = like
         for v in range(first, min(first + _CHECKED, scheme.n)):
             cell = read(work.cells, v, like)
             differences |= cell ^ exchanged(cell)
-        candidates &= ~bitmask(halves(differences)[0] != 0)
+        candidates &= ~simd.bitmask(simd.halves(differences)[0] != 0)
         if not candidates:
             break
     return candidates
 
 
 @inline
-def _start(scheme: Lanes, work: Work, cohort: Cohort, fresh: int) -> None:
+def _start(scheme: Lanes, work: Work, runs: Runs, fresh: int) -> None:
     """Put the starts in the lanes that have a bit in `fresh`."""
     cells = work.cells
-    if len(cohort.x) > 1:
-        _copy(scheme, work, cohort, fresh, True)
+    if len(runs.x) > 1:
+        _copy(scheme, work, runs, fresh, True)
     else:
-        chosen = (fresh >> iota(_LANES)) & 1 == 1
+        chosen = (fresh >> simd.iota(_LANES)) & 1 == 1
         for v in range(scheme.n):
-            x = splat(load_item(cohort.x, v), cells.dtype, _LANES)
-            y = splat(load_item(cohort.y, v), cells.dtype, _LANES)
-            write(cells, v, where(join(chosen, chosen), join(x, y), load(cells, v * _CELL, _CELL)))
-    scheme.rule.prepare(work, scheme.n, splat(0, cells.dtype, _CELL))
+            x = simd.splat(load_item(runs.x, v), cells.dtype, _LANES)
+            y = simd.splat(load_item(runs.y, v), cells.dtype, _LANES)
+            write(
+                cells,
+                v,
+                simd.where(
+                    simd.join(chosen, chosen), simd.join(x, y), simd.load(cells, v * _CELL, _CELL)
+                ),
+            )
+    scheme.rule.prepare(work, scheme.n, simd.splat(0, cells.dtype, _CELL))
 
 
 @inline
-def _copy(scheme: Lanes, work: Work, cohort: Cohort, slots: int, inward: bool) -> None:
-    """Move the states of some lanes from the cohort's rows, or to them."""
+def _copy(scheme: Lanes, work: Work, runs: Runs, slots: int, inward: bool) -> None:
+    """Move the states of some lanes from their rows in `runs` if `inward`, or else to them."""
     for first in range(0, scheme.n, _TILE):
         for slot in set_bits(slots):
             row = i64(load_item(work.words, _PLACE + slot)) * scheme.n
             for v in range(first, min(first + _TILE, scheme.n)):
                 if inward:
-                    store_item(work.cells, v * _CELL + slot, load_item(cohort.x, row + v))
-                    store_item(work.cells, v * _CELL + _LANES + slot, load_item(cohort.y, row + v))
+                    store_item(work.cells, v * _CELL + slot, load_item(runs.x, row + v))
+                    store_item(work.cells, v * _CELL + _LANES + slot, load_item(runs.y, row + v))
                 else:
-                    store_item(cohort.x, row + v, load_item(work.cells, v * _CELL + slot))
-                    store_item(cohort.y, row + v, load_item(work.cells, v * _CELL + _LANES + slot))
+                    store_item(runs.x, row + v, load_item(work.cells, v * _CELL + slot))
+                    store_item(runs.y, row + v, load_item(work.cells, v * _CELL + _LANES + slot))
 
 
 @inline
 def _seed(work: Work, key: int) -> tuple[Vec, Vec]:
     """The generators of lanes 0, 4, 8 and so on, then those of 1, 5, 9, which suits `_draw`."""
-    positions = transposed(load(work.words, _POSITION, _LANES), _QUARTER)
-    return philox(key + VALUES, positions, transposed(load(work.words, _ID, _LANES), _QUARTER))
+    positions = simd.transposed(simd.load(work.words, _POSITION, _LANES), _QUARTER)
+    ids = simd.transposed(simd.load(work.words, _ID, _LANES), _QUARTER)
+    return philox(key + VALUES, positions, ids)
 
 
 @inline
 def _draw(draw: Any, work: Work, state: Any, key: int, j: int, place: int) -> tuple[Vec, Vec]:
-    """Put the values of four updates from number j on at `place`. Ties draw from `key`."""
+    """Put the values of four updates from number j on at `place`. Redraws use `key`."""
     bits, state = xoroshiro(state)
     # Each run's word has 16 bits for each of four updates. Four words trade these until each has
     # one update of four runs, so that nothing moves from one 64-bit lane to another.
-    low, high = halves(bits)
+    low, high = simd.halves(bits)
     low, high = _traded(low, high, 32, 0x00000000FFFFFFFF)
-    a, b = halves(low)
+    a, b = simd.halves(low)
     a, b = _traded(a, b, 16, 0x0000FFFF0000FFFF)
-    c, d = halves(high)
+    c, d = simd.halves(high)
     c, d = _traded(c, d, 16, 0x0000FFFF0000FFFF)
     undecided = _decode(draw, work, a, place, 0) | _decode(draw, work, b, place, 1)
     undecided |= _decode(draw, work, c, place, 2) | _decode(draw, work, d, place, 3)
-    if rarely(bitmask(undecided) != 0):
-        _break_ties(draw, work.values, work.words, key, j, place)
+    if rarely(simd.bitmask(undecided) != 0):
+        _refine(draw, work.values, work.words, key, j, place)
     return state
 
 
@@ -272,39 +266,39 @@ def _traded(a: Vec, b: Vec, shift: int, low: int) -> tuple[Vec, Vec]:
 
 @inline
 def _decode(draw: Any, work: Work, words: Vec, place: int, k: int) -> Vec:
-    bits = view(words, np.uint16)
+    bits = simd.bitcast(words, np.uint16)
     values, undecided = draw.decode(bits)
-    store(work.values, place + k * _LANES, values)
-    store(work.values, _RAW + k * _LANES, bits)
+    simd.store(work.values, place + k * _LANES, values)
+    simd.store(work.values, _RAW + k * _LANES, bits)
     return undecided
 
 
 @inline
-def _break_ties(
+def _refine(
     draw: Any, values: np.ndarray, words: np.ndarray, key: int, first: int, place: int
 ) -> None:
     no_inline()
     for k in range(4):
-        bits = load(values, _RAW + k * _LANES, _LANES)
-        for slot in set_bits(bitmask(draw.decode(bits)[1])):
+        bits = simd.load(values, _RAW + k * _LANES, _LANES)
+        for slot in set_bits(simd.bitmask(draw.decode(bits)[1])):
             position = i64(load_item(words, _POSITION + slot)) + first + k
             run = i64(load_item(words, _ID + slot))
-            value = draw.refine(lane(bits, slot), word(key, position, run))
+            value = draw.refine(simd.lane(bits, slot), word(key, position, run))
             store_item(values, place + k * _LANES + slot, value)
 
 
 @inline
 def _update(rule: Any, work: Work, v: Any, place: int, key: int, j: int) -> Vec:
-    values = convert(load(work.values, place, _LANES), work.cells.dtype)
-    return rule.update(work, v, join(values, values), _LaneDice(key, work.words, j))
+    values = simd.convert(simd.load(work.values, place, _LANES), work.cells.dtype)
+    return rule.update(work, v, simd.join(values, values), _LaneDraws(key, work.words, j))
 
 
 @inline
 def _sweep(rule: Any, work: Work, key: int, v: int, count: int) -> None:
-    """Update `count` sites from v on. Drawing fills the time that each waits for the one before."""
+    """Update `count` sites from v on. Draws are made in between, to hide the updates' latency."""
     no_inline()
     state = _seed(work, key)
     for j in range(0, count, 4):
-        state = _draw(rule.draw, work, state, key + VALUE_TIES, j, i64(0))
+        state = _draw(rule.draw, work, state, key + VALUE_REDRAWS, j, i64(0))
         for k in range(min(count - j, 4)):
             _update(rule, work, v + j + k, k * _LANES, key, j + k)

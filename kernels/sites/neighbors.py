@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..intrinsics.scalar import PACKED_PADDING, i64, keep_serial, load_item, load_packed, prefetch
-from ..intrinsics.simd import Vec, as_mask, halves, join, lanes, load, resized, view, where
+from ..intrinsics.simd import Vec, as_mask, bitcast, halves, join, lanes, load, resized, where
 from ..intrinsics.tables import lookup
 from ..jit import Constant, by_site, constant, inline
 from .site_pairs import GROUP, read, visited
@@ -89,7 +89,7 @@ def neighbors(indptr: np.ndarray, indices: np.ndarray, like: Neighbors | None = 
     in_table = np.arange(len(indices)) < np.repeat(indptr[:-1] + width, degrees)
     table = pad_lists(indices[in_table], degrees - extra, width, n, dtype).reshape(n, width)
     rest = pad_lists(indices[~in_table], extra, sizes, n, dtype)
-    # In a sweep, the neighbor that was updated just before is the one to wait for: it goes last.
+    # In a sweep, vertex v - 1 has just been written, so it is read last, to hide the latency.
     rows, places = np.nonzero(table == np.arange(-1, n - 1)[:, None])
     table[rows, places] = table[rows, -1]
     table[rows, -1] = rows - 1
@@ -210,10 +210,10 @@ def _merged_each(
     Every vertex is visited, and counts in the lanes whose site is adjacent to it. For each group
     of vertices, a lane looks up a byte with a bit for each of them.
     """
-    # Two totals take turns, so that a merge need not wait for the one just before.
+    # Two totals alternate, so that a merge does not depend on the one just before.
     even = odd = none
     for first in range(0, visited(cells, key), GROUP):
-        table = view(load(graph.masks, first // GROUP * _TABLE_WORDS, _TABLE_WORDS), np.uint8)
+        table = bitcast(load(graph.masks, first // GROUP * _TABLE_WORDS, _TABLE_WORDS), np.uint8)
         adjacent = lookup(table, halves(v)[0])
         for k in range(GROUP):
             near = join(adjacent, adjacent) & (1 << k) != 0

@@ -7,15 +7,16 @@ A *rule* is a `NamedTuple` with:
 `needs(n)`
     In Python: its `Needs` on n sites.
 `prepare(work, n, like)`
-    Set up whatever it keeps beyond the n cells of the state.
+    Set up whatever it keeps beyond the n cells of the state. `like` is a vector of a cell's type.
 `expect(v)`
     Start fetching the tables that an update of v will read.
-`update(work, v, value, dice)`
+`update(work, v, value, extra)`
     Update site v of both copies. `value` is shaped like a cell (see `site_pairs.py`), with the same
-    draw for x and for y. Equal copies must stay equal.
+    draw for x and for y, and `extra` gives any further draws.
+    Equal copies must stay equal.
 
     Return what v's cell held before. A rule that changes other cells returns the old content of
-    one that was apart, if any was. This is how a scheme dates a meeting: once no site is apart,
+    one that was apart, if any was. So a scheme finds the meeting time: once no site is apart,
     the copies met at the last update that returned a cell that was apart.
 """
 
@@ -23,8 +24,9 @@ from typing import NamedTuple
 
 from numpy.typing import DTypeLike
 
-# Pages of the key. Dice take as many as they need, so they come last.
-VALUES, SITE_TIES, VALUE_TIES, DICE = range(4)
+# Substreams. A redraw decides what a draw's first bits left undecided. Extra draws take as many
+# substreams as they need, so they come last.
+VALUES, SITE_REDRAWS, VALUE_REDRAWS, EXTRA_DRAWS = range(4)
 
 
 class Needs(NamedTuple):
@@ -34,8 +36,8 @@ class Needs(NamedTuple):
     cells: int = 1  # beyond one a site
     ints: int = 0
     notes: int = 0
-    tables: int = 0  # bytes that `expect` fetches from
+    tables: int = 0  # bytes that `prefetch_site` fetches from
     own_cell_only: bool = False  # an update writes no cell but its site's, and reads a `graph`
-    dice: bool = False  # most updates roll dice, so draw their first word in bulk
+    extra: bool = False  # most updates need extra draws, so make their first word in bulk
     cell_by_cell: bool = False  # it moves single cells, by `intrinsics/`: a GPU may stripe them
     few_registers: bool = True  # a GPU thread needs at most 64

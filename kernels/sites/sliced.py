@@ -19,33 +19,25 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..driver import DONE, Cohort, Span, Work, workspace
+from ..driver import DONE, Runs, Span, Work, workspace
 from ..intrinsics.scalar import i64, load_item, lowest_bit, no_inline, rarely, set_bits, store_item
 from ..intrinsics.simd import bitmask, load, store
 from ..jit import inline, method
-from ..rng.planes import (
-    BLOCK,
-    GENERATORS,
-    TABLES,
-    Code,
-    crossed,
-    draw_masks,
-    prepare,
-    settle,
-    transpose,
-)
+from ..rng import planes
+from ..rng.planes import BLOCK, GENERATORS, TABLES, Code, crossed
 from ..rng.streams import philox, word
 from .bit_cells import CHECKED, RUNS, SCRATCH, agreeing, pack, unpack
-from .rule import VALUE_TIES, VALUES
+from .rule import VALUE_REDRAWS, VALUES
 
-STINT = 1024  # sites whose draws come from one seed; each sweep begins a new stint
-_STRETCH = 256  # blocks in one stretch of work
-_TEAM = 0x0303030303030303  # the slots of the first vector of generators
+SEEDING = 1024  # sites that draw from one seeding; each sweep also begins with a seeding
+_STRETCH = 256  # blocks in one call of `advance`
+_GROUP = 0x0303030303030303  # the slots of the first vector of generators
 
 # Sections of `work.words` after the tables, with an entry for each generator: its run's number, the
-# position at which that run's sweep began, its state, and its open ties. `work.trace` has masks.
-_ID, _POSITION, _STATE, _MORE_STATE, _TIES, _WORDS = range(TABLES, TABLES + 6 * RUNS, RUNS)
-# `work.ints` has each slot's place in the cohort, and then the count of sweeps when its run began.
+# position at which that run's sweep began, its state, and its undecided draws.
+# `work.trace` has the masks.
+_ID, _POSITION, _STATE, _MORE_STATE, _UNDECIDED, _WORDS = range(TABLES, TABLES + 6 * RUNS, RUNS)
+# `work.ints` has each slot's row in `runs`, and then the count of sweeps when its run began.
 _BEGAN = RUNS
 # Entries of `work.notes`: a bit for each slot in use, how many runs have been started, the count of
 # sweeps, and a count before which no run reaches the end of the span.
@@ -73,15 +65,15 @@ class Sliced(NamedTuple):
         )
 
     @method
-    def load(self, work: Work, cohort: Cohort) -> None:
+    def load(self, work: Work, runs: Runs) -> None:
         work.notes[:] = 0
-        prepare(work.words)
+        planes.prepare(work.words)
 
     @method
-    def advance(self, work: Work, span: Span, cohort: Cohort, cursor: int) -> int:
+    def advance(self, work: Work, span: Span, runs: Runs, cursor: int) -> int:
         v = max(cursor - 1, 0)
         for _ in range(_STRETCH):
-            if v == 0 and not _change_runs(self, work, span, cohort):
+            if v == 0 and not _change_runs(self, work, span, runs):
                 return DONE
             _draw(self.bits.code, work.words, work.trace, span.key, work.notes[_LIVE], v)
             self.bits.update_sites(work.cells, work.trace, v, min(BLOCK, self.n - v))
@@ -93,7 +85,7 @@ class Sliced(NamedTuple):
         return v + 1
 
     @method
-    def unload(self, work: Work, cohort: Cohort) -> None:
+    def unload(self, work: Work, runs: Runs) -> None:
         pass  # each run is written out as it ends
 
 
@@ -101,11 +93,11 @@ class Sliced(NamedTuple):
 def _draw(wanted: Code, words: np.ndarray, masks: np.ndarray, key: int, live: int, v: int) -> None:
     """Make the masks of the block of sites that begins at v."""
     no_inline()
-    for team in range(RUNS // GENERATORS):
-        if not live & (_TEAM << 2 * team):
+    for group in range(RUNS // GENERATORS):
+        if not live & (_GROUP << 2 * group):
             continue
-        first = team * GENERATORS
-        if v % STINT == 0:
+        first = group * GENERATORS
+        if v % SEEDING == 0:
             positions = load(words, _POSITION + first, GENERATORS) + v
             state = philox(key + VALUES, positions, load(words, _ID + first, GENERATORS))
         else:
@@ -113,30 +105,31 @@ def _draw(wanted: Code, words: np.ndarray, masks: np.ndarray, key: int, live: in
                 load(words, _STATE + first, GENERATORS),
                 load(words, _MORE_STATE + first, GENERATORS),
             )
-        ties, state = draw_masks(wanted, words, masks, first, state)
+        undecided, state = planes.draw_masks(wanted, words, masks, first, state)
         store(words, _STATE + first, state[0])
         store(words, _MORE_STATE + first, state[1])
-        tied = bitmask(ties != 0)
-        if rarely(tied != 0):
-            store(words, _TIES + first, ties)
-            _break_ties(wanted, words, masks, key + VALUE_TIES, tied << first, v)
+        pending = bitmask(undecided != 0)
+        if rarely(pending != 0):
+            store(words, _UNDECIDED + first, undecided)
+            _refine(wanted, words, masks, key + VALUE_REDRAWS, pending << first, v)
     for b in range(len(wanted.ends)):
-        transpose(masks, b * BLOCK)
+        planes.transpose(masks, b * BLOCK)
 
 
 @inline
-def _break_ties(
+def _refine(
     wanted: Code, words: np.ndarray, masks: np.ndarray, key: int, generators: int, v: int
 ) -> None:
     for i in set_bits(generators):
-        for place in set_bits(i64(load_item(words, _TIES + i))):
+        for place in set_bits(i64(load_item(words, _UNDECIDED + i))):
             position = i64(load_item(words, _POSITION + i)) + v + crossed(place)
-            settle(wanted, masks, i, place, word(key, position, i64(load_item(words, _ID + i))))
+            bits = word(key, position, i64(load_item(words, _ID + i)))
+            planes.refine(wanted, masks, i, place, bits)
 
 
 @inline
-def _change_runs(scheme: Sliced, work: Work, span: Span, cohort: Cohort) -> bool:
-    """Retire runs that have ended, start others, and say whether any is left."""
+def _change_runs(scheme: Sliced, work: Work, span: Span, runs: Runs) -> bool:
+    """Write out the runs that have ended, start others, and say whether any is left."""
     notes = work.notes
     unchecked = notes[_LIVE]
     while True:
@@ -144,21 +137,21 @@ def _change_runs(scheme: Sliced, work: Work, span: Span, cohort: Cohort) -> bool
         notes[_LIVE] &= ~met
         for slot in set_bits(met):
             steps = notes[_SWEEPS] - load_item(work.ints, _BEGAN + slot)
-            store_item(cohort.times, load_item(work.ints, slot), steps)
+            store_item(runs.times, load_item(work.ints, slot), steps)
         if notes[_SWEEPS] >= notes[_DUE]:
             ended = _ended(work, span.end - span.begin)
             notes[_LIVE] &= ~ended
             if ended and not span.until_met:
-                unpack(work, cohort, ended, scheme.bits.low)
-        unchecked = _take_runs(work, cohort.runs, span.begin * scheme.n)
+                unpack(work, runs, ended, scheme.bits.low)
+        unchecked = _take_runs(work, runs.ids, span.begin * scheme.n)
         if not unchecked:
             return notes[_LIVE] != 0
-        pack(work, cohort, unchecked)
+        pack(work, runs, unchecked)
 
 
 @inline
 def _ended(work: Work, steps: int) -> int:
-    """The slots whose runs have taken all their `steps`. Notes when the next one will have."""
+    """The slots whose runs have taken all their `steps`. It also updates `_DUE`."""
     now = work.notes[_SWEEPS]
     ended = 0
     longest = 0
@@ -177,8 +170,8 @@ def _take_runs(work: Work, runs: np.ndarray, position: int) -> int:
     """Give free slots to the next runs, a vector of generators at a time, and return them."""
     place = work.notes[_TAKEN]
     fresh = 0
-    for team in range(RUNS // GENERATORS):
-        free = ~work.notes[_LIVE] & (_TEAM << 2 * team)
+    for group in range(RUNS // GENERATORS):
+        free = ~work.notes[_LIVE] & (_GROUP << 2 * group)
         while free and place < len(runs):
             slot = lowest_bit(free)
             free = free & (free - 1)

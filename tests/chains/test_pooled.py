@@ -67,7 +67,7 @@ def model_run(chain, copies, begin):
     for t in itertools.count():
         if t % pooled.UPDATES == 0:
             position = begin * chain.updates_per_step + t
-            *firsts, later = (stream(position, page) for page in range(pooled.LANES + 1))
+            *firsts, later = (stream(position, substream) for substream in range(pooled.LANES + 1))
         word = next(firsts[t % pooled.LANES])
         if chain.scan == "systematic":
             v, color = t % n, word * q >> 64

@@ -109,8 +109,8 @@ def visit(graph, u, fugacity, slots):
 
 def step(copy, moves, sliding):
     law = Counter()
-    for move, chance in moves.items():
-        law[move_copy(copy, move, sliding)] += chance
+    for move, prob in moves.items():
+        law[move_copy(copy, move, sliding)] += prob
     return law
 
 

@@ -26,7 +26,7 @@ def torus(*sides):
 
 TORUS = torus(6, 6)
 SMALL = nx.petersen_graph()
-SMALL_TORUS = torus(4, 4)  # runs take turns, or lie in lanes
+SMALL_TORUS = torus(4, 4)  # runs are interleaved, or lie in lanes
 LONG = torus(13, 11)  # a sweep has two blocks, and ends within a word
 LARGE = torus(30, 30)  # too large for shared memory
 STRIPES = np.add.outer(np.arange(600), 3 * np.arange(600)) % 50 < 20
@@ -88,7 +88,7 @@ JOBS = {
     "matrix-monotone": pair(engine.FiniteChain(DENSE), "monotone"),
     "ising": worst(engine.Ising(TORUS, 0.2)),
     "ising-antiferromagnet": worst(engine.Ising(torus(7, 7), -0.15)),
-    "ising-ties": pair(engine.Ising(TORUS, 0.2), surplus=1 << 30),  # every fourth site is a tie
+    "ising-redraws": pair(engine.Ising(TORUS, 0.2), surplus=1 << 30),  # of every fourth site
     "ising-large": worst(engine.Ising(LARGE, 0.02)),
     "ising-large-sweeps": worst(engine.Ising(LARGE, 0.2, scan="systematic")),
     "ising-dense": worst(engine.Ising(GNP, 0.005)),

@@ -74,14 +74,14 @@ class Plan:
         return ({color}, True) if color in self.spares else (self.reach(color), False)
 
 
-def stream(position, page=0):
-    """The random words of run 0 under key 1 + `page`, in the stretch of work at `position`."""
+def stream(position, substream=0):
+    """The random words of run 0 under key 1 + `substream`, in the stretch of work at `position`."""
     whole = (1 << 64) - 1
     counter = [position & 0xFFFFFFFF, position >> 32 & 0xFFFFFFFF, 0, 0]
     for r in range(10):  # Philox
         p, q = counter[0] * 0xD2511F53, counter[2] * 0xCD9E8D57
         mixed = (
-            q >> 32 ^ counter[1] ^ 1 + page + r * 0x9E3779B9,
+            q >> 32 ^ counter[1] ^ 1 + substream + r * 0x9E3779B9,
             q,
             p >> 32 ^ counter[3] ^ r * 0xBB67AE85,
             p,

@@ -1,10 +1,10 @@
-"""The race of clocks: its rounding changes nothing, and its sets hold every start."""
+"""Gumbel-max updates: rounding changes nothing, and the sets hold every start."""
 
 import networkx as nx
 import numpy as np
 import pytest
 from cases_potts import POTTS_CASES
-from engine._kernels.chains.clocks import rings
+from engine._kernels.chains.clocks import noise
 from engine._kernels.chains.clocks.costs import rounded_costs
 from engine._kernels.chains.clocks.rule import clocks
 from engine._kernels.intrinsics.simd import convert, load, store
@@ -22,28 +22,28 @@ WHEEL = nx.wheel_graph(20)
 HUBS = nx.barabasi_albert_graph(60, 2, seed=0)
 
 
-def both_rings(words, scale, rough, exact):
+def both_forms(words, scale, rough, exact):
     for i in range(0, len(words), 4):
         some = load(words, i, 4)
-        store(rough, i, rings.rough(convert(some >> 32, np.uint32), scale))
-        store(exact, i, rings.exact(some))
+        store(rough, i, noise.rough(convert(some >> 32, np.uint32), scale))
+        store(exact, i, noise.exact(some))
 
 
 @pytest.mark.parametrize("scale", [300.0, 2.0**16])
-def test_rough_rings_are_within_their_error(scale):
+def test_rough_noise_is_within_its_error(scale):
     small = np.geomspace(2.0**40, 2.0**63, 200_000).astype(np.uint64)
     uniform = np.random.default_rng(0).integers(1 << 64, size=10**6, dtype=np.uint64)
     words = np.concatenate([small, ~small, uniform])
     args = words, scale, np.empty(len(words), np.int32), np.empty(len(words))
-    compiled(both_rings, *args, cache=False)(*args)
+    compiled(both_forms, *args, cache=False)(*args)
     rough, exact = args[2:]
     truth = np.log(-np.log(((words >> 12) + 0.5) * 2.0**-52))
     np.testing.assert_allclose(exact, truth, rtol=0, atol=1e-14)
-    ordinary = rings.rarity((words >> 32).astype(np.uint32)) < rings.ORDINARY
-    errors = (rough + 0.5 - (truth - rings.EARLIEST) * scale)[ordinary]
-    assert abs(errors).max() < 0.5 + rings.ERROR * scale
+    ordinary = noise.rarity((words >> 32).astype(np.uint32)) < noise.ORDINARY
+    errors = (rough + 0.5 - (truth - noise.LOWEST) * scale)[ordinary]
+    assert abs(errors).max() < 0.5 + noise.ERROR * scale
     assert (
-        0 <= rough[ordinary].min() < rough[ordinary].max() < (rings.LATEST - rings.EARLIEST) * scale
+        0 <= rough[ordinary].min() < rough[ordinary].max() < (noise.HIGHEST - noise.LOWEST) * scale
     )
 
 
@@ -84,10 +84,12 @@ def test_rounding_changes_no_run(name):
     else:
         rule = rule._replace(rounded=rule.rounded._replace(slack=-1))  # the greatest, once unsigned
         spans = (-150, -60), (-300, 400)
-    all_ties = Kernel(kernel.scheme._replace(rule=rule))
+    all_undecided = Kernel(kernel.scheme._replace(rule=rule))
     runs = batch(2000 // rule.real.q)
     for span in spans:
-        np.testing.assert_array_equal(*(runs.evolve(k, x, y, *span) for k in (kernel, all_ties)))
+        np.testing.assert_array_equal(
+            *(runs.evolve(k, x, y, *span) for k in (kernel, all_undecided))
+        )
 
 
 def test_lanes_that_hold_no_run_change_none():
@@ -97,7 +99,7 @@ def test_lanes_that_hold_no_run_change_none():
     np.testing.assert_array_equal(batch(3).meet(kernel, x, y, 1000), times[:3])
 
 
-def test_both_rules_make_one_race():
+def test_both_rules_give_one_law():
     chain = random_tables(WHEEL, 4, 0.2).exact_sampler().chain
     in_lanes, x, y, _ = chain.worst_start()
     real = in_lanes.scheme.rule.real

@@ -16,7 +16,7 @@ import engine
 from engine.runtime.batch import Batch
 from engine.runtime.kernel import Kernel
 
-GRID = nx.grid_2d_graph(35, 31)  # a second stint and tile, which end within a block
+GRID = nx.grid_2d_graph(35, 31)  # a second seeding and tile, which end within a block
 GRID.add_edges_from(((17, 15), (i, 0)) for i in range(9))  # a list of neighbors beyond the table
 TORUS = nx.grid_2d_graph(9, 9, periodic=True)
 EVEN = nx.disjoint_union_all([TORUS, nx.cycle_graph(5), nx.empty_graph(1)])
@@ -31,36 +31,36 @@ CHAINS = {
 }
 
 
-@pytest.mark.parametrize("chances", [[0.5], [1e-17, 0.3, 0.3, 1], np.linspace(0.01, 0.97, 33)])
-def test_heads_and_tails_add_up_to_each_chance(chances):
-    cuts = thresholds(chances).cuts.tolist()
+@pytest.mark.parametrize("probs", [[0.5], [1e-17, 0.3, 0.3, 1], np.linspace(0.01, 0.97, 33)])
+def test_heads_and_tails_add_up_to_each_probability(probs):
+    cuts = thresholds(probs).cuts.tolist()
     heads, tails, _ = events(np.array(cuts, np.uint64), np.arange(len(cuts)))
-    ties = (1 << PLANES) - int(heads[-1])
-    assert ties > 0
+    undecided = (1 << PLANES) - int(heads[-1])
+    assert undecided > 0
     wanted = [*cuts, 1 << 64]
     for head, tail, cut in zip(heads.tolist(), tails.tolist(), wanted, strict=True):
-        chance = (head + ties * Fraction(tail, 1 << 62)) / (1 << PLANES)
-        assert abs(chance - Fraction(cut, 1 << 64)) < 2.0**-64
+        prob = (head + undecided * Fraction(tail, 1 << 62)) / (1 << PLANES)
+        assert abs(prob - Fraction(cut, 1 << 64)) < 2.0**-64
 
 
-def with_many_ties(chain):
-    """The hard-core kernel, with a draw of 0 that only ties give. About 1 draw in 25 is a tie."""
-    chances = np.arange(1, 161) * 0.999 / (1 << PLANES)
-    rule = Occupy(chain._neighbors(), thresholds(chances[0]), False)
+def often_undecided(chain):
+    """The hard-core kernel, with a draw of 0 that always needs more bits, as 1 in 25 does."""
+    probs = np.arange(1, 161) * 0.999 / (1 << PLANES)
+    rule = Occupy(chain._neighbors(), thresholds(probs[0]), False)
     bits = rule.in_bits(chain.state_size)
-    wanted = bits.code._replace(events=events(thresholds(chances).cuts, np.arange(1)))
-    return Kernel(Sliced(rule, bits._replace(code=wanted), chain.state_size)), chances[0]
+    wanted = bits.code._replace(events=events(thresholds(probs).cuts, np.arange(1)))
+    return Kernel(Sliced(rule, bits._replace(code=wanted), chain.state_size)), probs[0]
 
 
-def test_ties_have_the_right_chance_at_every_site_of_a_block_and_are_independent():
+def test_redraws_have_the_right_law_at_every_site_of_a_block_and_are_independent():
     chain = engine.HardCore(nx.disjoint_union(nx.empty_graph(1280), GRID), 1)
     chain._set(_layout=CHAINS["hard-core"](GRID)._neighbors())
-    kernel, chance = with_many_ties(chain)
+    kernel, prob = often_undecided(chain)
     empty = np.zeros((1, chain.state_size), np.uint8)
     blocks = batch(10_000).evolve(kernel, empty, empty, 0, 1)[0][:, :1280].reshape(-1, 64)
-    assert_near(blocks.mean(), chance, np.sqrt(chance / blocks.size))
-    assert_near(blocks.mean(axis=0), chance, np.sqrt(chance / len(blocks)))
-    none, one = (1 - chance) ** 64, 64 * chance * (1 - chance) ** 63
+    assert_near(blocks.mean(), prob, np.sqrt(prob / blocks.size))
+    assert_near(blocks.mean(axis=0), prob, np.sqrt(prob / len(blocks)))
+    none, one = (1 - prob) ** 64, 64 * prob * (1 - prob) ** 63
     assert_law(np.minimum(blocks.sum(axis=1), 2).tolist(), {0: none, 1: one, 2: 1 - none - one})
 
 
@@ -76,9 +76,9 @@ def test_a_sweep_has_the_exact_law_and_exact_draws_are_stationary(name):
     law = {tuple(states[-1].tolist()): 1.0}
     for v in range(small.state_size):
         before, law = law, {}
-        for after, chances in small.moves(np.array([*before], small.state_dtype), v):
-            for state, chance in zip(outcomes(after), chances * [*before.values()], strict=True):
-                law[state] = law.get(state, 0) + chance
+        for after, probs in small.moves(np.array([*before], small.state_dtype), v):
+            for state, prob in zip(outcomes(after), probs * [*before.values()], strict=True):
+                law[state] = law.get(state, 0) + prob
     assert_law(outcomes(moved), law)
     weights = np.exp(small.log_weights(states))
     draws = engine.sample(chain, 5000, rng=0)[:, :sites].reshape(-1, small.state_size)

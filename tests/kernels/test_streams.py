@@ -52,13 +52,13 @@ def test_philox_gives_the_same_words_in_each_lane_on_every_processor(register_bi
     np.testing.assert_array_equal(lanes[:64].reshape(2, 32).T, np.array(expected, np.uint64))
 
 
-def test_rough_geometric_draws_are_exact_unless_they_tie():
+def test_rough_geometric_draws_are_exact_unless_undecided():
     @numba.njit
-    def draw(bits, means, draws, ties):
+    def draw(bits, means, draws, undecided):
         for j in range(0, len(bits), 8):
-            some, tied = rough_geometric(simd.load(bits, j, 8), simd.load(means, j, 8))
+            some, flags = rough_geometric(simd.load(bits, j, 8), simd.load(means, j, 8))
             simd.store(draws, j, some)
-            simd.store(ties, j, simd.where(tied, simd.splat(1, np.uint8, 8), 0))
+            simd.store(undecided, j, simd.where(flags, simd.splat(1, np.uint8, 8), 0))
 
     rng = np.random.default_rng(0)
     count = 1 << 20
@@ -66,12 +66,12 @@ def test_rough_geometric_draws_are_exact_unless_they_tie():
     bits[::4] = ~bits[::4]
     means = 10 ** rng.uniform(-1, 6, count)
     exact = -np.log(((bits >> 12) + 0.5) / 2**52) * means
-    draws, ties = np.empty(count, np.float32), np.empty(count, np.uint8)
-    draw(bits, means.astype(np.float32), draws, ties)
-    np.testing.assert_array_equal(draws[ties == 0], np.floor(exact)[ties == 0])
+    draws, undecided = np.empty(count, np.float32), np.empty(count, np.uint8)
+    draw(bits, means.astype(np.float32), draws, undecided)
+    np.testing.assert_array_equal(draws[undecided == 0], np.floor(exact)[undecided == 0])
     clear = (abs(exact - np.rint(exact)) > 2e-5 * means) & (bits >> 52 > 0)
     assert clear.mean() > 0.5
-    assert not ties[clear].any()
+    assert not undecided[clear].any()
 
 
 def test_the_logarithm_is_right_to_the_last_bits():
@@ -87,13 +87,14 @@ def test_the_logarithm_is_right_to_the_last_bits():
     assert (out > 0).all()
 
 
-def test_dice_stay_uniform_long_after_their_first_word():
+def test_extra_draws_stay_uniform_long_after_their_first_word():
     @numba.njit
     def fortieth_and_next(run):
-        dice, previous, value = streams.new_dice(1, 0, run, np.uint64(0), np.uint64(0), False), 0, 0
+        extra = streams.extra_draws(1, 0, run, np.uint64(0), np.uint64(0), False)
+        previous = value = 0
         for _ in range(41):
             previous = value
-            value, dice = streams.roll(dice, 6)
+            value, extra = streams.draw_below(extra, 6)
         return previous, value
 
     law = {(a, b): 1 / 36 for a in range(6) for b in range(6)}

@@ -1,1 +1,1 @@
-"""Heat-bath updates of sites with any number of values, by a race of exponential clocks."""
+"""Heat-bath updates of sites with any number of values, by the Gumbel-max trick."""

@@ -6,12 +6,14 @@ from typing import NamedTuple
 import numpy as np
 
 from ...sites.neighbors import pad_lists
-from . import rings
+from .noise import ERROR, HIGHEST, LOWEST
 
 GROUP = 4  # arcs that one round of an update's loop visits
 _MISPREDICTION = 12  # what a missed branch costs, in visits
-_COARSEST = 0.04  # slack of 16-bit costs, in real units; about as many updates are then ties
-_FINEST = 2.0**16  # scale; the rings are no more accurate
+_COARSEST = (
+    0.04  # slack of 16-bit costs, in real units; about that share of updates is then undecided
+)
+_FINEST = 2.0**16  # scale; the noise is no more accurate
 
 
 class RealCosts(NamedTuple):
@@ -31,7 +33,7 @@ class RealCosts(NamedTuple):
 
 
 class RoundedCosts(NamedTuple):
-    """The same times `scale`, as unsigned integers that stop at their greatest value.
+    """The same times `scale`, as unsigned integers that saturate at their greatest value.
 
     Rows are padded to one width with that value, and strengths are multiplied in. Each site's arcs
     are padded to whole groups with arcs to site n, whose table is the last and is all zeros.
@@ -82,7 +84,7 @@ def _shifted(terms: np.ndarray) -> np.ndarray:
 
 
 def rounded_costs(real: RealCosts) -> RoundedCosts:
-    """The costs in 16 bits if that leaves few ties, and else in 32."""
+    """The costs in 16 bits if that leaves few updates undecided, and else in 32."""
     narrow = _rounded(real, np.iinfo(np.uint16))
     if narrow.slack < _COARSEST * narrow.scale:
         return narrow
@@ -106,7 +108,7 @@ def _rounded(real: RealCosts, kind: np.iinfo) -> RoundedCosts:
     tables = real.tables.reshape(-1, q * q)
     spans = tables.max(axis=1, where=np.isfinite(tables), initial=0)
     reaches = spans[real.kinds] * real.strengths
-    scale = min(kind.max / (rings.LATEST - rings.EARLIEST + most_at_a_site(reaches)), _FINEST)
+    scale = min(kind.max / (HIGHEST - LOWEST + most_at_a_site(reaches)), _FINEST)
     # Arcs of one kind share a table if their greatest costs round to the same level.
     levels = np.rint(reaches * scale)
     distinct, which = np.unique(real.kinds + 1j * levels, return_inverse=True)
@@ -115,8 +117,8 @@ def _rounded(real: RealCosts, kind: np.iinfo) -> RoundedCosts:
     finite = np.isfinite(shapes)
     scaled = np.where(finite, shapes, 0) * distinct.imag[:, None]
     errors = np.ptp(np.rint(scaled) - scaled, axis=1)[which] + abs(levels - reaches * scale)
-    # A site's own costs and the rings are rounded too, by at most 1 each.
-    slack = math.ceil(most_at_a_site(errors) + 2 * rings.ERROR * scale) + 3
+    # A site's own costs and the noise are rounded too, by at most 1 each.
+    slack = math.ceil(most_at_a_site(errors) + 2 * ERROR * scale) + 3
     rows = np.append(np.where(finite, scaled, np.inf), np.zeros(q * q)).reshape(-1, q)
 
     sizes = degrees + -degrees % GROUP
@@ -137,7 +139,7 @@ def _rounded(real: RealCosts, kind: np.iinfo) -> RoundedCosts:
 
 
 def by_code(rounded: RoundedCosts, q: int, bounding: bool) -> RoundedCosts:
-    """The costs with tables that hold the whole message for each code (see `Clocks`)."""
+    """The costs with tables that hold the whole message for each code (see `GumbelMax`)."""
     width = rounded.width
     rows = rounded.tables.reshape(-1, q, width)
     if bounding:

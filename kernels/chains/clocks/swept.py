@@ -1,4 +1,4 @@
-"""The rule for sweeps, with a run in each lane. It makes the same race as `rule.py`.
+"""The rule for sweeps, with a run in each lane. Its update is that of `rule.py`.
 
 Vectors of runs cannot look up tables. So each column of a table is a staircase: the least cost, and
 a *step* up to each greater one, which counts if the neighbor's value is among those that cost as
@@ -13,43 +13,27 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...driver import MOST_LANES, Work
+from ...intrinsics import simd
 from ...intrinsics.scalar import i64, keep_serial, load_item, set_bits, store_item
-from ...intrinsics.simd import (
-    Vec,
-    bit,
-    bitmask,
-    halves,
-    join,
-    lane,
-    lanes,
-    load,
-    popcounts,
-    splat,
-    store,
-    unzip,
-    view,
-    where,
-    with_lane,
-    zeros_like,
-)
+from ...intrinsics.simd import Vec
 from ...jit import by_site, inline, method
 from ...rng.draws import Bits
 from ...rng.streams import lesser, philox, xoroshiro
 from ...sites.lanes import _ID, _POSITION
-from ...sites.rule import DICE, Needs
+from ...sites.rule import EXTRA_DRAWS, Needs
 from ...sites.site_pairs import read, write
-from .batches import Parts, Stream, added, carve, fill_rings, offsets, place_of
 from .costs import RealCosts, RoundedCosts
-from .ties import Seat, settle
+from .noise import Counter, Scratch, added, carve, fill_noise, offsets, place_of
+from .undecided import RunState, resolve
 
 _MOST_VALUES = 16  # a set has 16 bits
 _MOST_STEPS = 32  # in a table; with more, one run at a time is faster
 _BATCH = 4  # updates
 _SEEDED = 128  # updates that draw from one seeding
-_CURRENT = 0x100  # on both values of a cell whose sets are up to date; a start lacks it
+_CURRENT = 0x100  # flags a cell whose sets are up to date, unlike those of a new start
 
 
-class SweptClocks(NamedTuple):
+class SweptGumbelMax(NamedTuple):
     """The rule. Step k of value c in a table is number `offset + c * height + k`."""
 
     draw: Bits
@@ -69,55 +53,52 @@ class SweptClocks(NamedTuple):
         return Needs(np.uint16, ints=ints, few_registers=False)
 
     @method
-    def expect(self, v: int) -> None:
-        pass
-
-    @method
     def prepare(self, work: Work, n: int, like: Vec) -> None:
         # Other lanes may be in the middle of their runs, and their sets hold more than their cells.
-        codes = _parts(self, work.ints).codes
+        codes = _scratch(self, work.ints).codes
         for v in range(n):
             cell = read(work.cells, v, like)
-            sets = bit(cell & 0xFF)
+            sets = simd.bit(cell & 0xFF)
             if self.bounding:
-                least, greatest = halves(sets)
+                least, greatest = simd.halves(sets)
                 between = (2 * greatest - least) & load_item(self.allowed, v)
-                between = where(between == 0, 1, between)  # in a lane that holds no run
-                sets = join(between, between)
-            write(codes, v, where(cell < _CURRENT, sets, read(codes, v, like)))
+                between = simd.where(between == 0, 1, between)  # in a lane that holds no run
+                sets = simd.join(between, between)
+            write(codes, v, simd.where(cell < _CURRENT, sets, read(codes, v, like)))
 
     @method
-    def update(self, work: Work, v: int, value: Vec, dice: Any) -> Vec:
-        parts = _parts(self, work.ints)
+    def update(self, work: Work, v: int, value: Vec, extra: Any) -> Vec:
+        scratch = _scratch(self, work.ints)
         q = self.real.q
-        half = halves(value)[0]
-        key, positions, runs = _streams(dice[1], dice, half)
+        half = simd.halves(value)[0]
+        width = simd.lanes(half)
+        key, positions, runs = _streams(extra[1], extra, half)
         if v % _BATCH == 0:
-            _draw(work.ints, parts, q, self.scale, v % _SEEDED == 0, key, positions, runs)
+            _draw(work.ints, scratch, q, self.scale, v % _SEEDED == 0, key, positions, runs)
         row = v % _BATCH * q
-        least = zeros_like(value) - 1
+        least = simd.zeros_like(value) - 1
         for c in range(q):
-            drawn = unzip(load(parts.rings, place_of(row + c, 0, lanes(half)), value))[0]
-            totals = _totals(self, parts.codes, v, c, drawn)
-            write(parts.totals, c, totals)
+            drawn = simd.unzip(simd.load(scratch.noise, place_of(row + c, 0, width), value))[0]
+            totals = _totals(self, scratch.codes, v, c, drawn)
+            write(scratch.totals, c, totals)
             least = lesser(least, totals)
-        sets, near, ties = _decide(self, parts.totals, least)
-        for slot in set_bits(ties):
+        sets, near, undecided = _decide(self, scratch.totals, least)
+        for slot in set_bits(undecided):
             for c in range(q):
                 keep_serial()
-                store_item(parts.marks, c, lane(near, slot) >> c & 1)
-            seat = Seat(work.cells, lanes(half), slot, lanes(value) * self.bounding)
-            stream = Stream(key, i64(lane(positions, slot)), i64(lane(runs, slot)))
-            x, y, members = settle(self.real, parts, seat, stream, v, row)
-            sets = with_lane(sets, slot, members if self.bounding else 1 << x)
-            sets = with_lane(sets, lanes(half) + slot, members if self.bounding else 1 << y)
-        write(parts.codes, v, sets)
+                store_item(scratch.marks, c, simd.lane(near, slot) >> c & 1)
+            run_state = RunState(work.cells, width, slot, 2 * width * self.bounding)
+            counter = Counter(key, i64(simd.lane(positions, slot)), i64(simd.lane(runs, slot)))
+            x, y, members = resolve(self.real, scratch, run_state, counter, v, row)
+            sets = simd.with_lane(sets, slot, members if self.bounding else 1 << x)
+            sets = simd.with_lane(sets, width + slot, members if self.bounding else 1 << y)
+        write(scratch.codes, v, sets)
         old = read(work.cells, v, value)
         write(work.cells, v, _ends(sets) | _CURRENT)
         return old
 
 
-def swept_clocks(real: RealCosts, rounded: RoundedCosts, bounding: bool) -> SweptClocks | None:
+def swept_clocks(real: RealCosts, rounded: RoundedCosts, bounding: bool) -> SweptGumbelMax | None:
     """The rule, if these costs suit it."""
     q = real.q
     n = len(real.starts) - 1
@@ -136,7 +117,7 @@ def swept_clocks(real: RealCosts, rounded: RoundedCosts, bounding: bool) -> Swep
     tables = rounded.offsets[rounded.heads < n] // q
     floors = np.zeros((n, q)) + rounded.own.reshape(-1, width)[:, :q]
     np.add.at(floors, np.repeat(np.arange(n), np.diff(real.starts)), levels[tables, :, 0])
-    return SweptClocks(
+    return SweptGumbelMax(
         Bits(),
         real,
         floors.clip(max=0xFFFF).astype(np.uint16).ravel(),
@@ -153,26 +134,27 @@ def swept_clocks(real: RealCosts, rounded: RoundedCosts, bounding: bool) -> Swep
 
 @inline
 def _offsets() -> tuple[int, int, int, int, int]:
-    """The parts follow the states of the generators."""
+    """Where the scratch arrays begin. The states of the generators come before them."""
     return offsets(2 * MOST_LANES, _BATCH * _MOST_VALUES * MOST_LANES, _MOST_VALUES)
 
 
 @inline
-def _parts(rule: SweptClocks, ints: np.ndarray) -> Parts:
+def _scratch(rule: SweptGumbelMax, ints: np.ndarray) -> Scratch:
     return carve(ints, _offsets(), len(rule.allowed) * MOST_LANES // 2, rule.floors, rule.allowed)
 
 
 @inline
-def _one_stream(v: int, dice: Any, like: Vec) -> tuple[int, Vec, Vec]:
-    """The key, and each lane's position and run, from the `Dice` of a GPU's thread."""
-    return dice.key, splat(dice.position, np.uint64, like), splat(dice.run, np.uint64, like)
+def _one_stream(v: int, extra: Any, like: Vec) -> tuple[int, Vec, Vec]:
+    """The key, and each lane's position and run, from the `ExtraDraws` of a GPU's thread."""
+    positions = simd.splat(extra.position, np.uint64, like)
+    return extra.key, positions, simd.splat(extra.run, np.uint64, like)
 
 
 @inline
-def _lane_streams(v: np.ndarray, dice: Any, like: Vec) -> tuple[int, Vec, Vec]:
-    """The same from the dice of `Sweeps`, whose second field is no number."""
-    positions = load(dice.words, _POSITION, like) + dice.offset
-    return dice.key + DICE, positions, load(dice.words, _ID, like)
+def _lane_streams(v: np.ndarray, extra: Any, like: Vec) -> tuple[int, Vec, Vec]:
+    """The same under `Sweeps`. `v` is `extra[1]`, whose type selects this version."""
+    positions = simd.load(extra.words, _POSITION, like) + extra.offset
+    return extra.key + EXTRA_DRAWS, positions, simd.load(extra.words, _ID, like)
 
 
 _streams = by_site(_one_stream, _lane_streams)
@@ -181,7 +163,7 @@ _streams = by_site(_one_stream, _lane_streams)
 @inline
 def _draw(
     ints: np.ndarray,
-    parts: Parts,
+    scratch: Scratch,
     q: int,
     scale: float,
     seed: bool,
@@ -190,63 +172,64 @@ def _draw(
     runs: Vec,
 ) -> None:
     """Draw the next batch, from the generators that `ints` keeps."""
-    count = lanes(runs)
-    state = view(load(ints, 0, runs), np.uint64), view(load(ints, count, runs), np.uint64)
+    count = simd.lanes(runs)
+    state = simd.halves(simd.bitcast(simd.load(ints, 0, simd.join(runs, runs)), np.uint64))
     if seed:
         state = philox(key, positions, runs)
     for row in range(0, _BATCH * q, 2):
         words, state = xoroshiro(state)
-        store(parts.bits, row * count, view(words, np.uint32))
-    store(ints, 0, join(state[0], state[1]))
-    fill_rings(parts.bits, parts.rings, q, _BATCH * q, count, scale)
+        simd.store(scratch.bits, row * count, simd.bitcast(words, np.uint32))
+    simd.store(ints, 0, simd.join(state[0], state[1]))
+    fill_noise(scratch.bits, scratch.noise, q, _BATCH * q, count, scale)
 
 
 @inline
-def _totals(rule: SweptClocks, codes: np.ndarray, v: int, c: int, drawn: Vec) -> Vec:
-    """The ring and the cost of value c."""
+def _totals(rule: SweptGumbelMax, codes: np.ndarray, v: int, c: int, drawn: Vec) -> Vec:
+    """The noise plus the cost of value c."""
     real = rule.real
-    zeros = zeros_like(drawn)
+    zeros = simd.zeros_like(drawn)
     low = high = added(drawn, zeros + load_item(rule.floors, v * real.q + c))
     for arc in range(load_item(real.starts, v), load_item(real.starts, v + 1)):
-        first, second = halves(read(codes, i64(load_item(real.heads, arc)), join(low, high)))
+        u = i64(load_item(real.heads, arc))
+        first, second = simd.halves(read(codes, u, simd.join(low, high)))
         place = load_item(rule.offsets, arc) + c * rule.height
         end = place + rule.height
         while True:
             keep_serial()
             step = zeros + load_item(rule.steps, place)
             costly = zeros + load_item(rule.costly, place)
-            low = added(low, where(first & (costly ^ -1) == 0, step, 0))
-            high = added(high, where(second & costly == 0, 0, step))
+            low = added(low, simd.where(first & (costly ^ -1) == 0, step, 0))
+            high = added(high, simd.where(second & costly == 0, 0, step))
             place += 1
             if place == end:
                 break
-    return join(low, high)
+    return simd.join(low, high)
 
 
 @inline
-def _decide(rule: SweptClocks, totals: np.ndarray, least: Vec) -> tuple[Vec, Vec, int]:
-    """The new sets, the values that may win, and a bit for each lane that has a tie."""
+def _decide(rule: SweptGumbelMax, totals: np.ndarray, least: Vec) -> tuple[Vec, Vec, int]:
+    """The new sets, the values that may win, and a bit for each lane that is undecided."""
     if rule.bounding:
-        least = join(halves(least)[1], halves(least)[1])
-    slack = zeros_like(least) + rule.slack
+        least = simd.join(simd.halves(least)[1], simd.halves(least)[1])
+    slack = simd.zeros_like(least) + rule.slack
     bar = added(least, slack)
-    surely = halves(least - lesser(least, slack))[0]
-    near = zeros_like(least)
-    sure = zeros_like(surely)
+    surely = simd.halves(least - lesser(least, slack))[0]
+    near = simd.zeros_like(least)
+    sure = simd.zeros_like(surely)
     for c in range(rule.real.q - 1, -1, -1):
         each = read(totals, c, least)
-        near = near + near - where(each <= bar, zeros_like(near) - 1, 0)
-        sure = sure + sure - where(halves(each)[0] < surely, zeros_like(sure) - 1, 0)
-    x, y = halves(near)
+        near = near + near - simd.where(each <= bar, simd.zeros_like(near) - 1, 0)
+        sure = sure + sure - simd.where(simd.halves(each)[0] < surely, simd.zeros_like(sure) - 1, 0)
+    x, y = simd.halves(near)
     if rule.bounding:  # as in `rule.py`
-        return join(x, x), x, bitmask((y & (y - 1)) | (x & ((sure | y) ^ -1)) != 0)
-    return near, x | y, bitmask((x & (x - 1)) | (y & (y - 1)) != 0)
+        return simd.join(x, x), x, simd.bitmask((y & (y - 1)) | (x & ((sure | y) ^ -1)) != 0)
+    return near, x | y, simd.bitmask((x & (x - 1)) | (y & (y - 1)) != 0)
 
 
 @inline
 def _ends(sets: Vec) -> Vec:
     """The least member of the first set, and the greatest of the second."""
-    first, second = halves(sets)
+    first, second = simd.halves(sets)
     for reach in 1, 2, 4, 8:
         second |= second >> reach
-    return popcounts(join((first - 1) & (first ^ -1), second >> 1))
+    return simd.popcounts(simd.join((first - 1) & (first ^ -1), second >> 1))

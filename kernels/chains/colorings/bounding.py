@@ -15,22 +15,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...driver import DONE, UNMET, Cohort, LaunchHints, Span, Work, live_runs, locate, workspace
+from ...driver import DONE, UNMET, LaunchHints, Runs, Span, Work, live_runs, locate, workspace
+from ...intrinsics import simd
 from ...intrinsics.scalar import i64, load_item, no_inline, set_bits, store_item
-from ...intrinsics.simd import (
-    Vec,
-    bit,
-    bitmask,
-    convert,
-    iota,
-    load,
-    popcounts,
-    store,
-    unzip,
-    view,
-    where,
-    zeros_like,
-)
+from ...intrinsics.simd import Vec
 from ...jit import Constant, constant, inline, method
 from ...rng.draws import Uniform, uniform
 from ...rng.streams import OUTCOMES, below, lesser, philox, xoroshiro
@@ -40,10 +28,10 @@ from .couplings import NO_COLOR
 from .sets_many_words import many_words
 from .sets_one_word import FOUND, MAYBE, OWN, SEEN, SURE, WORD, words
 
-_UPDATES = 256  # in one stretch of work, which draws from one seeding
+_UPDATES = 256  # in one call of `advance`, which draws from one seeding
 _WORDS = 3  # that an update draws: one for its vertex and who holds, and two of four colors each
 
-# Pages of the key: for those words; for colors after the eighth; and for who holds, when the word
+# Substreams: for those words; for colors after the eighth; and for who holds, when the word
 # that chose the vertex has too little left.
 _BULK, _MORE_COLORS, _HOLDS = range(3)
 
@@ -72,25 +60,25 @@ class Bounding(NamedTuple):
         return LaunchHints(self.sets.every.nbytes < 8, stripes, in_step=bool(self.sweeps))
 
     @method
-    def load(self, work: Work, cohort: Cohort) -> None:
-        self.sets.make_ready(work, len(cohort.times))
-        for slot in range(len(cohort.times)):
+    def load(self, work: Work, runs: Runs) -> None:
+        self.sets.make_ready(work, len(runs.times))
+        for slot in range(len(runs.times)):
             n_open = 0
-            first = self.n * slot * (len(cohort.x) > 1)
+            first = self.n * slot * (len(runs.x) > 1)
             for v in range(self.n):
-                a, b = i64(load_item(cohort.x, first + v)), i64(load_item(cohort.y, first + v))
+                a, b = i64(load_item(runs.x, first + v)), i64(load_item(runs.y, first + v))
                 self.sets.reset(work, slot, v, a, b)
                 n_open += a != b
             store_item(work.sites, len(self.sets.width) + slot, n_open)
-            store_item(cohort.times, slot, UNMET if n_open else 0)
+            store_item(runs.times, slot, UNMET if n_open else 0)
 
     @method
-    def advance(self, work: Work, span: Span, cohort: Cohort, cursor: int) -> int:
+    def advance(self, work: Work, span: Span, runs: Runs, cursor: int) -> int:
         no_inline()
         width = self.sets.width
-        live = live_runs(work, span, cohort)
-        ids = load(work.words, 0, width)
-        n_open = load(work.sites, len(width), width)
+        live = live_runs(work, span, runs)
+        ids = simd.load(work.words, 0, width)
+        n_open = simd.load(work.sites, len(width), width)
         stride = self.n if len(self.sweeps) else 1
         position, left = locate(span, stride, cursor)
         total = cursor + left
@@ -107,26 +95,26 @@ class Bounding(NamedTuple):
             place = span.key, span.begin * stride + cursor
             u = _choose(self, work, choice, place)
             settled, was_open = self.sets.settle(work, site, live, u, _colors(self, early)[0])
-            n_open = n_open - ((was_open >> convert(iota(n_open), np.uint32)) & 1)
+            n_open = n_open - ((was_open >> simd.convert(simd.iota(n_open), np.uint32)) & 1)
             if live != settled:
                 n_open += _update(self, work, site, live ^ settled, u, (early, late), place)
-            met = bitmask(n_open == 0) & live if span.until_met else 0
+            met = simd.bitmask(n_open == 0) & live if span.until_met else 0
             live ^= met
             for slot in set_bits(met):
-                store_item(cohort.times, slot, cursor // stride + 1)
+                store_item(runs.times, slot, cursor // stride + 1)
             cursor += 1
             if len(self.sweeps):
                 site = site + 1 if site + 1 < stride else 0
-        store(work.sites, len(width), n_open)
+        simd.store(work.sites, len(width), n_open)
         return cursor if live and cursor < total else DONE
 
     @method
-    def unload(self, work: Work, cohort: Cohort) -> None:
-        for slot in range(len(cohort.x)):
+    def unload(self, work: Work, runs: Runs) -> None:
+        for slot in range(len(runs.x)):
             for v in range(self.n):
                 least, most = self.sets.extremes(work, slot, v)
-                store_item(cohort.x, self.n * slot + v, least)
-                store_item(cohort.y, self.n * slot + v, most)
+                store_item(runs.x, self.n * slot + v, least)
+                store_item(runs.y, self.n * slot + v, most)
 
 
 def bounding(
@@ -140,10 +128,10 @@ def bounding(
 
 
 @inline
-def _seldom(key: int, position: int, ids: np.ndarray, width: Constant) -> tuple[Vec, Vec]:
+def _rare_philox(key: int, position: int, ids: np.ndarray, width: Constant) -> tuple[Vec, Vec]:
     """`philox`, which LLVM would otherwise move out of its branch and compute every time."""
     no_inline()
-    return philox(key, position, load(ids, 0, width))
+    return philox(key, position, simd.load(ids, 0, width))
 
 
 @inline
@@ -152,33 +140,33 @@ def _choose(chain: Bounding, work: Work, bits: Vec, place: tuple[int, int]) -> V
     q = chain.colors.q
     key, position = place
     if not len(chain.sweeps):
-        store(work.sites, 0, convert(below(bits, chain.n), np.uint32))
+        simd.store(work.sites, 0, simd.convert(below(bits, chain.n), np.uint32))
     # `bits * n` wraps round to the randomness that choosing the vertex left over.
     if chain.metropolis and not len(chain.sweeps):
         if chain.n * q > OUTCOMES:
-            bits = _seldom(key + _HOLDS, position, work.words, chain.sets.width)[0]
+            bits = _rare_philox(key + _HOLDS, position, work.words, chain.sets.width)[0]
         else:
             bits = bits * chain.n
-    u = below(bits, q) if chain.metropolis else zeros_like(bits) + (q - 1)
-    return convert(u, work.cells.dtype)
+    u = below(bits, q) if chain.metropolis else simd.zeros_like(bits) + (q - 1)
+    return simd.convert(u, work.cells.dtype)
 
 
 @inline
 def _size(chain: Bounding, near: np.ndarray, kind: int, like: Vec) -> Vec:
     """How many colors each run has in one of the sets of `work.trace`."""
-    size = zeros_like(like)
+    size = simd.zeros_like(like)
     length = chain.sets.length()
     for j in range(length):
-        size += popcounts(read(near, kind * length + j, like))
+        size += simd.popcounts(read(near, kind * length + j, like))
     return size
 
 
 @inline
 def _colors(chain: Bounding, bits: Vec) -> tuple[Vec, Vec, Vec, Vec]:
     """Four colors of each run's sequence, with `NO_COLOR` for a rejected draw."""
-    colors, rejected = chain.colors.decode(view(bits, np.uint16))
-    even, odd = unzip(where(rejected, NO_COLOR, colors))
-    return unzip(even) + unzip(odd)
+    colors, rejected = chain.colors.decode(simd.bitcast(bits, np.uint16))
+    even, odd = simd.unzip(simd.where(rejected, NO_COLOR, colors))
+    return simd.unzip(even) + simd.unzip(odd)
 
 
 @inline
@@ -203,17 +191,18 @@ def _update(
     # A copy holds if u is below its number of blocked colors, which is at least `least` and at most
     # both `most` and `least + unsure`. If all hold, no color is wanted. Under heat-bath dynamics u
     # is q - 1, and no proper coloring holds.
-    wanted = where(u < least, 0, lesser(unsure + 1, chain.colors.q - least))
+    wanted = simd.where(u < least, 0, lesser(unsure + 1, chain.colors.q - least))
     some_hold = u < (lesser(least + unsure, most) if chain.metropolis else least)
     # Both sets begin as `SURE`, so that its colors never count as new.
     for j in range(length):
         sure = read(near, SURE * length + j, u)
         write(near, SEEN * length + j, sure)
         write(near, FOUND * length + j, sure)
+    key, position = place
     bits = draws[0]
     state = draws
     rounds = 0
-    count = zeros_like(u)
+    count = simd.zeros_like(u)
     going = wanted != 0
     while True:
         a, b, c, d = _colors(chain, bits)
@@ -221,23 +210,23 @@ def _update(
         count, going = _try(chain, near, b, count, wanted, going)
         count, going = _try(chain, near, c, count, wanted, going)
         count, going = _try(chain, near, d, count, wanted, going)
-        if not bitmask(going) & live:
+        if not simd.bitmask(going) & live:
             break
-        # The second four colors were drawn in bulk too. Later ones come from a page of their own.
+        # The second four colors were drawn in bulk too. Later ones come from their own substream.
         bits = draws[1]
         rounds = rounds + 1
         if rounds > 1:
             if rounds == 2:
-                state = _seldom(place[0] + _MORE_COLORS, place[1], work.words, chain.sets.width)
+                state = _rare_philox(key + _MORE_COLORS, position, work.words, chain.sets.width)
             bits, state = xoroshiro(state)
     was_open = _size(chain, near, OWN, u) > 1
     for j in range(length):
         found = read(near, FOUND * length + j, u) ^ read(near, SURE * length + j, u)
-        write(near, OWN + j, where(some_hold, found | read(near, OWN + j, u), found))
+        write(near, OWN + j, simd.where(some_hold, found | read(near, OWN + j, u), found))
     is_open = _size(chain, near, OWN, u) > 1
-    one = (live >> convert(iota(u), np.uint32)) & 1
+    one = (live >> simd.convert(simd.iota(u), np.uint32)) & 1
     chain.sets.commit(work, site, live, is_open)
-    return where(is_open, one, 0) - where(was_open, one, 0)
+    return simd.where(is_open, one, 0) - simd.where(was_open, one, 0)
 
 
 @inline
@@ -249,17 +238,18 @@ def _try(
     `FOUND` follows `SEEN` only while a run is going, so no run's set depends on how long the others
     in its vector go on.
     """
-    c = convert(colors, near.dtype)
+    c = simd.convert(colors, near.dtype)
     length = chain.sets.length()
     if WORD * length > NO_COLOR:  # then the mark of a rejected draw would name a bit of the set
-        c = where(c == NO_COLOR, -1, c)
-    new = free = zeros_like(c)
+        c = simd.where(c == NO_COLOR, -1, c)
+    new = free = simd.zeros_like(c)
     for j in range(length):
-        one = bit(c - WORD * j)  # 0 unless the color is in word j
+        one = simd.bit(c - WORD * j)  # 0 unless the color is in word j
         seen = read(near, SEEN * length + j, c)
         write(near, SEEN * length + j, seen | one)
-        write(near, FOUND * length + j, where(going, seen | one, read(near, FOUND * length + j, c)))
+        found = read(near, FOUND * length + j, c)
+        write(near, FOUND * length + j, simd.where(going, seen | one, found))
         new = new | (one & (seen ^ -1))
         free = free | (one & (read(near, MAYBE * length + j, c) ^ -1))
-    count = where(new != 0, count + 1, count)
+    count = simd.where(new != 0, count + 1, count)
     return count, going & (count < wanted) & (free == 0)

@@ -9,35 +9,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...driver import Work
-from ...intrinsics.scalar import (
-    i64,
-    keep_serial,
-    load_item,
-    lowest_bit,
-    pick,
-    popcount,
-    rarely,
-    set_bits,
-    store_item,
-)
-from ...intrinsics.simd import (
-    Vec,
-    bitmask,
-    convert,
-    halves,
-    join,
-    lane,
-    lanes,
-    load,
-    splat,
-    store,
-    view,
-    where,
-    with_lane,
-)
+from ...intrinsics import scalar, simd
+from ...intrinsics.scalar import i64, load_item, store_item
+from ...intrinsics.simd import Vec
 from ...jit import inline, method
 from ...rng.draws import Uniform
-from ...rng.streams import Dice, lesser, roll
+from ...rng.streams import ExtraDraws, draw_below, lesser
 from ...sites.neighbors import Neighbors, fetch, fold, merged
 from ...sites.rule import Needs
 from ...sites.site_pairs import apart, pair, read, site_of, write
@@ -59,7 +36,7 @@ class ColorRule(NamedTuple):
         return Needs(cell, ints=ints, tables=tables, own_cell_only=True, cell_by_cell=True)
 
     @method
-    def expect(self, v: int) -> None:
+    def prefetch_site(self, v: int) -> None:
         fetch(self.graph, v)
 
     @method
@@ -71,9 +48,9 @@ class Metropolis(ColorRule):
     """Both copies try the same color."""
 
     @method
-    def update(self, work: Work, v: int, color: Vec, dice: Dice) -> Vec:
+    def update(self, work: Work, v: int, color: Vec, extra: ExtraDraws) -> Vec:
         old = read(work.cells, v, color)
-        write(work.cells, v, where(blocked(self.graph, work.cells, v, color), old, color))
+        write(work.cells, v, simd.where(blocked(self.graph, work.cells, v, color), old, color))
         return old
 
 
@@ -81,10 +58,10 @@ class Swap(ColorRule):
     """Jerrum's coupling: colors that are blocked in only one copy are paired with each other."""
 
     @method
-    def update(self, work: Work, v: int, color: Vec, dice: Dice) -> Vec:
+    def update(self, work: Work, v: int, color: Vec, extra: ExtraDraws) -> Vec:
         old = read(work.cells, v, color)
         colors, stuck = swapped(self, work, v, color)
-        write(work.cells, v, where(stuck, old, colors))
+        write(work.cells, v, simd.where(stuck, old, colors))
         return old
 
 
@@ -92,21 +69,21 @@ class HeatBath(ColorRule):
     """Each copy takes a uniform unblocked color, the same one as often as possible."""
 
     def needs(self, n: int) -> Needs:
-        return super().needs(n)._replace(dice=True)
+        return super().needs(n)._replace(extra=True)
 
     @method
-    def update(self, work: Work, v: int, color: Vec, dice: Dice) -> Vec:
+    def update(self, work: Work, v: int, color: Vec, extra: ExtraDraws) -> Vec:
         old = read(work.cells, v, color)
-        c, stuck = _first_of_four(self, work, v, dice.spare)
+        c, stuck = _first_of_four(self, work, v, extra.spare)
         new = pair(c, c, work.cells)
-        if rarely(stuck != 0):
+        if scalar.rarely(stuck != 0):
             if stuck == _IN_BOTH:
-                c = i64(lane(color, 0))
+                c = i64(simd.lane(color, 0))
             while stuck == _IN_BOTH:
-                stuck = bitmask(blocked(self.graph, work.cells, v, pair(c, c, work.cells)))
+                stuck = simd.bitmask(blocked(self.graph, work.cells, v, pair(c, c, work.cells)))
                 if stuck == _IN_BOTH:
-                    c, dice = roll(dice, self.draw.q)
-            new = _maximal(self, work, v, c, dice) if stuck else pair(c, c, work.cells)
+                    c, extra = draw_below(extra, self.draw.q)
+            new = _maximal(self, work, v, c, extra) if stuck else pair(c, c, work.cells)
         write(work.cells, v, new)
         return old
 
@@ -126,8 +103,8 @@ def blocked(graph: Neighbors, cells: np.ndarray, v: int, color: Vec) -> Vec:
 @inline
 def _nearest_of_four(gap: Vec, w: int, context: tuple[np.ndarray, Vec]) -> Vec:
     cells, colors = context
-    cell = lane(view(load(cells, 2 * w, 2), np.uint32), 0)
-    return lesser(gap, view(splat(cell, np.uint32, 4), np.uint16) ^ colors)
+    cell = simd.lane(simd.bitcast(simd.load(cells, 2 * w, 2), np.uint32), 0)
+    return lesser(gap, simd.bitcast(simd.splat(cell, np.uint32, 4), np.uint16) ^ colors)
 
 
 @inline
@@ -137,35 +114,35 @@ def _first_of_four(rule: HeatBath, work: Work, v: int, bits: np.uint64) -> tuple
     Trying them at once spares a branch that would often be mispredicted.
     """
     # Each color fills two lanes, for x and y, and so has two bits in `stuck`.
-    shorts = convert(view(splat(bits, np.uint64, 1), np.uint16), np.uint32)
-    colors, rejected = rule.draw.decode(view(shorts | (shorts << 16), np.uint16))
+    shorts = simd.convert(simd.bitcast(simd.splat(bits, np.uint64, 1), np.uint16), np.uint32)
+    colors, rejected = rule.draw.decode(simd.bitcast(shorts | (shorts << 16), np.uint16))
     gaps = fold(rule.graph, v, _nearest_of_four, colors | NO_COLOR, (work.cells, colors))
-    stuck = bitmask((gaps == 0) | rejected)
+    stuck = simd.bitmask((gaps == 0) | rejected)
     # The first pair of bits that are not both set, or else the last pair.
-    first = lowest_bit(~(stuck & (stuck >> 1)) & 0b01010101 | 0b01000000)
-    return i64(lane(colors, first)), (stuck >> first) & _IN_BOTH
+    first = scalar.lowest_bit(~(stuck & (stuck >> 1)) & 0b01010101 | 0b01000000)
+    return i64(simd.lane(colors, first)), (stuck >> first) & _IN_BOTH
 
 
 @inline
 def swapped(rule: Any, work: Work, v: int, color: Vec) -> tuple[Vec, Vec]:
     """The colors that the two copies try under Jerrum's coupling, and whether each is blocked."""
     stuck = blocked(rule.graph, work.cells, v, color)
-    runs = lanes(color) // 2
-    in_x, in_y = halves(stuck)
-    for run in set_bits(bitmask(in_x != in_y) & ~apart(read(work.cells, v, color))):
-        c = i64(lane(color, run))
-        side = (bitmask(in_y) >> run) & 1
+    runs = simd.lanes(color) // 2
+    in_x, in_y = simd.halves(stuck)
+    for run in scalar.set_bits(simd.bitmask(in_x != in_y) & ~apart(read(work.cells, v, color))):
+        c = i64(simd.lane(color, run))
+        side = (simd.bitmask(in_y) >> run) & 1
         _survey(rule, work, site_of(v, run), run, runs)
         # The k-th color blocked only in one copy is paired with the k-th only in the other.
         partner = _nth_only(work.ints, 1 - side, _rank_only(work.ints, side, c))
         if partner >= 0:  # then it is blocked in Y just if c is in X
-            color = with_lane(color, runs + run, partner)
-            stuck = with_lane(stuck, runs + run, side == 0)
+            color = simd.with_lane(color, runs + run, partner)
+            stuck = simd.with_lane(stuck, runs + run, side == 0)
     return color, stuck
 
 
 @inline
-def _maximal(rule: HeatBath, work: Work, v: int, c: int, dice: Dice) -> Vec:
+def _maximal(rule: HeatBath, work: Work, v: int, c: int, extra: ExtraDraws) -> Vec:
     """Finish a heat-bath update whose color `c` is free in just one copy.
 
     The copy with more free colors draws one. The other copy follows if it can, and otherwise
@@ -176,26 +153,26 @@ def _maximal(rule: HeatBath, work: Work, v: int, c: int, dice: Dice) -> Vec:
     _survey(rule, work, v, i64(0), i64(1))
     free_x = free_y = common = 64 * (len(sets) // 2)
     for j in range(0, len(sets), 2):
-        keep_serial()
-        free_x -= popcount(load_item(sets, j))
-        free_y -= popcount(load_item(sets, j + 1))
-        common -= popcount(load_item(sets, j) | load_item(sets, j + 1))
+        scalar.keep_serial()
+        free_x -= scalar.popcount(load_item(sets, j))
+        free_y -= scalar.popcount(load_item(sets, j + 1))
+        common -= scalar.popcount(load_item(sets, j) | load_item(sets, j + 1))
     wide = i64(free_y > free_x)
     many = max(free_x, free_y)
     few = min(free_x, free_y)
     while _has(sets, wide, c):
-        c, dice = roll(dice, q)
+        c, extra = draw_below(extra, q)
     other = c
     if _has(sets, 1 - wide, c):
         # Following gave each common color 1 / many, where 1 / few is due. What is left has mass
         # (many - common) / many, of which the copy's own colors take (few - common) / few.
-        share, dice = roll(dice, few * (many - common))
+        share, extra = draw_below(extra, few * (many - common))
         if share < (few - common) * many:
             other = _nth_only(sets, wide, share // many)
         else:
             while _has(sets, 0, other) | _has(sets, 1, other):
-                other, dice = roll(dice, q)
-    return pair(pick(wide, other, c), pick(wide, c, other), work.cells)
+                other, extra = draw_below(extra, q)
+    return pair(scalar.pick(wide, other, c), scalar.pick(wide, c, other), work.cells)
 
 
 @inline
@@ -211,16 +188,17 @@ def _mark(q: int, w: int, context: tuple[Work, int, int]) -> int:
 @inline
 def _mark_in_registers(sets: Vec, w: int, context: tuple[Work, int, int]) -> Vec:
     work, run, runs = context
-    x, y = load(work.cells, 2 * w * runs + run, 1), load(work.cells, (2 * w + 1) * runs + run, 1)
-    return sets | (1 << (convert(join(x, y), np.int64) & 63))  # no color becomes 63
+    x = simd.load(work.cells, 2 * w * runs + run, 1)
+    y = simd.load(work.cells, (2 * w + 1) * runs + run, 1)
+    return sets | (1 << (simd.convert(simd.join(x, y), np.int64) & 63))  # no color becomes 63
 
 
 @inline
 def _survey(rule: Any, work: Work, v: int, run: int, runs: int) -> None:
     """Put word j of a copy's blocked colors at 2j + side. Colors from q on count as blocked."""
     if len(work.ints) == 2:
-        beyond = splat(-1 << rule.draw.q, np.int64, 2)
-        store(work.ints, 0, fold(rule.graph, v, _mark_in_registers, beyond, (work, run, runs)))
+        beyond = simd.splat(-1 << rule.draw.q, np.int64, 2)
+        simd.store(work.ints, 0, fold(rule.graph, v, _mark_in_registers, beyond, (work, run, runs)))
         return
     for j in range(len(work.ints) - 2):
         store_item(work.ints, j, 0)
@@ -241,10 +219,10 @@ def _only(sets: np.ndarray, side: int, j: int) -> int:
 @inline
 def _rank_only(sets: np.ndarray, side: int, c: int) -> int:
     """How many colors below c are blocked in this copy only."""
-    rank = popcount(_only(sets, side, c >> 6) & ~(-1 << (c & 63)))
+    rank = scalar.popcount(_only(sets, side, c >> 6) & ~(-1 << (c & 63)))
     for j in range(c >> 6):
-        keep_serial()
-        rank += popcount(_only(sets, side, j))
+        scalar.keep_serial()
+        rank += scalar.popcount(_only(sets, side, j))
     return rank
 
 
@@ -253,9 +231,9 @@ def _nth_only(sets: np.ndarray, side: int, rank: int) -> int:
     """The color of that rank among those blocked in this copy only, or -1."""
     for j in range(len(sets) // 2):
         colors = _only(sets, side, j)
-        if rank < popcount(colors):
+        if rank < scalar.popcount(colors):
             for _ in range(rank):
                 colors &= colors - 1
-            return 64 * j + lowest_bit(colors)
-        rank -= popcount(colors)
+            return 64 * j + scalar.lowest_bit(colors)
+        rank -= scalar.popcount(colors)
     return -1

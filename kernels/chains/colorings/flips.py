@@ -4,7 +4,7 @@ from ...driver import Work
 from ...intrinsics.scalar import i64, load_item, rarely, store_item
 from ...intrinsics.simd import Vec, bitmask, lane, where
 from ...jit import inline, method
-from ...rng.streams import Dice, roll
+from ...rng.streams import ExtraDraws, draw_below
 from ...sites.neighbors import fold
 from ...sites.rule import Needs
 from ...sites.site_pairs import apart, read, write
@@ -20,27 +20,27 @@ class Flip(ColorRule):
     """Both copies try the same color."""
 
     def needs(self, n: int) -> Needs:
-        return super().needs(n)._replace(own_cell_only=False, dice=True, notes=2 * _ROOM)
+        return super().needs(n)._replace(own_cell_only=False, extra=True, notes=2 * _ROOM)
 
     @method
-    def update(self, work: Work, v: int, color: Vec, dice: Dice) -> Vec:
-        return _flip(self, work, v, color, blocked(self.graph, work.cells, v, color), dice)
+    def update(self, work: Work, v: int, color: Vec, extra: ExtraDraws) -> Vec:
+        return _flip(self, work, v, color, blocked(self.graph, work.cells, v, color), extra)
 
 
 class SwapFlip(Flip):
     """The copies try the colors of Jerrum's coupling."""
 
     @method
-    def update(self, work: Work, v: int, color: Vec, dice: Dice) -> Vec:
+    def update(self, work: Work, v: int, color: Vec, extra: ExtraDraws) -> Vec:
         colors, stuck = swapped(self, work, v, color)
-        return _flip(self, work, v, colors, stuck, dice)
+        return _flip(self, work, v, colors, stuck, extra)
 
 
 @inline
-def _flip(rule: Flip, work: Work, v: int, colors: Vec, stuck: Vec, dice: Dice) -> Vec:
+def _flip(rule: Flip, work: Work, v: int, colors: Vec, stuck: Vec, extra: ExtraDraws) -> Vec:
     cells = work.cells
     members = work.notes
-    u = roll(dice, OUT_OF)[0]
+    u = draw_below(extra, OUT_OF)[0]
     old = touched = read(cells, v, colors)
     # A vertex whose new color is free is a component by itself, which always flips. Any other is in
     # one of two or more, which u may already rule out. LLVM would make two tests into two branches,
@@ -48,10 +48,10 @@ def _flip(rule: Flip, work: Work, v: int, colors: Vec, stuck: Vec, dice: Dice) -
     if not rarely(u + OUT_OF * (bitmask(stuck) == 0) < CHANCES[1]):
         write(cells, v, where(stuck, old, colors))
         return old
-    # The chances fall with the size, so u allows all components up to some size.
+    # The probabilities fall with the size, so u allows all components up to some size.
     largest = 0
-    for chance in CHANCES:
-        largest += u < chance
+    for prob in CHANCES:
+        largest += u < prob
     sizes = (
         _component(rule, work, v, i64(0), i64(lane(colors, 0)), largest),
         _component(rule, work, v, i64(1), i64(lane(colors, 1)), largest),

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ...jit import compiled
+from ...jit import call
 
 
 def smallest_last(indptr: np.ndarray, indices: np.ndarray) -> tuple[np.ndarray, int]:
@@ -14,8 +14,7 @@ def smallest_last(indptr: np.ndarray, indices: np.ndarray) -> tuple[np.ndarray, 
     order = np.argsort(degrees, kind="stable")
     firsts = np.searchsorted(degrees[order], np.arange(degrees.max() + 2))
     colors = np.full(len(degrees), -1)
-    args = indptr, indices, degrees, order, np.argsort(order), firsts, colors
-    compiled(_peel_and_color, *args)(*args)
+    call(_peel_and_color, indptr, indices, degrees, order, np.argsort(order), firsts, colors)
     return colors, int(degrees.max())
 
 

@@ -16,31 +16,10 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from ...driver import DONE, UNMET, Cohort, LaunchHints, Span, Work, locate, workspace
-from ...intrinsics.scalar import (
-    i64,
-    load_item,
-    lowest_bit,
-    no_inline,
-    pick,
-    popcount,
-    scale,
-    store_item,
-)
-from ...intrinsics.simd import (
-    Vec,
-    bit,
-    bitmask,
-    convert,
-    iota,
-    lane,
-    lanes,
-    load,
-    splat,
-    store,
-    where,
-    zeros_like,
-)
+from ...driver import DONE, UNMET, LaunchHints, Runs, Span, Work, locate, workspace
+from ...intrinsics import scalar, simd
+from ...intrinsics.scalar import i64, load_item, store_item
+from ...intrinsics.simd import Vec
 from ...jit import Constant, constant, inline, method
 from ...rng.streams import OUTCOMES, below, philox, scaled, xoroshiro
 from ...sites.neighbors import Neighbors, fetch, fold
@@ -49,7 +28,7 @@ from .sets_one_word import WORD
 
 MOST_COLORS = 512
 AMPLE = 6  # colors for each neighbor, from which a vertex may be blind
-UPDATES = 1024  # in one stretch of work, which draws from one seeding
+UPDATES = 1024  # in a *stretch*: one call of `advance`, which draws from one seeding
 LANES = 8  # generators that draw for a stretch
 _AHEAD = 4  # how many updates ahead the neighbor lists are fetched
 _PROPOSALS = UPDATES + _AHEAD  # where these begin in `work.sites`
@@ -89,19 +68,19 @@ class Pooled(NamedTuple):
         return LaunchHints(stripes={"sites": 1}, in_step=True)  # all threads read the same draw
 
     @method
-    def load(self, work: Work, cohort: Cohort) -> None:
+    def load(self, work: Work, runs: Runs) -> None:
         n_open = 0
         for v in range(len(self.blind_pools)):
-            color = i64(load_item(cohort.x, v))
-            unknown = color != load_item(cohort.y, v)
+            color = i64(load_item(runs.x, v))
+            unknown = color != load_item(runs.y, v)
             _assign(self, work, v, _below(self, self.q) if unknown else _only(self, color), unknown)
             n_open += unknown
         store_item(work.notes, 0, n_open)
-        store_item(cohort.times, 0, UNMET if n_open else 0)
+        store_item(runs.times, 0, UNMET if n_open else 0)
 
     @method
-    def advance(self, work: Work, span: Span, cohort: Cohort, cursor: int) -> int:
-        no_inline()
+    def advance(self, work: Work, span: Span, runs: Runs, cursor: int) -> int:
+        scalar.no_inline()
         n_open = load_item(work.notes, 0)
         last = 0 if span.until_met else -1  # the number of open vertices that ends the run
         if n_open == last:
@@ -109,11 +88,11 @@ class Pooled(NamedTuple):
         stride = len(self.blind_pools) if self.systematic else 1
         position, left = locate(span, stride, cursor)
         count = min(UPDATES, left)
-        run = load_item(cohort.runs, 0)
+        run = load_item(runs.ids, 0)
         _draw(self, work, (span.key, position, run), cursor % stride, count)
-        # Heat-bath's later proposals have a generator of their own, on the next page.
-        seed = philox(span.key + LANES, position, splat(run, np.uint64, 1))
-        state = lane(seed[0], 0), lane(seed[1], 0)
+        # Heat-bath's later proposals have a generator of their own, on the next substream.
+        seed = philox(span.key + LANES, position, simd.splat(run, np.uint64, 1))
+        state = simd.lane(seed[0], 0), simd.lane(seed[1], 0)
         j = 0
         while j < count:
             fetch(self.graph, i64(load_item(work.sites, j + _AHEAD)))
@@ -124,20 +103,20 @@ class Pooled(NamedTuple):
             n_open += is_open
             j += 1
             if n_open == last:
-                store_item(cohort.times, 0, (cursor + j - 1) // stride + 1)
+                store_item(runs.times, 0, (cursor + j - 1) // stride + 1)
                 return DONE
         store_item(work.notes, 0, n_open)
         return cursor + count if count < left else DONE
 
     @method
-    def unload(self, work: Work, cohort: Cohort) -> None:
+    def unload(self, work: Work, runs: Runs) -> None:
         for v in range(len(self.blind_pools)):
             colors = _set_of(self, work, v)
-            j = lowest_bit(bitmask(colors != 0))
-            color = WORD * j + lowest_bit(lane(colors, j))
-            store_item(cohort.x, v, color)
+            j = scalar.lowest_bit(simd.bitmask(colors != 0))
+            color = WORD * j + scalar.lowest_bit(simd.lane(colors, j))
+            store_item(runs.x, v, color)
             # An open vertex has a greater color too, so the next one is below q.
-            store_item(cohort.y, v, color + load_item(work.values, v))
+            store_item(runs.y, v, color + load_item(work.values, v))
 
 
 def pooled(
@@ -158,61 +137,61 @@ def _draw(chain: Pooled, work: Work, source: tuple[int, int, int], v: int, count
     """Draw the vertices and first proposals of a stretch, which in a sweep begins at v."""
     n = len(chain.blind_pools)
     key, position, run = source
-    runs = splat(run, np.uint64, chain.generators)
+    runs = simd.splat(run, np.uint64, chain.generators)
     for first in range(0, LANES, len(chain.generators)):
-        state = philox(key + first + iota(runs), position, runs)
+        state = philox(key + first + simd.iota(runs), position, runs)
         for j in range(first, count, LANES):
             bits, state = xoroshiro(state)
             if not chain.systematic:
                 sites, bits = scaled(bits, n)
-                store(work.sites, j, convert(sites, np.uint32))
+                simd.store(work.sites, j, simd.convert(sites, np.uint32))
                 if n * chain.q > OUTCOMES:  # too little is left of the word
                     bits, state = xoroshiro(state)
-            store(work.sites, _PROPOSALS + j, convert(below(bits, chain.q), np.uint32))
+            simd.store(work.sites, _PROPOSALS + j, simd.convert(below(bits, chain.q), np.uint32))
     for j in range(count if chain.systematic else 0):
         store_item(work.sites, j, v)
-        v = pick(v + 1 < n, v + 1, 0)
+        v = scalar.pick(v + 1 < n, v + 1, 0)
 
 
 @inline
 def _only(chain: Pooled, color: int) -> Vec:
     """The set of one color."""
-    return bit(color - WORD * iota(chain.width))
+    return simd.bit(color - WORD * simd.iota(chain.width))
 
 
 @inline
 def _below(chain: Pooled, color: int) -> Vec:
     """The set of all lower colors."""
-    return where(WORD * iota(chain.width) <= color, _only(chain, color) - 1, 0)
+    return simd.where(WORD * simd.iota(chain.width) <= color, _only(chain, color) - 1, 0)
 
 
 @inline
 def _any(colors: Vec) -> bool:
-    return bitmask(colors != 0) != 0
+    return simd.bitmask(colors != 0) != 0
 
 
 @inline
 def _set_of(chain: Pooled, work: Work, v: int) -> Vec:
-    return load(work.cells, len(chain.width) * v, chain.width)
+    return simd.load(work.cells, len(chain.width) * v, chain.width)
 
 
 @inline
 def _assign(chain: Pooled, work: Work, v: int, colors: Vec, is_open: bool) -> bool:
-    store(work.cells, len(chain.width) * v, colors)
+    simd.store(work.cells, len(chain.width) * v, colors)
     store_item(work.values, v, is_open)
     return is_open
 
 
 @inline
 def _unite(colors: Vec, place: int, work: Work) -> Vec:
-    return colors | load(work.cells, place, colors)
+    return colors | simd.load(work.cells, place, colors)
 
 
 @inline
 def _survey(near: Near, place: int, work: Work) -> Near:
     unsure, sure, n_open = near
-    colors = load(work.cells, place, sure)
-    is_open = i64(load_item(work.values, place // lanes(sure)))
+    colors = simd.load(work.cells, place, sure)
+    is_open = i64(load_item(work.values, place // simd.lanes(sure)))
     return unsure | (colors & -is_open), sure | (colors & ~-is_open), n_open + is_open
 
 
@@ -221,18 +200,18 @@ def _lowest(chain: Pooled, work: Work, colors: Vec, count: int) -> Vec:
     """The lowest `count` of the colors, or all if they are fewer. It takes no branch."""
     # Find the greatest color with fewer than `count` below it: first its word, then bit by bit.
     # A count of 0 comes only with no colors.
-    store(work.trace, 0, colors)
+    simd.store(work.trace, 0, colors)
     j = i64(0)
     left = count
     for i in range(len(chain.width) - 1):
-        count -= popcount(load_item(work.trace, i))
+        count -= scalar.popcount(load_item(work.trace, i))
         j += count > 0
-        left = pick(count > 0, count, left)
+        left = scalar.pick(count > 0, count, left)
     word = i64(load_item(work.trace, j))
     place = i64(0)
     for k in range(6):
         further = place + (WORD // 2 >> k)
-        place = pick(popcount(word & ~(-1 << further)) < left, further, place)
+        place = scalar.pick(scalar.popcount(word & ~(-1 << further)) < left, further, place)
     return colors & _below(chain, WORD * j + place + 1)
 
 
@@ -241,18 +220,18 @@ def _update(chain: Pooled, work: Work, v: int, color: int, state: State) -> tupl
     """Update v, whose first proposal is `color`, and say whether it is open."""
     proposal = _only(chain, color)
     every = _below(chain, chain.q)
-    none = zeros_like(every)
+    none = simd.zeros_like(every)
     maybe = fold(chain.graph, v, _unite, none, work)
     size = i64(load_item(chain.blind_pools, v))
     blind = (size < WORD) & (not _any(every & (maybe ^ -1)))
-    if pick(blind, color < size, _any(proposal & maybe)):
+    if scalar.pick(blind, color < size, _any(proposal & maybe)):
         near = every, none, size
         if not blind:
             near = fold(chain.graph, v, _survey, (none, none, i64(0)), work)
         return _by_pool(chain, work, v, proposal, near, state)
     # The two usual cases share one path, since a branch between them would often be mispredicted.
     # The proposal is free in every copy, or it misses a blind vertex's pool: the first colors.
-    pool = where(iota(none) == 0, none + ((1 << pick(blind, size, 0)) - 1), 0)
+    pool = simd.where(simd.iota(none) == 0, none + ((1 << scalar.pick(blind, size, 0)) - 1), 0)
     return _assign(chain, work, v, proposal | pool, blind), state
 
 
@@ -264,7 +243,7 @@ def _by_pool(
     unsure, sure, n_open = near
     doubtful = unsure & (sure ^ -1)
     pool = _lowest(chain, work, doubtful, n_open)
-    colors = zeros_like(pool)
+    colors = simd.zeros_like(pool)
     while _any(proposal & (sure | pool)):  # some copy may hold
         # A lone open neighbor that surely blocks a doubtful color uses up the pool in every copy.
         if n_open > 1 or _any(unsure & sure):
@@ -274,6 +253,6 @@ def _by_pool(
             is_open = (load_item(work.values, v) != 0) | _any(colors & (old ^ -1))
             return _assign(chain, work, v, old | colors, is_open), state
         bits, state = xoroshiro(state)
-        proposal = _only(chain, scale(bits, chain.q)[0])
+        proposal = _only(chain, scalar.scale(bits, chain.q)[0])
     colors |= pool & -i64(_any(proposal & doubtful))
     return _assign(chain, work, v, colors | proposal, _any(colors)), state

@@ -8,19 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...driver import DONE, UNMET, Cohort, Span, Work, live_runs, locate, workspace
+from ...driver import DONE, UNMET, Runs, Span, Work, live_runs, locate, workspace
+from ...intrinsics import scalar
 from ...intrinsics.processor import fitted
-from ...intrinsics.scalar import (
-    highest_bit,
-    i64,
-    keep_serial,
-    load_item,
-    lowest_bit,
-    no_inline,
-    pick,
-    set_bits,
-    store_item,
-)
+from ...intrinsics.scalar import i64, load_item, store_item
 from ...intrinsics.simd import Vec, bitmask, convert, iota, lanes, load, store, where, zeros_like
 from ...jit import Constant, constant, inline, method
 from ...rng.streams import below, philox, xoroshiro
@@ -31,15 +22,15 @@ from .spares import COPY, NOTES, PARTS, SETS, entry, several
 MOST_COLORS = 64
 MOST_NEIGHBORS = 63
 MOST_VOTERS = 7  # the largest degree that can be steered, since votes are counted in three bits
-UPDATES = 256  # in one stretch of work, which draws from one seeding
-_VECTOR_BYTES = 128  # two registers, since most operations of a plan wait for the one before
+UPDATES = 256  # in one call of `advance`, which draws from one seeding
+_VECTOR_BYTES = 128  # two registers, to hide the latency of the search for spares
 _GROUP = 4  # neighbors that are read together
 
 
 class Reserve(NamedTuple):
     """A vertex whose two starts differ begins with every color.
 
-    If the rule `carries`, every set begins full, and x is a real copy that moves along.
+    If the rule `tracks_copy`, every set begins full, and x is a real copy that moves along.
 
     `work.cells` has n + 1 sets for each run, and then as many colors of its real copy. `work.trace`
     is the table of `spares.py`, whose last row has the vertex itself. `work.sites` has two vectors
@@ -60,38 +51,38 @@ class Reserve(NamedTuple):
     def workspace(self) -> Work:
         return workspace(
             self.rule.word.dtype,
-            cells=(1 + len(self.rule.carries)) * (len(self.degrees) + 1) * self.cohort,
+            cells=(1 + len(self.rule.tracks_copy)) * (len(self.degrees) + 1) * self.cohort,
             trace=PARTS * (self.row + 2) * self.cohort,
             sites=2 * self.cohort,
             words=self.cohort,
         )
 
     def carrier(self) -> "Reserve":
-        """The scheme that moves a real copy as these runs move that start."""
-        return self._replace(rule=self.rule._replace(carries=constant(1)))
+        """The scheme that also moves a real copy x, by the same random maps as these runs."""
+        return self._replace(rule=self.rule._replace(tracks_copy=constant(1)))
 
     @method
-    def load(self, work: Work, cohort: Cohort) -> None:
+    def load(self, work: Work, runs: Runs) -> None:
         n = len(self.degrees)
-        for slot in range(len(cohort.times)):
-            first = n * slot * (len(cohort.x) > 1)
+        for slot in range(len(runs.times)):
+            first = n * slot * (len(runs.x) > 1)
             n_open = 0
             for v in range(n):
-                color = i64(load_item(cohort.x, first + v))
-                unknown = len(self.rule.carries) > 0 or color != load_item(cohort.y, first + v)
-                colors = pick(unknown, every_color(self.rule), 1 << color)
+                color = i64(load_item(runs.x, first + v))
+                unknown = len(self.rule.tracks_copy) > 0 or color != load_item(runs.y, first + v)
+                colors = scalar.pick(unknown, every_color(self.rule), 1 << color)
                 store_item(work.cells, _place(self, slot, v), colors)
-                if len(self.rule.carries):
+                if len(self.rule.tracks_copy):
                     store_item(work.cells, _copies(self) + _place(self, slot, v), 1 << color)
                 n_open += unknown
             store_item(work.sites, len(self.width) + slot, n_open)
-            store_item(cohort.times, slot, UNMET if n_open else 0)
+            store_item(runs.times, slot, UNMET if n_open else 0)
 
     @method
-    def advance(self, work: Work, span: Span, cohort: Cohort, cursor: int) -> int:
-        no_inline()
+    def advance(self, work: Work, span: Span, runs: Runs, cursor: int) -> int:
+        scalar.no_inline()
         n = len(self.degrees)
-        live = live_runs(work, span, cohort)
+        live = live_runs(work, span, runs)
         stride = n if self.systematic else 1
         position, left = locate(span, stride, cursor)
         total = cursor + left
@@ -100,7 +91,7 @@ class Reserve(NamedTuple):
         v = cursor % stride - 1
         while live and cursor < end:
             if self.systematic:
-                v = pick(v + 1 < n, v + 1, 0)
+                v = scalar.pick(v + 1 < n, v + 1, 0)
                 store_item(work.sites, 0, v)
             else:
                 bits, state = xoroshiro(state)
@@ -108,21 +99,21 @@ class Reserve(NamedTuple):
             n_open, state = visit(self, work, live, state)
             met = bitmask(n_open == 0) & live if span.until_met else 0
             while met:  # a branch, so that the next update need not wait for this one
-                store_item(cohort.times, lowest_bit(met), cursor // stride + 1)
+                store_item(runs.times, scalar.lowest_bit(met), cursor // stride + 1)
                 live ^= met & -met
                 met &= met - 1
             cursor += 1
         return cursor if live and cursor < total else DONE
 
     @method
-    def unload(self, work: Work, cohort: Cohort) -> None:
+    def unload(self, work: Work, runs: Runs) -> None:
         n = len(self.degrees)
-        first = _copies(self) * len(self.rule.carries)
-        for slot in range(len(cohort.x)):
+        first = _copies(self) * len(self.rule.tracks_copy)
+        for slot in range(len(runs.x)):
             for v in range(n):
                 colors = i64(load_item(work.cells, first + _place(self, slot, v)))
-                store_item(cohort.x, n * slot + v, lowest_bit(colors))
-                store_item(cohort.y, n * slot + v, highest_bit(colors))
+                store_item(runs.x, n * slot + v, scalar.lowest_bit(colors))
+                store_item(runs.y, n * slot + v, scalar.highest_bit(colors))
 
 
 def reserve(rule: Rule, indptr: np.ndarray, indices: np.ndarray, systematic: bool) -> Reserve:
@@ -149,7 +140,7 @@ def _others(neighbors: np.ndarray) -> np.ndarray:
 
 @inline
 def _together(chain: Reserve) -> bool:
-    """Whether several runs are always at one vertex. Their cells of it are then adjacent."""
+    """Whether all runs update the same vertex. Their cells of it are then adjacent."""
     return len(chain.width) > 1 and chain.systematic
 
 
@@ -158,7 +149,7 @@ def _place(chain: Reserve, slot: int, v: int) -> int:
     """Where a run's set of v lies."""
     if _together(chain):
         return v * len(chain.width) + slot
-    return slot * (len(chain.degrees) + 1) + v
+    return _first(chain, slot) + v
 
 
 @inline
@@ -191,7 +182,7 @@ def visit(chain: Reserve, work: Work, live: int, state: State) -> tuple[Vec, Sta
     new, taken, state = update(chain.rule, work.trace, count, old, state)
     n_open = _count_open(chain, work, new, 1)
     store(work.trace, (PARTS * own + SETS) * lanes(like), new)
-    if len(chain.rule.carries):
+    if len(chain.rule.tracks_copy):
         taken = where(taken != 0, taken, entry(work.trace, COPY, own, like))
         store(work.trace, (PARTS * own + COPY) * lanes(like), taken)
     if _together(chain):
@@ -225,7 +216,7 @@ def _fetch(chain: Reserve, work: Work, slot: int, u: int, w: int, like: Vec) -> 
     """Copy the cells of vertex w to row u."""
     place = _first(chain, slot) + w * lanes(like)
     store(work.trace, _in_table(chain, SETS, u, slot), load(work.cells, place, like))
-    if len(chain.rule.carries):
+    if len(chain.rule.tracks_copy):
         color = load(work.cells, _copies(chain) + place, like)
         store(work.trace, _in_table(chain, COPY, u, slot), color)
 
@@ -236,8 +227,8 @@ def _collect(chain: Reserve, work: Work, slots: int, like: Vec) -> int:
     count = i64(_GROUP)
     group = 0
     while group < count:
-        for slot in set_bits(slots):
-            keep_serial()
+        for slot in scalar.set_bits(slots):
+            scalar.keep_serial()
             v = i64(load_item(work.sites, slot))
             if group == 0:
                 _fetch(chain, work, slot, _row(chain) + 1, v, like)
@@ -270,10 +261,10 @@ def _ballot(chain: Reserve, work: Work, slot: int, arc: int, like: Vec) -> Vec:
 @inline
 def _commit(chain: Reserve, work: Work, slots: int, like: Vec) -> None:
     own = _row(chain) + 1
-    for slot in set_bits(slots):
-        keep_serial()
+    for slot in scalar.set_bits(slots):
+        scalar.keep_serial()
         place = _first(chain, slot) + i64(load_item(work.sites, slot)) * lanes(like)
         store(work.cells, place, load(work.trace, _in_table(chain, SETS, own, slot), like))
-        if len(chain.rule.carries):
+        if len(chain.rule.tracks_copy):
             color = load(work.trace, _in_table(chain, COPY, own, slot), like)
             store(work.cells, _copies(chain) + place, color)

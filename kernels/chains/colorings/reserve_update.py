@@ -40,7 +40,7 @@ class Rule(NamedTuple):
     word: np.ndarray  # empty, of the type of a set
     digit_bits: int  # heat-bath cuts `tries` proposals of this many bits from a random word
     tries: int
-    carries: Constant = constant(0)  # a real copy moves along with the sets
+    tracks_copy: Constant = constant(0)  # a real copy moves along with the sets
 
 
 def make_rule(q: int, metropolis: bool, steered: bool) -> Rule:
@@ -97,7 +97,7 @@ def update(
     spares = find_spares(near, offers)
 
     blocked = moving = held = none
-    if len(rule.carries):
+    if len(rule.tracks_copy):
         held = held_spares(near, spares, spares)
         blocked = charge(near, held)
         # A spare moves the copy only if it is not blocked, and no other proposal leads to it.
@@ -110,13 +110,13 @@ def update(
 
     last = without(tried, spares)
     new = reach(near, SETS, spares, last)  # where a walk from that color may end, in some copy
-    if not len(rule.carries) and bitmask(tried != last):
+    if not len(rule.tracks_copy) and bitmask(tried != last):
         held = held_spares(near, spares, tried ^ last)
     new |= without(tried, held)
     if rule.metropolis:
         new = where(last != 0, new, new | old)
     taken = none
-    if len(rule.carries):
+    if len(rule.tracks_copy):
         taken = without(reach(near, COPY, spares, first_moving), blocked)
     return new, taken, state
 

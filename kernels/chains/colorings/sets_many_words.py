@@ -1,27 +1,13 @@
-"""Color sets of any size, stored for `bounding.py` as `sets_one_word.py` lays down."""
+"""Color sets of any size, for `bounding.py`, with the methods that `sets_one_word.py` lists."""
 
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ...driver import Work
+from ...intrinsics import simd
 from ...intrinsics.scalar import i64, load_item, pick, set_bits, store_item
-from ...intrinsics.simd import (
-    Vec,
-    bit,
-    bitmask,
-    convert,
-    halves,
-    iota,
-    join,
-    lanes,
-    load,
-    popcounts,
-    splat,
-    store,
-    transposed,
-    where,
-)
+from ...intrinsics.simd import Vec
 from ...jit import Constant, constant, inline, method
 from ...sites.neighbors import Neighbors, fold
 from ...sites.site_pairs import read
@@ -30,11 +16,11 @@ from .sets_one_word import MAYBE, OWN, RESERVED, SETS, SURE, WORD
 
 _LANES = 8
 _LONGEST_PART = 4  # words
-_ROOMY = 24  # colors for each neighbor, above which `settle` pays
+_SHORTCUT_RATIO = 24  # colors for each neighbor, above which `settle` pays
 _EXTRA_ROWS = 3  # between the table and the first run's rows: see `_open_row`
 _EMPTY = -2
 _UNREAD = -1
-_BUDGET = 1 << 28  # bytes of rows, beyond which a cohort has fewer runs
+_BUDGET = 1 << 28  # bytes of rows, beyond which fewer runs are taken at once
 
 
 class ManyWords(NamedTuple):
@@ -50,7 +36,9 @@ class ManyWords(NamedTuple):
     every: np.ndarray  # the set of all colors
     part: Constant  # the words in a part
     several: Constant  # a set has more than one part
-    roomy: Constant  # use `settle`: sets are long, and the first color drawn is nearly always free
+    shortcut: (
+        Constant  # use `settle`: sets are long, and the first color drawn is nearly always free
+    )
     block: Constant  # the words in a part, times the lanes
     width: Constant = constant(_LANES)
 
@@ -78,8 +66,8 @@ class ManyWords(NamedTuple):
     @method
     def make_ready(self, work: Work, runs: int) -> None:
         for c in range(WORD * len(self.part)):
-            one = bit(c - WORD * iota(self.part))
-            store(work.cells, _settled_row(self, c), join(one, one))
+            one = simd.bit(c - WORD * simd.iota(self.part))
+            simd.store(work.cells, _settled_row(self, c), simd.join(one, one))
         for slot in range(runs):
             padding = _entry(self, slot, len(self.degrees))
             store_item(work.sites, padding, _open_row(self, 0, _EMPTY))
@@ -89,7 +77,8 @@ class ManyWords(NamedTuple):
         row = _settled_row(self, a) if a == b else _open_row(self, slot, v)
         store_item(work.sites, _entry(self, slot, v), row)
         for j in range(0, 0 if a == b else self.length(), len(self.part)):
-            store(work.cells, row + 2 * j + len(self.part), load(self.every, j, self.part))
+            colors = simd.load(self.every, j, self.part)
+            simd.store(work.cells, row + 2 * j + len(self.part), colors)
 
     @method
     def extremes(self, work: Work, slot: int, v: int) -> tuple[int, int]:
@@ -103,8 +92,8 @@ class ManyWords(NamedTuple):
     @method
     def settle(self, work: Work, site: int, live: int, u: Vec, c: Vec) -> tuple[int, int]:
         done = was_open = i64(0)
-        store(work.values, 0, join(convert(u, np.uint16), c))
-        for slot in set_bits(live & bitmask(c != NO_COLOR) if len(self.roomy) else 0):
+        simd.store(work.values, 0, simd.join(simd.convert(u, np.uint16), c))
+        for slot in set_bits(live & simd.bitmask(c != NO_COLOR) if len(self.shortcut) else 0):
             v = _vertex(work, site, slot)
             color = i64(load_item(work.values, len(self.width) + slot))
             # The word of a row that says whether the vertex may have this color.
@@ -125,7 +114,7 @@ class ManyWords(NamedTuple):
         near = work.trace
         part = len(self.part)
         width = len(self.width)
-        none = splat(0, np.uint64, self.part)
+        none = simd.splat(0, np.uint64, self.part)
         staged = SETS * self.length() * width
         for j in range(0, self.length(), len(self.part)):
             cells = work.cells[2 * j :]
@@ -133,18 +122,21 @@ class ManyWords(NamedTuple):
                 v = _vertex(work, site, slot)
                 rows = work.sites[_entry(self, slot, 0) :]
                 context = rows, cells, _open_row(self, 0, 0)
-                colors, unsure = fold(self.graph, v, _unite, (join(none, none), i64(0)), context)
-                store(near, staged + 2 * part * slot, colors)
-                own_part = load(cells, load_item(rows, v) + part, none)
-                store(near, staged + part * (2 * width + slot), own_part)
+                empty = simd.join(none, none), i64(0)
+                colors, unsure = fold(self.graph, v, _unite, empty, context)
+                simd.store(near, staged + 2 * part * slot, colors)
+                own_part = simd.load(cells, load_item(rows, v) + part, none)
+                simd.store(near, staged + part * (2 * width + slot), own_part)
                 store_item(work.words, width + slot, unsure)
             # The parts were staged run by run. Transposing gives a vector over runs for each word.
-            block = iota(self.block)
-            sure, maybe = halves(transposed(load(near, staged, join(block, block)), self.width))
-            own = transposed(load(near, staged + 2 * lanes(block), block), self.width)
+            block = simd.iota(self.block)
+            by_run = simd.load(near, staged, simd.join(block, block))
+            sure, maybe = simd.halves(simd.transposed(by_run, self.width))
+            own_by_run = simd.load(near, staged + 2 * simd.lanes(block), block)
+            own = simd.transposed(own_by_run, self.width)
             for kind, words in (OWN, own), (SURE, sure), (MAYBE, maybe):
-                store(near, (kind * self.length() + j) * width, words)
-        return load(work.words, width, self.width)
+                simd.store(near, (kind * self.length() + j) * width, words)
+        return simd.load(work.words, width, self.width)
 
     @method
     def commit(self, work: Work, site: int, live: int, is_open: Vec) -> None:
@@ -152,21 +144,22 @@ class ManyWords(NamedTuple):
         part = len(self.part)
         width = len(self.width)
         staged = SETS * self.length() * width
-        opens = bitmask(is_open)
+        opens = simd.bitmask(is_open)
         # A settled vertex has one bit, and `colors - 1` has as many bits as lie below it.
-        c = iota(self.width)
+        c = simd.iota(self.width)
         for j in range(self.length()):
             colors = read(near, OWN + j, c)
-            c = where(colors != 0, popcounts(colors - 1) + WORD * j, c)
-        store(work.words, width, _settled_row(self, c))
+            c = simd.where(colors != 0, simd.popcounts(colors - 1) + WORD * j, c)
+        simd.store(work.words, width, _settled_row(self, c))
         for j in range(0, self.length(), len(self.part)):
-            by_word = load(near, OWN + j * width, iota(self.block))
-            store(near, staged, transposed(by_word, self.part))
+            by_word = simd.load(near, OWN + j * width, simd.iota(self.block))
+            simd.store(near, staged, simd.transposed(by_word, self.part))
             for slot in set_bits(live):
                 v = _vertex(work, site, slot)
                 stays = (opens >> slot) & 1
                 row = pick(stays, _open_row(self, slot, v), _open_row(self, 0, _UNREAD))
-                store(work.cells, row + 2 * j + part, load(near, staged + part * slot, self.part))
+                own_part = simd.load(near, staged + part * slot, self.part)
+                simd.store(work.cells, row + 2 * j + part, own_part)
                 settled = load_item(work.words, width + slot)
                 store_item(work.sites, _entry(self, slot, v), pick(stays, row, settled))
 
@@ -217,7 +210,7 @@ def _unite(totals: tuple[Vec, int], w: int, context: Any) -> tuple[Vec, int]:
     colors, unsure = totals
     rows, cells, first_open = context
     row = load_item(rows, w)
-    return colors | load(cells, row, colors), unsure + (row >= np.uint32(first_open))
+    return colors | simd.load(cells, row, colors), unsure + (row >= np.uint32(first_open))
 
 
 def many_words(q: int, graph: Neighbors, degrees: np.ndarray) -> ManyWords:
@@ -227,6 +220,6 @@ def many_words(q: int, graph: Neighbors, degrees: np.ndarray) -> ManyWords:
     colors = np.arange(WORD * (words + -words % part)) < q
     every = np.packbits(colors, bitorder="little").view(np.uint64)
     several = words > part
-    roomy = several and q > _ROOMY * float(degrees.mean())
-    flags = constant(part), constant(several), constant(roomy)
+    shortcut = several and q > _SHORTCUT_RATIO * float(degrees.mean())
+    flags = constant(part), constant(several), constant(shortcut)
     return ManyWords(graph, degrees.astype(np.uint32), every, *flags, constant(part * _LANES))

@@ -25,7 +25,7 @@ from ...sites.neighbors import Neighbors, fold, fold_rest, fold_table
 from ...sites.site_pairs import read, write
 
 # `work.trace` begins with these sets, each word a vector over the runs: the colors of the vertex,
-# of its settled neighbors, and of all its neighbors; and two for anyone's use.
+# of its settled neighbors, and of all its neighbors; and two for scratch.
 OWN, SURE, MAYBE, SEEN, FOUND, SETS = range(6)
 
 WORD = 64
@@ -58,7 +58,7 @@ class Words(NamedTuple):
 
     @method
     def make_ready(self, work: Work, runs: int) -> None:
-        """Get ready for a cohort."""
+        """Set up whatever a block of runs shares."""
 
     @method
     def reset(self, work: Work, slot: int, v: int, a: int, b: int) -> None:

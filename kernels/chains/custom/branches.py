@@ -12,7 +12,7 @@ from .variates import Variates, require_outcomes
 
 MOST_DRAWS = 256  # in one branch
 # In `notes`: the draws made in this branch; those that the script fixes; and the roundings in its
-# chance, now and at most; and whether a draw was refused, since a user's `try` may hide the error.
+# probability, now and at most; whether a draw was refused, since a user's `try` may hide the error.
 _MADE, _FIXED, _ROUNDINGS, MOST_ROUNDINGS, _REFUSED = range(5)
 
 
@@ -24,11 +24,11 @@ class _Script(NamedTuple):
     picks: np.ndarray  # the outcome of each draw
     counts: np.ndarray  # the number of outcomes that each has
     notes: np.ndarray
-    chance: np.ndarray  # of the branch so far
+    prob: np.ndarray  # of the branch so far
 
 
 class ScriptedRng(_Script, Variates):
-    """Beyond its script it picks each first outcome, and adds that to the script."""
+    """Replays the scripted draws. Any later draw takes its first outcome, and joins the script."""
 
     __slots__ = ()
 
@@ -43,7 +43,7 @@ class ScriptedRng(_Script, Variates):
     @method
     def next_below(self, n: int) -> int:
         require_outcomes(n)
-        self.chance[0] /= n
+        self.prob[0] /= n
         self.notes[_ROUNDINGS] += 1
         return _pick(self, n)
 
@@ -57,7 +57,7 @@ class ScriptedRng(_Script, Variates):
         while skipped or not p[chosen] > 0:
             skipped -= p[chosen] > 0
             chosen += 1
-        self.chance[0] *= p[chosen] / total
+        self.prob[0] *= p[chosen] / total
         self.notes[_ROUNDINGS] += possible + 1
         return chosen
 
@@ -71,7 +71,7 @@ def new_script() -> ScriptedRng:
 def branching(function: Any, *, is_step: bool) -> Any:
     """A loop that lists the branches of a step from each of `states`, or those of a draw.
 
-    It fills `ends` and `chances` from the top, and says in `counts` how many rows each state took.
+    It fills `ends` and `probs` from the top, and says in `counts` how many rows each state took.
     """
 
     def step(x: np.ndarray, rng: Any, params: Any) -> None:
@@ -93,7 +93,7 @@ def branching(function: Any, *, is_step: bool) -> Any:
         script: ScriptedRng,
         params: Any,
         ends: np.ndarray,
-        chances: np.ndarray,
+        probs: np.ndarray,
         counts: np.ndarray,
     ) -> None:
         rng = uncounted(script)
@@ -107,7 +107,7 @@ def branching(function: Any, *, is_step: bool) -> Any:
                 move(ends[row], rng, params)
                 if rng.notes[_REFUSED]:
                     raise UnlistedError("draws real numbers, or too many times, inside a try")
-                chances[row] = _end_branch(rng)
+                probs[row] = _end_branch(rng)
                 row += 1
             counts[i] = row - first
 
@@ -137,16 +137,16 @@ def _pick(rng: ScriptedRng, n: int) -> int:
 
 @inline
 def _end_branch(rng: ScriptedRng) -> float:
-    """Return the branch's chance, and turn the script like an odometer. It is empty at the end."""
+    """Return the branch's probability, and move the script to the next branch, or empty it."""
     last = rng.notes[_MADE] - 1
     while last >= 0 and rng.picks[last] + 1 == rng.counts[last]:
         last -= 1
     if last >= 0:
         rng.picks[last] += 1
-    chance = rng.chance[0]
-    rng.chance[0] = 1.0
+    prob = rng.prob[0]
+    rng.prob[0] = 1.0
     rng.notes[MOST_ROUNDINGS] = max(rng.notes[MOST_ROUNDINGS], rng.notes[_ROUNDINGS])
     rng.notes[_ROUNDINGS] = 0
     rng.notes[_MADE] = 0
     rng.notes[_FIXED] = last + 1
-    return chance
+    return prob

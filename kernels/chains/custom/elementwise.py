@@ -17,6 +17,16 @@ ALLOCATING: Any = {
 }
 
 
+def by_types(choose: Callable[..., Any]) -> Callable[..., Any]:
+    """A function for kernels, whose code `choose` returns when it is given the arguments' types."""
+
+    def function(*args: Any) -> Any:
+        raise NotImplementedError("only kernels can call this")
+
+    overload(function, strict=False, jit_options=ALLOCATING)(choose)
+    return function
+
+
 def elementwise(dtype: Any) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
     """Make `draw(rng, a, b)` into `draw(rng, a, b, size)`, whose arrays hold `dtype`."""
 
@@ -31,11 +41,8 @@ def elementwise(dtype: Any) -> Callable[[Callable[..., Any]], Callable[..., Any]
                 values.flat[i] = one(rng, entry(a, i), entry(b, i))
             return values
 
+        @by_types
         def either(rng: Any, a: Any, b: Any, size: Any) -> Any:
-            raise NotImplementedError("only kernels can call this")
-
-        @overload(either, strict=False, jit_options=ALLOCATING)
-        def resolve(rng: Any, a: Any, b: Any, size: Any) -> Any:
             if _is_array(a) or _is_array(b) or size != types.none:
                 return many
             return lambda rng, a, b, size: one(rng, a, b)
@@ -49,23 +56,15 @@ def _is_array(kind: Any) -> bool:
     return isinstance(kind, types.Array)
 
 
+@by_types
 def _shape(a: Any, b: Any, size: Any) -> Any:
-    raise NotImplementedError("only kernels can call this")
-
-
-@overload(_shape, strict=False, jit_options=ALLOCATING)
-def _shape_of(a: Any, b: Any, size: Any) -> Any:
     if size != types.none:
         return lambda a, b, size: size
     return (lambda a, b, size: a.shape) if _is_array(a) else (lambda a, b, size: b.shape)
 
 
-def _require_shape(a: Any, values: np.ndarray) -> None:
-    raise NotImplementedError("only kernels can call this")
-
-
-@overload(_require_shape, strict=False, jit_options=ALLOCATING)
-def _require_shape_of(a: Any, values: Any) -> Any:
+@by_types
+def _require_shape(a: Any, values: Any) -> Any:
     def require(a: Any, values: np.ndarray) -> None:
         if a.shape != values.shape:
             raise ValueError("rng needs its array arguments and size to have one shape")

@@ -1,9 +1,9 @@
 """The `rng` of a monotone chain: draw k of step t depends on the key, the run, t and k alone.
 
 So every copy sees the same draws, however many the others take, and any span can be replayed.
-Each draw owns two 32-bit words. A step's first `_PLANES` words each come from a *plane*, a page of
-Philox that holds that word for successive steps, so a step pays only for the words that it reads.
-Its other words come from later pages, a buffer at a time.
+Each draw owns two 32-bit words. A step's first `_PLANES` words each come from a *plane*, a
+substream that holds that word for successive steps, so a step pays only for the words that it
+reads. Its other words come from later substreams, a buffer at a time.
 """
 
 from typing import Any
@@ -20,8 +20,8 @@ from .variates import Variates, require_outcomes
 
 _PLANES = 16
 WORDS = (_PLANES + 1) * BUFFER
-# In `place`: the step's next word; a bit for each plane that is made; the later page that is; t.
-_NEXT, _MADE, _PAGE, _STEP = range(4)
+# In `place`: the step's next word; a bit for each plane in the buffer; the substream there; t.
+_NEXT, _MADE, _SUBSTREAM, _STEP = range(4)
 # Then a bit for each of the next two that is kept: the step's first integer, with its n, and the
 # word of its second draw. The second copy takes what is kept, so the compiler sees that both
 # copies have the same numbers, and computes all that follows from them once.
@@ -48,7 +48,7 @@ class KeyedRng(Buffers, Variates):
 
     @method
     def next_below(self, n: int) -> int:
-        """floor(n u) for the draw's uniform u. Rejection would part copies whose n differ."""
+        """floor(n u) for the draw's uniform u. Rejection would decouple copies whose n differ."""
         first = _take(self)
         if first == 0 and self.place[_KEPT] & _HAS_FIRST and n == self.place[_FIRST_N]:
             return self.place[_FIRST_VALUE]
@@ -58,7 +58,7 @@ class KeyedRng(Buffers, Variates):
         high = _word(self, first)
         product = high * n
         value = product >> 32
-        # That stands unless further bits of u could carry into it, or n is large or invalid.
+        # That is right unless further bits of u could carry into it, or n is large or invalid.
         if rarely(product & LOW >= pick(np.uint64(n - 1) < np.uint64(NARROW), LOW + 1 - n, 0)):
             value = _refined(self, first, high, n)
         if first == 0:
@@ -85,7 +85,7 @@ def new_keyed(room: tuple[Any, Any, Any], key: int, run: int) -> KeyedRng:
 def seek(rng: KeyedRng, step: int) -> None:
     """Go to the first draw of a step: the first one since `new_keyed`, or the next."""
     rng.place[_NEXT] = 0
-    rng.place[_PAGE] = -1
+    rng.place[_SUBSTREAM] = -1
     rng.place[_KEPT] = 0
     rng.place[_STEP] = step
     if rarely(step & (BUFFER - 1) == 0):
@@ -108,10 +108,10 @@ def _word(rng: KeyedRng, index: int) -> int:
             rng.place[_MADE] |= 1 << index
             _make(rng, index, index, step & -BUFFER)
         return i64(rng.words[index * BUFFER + (step & (BUFFER - 1))])
-    page = _PLANES + index // BUFFER
-    if rng.place[_PAGE] != page:
-        rng.place[_PAGE] = page
-        _make(rng, _PLANES, page, step * BUFFER)
+    substream = _PLANES + index // BUFFER
+    if rng.place[_SUBSTREAM] != substream:
+        rng.place[_SUBSTREAM] = substream
+        _make(rng, _PLANES, substream, step * BUFFER)
     return i64(rng.words[_PLANES * BUFFER + (index & (BUFFER - 1))])
 
 
@@ -120,13 +120,13 @@ def _word(rng: KeyedRng, index: int) -> int:
 
 
 @inline
-def _make(rng: KeyedRng, buffer: int, page: int, position: int) -> None:
-    refill(rng.words, buffer * BUFFER, rng.key + page, position, rng.run)
+def _make(rng: KeyedRng, buffer: int, substream: int, position: int) -> None:
+    refill(rng.words, buffer * BUFFER, rng.key + substream, position, rng.run)
 
 
 @inline
 def _refined(rng: KeyedRng, first: int, high: int, n: int) -> int:
-    """floor(n u), for the u whose 96 bits are `high` and then a word from a page of its own."""
+    """floor(n u), for the u whose 96 bits are `high` and then a word from its own substream."""
     require_outcomes(n)
     low = word(rng.key - 1 - first, rng.place[_STEP], rng.run)
     half = np.uint64(32)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ...intrinsics.simd import Vec, bitmask, sqrt, view, where
+from ...intrinsics.simd import Vec, bitcast, bitmask, sqrt, where
 from ...jit import inline
 from ...rng.streams import exponential, horner
 
@@ -40,7 +40,7 @@ def gaussian(words: Vec) -> Vec:
     """The z with P(|Z| > |z|) = u, for the u in a word's top 52 bits. Its last bit is the sign."""
     # |z| is the quantile at 1/2 + q, with q = (1 - u) / 2, and r = sqrt(-log(u / 2)). It is a ratio
     # of polynomials: in q at the center, and in r in the tails.
-    q = ((2.0 - view((words >> 12) | 0x3FF0000000000000, np.float64)) - 2.0**-53) * 0.5
+    q = ((2.0 - bitcast((words >> 12) | 0x3FF0000000000000, np.float64)) - 2.0**-53) * 0.5
     r = sqrt(exponential(words) + 0.6931471805599453)
     square = 0.180625 - q * q
     above = where(q <= 0.425, q * horner(_CENTER[0], square), horner(_TAIL[0], r - 1.6))
@@ -48,4 +48,4 @@ def gaussian(words: Vec) -> Vec:
     if bitmask(r > 5.0):
         above = where(r > 5.0, horner(_FAR_TAIL[0], r - 5.0), above)
         below = where(r > 5.0, horner(_FAR_TAIL[1], r - 5.0), below)
-    return view(view(above / below, np.uint64) ^ (words << 63), np.float64)
+    return bitcast(bitcast(above / below, np.uint64) ^ (words << 63), np.float64)

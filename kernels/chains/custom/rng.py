@@ -6,7 +6,7 @@ import numpy as np
 from numba import types
 
 from ...intrinsics.scalar import as_array, i64, no_inline, scale
-from ...intrinsics.simd import iota, load, splat, store, view
+from ...intrinsics.simd import bitcast, iota, load, splat, store
 from ...jit import inline, method
 from ...rng.streams import philox
 from .normal import gaussian
@@ -101,8 +101,8 @@ def refill(words: Any, first: int, key: int, position: int, run: int) -> None:
     buffer = as_array(words, first + BUFFER)
     for j in range(0, BUFFER, 4 * LANES):
         a, b = philox(key, iota(LANES) + ((position + j) >> 2), splat(run, np.uint64, LANES))
-        store(buffer, first + j, view(a, np.uint32))
-        store(buffer, first + j + 2 * LANES, view(b, np.uint32))
+        store(buffer, first + j, bitcast(a, np.uint32))
+        store(buffer, first + j + 2 * LANES, bitcast(b, np.uint32))
 
 
 @inline
@@ -112,4 +112,4 @@ def _convert(words: Any, normals: Any) -> None:
     source = as_array(words, BUFFER)
     target = as_array(normals, NORMALS)
     for j in range(0, NORMALS, LANES):
-        store(target, j, gaussian(view(load(source, 2 * j, _HALVES), np.uint64)))
+        store(target, j, gaussian(bitcast(load(source, 2 * j, _HALVES), np.uint64)))

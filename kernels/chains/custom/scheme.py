@@ -13,15 +13,15 @@ from typing import Any, NamedTuple
 import numba
 import numpy as np
 
-from ...driver import DONE, UNMET, Cohort, Span, Work, workspace
+from ...driver import DONE, UNMET, Runs, Span, Work, workspace
 from ...intrinsics.scalar import (
     as_array,
-    carved,
     load_item,
     no_inline,
     poll,
     rarely,
     stack,
+    subarray,
     uncounted,
 )
 from ...jit import inline, method
@@ -66,32 +66,32 @@ class Custom(NamedTuple):
         return workspace(self.blank.dtype, cells=len(self.blank), trace=len(self.blank), notes=2)
 
     @method
-    def load(self, work: Work, cohort: Cohort) -> None:
-        copy_state(cohort.x[0], work.cells)
-        copy_state(cohort.y[0], work.trace)
+    def load(self, work: Work, runs: Runs) -> None:
+        copy_state(runs.x[0], work.cells)
+        copy_state(runs.y[0], work.trace)
         work.notes[0] = 0
         work.notes[1] = differing(work.cells, work.trace, 0)
-        cohort.times[0] = 0 if work.notes[1] < 0 else UNMET
+        runs.times[0] = 0 if work.notes[1] < 0 else UNMET
 
     @method
-    def advance(self, work: Work, span: Span, cohort: Cohort, cursor: int) -> int:
-        cursor = self.take_steps(work, span, cohort, cursor)
+    def advance(self, work: Work, span: Span, runs: Runs, cursor: int) -> int:
+        cursor = self.take_steps(work, span, runs, cursor)
         require_in_range(work.cells, self.largest)
         require_in_range(work.trace, self.largest)
         return cursor
 
     @method
-    def take_steps(self, work: Work, span: Span, cohort: Cohort, cursor: int) -> int:
+    def take_steps(self, work: Work, span: Span, runs: Runs, cursor: int) -> int:
         no_inline()
         small = len(self.small)
         params = uncounted(self.params)
         site = work.notes[1]
         room = stack(np.uint32, WORDS), stack(np.float64, NORMALS), stack(np.int64, PLACES)
-        rng = self.generator(room, span, cohort.runs[0], work.notes[0])
-        # The copies are visibly of one length, so an index is checked once.
+        rng = self.generator(room, span, runs.ids[0], work.notes[0])
+        # LLVM can now see that the copies have one length, so it checks an index once.
         size = len(work.cells)
-        x = carved(work.cells, 0, size, work.cells[0])
-        y = carved(work.trace, 0, size, work.cells[0])
+        x = subarray(work.cells, 0, size, work.cells[0])
+        y = subarray(work.trace, 0, size, work.cells[0])
         if small:
             x, y = as_array(stack(x.dtype, _SMALL), small), as_array(stack(y.dtype, _SMALL), small)
             copy_state(work.cells, x)
@@ -108,7 +108,7 @@ class Custom(NamedTuple):
         if site < 0 and span.until_met:
             if small:
                 copy_state(x, work.cells)
-            cohort.times[0] = cursor
+            runs.times[0] = cursor
             return DONE
         # Copies that have met move as one, whatever the coupling would do.
         while cursor < end and not poll(stop):
@@ -123,9 +123,9 @@ class Custom(NamedTuple):
         return cursor if cursor < steps else DONE
 
     @method
-    def unload(self, work: Work, cohort: Cohort) -> None:
-        copy_state(work.cells, cohort.x[0])
-        copy_state(work.cells if work.notes[1] < 0 else work.trace, cohort.y[0])
+    def unload(self, work: Work, runs: Runs) -> None:
+        copy_state(work.cells, runs.x[0])
+        copy_state(work.cells if work.notes[1] < 0 else work.trace, runs.y[0])
 
     @method
     def generator(self, room: Any, span: Span, run: int, position: int) -> Any:

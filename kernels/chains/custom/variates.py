@@ -10,13 +10,13 @@ from typing import Any
 
 import numpy as np
 from numba import types
-from numba.extending import overload, overload_method, register_jitable
+from numba.extending import overload_method, register_jitable
 from numba.np.random import distributions
 
 from ...intrinsics.scalar import i64, pick
 from ...jit import inline, method
 from ...rng.streams import unit
-from .elementwise import ALLOCATING, elementwise
+from .elementwise import ALLOCATING, by_types, elementwise
 
 OFFERED = (
     "random, integers, uniform, normal, standard_normal, exponential, gamma, beta, poisson "
@@ -64,7 +64,7 @@ class Variates:
 
     @method
     def next_weighted(self, p: Any, total: float) -> int:
-        """The index i with chance p[i] / total. It rises with the one uniform number behind it."""
+        """The index i with probability p[i] / total, by inversion of one uniform number."""
         target = unit(self.next_word()) * total
         chosen = 0
         reached = 0.0
@@ -92,7 +92,7 @@ class Variates:
 
     @_offered
     def choice(self, a: Any, size: None = None, replace: bool = True, p: Any = None) -> Any:
-        """An item of `a`, or of range(a), with the chances `p` or else uniformly."""
+        """An item of `a`, or of range(a), with the probabilities `p` or else uniformly."""
         if size is not None:
             raise ValueError("rng.choice draws one item: leave out size, and name the chances p=")
         items = _items(a)
@@ -101,8 +101,8 @@ class Variates:
             raise ValueError("rng.choice was given nothing to choose from")
         if p is None:
             return _item(items, self.next_below(n))
-        chances = _items(p)
-        return _item(items, self.next_weighted(chances, _total(chances, n)))
+        probs = _items(p)
+        return _item(items, self.next_weighted(probs, _total(probs, n)))
 
     @_offered
     def normal(self, loc: Any = -0.0, scale: Any = 1.0, size: Any = None) -> Any:
@@ -227,12 +227,8 @@ def _total(p: Any, n: int) -> float:
     return total
 
 
+@by_types
 def _items(a: Any) -> Any:
-    raise NotImplementedError("only kernels can call this")
-
-
-@overload(_items, strict=False, jit_options=ALLOCATING)
-def _items_of(a: Any) -> Any:
     """A list as an array, and an integer as a range."""
     if isinstance(a, types.List):
         return lambda a: np.array(a)
@@ -241,12 +237,8 @@ def _items_of(a: Any) -> Any:
     return (lambda a: a) if isinstance(a, types.Array | types.UniTuple | types.RangeType) else None
 
 
-def _item(a: Any, i: int) -> Any:
-    raise NotImplementedError("only kernels can call this")
-
-
-@overload(_item, strict=False, jit_options=ALLOCATING)
-def _item_of(a: Any, i: Any) -> Any:
+@by_types
+def _item(a: Any, i: Any) -> Any:
     if isinstance(a, types.RangeType):
         return lambda a, i: a.start + i * a.step
     return lambda a, i: a[i]

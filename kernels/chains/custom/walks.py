@@ -1,12 +1,12 @@
-"""Lagged pairs that are looked at as they go, for unbiased estimates and Wasserstein bounds.
+"""Lagged pairs that are observed as they go, for unbiased estimates and Wasserstein bounds.
 
 X takes `lag` steps alone. The pair (X_t, Y_{t - lag}) is then *coupled* until its copies are
-equal, and X goes on alone up to time m. Every `thin` steps, a *look* sees the pair and writes to
-the run's row of numbers:
+equal, and X goes on alone up to time m. Every `thin` steps, an *observer* sees the pair and
+writes to the run's row of numbers:
 
-    look(x, y, t, is_coupled, window, params, row)
+    observe(x, y, t, is_coupled, window, params, row)
 
-The functions that return a look take the user's function. What they return also runs uncompiled.
+`averaging` and `recording` make an observer from the user's function. It also runs uncompiled.
 """
 
 import functools
@@ -24,9 +24,9 @@ from .keyed import PLACES, WORDS
 from .rng import NORMALS
 from .scheme import copy_state, differing, jit, require_in_range
 
-_LOOKS = 512  # between checks of the states' range
+_CHECK_EVERY = 512  # observations between checks of the states' range
 
-Look = Callable[..., None]
+Observer = Callable[..., None]
 
 
 class Window(NamedTuple):
@@ -39,10 +39,12 @@ class Window(NamedTuple):
     max_steps: int
 
 
-def averaging(h: Any) -> Look:
-    """The look that adds up the estimator of Jacob, O'Leary and Atchadé, before its division."""
+def averaging(h: Any) -> Observer:
+    """An observer that sums the terms of the estimator of Jacob, O'Leary and Atchadé."""
 
-    def look(x: Any, y: Any, t: int, is_coupled: bool, window: Any, params: Any, row: Any) -> None:
+    def observe(
+        x: Any, y: Any, t: int, is_coupled: bool, window: Any, params: Any, row: Any
+    ) -> None:
         correction = weight(t - window.lag, window) if is_coupled else 0
         of_x = correction + (window.k <= t <= window.m)
         if of_x:
@@ -50,17 +52,19 @@ def averaging(h: Any) -> Look:
         if correction:
             _add(row, -correction, h(y, params))
 
-    return look
+    return observe
 
 
-def recording(metric: Any) -> Look:
-    """The look that writes down the distance after each coupled step, while the row has room."""
+def recording(metric: Any) -> Observer:
+    """An observer that records the distance after each coupled step, while the row has room."""
 
-    def look(x: Any, y: Any, t: int, is_coupled: bool, window: Any, params: Any, row: Any) -> None:
+    def observe(
+        x: Any, y: Any, t: int, is_coupled: bool, window: Any, params: Any, row: Any
+    ) -> None:
         if is_coupled and t - window.lag < len(row):
             row[t - window.lag] = metric(x, y, params)
 
-    return look
+    return observe
 
 
 @register_jitable(**ALLOCATING)
@@ -72,9 +76,9 @@ def weight(s: int, window: Window) -> int:
 
 
 @functools.cache
-def walking(make_look: Callable[[Any], Look], function: Any) -> Any:
+def walking(make_observer: Callable[[Any], Observer], function: Any) -> Any:
     """A loop that takes each run of a `Custom` scheme through its whole walk."""
-    look = jit(make_look(function))
+    observe = jit(make_observer(function))
 
     def walk(
         owned: Any, key: int, runs: Any, xs: Any, ys: Any, window: Window, times: Any, rows: Any
@@ -90,7 +94,7 @@ def walking(make_look: Callable[[Any], Look], function: Any) -> Any:
             row = uncounted(rows[i])
             site = 0  # where the copies were last seen to differ, or -1 once they have met
             t = 0
-            looks = 0
+            count = 0
             while not poll(stop):
                 if site >= 0 and t >= window.lag:
                     site = differing(x, y, site)
@@ -98,11 +102,11 @@ def walking(make_look: Callable[[Any], Look], function: Any) -> Any:
                     if site < 0:
                         require_in_range(x, scheme.largest)
                 is_coupled = site >= 0 and t >= window.lag
-                look(read_only(x), read_only(y), t, is_coupled, window, params, row)
+                observe(read_only(x), read_only(y), t, is_coupled, window, params, row)
                 is_unmet = is_coupled and t - window.lag >= window.max_steps
                 is_over = is_unmet or (site < 0 and t >= window.m)
-                looks += 1
-                if is_over or looks % _LOOKS == 0:
+                count += 1
+                if is_over or count % _CHECK_EVERY == 0:
                     require_in_range(x, scheme.largest)
                     require_in_range(y, scheme.largest)
                 if is_over:
@@ -114,29 +118,29 @@ def walking(make_look: Callable[[Any], Look], function: Any) -> Any:
                         scheme.step_both(x, y, rng, params)
                     else:
                         scheme.step_one(x, rng, params)
-                        if is_coupled:  # they have met since the last look
+                        if is_coupled:  # they have met since the last observation
                             copy_state(x, y)
                     t += 1
 
     return jit(walk, entry=True)
 
 
-def looking(look: Look) -> Callable[..., None]:
+def looking(observe: Observer) -> Callable[..., None]:
     """A loop over the runs that `which` numbers, for chains whose runs all step together."""
 
-    def look_at(
+    def observe_all(
         which: Any, xs: Any, ys: Any, t: int, is_coupled: bool, window: Any, params: Any, rows: Any
     ) -> None:
         for i in range(len(which)):
-            look(xs[i], ys[i], t, is_coupled, window, params, rows[which[i]])
+            observe(xs[i], ys[i], t, is_coupled, window, params, rows[which[i]])
 
-    return look_at
+    return observe_all
 
 
 @functools.cache
-def compiled_looking(make_look: Callable[[Any], Look], function: Any) -> Any:
+def compiled_looking(make_observer: Callable[[Any], Observer], function: Any) -> Any:
     """`looking`, for a function from `jit`."""
-    return jit(looking(jit(make_look(function))), entry=True)
+    return jit(looking(jit(make_observer(function))), entry=True)
 
 
 _RAGGED = "it returned vectors of different lengths"

@@ -1,8 +1,8 @@
 """Couplings of two copies of a transition matrix: the rules that `pairs.py` runs.
 
 A rule's `move(x, y, a, b)` takes vectors of states and of random words to the next states, and says
-in which lanes Y's is still pending. `retry` is then called with fresh words, from pages 1 to
-`RETRIES` of the key, until it gives one. If it never does, `residual` draws Y's state.
+in which lanes Y's is still pending. `retry` is then called with fresh words, from substreams 1 to
+`RETRIES`, until it gives one. If it never does, `residual` draws Y's state.
 """
 
 from typing import Any, NamedTuple
@@ -12,12 +12,12 @@ import numpy as np
 from ...intrinsics.scalar import i64, load_item, no_inline, prefetch
 from ...intrinsics.simd import Vec, bitmask, lane, splat, to_float, where
 from ...jit import inline, method
-from .lookup import NO_LOOKUP, Lookup, chances
+from .lookup import NO_LOOKUP, Lookup, probs
 from .tables import Rows, column, extent, last_at_most, slot, successor
 
 RETRIES = 64
-RESIDUAL_PAGE = RETRIES + 1
-_NEAR = 1 << 14  # entries of a table that stays in the nearer caches
+RESIDUAL_SUBSTREAM = RETRIES + 1
+_CACHED = 1 << 14  # entries of a table that stays in the nearer caches
 
 
 class MatrixRule(NamedTuple):
@@ -37,7 +37,7 @@ class MatrixRule(NamedTuple):
         return True
 
     @method
-    def foresee(self, x: int, y: int, a: np.uint64, b: np.uint64) -> None:
+    def prefetch_move(self, x: int, y: int, a: np.uint64, b: np.uint64) -> None:
         """Start fetching what a move with these words will read."""
         prefetch(self.table.entries, slot(self.matrix, x, a))
         prefetch(self.table.entries, slot(self.matrix, y, b))
@@ -59,10 +59,10 @@ class Monotone(MatrixRule):
     def suits_vectors(self) -> bool:
         # A single run ends its search in one comparison with many entries. A vector of runs takes
         # more rounds, which pays only if their cache misses overlap.
-        return len(self.table) > _NEAR
+        return len(self.table) > _CACHED
 
     @method
-    def foresee(self, x: int, y: int, a: np.uint64, b: np.uint64) -> None:
+    def prefetch_move(self, x: int, y: int, a: np.uint64, b: np.uint64) -> None:
         for state in (x, y):  # the search ends near the entry that a uniform row would give
             place = slot(self.matrix, state, a)
             prefetch(self.table, place)
@@ -82,7 +82,7 @@ class Maximal(MatrixRule):
     """The copies meet with the largest probability that their rows allow. It draws by aliases."""
 
     @method
-    def foresee(self, x: int, y: int, a: np.uint64, b: np.uint64) -> None:
+    def prefetch_move(self, x: int, y: int, a: np.uint64, b: np.uint64) -> None:
         prefetch(self.table.entries, slot(self.matrix, x, a))
         if len(self.lookup.sieved):
             prefetch(self.lookup.sieve, y * self.lookup.row)
@@ -105,10 +105,10 @@ class Maximal(MatrixRule):
 def _propose(rule: Maximal, x: Vec, y: Vec, a: Vec, b: Vec) -> tuple[Vec, Vec, Vec]:
     """A draw z from row x, a uniform number below P(x, z), and P(y, z)."""
     z = successor(rule.matrix, rule.table, x, a)
-    theirs = own = chances(rule.matrix, rule.lookup, y, z, i64(0))
+    theirs = own = probs(rule.matrix, rule.lookup, y, z, i64(0))
     shared = bitmask(theirs > 0)
     if shared:  # in other lanes 0 >= 0 gives the same answer, without looking P(x, z) up
-        own = to_float(b >> 11) * 2.0**-53 * chances(rule.matrix, rule.lookup, x, z, shared)
+        own = to_float(b >> 11) * 2.0**-53 * probs(rule.matrix, rule.lookup, x, z, shared)
     return z, own, theirs
 
 
@@ -127,8 +127,8 @@ def residual(rule: MatrixRule, x: int, y: int, u: float) -> int:
         total = 0.0
         for place in range(first, first + size):
             z = i64(load_item(matrix.columns, place))
-            theirs = chances(matrix, rule.lookup, row, splat(z, np.uint64, 1), i64(0))
-            total += max(load_item(matrix.chances, place) - lane(theirs, 0), 0.0)
+            theirs = probs(matrix, rule.lookup, row, splat(z, np.uint64, 1), i64(0))
+            total += max(load_item(matrix.probs, place) - lane(theirs, 0), 0.0)
             if choosing and total > goal:
                 break
     return z

@@ -1,31 +1,30 @@
 """The scheme that runs two copies of a transition matrix, by a rule of `couplings.py`.
 
-All runs of a cohort do each round together, so their cache misses overlap and no branch depends on
-a draw.
+All runs do each round together, so their cache misses overlap and no branch depends on a draw.
 """
 
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...driver import DONE, Cohort, Span, Work, workspace
+from ...driver import DONE, Runs, Span, Work, workspace
 from ...intrinsics.processor import fitted
 from ...intrinsics.scalar import highest_bit, i64, keep_serial, load_item, no_inline, store_item
 from ...intrinsics.simd import Vec, bitmask, convert, iota, lanes, load, splat, store, where
 from ...jit import Constant, constant, inline, method
 from ...rng.streams import philox, unit, word
-from .couplings import RESIDUAL_PAGE, RETRIES, residual
+from .couplings import RESIDUAL_SUBSTREAM, RETRIES, residual
 
-_COHORT = 2048
-_SECTION = _COHORT + 80  # not a power of two, or the sections would share cache sets
+_MAX_RUNS = 2048
+_SECTION = _MAX_RUNS + 80  # not a power of two, or the sections would share cache sets
 _LANES = 16
 _TWICE = 32
 _CACHED = 1 << 17  # entries of a matrix that is likely to stay in the cache
 _FEW = 4  # runs, which are faster one by one
-_STEPS = 64  # in one stretch of work
+_STEPS = 64  # in one call of `advance`
 
 # Sections of `work.cells`. The first five have an entry for each live run: its states, its index in
-# the cohort, and its states before this step. The last three have one for each run whose Y is still
+# `runs`, and its states before this step. The last three have one for each run whose Y is still
 # pending: its place in those five, and a copy of its old states.
 _X, _Y, _RUN, _OLD_X, _OLD_Y, _PLACE, _PENDING_X, _PENDING_Y = range(0, 8 * _SECTION, _SECTION)
 # Sections of `work.words`: the live runs' numbers, two random words each, and the pending numbers.
@@ -33,37 +32,37 @@ _ID, _A, _B, _PENDING_ID = range(0, 4 * _SECTION, _SECTION)
 
 
 class Pairs(NamedTuple):
-    """A cohort of runs in step with each other; those that meet drop out."""
+    """Many runs in step with each other; those that meet drop out."""
 
     rule: Any
     width: Constant = constant(fitted(_LANES))  # runs that move as one vector
-    cohort: int = _COHORT
+    cohort: int = _MAX_RUNS
     grain: int = 256
 
     def workspace(self) -> Work:
         return workspace(np.uint32, cells=8 * _SECTION, words=4 * _SECTION, notes=1)
 
     @method
-    def load(self, work: Work, cohort: Cohort) -> None:
-        for j in range(0, len(cohort.times), _LANES):
-            store(work.cells, _X + j, splat(load_item(cohort.x, 0), np.uint32, _LANES))
-            store(work.cells, _Y + j, splat(load_item(cohort.y, 0), np.uint32, _LANES))
+    def load(self, work: Work, runs: Runs) -> None:
+        for j in range(0, len(runs.times), _LANES):
+            store(work.cells, _X + j, splat(load_item(runs.x, 0), np.uint32, _LANES))
+            store(work.cells, _Y + j, splat(load_item(runs.y, 0), np.uint32, _LANES))
             store(work.cells, _RUN + j, convert(iota(_LANES), np.uint32) + j)
-        for j in range(1, len(cohort.x)):  # if each run has a start of its own
-            store_item(work.cells, _X + j, load_item(cohort.x, j))
-            store_item(work.cells, _Y + j, load_item(cohort.y, j))
+        for j in range(1, len(runs.x)):  # if each run has a start of its own
+            store_item(work.cells, _X + j, load_item(runs.x, j))
+            store_item(work.cells, _Y + j, load_item(runs.y, j))
 
     @method
-    def advance(self, work: Work, span: Span, cohort: Cohort, cursor: int) -> int:
+    def advance(self, work: Work, span: Span, runs: Runs, cursor: int) -> int:
         no_inline()
         if cursor == 0:
-            for j in range(len(cohort.runs)):
-                store_item(work.words, _ID + j, load_item(cohort.runs, j))
-            work.notes[0] = len(cohort.runs)
+            for j in range(len(runs.ids)):
+                store_item(work.words, _ID + j, load_item(runs.ids, j))
+            work.notes[0] = len(runs.ids)
         live = work.notes[0]
         end = cursor + _STEPS
         while cursor < end:
-            live = _retire(work, span.until_met, cohort.times, live, cursor)
+            live = _retire(work, span.until_met, runs.times, live, cursor)
             if live == 0 or cursor == span.end - span.begin:
                 return DONE
             position = span.begin + cursor
@@ -76,10 +75,10 @@ class Pairs(NamedTuple):
         return cursor
 
     @method
-    def unload(self, work: Work, cohort: Cohort) -> None:
-        for j in range(len(cohort.x)):
-            cohort.x[j, 0] = load_item(work.cells, _X + j)
-            cohort.y[j, 0] = load_item(work.cells, _Y + j)
+    def unload(self, work: Work, runs: Runs) -> None:
+        for j in range(len(runs.x)):
+            runs.x[j, 0] = load_item(work.cells, _X + j)
+            runs.y[j, 0] = load_item(work.cells, _Y + j)
 
 
 @inline
@@ -102,10 +101,10 @@ def _draw_vector(words: np.ndarray, key: int, position: int, runs: Vec, j: int) 
 
 
 @inline
-def _foresee(rule: Any, cells: np.ndarray, words: np.ndarray, x: int, y: int, count: int) -> None:
+def _prefetch(rule: Any, cells: np.ndarray, words: np.ndarray, x: int, y: int, count: int) -> None:
     for j in range(count if len(rule.matrix.columns) > _CACHED else 0):
         a, b = load_item(words, _A + j), load_item(words, _B + j)
-        rule.foresee(i64(load_item(cells, x + j)), i64(load_item(cells, y + j)), a, b)
+        rule.prefetch_move(i64(load_item(cells, x + j)), i64(load_item(cells, y + j)), a, b)
 
 
 @inline
@@ -141,9 +140,9 @@ def _step(
 ) -> None:
     """Move every live run once, as many at a time as `like` has lanes."""
     _draw(words, key, position, i64(_ID), live)
-    _foresee(rule, cells, words, i64(_X), i64(_Y), live)
+    _prefetch(rule, cells, words, i64(_X), i64(_Y), live)
     _pad(cells, _X + live, _Y + live, like)
-    count = page = i64(0)
+    count = substream = i64(0)
     for j in range(0, live, lanes(like)):
         x = _states(cells, _X + j, like)
         y = _states(cells, _Y + j, like)
@@ -154,12 +153,12 @@ def _step(
         count = _defer(cells, count, j, x, y, pending)
     while count and load_item(cells, _PLACE + count - 1) >= live:  # a lane that holds no run
         count -= 1
-    while count and page < RETRIES:
-        page += 1
-        count = _retry(rule, cells, words, key + page, position, count, like)
+    while count and substream < RETRIES:
+        substream += 1
+        count = _retry(rule, cells, words, key + substream, position, count, like)
     for i in range(count):
         j = i64(load_item(cells, _PLACE + i))
-        u = unit(word(key + RESIDUAL_PAGE, position, i64(load_item(words, _ID + j))))
+        u = unit(word(key + RESIDUAL_SUBSTREAM, position, i64(load_item(words, _ID + j))))
         z = residual(rule, i64(load_item(cells, _OLD_X + j)), i64(load_item(cells, _OLD_Y + j)), u)
         store_item(cells, _Y + j, z)
 
@@ -176,7 +175,7 @@ def _retry(
         store_item(cells, _PENDING_Y + i, load_item(cells, _OLD_Y + j))
         store_item(words, _PENDING_ID + i, load_item(words, _ID + j))
     _draw(words, key, position, i64(_PENDING_ID), count)
-    _foresee(rule, cells, words, i64(_PENDING_Y), i64(_PENDING_X), count)
+    _prefetch(rule, cells, words, i64(_PENDING_Y), i64(_PENDING_X), count)
     _pad(cells, _PENDING_X + count, _PENDING_Y + count, like)
     for i in range(0, count, lanes(like)):
         x = _states(cells, _PENDING_X + i, like)
@@ -196,7 +195,7 @@ def _retry(
 
 @inline
 def _retire(work: Work, until_met: bool, times: np.ndarray, live: int, t: int) -> int:
-    """Fill the place of each run that met at time t with the last."""
+    """Record the runs that met at time t, and move the last live runs into their places."""
     cells = work.cells
     # From the end backwards, so that the run which fills a place is known not to have met.
     for first in range((live - 1) & -64 if until_met else -1, -1, -64):

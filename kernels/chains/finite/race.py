@@ -8,25 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...driver import DONE, UNMET, Cohort, Span, Work, workspace
+from ...driver import DONE, UNMET, Runs, Span, Work, workspace
+from ...intrinsics import simd
+from ...intrinsics.argmin import smallest
 from ...intrinsics.scalar import i64, load_item, lowest_bit, prefetch, store_item
-from ...intrinsics.simd import (
-    Vec,
-    bitmask,
-    convert,
-    gather,
-    halves,
-    iota,
-    join,
-    lane,
-    load,
-    smallest,
-    splat,
-    store,
-    view,
-    where,
-    zeros_like,
-)
+from ...intrinsics.simd import Vec
 from ...jit import inline, method
 from ...rng.streams import exponential, lesser, philox
 from .tables import Rows, extent
@@ -34,7 +20,7 @@ from .tables import Rows, extent
 _LANES = 8
 _TWICE = 16
 _WIDE = 32  # blocks of Philox at once
-_STRETCH = 1 << 16  # raced in one stretch of work
+_STRETCH = 1 << 16  # entries raced in one call of `advance`
 LIVE, ENTRIES = range(2)  # the number of occupied states, and of the entries in their rows
 
 
@@ -44,7 +30,7 @@ class Race(NamedTuple):
     matrix: Rows
     inverses: np.ndarray  # 1 / P(x, z), entry by entry
     n: int
-    metered: bool = False  # time runs in entries raced, not in steps, to learn what they cost
+    metered: bool = False  # count time in entries raced, not in steps, to measure a run's cost
     cohort: int = 1
 
     def workspace(self) -> Work:
@@ -53,15 +39,15 @@ class Race(NamedTuple):
         return workspace(cells=self.n, values=self.n, sites=room, reals=room, ints=2)
 
     @method
-    def load(self, work: Work, cohort: Cohort) -> None:
+    def load(self, work: Work, runs: Runs) -> None:
         for state in range(self.n):
             store_item(work.cells, state, state)
         work.ints[LIVE] = self.n
         work.ints[ENTRIES] = self.matrix.starts[self.n]
-        cohort.times[0] = UNMET if self.n > 1 else 0
+        runs.times[0] = UNMET if self.n > 1 else 0
 
     @method
-    def advance(self, work: Work, span: Span, cohort: Cohort, cursor: int) -> int:
+    def advance(self, work: Work, span: Span, runs: Runs, cursor: int) -> int:
         live = work.ints[LIVE]
         entries = work.ints[ENTRIES]
         done = 0
@@ -72,50 +58,49 @@ class Race(NamedTuple):
                 return cursor
             done += entries
             length = entries if self.metered else 1
-            live, entries = _step(
-                self, work, span.key, span.begin + cursor, cohort.runs[0], live, entries
-            )
+            run = runs.ids[0]
+            live, entries = _step(self, work, span.key, span.begin + cursor, run, live, entries)
             cursor += length
         work.ints[LIVE] = live
-        cohort.times[0] = cursor if live == 1 else UNMET
+        runs.times[0] = cursor if live == 1 else UNMET
         return DONE
 
     @method
-    def unload(self, work: Work, cohort: Cohort) -> None:
-        store_item(cohort.x, 0, load_item(work.cells, 0))
-        store_item(cohort.y, 0, load_item(work.cells, work.ints[LIVE] - 1))
+    def unload(self, work: Work, runs: Runs) -> None:
+        store_item(runs.x, 0, load_item(work.cells, 0))
+        store_item(runs.y, 0, load_item(work.cells, work.ints[LIVE] - 1))
 
 
 def race(matrix: Rows) -> Race:
     """The race on a matrix."""
     with np.errstate(divide="ignore", over="ignore"):
-        return Race(matrix, 1 / matrix.chances, len(matrix.starts) - 1)
+        return Race(matrix, 1 / matrix.probs, len(matrix.starts) - 1)
 
 
 @inline
 def _clock_words(key: int, position: int, run: int, states: Vec) -> tuple[Vec, Vec]:
     """The words of the two states that differ from each of `states` at most in bit 3.
 
-    The state takes the position's place in Philox's counter, so the step serves as the page. Thus a
-    state has the same clock in `_draw_all` and in `_draw_some`.
+    The state takes the position's place in Philox's counter, so the step selects the substream.
+    Thus a state has the same clock in `_draw_all` and in `_draw_some`.
     """
-    return philox(key + position, states & ~_LANES, splat(run, np.uint64, states))
+    return philox(key + position, states & ~_LANES, simd.splat(run, np.uint64, states))
 
 
 @inline
 def _draw_all(race: Race, clocks: np.ndarray, key: int, position: int, run: int) -> None:
     """The clock of each state."""
     # Each block of Philox serves two states, so the first eight of every sixteen are enough.
-    firsts = (iota(_WIDE) & -_LANES) + iota(_WIDE)
+    firsts = (simd.iota(_WIDE) & -_LANES) + simd.iota(_WIDE)
     z = 0
     while race.n - z > _TWICE:
         a, b = _clock_words(key, position, run, firsts + z)
-        _interleave(clocks, z, halves(a)[0], halves(b)[0])
-        _interleave(clocks, z + _WIDE, halves(a)[1], halves(b)[1])
+        _interleave(clocks, z, simd.halves(a)[0], simd.halves(b)[0])
+        _interleave(clocks, z + _WIDE, simd.halves(a)[1], simd.halves(b)[1])
         z += 2 * _WIDE
     for rest in range(z, race.n, _TWICE):
-        a, b = _clock_words(key, position, run, iota(_LANES) + rest)
-        store(clocks, rest, view(join(a, b), np.float64))
+        a, b = _clock_words(key, position, run, simd.iota(_LANES) + rest)
+        simd.store(clocks, rest, simd.bitcast(simd.join(a, b), np.float64))
     _to_clocks(clocks, race.n)
 
 
@@ -123,14 +108,15 @@ def _draw_all(race: Race, clocks: np.ndarray, key: int, position: int, run: int)
 def _interleave(clocks: np.ndarray, z: int, a: Vec, b: Vec) -> None:
     """Put the words of 32 states in their order."""
     for k in range(2):
-        store(clocks, z + k * _TWICE, view(join(halves(a)[k], halves(b)[k]), np.float64))
+        words = simd.join(simd.halves(a)[k], simd.halves(b)[k])
+        simd.store(clocks, z + k * _TWICE, simd.bitcast(words, np.float64))
 
 
 @inline
 def _to_clocks(clocks: np.ndarray, count: int) -> None:
     """Turn random words into clocks, in place."""
     for j in range(0, count, _TWICE):
-        store(clocks, j, exponential(view(load(clocks, j, _TWICE), np.uint64)))
+        simd.store(clocks, j, exponential(simd.bitcast(simd.load(clocks, j, _TWICE), np.uint64)))
 
 
 @inline
@@ -142,46 +128,46 @@ def _draw_some(race: Race, work: Work, key: int, position: int, run: int, live: 
         prefetch(race.inverses, first + size - 1)
         for j in range(0, size, _LANES):
             prefetch(race.inverses, first + j)
-            store(work.sites, count + j, load(race.matrix.columns, first + j, _LANES))
+            simd.store(work.sites, count + j, simd.load(race.matrix.columns, first + j, _LANES))
         count += size
     j = 0
     while count - j > _TWICE:
-        _own_words(work.reals, j, key, position, run, load(work.sites, j, _WIDE))
+        _own_words(work.reals, j, key, position, run, simd.load(work.sites, j, _WIDE))
         j += _WIDE
     for rest in range(j, count, _TWICE):
-        _own_words(work.reals, rest, key, position, run, load(work.sites, rest, _TWICE))
+        _own_words(work.reals, rest, key, position, run, simd.load(work.sites, rest, _TWICE))
     _to_clocks(work.reals, count)
 
 
 @inline
 def _own_words(clocks: np.ndarray, j: int, key: int, position: int, run: int, states: Vec) -> None:
     """Put the words of some states at j and on."""
-    wide = convert(states, np.uint64)
+    wide = simd.convert(states, np.uint64)
     a, b = _clock_words(key, position, run, wide)
-    store(clocks, j, view(where((wide & _LANES) == 0, a, b), np.float64))
+    simd.store(clocks, j, simd.bitcast(simd.where((wide & _LANES) == 0, a, b), np.float64))
 
 
 @inline
 def _scores(race: Race, clocks: np.ndarray, own: int, first: int, j: int) -> Vec:
     """The scores of a row from entry j on. Its clocks lie from `own` on, or else by state."""
     if own >= 0:
-        return load(clocks, own + j, _LANES) * load(race.inverses, first + j, _LANES)
-    states = convert(load(race.matrix.columns, first + j, _LANES), np.uint64)
-    return gather(clocks, states) * load(race.inverses, first + j, _LANES)
+        return simd.load(clocks, own + j, _LANES) * simd.load(race.inverses, first + j, _LANES)
+    states = simd.convert(simd.load(race.matrix.columns, first + j, _LANES), np.uint64)
+    return simd.gather(clocks, states) * simd.load(race.inverses, first + j, _LANES)
 
 
 @inline
 def _winner(race: Race, clocks: np.ndarray, own: int, first: int, size: int) -> int:
     """The state with the least score in a row. Each lane keeps its best, and where that was."""
-    best = where(iota(_LANES) < size, _scores(race, clocks, own, first, i64(0)), np.inf)
-    places = zeros_like(iota(_LANES))
+    best = simd.where(simd.iota(_LANES) < size, _scores(race, clocks, own, first, i64(0)), np.inf)
+    places = simd.zeros_like(simd.iota(_LANES))
     for step in range(_LANES, size, _LANES):
         j = min(step, size - _LANES)  # the last vector overlaps the one before
         scores = _scores(race, clocks, own, first, j)
-        places = where(scores < best, j, places)
+        places = simd.where(scores < best, j, places)
         best = lesser(scores, best)
-    k = lowest_bit(bitmask(best == smallest(best)))
-    return i64(load_item(race.matrix.columns, first + i64(lane(places, k)) + k))
+    k = lowest_bit(simd.bitmask(best == smallest(best)))
+    return i64(load_item(race.matrix.columns, first + i64(simd.lane(places, k)) + k))
 
 
 @inline

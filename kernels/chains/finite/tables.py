@@ -4,20 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ...intrinsics import simd
 from ...intrinsics.scalar import i64, load_item, lowest_bit, popcount, rarely, scale
-from ...intrinsics.simd import (
-    Vec,
-    bitmask,
-    convert,
-    gather,
-    lane,
-    lanes,
-    load,
-    splat,
-    where,
-    zeros_like,
-)
-from ...jit import compiled, inline
+from ...intrinsics.simd import Vec
+from ...jit import call, inline
 from ...rng.streams import scaled
 
 PADDING = 16  # entries past the last row, so that a vector can be read from any row
@@ -30,7 +20,7 @@ class Rows(NamedTuple):
 
     starts: np.ndarray
     columns: np.ndarray
-    chances: np.ndarray
+    probs: np.ndarray
     size: int  # of every row, or 0 if they differ
     extents: np.ndarray  # a row's end and its start, in one word
 
@@ -45,11 +35,11 @@ class Aliases(NamedTuple):
 
 def rows(indptr: np.ndarray, indices: np.ndarray, data: np.ndarray) -> Rows:
     """Copy a CSR matrix into the types that kernels use."""
-    columns, chances = (np.pad(a, (0, PADDING)) for a in (indices.astype(np.uint32), data))
+    columns, probs = (np.pad(a, (0, PADDING)) for a in (indices.astype(np.uint32), data))
     size = 0 if np.ptp(np.diff(indptr)) else int(indptr[1])
     starts = indptr.astype(np.uint32)
     extents = starts[1:].astype(np.uint64) << 32 | starts[:-1]
-    return Rows(starts, columns, chances, size, extents)
+    return Rows(starts, columns, probs, size, extents)
 
 
 @inline
@@ -76,15 +66,15 @@ def slot(matrix: Rows, x: int, word: np.uint64) -> int:
 def extents(matrix: Rows, x: Vec) -> tuple[Vec, Vec]:
     """`extent` for a vector of rows."""
     if matrix.size:
-        first = convert(convert(x, np.uint32) * matrix.size, np.uint64)
-        return first, zeros_like(x) + matrix.size
-    both = gather(matrix.extents, x)
+        first = simd.convert(simd.convert(x, np.uint32) * matrix.size, np.uint64)
+        return first, simd.zeros_like(x) + matrix.size
+    both = simd.gather(matrix.extents, x)
     return both & LOW, (both >> 32) - (both & LOW)
 
 
 @inline
 def _fetch(array: np.ndarray, places: Vec) -> Vec:
-    return convert(gather(array, places), np.uint64)
+    return simd.convert(simd.gather(array, places), np.uint64)
 
 
 @inline
@@ -99,9 +89,9 @@ def _narrowed(
 ) -> tuple[Vec, Vec]:
     """Bisect until at `most` entries are left."""
     first, size = extents(matrix, x)
-    while bitmask(size > most):
+    while simd.bitmask(size > most):
         half = size >> 1
-        first = where(_fetch(ascending, first + half) <= value, first + half, first)
+        first = simd.where(_fetch(ascending, first + half) <= value, first + half, first)
         size = size - half
     return first, size
 
@@ -109,27 +99,31 @@ def _narrowed(
 @inline
 def _within(mask: Vec, size: Vec) -> int:
     """The bits of `mask` that lie in a row of that size."""
-    return bitmask(mask) & ~(-1 << i64(lane(size, 0)))
+    return simd.bitmask(mask) & ~(-1 << i64(simd.lane(size, 0)))
 
 
 @inline
 def last_at_most(matrix: Rows, ascending: np.ndarray, x: Vec, value: Vec) -> Vec:
     """The last entry of row x where `ascending` is at most `value`, or else its first."""
-    first, size = _narrowed(matrix, ascending, x, value, PADDING if lanes(x) == 1 else 1)
-    if lanes(x) == 1:
-        reached = _within(load(ascending, lane(first, 0), PADDING) <= lane(value, 0), size)
+    first, size = _narrowed(matrix, ascending, x, value, PADDING if simd.lanes(x) == 1 else 1)
+    if simd.lanes(x) == 1:
+        rest = simd.load(ascending, simd.lane(first, 0), PADDING)
+        reached = _within(rest <= simd.lane(value, 0), size)
         first += popcount(reached >> 1)
     return first
 
 
 @inline
-def chance(matrix: Rows, x: Vec, z: Vec, at_once: int) -> Vec:
+def prob(matrix: Rows, x: Vec, z: Vec, at_once: int) -> Vec:
     """P(x, z) for a single run. The search ends by comparing `at_once` entries, 1 or `PADDING`."""
     first, size = _narrowed(matrix, matrix.columns, x, z, at_once)
-    found = bitmask(column(matrix, first) == z)
+    found = simd.bitmask(column(matrix, first) == z)
     if at_once > 1:
-        found = _within(load(matrix.columns, lane(first, 0), PADDING) == lane(z, 0), size)
-    return gather(matrix.chances, first + lowest_bit(found)) if found else splat(0, np.float64, z)
+        rest = simd.load(matrix.columns, simd.lane(first, 0), PADDING)
+        found = _within(rest == simd.lane(z, 0), size)
+    if not found:
+        return simd.splat(0, np.float64, z)
+    return simd.gather(matrix.probs, first + lowest_bit(found))
 
 
 @inline
@@ -137,12 +131,12 @@ def successor(matrix: Rows, aliases: Aliases, x: Vec, words: Vec) -> Vec:
     """A draw from row x."""
     first, size = extents(matrix, x)
     offset, rest = scaled(words, size)
-    entry = gather(aliases.entries, first + offset)
+    entry = simd.gather(aliases.entries, first + offset)
     # An entry's high bits are its threshold's, so it can stand for the threshold unless they tie.
     keeps = rest < entry
-    if rarely(bitmask((rest ^ entry) >> (2 * aliases.bits) == 0) != 0):
-        keeps = rest < gather(aliases.thresholds, first + offset)
-    return where(keeps, entry, entry >> aliases.bits) & ((1 << aliases.bits) - 1)
+    if rarely(simd.bitmask((rest ^ entry) >> (2 * aliases.bits) == 0) != 0):
+        keeps = rest < simd.gather(aliases.thresholds, first + offset)
+    return simd.where(keeps, entry, entry >> aliases.bits) & ((1 << aliases.bits) - 1)
 
 
 def alias_table(matrix: Rows) -> Aliases:
@@ -151,14 +145,13 @@ def alias_table(matrix: Rows) -> Aliases:
     bits = (len(matrix.starts) - 2).bit_length()
     entries, thresholds = np.empty((2, int(matrix.starts[-1])), np.uint64)
     table = Aliases(entries, thresholds, bits)
-    args = matrix, table, np.empty(longest), np.empty(longest, np.int64)
-    compiled(_fill_aliases, *args)(*args)
+    call(_fill_aliases, matrix, table, np.empty(longest), np.empty(longest, np.int64))
     return table
 
 
 def cumulative_table(matrix: Rows) -> np.ndarray:
     """For each entry, the mass before it in its row, in units of 2**-62."""
-    units = np.rint(matrix.chances * 2.0**62).astype(np.int64)
+    units = np.rint(matrix.probs * 2.0**62).astype(np.int64)
     before = np.cumsum(units) - units  # wraps round, which the subtraction below undoes
     sizes = np.diff(matrix.starts)
     before[:-PADDING] -= np.repeat(before[matrix.starts[:-1]], sizes)
@@ -182,7 +175,7 @@ def _fill_aliases(matrix: Rows, table: Aliases, mass: np.ndarray, order: np.ndar
         for i in range(size):
             # An entry that rounding leaves unpaired is its own alias, so no draw leaves the row.
             _set_alias(matrix, table, first + i, first + i, 0.0)
-            mass[i] = matrix.chances[first + i] * size
+            mass[i] = matrix.probs[first + i] * size
             if mass[i] < 1:
                 order[lights] = i
                 lights = lights + 1
