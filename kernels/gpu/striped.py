@@ -74,9 +74,8 @@ def rows(_: Any, array: Any, first: Any, count: Any) -> Typed:
     def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         part = context.make_array(array)(context, builder, args[0])
         width = builder.extract_value(part.shape, 1) if array.ndim > 1 else _I64(1)
-        part.data = address(
-            context, builder, signature.args, (args[0], builder.mul(args[1], width))
-        )
+        start = builder.mul(args[1], width)
+        part.data = address(context, builder, signature.args, (args[0], start))
         part.nitems = builder.mul(args[2], width)
         part.shape = cgutils.pack_array(builder, [args[2], width][: array.ndim])
         return part._getvalue()

@@ -39,18 +39,21 @@ def address(context: Any, builder: Any, kinds: Any, args: Any, count: int = 1) -
     return builder.gep(array.data, [index])
 
 
-def array_in_pool(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-    """Emit the 1-D array that `signature` returns, from the arguments (pool, offset, length)."""
-    result = signature.return_type
-    length = args[2]
-    array = context.make_array(result)(context, builder)
-    first = address(context, builder, signature.args, args)
+def array_at(context: Any, builder: Any, kind: Any, first: Any, length: Any) -> Any:
+    """Emit a 1-D array of type `kind`, with no owner, from a pointer to its first item."""
+    array = context.make_array(kind)(context, builder)
     array.data = builder.bitcast(first, array.data.type)
     array.nitems = length
-    array.itemsize = _I64(result.dtype.bitwidth // 8)
+    array.itemsize = _I64(kind.dtype.bitwidth // 8)
     array.shape = cgutils.pack_array(builder, [length])
     array.strides = cgutils.pack_array(builder, [array.itemsize])
     return array._getvalue()
+
+
+def array_in_pool(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    """Emit the 1-D array that `signature` returns, from the arguments (pool, offset, length)."""
+    first = address(context, builder, signature.args, args)
+    return array_at(context, builder, signature.return_type, first, args[2])
 
 
 def unpredictable(builder: Any, condition: Any, yes: Any, no: Any) -> Any:

@@ -7,10 +7,9 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.core.imputils import RefType, iternext_impl
 from numba.extending import lower_builtin, models, register_model
 
-from .emit import Typed, address, array_in_pool, on_cpu, primitive, unpredictable
+from .emit import Typed, address, array_at, array_in_pool, on_cpu, primitive, unpredictable
 
 i64: Callable[[Any], int] = np.int64  # type: ignore[assignment]
 
@@ -100,9 +99,8 @@ def prefetch(_: Any, array: Any, index: Any) -> Typed:
 
     def lower(context: Any, builder: Any, signature: Any, args: Any) -> None:
         if on_cpu(context):
-            target = builder.bitcast(
-                address(context, builder, signature.args, args), cgutils.voidptr_t
-            )
+            item = address(context, builder, signature.args, args)
+            target = builder.bitcast(item, cgutils.voidptr_t)
             kind = ir.FunctionType(ir.VoidType(), [target.type, _I32, _I32, _I32])
             function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
             builder.call(function, [target, _I32(0), _I32(3), _I32(1)])
@@ -196,12 +194,12 @@ class _SetBitsModel(models.PrimitiveModel):
 
 
 @lower_builtin("iternext", _SetBits)
-@iternext_impl(RefType.UNTRACKED)
-def _next_bit(context: Any, builder: Any, signature: Any, args: Any, result: Any) -> None:
+def _next_bit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    # The pair (item, is there one) is built here, since numba-cuda ignores an `iternext_impl`.
     rest = builder.load(args[0])
-    result.set_valid(builder.icmp_unsigned("!=", rest, _I64(0)))
-    result.yield_(builder.cttz(rest, _I1(0)))
     builder.store(builder.and_(rest, builder.sub(rest, _I64(1))), args[0])
+    pair = builder.cttz(rest, _I1(0)), builder.icmp_unsigned("!=", rest, _I64(0))
+    return cgutils.make_anonymous_struct(builder, pair)
 
 
 @primitive
@@ -228,16 +226,7 @@ def stack(_: Any, dtype: Any, count: Any) -> Typed:
 def as_array(_: Any, pointer: Any, count: Any) -> Typed:
     """`numba.carray`, which does not compile without reference counting."""
     kind = types.Array(pointer.dtype, 1, "C")
-
-    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        array = context.make_array(kind)(context, builder)
-        item = context.get_constant(types.intp, pointer.dtype.bitwidth // 8)
-        context.populate_array(
-            array, data=args[0], shape=[args[1]], strides=[item], itemsize=item, meminfo=None
-        )
-        return array._getvalue()
-
-    return kind(pointer, types.intp), lower
+    return kind(pointer, types.intp), lambda c, b, s, args: array_at(c, b, kind, *args)
 
 
 @primitive

@@ -3,7 +3,7 @@
 import numba
 import numpy as np
 import pytest
-from engine._kernels.intrinsics import processor, simd
+from engine._kernels.intrinsics import processor, scalar, simd
 from engine._kernels.rng import streams
 from engine._kernels.rng.geometric import rough_geometric
 from support import assert_law, batch
@@ -99,6 +99,11 @@ def test_extra_draws_stay_uniform_long_after_their_first_word():
 
     law = {(a, b): 1 / 36 for a in range(6) for b in range(6)}
     assert_law([fortieth_and_next(run) for run in range(50_000)], law)
+
+
+def test_a_loop_over_set_bits_visits_each_once_from_the_lowest():
+    listed = numba.njit(lambda word: [place for place in scalar.set_bits(word)])  # noqa: C416
+    assert [listed(word) for word in (0, 0b101001, -1)] == [[], [0, 3, 5], [*range(64)]]
 
 
 def test_fields_of_users_tuples_are_not_hidden_by_kernel_methods():

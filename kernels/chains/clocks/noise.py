@@ -101,15 +101,14 @@ def carve(
     """The arrays at those `offsets`. `costs` and `codes` are arrays of the types wanted."""
     cost = load_item(costs, 0)
     per_word = 8 >> scalar.lowest_bit(costs.itemsize)  # a division would not be moved out of loops
+    n_codes = 8 * code_words >> scalar.lowest_bit(codes.itemsize)
     last = at[4] + code_words
     return Scratch(
         scalar.subarray(ints, at[0], 2 * (at[1] - at[0]), np.uint32(0)),
         scalar.subarray(ints, at[1], per_word * (at[2] - at[1]), cost),
         scalar.subarray(ints, at[2], per_word * (at[3] - at[2]), cost),
         scalar.subarray(ints, at[3], at[4] - at[3], np.float64(0)),
-        scalar.subarray(
-            ints, at[4], 8 * code_words >> scalar.lowest_bit(codes.itemsize), load_item(codes, 0)
-        ),
+        scalar.subarray(ints, at[4], n_codes, load_item(codes, 0)),
         scalar.subarray(ints, last, per_word * (len(ints) - last), cost),
     )
 
