@@ -32,7 +32,7 @@ def _fill(
     strengths: np.ndarray,
     totals: np.ndarray,
 ) -> None:
-    # The states are the inner loop, so that no addition waits for the one before.
+    # The states are the inner loop, so that successive additions are independent.
     for v in range(len(sites)):
         for i in range(len(totals)):
             totals[i] += sites[v, by_site[v, i]]

@@ -170,7 +170,7 @@ def _early(graph: Neighbors, cells: np.ndarray, v: int, j: int, like: Vec) -> Ve
 
 @inline
 def _last(graph: Neighbors, cells: np.ndarray, v: int, previous: Vec) -> Vec:
-    """The cell of the last entry. If that is v - 1, `previous` spares reading it back."""
+    """The cell of the last entry. If that is v - 1, it is `previous`, which saves a load."""
     w = load_packed(graph.table, v * len(graph.width), len(graph.width) - 1)
     if w == v - 1:
         return previous

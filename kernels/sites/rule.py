@@ -8,12 +8,11 @@ A *rule* is a `NamedTuple` with:
     In Python: its `Needs` on n sites.
 `prepare(work, n, like)`
     Set up whatever it keeps beyond the n cells of the state. `like` is a vector of a cell's type.
-`expect(v)`
+`prefetch_site(v)`
     Start fetching the tables that an update of v will read.
 `update(work, v, value, extra)`
     Update site v of both copies. `value` is shaped like a cell (see `site_pairs.py`), with the same
-    draw for x and for y, and `extra` gives any further draws.
-    Equal copies must stay equal.
+    draw for x and for y, and `extra` gives any further draws. Equal copies must stay equal.
 
     Return what v's cell held before. A rule that changes other cells returns the old content of
     one that was apart, if any was. So a scheme finds the meeting time: once no site is apart,

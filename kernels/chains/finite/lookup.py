@@ -15,7 +15,7 @@ _GOLDEN = 0x9E3779B1  # its multiples spread evenly over 32 bits
 
 
 class Lookup(NamedTuple):
-    """The whole matrix, or a Bloom filter that spares most searches for an entry that is 0."""
+    """The whole matrix, or a Bloom filter that avoids most searches for an entry that is 0."""
 
     whole: np.ndarray
     sieve: np.ndarray  # a Bloom filter of each row's columns, which lets about 1% of others pass
