@@ -8,13 +8,14 @@ from engine.estimators.contraction import Contraction
 from engine.estimators.count import Count
 from engine.estimators.lower_bound import LowerBound
 from engine.estimators.mixing_time import MixingTime
+from engine.estimators.ranges import Range
 from engine.estimators.relaxation_time import RelaxationTime
 from engine.estimators.unbiased import UnbiasedEstimate
 from engine.estimators.wasserstein import WassersteinBound
 from engine.jobs.checks.marginals import Discrepancy
 from engine.meeting.result import MeetingTimes
 from engine.meeting.tv_bound import TVBound
-from engine.support.status import Status
+from engine.support.result import Status
 from engine.theory.theorem import Theorem
 
 __all__ = [
@@ -25,6 +26,7 @@ __all__ = [
     "LowerBound",
     "MeetingTimes",
     "MixingTime",
+    "Range",
     "RelaxationTime",
     "Status",
     "TVBound",

@@ -2,8 +2,8 @@
 
 A *scheme* is a `NamedTuple` of plain arrays that advances a block of `Runs`, two copies each:
 
-`cohort`
-    The most runs that it takes at once. An optional `grain` gives the fewest that keep it busy.
+`max_runs`
+    The most runs that it takes at once. An optional `min_batch` gives the fewest that keep it busy.
 `workspace()`
     In Python: the `Work` arrays that it needs.
 `load(work, runs)`
@@ -135,8 +135,8 @@ def simulate(
     stop: np.ndarray,
 ) -> None:
     """Run a span, filling `times` or updating `x` and `y`. Returns early once `stop[0]` is set."""
-    for lo in range(0, len(ids), scheme.cohort):
-        hi = min(lo + scheme.cohort, len(ids))
+    for lo in range(0, len(ids), scheme.max_runs):
+        hi = min(lo + scheme.max_runs, len(ids))
         first, last = (lo, hi) if len(x) > 1 else (0, 1)
         runs = Runs(ids[lo:hi], times[lo:hi], x[first:last], y[first:last])
         if not run_span(scheme, work, span, runs, stop):

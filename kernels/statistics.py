@@ -1,4 +1,4 @@
-"""Weighted counts of the sites at which states match given patterns."""
+"""Sums over the sites and edges of states, which lower bounds are built on."""
 
 import numpy as np
 
@@ -8,11 +8,12 @@ from .jit import compiled
 def weighted_matches(states: np.ndarray, patterns: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """For each state and each row of `patterns`: the sum of that row's weights where they agree."""
     totals = np.empty((len(states), len(patterns)), np.int64)
-    compiled(_fill, states, patterns, weights, totals)(states, patterns, weights, totals)
+    args = states, patterns, weights, totals
+    compiled(_fill_matches, *args)(*args)
     return totals
 
 
-def _fill(
+def _fill_matches(
     states: np.ndarray, patterns: np.ndarray, weights: np.ndarray, totals: np.ndarray
 ) -> None:
     for i in range(len(states)):
@@ -21,3 +22,64 @@ def _fill(
             for v in range(states.shape[1]):
                 total += weights[j, v] * (states[i, v] == patterns[j, v])
             totals[i, j] = total
+
+
+def energies(
+    indices: np.ndarray,
+    edges: np.ndarray,
+    sites: np.ndarray,
+    pairs: np.ndarray,
+    kinds: np.ndarray,
+    strengths: np.ndarray,
+) -> np.ndarray:
+    """For each state of a pairwise model: its log weight, and its sum of squared local energies.
+
+    `indices` holds the states as indices into the tables of terms. A vertex's local energy is the
+    sum of the terms of its edges, so the second number sees correlations across two edges.
+    """
+    totals = np.empty((len(indices), 2))
+    args = indices, edges, sites, pairs, kinds, strengths, np.empty(indices.shape[1]), totals
+    compiled(_fill_energies, *args)(*args)
+    return totals
+
+
+def _fill_energies(
+    indices: np.ndarray,
+    edges: np.ndarray,
+    sites: np.ndarray,
+    pairs: np.ndarray,
+    kinds: np.ndarray,
+    strengths: np.ndarray,
+    local: np.ndarray,
+    totals: np.ndarray,
+) -> None:
+    for i in range(len(indices)):
+        state = indices[i]
+        local[:] = 0
+        for e in range(len(edges)):
+            # An unsigned index needs no test for counting from the end.
+            u = np.uint32(edges[e, 0])
+            v = np.uint32(edges[e, 1])
+            term = strengths[e] * pairs[np.uint64(kinds[e]), state[u], state[v]]
+            local[u] += term
+            local[v] += term
+        total = 0.0
+        squares = 0.0
+        for site in range(len(state)):
+            total += sites[site, state[site]] + local[site] / 2
+            squares += local[site] ** 2
+        totals[i, 0] = total
+        totals[i, 1] = squares
+
+
+def value_counts(indices: np.ndarray, parts: np.ndarray, n_values: int) -> np.ndarray:
+    """For each state, each part of the sites and each value: how many sites there have it."""
+    counts = np.zeros((len(indices), int(parts.max()) + 1, n_values), np.int32)
+    compiled(_fill_counts, indices, parts, counts)(indices, parts, counts)
+    return counts
+
+
+def _fill_counts(indices: np.ndarray, parts: np.ndarray, counts: np.ndarray) -> None:
+    for i in range(len(indices)):
+        for v in range(len(parts)):
+            counts[i, parts[v], indices[i, v]] += 1

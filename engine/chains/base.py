@@ -10,12 +10,14 @@ from typing import Any, NamedTuple, Self, TypeVar
 import numpy as np
 
 from engine.chains.starts import RANDOM, Start
+from engine.chains.statistics import Statistic
 from engine.runtime.batch import Batch
 from engine.runtime.budget import Budget
 from engine.runtime.kernel import Kernel
 from engine.support import arguments
 
 T = TypeVar("T")
+KINDS: dict[str, type["Chain"]] = {}  # each class of chain, by the name that saved results give
 
 
 class Record(NamedTuple):
@@ -67,13 +69,14 @@ class Chain(ABC):
     reversible = False  # whether that is known with no computation
     coupling_caveat = ""  # what a bound from its couplings assumes
     draw_caveat = ""  # what a bound that uses its stationary draws assumes
-    statistic_name = "the number of sites that differ from the start"
+    knows_slow_starts = True  # whether the slowest start is likely to be among `slow_starts`
     memory: dict[Any, Any]  # a cache of tables, kernels and the results of pilots
 
     def __init_subclass__(cls) -> None:
-        """A class that states no `kind` of its own goes by its name."""
+        """List the class in `KINDS`. One that states no `kind` of its own goes by its name."""
         if "kind" not in vars(cls):
             cls.kind = cls.__name__
+        KINDS.setdefault(cls.kind, cls)
 
     def _set(self, **fields: Any) -> None:
         vars(self).update(fields, memory=vars(self).get("memory", {}))
@@ -158,9 +161,17 @@ class Chain(ABC):
     def distance(self, x: np.ndarray, y: np.ndarray) -> np.ndarray:
         return np.count_nonzero(x != y, axis=1)
 
-    def statistic(self, origin: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
-        """A number for each state, or a row of them, to tell runs from `origin` from others."""
-        return functools.partial(self.distance, origin)
+    def statistics(self, origin: np.ndarray) -> list[Statistic]:
+        """What may tell runs that began at `origin` from stationary ones."""
+        distance = functools.partial(self.distance, origin)
+        return [Statistic("the distance from the start", distance, self.state_size)]
+
+    def slow_starts(self, steps: int, work: float) -> list[np.ndarray]:
+        """States that may be slowest to mix from, found with about `work`.
+
+        `steps` is about the mixing time from the first of the `extremes`.
+        """
+        return list(self.extremes())
 
     # Running
 

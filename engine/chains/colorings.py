@@ -202,8 +202,8 @@ class Colorings(SiteChain):
         systematic = self.scan == "systematic"
         scheme = reserve.reserve(rule, self.graph.indptr, self.graph.indices, systematic)
         work = _RESERVE_WORK[name] * self.update_work
-        forward = Kernel(scheme.carrier(), replayable=False, update_work=work)
-        return Kernel(scheme, replayable=False, update_work=work, carrier=forward)
+        forward = Kernel(scheme.with_copy(), replayable=False, update_work=work)
+        return Kernel(scheme, replayable=False, update_work=work, forward=forward)
 
     def list_states(self, limit: int) -> np.ndarray | None:
         states = super().list_states(limit)
@@ -218,11 +218,11 @@ class Colorings(SiteChain):
     def _flips(self, states: np.ndarray, v: int) -> Moves:
         adjacency = self.graph.adjacency().toarray().astype(np.float32)
         own = states[:, [v]]
-        by_size = np.array([0, *flips.CHANCES, 0]) / flips.OUT_OF
+        by_size = np.array([0, *flips.NUMERATORS, 0]) / flips.OUT_OF
         for color in range(self.q):
             either = (states == own) | (states == color)
             members = np.arange(self.state_size) == v
-            for _ in flips.CHANCES:
+            for _ in flips.NUMERATORS:
                 members = either & (members | (members @ adjacency > 0))
             probabilities = by_size[members.sum(axis=1).clip(max=len(by_size) - 1)]
             yield (

@@ -3,21 +3,20 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 from scipy.special import softmax
 
-from engine._kernels.chains.clocks.costs import real_costs, rounded_costs
-from engine._kernels.chains.clocks.rule import clocks
-from engine._kernels.chains.clocks.swept import swept_clocks
 from engine._kernels.chains.color_sets import MOST_IN_SET
+from engine._kernels.chains.gumbel.costs import real_costs, rounded_costs
+from engine._kernels.chains.gumbel.rule import gumbel_max
+from engine._kernels.chains.gumbel.swept import swept_gumbel_max
 from engine._kernels.chains.local_fields import local_fields
 from engine._kernels.sites.lanes import Sweeps
 from engine._kernels.sites.serial import site_scan
 from engine.chains.protocols import Moves, Pairing, WorstStart
-from engine.chains.sites import SiteChain, Step, with_value
+from engine.chains.sites import Step, with_value
 from engine.runtime.kernel import Kernel
 from engine.support.errors import NoScopeError
 from engine.support.memory import require_memory
@@ -36,7 +35,6 @@ class Dynamics(ABC):
     """
 
     pairing: Pairing | None = None
-    statistic_name = SiteChain.statistic_name
 
     def __init__(self, model: Pairwise) -> None:
         self.model = model
@@ -62,9 +60,6 @@ class Dynamics(ABC):
 
     def step_matrix(self, states: np.ndarray) -> np.ndarray | None:
         return None
-
-    def statistic(self, origin: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
-        return self.model._site_statistic(origin)
 
     def contrast(self, state: np.ndarray) -> np.ndarray | None:
         return None
@@ -137,11 +132,11 @@ class GumbelMax(Dynamics):
         n = model.state_size
         systematic = model.scan == "systematic"
         degree = 2 * graph.n_edges / n
-        if systematic and (swept := swept_clocks(costs, rounded, bounding)) is not None:
+        if systematic and (swept := swept_gumbel_max(costs, rounded, bounding)) is not None:
             scheme: Any = Sweeps(swept, n)
             work = model.q * (1 + degree * swept.height / 16)
         else:
-            scheme = site_scan(clocks(costs, rounded, bounding), n, systematic=systematic)
+            scheme = site_scan(gumbel_max(costs, rounded, bounding), n, systematic=systematic)
             work = 4 + model.q + degree * (1 + model.q / 16)
         # If the neighbors' sets can forbid every value, the rounded costs decide few updates.
         if bounding and model._destination() is None:

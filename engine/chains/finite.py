@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-from collections.abc import Callable
 from numbers import Real
 from typing import Any, Self
 
@@ -16,9 +15,10 @@ from engine._kernels.chains.finite.pairs import Pairs
 from engine.chains.base import Record, remembered
 from engine.chains.protocols import DrawsDirectly, HasWorstStart, WorstStart
 from engine.chains.starts import RANDOM, Start
+from engine.chains.statistics import Statistic
 from engine.data import ergodicity, state_ranking
 from engine.data.matrices import transition_matrix
-from engine.data.stationary_law import stationary_law
+from engine.data.stationary_law import law_and_error
 from engine.distributions import as_distribution
 from engine.runtime.batch import Batch
 from engine.runtime.kernel import Kernel
@@ -63,7 +63,6 @@ class FiniteChain(HasWorstStart, DrawsDirectly):
     couplings = ("maximal", "independent", "monotone")
     worst_couplings = ("race",)
     state_size = 1
-    statistic_name = "how near the start a state is"
     state_dtype = np.int32
 
     def __init__(self, P: Any, labels: Any = None) -> None:
@@ -152,6 +151,11 @@ class FiniteChain(HasWorstStart, DrawsDirectly):
         return int(state[0]) if self.labels is None else self.labels[state[0]]
 
     @remembered
+    def law_and_error(self) -> tuple[np.ndarray, float]:
+        """The stationary law, and a bound on its L1 error."""
+        return law_and_error(self.P)
+
+    @remembered
     def require_convergence(self) -> None:
         ergodicity.require_convergent(self.P, self.labels)
 
@@ -159,7 +163,7 @@ class FiniteChain(HasWorstStart, DrawsDirectly):
     def direct_draw(self) -> Start | None:
         self.require_convergence()
         with contextlib.suppress(TooLargeError):
-            return Start("law", stationary_law(self.P))
+            return Start("law", self.law_and_error()[0])
         return None
 
     def extremes(self) -> tuple[np.ndarray, np.ndarray]:
@@ -169,8 +173,13 @@ class FiniteChain(HasWorstStart, DrawsDirectly):
     def opposite(self, state: np.ndarray) -> np.ndarray:
         return np.array([[state_ranking.ranks(self.P, state.item()).argmax()]], self.state_dtype)
 
-    def statistic(self, origin: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
-        return functools.partial(_look_up, state_ranking.ranks(self.P, origin.item()))
+    def slow_starts(self, steps: int, work: float) -> list[np.ndarray]:
+        ends = state_ranking.slowest_mode_ends(self.P, min(4 * steps, int(work / self.P.nnz)))
+        return [*self.extremes(), *np.array(ends, self.state_dtype).reshape(-1, 1, 1)]
+
+    def statistics(self, origin: np.ndarray) -> list[Statistic]:
+        nearness = functools.partial(_look_up, state_ranking.ranks(self.P, origin.item()))
+        return [Statistic("how near the start a state is", nearness, 10)]
 
     @remembered
     def _rows(self) -> rows.Rows:

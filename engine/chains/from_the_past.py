@@ -52,7 +52,7 @@ class Sampler:
         large graph is far sooner.
         """
         worst = self.worst_start
-        if (forward := worst.kernel.carrier) is not None:
+        if (forward := worst.kernel.forward) is not None:
             return _by_blocks(worst, forward, batch, _lengths(first, last), sites)
         return _by_doubling(worst, batch, _lengths(first, last), sites)
 

@@ -5,10 +5,13 @@ from typing import Any
 
 import numpy as np
 
+from engine._kernels.chains.colorings import greedy
 from engine._kernels.chains.spins import Occupy
 from engine._kernels.rng.draws import Thresholds
 from engine.chains.occupancy import Occupancy
 from engine.chains.starts import vector_state
+
+_PARTS = 4  # classes of a greedy coloring, which are tried as starts
 
 
 class HardCore(Occupancy):
@@ -46,6 +49,13 @@ class HardCore(Occupancy):
         if (sides := self.graph.sides) is not None:
             packed = self._packed(sides.astype(self.state_dtype)[None])
         return packed, empty, self.opposite(packed)
+
+    def slow_starts(self, steps: int, work: float) -> list[np.ndarray]:
+        # A filled part of the graph can keep a heavier part out for very long.
+        colors, _ = greedy.smallest_last(self.graph.indptr, self.graph.indices)
+        largest = np.argsort(-np.bincount(colors), kind="stable")[:_PARTS]
+        parts = (colors == largest[:, None]).astype(self.state_dtype)
+        return [*super().slow_starts(steps, work), *(self._packed(part[None]) for part in parts)]
 
     def opposite(self, state: np.ndarray) -> np.ndarray:
         """A greedy independent set that prefers the vertices which `state` leaves empty."""

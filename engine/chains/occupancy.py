@@ -1,5 +1,6 @@
 """What matchings and independent sets have in common."""
 
+import functools
 import math
 from abc import abstractmethod
 from collections.abc import Sequence
@@ -11,6 +12,7 @@ from engine._kernels.rng.draws import Thresholds, thresholds
 from engine.chains.base import remembered
 from engine.chains.protocols import Moves, Pairing, WorstStart
 from engine.chains.sites import SiteChain, with_value
+from engine.chains.statistics import Statistic
 from engine.runtime.batch import Batch, pilot_run
 from engine.runtime.kernel import Kernel
 from engine.support import arguments
@@ -64,6 +66,12 @@ class Occupancy(SiteChain):
     def extremes(self) -> Sequence[np.ndarray]:
         empty, _ = self._constant_states()
         return self._packed(empty), empty
+
+    def _weight_statistics(self) -> list[Statistic]:
+        return [Statistic("the size", functools.partial(np.sum, axis=1), self.state_size)]
+
+    def _annealing_stages(self) -> list[Self]:
+        return [self._sweeps().at_fugacity(min(self.fugacity, 1e3) * 2**k) for k in range(1, 9)]
 
     def _packed(self, state: np.ndarray) -> np.ndarray:
         """The state after a sweep that occupies every site that it can."""

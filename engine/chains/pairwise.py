@@ -1,7 +1,6 @@
 """What the models with a term for each site and each edge have in common."""
 
 from abc import abstractmethod
-from collections.abc import Callable
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -12,6 +11,7 @@ from engine.chains.ferromagnets import ClusterSampler
 from engine.chains.from_the_past import Sampler
 from engine.chains.protocols import Moves, Pairing, WorstStart
 from engine.chains.sites import SiteChain, Step
+from engine.chains.statistics import Statistic, energy, value_indices
 from engine.chains.swendsen_wang import SwendsenWang
 from engine.runtime.kernel import Kernel
 from engine.support import arguments
@@ -84,13 +84,9 @@ class Pairwise(SiteChain):
             fields += np.bincount(ends, shifts, self.state_size)
         return Spins(parts[:, 1, 1], fields, float(means.sum() + parts[:, 0, 0].sum()))
 
-    def _indices(self, states: np.ndarray) -> np.ndarray:
-        """Each value's index in `site_values`."""
-        return (states.astype(np.intp) - self.site_values.start) // self.site_values.step
-
     def log_weights(self, states: np.ndarray) -> np.ndarray:
         sites, pairs, kinds, strengths = self.terms()
-        indices = self._indices(states)
+        indices = value_indices(states, self.site_values)
         first, second = self.graph.edges.T
         # Each term's maximum is subtracted, so that a huge term does not round the others away.
         own = (sites - sites.max(axis=1, keepdims=True))[np.arange(self.state_size), indices]
@@ -104,8 +100,19 @@ class Pairwise(SiteChain):
         logs = np.tile(sites[v], (len(states), 1))
         for e, end in np.argwhere(self.graph.edges == v).tolist():
             by_other = pairs[kinds[e]] if end else pairs[kinds[e]].T
-            logs += strengths[e] * by_other[self._indices(states[:, self.graph.edges[e, 1 - end]])]
+            logs += (
+                strengths[e]
+                * by_other[value_indices(states[:, self.graph.edges[e, 1 - end]], self.site_values)]
+            )
         return logs
+
+    def _weight_statistics(self) -> list[Statistic]:
+        return [energy(self.graph.edges, self.terms(), self.site_values)]
+
+    def _annealing_stages(self) -> list[Self]:
+        if not hasattr(self, "beta") or (self.terms().strengths >= 0).all():
+            return []  # the heaviest states of a ferromagnet are constant
+        return [self._sweeps()._replace(beta=self.beta * 1.4**k) for k in range(1, 9)]
 
     def _sweeps(self) -> Self:
         return self._with_settings(scan="systematic", dynamics="heat-bath")
@@ -148,13 +155,6 @@ class Pairwise(SiteChain):
 
     def advice(self, scope: str) -> str:
         return self._dynamics.advice(scope)
-
-    @property
-    def statistic_name(self) -> str:  # type: ignore[override]
-        return self._dynamics.statistic_name
-
-    def statistic(self, origin: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
-        return self._dynamics.statistic(origin)
 
     def contrast(self, state: np.ndarray) -> np.ndarray | None:
         return self._dynamics.contrast(state)

@@ -57,7 +57,7 @@ class HasWorstStart(Chain):
         """Its ways of coupling from the past, the usual one first. Listing them costs nothing.
 
         A sampler may run another chain with the same stationary law. Its kernel must be replayable,
-        or have a carrier.
+        or have a `forward` kernel.
         """
         return [Sampler(self, self.worst_couplings[0])]
 

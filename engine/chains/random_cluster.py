@@ -6,11 +6,13 @@ import numpy as np
 from scipy.special import xlog1py, xlogy
 
 from engine._kernels.chains.bonds import OpenOrClose, bond_scan, open_or_close
+from engine.chains import statistics
 from engine.chains.base import remembered
 from engine.chains.edges import EdgeChain
 from engine.chains.protocols import Moves, Pairing, WorstStart
 from engine.chains.sites import Step, with_value
 from engine.chains.starts import real_vector
+from engine.chains.statistics import Statistic
 from engine.runtime.batch import Batch
 from engine.runtime.kernel import Kernel
 from engine.support import arguments
@@ -79,6 +81,9 @@ class RandomCluster(EdgeChain):
 
     def _random(self, batch: Batch) -> np.ndarray:
         return batch.bits(self.state_size)
+
+    def _weight_statistics(self) -> list[Statistic]:
+        return [statistics.clusters(self.graph.edges, self.graph.n_vertices)]
 
     def extremes(self) -> tuple[np.ndarray, np.ndarray]:
         empty, full = self._constant_states()

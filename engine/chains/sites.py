@@ -1,9 +1,7 @@
 """What the chains that update one site of a graph at a time have in common."""
 
 import copy
-import functools
 from abc import abstractmethod
-from collections.abc import Callable
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -12,11 +10,13 @@ from engine._kernels.sites.choice import scheme_for
 from engine._kernels.sites.lanes import Sweeps
 from engine._kernels.sites.neighbors import Neighbors, neighbors
 from engine._kernels.sites.sliced import Sliced
-from engine._kernels.statistics import weighted_matches
 from engine.chains.base import Record, remembered
 from engine.chains.from_the_past import Sampler
 from engine.chains.protocols import Enumerable, HasWorstStart
+from engine.chains.slow_starts import annealed
+from engine.chains.statistics import Statistic, order_parameter, weighted_agreement
 from engine.data.graphs import Graph, as_graph
+from engine.runtime.batch import pilot_run
 from engine.runtime.kernel import Kernel
 from engine.support import arguments
 from engine.support.memory import require_memory
@@ -43,7 +43,6 @@ class SiteChain(HasWorstStart, Enumerable):
     state_dtype: Any = np.uint8
     site_values = range(2)
     weights: np.ndarray | None = None  # of the edges, if the chain uses them and not all are 1
-    statistic_name = "weighted counts of the sites that differ from the start"
     _layout: Neighbors | None = None  # a larger graph's, so that its subgraphs share a kernel
 
     def _set_graph(self, graph: Any, scan: str) -> None:
@@ -117,6 +116,8 @@ class SiteChain(HasWorstStart, Enumerable):
     def _site_step(self) -> Step:
         visits = 2 * self.graph.n_edges / self.state_size
         work = 4 + min(visits, 24 + self.state_size / 24)  # a dense graph is read in vectors
+        if self.graph.max_degree > 2 * visits + 4:
+            work += 20  # the processor cannot predict where a list of neighbors ends
         if self.scan == "random":
             return Step(f"{self.site_name} updates", 1, work)
         return Step("sweeps", self.state_size, work)
@@ -139,10 +140,33 @@ class SiteChain(HasWorstStart, Enumerable):
     def reversible(self) -> bool:  # type: ignore[override]
         return self.scan == "random"
 
-    def statistic(self, origin: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
-        return self._site_statistic(origin)
+    def statistics(self, origin: np.ndarray) -> list[Statistic]:
+        order = order_parameter(self._ordered_state(), self.site_values)
+        return [self._agreement(origin), *self._weight_statistics(), order]
 
-    def _site_statistic(self, origin: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
+    def _weight_statistics(self) -> list[Statistic]:
+        """What the log weight of a state is made of, unless all states weigh the same."""
+        return []
+
+    @remembered
+    def _ordered_state(self) -> np.ndarray:
+        return self.extremes()[0]
+
+    def slow_starts(self, steps: int, work: float) -> list[np.ndarray]:
+        # Near a first-order transition, disorder is as slow to leave as order.
+        starts = [*self.extremes(), self._random(pilot_run())]
+        if stages := self._annealing_stages():
+            states = annealed(stages, starts[0], int(work / stages[0].work(4)))
+            (weight,) = self._weight_statistics()
+            starts.append(states[[weight(states)[:, 0].argmax()]])
+        return starts
+
+    def _annealing_stages(self) -> list[Self]:
+        """Ever colder systematic scans, if the `extremes` may miss the heaviest states."""
+        return []
+
+    def _agreement(self, origin: np.ndarray) -> Statistic:
+        """Weighted counts of the sites that agree with `origin`."""
         (own,) = origin
         if len(self.site_values) == 2:  # the two values may be forgotten at different rates
             counts = [(own, own == value) for value in np.unique(own)]
@@ -153,7 +177,7 @@ class SiteChain(HasWorstStart, Enumerable):
         profiles = self._profiles()
         patterns = np.array([pattern for pattern, _ in counts for _ in profiles])
         weights = np.array([sites * each for _, sites in counts for each in profiles], np.uint8)
-        return functools.partial(weighted_matches, patterns=patterns, weights=weights)
+        return weighted_agreement(patterns, weights)
 
     @remembered
     def _profiles(self) -> list[np.ndarray]:
@@ -194,7 +218,7 @@ class SiteChain(HasWorstStart, Enumerable):
     def _kernel(self, rule: Any) -> Kernel:
         scheme = scheme_for(rule, self.state_size, systematic=self.scan == "systematic")
         if isinstance(scheme, Sweeps | Sliced):
-            return Kernel(scheme, update_work=_SWEEP_WORK * self.update_work / scheme.grain)
+            return Kernel(scheme, update_work=_SWEEP_WORK * self.update_work / scheme.min_batch)
         return Kernel(scheme)
 
     def _first_edge(self, wrong: np.ndarray) -> str:

@@ -3,16 +3,12 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
-from typing import TYPE_CHECKING, NamedTuple, cast
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 
 from engine._kernels.chains.clusters import Clusters, clusters
 from engine._kernels.chains.color_sets import MOST_IN_SET, ColorSets
-from engine._kernels.chains.forests import packed, satisfied_strengths
-from engine._kernels.jit import compiled
-from engine.chains.base import remembered
 from engine.chains.dynamics import Dynamics
 from engine.chains.ferromagnets import Bonds, bonds_of, edwards_sokal
 from engine.chains.protocols import WorstStart
@@ -23,7 +19,7 @@ from engine.support.errors import NoScopeError, TooLargeError
 from engine.support.memory import require_memory
 
 if TYPE_CHECKING:
-    from engine.chains.pairwise import Pairwise
+    pass
 
 _SITE_WORK, _EDGE_WORK = 10, 4  # of a step of two copies
 _MOST_ENTRIES = 2200**2  # of a table over the pairs of states, or over the sets of edges
@@ -33,8 +29,6 @@ _OTHER_SCOPES = "pass x0, for a bound from that start"
 
 class SwendsenWang(Dynamics):
     """A step keeps some satisfied edges at random, and gives each of their clusters a new value."""
-
-    statistic_name = "the energy and the magnetization"
 
     def require_valid(self) -> None:
         """Refuse a model or a scan that this dynamics does not fit."""
@@ -93,21 +87,13 @@ class SwendsenWang(Dynamics):
     def step_matrix(self, states: np.ndarray) -> np.ndarray:
         return matrix(self.model.graph.edges, self.bonds, states)
 
-    def statistic(self, origin: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
-        return _order(self.model).measures
-
     def contrast(self, state: np.ndarray) -> np.ndarray:
         """An ordered or a random state, whichever is further from `state` in energy."""
-        order = _order(self.model)
-        candidates = np.concatenate([order.origin, self.model._random(pilot_run())])
-        energies = order.measures(np.concatenate([state, candidates]))[:, 0]
+        model = self.model
+        (energy,) = model._weight_statistics()
+        candidates = np.concatenate([model._ordered_state(), model._random(pilot_run())])
+        energies = energy(np.concatenate([state, candidates]))[:, 0]
         return candidates[abs(energies[1:] - energies[0]).argmax()][None]
-
-
-@remembered
-def _order(model: Pairwise) -> Order:
-    bonds = SwendsenWang(model).bonds
-    return Order(packed(model.graph.edges), bonds, model.extremes()[0], model.site_values)
 
 
 def matrix(edges: np.ndarray, bonds: Bonds, states: np.ndarray) -> np.ndarray:
@@ -147,28 +133,3 @@ def matrix(edges: np.ndarray, bonds: Bonds, states: np.ndarray) -> np.ndarray:
         dropped = np.append(dropped, np.exp(-strength) * dropped)
     ours = satisfied[:, None]
     return means[ours & satisfied] * weights * dropped[ours & ~satisfied]
-
-
-class Order(NamedTuple):
-    """Measures of a state's order. A step forgets which colors there were, but not these."""
-
-    edges: np.ndarray
-    bonds: Bonds
-    origin: np.ndarray  # an ordered state
-    values: range
-
-    def measures(self, states: np.ndarray) -> np.ndarray:
-        """For each state: minus its energy, and its magnetization up to a change of colors."""
-        strengths, crossing, fields = self.bonds
-        q = len(self.values)
-        colors = ((states - self.values.start) // self.values.step).astype(np.uint8, copy=False)
-        totals = np.empty(len(states))
-        args = self.edges, strengths, crossing, colors, totals
-        compiled(satisfied_strengths, *args)(*args)
-        if q == 2:
-            largest = abs(2 * np.count_nonzero(states == self.origin, axis=1) - states.shape[1])
-        else:
-            cells = colors + q * np.arange(len(states))[:, None]
-            largest = np.bincount(cells.ravel(), minlength=q * len(states)).reshape(-1, q).max(1)
-        pulls = [(colors * fields).sum(axis=1)] if fields.any() else []
-        return np.column_stack([totals, largest, *pulls])

@@ -11,10 +11,9 @@ from engine.meeting.tv_bound import TVBound
 from engine.readers.times import read_times
 from engine.runtime.seeds import seed_from
 from engine.studies import migration, study
-from engine.studies.tasks import STARTS, TASKS
 from engine.support import axes
 from engine.support.files import write_rows
-from engine.support.result import Result
+from engine.tasks import STARTS, TASKS
 
 _UNPRINTED = (  # columns of a study's table
     "certified confidence_level subject method lower_method estimate_method size runs n_unmet "
@@ -104,7 +103,7 @@ def _print(args: Namespace, result: Any) -> None:
     """Print a result, and save its figure if one was asked for."""
     is_bound = isinstance(result, TVBound)  # which covers every eps, and is read at the one asked
     if args.json:
-        record = result.to_dict(args.eps) if is_bound else Result.to_dict(result)
+        record = result.to_dict(args.eps) if is_bound else result.to_dict()
         print(json.dumps(record, allow_nan=False))
     else:
         print(result.summary(args.eps) if is_bound else result)

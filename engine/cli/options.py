@@ -9,8 +9,8 @@ from typing import Any
 from engine.catalog import CHAINS, Entry, Parameter, parse_whole
 from engine.cli import commands
 from engine.runtime.seeds import LONGEST_SEED
-from engine.studies.tasks import OPTIONS, TASKS
 from engine.support import arguments
+from engine.tasks import OPTIONS, TASKS
 
 Parser = argparse.ArgumentParser
 

@@ -21,8 +21,9 @@ _RESTART = 20
 _OVERHEAD = 300_000  # of an iteration in Python, in multiplications
 
 
-def stationary_law(P: Sparse) -> np.ndarray:
-    """Return the law pi with pi P = pi, for a chain with one closed class.
+@shown_as("stationary law")
+def law_and_error(P: Sparse) -> tuple[np.ndarray, float]:
+    """Return the law pi = pi P of a chain with one closed class, and a bound on its L1 error.
 
     The elimination of Grassmann, Taksar and Heyman (GTH) never subtracts, so it is accurate
     however weakly the chain is connected. Where it would fill in, an iterated law is returned if
@@ -38,15 +39,9 @@ def stationary_law(P: Sparse) -> np.ndarray:
     Examples
     --------
     >>> from scipy.sparse import csr_array
-    >>> stationary_law(csr_array([[1 - 1e-12, 1e-12], [3e-12, 1 - 3e-12]]))
+    >>> law_and_error(csr_array([[1 - 1e-12, 1e-12], [3e-12, 1 - 3e-12]]))[0]
     array([0.75, 0.25])
     """
-    return law_and_error(P)[0]
-
-
-@shown_as("stationary law")
-def law_and_error(P: Sparse) -> tuple[np.ndarray, float]:
-    """Return the stationary law and a bound on its L1 error."""
     states = recurrent_states(P)
     rates = off_diagonal(P if len(states) == P.shape[0] else P[states][:, states])
     # Both methods check their result.

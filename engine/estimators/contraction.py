@@ -15,7 +15,7 @@ from engine.jobs.planning import plan
 from engine.runtime.batch import LANES, MOST_RUNS, Batch
 from engine.runtime.context import Context
 from engine.runtime.scheduling import Task
-from engine.runtime.sums import Sums
+from engine.runtime.summaries import Sums
 from engine.support import arguments, axes, wording
 from engine.support.progress import shown_as
 from engine.support.result import Result

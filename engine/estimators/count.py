@@ -16,8 +16,7 @@ from engine.estimators.self_reduction import count_colorings
 from engine.runtime.context import Context
 from engine.support import arguments, wording
 from engine.support.progress import Progress, shown_as
-from engine.support.result import Result
-from engine.support.status import Status
+from engine.support.result import Result, Status
 
 _LONG_SECONDS = 5  # a job that should take longer says so first
 _Z = "Z"  # what a model with weights has counted

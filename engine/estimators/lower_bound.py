@@ -7,26 +7,27 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from engine.chains.base import Chain, as_chain
-from engine.chains.starts import Start
-from engine.gaps.design import Search
-from engine.gaps.experiment import Findings
+from engine.chains.protocols import checked_if
 from engine.jobs.claim import scope_of, stationarity_from
+from engine.methods.base import Question
+from engine.methods.events import band_at
+from engine.methods.events.design import Designer
 from engine.runtime.batch import MOST_RUNS
 from engine.runtime.context import Context
 from engine.support import arguments, axes, wording
-from engine.support.curves import as_steps, plain
+from engine.support.curves import plain
 from engine.support.progress import shown_as
-from engine.support.status import Status
+from engine.support.result import Result, Status
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class LowerBound:
+class LowerBound(Result):
     """A lower bound on the distance to stationarity, which holds at all times at once.
 
     Attributes
     ----------
     t, values : arrays
-        The times that were looked at, and the bound at each.
+        The times that were observed, and the bound at each.
     scope : {"worst", "start"}
     status : Status
     chain, unit, subject, method, caveat : str
@@ -49,7 +50,7 @@ class LowerBound:
 
     def lower(self, t: ArrayLike) -> Any:
         """Return the bound after `t` steps: a float for a number, or an array for an array."""
-        return plain(np.append(self.values, 0)[np.searchsorted(self.t, as_steps(t))])
+        return plain(band_at(self.t, self.values, t))
 
     def steps_to(self, eps: float) -> int | None:
         """Return a number of steps that reaching `eps` takes at least, or None if none is shown."""
@@ -85,6 +86,7 @@ def lower_bound(
     *,
     x0: Any = None,
     confidence_level: float = 0.99,
+    check: bool = True,
     max_steps: int | None = None,
     rng: Any = None,
     workers: int | None = None,
@@ -93,10 +95,11 @@ def lower_bound(
 ) -> LowerBound:
     """Bound the distance to stationarity from below, from `x0` or from the worst start.
 
-    Two laws are at least as far apart as the chances that they give any event. Each run is coupled
-    with a partner: an exact stationary draw or, where those are missing or dear, a much older run,
-    whose own distance is allowed for. The start, the events and the times, up to `max_steps`, are
-    chosen by trial runs on streams of their own. The other arguments are those of `meeting_times`.
+    Two laws are at least as far apart as the probabilities that they give any event. Each run is
+    coupled with a partner: an exact stationary draw or, where those are missing or dear, a much
+    older run, whose own distance is allowed for. The start, the events and the times, up to
+    `max_steps`, are chosen by pilot runs on streams of their own. The other arguments are those of
+    `meeting_times`.
 
     Returns
     -------
@@ -118,35 +121,21 @@ def lower_bound(
     n_runs = arguments.whole("n_runs", n_runs, low=1, high=MOST_RUNS)
     level = arguments.fraction("confidence_level", confidence_level)
     context = Context.of(rng, workers, executor, max_steps)
-    chain = as_chain(chain, x0)
-    start = None if x0 is None else chain.read_start("x0", x0)
-    design = Search(
-        chain, start, context.max_steps or chain.step_limit(context.budget), 1, context.resources
-    ).design(None)
-    return band_of(
-        design.experiment.run(n_runs, context.key(), context.resources), start, level, context.seed
-    )
-
-
-def band_of(found: Findings, x0: Start | None, level: float, seed: int) -> LowerBound:
-    """Return the band that these findings certify."""
-    comparison = found.experiment.comparison
-    chain = comparison.chain
-    partners = "older runs" if comparison.burn_in else "a second start"
-    if comparison.is_exact:
-        partners = "exact draws"
+    question = Question(as_chain(checked_if(check, chain), x0), level, x0=x0)
+    experiment = Designer(question, context, n_runs).design().experiment
+    seen = experiment.run(n_runs, context.key(), context.resources)
     worst = "the distance to stationarity from the worst start"
     return LowerBound(
-        t=found.experiment.t,
-        values=found.lower_band(1 - level, worst=x0 is None),
+        t=experiment.t,
+        values=seen.lower_band(1 - level, worst=x0 is None),
         scope=scope_of(x0),
-        chain=repr(chain),
+        chain=repr(question.chain),
         unit=chain.unit,
-        subject=worst if x0 is None else stationarity_from(x0),
-        method=f"{chain.statistic_name}, against {partners}",
+        subject=worst if x0 is None else stationarity_from(question.start),
+        method=experiment.description,
         confidence_level=level,
-        n_runs=found.n_runs,
-        seed=seed,
+        n_runs=n_runs,
+        seed=context.seed,
         status=Status.CERTIFIED,
-        caveat=chain.draw_caveat if comparison.is_exact else "",
+        caveat=experiment.comparison.caveat,
     )

@@ -111,7 +111,7 @@ class _Stage:
     def of(cls, chain: Colorings, new_edges: np.ndarray, name: str, context: Context) -> "_Stage":
         first = _FIRST_SWEEPS
         # With blocks, a short try is costly, since a whole state must then be run through it.
-        if chain.exact_sampler().worst_start.kernel.carrier is not None:
+        if chain.exact_sampler().worst_start.kernel.forward is not None:
             try:
                 first, _ = exact_draws(chain, context).tries
             except NoMeetingError:

@@ -28,8 +28,7 @@ from engine.support.curves import plain
 from engine.support.errors import NoMeetingError
 from engine.support.memory import require_memory
 from engine.support.progress import shown_as
-from engine.support.result import Result
-from engine.support.status import Status
+from engine.support.result import Result, Status
 
 _PILOT_RUNS = 1000
 _QUANTILE = 0.99
@@ -190,7 +189,7 @@ def unbiased(
     width = math.prod(shape)
     require_memory("the estimates of the runs", 16 * n_runs * (width + 1))
     estimates = functools.partial(_estimates, walk, width)
-    task = Task(estimates, context.key(), walk.grain, chain.state_size + width)
+    task = Task(estimates, context.key(), walk.min_batch, chain.state_size + width)
     met, values = map(np.concatenate, zip(*context.resources.chunks(task, n_runs), strict=True))
     values = values.reshape(n_runs, *shape)
     values.flags.writeable = False

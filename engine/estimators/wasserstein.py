@@ -21,13 +21,12 @@ from engine.meeting.result import MeetingTimes
 from engine.runtime.batch import LANES, MOST_RUNS, Batch
 from engine.runtime.context import Context
 from engine.runtime.scheduling import Task
-from engine.runtime.tally import Tally
+from engine.runtime.summaries import Tally
 from engine.support import arguments, axes, wording
 from engine.support.curves import as_steps, plain
 from engine.support.memory import require_memory
 from engine.support.progress import shown_as
-from engine.support.result import Result, as_json
-from engine.support.status import Status
+from engine.support.result import Result, Status, as_json
 
 _ENOUGH = 30  # runs that have not met, to estimate the size of B_t in such a run
 _SHORTEST_ROW = 64
@@ -216,7 +215,7 @@ def wasserstein_bound(
     # for nearly all. A block with a longer run is simulated again.
     width = min(max(job.lag, _SHORTEST_ROW), _LONGEST_ROW, cap)
     sums = functools.partial(_sums, walk, width)
-    task = Task(sums, context.key(), max(walk.grain, LANES), chain.state_size + width)
+    task = Task(sums, context.key(), max(walk.min_batch, LANES), chain.state_size + width)
     found = context.resources.total(task, n_runs)
     tally = found.tally
     times = MeetingTimes(tally.values, tally.counts, tally.n_unmet, cap, context.seed, job.claim())

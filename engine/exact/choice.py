@@ -47,4 +47,4 @@ def mixing_time_from(chain: Chain, eps: float, state: np.ndarray, max_work: floa
     model = exact_model(chain, x0)
     model.states(int(max_work / model.work_per_state) + 1)  # refuses more
     problem = model.problem(model.start_law("x0", x0), max_work)
-    return stepping.mixing_time(problem, eps, max_work)
+    return stepping.mixing_time(problem, eps, max_work).steps

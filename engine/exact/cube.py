@@ -20,7 +20,7 @@ from engine.data.matrices import ROUNDOFF, TINY, Sparse
 from engine.exact import stepping
 from engine.exact.model import Model
 from engine.exact.pairs import PairChain, from_moves, require_few
-from engine.exact.rounding import Distance, verified_time
+from engine.exact.rounding import Crossing, Distance, verified_time
 from engine.support.errors import too_large
 from engine.support.progress import Progress
 
@@ -67,8 +67,11 @@ class CubeModel(Model):
     def distances(self, times: list[int], x0: Any) -> list[float]:
         return [0.0] * len(times) if self._is_stationary(x0) else self._hamming().distances(times)
 
-    def mixing_time(self, eps: float, x0: Any) -> int:
-        return 0 if self._is_stationary(x0) else self._hamming().mixing_time(eps)
+    def mixing_time(self, eps: float, x0: Any) -> Crossing:
+        return Crossing(0, 0) if self._is_stationary(x0) else self._hamming().mixing_time(eps)
+
+    def state(self, index: int) -> np.ndarray:
+        return self.chain.extremes()[0][0]  # all starts are alike
 
     def is_irreducible(self) -> bool:
         return True
@@ -190,7 +193,7 @@ class HammingLaw:
             found = [self._read(t, *law) for t, law in laws if t in early]
         return [distance.value for distance in [*found, *map(self._by_series, times[len(early) :])]]
 
-    def mixing_time(self, eps: float) -> int:
+    def mixing_time(self, eps: float) -> Crossing:
         """The first time within eps."""
         if self._by_series(self.series_start).exceeds(eps):
             t = bisect.bisect(

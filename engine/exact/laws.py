@@ -119,7 +119,7 @@ def mixing_time(chain: Chain, eps: float = 0.25, x0: Any = None) -> int:
     (162, 1828)
     """
     eps = arguments.fraction("eps", eps)
-    return exact_model(chain, x0).mixing_time(eps, x0)
+    return exact_model(chain, x0).mixing_time(eps, x0).steps
 
 
 @shown_as("exact meeting times")

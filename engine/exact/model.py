@@ -13,7 +13,7 @@ from engine.chains.finite import FiniteChain
 from engine.data import ergodicity, stationary_law
 from engine.data.matrices import MAX_DENSE, MAX_INDEX, ROUNDOFF, Labels, Sparse
 from engine.exact import pairs, powers, spectrum, stepping
-from engine.exact.rounding import Problem
+from engine.exact.rounding import Crossing, Problem
 from engine.support.errors import TooLargeError, too_large
 
 LEAST = 5e-324  # a probability that underflows is raised to this, so that its move stays possible
@@ -130,11 +130,11 @@ class Model(ABC):
         roundings = self.chain.state_size + self.updates * (8 - 2 * float(np.log(P.data.min())))
         return Problem(P, ROUNDOFF * roundings, *self.law_and_error(), start)
 
-    def mixing_time(self, eps: float, x0: Any) -> int:
+    def mixing_time(self, eps: float, x0: Any) -> Crossing:
         start = self._start_or_worst(x0)
         n = self.transitions().shape[0]
         n_starts = n if start is None else 1
-        # Distance the distance after every step triples the cost of a single start.
+        # Measuring the distance after every step triples the cost of a single start.
         work = stepping.max_work(n_starts) / (1 if start is None else 3)
         squarings = powers.max_squarings(n)
         if self.is_implicit:
@@ -151,6 +151,10 @@ class Model(ABC):
             if start is None:
                 raise too_large(f"the {n:,} states need more than {1 << squarings:,} steps")
         return stepping.mixing_time(problem, eps, work)
+
+    def state(self, index: int) -> np.ndarray:
+        """The state with this index, as kernels hold it."""
+        return self.states()[index]
 
     def is_irreducible(self) -> bool:
         return ergodicity.is_irreducible(self.transitions())
@@ -205,6 +209,9 @@ class MatrixModel(Model):
 
     def transitions(self) -> Sparse:
         return self.chain.P
+
+    def law_and_error(self) -> tuple[np.ndarray, float]:
+        return self.chain.law_and_error()
 
     def as_finite(self) -> FiniteChain:
         return self.chain

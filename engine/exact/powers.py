@@ -17,7 +17,7 @@ import numpy as np
 
 from engine.data.matrices import TINY, Sparse
 from engine.exact import rounding
-from engine.exact.rounding import Distance, Problem, RoundingError, product, verified_time
+from engine.exact.rounding import Crossing, Distance, Problem, RoundingError, product, verified_time
 from engine.support.errors import too_large
 
 MAX_SQUARINGS = 44  # beyond, a step changes the distance by less than rounding does
@@ -31,6 +31,7 @@ class _Deviations:
     t: int
     rows: np.ndarray
     error: float
+    starts: np.ndarray | None = None  # the state that each row began at, if some were dropped
 
     @cached_property
     def distances(self) -> np.ndarray:
@@ -38,12 +39,15 @@ class _Deviations:
 
     @property
     def worst(self) -> Distance:
-        return Distance(float(self.distances.max()), self.error)
+        row = int(self.distances.argmax())
+        start = row if self.starts is None else int(self.starts[row])
+        return Distance(float(self.distances[row]), self.error, start=start)
 
     def without_mixed(self, eps: float) -> "_Deviations":
         """Drop the starts that are surely within eps: a distance never grows."""
         far = self.distances + self.error >= eps
-        kept = _Deviations(self.t, self.rows[far], self.error)
+        starts = np.flatnonzero(far) if self.starts is None else self.starts[far]
+        kept = _Deviations(self.t, self.rows[far], self.error, starts)
         kept.distances = self.distances[far]
         return kept
 
@@ -123,7 +127,7 @@ class _Powers:
         fresh = laws.worst.value * (2 * self.errors[k] + 6 * self.noise * power.size)
         error = laws.error * self._contraction(k) + fresh + TINY
         rows = _centered(product(laws.rows, power.matrix), self.pi)
-        return _Deviations(laws.t + (1 << k), rows, error)
+        return _Deviations(laws.t + (1 << k), rows, error, laws.starts)
 
 
 def max_squarings(n: int) -> int:
@@ -158,7 +162,7 @@ def distances(P: Sparse, pi: np.ndarray, start: np.ndarray | None, times: list[i
     return found
 
 
-def mixing_time(problem: Problem, eps: float) -> int:
+def mixing_time(problem: Problem, eps: float) -> Crossing:
     """The first time within eps."""
     powers = _Powers(problem)
     # Near a mixing time t, a step changes the distance by about 1 / (4 t). The cheap bound on the
@@ -170,7 +174,7 @@ def mixing_time(problem: Problem, eps: float) -> int:
     return _search(powers, eps)
 
 
-def _search(powers: _Powers, eps: float) -> int:
+def _search(powers: _Powers, eps: float) -> Crossing:
     laws = powers.start()
     k = 0
     if not laws.worst.exceeds(eps):

@@ -37,6 +37,7 @@ class Distance(NamedTuple):
     value: float
     error: float
     rest: float = 0.0  # low-order digits, which a float near 1 cannot hold
+    start: int = 0  # the index of the state that is this far, if every start is followed
 
     def excess(self, eps: float) -> float:
         return self.value - eps + self.rest
@@ -50,11 +51,18 @@ class Distance(NamedTuple):
         return self.excess(eps) > 0 and not self.ties(eps)
 
 
+class Crossing(NamedTuple):
+    """A mixing time, and the index of the start that is the last to get within eps."""
+
+    steps: int
+    start: int
+
+
 class RoundingError(TooLargeError):
     """Rounding could change the answer."""
 
 
-def verified_time(t: int, before: Distance | None, after: Distance, eps: float) -> int:
+def verified_time(t: int, before: Distance | None, after: Distance, eps: float) -> Crossing:
     """Return t if the distance surely exceeds eps a step before t, and no longer does at t."""
     scale = min(eps, 1 - eps)
     # A slowly falling distance comes within 13 digits of any eps, so a tie needs a large step.
@@ -66,7 +74,7 @@ def verified_time(t: int, before: Distance | None, after: Distance, eps: float) 
             f"no exact answer: near t={t:,} the distance is within rounding error "
             f"({after.error:.1g}) of eps={eps!r}; pass another eps, or read exact.tv around that t"
         )
-    return t
+    return Crossing(t, (before or after).start)
 
 
 def product(left: np.ndarray, right: np.ndarray) -> np.ndarray:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from engine.data.matrices import ROUNDOFF, Sparse
-from engine.exact.rounding import Distance, Problem, verified_time
+from engine.exact.rounding import Crossing, Distance, Problem, verified_time
 from engine.support.errors import too_large
 from engine.support.progress import Progress
 
@@ -56,10 +56,10 @@ def distances(P: Sparse, pi: np.ndarray, start: np.ndarray | None, times: list[i
     backward = P.T.tocsr()
     worst = np.zeros(len(times))
     with Progress(None, _LABEL, times[-1] * len(pi)) as bar:
-        for laws in _every_start(pi):
+        for _, laws in _every_start(pi):
             for i, gap in enumerate(np.diff(times, prepend=0).tolist()):
                 laws = _advance(P, backward, laws, gap, bar)
-                worst[i] = max(worst[i], _distance(laws, pi))
+                worst[i] = max(worst[i], _distances(laws, pi).max())
     return worst
 
 
@@ -70,7 +70,7 @@ def is_seen_unmixed(problem: Problem, eps: float, t: int) -> bool:
     return t * cost(P) < WORK / 8 and distances(P, pi, start, [t])[0] > eps
 
 
-def mixing_time(problem: Problem, eps: float, work: float) -> int:
+def mixing_time(problem: Problem, eps: float, work: float) -> Crossing:
     """The first time within eps, if at most `work` multiplications find it."""
     P = problem.P
     pi = problem.pi
@@ -87,18 +87,20 @@ def mixing_time(problem: Problem, eps: float, work: float) -> int:
     terms = np.diff(backward.indptr).max() + 3 * np.diff(P.indptr).max()
     noise = ROUNDOFF * float(terms) + problem.accuracy
 
-    def read(t: int, laws: np.ndarray) -> Distance:
-        distance = _distance(laws, pi)
-        return Distance(distance, problem.pi_error + t * noise + ROUNDOFF * (n + 2) * distance)
+    def read(t: int, laws: np.ndarray, starts: np.ndarray) -> Distance:
+        each = _distances(laws, pi)
+        distance = float(each.max())
+        error = problem.pi_error + t * noise + ROUNDOFF * (n + 2) * distance
+        return Distance(distance, error, start=int(starts[each.argmax()]))
 
     t = 0
     before = None
     ends = []
     with Progress(None, _LABEL, None) as bar:
-        for laws in _every_start(pi) if start is None else [start[:, None]]:
+        for starts, laws in _every_start(pi) if start is None else [(np.zeros(1), start[:, None])]:
             # A distance never grows, so later starts matter only if they are still far at t.
             laws = _advance(P, backward, laws, t, bar)
-            while (now := read(t, laws)).exceeds(eps):
+            while (now := read(t, laws, starts)).exceeds(eps):
                 if t >= limit:
                     raise too_slow
                 if now.error > eps:
@@ -110,17 +112,18 @@ def mixing_time(problem: Problem, eps: float, work: float) -> int:
     return verified_time(t, before, max(ends, key=lambda end: end.value + end.error), eps)
 
 
-def _every_start(pi: np.ndarray) -> Iterator[Sparse]:
-    """Sparse blocks with a row for each start. The least likely go first, as they tend to be slow.
+def _every_start(pi: np.ndarray) -> Iterator[tuple[np.ndarray, Sparse]]:
+    """Blocks of starts, each with a sparse row for every start in it.
 
-    The first block is a single start, so that a search that cannot succeed costs little.
+    The least likely go first, as they tend to be slow. The first block is a single start, so that a
+    search that cannot succeed costs little.
     """
     from scipy.sparse import eye_array
 
     starts = eye_array(len(pi), format="csr")
     order = np.argsort(pi)
     for block in np.split(order, range(1, len(pi), _BLOCK)):
-        yield starts[block]
+        yield block, starts[block]
 
 
 def _advance(P: Sparse, backward: Sparse, laws: Any, steps: int, bar: Progress) -> np.ndarray:
@@ -138,6 +141,6 @@ def _advance(P: Sparse, backward: Sparse, laws: Any, steps: int, bar: Progress) 
     return laws
 
 
-def _distance(laws: np.ndarray, pi: np.ndarray) -> float:
+def _distances(laws: np.ndarray, pi: np.ndarray) -> np.ndarray:
     deviations = laws - pi[:, None]
-    return float(np.abs(deviations, out=deviations).sum(axis=0).max() / 2)
+    return np.abs(deviations, out=deviations).sum(axis=0) / 2

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from engine.chains.starts import Start
 from engine.support import arguments
-from engine.support.status import Status
+from engine.support.result import Status
 
 
 @dataclass(frozen=True)

@@ -15,9 +15,9 @@ from engine.jobs.claim import Claim, stationarity_from
 from engine.runtime.batch import LANES, Batch, Stream, streams_of
 from engine.runtime.kernel import Kernel
 from engine.runtime.scheduling import Task
-from engine.runtime.tally import Tally
+from engine.runtime.summaries import Tally
 from engine.support.errors import NoScopeError
-from engine.support.status import Status
+from engine.support.result import Status
 
 
 @dataclass(frozen=True, eq=False)
@@ -116,8 +116,8 @@ class Job:
         count = functools.partial(self.tally, max_steps)
         rate = self.chain.memory.get(("rate", self.identity), 0.0)  # runs a second, in the pilot
         if not self.lag and all(start.kind == "state" for start in self.starts):
-            return Task(count, key, self.kernel.grain, 1, rate)  # all runs share their starts
-        return Task(count, key, max(self.kernel.grain, LANES), self.chain.state_size, rate)
+            return Task(count, key, self.kernel.min_batch, 1, rate)  # all runs share their starts
+        return Task(count, key, max(self.kernel.min_batch, LANES), self.chain.state_size, rate)
 
 
 def with_worst_start(chain: Chain) -> HasWorstStart:

@@ -14,7 +14,7 @@ from engine.runtime.budget import PILOT_WORK, SLIGHT_WORK, Budget
 from engine.runtime.context import Context
 from engine.runtime.scheduling import Resources, Task
 from engine.runtime.seeds import PILOT_KEY
-from engine.runtime.tally import Tally
+from engine.runtime.summaries import Tally
 from engine.support import arguments
 from engine.support.errors import NoMeetingError
 from engine.theory import builders
@@ -31,7 +31,7 @@ def n_runs(job: Job) -> int:
 
 def default_limit(job: Job, budget: Budget) -> int:
     """Return the steps that a pilot run may take if the user has set no `max_steps`."""
-    together = min(job.kernel.grain, LANES)
+    together = min(job.kernel.min_batch, LANES)
     return budget.step_limit(job.work(1), job.chain.sweep_steps, together)
 
 

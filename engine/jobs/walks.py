@@ -80,10 +80,10 @@ class StateFunction:
         program = self.program
         guard: Any
         if isinstance(program, PlainProgram):
-            loop = walks.looking(observation(program.functions[self.role]))
+            loop = walks.observing(observation(program.functions[self.role]))
             guard = program.lock
         else:
-            loop = walks.compiled_looking(observation, self.dispatcher)
+            loop = walks.compiled_observing(observation, self.dispatcher)
             guard = blaming(self.role)
         with guard:
             loop(which, x, y, t, is_coupled, window, program.params, rows)
@@ -103,7 +103,7 @@ class LaggedRuns:
     observer: StateFunction
 
     @property
-    def grain(self) -> int:
+    def min_batch(self) -> int:
         """The fewest runs that are worth taking at once."""
         chain = self.job.chain
         if isinstance(chain, FittedChain):

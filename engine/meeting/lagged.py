@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import special
 
-from engine.runtime.tally import Tally
+from engine.runtime.summaries import Tally
 
 
 def moments(tally: Tally, lag: int, steps: NDArray[np.int64]) -> tuple[NDArray, NDArray]:

@@ -12,13 +12,12 @@ from engine.jobs.job import Job
 from engine.meeting.tv_bound import TVBound
 from engine.runtime.batch import MOST_RUNS
 from engine.runtime.scheduling import Resources
-from engine.runtime.tally import Tally
+from engine.runtime.summaries import Tally
 from engine.support import arguments, files, wording
 from engine.support.curves import as_steps, plain
 from engine.support.errors import NoScopeError
 from engine.support.progress import shown_as
-from engine.support.result import Result, as_json
-from engine.support.status import Status
+from engine.support.result import Result, Status, as_json
 
 
 @dataclass(frozen=True, eq=False, repr=False)

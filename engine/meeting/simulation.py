@@ -18,7 +18,7 @@ from engine.runtime.batch import MOST_RUNS
 from engine.runtime.context import Context
 from engine.runtime.scheduling import Resources
 from engine.runtime.seeds import key_from
-from engine.runtime.tally import Tally
+from engine.runtime.summaries import Tally
 from engine.support import arguments, files
 from engine.support.progress import shown_as
 

@@ -9,15 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from engine.chains.base import Chain, Record
-from engine.chains.registry import BUILT_IN
+from engine.chains.base import KINDS, Chain, Record
 from engine.chains.starts import RANDOM, Start
 from engine.jobs.claim import Claim
 from engine.jobs.job import Job
 from engine.meeting.result import MeetingTimes
 from engine.support import files
 from engine.support.progress import shown_as
-from engine.support.status import Status
+from engine.support.result import Status
 
 FORMAT = "coupling-engine meeting times"
 VERSION = 2
@@ -182,7 +181,7 @@ def _built(stored: dict[str, Any], arrays: Arrays) -> Chain | None:
         return None
     settings = {name: _hashable(value) for name, value in stored["arguments"].items()}
     try:
-        return BUILT_IN[stored["kind"]].from_record(settings, arrays)
+        return KINDS[stored["kind"]].from_record(settings, arrays)
     except ValueError:
         own = {name: array for name, array in arrays.items() if not name.startswith("start")}
         if Record(stored["arguments"], own).fingerprint(stored["kind"]) == stored["fingerprint"]:

@@ -13,8 +13,7 @@ from scipy import special
 from engine.meeting import confidence, lagged
 from engine.support import arguments, axes, wording
 from engine.support.curves import as_steps, first_below, never_zero, plain
-from engine.support.result import Result
-from engine.support.status import Status
+from engine.support.result import Result, Status
 
 if TYPE_CHECKING:
     import pandas as pd

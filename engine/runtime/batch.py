@@ -13,7 +13,7 @@ from engine._kernels.jit import compiled
 from engine._kernels.rng import streams, versions
 from engine.runtime.kernel import Kernel
 from engine.runtime.seeds import PILOT_KEY
-from engine.runtime.tally import Tally
+from engine.runtime.summaries import Tally
 
 LANES = driver.MOST_LANES  # the fewest runs that keep every kernel's vectors full
 MOST_RUNS = 1 << 48  # the bits above a run's number name its stream

@@ -12,7 +12,10 @@ from engine.support import arguments
 
 PILOT_WORK = 2e9  # that a pilot spends to find that its runs do not end
 SLIGHT_WORK = 1e6  # a millisecond, which any step of a call may take
+PILOT_SHARE = 0.25  # of a call's work, that its pilots may take in all
 _FEWEST_SWEEPS = 2500  # that a single run is waited for, however large its chain
+_WORK_A_PERCENT = 1e9  # that it is worth to make a bound one percent tighter
+_MOST_RUNS = 100_000
 
 
 @dataclass(frozen=True)
@@ -43,3 +46,30 @@ class Budget:
         fewest = _FEWEST_SWEEPS * sweep_steps / math.sqrt(n_runs)
         steps = int(max(affordable, fewest) * self.effort)
         return min(max(steps, 1), arguments.LARGEST)
+
+    def fewest_runs(self, confidence_level: float) -> int:
+        """Return the runs that show an ordinary distance at this confidence, if all agree."""
+        return math.ceil(7 * math.log(1 / min(1 - confidence_level, 0.01)) * max(self.effort, 1))
+
+    def n_runs(
+        self, run_work: float, confidence_level: float, flatness: float = 0, tail: float = 1
+    ) -> int:
+        """Return the runs that a bound on a time deserves, if each takes `run_work`.
+
+        `flatness` is the time in which the distance falls by a factor of e, as a share of the time
+        that is bounded. With N runs, the bound is then off by about 500 flatness / sqrt(N) percent.
+        N is the number at which one more run costs as much as it gains. It is more where that would
+        leave a bound off by over a fifth, or could not show the probability `tail` at all.
+
+        Examples
+        --------
+        >>> [Budget().n_runs(work, 0.99, flatness=0.5) for work in (1e5, 1e7, 1e9)]
+        [11603, 538, 66]
+        """
+        loss = 500 * flatness  # in percent, with a single run
+        affordable = 2 * PILOT_WORK / max(run_work, 1)
+        best = (loss * _WORK_A_PERCENT / (2 * max(run_work, 1))) ** (2 / 3)
+        for_flatness = min((loss / 20) ** 2, 16 * affordable)
+        for_tail = min((2 / max(tail, 1 / _MOST_RUNS)) ** 2, affordable)
+        wanted = min(max(best, for_flatness, for_tail), _MOST_RUNS) * self.effort
+        return max(int(wanted), 2 * self.fewest_runs(confidence_level))

@@ -11,7 +11,7 @@ import numpy as np
 from engine._kernels.driver import UNMET, Span
 from engine.runtime.batch import LANES, Batch, StoppedError
 from engine.runtime.kernel import Kernel
-from engine.runtime.tally import Tally
+from engine.runtime.summaries import Tally
 
 R = TypeVar("R")
 
@@ -33,7 +33,7 @@ def require() -> None:
         )
 
 
-def grain(values_per_run: int) -> int:
+def min_batch(values_per_run: int) -> int:
     """The runs of a chunk: enough to fill the card, if the host can hold their states."""
     return max(min(_backend().MOST_THREADS * _WAVES, _MOST_VALUES // values_per_run), 1)
 

@@ -20,8 +20,7 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from engine.runtime.seeds import PILOT_KEY
-from engine.runtime.sums import Sums
-from engine.runtime.tally import Tally
+from engine.runtime.summaries import Sums, Tally
 
 _BYTES_A_SECOND = 2e7  # a chunk whose result is larger for its time is quicker to compute again
 _LENGTH = struct.Struct("<Q")

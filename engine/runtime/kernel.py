@@ -22,7 +22,7 @@ class Kernel:
         All of its code is in kernels/, so it runs on a GPU and can be cached on disk.
     update_work : float or None
         The work of one update of one run, if that is far from its chain's `update_work`.
-    carrier : Kernel or None
+    forward : Kernel or None
         For a bounding chain that is not replayable, because its draws depend on its own bounds: the
         kernel that moves one real copy through the steps that this kernel takes over the same span.
     """
@@ -31,13 +31,13 @@ class Kernel:
     replayable: bool = True
     portable: bool = True
     update_work: float | None = None
-    carrier: "Kernel | None" = None
+    forward: "Kernel | None" = None
     _function: Any = field(default=None, init=False)
 
     @property
-    def grain(self) -> int:
+    def min_batch(self) -> int:
         """The fewest runs that keep it busy."""
-        return getattr(self.scheme, "grain", self.scheme.cohort)
+        return getattr(self.scheme, "min_batch", self.scheme.max_runs)
 
     def check_memory(self, threads: int) -> None:
         """Refuse a workspace that so many threads cannot have. Its pages are not touched."""

@@ -44,7 +44,7 @@ class Task(Generic[R]):
 
     function: Callable[[Batch], R]
     key: int
-    grain: int = 1  # chunks are multiples of this many runs, which a kernel makes together
+    min_batch: int = 1  # chunks are multiples of this many runs, which a kernel makes together
     values_per_run: int = 1  # held in memory while a chunk runs
     rate: float = 0.0  # runs a second, if known: a small job is then a single chunk
 
@@ -129,9 +129,9 @@ class Resources:
         most = max(min(stretch**2 * _MOST_RUNS, _MOST_VALUES // task.values_per_run), 1)
         backlog = _DASK_BACKLOG if executors.is_dask(self.executor) else BACKLOG
         if self.device == "cuda":
-            grain = gpu.grain(task.values_per_run)
-            task = replace(task, function=gpu.on_gpu(task.function), grain=grain)
-        # Each chunk's time sets the size of later ones. With no rate yet, they are one grain.
+            min_batch = gpu.min_batch(task.values_per_run)
+            task = replace(task, function=gpu.on_gpu(task.function), min_batch=min_batch)
+        # Each chunk's time sets the size of later ones. With no rate yet, they are minimal.
         rate = task.rate
         size = int(rate * length)
         done = submitted = first
@@ -142,7 +142,7 @@ class Resources:
                 while submitted < end and len(pending) < (backlog * workers if rate else workers):
                     # Chunks shrink towards the end, so that the workers finish together.
                     share = max((end - submitted) // (2 * workers), int(rate * length * _SHORTEST))
-                    count = -(-max(min(size, share, most), 1) // task.grain) * task.grain
+                    count = -(-max(min(size, share, most), 1) // task.min_batch) * task.min_batch
                     count = min(count, end - submitted)
                     pending.append((count, submit(submitted, submitted + count)))
                     submitted += count
@@ -173,7 +173,9 @@ def on_pilot(function: Callable[[Batch], R], n_runs: int = 1) -> R:
 @contextlib.contextmanager
 def _threads(task: Task[Any], workers: int) -> Iterator[executors.Submit]:
     stop = np.zeros(1, np.uint8)
-    require_memory("the states of the runs", workers * task.grain * task.values_per_run * _COPIES)
+    require_memory(
+        "the states of the runs", workers * task.min_batch * task.values_per_run * _COPIES
+    )
     # An empty batch compiles on this thread, where Ctrl-C can reach it.
     with Progress(None, "preparing"):
         task.function(Batch(task.key, np.arange(0), stop, dry_run_threads=workers))

@@ -16,7 +16,7 @@ from engine.jobs.planning import plan
 from engine.readers.families import kind_of
 from engine.runtime.context import Context
 from engine.runtime.seeds import SHORT_SEEDS
-from engine.studies.tasks import TASKS, Call
+from engine.tasks import TASKS, Call
 
 _ENGINE = Path(__file__).parents[1]
 _FIRST_CHECK = Size(64)  # a user's coupling is checked as for so many runs, and again when it runs

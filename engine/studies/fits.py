@@ -8,7 +8,7 @@ from scipy import special
 
 from engine.studies.outcomes import QUANTITIES
 from engine.studies.points import Point, Value, series
-from engine.support.status import Status
+from engine.support.result import Status
 
 _COEFFICIENTS = "exponent", "constant", "exponent_with_log", "n_ln_n_constant"
 COLUMNS = (

@@ -5,7 +5,7 @@ from typing import Any
 
 from engine.chains.protocols import Unverified
 from engine.studies.cases import Case
-from engine.support.status import Status
+from engine.support.result import Status
 
 # Within these, the rounding that 0.1.0 left unchecked is far less than one step's fall.
 _SAFE_STEPS = 100_000

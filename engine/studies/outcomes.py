@@ -20,8 +20,7 @@ from engine.studies.cases import Case
 from engine.studies.folder import read_json, write_json
 from engine.support import files
 from engine.support.errors import NoMeetingError, NoScopeError
-from engine.support.result import Result
-from engine.support.status import Status
+from engine.support.result import Status
 
 _SURE = Status.EXACT, Status.PROVEN, Status.CERTIFIED
 _POINTS = 200  # on a curve
@@ -145,14 +144,12 @@ def _saved(case: Case, path: Path) -> Outcome | None:
 
 def _range_row(result: Any) -> dict[str, Any]:
     """The row of a mixing time or a relaxation time."""
-    found = Result.to_dict(result)
     names = "unit", "lower_status", "upper_status", "lower_method", "estimate_method"
-    row = {name: found.get(name) for name in (*QUANTITIES, *ERRORS, *names)}
-    caveats = dict.fromkeys(limit.caveat for limit in result._limits if limit.caveat)
-    note = "exact" if result.exact else found.get("caveat", " and ".join(caveats)) or None
+    row = {name: getattr(result, name) for name in (*QUANTITIES, *ERRORS, *names)}
+    note = "exact" if result.exact else result.caveat or None
     return row | {
         "status": "not established" if result.upper is None else "ok",
-        "subject": found.get("subject", "the relaxation time"),
+        "subject": getattr(result, "subject", "the relaxation time"),
         "method": result.upper_method,
         "note": result.upper_method if result.upper is None else note,
     }

@@ -9,7 +9,7 @@ import numpy as np
 
 from engine.studies.cases import Case, describe
 from engine.studies.outcomes import QUANTITIES, Outcome
-from engine.support.status import Status
+from engine.support.result import Status
 
 SIZE = "size"  # among a point's keys, it stands for whichever of the file's keys sets the size
 _SIZE_KEYS = "n", "graph", "file", "script"

@@ -17,9 +17,9 @@ from engine.readers.text import read_text
 from engine.runtime.seeds import LONGEST_SEED
 from engine.studies.cases import Case, describe
 from engine.studies.ensembles import PARAMS, WEIGHTS, members
-from engine.studies.tasks import OPTIONS, STARTS, TASKS
 from engine.support import arguments
 from engine.support.errors import prefixed
+from engine.tasks import OPTIONS, STARTS, TASKS
 
 Source = str | os.PathLike[str] | Mapping[str, Any]
 Check = Callable[[str, Any], Any]

@@ -10,7 +10,7 @@ from engine.studies.outcomes import QUANTITIES
 from engine.studies.points import SIZE, Point, Value, grouped, varying
 from engine.support import wording
 from engine.support.axes import Axes
-from engine.support.status import Status
+from engine.support.result import Status
 
 # Colors of Okabe and Ito's palette, and a marker for each as well.
 _MARKS: dict[str, dict[str, Any]] = {

@@ -1,9 +1,25 @@
-"""What every result offers."""
+"""What every result offers, and how surely its limits hold."""
 
 import math
+from enum import StrEnum
 from typing import Any
 
 import numpy as np
+
+
+class Status(StrEnum):
+    """How surely a limit holds. The code that makes a limit says which; nothing infers it.
+
+    Each member equals its text: "exact" is computed, "proven" comes from a theorem, "certified" is
+    simulated and true at a stated confidence, an "estimate" has no guarantee, and a limit that is
+    "not established" is None.
+    """
+
+    EXACT = "exact"  # computed, and beyond the reach of rounding
+    PROVEN = "proven"  # by a theorem, with no simulation
+    CERTIFIED = "certified"  # simulated, and true at a stated confidence with no asymptotics
+    ESTIMATE = "estimate"  # with no guarantee
+    NOT_ESTABLISHED = "not established"
 
 
 class Result:

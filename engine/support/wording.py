@@ -3,7 +3,7 @@
 from decimal import ROUND_CEILING, Context, Decimal
 from typing import Any
 
-from engine.support.status import Status
+from engine.support.result import Status
 
 AT_ALL_TIMES = ", at all times at once"
 
@@ -31,11 +31,6 @@ def duration(seconds: float) -> str:
         if seconds >= 2 * length:
             return f"{seconds / length:,.0f} {name}"
     return f"{seconds:.0f} seconds"
-
-
-def fields(result: object) -> dict[str, Any]:
-    """Return the public attributes of a result."""
-    return {name: value for name, value in vars(result).items() if not name.startswith("_")}
 
 
 def surety(status: Status, level: float, caveat: str = "", span: str = "") -> str:

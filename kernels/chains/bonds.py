@@ -227,4 +227,4 @@ def open_or_close(
 def bond_scan(rule: OpenOrClose, *, systematic: bool) -> SiteScan:
     """The scheme for the rule. Runs are not interleaved, as their searches branch differently."""
     scan = site_scan(rule, len(rule.cuts) // 2, systematic=systematic)
-    return scan._replace(crowd=(), cohort=1)
+    return scan._replace(interleaved=(), max_runs=1)

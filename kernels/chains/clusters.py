@@ -45,7 +45,7 @@ class Clusters(NamedTuple):
     m: int
     least: int  # the value of color 0
     spacing: int  # of the values
-    cohort: int = 1
+    max_runs: int = 1
 
     def workspace(self) -> Work:
         n = self.n

@@ -93,30 +93,38 @@ def color_clusters(
     `kept` is room for a list of edges.
     """
     for i in range(len(bonds)):
-        count = 0
-        for e in range(len(edges)):
-            store_item(kept, count, edges[e])
-            count += bonds[i, e] != 0
         row = colors[i]
-        separate(row, len(row))
-        unite(row, kept, count)
-        flatten(row, len(row))
+        _find_roots(edges, bonds[i], kept, row)
         for v in range(len(row)):
             row[v] = scale(words[i, row[v]], q)[0]
 
 
-def satisfied_strengths(
-    edges: np.ndarray,
-    strengths: np.ndarray,
-    crossing: np.ndarray,
-    colors: np.ndarray,
-    totals: np.ndarray,
+def measure_clusters(
+    edges: np.ndarray, bonds: np.ndarray, kept: np.ndarray, work: np.ndarray, totals: np.ndarray
 ) -> None:
-    """For each row of `colors`, sum the strengths of the satisfied edges."""
-    for i in range(len(colors)):
-        row = colors[i]
-        total = 0.0
-        for e in range(len(edges)):
-            u, v = ends_of(edges[e])
-            total += strengths[e] * ((load_item(row, u) != load_item(row, v)) == crossing[e])
-        totals[i] = total
+    """For each row of `bonds`, add to `totals` its open edges, clusters, and largest cluster.
+
+    `kept` is room for a list of edges, and `work` for two numbers for each vertex.
+    """
+    roots = work[0]
+    sizes = work[1]
+    for i in range(len(bonds)):
+        totals[i, 0] = _find_roots(edges, bonds[i], kept, roots)
+        sizes[:] = 0
+        for root in roots:
+            totals[i, 1] += sizes[root] == 0
+            sizes[root] += 1
+            totals[i, 2] = max(totals[i, 2], sizes[root])
+
+
+@inline
+def _find_roots(edges: np.ndarray, is_open: np.ndarray, kept: np.ndarray, roots: np.ndarray) -> int:
+    """Give each vertex the root of its cluster of open edges, and return how many are open."""
+    count = 0
+    for e in range(len(edges)):
+        store_item(kept, count, edges[e])
+        count += is_open[e] != 0
+    separate(roots, len(roots))
+    unite(roots, kept, count)
+    flatten(roots, len(roots))
+    return count

@@ -92,13 +92,13 @@ class Jumps(NamedTuple):
     waits: np.ndarray
     fall: int
     width: Constant = constant(_LANES)  # runs that move as one vector
-    cohort: int = _LANES
+    max_runs: int = _LANES
 
     def workspace(self) -> Work:
-        return workspace(words=2 * self.cohort, reals=self.cohort, ints=1)
+        return workspace(words=2 * self.max_runs, reals=self.max_runs, ints=1)
 
     def for_one_run(self) -> "Jumps":
-        return self._replace(width=constant(1), cohort=1)
+        return self._replace(width=constant(1), max_runs=1)
 
     def launch_hints(self) -> LaunchHints:
         return LaunchHints(few_registers=True)

@@ -139,7 +139,7 @@ def slides(graph: Incidence, fugacity: float, slots: tuple[int, ...]) -> Slides:
     rule = Slide(graph, _visits(graph), values[places].astype(np.uint16), thresholds(cuts))
     # A lane is never refilled while others run, since `prepare` would reset their vertices' cells.
     scheme = Slides(rule, graph.n_edges)
-    return scheme._replace(cohort=scheme.grain)
+    return scheme._replace(max_runs=scheme.min_batch)
 
 
 def _visits(graph: Incidence) -> np.ndarray:

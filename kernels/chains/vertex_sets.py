@@ -162,4 +162,4 @@ def vertex_scan(graph: Incidence, coin: Thresholds) -> VertexScan:
     """The scheme that runs `AddOrClear`, one run at a time."""
     scan = site_scan(AddOrClear(graph, coin), graph.n_vertices, choices=2 * graph.n_edges)
     fewest = 4 * LANES  # updates that a run on its own draws at once
-    return VertexScan(*scan._replace(crowd=(), cohort=1, block=max(scan.block, fewest)))
+    return VertexScan(*scan._replace(interleaved=(), max_runs=1, block=max(scan.block, fewest)))

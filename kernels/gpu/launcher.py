@@ -1,6 +1,6 @@
 """The driver on an NVIDIA GPU: each thread calls `driver.run_span` on a run of its own.
 
-Its scheme comes from `twins.py`, and `layout.py` places its workspace. Importing this module
+Its scheme comes from `schemes.py`, and `layout.py` places its workspace. Importing this module
 needs numba-cuda.
 """
 
@@ -20,8 +20,8 @@ from ..intrinsics.scalar import i64
 from ..jit import Constant, constant
 from .layout import MOST_SHARED, Pool, lay_out, own_work
 from .registers import i32
+from .schemes import per_thread
 from .striped import WARP, rows
-from .twins import solo
 
 cuda: Any = _cuda  # type checkers see Numba's own module, which numba-cuda replaces
 
@@ -119,7 +119,7 @@ class Resident:
 
     def __init__(self, scheme: Any) -> None:
         _declare_methods()
-        scheme = solo(scheme)
+        scheme = per_thread(scheme)
         hints = getattr(scheme, "launch_hints", LaunchHints)()
         self._kernel = limited_kernel if hints.few_registers else kernel
         self.layout = lay_out(scheme.workspace(), hints.stripes or {}, hints.in_step)
@@ -157,13 +157,13 @@ class Resident:
 
     def arguments(self, span: Span, runs: np.ndarray, x: np.ndarray, y: np.ndarray) -> Launch:
         """Allocate and upload what one launch needs."""
-        share = min(max(-(-len(runs) // MOST_THREADS), 1), self._scheme.cohort)
+        share = min(max(-(-len(runs) // MOST_THREADS), 1), self._scheme.max_runs)
         threads = -(-len(runs) // share)
         pool = self._allocate(_whole_warps(threads) * self.layout.main_bytes, np.uint8)
         ids, xs, ys, flag = map(self._upload, (runs, x, y, np.zeros(1, np.uint8)))
         times = self._allocate(len(runs), np.int64)
         arrays = ids, xs, ys, times, flag
-        single = constant(self._scheme.cohort == 1)
+        single = constant(self._scheme.max_runs == 1)
         parts = self.layout.parts
         return Launch(self._scheme, parts, pool, span, *arrays, threads, share, single)
 

@@ -25,7 +25,7 @@ class ThreadPairs(NamedTuple):
     """
 
     rule: Any
-    cohort: int = 1 << 30
+    max_runs: int = 1 << 30
 
     def workspace(self) -> Work:
         return workspace(words=2, notes=1)  # the two states; the steps that they have taken

@@ -36,7 +36,7 @@ class ThreadSites(NamedTuple):
     scan: SiteScan  # for a single run
     generators: int = 0  # that a block keeps in `work.words`; a power of two
     picks: Any = ()  # the 16-bit draw of a site, if there is one
-    cohort: int = 1
+    max_runs: int = 1
 
     def workspace(self) -> Work:
         needs = self.scan.rule.needs(self.scan.n)
@@ -180,9 +180,9 @@ def thread_scan(scheme: SiteScan | sweeps.Lanes) -> ThreadSites:
         # Masking all the cells of a dense graph takes wide vectors, so its lists are read instead.
         graph = rule.graph._replace(dense=(), spills=rule.graph.spills[:_ROUND])
         rule = rule._replace(graph=graph)
-    alone: dict[str, Any] = {"rule": rule, "crowd": (), "prefetches": (), "cohort": 1}
+    alone: dict[str, Any] = {"rule": rule, "interleaved": (), "prefetches": (), "max_runs": 1}
     if isinstance(scheme, SiteScan):
-        return ThreadScan(scheme._replace(**alone), 1 if scheme.crowd else LANES)
+        return ThreadScan(scheme._replace(**alone), 1 if scheme.interleaved else LANES)
     systematic = isinstance(scheme, sweeps.Sweeps)
     scan = site_scan(rule, scheme.n, systematic=systematic)._replace(**alone)
     return ThreadSweeps(scan) if systematic else ThreadScattered(scan, picks=scheme.picks)

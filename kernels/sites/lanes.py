@@ -46,8 +46,8 @@ class Lanes(NamedTuple):
     rule: Any
     n: int
     picks: Any = ()  # the draw of a site, if there is one
-    cohort: int = 1 << 16
-    grain: int = _LANES
+    max_runs: int = 1 << 16
+    min_batch: int = _LANES
 
     def workspace(self) -> Work:
         needs = self.rule.needs(self.n)

@@ -48,23 +48,23 @@ class SiteScan(NamedTuple):
     stride: int  # updates a step: 1 for random scan, n for sweeps
     block: int  # updates that draw from one seeding; a power of two
     extra: Constant  # empty unless the rule needs extra draws in bulk
-    crowd: Constant  # empty unless several runs take turns
+    interleaved: Constant  # empty unless several runs take turns
     prefetches: Constant  # the rule's tables do not fit in the nearest cache
-    cohort: int
+    max_runs: int
 
     def workspace(self) -> Work:
         needs = self.rule.needs(self.n)
-        draws = max(self.block * self.cohort, 4 * LANES)  # they are made in whole vectors
+        draws = max(self.block * self.max_runs, 4 * LANES)  # they are made in whole vectors
         cell = np.dtype(needs.cell)  # a pair of bytes is slow to move in and out of a vector
         return workspace(
             f"{cell.kind}{max(cell.itemsize, 2)}",
-            cells=2 * ((self.n + needs.cells + CHUNK) // SPAN + 1) * SPAN * self.cohort,
-            trace=2 * (draws + CHUNK * self.cohort),
+            cells=2 * ((self.n + needs.cells + CHUNK) // SPAN + 1) * SPAN * self.max_runs,
+            trace=2 * (draws + CHUNK * self.max_runs),
             sites=draws + _AHEAD,
             values=draws,
             words=LANES + 2 * draws * len(self.extra),  # the runs' numbers, then the extra draws
-            ints=needs.ints * self.cohort,
-            notes=(needs.notes + 1) * self.cohort,
+            ints=needs.ints * self.max_runs,
+            notes=(needs.notes + 1) * self.max_runs,
         )
 
     @method
@@ -119,18 +119,20 @@ def site_scan(
     stride = n if systematic else 1
     extra = constant(rule.needs(n).extra)
     # On a small or dense graph each update depends on the last. Interleaving runs hides the delay.
-    crowd = constant(n <= (_MOST_INTERLEAVED if dense else SMALL))
+    interleaved = constant(n <= (_MOST_INTERLEAVED if dense else SMALL))
     block = CHUNK if n <= SMALL else min(1 << (2 * n).bit_length(), 1024)
-    prefetches = constant(rule.needs(n).tables > _L1_BYTES and not crowd)
+    prefetches = constant(rule.needs(n).tables > _L1_BYTES and not interleaved)
     surplus = (1 << 32) % choices
-    cohort = LANES if crowd else 1
-    return SiteScan(rule, n, choices, surplus, stride, block, extra, crowd, prefetches, cohort)
+    max_runs = LANES if interleaved else 1
+    return SiteScan(
+        rule, n, choices, surplus, stride, block, extra, interleaved, prefetches, max_runs
+    )
 
 
 @inline
 def _own(scan: SiteScan, work: Work, slot: int) -> Work:
     """The arrays of the run in `slot`. Draws are not in them, but in the whole of `work`."""
-    return share(work, slot, LANES) if len(scan.crowd) else work
+    return share(work, slot, LANES) if len(scan.interleaved) else work
 
 
 @inline
@@ -140,7 +142,7 @@ def _place(scan: SiteScan, j: int, slot: int, per_word: int) -> int:
     If runs are interleaved, `j & -per_word` updates of every run fill the vectors before this one.
     Then come the words of the earlier slots, and the earlier draws in the run's own word.
     """
-    if not len(scan.crowd):
+    if not len(scan.interleaved):
         return j
     return (j & -per_word) * LANES + slot * per_word + (j & (per_word - 1))
 
@@ -150,7 +152,7 @@ def _more_bits(
     scan: SiteScan, work: Work, key: int, base: int, place: int, per_word: int
 ) -> np.uint64:
     """More bits for the draw at `place`. It inverts `_place`, to find the update and the run."""
-    if not len(scan.crowd):
+    if not len(scan.interleaved):
         return word(key, base + place, i64(load_item(work.words, 0)))
     j = place // (LANES * per_word) * per_word + place % per_word
     return word(key, base + j, i64(load_item(work.words, place // per_word % LANES)))
@@ -159,7 +161,7 @@ def _more_bits(
 @inline
 def draw_block(scan: SiteScan, work: Work, key: int, base: int, end: int) -> None:
     """Fill in the draws of the block of updates at `base`, at least up to number `end` in it."""
-    if len(scan.crowd):
+    if len(scan.interleaved):
         count = end * LANES
         state = philox(key + VALUES, base, load(work.words, 0, LANES))
     else:
@@ -187,7 +189,7 @@ def draw_block(scan: SiteScan, work: Work, key: int, base: int, end: int) -> Non
     if scan.stride > 1:
         v = base % scan.n
         for j in range(end):
-            for slot in range(LANES if len(scan.crowd) else 1):
+            for slot in range(LANES if len(scan.interleaved) else 1):
                 store_item(work.sites, _place(scan, j, slot, _SITES_A_WORD), v)
             v = v + 1 if v + 1 < scan.n else 0
 
@@ -212,7 +214,7 @@ def _update(scan: SiteScan, work: Work, key: int, live: int, base: int, j: int, 
     while j < end:
         if len(scan.prefetches):
             scan.rule.prefetch_site(i64(load_item(work.sites, j + _AHEAD)))
-        for slot in scalar.set_bits(live if len(scan.crowd) else 1):
+        for slot in scalar.set_bits(live if len(scan.interleaved) else 1):
             own = _own(scan, work, slot)
             v = i64(load_item(work.sites, _place(scan, j, slot, _SITES_A_WORD)))
             drawn = load_item(work.values, _place(scan, j, slot, _VALUES_A_WORD))

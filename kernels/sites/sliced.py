@@ -50,8 +50,8 @@ class Sliced(NamedTuple):
     rule: Any  # the same update for one run
     bits: Any
     n: int
-    cohort: int = 1 << 16
-    grain: int = RUNS // 2  # idle generators are skipped
+    max_runs: int = 1 << 16
+    min_batch: int = RUNS // 2  # idle generators are skipped
 
     def workspace(self) -> Work:
         return workspace(

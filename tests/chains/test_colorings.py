@@ -23,7 +23,7 @@ def possible_colors(kernel, x, y, run, t):
     span = driver.Span(one.key, 0, t, False)
     args = kernel.scheme, work, span, one.runs, x.copy(), y.copy(), np.empty(1, np.int64), one.stop
     compiled(driver.simulate, *args)(*args)
-    return work.cells[:: kernel.scheme.cohort][:-1]
+    return work.cells[:: kernel.scheme.max_runs][:-1]
 
 
 @each_dynamics
@@ -67,14 +67,16 @@ def test_both_storages_of_color_sets_give_the_same_runs(dynamics, q, words):
     chain = engine.Colorings(HUBS, q, dynamics)
     sets = sets_many_words.many_words(64 * words, chain._neighbors(), chain.graph.degrees)
     every = np.uint64([(1 << q) - 1] + [0] * (words - 1))
-    assert_same_runs(*chain.worst_start("bounding")[:3], sets=sets._replace(every=every), cohort=5)
+    assert_same_runs(
+        *chain.worst_start("bounding")[:3], sets=sets._replace(every=every), max_runs=5
+    )
 
 
 @each_dynamics
 def test_the_shortcut_for_many_colors_changes_no_run(dynamics):
     kernel, x, y, _ = engine.Colorings(HUBS, 300, dynamics).worst_start("bounding")
-    assert kernel.scheme.sets.roomy
-    assert_same_runs(kernel, x, y, sets=kernel.scheme.sets._replace(roomy=()))
+    assert kernel.scheme.sets.shortcut
+    assert_same_runs(kernel, x, y, sets=kernel.scheme.sets._replace(shortcut=()))
 
 
 @each_dynamics

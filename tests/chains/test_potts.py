@@ -14,7 +14,7 @@ from support import assert_law, batch, log_weights, outcomes, same_counts
 import engine
 from engine import Potts, SpinSystem
 from engine.chains import constraints
-from engine.exact.races import race_joint
+from engine.exact.pairs import race_joint
 
 EDGES = [(0, 1), (1, 2), (2, 3), (3, 0), (0, 2)]
 DIAMOND = nx.Graph(EDGES)

@@ -7,7 +7,7 @@ import networkx as nx
 import numpy as np
 import pytest
 from cases_clusters import CHANCES, PAW, Bonds
-from engine._kernels.gpu.twins import solo
+from engine._kernels.gpu.schemes import per_thread
 from support import assert_law, batch, outcomes
 
 import engine
@@ -110,7 +110,7 @@ def test_edges_may_be_always_open_or_always_closed():
 
 def test_a_thread_of_a_gpu_gives_the_same_runs():
     kernel, x, y, _ = RandomCluster(nx.wheel_graph(20), 0.5, 3).worst_start()
-    twin = Kernel(solo(kernel.scheme))
+    twin = Kernel(per_thread(kernel.scheme))
     np.testing.assert_array_equal(*(batch(200).meet(each, x, y, 10**5) for each in (kernel, twin)))
 
 

@@ -112,7 +112,7 @@ def kernel_run(kernel, x, y, begin, end):
     work, one, x = kernel.scheme.workspace(), batch(1), x.copy()
     span = driver.Span(one.key, begin, end, False)
     kernel.run(kernel.scheme, work, span, one.runs, x, y.copy(), np.empty(1, np.int64), one.stop)
-    apart = kernel.scheme.cohort if kernel.scheme.systematic else 1
+    apart = kernel.scheme.max_runs if kernel.scheme.systematic else 1
     return work.cells[::apart][: x.size].astype(np.uint64).tolist(), x[0].tolist()
 
 
@@ -137,7 +137,7 @@ def test_the_kernel_is_the_model(dynamics, scan, graph, q, name):
     for t in range(1, 400 // chain.updates_per_step):
         *_, (sets, copy) = itertools.islice(model, chain.updates_per_step)
         assert kernel_run(kernel, low, high, -9, t - 9)[0] == sets
-        assert kernel_run(kernel.carrier, start, start, -9, t - 9) == (sets, copy)
+        assert kernel_run(kernel.forward, start, start, -9, t - 9) == (sets, copy)
 
 
 @each_dynamics
@@ -165,9 +165,9 @@ def test_runs_in_lanes_are_those_taken_one_at_a_time(dynamics, scan, degree, q, 
     alone = [runs.only([i]) for i in range(len(runs))]
     times = [one.meet(kernel, low, high, steps)[0] for one in alone]
     np.testing.assert_array_equal(runs.meet(kernel, low, high, steps), times)
-    x = runs.evolve(kernel.carrier, chain._base(), chain._base(), 0, steps)[0]
+    x = runs.evolve(kernel.forward, chain._base(), chain._base(), 0, steps)[0]
     y = np.where(np.arange(30) % 3, (x + 1) % q, x).astype(x.dtype)
-    for each, end in itertools.product([kernel, kernel.carrier], [steps // 30, steps // 5]):
+    for each, end in itertools.product([kernel, kernel.forward], [steps // 30, steps // 5]):
         states = [one.evolve(each, x[[i]], y[[i]], -2, end) for i, one in enumerate(alone)]
         np.testing.assert_array_equal(runs.evolve(each, x, y, -2, end), np.hstack(states))
 
@@ -177,10 +177,10 @@ def test_runs_in_lanes_are_those_taken_one_at_a_time(dynamics, scan, degree, q, 
 @pytest.mark.parametrize("name", ["reserve", "steered"])
 class TestRealCopies:
     def test_they_follow_the_chain(self, dynamics, scan, name):
-        carrier = engine.Colorings(PAW, 5, dynamics, scan).worst_start(name).kernel.carrier
+        forward = engine.Colorings(PAW, 5, dynamics, scan).worst_start(name).kernel.forward
         start = np.uint16([[0, 1, 2, 0]])
         t = 6 if scan == "random" else 2
-        x, _ = batch(50_000).evolve(carrier, start, start, 0, t)
+        x, _ = batch(50_000).evolve(forward, start, start, 0, t)
         assert_law(outcomes(x), naive.Colors(PAW, 5, dynamics, scan).law((0, 1, 2, 0), t))
 
     def test_every_start_is_in_the_sets_and_has_met_at_the_reported_step(
@@ -194,7 +194,7 @@ class TestRealCopies:
                 copies, _ = (
                     batch(1)
                     .only([0] * len(starts))
-                    .evolve(kernel.carrier, starts, starts, begin, end)
+                    .evolve(kernel.forward, starts, starts, begin, end)
                 )
                 seen = np.bitwise_or.reduce(1 << copies.astype(np.int64))
                 assert not (seen & ~np.array(kernel_run(kernel, low, high, begin, end)[0])).any()

@@ -16,7 +16,6 @@ import engine
 from engine.cli import main
 from engine.jobs.claim import Claim
 from engine.meeting.result import MeetingTimes
-from engine.support.result import Result
 
 TIMES = MeetingTimes(
     [3], [1000], 0, 50, 1, Claim("worst", "a chain", "steps", "it", "a coupling", "certified")
@@ -43,7 +42,7 @@ def mixing(capsys, tmp_path, monkeypatch):
 def simulate(monkeypatch):
     """Stand in for the simulation."""
     mock = Mock(return_value=TIMES)
-    monkeypatch.setattr("engine.studies.tasks.meeting_times", mock)
+    monkeypatch.setattr("engine.tasks.meeting_times", mock)
     return mock
 
 
@@ -94,7 +93,7 @@ def test_json_matches_the_library(mixing):
 def test_json_is_the_result_as_a_dict(mixing, line, call, options):
     task, flags = line.split(maxsplit=1)
     found = result(mixing(f"{task} ising cycle:5 --beta 0.3 {flags} --seed 1 --json"))
-    assert found == Result.to_dict(call(engine.Ising(nx.cycle_graph(5), 0.3), rng=1, **options))
+    assert found == call(engine.Ising(nx.cycle_graph(5), 0.3), rng=1, **options).to_dict()
 
 
 def test_the_printed_seed_repeats_the_result(mixing):

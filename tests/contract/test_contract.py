@@ -15,7 +15,16 @@ from engine._kernels.sites.lanes import Scattered
 from engine._kernels.sites.serial import site_scan
 from engine._kernels.sites.site_pairs import read, write
 from scipy import stats
-from support import FALSE_ALARM, assert_law, assert_tail, batch, margin, outcomes, same_counts
+from support import (
+    FALSE_ALARM,
+    assert_law,
+    assert_tail,
+    batch,
+    margin,
+    outcomes,
+    runs_of,
+    same_counts,
+)
 
 import engine
 from engine._kernels import jit
@@ -66,7 +75,7 @@ def test_runs_that_go_alone_as_on_a_large_graph_have_the_exact_law(name):
     scheme = case.fitted.pair_kernel(coupling).scheme
     if isinstance(scheme, Scattered):
         scheme = site_scan(scheme.rule, scheme.n)
-    alone = Kernel(scheme._replace(crowd=(), cohort=1, block=64))
+    alone = Kernel(scheme._replace(interleaved=(), max_runs=1, block=64))
     assert_marginals(case, alone)
     times = batch(RUNS).meet(alone, case.row(case.x), case.row(case.y), 10**6)
     tail = case.model.tail(coupling, {(case.x, case.y): 1}, 70)
@@ -185,12 +194,14 @@ def test_the_range_holds_the_mixing_time_with_the_exact_route_off(case, given):
     assert not result.exact
     assert 1 <= result.lower <= truth
     # Times are whole numbers, so a distance within the runs' noise of eps may count as either side.
-    noise = margin(result._evidence.runs.lower.n_runs)
+    noise = margin(runs_of(result))
     earliest, latest = (np.argmax(exact <= 0.2 + sign * noise) for sign in (1, -1))
     assert min(0.85 * truth, earliest) <= result.estimate <= max(1.15 * truth, latest)
     assert result.upper >= truth if case.has_worst or given else result.upper is None
     computed = engine.mixing_time(case.chain, 0.2, rng=0, **options)
     assert (computed.lower, computed.upper, computed.exact) == (truth, truth, True)
+    assert engine.exact.mixing_time(case.chain, 0.2, computed.slowest_start) == truth
+    assert engine.exact.mixing_time(case.chain, 0.2, result.slowest_start) <= truth
 
 
 @each_coupling
@@ -243,7 +254,7 @@ class Timid(colorings.ColorRule):
     """Not a coupling: both copies hold when either is blocked."""
 
     @jit.method
-    def update(self, work, v, color, dice):
+    def update(self, work, v, color, extra):
         old = read(work.cells, v, color)
         if not bitmask(colorings.blocked(self.graph, work.cells, v, color)):
             write(work.cells, v, color)

@@ -63,7 +63,7 @@ def pair(chain, coupling=None, *, main=True, **changes):
 def carried(chain):
     def make():
         x = chain._random(BATCH)
-        return chain.worst_start("reserve").kernel.carrier, x, x.copy()
+        return chain.worst_start("reserve").kernel.forward, x, x.copy()
 
     return Job(make, main=True)
 
@@ -116,7 +116,7 @@ JOBS = {
     "reserve-edgeless": worst(engine.Colorings(nx.empty_graph(20), 3), "reserve"),
     "reserve-degree-7": worst(engine.Colorings(nx.complete_graph(8), 15), "steered"),
     "reserve-hub": worst(engine.Colorings(HUB, 60), "reserve", main=False),
-    "reserve-carrier": carried(engine.Colorings(TORUS, 9)),
+    "reserve-forward": carried(engine.Colorings(TORUS, 9)),
     "pooled-hub": worst(engine.Colorings(HUB, 100, "heat-bath"), "pooled", main=False),
     "matchings": pair(engine.Matchings(TORUS, 0.3)),
     "matchings-worst": worst(engine.Matchings(TORUS, 0.3)),

@@ -6,6 +6,10 @@ from engine.data import stationary_law
 from engine.support.errors import TooLargeError
 
 
+def law_of(P):
+    return stationary_law.law_and_error(P)[0]
+
+
 def walk(weights):
     """The walk on symmetric weights, and its stationary law."""
     degrees = weights.sum(axis=1)
@@ -28,7 +32,7 @@ def birth_death(up):
 @pytest.mark.parametrize("n", [1, 2, 65, 200])
 def test_dense_law_is_stationary(n):
     P = np.random.default_rng(n).dirichlet(np.ones(n), n)
-    pi = stationary_law.stationary_law(sparse.csr_array(P))
+    pi = law_of(sparse.csr_array(P))
     np.testing.assert_allclose(pi @ P, pi, rtol=1e-13)
     assert pi.sum() == pytest.approx(1)
 
@@ -38,19 +42,19 @@ def test_nearly_disconnected_chain(n):
     weights = sparse.block_diag([expander(n, 1), expander(n, 2)], "lil")
     weights[0, n] = weights[n, 0] = 1e-30
     P, pi = walk(weights.tocsr())
-    np.testing.assert_allclose(stationary_law.stationary_law(P), pi, rtol=1e-12)
+    np.testing.assert_allclose(law_of(P), pi, rtol=1e-12)
 
 
 @pytest.mark.parametrize("n", [1_200, 20_000])
 @pytest.mark.parametrize("up", [0.25, 0.75])
 def test_laws_wider_than_the_float_range(n, up):
-    pi = stationary_law.stationary_law(birth_death(np.full(n, up)))
+    pi = law_of(birth_death(np.full(n, up)))
     np.testing.assert_allclose((pi if up < 0.5 else pi[::-1])[:50], 2 / 3.0 ** np.arange(1, 51))
 
 
 def test_a_valley_that_underflows_is_refused():
     with pytest.raises(TooLargeError, match="cannot be verified"):
-        stationary_law.stationary_law(birth_death(np.repeat([1e-6, 1 - 1e-6], 70)))
+        law_of(birth_death(np.repeat([1e-6, 1 - 1e-6], 70)))
 
 
 def test_iterated_law_is_within_its_bound():
@@ -66,11 +70,11 @@ def test_a_law_that_only_seems_to_converge_is_refused(monkeypatch):
     weights = sparse.block_diag([expander(300, 1), expander(300, 2)], "lil")
     weights[0, 300] = weights[300, 0] = 1e-14
     with pytest.raises(TooLargeError, match="cannot be verified"):
-        stationary_law.stationary_law(walk(weights.tocsr())[0])
+        law_of(walk(weights.tocsr())[0])
 
 
 def test_transient_states_and_several_classes():
     P = sparse.csr_array([[0.5, 0.5, 0], [0, 0, 1], [0, 1, 0]])
-    assert stationary_law.stationary_law(P).tolist() == [0, 0.5, 0.5]
+    assert law_of(P).tolist() == [0, 0.5, 0.5]
     with pytest.raises(ValueError, match="2 closed classes"):
-        stationary_law.stationary_law(sparse.csr_array(np.eye(2)))
+        law_of(sparse.csr_array(np.eye(2)))

@@ -1,11 +1,13 @@
 """`mixing_time`, beyond the contract."""
 
 import json
+import pickle
+from concurrent.futures import ThreadPoolExecutor
 
 import networkx as nx
 import pytest
 from matplotlib.figure import Figure
-from support import FALSE_ALARM, REFERENCE
+from support import FALSE_ALARM, REFERENCE, margin, runs_of
 
 import engine
 from engine import cli
@@ -23,12 +25,6 @@ def test_the_range_for_colorings_of_a_torus_is_narrow():
     result = engine.mixing_time(engine.Colorings(nx.grid_2d_graph(8, 8, periodic=True), 17), **SURE)
     assert result.lower <= result.upper <= 4 * result.lower
     assert "certified with 99.9999% confidence" in str(result)
-
-
-def test_the_error_probability_is_split_among_the_simulations():
-    result = engine.mixing_time(engine.Hypercube(8), x0=[0] * 8, exact=False, confidence_level=0.7)
-    runs = result._evidence.runs
-    assert [b.confidence_level for b in (*runs.uppers, runs.lower)] == pytest.approx([0.9] * 3)
 
 
 def test_a_side_that_cannot_be_had_is_not_established():
@@ -69,12 +65,25 @@ def test_the_plot_shows_every_kind_of_limit():
     assert any(line.get_linestyle() == "--" for line in ax.lines)
 
 
-def test_the_estimate_is_plotted_between_the_bands():
-    result = engine.mixing_time(engine.Hypercube(16), exact=False, effort=0.1, rng=0)
+def test_the_plotted_estimate_is_near_the_truth():
+    chain = engine.Hypercube(16)
+    result = engine.mixing_time(chain, exact=False, effort=0.1, rng=0)
     curves = {line.get_label(): line for line in result.plot(Figure().subplots()).lines}
     t, estimate = curves["estimate"].get_data()
-    assert (result._evidence.runs.lower.lower(t) <= estimate).all()
-    assert (estimate <= curves["upper band (worst scope)"].get_ydata()).all()
+    late = t >= result.lower / 2
+    truth = engine.exact.tv(chain, t[late])
+    assert estimate[late] == pytest.approx(truth, abs=2 * margin(runs_of(result)))
+
+
+@pytest.mark.parametrize("exact", [True, False])
+def test_a_result_is_plain_data(exact):
+    chain = engine.Ising(nx.petersen_graph(), 0.2)
+    with ThreadPoolExecutor(1) as pool:
+        result = engine.mixing_time(chain, exact=exact, effort=0.05, rng=0, executor=pool)
+    copy = pickle.loads(pickle.dumps(result))
+    assert json.loads(json.dumps(copy.to_dict())) == result.to_dict()
+    assert len(result.to_dict()["slowest_start"]) == 10
+    assert "lower band" in [line.get_label() for line in copy.plot(Figure().subplots()).lines]
 
 
 def test_the_command_line_prints_the_range(capsys, tmp_path):

@@ -3,6 +3,7 @@
 import json
 
 import networkx as nx
+import numpy as np
 import pytest
 from support import FALSE_ALARM
 
@@ -31,9 +32,9 @@ def test_the_range_holds_the_truth(chain):
     assert result.lower_status == "certified"
 
 
-def test_a_custom_chain_is_taken_to_be_reversible_and_says_so():
-    result = engine.relaxation_time(engine.examples.lazy_cycle(10), **SURE)
-    assert result.lower <= 10.473  # 2 / (1 - cos(2 pi / 10))
+def test_a_custom_chain_too_large_to_tell_is_taken_to_be_reversible_and_says_so():
+    result = engine.relaxation_time(engine.examples.metropolis(), check=False, **SURE)
+    assert 1 <= result.lower <= 20
     assert result.upper is None
     assert "the chain is reversible" in str(result)
 
@@ -49,6 +50,19 @@ def test_a_custom_chain_is_taken_to_be_reversible_and_says_so():
 def test_a_chain_that_is_not_reversible_is_refused(chain):
     with pytest.raises(ValueError, match="not known to be reversible"):
         engine.relaxation_time(chain)
+
+
+def test_a_small_custom_chain_is_tested_for_reversibility():
+    def step(x, rng, params):
+        x[0] = (x[0] + (rng.integers(10) < 9)) % 12
+
+    with pytest.raises(ValueError, match="not known to be reversible"):
+        engine.relaxation_time(
+            engine.CustomChain(step, initial=lambda rng, _: np.zeros(1, np.int64))
+        )
+    result = engine.relaxation_time(engine.examples.lazy_cycle(10), **SURE)
+    assert result.lower <= 10.473  # 2 / (1 - cos(2 pi / 10))
+    assert "reversible" not in str(result)
 
 
 def test_the_command_line_prints_the_range(capsys):

@@ -146,7 +146,7 @@ def test_no_estimate_depends_on_the_chunks(route, monkeypatch):
     chain, options, _ = ROUTES[route]
     options = {"h": square, "k": 2, "m": 10, "lag": 3, "rng": 0, **options}
     whole = engine.unbiased(chain, 50, workers=1, **options)
-    monkeypatch.setattr("engine.jobs.walks.LaggedRuns.grain", 1)
+    monkeypatch.setattr("engine.jobs.walks.LaggedRuns.min_batch", 1)
     monkeypatch.setattr(scheduling, "_MOST_RUNS", 3)
     parts = engine.unbiased(chain, 60, workers=2, **options)
     np.testing.assert_array_equal(parts.values[:50], whole.values)

@@ -112,7 +112,7 @@ def test_each_metric_and_a_function():
 def test_no_bound_depends_on_the_chunks_or_the_length_of_the_rows(route, monkeypatch):
     chain, options, _ = ROUTES[route]
     whole = engine.wasserstein_bound(chain, 1000, lag=3, rng=0, workers=1, **options)
-    monkeypatch.setattr("engine.jobs.walks.LaggedRuns.grain", 32)
+    monkeypatch.setattr("engine.jobs.walks.LaggedRuns.min_batch", 32)
     monkeypatch.setattr("engine.estimators.wasserstein._SHORTEST_ROW", 1)
     monkeypatch.setattr(scheduling, "_MOST_RUNS", 3)
     parts = engine.wasserstein_bound(chain, 1000, lag=3, rng=0, workers=2, **options)

@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 from collections import Counter
 from pathlib import Path
 
@@ -70,6 +71,11 @@ def assert_tail(times, tail):
     np.testing.assert_allclose(
         times.tail(steps), [*tail.values()], rtol=0, atol=margin(times.n_runs)
     )
+
+
+def runs_of(result):
+    """The runs behind a range's lower bound."""
+    return int(re.search(r"in ([\d,]+) runs", result.lower_method)[1].replace(",", ""))
 
 
 def same_counts(a, b):

@@ -6,7 +6,7 @@ import networkx as nx
 import numpy as np
 import pytest
 from engine._kernels.chains.spins import Occupy
-from engine._kernels.gpu.twins import solo
+from engine._kernels.gpu.schemes import per_thread
 from engine._kernels.rng.draws import thresholds
 from engine._kernels.rng.planes import PLANES, events
 from engine._kernels.sites.sliced import Sliced
@@ -92,7 +92,7 @@ def test_bits_give_the_runs_that_the_rule_gives_one_at_a_time(name):
     pair = chain.pair_kernel("identity"), chain._random(runs), chain._random(batch(150, 2))
     for kernel, x, y in pair, chain.worst_start()[:3]:
         assert isinstance(kernel.scheme, Sliced)
-        kernels = kernel, Kernel(solo(kernel.scheme))
+        kernels = kernel, Kernel(per_thread(kernel.scheme))
         times = runs.meet(kernel, x, y, 1000)
         assert len(set(times)) > 1
         for cap in 1000, int(np.median(times)), 0:
@@ -108,5 +108,7 @@ def test_so_they_do_when_all_degrees_are_even(graph, beta):
     chain = engine.Ising(graph, beta, 0.2, "systematic")
     kernel = chain.pair_kernel("identity")
     x, y = chain._random(batch(70, 2)), chain._random(batch(70, 3))
-    ends = [batch(70).evolve(each, x, y, 0, 3) for each in (kernel, Kernel(solo(kernel.scheme)))]
+    ends = [
+        batch(70).evolve(each, x, y, 0, 3) for each in (kernel, Kernel(per_thread(kernel.scheme)))
+    ]
     np.testing.assert_array_equal(*ends)

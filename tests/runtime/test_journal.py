@@ -10,7 +10,7 @@ from engine.runtime import journal
 from engine.runtime.batch import LANES
 from engine.runtime.scheduling import Resources, Task
 from engine.runtime.seeds import PILOT_KEY
-from engine.runtime.sums import Sums
+from engine.runtime.summaries import Sums
 
 ONE = Resources(1)
 

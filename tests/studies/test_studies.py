@@ -13,11 +13,12 @@ import pytest
 from support import assert_near
 
 import engine
+from engine import tasks
 from engine.cli import main
 from engine.runtime.scheduling import Task
 from engine.runtime.seeds import PILOT_KEY
-from engine.studies import cluster, figures, migration, outcomes, reading, tasks
-from engine.support.status import Status
+from engine.studies import cluster, figures, migration, outcomes, reading
+from engine.support.result import Status
 
 CUBE = {"chain": "hypercube", "n": 8}
 LAZY = "0.9,0.1\n0.3,0.7\n"

@@ -43,8 +43,8 @@ class CustomChain(Unverified):
         seen to change its law. It makes the bound from `x0` certified; without it, pass
         ``lag="auto"`` for an estimate.
     statistic : function, optional
-        ``statistic(x, params)`` returns a number, for lower bounds. By default it is the distance
-        from the start: Hamming for integers and Euclidean for reals.
+        ``statistic(x, params)`` returns a number, for lower bounds. It is watched beside the
+        distance from the start, the coordinates' moments and, in a permutation, the descents.
     bottom, top : states, optional
         The least and the greatest state. They declare that `step` is monotone: on shared draws,
         x <= y in every coordinate stays so. That gives the worst start and exact draws. A quick

@@ -14,7 +14,9 @@ from engine.chains.custom.order import OrderTest
 from engine.chains.custom.program import CompiledProgram, Program
 from engine.chains.custom.states import as_rows
 from engine.chains.protocols import DrawsDirectly, HasWorstStart, Unverified, WorstStart
+from engine.chains.slow_starts import selected
 from engine.chains.starts import RANDOM, Start
+from engine.chains.statistics import Statistic, descents, moments
 from engine.runtime.batch import Batch, Stream, pilot_run
 from engine.runtime.budget import Budget
 from engine.runtime.kernel import Kernel
@@ -37,6 +39,7 @@ class FittedChain(Unverified, DrawsDirectly):
 
     kind = "CustomChain"
     unit = "steps"
+    knows_slow_starts = False
     source: "CustomChain"
     program: Program
     known: dict[str, np.ndarray]
@@ -56,10 +59,6 @@ class FittedChain(Unverified, DrawsDirectly):
         note = "" if is_checked else " (not checked, as check=False)"
         of_coupling, of_draws = self._assumptions()
         self._set(coupling_caveat=of_coupling + note, draw_caveat=of_draws + note)
-        if "statistic" in self.program.functions:
-            self._set(statistic_name="your statistic")
-        elif dtype is np.float64 and not source.bounds:
-            self._set(statistic_name="the Euclidean distance from the start")
 
     def _assumptions(self) -> tuple[str, str]:
         """What a bound from the coupling assumes, and what one from stationary draws does."""
@@ -152,11 +151,19 @@ class FittedChain(Unverified, DrawsDirectly):
             )
         return distances
 
-    def statistic(self, origin: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
-        if "statistic" not in self.program.functions:
-            return super().statistic(origin)
-        self._measure(origin[:0])  # refuses a function that returns no number
-        return self._measure
+    def statistics(self, origin: np.ndarray) -> list[Statistic]:
+        n = self.state_size
+        found = [*super().statistics(origin), Statistic("the coordinates' moments", moments, 8 * n)]
+        if self.state_dtype is np.int64 and len(np.unique(origin)) == n > 2:  # a permutation
+            found.append(Statistic("the descents", functools.partial(descents, origin), 50 * n))
+        if "statistic" in self.program.functions:
+            self._measure(origin[:0])  # refuses a function that returns no number
+            found.insert(0, Statistic("your statistic", self._measure, n))
+        return found
+
+    def slow_starts(self, steps: int, work: float) -> list[np.ndarray]:
+        starts = super().slow_starts(steps, work)
+        return starts if self.knows_slow_starts else starts + selected(self, starts[0], steps, work)
 
     def _measure(self, states: np.ndarray) -> np.ndarray:
         states = np.ascontiguousarray(states).view()
@@ -178,6 +185,13 @@ class FittedChain(Unverified, DrawsDirectly):
     def update_work(self) -> float:  # type: ignore[override]
         costs = [step_work.of_step(self, state) for state in self.known_states()]
         return max(costs, default=step_work.LEAST)
+
+    def work(self, steps: float, kernel: Kernel | None = None) -> float:
+        if kernel is None or self.source.bounds:
+            return steps * self.update_work
+        # Until they meet, both copies take a step and are compared. What a step does besides
+        # drawing is not counted, so a pilot that waits in vain would otherwise take far too long.
+        return steps * (4 * self.update_work + 4 * self.state_size)
 
     @property
     def sweep_steps(self) -> int:
@@ -207,7 +221,7 @@ class MonotoneChain(FittedChain, HasWorstStart):
 
     kind = "MonotoneChain"
     worst_couplings = ("monotone",)
-    statistic_name = "the sum of the coordinates"
+    knows_slow_starts = True
     _has_passed = False  # the test of the order; unlike `memory`, this is sent to workers
 
     def _assumptions(self) -> tuple[str, str]:
@@ -230,9 +244,6 @@ class MonotoneChain(FittedChain, HasWorstStart):
     def extremes(self) -> tuple[np.ndarray, np.ndarray]:
         bottom, top = (self._as_rows(name, x[None]) for name, x in self.source.bounds.items())
         return bottom, top
-
-    def statistic(self, origin: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
-        return super().statistic(origin) if "statistic" in self.program.functions else _height
 
     def worst_start(self, name: str | None = None) -> WorstStart:
         self._require_monotone()
@@ -279,7 +290,3 @@ class MonotoneChain(FittedChain, HasWorstStart):
             steps = self.step_limit(Budget(), step_work.FEW_RUNS)
             kernel = self.pair_kernel("replay")
             false_meetings.examine(self, kernel, lambda _: self.extremes(), steps)
-
-
-def _height(states: np.ndarray) -> np.ndarray:
-    return states.sum(axis=1, dtype=float)

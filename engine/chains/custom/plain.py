@@ -119,7 +119,7 @@ class PlainProgram(Program):
 class Plain:
     """The scheme that does in Python what `Custom` does when it is compiled."""
 
-    cohort = 1
+    max_runs = 1
 
     def __init__(self, program: PlainProgram, coupled: bool, keyed: bool) -> None:
         self.program = program

@@ -44,16 +44,16 @@ class Bounding(NamedTuple):
     colors: Uniform
     metropolis: bool
     sweeps: Constant  # empty for random scan
-    cohort: int
+    max_runs: int
 
     def workspace(self) -> Work:
         # `work.sites` begins with two vectors over the runs: the vertex that each is updating, and
         # how many of its vertices are open. `work.words` begins with the runs' numbers.
         width = len(self.sets.width)
-        return workspace(values=2 * width, words=2 * width, **self.sets.sizes(self.cohort))
+        return workspace(values=2 * width, words=2 * width, **self.sets.sizes(self.max_runs))
 
     def for_one_run(self) -> "Bounding":
-        return self._replace(sets=self.sets.for_one_run(), cohort=1)
+        return self._replace(sets=self.sets.for_one_run(), max_runs=1)
 
     def launch_hints(self) -> LaunchHints:
         stripes = {"cells": 1} if self.colors.q <= WORD else None

@@ -10,10 +10,10 @@ from ...sites.rule import Needs
 from ...sites.site_pairs import apart, read, write
 from .couplings import ColorRule, blocked, swapped
 
-# A component of k vertices is flipped with probability CHANCES[k - 1] / OUT_OF.
+# A component of k vertices is flipped with probability NUMERATORS[k - 1] / OUT_OF.
 OUT_OF = 2520
-CHANCES = (2520, 390, 140, 60, 24, 5)
-_ROOM = len(CHANCES) + 1  # for one copy's component, in `work.notes`
+NUMERATORS = (2520, 390, 140, 60, 24, 5)
+_ROOM = len(NUMERATORS) + 1  # for one copy's component, in `work.notes`
 
 
 class Flip(ColorRule):
@@ -45,12 +45,12 @@ def _flip(rule: Flip, work: Work, v: int, colors: Vec, stuck: Vec, extra: ExtraD
     # A vertex whose new color is free is a component by itself, which always flips. Any other is in
     # one of two or more, which u may already rule out. LLVM would make two tests into two branches,
     # each mispredicted more often than this one.
-    if not rarely(u + OUT_OF * (bitmask(stuck) == 0) < CHANCES[1]):
+    if not rarely(u + OUT_OF * (bitmask(stuck) == 0) < NUMERATORS[1]):
         write(cells, v, where(stuck, old, colors))
         return old
     # The probabilities fall with the size, so u allows all components up to some size.
     largest = 0
-    for prob in CHANCES:
+    for prob in NUMERATORS:
         largest += u < prob
     sizes = (
         _component(rule, work, v, i64(0), i64(lane(colors, 0)), largest),
@@ -86,7 +86,7 @@ def _component(rule: Flip, work: Work, v: int, side: int, c: int, largest: int) 
 def _join(size: int, w: int, context: tuple[Work, int, int, int]) -> int:
     work, side, a, b = context
     color = load_item(work.cells, 2 * w + side)
-    if size > len(CHANCES) or (color != a and color != b):
+    if size > len(NUMERATORS) or (color != a and color != b):
         return size
     for i in range(size):
         if load_item(work.notes, side * _ROOM + i) == w:

@@ -52,7 +52,7 @@ class Pooled(NamedTuple):
     systematic: bool
     width: Constant  # the words in a set
     generators: Constant = constant(LANES)  # that draw side by side
-    cohort: int = 1
+    max_runs: int = 1
 
     def workspace(self) -> Work:
         words = len(self.width)

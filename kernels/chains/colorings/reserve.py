@@ -46,18 +46,18 @@ class Reserve(NamedTuple):
     one_group: Constant  # `row` is `_GROUP`, so that loops over neighbors can be unrolled
     systematic: bool
     width: Constant  # the runs that move as one vector
-    cohort: int
+    max_runs: int
 
     def workspace(self) -> Work:
         return workspace(
             self.rule.word.dtype,
-            cells=(1 + len(self.rule.tracks_copy)) * (len(self.degrees) + 1) * self.cohort,
-            trace=PARTS * (self.row + 2) * self.cohort,
-            sites=2 * self.cohort,
-            words=self.cohort,
+            cells=(1 + len(self.rule.tracks_copy)) * (len(self.degrees) + 1) * self.max_runs,
+            trace=PARTS * (self.row + 2) * self.max_runs,
+            sites=2 * self.max_runs,
+            words=self.max_runs,
         )
 
-    def carrier(self) -> "Reserve":
+    def with_copy(self) -> "Reserve":
         """The scheme that also moves a real copy x, by the same random maps as these runs."""
         return self._replace(rule=self.rule._replace(tracks_copy=constant(1)))
 

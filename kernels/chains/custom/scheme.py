@@ -59,7 +59,7 @@ class Custom(NamedTuple):
     small: tuple[int, ...]  # as long as a small state, or else empty
     largest: float  # that a number in a state may be, in size
     stop: np.ndarray  # the batch's flag, read before each step since a step may be slow
-    cohort: int = 1
+    max_runs: int = 1
 
     def workspace(self) -> Work:
         # notes: the place in the stream, and a site where the copies differ or -1

@@ -125,7 +125,7 @@ def walking(make_observer: Callable[[Any], Observer], function: Any) -> Any:
     return jit(walk, entry=True)
 
 
-def looking(observe: Observer) -> Callable[..., None]:
+def observing(observe: Observer) -> Callable[..., None]:
     """A loop over the runs that `which` numbers, for chains whose runs all step together."""
 
     def observe_all(
@@ -138,9 +138,9 @@ def looking(observe: Observer) -> Callable[..., None]:
 
 
 @functools.cache
-def compiled_looking(make_observer: Callable[[Any], Observer], function: Any) -> Any:
-    """`looking`, for a function from `jit`."""
-    return jit(looking(jit(make_observer(function))), entry=True)
+def compiled_observing(make_observer: Callable[[Any], Observer], function: Any) -> Any:
+    """`observing`, for a function from `jit`."""
+    return jit(observing(jit(make_observer(function))), entry=True)
 
 
 _RAGGED = "it returned vectors of different lengths"

@@ -36,8 +36,8 @@ class Pairs(NamedTuple):
 
     rule: Any
     width: Constant = constant(fitted(_LANES))  # runs that move as one vector
-    cohort: int = _MAX_RUNS
-    grain: int = 256
+    max_runs: int = _MAX_RUNS
+    min_batch: int = 256
 
     def workspace(self) -> Work:
         return workspace(np.uint32, cells=8 * _SECTION, words=4 * _SECTION, notes=1)

@@ -31,7 +31,7 @@ class Race(NamedTuple):
     inverses: np.ndarray  # 1 / P(x, z), entry by entry
     n: int
     metered: bool = False  # count time in entries raced, not in steps, to measure a run's cost
-    cohort: int = 1
+    max_runs: int = 1
 
     def workspace(self) -> Work:
         # cells: the occupied states; values: a mark for each state; ints: see `LIVE` and `ENTRIES`

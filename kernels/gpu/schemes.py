@@ -59,7 +59,7 @@ class ThreadReserve(Reserve):
         return i64(load_item(work.words, _END))
 
 
-def solo(scheme: Any) -> Any:
+def per_thread(scheme: Any) -> Any:
     """The scheme that gives the same runs one at a time, with no wide vectors.
 
     A scheme that has no such form is used as it is, which is right but perhaps slow.
@@ -75,5 +75,5 @@ def solo(scheme: Any) -> Any:
     if isinstance(scheme, Race):
         return ThreadRace(*scheme)
     if isinstance(scheme, Reserve):
-        return ThreadReserve(*scheme._replace(width=constant(1), cohort=1))
+        return ThreadReserve(*scheme._replace(width=constant(1), max_runs=1))
     return scheme

@@ -4,9 +4,9 @@ import networkx as nx
 import numpy as np
 import pytest
 from cases_potts import POTTS_CASES
-from engine._kernels.chains.clocks import noise
-from engine._kernels.chains.clocks.costs import rounded_costs
-from engine._kernels.chains.clocks.rule import clocks
+from engine._kernels.chains.gumbel import noise
+from engine._kernels.chains.gumbel.costs import rounded_costs
+from engine._kernels.chains.gumbel.rule import gumbel_max
 from engine._kernels.intrinsics.simd import convert, load, store
 from engine._kernels.jit import compiled
 from engine._kernels.sites.serial import site_scan
@@ -103,7 +103,9 @@ def test_both_rules_give_one_law():
     chain = random_tables(WHEEL, 4, 0.2).exact_sampler().chain
     in_lanes, x, y, _ = chain.worst_start()
     real = in_lanes.scheme.rule.real
-    alone = Kernel(site_scan(clocks(real, rounded_costs(real), True), len(WHEEL), systematic=True))
+    alone = Kernel(
+        site_scan(gumbel_max(real, rounded_costs(real), True), len(WHEEL), systematic=True)
+    )
     times = [np.sort(batch(3000).meet(kernel, x, y, 1000)) for kernel in (in_lanes, alone)]
     assert times[0][0] > 0
     assert stats.ks_2samp(*times).pvalue > FALSE_ALARM

@@ -130,7 +130,7 @@ class GumbelMax(NamedTuple):
         return old
 
 
-def clocks(real: RealCosts, rounded: RoundedCosts, bounding: bool) -> GumbelMax:
+def gumbel_max(real: RealCosts, rounded: RoundedCosts, bounding: bool) -> GumbelMax:
     """The rule for these costs. A bounding chain takes at most 64 values."""
     q = real.q
     width = rounded.width

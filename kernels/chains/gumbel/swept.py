@@ -98,7 +98,9 @@ class SweptGumbelMax(NamedTuple):
         return old
 
 
-def swept_clocks(real: RealCosts, rounded: RoundedCosts, bounding: bool) -> SweptGumbelMax | None:
+def swept_gumbel_max(
+    real: RealCosts, rounded: RoundedCosts, bounding: bool
+) -> SweptGumbelMax | None:
     """The rule, if these costs suit it."""
     q = real.q
     n = len(real.starts) - 1

@@ -1,10 +1,11 @@
-"""Counts of meeting times: all that leaves a chunk."""
+"""What leaves a chunk of runs, and can be added up: counts of meeting times, and sums."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 import numpy as np
 
-from engine._kernels.driver import UNMET
+from engine._kernels.driver import MOST_LANES, UNMET
 
 
 def _empty() -> np.ndarray:
@@ -42,3 +43,27 @@ class Tally:
         counts = np.concatenate([self.counts, other.counts])[order]
         firsts = np.flatnonzero(values != np.concatenate([[UNMET], values[:-1]]))
         return Tally(values[firsts], np.add.reduceat(counts, firsts), self.n_unmet + other.n_unmet)
+
+
+@dataclass(frozen=True)
+class Sums:
+    """Sums of real numbers over runs, whose rounding does not depend on the sizes of chunks.
+
+    Each block of `MOST_LANES` runs is summed alone, and the blocks are then added one by one.
+    A task that returns these needs a `min_batch` that is a multiple of `MOST_LANES`.
+    """
+
+    blocks: np.ndarray  # a row for each block, and a column for each quantity
+
+    @classmethod
+    def of(cls, quantities: Iterable[np.ndarray]) -> "Sums":
+        """Sum each quantity, which has a value or a row for each run of a chunk."""
+        sums = [np.add.reduceat(each, np.arange(0, len(each), MOST_LANES)) for each in quantities]
+        return cls(np.column_stack(sums))
+
+    @property
+    def total(self) -> np.ndarray:
+        return np.cumsum(self.blocks, axis=0)[-1]  # `sum` would choose an order of its own
+
+    def __add__(self, later: "Sums") -> "Sums":
+        return Sums(np.vstack([self.total, later.blocks]))

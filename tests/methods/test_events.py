@@ -1,4 +1,4 @@
-"""The parts of a lower limit and an estimate."""
+"""The parts of a lower bound and an estimate."""
 
 import math
 
@@ -8,9 +8,9 @@ import pytest
 from support import FALSE_ALARM
 
 import engine
-from engine.gaps.comparison import Comparison
-from engine.gaps.correlation import least_correlation
-from engine.gaps.decay import Decay
+from engine.methods.autocorrelation import least_correlation
+from engine.methods.events.comparison import Comparison
+from engine.methods.events.decay import Decay
 
 
 def older_runs(burn_in):

@@ -11,12 +11,12 @@ from engine.chains.protocols import Unverified
 from engine.chains.starts import Start
 from engine.jobs.job import draw, draw_work
 from engine.runtime.batch import LANES, Batch, Stream
+from engine.runtime.budget import SLIGHT_WORK
 from engine.runtime.scheduling import Task
 
-_LOOK_WORK = 3  # of reading a state out of a kernel, for each of its numbers
-_RUN_WORK = 150  # of the same, for each run
-_PYTHON_WORK = 2e6  # that a look at a chunk should take at least
-_MOST_VALUES = 1 << 19  # of states, in such a chunk
+_COPY_WORK = 2  # of reading one number of a pair out of a kernel, and putting it back
+_RUN_WORK = 150  # of observing one run, whatever its size
+_MOST_VALUES = 1 << 19  # of states, in a chunk
 
 R = TypeVar("R")
 
@@ -56,31 +56,39 @@ class Comparison:
         paths = [batch.follow(chain.single_kernel(), copy, copy, t, now) for copy in (x, y)]
         return ((ours[0], theirs[0]) for ours, theirs in zip(*paths, strict=True))
 
-    def work(self, t: np.ndarray) -> float:
-        """About the work of one run that is looked at at the times `t`."""
+    def work(self, steps: float, observations: int, statistics: float) -> float:
+        """About the work of a run of so many steps. `statistics` is theirs, for one state."""
         chain = self.chain
-        looks = len(t) * (_LOOK_WORK * chain.state_size + _RUN_WORK)
-        return chain.work(self.burn_in + t[-1]) + draw_work(chain, self.partner) + looks
+        observing = _COPY_WORK * chain.state_size + 2 * statistics + _RUN_WORK
+        moving = chain.work(self.burn_in + steps) + draw_work(chain, self.partner)
+        return moving + observations * observing
 
-    def task(self, function: Callable[[Batch], R], key: int, t: np.ndarray) -> Task[R]:
-        """A task whose chunks are large enough to hide what each look costs in Python."""
+    def task(self, function: Callable[[Batch], R], key: int, work: float) -> Task[R]:
+        """A task whose chunks hide the cost of Python, if a run takes `work` an observation."""
         size = self.chain.state_size
-        runs = min(_PYTHON_WORK * len(t) / self.work(t), _MOST_VALUES / size)
+        runs = min(2 * SLIGHT_WORK / work, _MOST_VALUES / size)
         return Task(function, key, LANES * max(int(runs / LANES), 1), 4 * size)
 
-    def least_distance(self, t: np.ndarray, gaps: np.ndarray, *, worst: bool) -> np.ndarray:
-        """Return the least distance d(t) to stationarity that such gaps between the copies allow.
+    @property
+    def caveat(self) -> str:
+        """What a bound from these runs assumes."""
+        return self.chain.draw_caveat if self.is_exact else ""
 
-        A gap is at most the sum of the copies' distances. The partner's is 0 for an exact draw, and
+    def least_distance(self, t: np.ndarray, apart: np.ndarray, *, worst: bool) -> np.ndarray:
+        """Return the least distance d(t) to stationarity, if the copies' laws are so far `apart`.
+
+        That is at most the sum of the copies' distances. The partner's is 0 for an exact draw, and
         at most d(t) otherwise. From the worst start, a partner k times as old as t is within
         d(t) (2 d(t))^(k-1), by submultiplicativity.
         """
         if self.is_exact:
-            return gaps
+            return apart
         power = self.burn_in // np.maximum(t, 1) if worst else 0
-        low, high = gaps / 2, gaps
-        for _ in range(40):  # `low` never passes the d at which the two distances add up to the gap
+        low = apart / 2
+        high = apart
+        for _ in range(40):  # `low` never passes the d at which the two distances add up to it
             middle = (low + high) / 2
-            too_small = middle * (1 + np.minimum(2 * middle, 1) ** power) < gaps
-            low, high = np.where(too_small, middle, low), np.where(too_small, high, middle)
+            too_small = middle * (1 + np.minimum(2 * middle, 1) ** power) < apart
+            low = np.where(too_small, middle, low)
+            high = np.where(too_small, high, middle)
         return low

@@ -1,0 +1,113 @@
+"""What a method is: a function that plans from pilots, and a plan that returns plain data."""
+
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+
+import numpy as np
+
+from engine.chains.base import Chain
+from engine.chains.starts import Start
+from engine.runtime.context import Context
+from engine.support import wording
+from engine.support.result import Status
+
+if TYPE_CHECKING:
+    from engine.methods.events.experiment import Observed
+
+MIXING_EPS = 0.25  # the distance that defines "the" mixing time, and that sets the scale of pilots
+DIGITS = 6  # that a relaxation time is printed with
+
+
+@dataclass(frozen=True, eq=False)
+class Question:
+    """What a call wants to know: the mixing time for `eps` or, with none, the relaxation time."""
+
+    chain: Chain
+    confidence_level: float
+    eps: float | None = None
+    x0: Any = None  # as the user wrote it; None for the worst start
+    exact: bool = False  # whether the answer may be computed
+
+    @functools.cached_property
+    def start(self) -> Start | None:
+        """The user's start, checked."""
+        return None if self.x0 is None else self.chain.read_start("x0", self.x0)
+
+
+class Figure(NamedTuple):
+    """A bound or an estimate, how surely it holds, and how it was found or why it was not."""
+
+    value: Any
+    status: Status
+    method: str
+    caveat: str = ""
+    error: float | None = None  # the standard error of a simulated value, if it is known
+    start: Any = None  # that is at least so slow, in a form that `x0=` takes
+
+    @classmethod
+    def missing(cls, reason: str) -> "Figure":
+        return cls(None, Status.NOT_ESTABLISHED, reason)
+
+    @property
+    def standard_error(self) -> float | None:
+        return 0.0 if self.status in (Status.EXACT, Status.PROVEN) else self.error
+
+    def line(self, words: str, unit: str, level: float, style: str) -> str:
+        """The figure as a result prints it."""
+        sure = wording.surety(self.status, level, self.caveat)
+        if self.status is Status.ESTIMATE:  # it has no confidence to state
+            sure = ", ".join(filter(None, [self.status, self.caveat]))
+        if self.value is None:
+            return f"{sure}: {self.method}"
+        return f"{words} {self.value:{style}} {unit} ({sure}): {self.method}"
+
+
+class Curve(NamedTuple):
+    """A bound on the distance to stationarity over time, or an estimate of it."""
+
+    label: str
+    side: Literal["lower", "estimate", "upper"]
+    status: Status
+    at: Callable[[np.ndarray], np.ndarray]
+
+
+class Finding(NamedTuple):
+    """What a method found. A figure is None if the method has nothing to say about it."""
+
+    lower: Figure | None = None
+    estimate: Figure | None = None
+    upper: Figure | None = None
+    curves: tuple[Curve, ...] = ()
+    opposites_meet: int | None = None  # the median time that two distant starts took to meet
+
+
+@dataclass
+class Known:
+    """What the pilots of earlier methods have shown, for those of later ones."""
+
+    proven: float = np.inf  # a theorem's steps to a distance of `MIXING_EPS`
+    best_upper: float = np.inf  # the least upper bound on the answer that is proven
+    coalescence: float = np.inf  # the median time that all starts take to meet
+    pilot: "Observed | None" = None  # runs from the slowest start, beside stationary ones
+    findings: list[Finding] = field(default_factory=list)  # those that needed no runs
+
+
+# A plan makes the runs that count. Its bounds must fail with at most the probability that it is
+# given, and its runs must draw from the context that it is given, whose seed is its own.
+Plan = Callable[[float, Context], Finding]
+
+# A method returns None where it does not apply, and a finding where it needs no runs or has none
+# to make. Whatever it simulates itself is a pilot, and must use a `pilot_key`.
+Method = Callable[[Question, Context, Known], Plan | Finding | None]
+
+
+def relaxation(rate: float, outwards: int = 0) -> float:
+    """Return 1 / (1 - lambda) for lambda = exp(-rate), moved by more than printing can round it."""
+    return float(-1 / np.expm1(-rate)) * (1 + outwards * 10.0 ** (1 - DIGITS))
+
+
+def relaxation_error(rate: float, noise: float) -> float:
+    """Return the standard error of `relaxation(rate)`, if the rate's is the share `noise` of it."""
+    return noise * rate * float(np.exp(-rate)) * relaxation(rate) ** 2

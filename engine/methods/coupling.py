@@ -1,0 +1,109 @@
+"""Upper bounds from the meeting times of a coupling: of all starts, or of x0 and an exact draw."""
+
+import functools
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from engine.jobs import pilot
+from engine.jobs.job import Job
+from engine.jobs.planning import plan
+from engine.meeting import simulation
+from engine.meeting.tv_bound import TVBound, shortfall
+from engine.methods import base
+from engine.methods.base import Curve, Figure, Finding, Known, Plan, Question
+from engine.runtime.context import Context
+from engine.support.errors import NoMeetingError, NoRoomError, NoScopeError
+
+_SLOWER = 16  # a coupling that is this many times slower than a theorem is not waited for
+_RESAMPLES = 24
+
+
+def all_starts(question: Question, context: Context, known: Known) -> Plan | Finding | None:
+    """Couple all starts at once, which bounds the distance from any."""
+    return _plan(None, question, context, known)
+
+
+def one_start(question: Question, context: Context, known: Known) -> Plan | Finding | None:
+    """Couple the user's start with an exact stationary draw."""
+    return None if question.x0 is None else _plan(question.x0, question, context, known)
+
+
+def _plan(x0: Any, question: Question, context: Context, known: Known) -> Plan | Finding | None:
+    """Run a pilot of the coupling, and plan its runs unless a theorem will be better."""
+    budget = context.budget
+    useful = max(_SLOWER * known.proven, 1)
+    try:
+        draws = min(context.max_steps or question.chain.step_limit(budget), useful)
+        wait = context.max_steps is not None
+        job = plan(question.chain, context.limited(int(draws)), x0, wait=wait)
+        patient = context.limited(int(min(pilot.step_limit(job, budget), useful)))
+        try:
+            trial = pilot.trial(job, patient)
+        except NoMeetingError:
+            if patient.max_steps != context.max_steps or context.max_steps is None:
+                raise
+            # Most runs may still meet within a limit that the user chose. A few will tell.
+            n_runs = budget.n_runs(job.work(context.max_steps), question.confidence_level)
+            return functools.partial(_run, question, job, n_runs, context.max_steps)
+        work = pilot.work(job, patient)
+    except (NoMeetingError, NoRoomError, NoScopeError) as error:
+        return Finding(upper=Figure.missing(str(error)))
+    times = np.repeat(trial.values, trial.counts)
+    if x0 is None:
+        known.coalescence = float(np.median(times))
+    if question.eps and np.quantile(times, min(1 - question.eps, 0.5)) >= known.best_upper:
+        return None
+    # The tail of the meeting times falls by a factor of e in about one standard deviation.
+    flatness = times.std(ddof=1) / max(times.mean(), 1)
+    work *= max(times.mean(), 1) / max(times[-1], 1)
+    n_runs = budget.n_runs(work, question.confidence_level, flatness, tail=question.eps or 0)
+    cap = context.max_steps or pilot.cap_from(trial)
+    return functools.partial(_run, question, job, n_runs, cap)
+
+
+def _run(
+    question: Question, job: Job, n_runs: int, max_steps: int, alpha: float, context: Context
+) -> Finding:
+    """Make the runs, and read the answer off their band."""
+    times = simulation.run(job, n_runs, max_steps, context.seed, context.resources)
+    times = replace(times, _job=None)  # a result holds no chain
+    band = TVBound(times, 1 - alpha, extrapolate=job.scope == "worst", focus=question.eps)
+    if question.eps is None:
+        value, error = _relaxation_time(band)
+    else:
+        value = band.steps_to(question.eps)
+        error = band.standard_error(question.eps)
+    method = f"{n_runs:,} runs of {times.claim.method}"
+    upper = Figure(value, band.status, method, times.claim.caveat, error)
+    curve = Curve(f"upper band ({band.scope} scope)", "upper", band.status, band.upper)
+    return Finding(
+        upper=Figure.missing(shortfall(band)) if value is None else upper, curves=(curve,)
+    )
+
+
+def _relaxation_time(band: TVBound) -> tuple[Any, float | None]:
+    """A bound from lambda^t <= P(T > t), if the band gives one, and its standard error."""
+    if not (rate := _least_rate(band)) > 0:
+        return None, None
+    # The best time to read the band at depends on the whole tail, so the error is a bootstrap's.
+    rng = np.random.default_rng(band.times.seed)
+    rates = [_least_rate(_resampled(band, rng)) for _ in range(_RESAMPLES)]
+    noise = float(np.std(rates, ddof=1)) / rate
+    return base.relaxation(rate, outwards=1), base.relaxation_error(rate, noise)
+
+
+def _least_rate(band: TVBound) -> float:
+    """The least that -ln(lambda) can be."""
+    t = np.maximum(band.grid(200), 1)
+    return float(np.max(-np.log(band.upper(t)) / t))
+
+
+def _resampled(band: TVBound, rng: np.random.Generator) -> TVBound:
+    """The band of as many runs, drawn from these with replacement."""
+    times = band.times
+    drawn = rng.multinomial(times.n_runs, np.append(times.counts, times.n_unmet) / times.n_runs)
+    seen = np.flatnonzero(drawn[:-1])
+    times = replace(times, values=times.values[seen], counts=drawn[seen], n_unmet=drawn[-1])
+    return replace(band, times=times, extrapolate=False)

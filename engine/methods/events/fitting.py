@@ -1,0 +1,197 @@
+"""Events that runs from the start are in more often than their partners, fitted to pilot runs.
+
+Any event gives a true lower bound, so the fitting affects only how sharp it is.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import special
+
+from engine.chains.statistics import Statistic
+from engine.jobs.checks.events import hashes
+
+MANY_RUNS = 1000  # of a pilot, from which on its histograms are trusted
+_SHORT_STATE = 32  # numbers; longer states never repeat
+_RIDGE = 1e-3
+_OVERLAP = 0.55  # the distance of two laws that begin to overlap
+_CLEAR = 5  # standard errors, from which a shift shows its direction
+
+
+@dataclass(frozen=True, eq=False)
+class Observer:
+    """Turns each state into a row: its statistics, that of its slow sites, and its hash."""
+
+    statistics: list[Statistic]
+    slow_part: Statistic
+
+    @property
+    def work(self) -> float:
+        return sum(statistic.work for statistic in self.statistics)
+
+    def __call__(self, states: np.ndarray) -> np.ndarray:
+        is_short = states.shape[1] <= _SHORT_STATE
+        names = hashes(states) << 12 >> 12 if is_short else np.zeros(len(states))  # fits a float
+        columns = [statistic(states) for statistic in (*self.statistics, self.slow_part)]
+        return np.column_stack([*columns, names])
+
+
+@dataclass(frozen=True, eq=False)
+class Threshold:
+    """The states whose weighted row, times a sign, is above a threshold. Both vary with time."""
+
+    weights: np.ndarray
+    signs: dict[int, float]
+    thresholds: dict[int, float]
+
+    def score(self, t: int, rows: np.ndarray) -> np.ndarray:
+        return self.signs[t] * _weighted(rows, self.weights)
+
+    def holds(self, t: int, scores: np.ndarray) -> np.ndarray:
+        return scores > self.thresholds[t]
+
+
+@dataclass(frozen=True, eq=False)
+class StateList:
+    """The states whose hashes are listed for the time. It suits a chain with few states."""
+
+    hashes: dict[int, np.ndarray]
+
+    def score(self, t: int, rows: np.ndarray) -> np.ndarray:
+        return np.isin(rows[:, -1], self.hashes[t]).astype(float)
+
+    def holds(self, t: int, scores: np.ndarray) -> np.ndarray:
+        return scores > 0
+
+
+Event = Threshold | StateList
+
+
+def fitted(t: np.ndarray, ours: np.ndarray, theirs: np.ndarray, level: float) -> list[Event]:
+    """Fit events to the two copies' observations, whose axes are time, run and column.
+
+    The best mix of the statistics changes as their fast parts die out. So one mix is fitted when
+    the two laws begin to overlap, and one when their distance falls to `level` or into the noise.
+    The single statistic that is the last to show anything is kept too.
+    """
+    x = ours[..., :-2]
+    y = theirs[..., :-2]
+    sizes, errors = shifts(x, y)
+
+    def last_time(distance: float, n_errors: float) -> int:
+        is_clear = sizes > np.maximum(normal_shift(distance), n_errors * errors)
+        return int(np.flatnonzero(is_clear.any(axis=1)).max(initial=0))
+
+    times = last_time(_OVERLAP, _CLEAR), last_time(level, _CLEAR)
+    mixes = [_discriminant(x[i:], y[i:]) for i in times]
+    mixes.append(np.eye(x.shape[2], dtype=np.float32)[sizes[last_time(level, _CLEAR / 2)].argmax()])
+    distinct = {abs(mix).tobytes(): np.append(mix, [0, 0]) for mix in mixes}
+    events: list[Event] = [_threshold(t, weights, ours, theirs) for weights in distinct.values()]
+    if ours[..., -2].any():
+        # The slow sites stand alone, since the noise of all the others would drown them.
+        events.append(_threshold(t, np.eye(ours.shape[2])[-2], ours, theirs))
+    n_runs = ours.shape[1]
+    if n_runs >= MANY_RUNS and 1 < len(np.unique(theirs[-1, :, -1])) < 0.9 * n_runs:
+        favored = map(_favored, ours[..., -1], theirs[..., -1])
+        events.append(StateList(dict(zip(t.tolist(), favored, strict=True))))
+    return events
+
+
+def shifts(ours: np.ndarray, theirs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the standard deviations between the two copies' means, and their standard errors.
+
+    The last two axes are run and column, and the result has one value for each column.
+    """
+    spread = np.maximum(np.sqrt((ours.var(axis=-2) + theirs.var(axis=-2)) / 2), 1e-50)
+    differences = ours - theirs
+    errors = differences.std(axis=-2, ddof=1) / np.sqrt(ours.shape[-2])
+    return abs(differences.mean(axis=-2)) / spread, errors / spread
+
+
+def normal_shift(distance: float) -> float:
+    """Return the standard deviations between two normal laws that are so far apart."""
+    return 2 * special.ndtri((1 + distance) / 2)
+
+
+def differences(
+    events: list[Event], t: int, ours: np.ndarray, theirs: np.ndarray, drawn: np.ndarray
+) -> np.ndarray:
+    """Return four columns for each event, with a row for each run.
+
+    They are: whether only our copy is in the event; whether only its partner is; the difference of
+    their scores; and its square. A run whose partner could not be drawn counts against the bound.
+    """
+    columns = []
+    for event in events:
+        x = event.score(t, ours)
+        y = event.score(t, theirs)
+        has_x = event.holds(t, x)
+        has_y = event.holds(t, y)
+        columns += [has_x & ~has_y & drawn, has_y & ~has_x | ~drawn, x - y, (x - y) ** 2]
+    return np.column_stack(columns)
+
+
+def _weighted(rows: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    # A matrix product could round a run's score differently in chunks of other sizes.
+    return sum((rows[..., j] * weights[j] for j in np.flatnonzero(weights)), np.zeros(1))
+
+
+def _discriminant(ours: np.ndarray, theirs: np.ndarray) -> np.ndarray:
+    """Fisher's linear discriminant, at the first of the times."""
+    # The laws hardly change shape after that, so all later times help to estimate the covariance.
+    later = np.concatenate([ours, theirs])
+    centered = (later - later.mean(axis=1, keepdims=True)).reshape(-1, ours.shape[2])
+    scales = np.where(centered.any(axis=0), centered.std(axis=0), np.inf)
+    standard = centered / scales
+    correlation = standard.T @ standard / len(standard) + _RIDGE * np.eye(len(scales))
+    solved = np.linalg.solve(correlation, (ours[0] - theirs[0]).mean(axis=0) / scales) / scales
+    if not solved.any():
+        return np.eye(len(scales), dtype=np.float32)[0]
+    # Rounding makes the weights the same on every processor.
+    return (solved / abs(solved).max()).astype(np.float32)
+
+
+def _threshold(
+    t: np.ndarray, weights: np.ndarray, ours: np.ndarray, theirs: np.ndarray
+) -> Threshold:
+    """The event on this weighted sum that parts the two copies best at each time.
+
+    Once the pilot no longer shows a clear shift, a fit would be noise. The last fit then stays in
+    force, separately for odd and even times, since the shift may alternate in sign.
+    """
+    x = _weighted(ours, weights)
+    y = _weighted(theirs, weights)
+    sizes, errors = shifts(x[..., None], y[..., None])
+    last_clear = np.flatnonzero(sizes > _CLEAR * errors).max(initial=0)
+    by_parity: dict[int, tuple[float, float]] = {}
+    signs = {}
+    thresholds = {}
+    for i, time in enumerate(t.tolist()):
+        if i <= last_clear:
+            latest = by_parity[time % 2] = _best_threshold(x[i], y[i])
+        signs[time], thresholds[time] = by_parity.get(time % 2, latest)
+    return Threshold(weights, signs, thresholds)
+
+
+def _best_threshold(x: np.ndarray, y: np.ndarray) -> tuple[float, float]:
+    """The sign and threshold that part two samples best, as in a Kolmogorov-Smirnov test."""
+    if len(x) < MANY_RUNS:  # the means are then far less noisy than the histograms
+        sign = 1.0 if x.mean() >= y.mean() else -1.0
+        return sign, sign * (x.mean() + y.mean()) / 2
+    values, surplus = _surplus(x, y)
+    below = np.cumsum(surplus)
+    best = int(abs(below).argmax())
+    sign = -1.0 if below[best] > 0 else 1.0
+    return sign, sign * values[best : best + 2].mean()
+
+
+def _favored(x: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """The values that are in x more often than in y."""
+    values, surplus = _surplus(x, y)
+    return values[surplus > 0]
+
+
+def _surplus(x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The distinct values, and how much more often each is in x than in y."""
+    values, places = np.unique(np.concatenate([x, y]), return_inverse=True)
+    return values, np.bincount(places, np.repeat([1, -1], len(x)))
