@@ -20,7 +20,7 @@ FAST_TESTS := tests/data tests/readers tests/theory tests/test_distributions.py 
 	tests/meeting/test_simulation.py tests/chains/test_hypercube.py tests/kernels/test_streams.py \
 	tests/docs/test_mathematics.py
 
-.PHONY: demo paper test test-fast test-bounds test-cuda lint bench bench-table bench-plot compare setup
+.PHONY: demo paper test test-fast test-bounds test-cuda lint bench bench-table bench-plot compare ranges setup
 
 demo: $(VENV)/.product
 	$(BIN)/mixing bound hypercube 64 --runs 1e7
@@ -73,6 +73,10 @@ bench-plot: $(VENV)/.product
 
 compare: $(VENV)/.product
 	$(BIN)/python -m benchmarks.compare '$(or $(REV),HEAD)' $(ONLY)
+
+# RECORD=1 writes the new figures into benchmarks/ranges.csv.
+ranges: $(VENV)/.product
+	$(BIN)/python -m benchmarks.ranges $(if $(RECORD),--record) $(ONLY)
 
 setup: $(VENV)/.group-test $(VENV)/.group-notebooks $(VENV)/.group-lint
 

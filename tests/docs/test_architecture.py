@@ -1,4 +1,4 @@
-"""The worked example of a new chain runs, in a copy of the source."""
+"""The worked examples of a new chain and a new method run, in a copy of the source."""
 
 import os
 import re
@@ -7,24 +7,27 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 ROOT = Path(__file__).parents[2]
 PAGE = (ROOT / "docs" / "architecture.md").read_text("utf-8")
 
 
-def test_the_worked_example_runs(tmp_path):
+@pytest.mark.parametrize("script", ["try_coins.py", "try_holding.py"])
+def test_the_worked_example_runs(tmp_path, script):
     for folder in "engine", "kernels":
         shutil.copytree(ROOT / folder, tmp_path / folder, ignore=shutil.ignore_patterns("*.nb?"))
     files = re.findall(r"^```py\n# (\S+)\n(.*?)^```", PAGE, re.M | re.S)
     for name, source in files:
         (tmp_path / name).write_text(source, "utf-8")
     done = subprocess.run(
-        [sys.executable, files[-1][0]],
+        [sys.executable, script],
         cwd=tmp_path,
         env=os.environ | {"PYTHONPATH": str(tmp_path)},
         capture_output=True,
         text=True,
     )
-    assert (len(files), done.returncode) == (3, 0), done.stderr
+    assert (len(files), done.returncode) == (5, 0), done.stderr
 
 
 def test_the_files_that_it_names_exist():
