@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import sparse
 
 from engine.data.matrices import Sparse
-
-_SHOWN = 6
+from engine.support.wording import listed
 
 
 def closed_classes(P: Sparse) -> list[NDArray[np.intp]]:
@@ -32,21 +32,32 @@ def period(P: Sparse) -> int:
     return _period(P, *_closed_states(P))
 
 
+def recurrent_states(P: Sparse, labels: Sequence[Any] | None = None) -> NDArray[np.intp]:
+    """Return the states of the closed class, or raise a ValueError if there are several."""
+    states, classes = _closed_states(P)
+    if not classes.any():
+        return states
+    names = labels or range(P.shape[0])
+
+    def members(c: int) -> str:
+        return "{" + listed(states[classes == c], lambda i: repr(names[i])) + "}"
+
+    n_classes = classes.max() + 1
+    shown = listed(range(n_classes), members)
+    raise ValueError(
+        f"the chain has {n_classes:,} closed classes ({shown}), so copies started in different "
+        "ones never meet and there is no unique stationary distribution; restrict the matrix to "
+        "one class, or add transitions between them"
+    )
+
+
 def require_convergent(P: Sparse, labels: Sequence[Any] | None = None) -> None:
     """Raise a ValueError unless the chain tends to one stationary law from every start.
 
     That takes a single closed class, of period 1. Transient states do no harm.
     """
-    states, classes = _closed_states(P)
-    n_classes = int(classes.max()) + 1
-    if n_classes > 1:
-        shown = [_describe(states[classes == c], labels) for c in range(min(n_classes, _SHOWN))]
-        raise ValueError(
-            f"the chain has {n_classes:,} closed classes ({_join(shown, n_classes)}), so copies "
-            "started in different ones never meet and there is no unique stationary "
-            "distribution; restrict the matrix to one class, or add transitions between them"
-        )
-    cycle = _period(P, states, classes)
+    states = recurrent_states(P, labels)
+    cycle = _period(P, states, np.zeros_like(states))
     if cycle > 1:
         raise ValueError(
             f"the chain is periodic with period {cycle}, so it never converges; "
@@ -56,13 +67,14 @@ def require_convergent(P: Sparse, labels: Sequence[Any] | None = None) -> None:
 
 def _closed_states(P: Sparse) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
     """Return the states in closed classes, and their classes numbered by first state."""
-    from scipy.sparse.csgraph import connected_components
-
-    n_components, component = connected_components(P, connection="strong")
-    if n_components == 1:
-        return np.arange(P.shape[0]), np.zeros(P.shape[0], np.intp)
+    n = P.shape[0]
+    component = np.zeros(n, np.intp)
+    if P.nnz < n * n:
+        _, component = sparse.csgraph.connected_components(P, connection="strong")
+    if not component.any():
+        return np.arange(n), component
     sources = np.repeat(component, np.diff(P.indptr))
-    closed = np.ones(n_components, dtype=bool)
+    closed = np.ones(n, dtype=bool)
     closed[sources[sources != component[P.indices]]] = False
     states = np.flatnonzero(closed[component])
     _, first, classes = np.unique(component[states], return_index=True, return_inverse=True)
@@ -71,24 +83,12 @@ def _closed_states(P: Sparse) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
 
 def _period(P: Sparse, states: NDArray[np.intp], classes: NDArray[np.intp]) -> int:
     """A class's period is the gcd of depth(u) + 1 - depth(v) over its steps u -> v."""
-    from scipy.sparse.csgraph import dijkstra
-
     if np.unique(classes[P.diagonal()[states] > 0]).size == classes.max() + 1:
         return 1
     _, first = np.unique(classes, return_index=True)
-    depth = dijkstra(P, indices=states[first], unweighted=True, min_only=True)
+    depth = sparse.csgraph.dijkstra(P, indices=states[first], unweighted=True, min_only=True)
     rows = P[states]
     slips = np.repeat(depth[states] + 1, np.diff(rows.indptr)) - depth[rows.indices]
     periods = np.zeros(first.size, dtype=np.int64)
     np.gcd.at(periods, classes, np.gcd.reduceat(slips.astype(np.int64), rows.indptr[:-1]))
     return math.lcm(*np.unique(periods).tolist())
-
-
-def _describe(states: NDArray[np.intp], labels: Sequence[Any] | None) -> str:
-    shown = [repr(i if labels is None else labels[i]) for i in states[:_SHOWN].tolist()]
-    return "{" + _join(shown, states.size) + "}"
-
-
-def _join(shown: list[str], total: int) -> str:
-    rest = total - len(shown)
-    return ", ".join(shown) + (f" and {rest:,} more" if rest else "")

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+from scipy import sparse
 
 from engine.data.matrices import MAX_INDEX, Sparse, distinct_labels, square_csr
 from engine.data.weights import Weights, as_number, edge_keys, merged, with_parallels_added
@@ -151,23 +152,19 @@ class Graph:
 
     def sides_across(self, crossing: NDArray[np.bool]) -> NDArray[np.int64] | None:
         """Like `sides`, but exactly the marked rows of `edges` must join a 0 and a 1."""
-        from scipy.sparse import coo_array, csgraph
-
         # In the double cover that crosses those edges, only an odd cycle joins a vertex's copies.
         n = self.n_vertices
         first, second = self.edges.T.astype(np.int64)
         ends = np.append(first, first + n), np.append(second + n * crossing, second + n * ~crossing)
-        doubled = coo_array((np.ones(len(ends[0]), bool), ends), shape=(2 * n, 2 * n))
-        own, other = csgraph.connected_components(doubled, directed=False)[1].reshape(2, -1)
+        doubled = sparse.coo_array((np.ones(len(ends[0]), bool), ends), shape=(2 * n, 2 * n))
+        own, other = sparse.csgraph.connected_components(doubled, directed=False)[1].reshape(2, -1)
         return None if (own == other).any() else (own > other).astype(np.int64)
 
     def adjacency(self) -> Sparse:
         """Return a new symmetric 0/1 adjacency matrix."""
-        from scipy.sparse import csr_array
-
         ones = np.ones(self.indices.size, dtype=np.int64)
         shape = (self.n_vertices, self.n_vertices)
-        return csr_array((ones, self.indices.copy(), self.indptr.copy()), shape=shape)
+        return sparse.csr_array((ones, self.indices.copy(), self.indptr.copy()), shape=shape)
 
 
 def as_graph(obj: Any, weight: str = "weight") -> Graph:
@@ -240,8 +237,6 @@ def from_adjacency(
     matrix: Any, labels: Sequence[Hashable] | None = None, changes: Sequence[str] = ()
 ) -> Graph:
     """Return the `Graph` of an adjacency matrix, with `changes` as in `Graph.from_edges`."""
-    from scipy import sparse
-
     if not (sparse.issparse(matrix) or np.iterable(matrix)):
         raise ValueError(
             f"graph={matrix!r} is not a graph; pass a NetworkX graph, an adjacency matrix "

@@ -3,18 +3,16 @@
 import warnings
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import sparse
 
 from engine.support.memory import require_memory
 
-if TYPE_CHECKING:
-    from scipy.sparse import csr_array
-
 Labels = tuple[Any, ...]
-Sparse: TypeAlias = "csr_array"  # for annotations, without the slow import of SciPy
+Sparse: TypeAlias = sparse.csr_array
 
 ROUNDOFF = 2.0**-53  # the relative error of one operation
 #: Far enough above underflow to keep every digit. What is smaller may have been lost.
@@ -114,8 +112,6 @@ def square_csr(
     source: Any, labels: Iterable[Any] | None, what: str, *, signed: bool = False
 ) -> tuple[Sparse, Labels | None, float]:
     """Return a canonical copy of a square matrix, its labels and its precision."""
-    from scipy import sparse
-
     if isinstance(source, list | tuple) and any(hasattr(row, "keys") for row in source):
         raise ValueError(
             f"{what} has rows with labels of their own; give a DataFrame, such as "

@@ -6,8 +6,9 @@ Both methods read only the rates between different states, so rows need not sum 
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
-from engine.data import ergodicity
+from engine.data.ergodicity import recurrent_states
 from engine.data.matrices import MAX_DENSE, ROUNDOFF, TINY, Sparse
 from engine.support.errors import TooLargeError
 from engine.support.progress import shown_as
@@ -57,16 +58,6 @@ def law_and_error(P: Sparse) -> tuple[np.ndarray, float]:
     law[states] = found[0]
     # Scaling a row of P to a sum of exactly 1 scales that state's weight.
     return law, found[1] + 6 * ROUNDOFF * float(np.diff(P.indptr).max())
-
-
-def recurrent_states(P: Sparse) -> np.ndarray:
-    """Return the states of the closed class, or raise a ValueError if there are several."""
-    if P.nnz == P.shape[0] ** 2:
-        return np.arange(P.shape[0])
-    classes = ergodicity.closed_classes(P)
-    if len(classes) > 1:
-        ergodicity.require_convergent(P)
-    return classes[0]
 
 
 def off_diagonal(P: Sparse) -> Sparse:
@@ -176,10 +167,8 @@ def _by_iteration(rates: Sparse) -> tuple[np.ndarray, float] | None:
     cycles = _SOLVER_WORK // (rates.nnz + _RESTART * n + _OVERHEAD) // _RESTART + 1
 
     def solve(apply: Any, wanted: np.ndarray, rtol: float) -> tuple[np.ndarray, int]:
-        from scipy.sparse.linalg import LinearOperator, gmres
-
-        operator = LinearOperator((n, n), apply, dtype=np.float64)
-        return gmres(operator, wanted, rtol=rtol, restart=_RESTART, maxiter=cycles)
+        operator = sparse.linalg.LinearOperator((n, n), apply, dtype=np.float64)
+        return sparse.linalg.gmres(operator, wanted, rtol=rtol, restart=_RESTART, maxiter=cycles)
 
     # The bound multiplies residuals by hitting times of order n, so it needs more digits than one
     # float has. The law is therefore held as the sum `law + change` until the end.

@@ -35,7 +35,6 @@ _QUANTILE = 0.99
 _M_OVER_K = 10  # which leaves a tenth of the work as burn-in
 _MOST_OBSERVATIONS = 64  # in the time that the pairs take to meet
 _LATE = 0.05  # the share of runs that may meet after k before that costs much
-_SHOWN = 12  # entries of the mean, in its text
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -88,11 +87,10 @@ class UnbiasedEstimate(Result):
     def __repr__(self) -> str:
         pairs = zip(np.ravel(self.mean), np.ravel(self.standard_error), strict=True)
         entries = [f"{mean:.6g} ± {error:.2g}" for mean, error in pairs]
-        more = f", and {len(entries) - _SHOWN:,} more" if len(entries) > _SHOWN else ""
         every = f", at every {self.thin:,} {self.unit}" if self.thin > 1 else ""
         return wording.lines(
             f"Unbiased estimate for {self.chain}",
-            mean=", ".join(entries[:_SHOWN]) + more,
+            mean=wording.listed(entries),
             status=", ".join(filter(None, ["an estimate, ± one standard error", self.caveat])),
             method=f"the average from k={self.k:,} to m={self.m:,}{every}, lag {self.lag:,}",
             runs=(

@@ -16,6 +16,8 @@ from engine.exact.model import MatrixModel, Model
 from engine.exact.reached import ReachedModel
 from engine.support.errors import too_large
 
+_ENTRY_WORK = 1000  # to find the stationary law, for each entry of a typical matrix
+
 
 def exact_model(chain: Chain, *starts: Any) -> Model:
     """Return what computes this chain's exact answers. Only a custom chain needs the `starts`."""
@@ -36,15 +38,14 @@ def exact_method(chain: Chain, *starts: Any) -> str:
     return " over ".join(filter(None, ["exact computation", exact_model(chain, *starts).coverage]))
 
 
-def mixing_time_from(chain: Chain, eps: float, state: np.ndarray, max_work: float) -> int:
+def mixing_time_from(chain: FiniteChain, eps: float, state: np.ndarray, max_work: float) -> int:
     """Return the mixing time from one state, given as kernels hold it (`Start.array`).
 
-    It raises `TooLargeError` if the matrix and its stationary law, or else the steps, would take
-    more than about `max_work` units of work. The cost of the law is estimated from the size of the
-    matrix, and a badly conditioned one can add a few seconds.
+    It raises `TooLargeError` if the stationary law, or else the steps, would take more than about
+    `max_work` units of work. The cost of the law is estimated from the size of the matrix, and a
+    badly conditioned one can add a few seconds.
     """
-    x0 = chain.label(state.ravel())
-    model = exact_model(chain, x0)
-    model.states(int(max_work / model.work_per_state) + 1)  # refuses more
-    problem = model.problem(model.start_law("x0", x0), max_work)
+    if _ENTRY_WORK * chain.P.nnz > max_work:
+        raise too_large(f"{chain!r} has too many states to solve for its stationary law")
+    problem = MatrixModel(chain).problem(1.0 * (np.arange(chain.n_states) == state.item()))
     return stepping.mixing_time(problem, eps, max_work).steps

@@ -7,8 +7,8 @@ from scipy.sparse import csr_array
 
 from engine.chains.base import remembered
 from engine.chains.protocols import Enumerable
+from engine.data.ergodicity import recurrent_states
 from engine.data.matrices import ROUNDOFF, Sparse
-from engine.data.stationary_law import recurrent_states
 from engine.exact import pairs
 from engine.exact.model import LEAST, Model
 from engine.runtime.budget import PILOT_WORK
@@ -30,10 +30,6 @@ class EnumeratedModel(Model):
         self._move_work = _NUMBER_WORK * chain.state_size**2
         self.max_states = min(self.max_states, int(PILOT_WORK) // (2 * self._move_work))
         self.updates = chain.updates_per_step
-
-    @property
-    def work_per_state(self) -> float:
-        return len(self.chain.site_values) * self._move_work
 
     def _list_states(self, limit: int) -> np.ndarray | None:
         return self.chain.list_states(limit)

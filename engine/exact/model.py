@@ -18,7 +18,6 @@ from engine.support.errors import TooLargeError, too_large
 
 LEAST = 5e-324  # a probability that underflows is raised to this, so that its move stays possible
 _SMALL = 256  # states
-_ENTRY_WORK = 1000  # to find the stationary law, for each entry of a typical matrix
 _DENSE_ADVANTAGE = 32  # a dense product costs about as much as n^3 / 32 sparse multiplications
 
 
@@ -46,12 +45,6 @@ class Model(ABC):
     @abstractmethod
     def transitions(self) -> Sparse:
         """The transition matrix of one step."""
-
-    @property
-    def work_per_state(self) -> float:
-        """About what the matrix and its stationary law cost for each state, in units of work."""
-        P = self.transitions()
-        return _ENTRY_WORK * P.nnz / P.shape[0]
 
     def _pair_stages(self, coupling: str) -> list[Sparse]:
         """The matrices on pairs that make one coupled step when they are applied in order."""
@@ -123,8 +116,7 @@ class Model(ABC):
         """Set up the search for a mixing time, unless a single step would exceed `max_work`."""
         P = self.transitions()
         n = P.shape[0]
-        if P.nnz < n * n:
-            ergodicity.require_convergent(P, self.labels)
+        ergodicity.require_convergent(P, self.labels)
         stepping.require_affordable(P, 1, n if start is None else 1, max_work)
         # The relative error of exp(x) is |x| times that of x, and the least entry bounds |x|.
         roundings = self.chain.state_size + self.updates * (8 - 2 * float(np.log(P.data.min())))
@@ -164,7 +156,7 @@ class Model(ABC):
 
     def is_reversible(self) -> bool:
         P = self.transitions()
-        closed = stationary_law.recurrent_states(P)
+        closed = ergodicity.recurrent_states(P)
         if spectrum.is_balanced(P[closed][:, closed]):
             return True
         if P.data.min() < np.finfo(float).tiny:

@@ -4,6 +4,7 @@ import itertools
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from engine.data.matrices import Sparse
 from engine.distributions import maximal_joint
@@ -31,10 +32,9 @@ class PairChain(NamedTuple):
 
 def from_moves(targets: np.ndarray, probabilities: np.ndarray) -> Sparse:
     """The matrix that sends i to targets[i, ...] with probabilities[i, ...]."""
-    from scipy.sparse import csr_array
-
     where = np.nonzero(probabilities > 0)
-    return csr_array((probabilities[where], (where[0], targets[where])), shape=(len(targets),) * 2)
+    n = len(targets)
+    return sparse.csr_array((probabilities[where], (where[0], targets[where])), shape=(n, n))
 
 
 def coupled_rows(law: str, P: Sparse, other: Sparse) -> Sparse:

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from engine._kernels.chains.custom.branches import UnlistedError
 from engine.chains.custom.fitted import FittedChain
@@ -53,8 +54,6 @@ class ReachedModel(Model):
     @shown_as("following branches")
     def _search(self) -> tuple[_Reached, list[str]]:
         """The reached states with their matrix, cached by the states, and the starts' names."""
-        from scipy.sparse import csr_array
-
         self._branches.require_few_states()
         listing = self._branches.listing()
         states, ranks = np.unique(listing.states, axis=0, return_inverse=True)
@@ -63,7 +62,7 @@ class ReachedModel(Model):
         entries, probabilities = _summed(
             ranks[listing.sources] * n + ranks[listing.targets], listing.probabilities
         )
-        P = csr_array((np.maximum(probabilities, LEAST), np.divmod(entries, n)), shape=(n, n))
+        P = sparse.csr_array((np.maximum(probabilities, LEAST), np.divmod(entries, n)), (n, n))
         found = _Reached(states, P, listing.roundings + _PLAIN_SUM)
         return self.chain.remember(states.tobytes(), lambda: found), list(self._branches.origins)
 

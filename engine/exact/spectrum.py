@@ -11,9 +11,11 @@ from concurrent import futures
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
+from engine.data.ergodicity import recurrent_states
 from engine.data.matrices import MAX_SPECTRAL, ROUNDOFF, Sparse
-from engine.data.stationary_law import off_diagonal, recurrent_states
+from engine.data.stationary_law import off_diagonal
 from engine.runtime.budget import PILOT_WORK
 from engine.support.errors import too_large
 
@@ -25,8 +27,6 @@ _MAX_REFINED = 50_000_000  # transitions times the eigenvectors that are refined
 
 def is_balanced(P: Sparse) -> bool:
     """Whether some weights balance the flows between every two states of one class."""
-    from scipy.sparse.csgraph import breadth_first_order
-
     P = P.sorted_indices()
     back = P.T.tocsr()
     if not (np.array_equal(P.indptr, back.indptr) and np.array_equal(P.indices, back.indices)):
@@ -34,7 +34,7 @@ def is_balanced(P: Sparse) -> bool:
     # Balance along a spanning tree fixes log pi; every other transition must agree with it.
     sources, targets = P.tocoo().coords
     ratios = np.log(P.data) - np.log(back.data)
-    order, parents = breadth_first_order(P, 0)
+    order, parents = sparse.csgraph.breadth_first_order(P, 0)
     in_tree = parents[targets] == sources
     misses = np.zeros(P.nnz)
     coarse = np.rint(ratios * 2**16) / 2**16  # its sums are exact, and those of the rest are small
@@ -49,9 +49,7 @@ def is_balanced(P: Sparse) -> bool:
 
 def gap(P: Sparse, stationary: Callable[[], np.ndarray]) -> float:
     """Return 1 - max |lambda| over the eigenvalues after the first."""
-    from scipy.sparse.csgraph import connected_components
-
-    component = connected_components(P, connection="strong")[1]
+    component = sparse.csgraph.connected_components(P, connection="strong")[1]
     sizes = np.bincount(component)
     closed_class = component[recurrent_states(P)[0]]
     moving = off_diagonal(P).sum(axis=1)
@@ -129,8 +127,6 @@ def _general(block: Sparse, moving: np.ndarray, pi: np.ndarray | None) -> tuple[
 
 def _by_lanczos(block: Sparse, top: np.ndarray) -> tuple[float, float]:
     """Lanczos iteration on a large balanced class, with its top eigenvector removed."""
-    from scipy.sparse.linalg import ArpackError, LinearOperator, eigsh
-
     n = len(top)
     if not is_balanced(block):
         raise too_large(
@@ -141,13 +137,15 @@ def _by_lanczos(block: Sparse, top: np.ndarray) -> tuple[float, float]:
     def apply(v: np.ndarray) -> np.ndarray:
         return S @ v - top * (top @ v)
 
-    rest = LinearOperator((n, n), apply, dtype=np.float64)
+    rest = sparse.linalg.LinearOperator((n, n), apply, dtype=np.float64)
     guess = np.random.default_rng(0).normal(size=n)
     basis = 20  # vectors, as is ARPACK's default; a restart makes up to one product for each
     restarts = int(PILOT_WORK) // (basis * (S.nnz + basis * n))
     try:
-        [value], vectors = eigsh(rest, 1, v0=guess, ncv=basis, tol=1e-14, maxiter=restarts + 1)
-    except ArpackError:
+        [value], vectors = sparse.linalg.eigsh(
+            rest, 1, v0=guess, ncv=basis, tol=1e-14, maxiter=restarts + 1
+        )
+    except sparse.linalg.ArpackError:
         raise too_large(f"the second eigenvalue of {n:,} states was not isolated") from None
     residual = np.linalg.norm(apply(vectors[:, 0]) - value * vectors[:, 0])
     return 1 - abs(value), float(residual) + _NOISE

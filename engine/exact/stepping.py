@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from engine.data.matrices import ROUNDOFF, Sparse
 from engine.exact.rounding import Crossing, Distance, Problem, verified_time
@@ -118,9 +119,7 @@ def _every_start(pi: np.ndarray) -> Iterator[tuple[np.ndarray, Sparse]]:
     The least likely go first, as they tend to be slow. The first block is a single start, so that a
     search that cannot succeed costs little.
     """
-    from scipy.sparse import eye_array
-
-    starts = eye_array(len(pi), format="csr")
+    starts = sparse.eye_array(len(pi), format="csr")
     order = np.argsort(pi)
     for block in np.split(order, range(1, len(pi), _BLOCK)):
         yield block, starts[block]

@@ -1,11 +1,15 @@
 """Results in plain words. A printed figure never claims more than the computed one."""
 
+from collections.abc import Callable, Sequence
 from decimal import ROUND_CEILING, Context, Decimal
 from typing import Any
+
+import numpy as np
 
 from engine.support.result import Status
 
 AT_ALL_TIMES = ", at all times at once"
+_SHOWN = 12  # items of a long list
 
 
 def round_up(value: float, digits: int = 3) -> str:
@@ -49,7 +53,10 @@ def lines(title: str, **rows: str) -> str:
     return "\n".join([title, *(f"  {name + ':':<10}{text}" for name, text in rows.items())])
 
 
-_SHOWN = 12
+def listed(items: Sequence[Any] | np.ndarray, text: Callable[[Any], str] = str) -> str:
+    """The text of the first few items, and the number of the rest."""
+    rest = f" and {len(items) - _SHOWN:,} more" if len(items) > _SHOWN else ""
+    return ", ".join(map(text, items[:_SHOWN])) + rest
 
 
 def show(state: Any) -> str:

@@ -37,7 +37,7 @@ def test_structure_agrees_with_brute_force():
 def test_several_closed_classes_are_named():
     with pytest.raises(ValueError, match=r"2 closed classes \(\{'a'\}, \{'b'\}\)"):
         require_convergent(csr(np.eye(2)), ("a", "b"))
-    with pytest.raises(ValueError, match=r"\{5\} and 994 more"):
+    with pytest.raises(ValueError, match=r"\{11\} and 988 more"):
         require_convergent(csr(sparse.eye_array(1000)), None)
 
 

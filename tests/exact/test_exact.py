@@ -53,15 +53,14 @@ def test_tv_and_mixing_time(case, dense_work, monkeypatch):
 @each_case
 def test_the_mixing_time_from_a_kernel_state(case):
     x0 = case.start(case.x)
-    state = case.chain.read_start("x0", x0).array
-    found = mixing_time_from(case.chain, 0.0123, state, 1e9)
+    index = exact.law(case.chain, 0, x0).argmax()
+    found = mixing_time_from(exact.matrix(case.chain, x0), 0.0123, np.array([[index]]), 1e9)
     assert found == exact.mixing_time(case.chain, 0.0123, x0)
 
 
 @pytest.mark.parametrize(
     ("chain", "cause"),
     [
-        (engine.Ising(nx.path_graph(16), 0.3), "too many states"),
         (clusters(100, 0.1), "too many states"),
         (clusters(1, 1e-9), "affordable steps"),
     ],
