@@ -11,7 +11,7 @@ from engine.chains.colorings import Colorings
 from engine.chains.occupancy import Occupancy
 from engine.chains.pairwise import Pairwise
 from engine.estimators.partition.elimination import summed
-from engine.estimators.partition.interval import Interval, simulated
+from engine.estimators.partition.interval import simulated
 from engine.estimators.self_reduction import count_colorings
 from engine.runtime.context import Context
 from engine.support import arguments, wording
@@ -168,24 +168,23 @@ def count(
             with Progress(progress, "counting") as bar:
                 bar.say(f"counting will take about {wording.duration(seconds)}")
 
-    def result(found: Interval, counted: str) -> Count:
-        estimate, low, high, n_draws, spread = found
-        status = Status.CERTIFIED if n_draws else Status.EXACT
-        on_target = not n_draws or high - low <= width
-        fields = estimate, low, high, level, counted, repr(chain), n_draws, context.seed, status
-        return Count(*fields, on_target, spread)
-
     options = width, 1 - level, context, announce
     if isinstance(chain, Occupancy):
-        return result(simulated(chain, *options), chain.counted)
-    if isinstance(chain, Colorings):
-        return result(count_colorings(chain, *options), "proper colorings")
-    if not isinstance(chain, Pairwise):
+        counted = chain.counted
+        found = simulated(chain, *options)
+    elif isinstance(chain, Colorings):
+        counted = "proper colorings"
+        found = count_colorings(chain, *options)
+    elif isinstance(chain, Pairwise):
+        counted = _Z
+        found = summed(chain) or simulated(chain, *options)
+    else:
         raise ValueError(
             f"{chain!r} has nothing to count: pass Matchings, Colorings, HardCore, Ising, Potts "
             "or SpinSystem"
         )
-    if (exact := summed(chain)) is None:
-        return result(simulated(chain, *options), _Z)
-    log_z, rounding = exact
-    return result(Interval(log_z, log_z - rounding, log_z + rounding, 0, 0.0), _Z)
+    estimate, low, high, n_draws, spread = found
+    status = Status.CERTIFIED if n_draws else Status.EXACT
+    on_target = not n_draws or high - low <= width
+    fields = estimate, low, high, level, counted, repr(chain), n_draws, context.seed, status
+    return Count(*fields, on_target, spread)

@@ -90,7 +90,7 @@ def two_delta(chain: Any) -> Theorem:
 def graph_paths(chain: Any) -> Theorem:
     """Path coupling with the degree and neighbors of each vertex."""
     _require_glauber(chain)
-    if (curve := _disagreements(chain)) is None:
+    if (curve := paths.disagreements(chain)) is None:
         raise NoScopeError(
             f"path coupling is not shown to contract with q={chain.q}: q must exceed the largest "
             f"eigenvalue of degrees plus adjacency, and q={2 * chain.graph.max_degree + 1} does"
@@ -120,7 +120,7 @@ def graph_influences(chain: Any) -> Theorem:
             f"Dobrushin's bound does not cover {chain!r}: pass an Ising, Potts or SpinSystem chain "
             "with heat-bath dynamics"
         )
-    if (curve := _influences(chain)) is None:
+    if (curve := influences.curve(chain)) is None:
         raise _too_strong(chain)
     return Theorem("Dobrushin's bound on this graph", curve)
 
@@ -147,9 +147,6 @@ def _too_strong(chain: Any) -> NoScopeError:
     )
 
 
-_influences = remembered(influences.curve)
-
-
 @remembered
 def _ratios(chain: Ising | HardCore) -> ratios.Bounds | None:
     if isinstance(chain, Ising):
@@ -160,11 +157,6 @@ def _ratios(chain: Ising | HardCore) -> ratios.Bounds | None:
             )
         return ratios.ising(chain.graph, chain.common_coupling, chain.field)
     return ratios.hard_core(chain.graph, chain.fugacity)
-
-
-@remembered
-def _disagreements(chain: Colorings) -> paths.Mixture | None:
-    return paths.disagreements(chain.graph, chain.q, chain.dynamics == "heat-bath")
 
 
 @remembered

@@ -8,8 +8,10 @@ obey b_v <= sum of C[v, u] b_u just after v is updated, and the distance is at m
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 from scipy.special import expit
 
+from engine.chains.base import remembered
 from engine.chains.pairwise import Pairwise, Spins, Terms
 from engine.data.graphs import Graph
 from engine.theory import paths
@@ -18,10 +20,9 @@ _ROUNDING = 1e-12  # relative to the terms that an influence is computed from
 _MAX_DIFFERENCES = 2e8  # between entries of tables
 
 
+@remembered
 def curve(chain: Pairwise) -> paths.Mixture | paths.GeometricTail | None:
     """Return the bound as a function of t, or None if it is not shown to decay."""
-    from scipy import sparse
-
     graph = chain.graph
     spins = chain.as_spins()
     with np.errstate(over="ignore", invalid="ignore"):
@@ -44,7 +45,8 @@ def curve(chain: Pairwise) -> paths.Mixture | paths.GeometricTail | None:
     def sweep(b: np.ndarray) -> Any:
         return sparse.linalg.spsolve_triangular(earlier, later @ b, unit_diagonal=True)
 
-    return paths.sweeps(graph, sweep, diverges)
+    roundings = 2 * graph.n_edges + 16 * graph.n_vertices
+    return paths.powers(graph, sweep, diverges, 1.0, roundings)
 
 
 def _of_spins(graph: Graph, spins: Spins) -> np.ndarray:

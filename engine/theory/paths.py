@@ -16,7 +16,10 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import special
 
+from engine.chains.base import remembered
+from engine.chains.colorings import Colorings
 from engine.data.graphs import Graph
 from engine.data.matrices import TINY
 from engine.runtime.budget import SLIGHT_WORK
@@ -51,8 +54,6 @@ class Mixture:
 
     def _head(self, t: NDArray[np.float64]) -> NDArray[np.float64]:
         """The part of the mean that comes before the last listed term."""
-        from scipy import special
-
         k = np.arange(len(self.terms) - 1)
         misses = np.maximum(t[:, None] - k, 0)
         with np.errstate(divide="ignore"):
@@ -63,8 +64,6 @@ class Mixture:
 
     def _tail(self, t: NDArray[np.float64]) -> NDArray[np.float64]:
         """The geometric part: a tail of the binomial law, tilted by the ratio."""
-        from scipy import special
-
         last = len(self.terms) - 1
         rate = self.p * (1 - self.ratio)
         scale = np.log(self.terms[-1]) - special.xlogy(last, self.ratio)
@@ -87,8 +86,12 @@ class GeometricTail:
         return self.terms[listed] * self.ratio ** (t - listed)
 
 
-def disagreements(graph: Graph, q: int, heat_bath: bool) -> Mixture | None:
+@remembered
+def disagreements(chain: Colorings) -> Mixture | None:
     """Return the bound for colorings. It decays just when q exceeds the radius of D + A."""
+    graph = chain.graph
+    q = chain.q
+    heat_bath = chain.dynamics == "heat-bath"
     degrees = graph.degrees.astype(float)
     if graph.n_edges and q <= graph.max_degree + 1:  # the eigenvalue of the largest star
         return None
@@ -111,18 +114,13 @@ def random_scan(graph: Graph, influence: Product, diverges: Test) -> Mixture | N
     """
     damping = max(_DAMPING, 1 / graph.n_vertices)
     roundings = graph.max_degree + 16
-    powers = _powers(graph, influence, diverges, damping, roundings)
-    if powers is None:
+    sums = powers(graph, influence, diverges, damping, roundings)
+    if sums is None:
         return None
-    return Mixture(1 / (damping * graph.n_vertices), powers.terms, powers.ratio)
+    return Mixture(1 / (damping * graph.n_vertices), sums.terms, sums.ratio)
 
 
-def sweeps(graph: Graph, sweep: Product, diverges: Test) -> GeometricTail | None:
-    """Like `random_scan`, for the bound 1'G^t 1 after t sweeps, where `sweep(v)` is Gv."""
-    return _powers(graph, sweep, diverges, 1.0, 2 * graph.n_edges + 16 * graph.n_vertices)
-
-
-def _powers(
+def powers(
     graph: Graph, product: Product, diverges: Test, damping: float, roundings: int
 ) -> GeometricTail | None:
     """Bound 1'B^k 1, where B = (1 - damping) I + damping C, and `product(v)` is Cv."""

@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import special
 
 from engine.data.graphs import Graph
 from engine.theory.chi_square import GapCurve, gap_curve
@@ -69,8 +70,6 @@ class IsingRatios:
     """
 
     def __init__(self, classes: SiteClasses, beta: float, field: float) -> None:
-        from scipy.special import expit
-
         self.classes = classes
         self.beta = beta
         degrees = classes.degrees
@@ -81,14 +80,14 @@ class IsingRatios:
         self.list_start = (np.cumsum(degrees) - degrees)[self.site]
         self.list_stop = self.list_start + b
         self.m = field + beta * degrees
-        self.shares = classes.sizes * (expit(2 * self.m) if field else 0.5)
+        self.shares = classes.sizes * (special.expit(2 * self.m) if field else 0.5)
         fields = np.array([[field], [-field]] if field else [[0.0]])
         self.H = fields + beta * (2 * b - degrees[self.site])
-        self.flip = expit(-2 * self.H)
-        self.stay = expit(2 * self.H)
+        self.flip = special.expit(-2 * self.H)
+        self.stay = special.expit(2 * self.H)
         # The first axis of these is the edge: unsatisfied, then satisfied.
         self.j = np.array([-beta, beta])[:, None, None]
-        self.flip_after = expit(-2 * (self.H - 2 * self.j))
+        self.flip_after = special.expit(-2 * (self.H - 2 * self.j))
         self.possible = np.stack([b < degrees[self.site], b > 0])[:, None]
 
     def dobrushin(self) -> tuple[float, float]:

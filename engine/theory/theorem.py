@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+from scipy import special
 
 from engine.support import arguments
 from engine.support.curves import as_steps, first_below, never_zero, plain
@@ -60,6 +61,4 @@ def geometric(name: str, rate: float, scale: float = 1, block: int = 1) -> Theor
 
 
 def _geometric(rate: float, scale: float, block: int, t: NDArray[np.int64]) -> NDArray[np.float64]:
-    from scipy import special
-
     return np.exp(np.log(scale) + special.xlog1py(t // block, -rate))

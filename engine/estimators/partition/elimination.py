@@ -6,6 +6,7 @@ import math
 import numpy as np
 
 from engine.chains.pairwise import Pairwise
+from engine.estimators.partition.interval import Interval
 from engine.support.memory import require_memory
 from engine.support.progress import Progress
 
@@ -14,8 +15,8 @@ _LARGEST_TABLE = 1 << 24
 _TABLE_ENTRIES = 1000  # making any table costs as much as so many entries
 
 
-def summed(chain: Pairwise) -> tuple[float, float] | None:
-    """Return ln Z and the most that rounding can have moved it, or None if that costs too much."""
+def summed(chain: Pairwise) -> Interval | None:
+    """Return ln Z, with limits that cover its rounding, or None if that costs too much."""
     if (chain.state_size + chain.graph.n_edges) * _TABLE_ENTRIES > _MOST_ENTRIES:
         return None
     sites, pairs, kinds, strengths = chain.terms()
@@ -37,7 +38,9 @@ def summed(chain: Pairwise) -> tuple[float, float] | None:
     largest = sum(abs(table[np.isfinite(table)]).max(initial=0) for _, table in factors)
     largest += sum(map(math.log, sizes)) + 1
     operations = len(factors) + 4 * sum(sizes)
-    return _eliminate(factors, sizes, order), float(operations * largest * math.ulp(1))
+    rounding = float(operations * largest * math.ulp(1))
+    log_z = _eliminate(factors, sizes, order)
+    return Interval(log_z, log_z - rounding, log_z + rounding, 0, 0.0)
 
 
 def _order(
