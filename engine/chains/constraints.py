@@ -52,7 +52,7 @@ def constraints(graph: Graph, terms: Terms) -> Constraints:
     clashes = found.clashes(found.allowed)
     unfit = (clashes == found.allowed.sum(axis=1)[found.heads, None]) & found.allowed[found.tails]
     if unfit.any() and found.allowed.any(axis=1).all():
-        search = _Search(found)
+        search = Backtracking(found)
         search.propagate(np.unique(found.heads[unfit.any(axis=1)]).tolist())
         values = range(terms.sites.shape[1])
         allowed = np.array([[each >> a & 1 for a in values] for each in search.sets], bool)
@@ -98,15 +98,8 @@ def has_room(found: Constraints) -> bool:
     return bool((found.allowed.sum(axis=1) > total + most).all())
 
 
-def search_state(found: Constraints) -> np.ndarray | bool:
-    """A feasible state; or False if there is none; or True if the search gave up."""
-    if not found.allowed.any(axis=1).all():
-        return False
-    return _Search(found).solve()
-
-
-class _Search:
-    """Backtracking that keeps arc consistency. A set of values is the bits of an integer."""
+class Backtracking:
+    """A search that keeps arc consistency. A set of values is the bits of an integer."""
 
     def __init__(self, found: Constraints) -> None:
         self.fits = found.fits
@@ -150,6 +143,9 @@ class _Search:
         return True
 
     def solve(self) -> np.ndarray | bool:
+        """Return a feasible state; or False if there is none; or True if the search gave up."""
+        if not all(self.sets):
+            return False
         choices: list[tuple[int, int, int]] = []  # a site, its value's bit, the trail's length
         wasted = 0
         while self.queue:

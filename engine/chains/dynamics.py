@@ -16,7 +16,7 @@ from engine._kernels.chains.local_fields import local_fields
 from engine._kernels.sites.lanes import Sweeps
 from engine._kernels.sites.serial import site_scan
 from engine.chains.protocols import Moves, Pairing, WorstStart
-from engine.chains.sites import Step, with_value
+from engine.chains.sites import SiteChain, Step, with_value
 from engine.runtime.kernel import Kernel
 from engine.support.errors import NoScopeError
 from engine.support.memory import require_memory
@@ -48,7 +48,7 @@ class Dynamics(ABC):
         """The coupling of all starts."""
 
     def step(self) -> Step:
-        return self.model._site_step()
+        return SiteChain._step(self.model)
 
     def moves(self, states: np.ndarray, v: int) -> Moves:
         """The heat-bath update, from the greatest value down."""

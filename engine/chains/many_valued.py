@@ -40,8 +40,9 @@ class ManyValued(Pairwise):
 
     @remembered
     def _search_result(self) -> np.ndarray | bool:
-        destination = self._destination()
-        return constraints.search_state(self._constraints()) if destination is None else destination
+        if (destination := self._destination()) is not None:
+            return destination
+        return constraints.Backtracking(self._constraints()).solve()
 
     def _require_states(self) -> None:
         if self._search_result() is False:

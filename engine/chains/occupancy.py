@@ -10,7 +10,7 @@ import numpy as np
 
 from engine._kernels.rng.draws import Thresholds, thresholds
 from engine.chains.base import remembered
-from engine.chains.protocols import Moves, Pairing, WorstStart
+from engine.chains.protocols import Moves, WorstStart
 from engine.chains.sites import SiteChain, with_value
 from engine.chains.statistics import Statistic
 from engine.runtime.batch import Batch, pilot_run
@@ -29,9 +29,7 @@ class Occupancy(SiteChain):
 
     def __init__(self, graph: Any, fugacity: float, scan: str = "random") -> None:
         self._set_graph(graph, scan)
-        if not (fugacity := arguments.finite("fugacity", fugacity)) > 0:
-            raise ValueError(f"fugacity={fugacity} is not valid: pass a positive number")
-        self._set(fugacity=fugacity)
+        self._set(fugacity=arguments.positive("fugacity", fugacity))
 
     def _settings(self) -> dict[str, Any]:
         return {"fugacity": self.fugacity}
@@ -83,9 +81,6 @@ class Occupancy(SiteChain):
     def _allows(self, states: np.ndarray, v: int, value: int) -> np.ndarray:
         others = self._conflicts(v)
         return ~(value * states[:, others[others < states.shape[1]]]).any(axis=1)
-
-    def pairing(self, coupling: str) -> Pairing | None:
-        return Pairing("monotone") if coupling == "identity" else None
 
     def moves(self, states: np.ndarray, v: int) -> Moves:
         # 1 - _p_occupy would lose its digits at a large fugacity.

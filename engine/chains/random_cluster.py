@@ -9,7 +9,7 @@ from engine._kernels.chains.bonds import OpenOrClose, bond_scan, open_or_close
 from engine.chains import statistics
 from engine.chains.base import remembered
 from engine.chains.edges import EdgeChain
-from engine.chains.protocols import Moves, Pairing, WorstStart
+from engine.chains.protocols import Moves, WorstStart
 from engine.chains.sites import Step, with_value
 from engine.chains.starts import real_vector
 from engine.chains.statistics import Statistic
@@ -70,7 +70,7 @@ class RandomCluster(EdgeChain):
     def _step(self) -> Step:
         joined, apart = self._p_open()
         searches = float(abs(joined - apart).mean())  # the share of updates that need one
-        return self._site_step()._replace(update_work=_PLAIN_WORK + _SEARCH_WORK * searches)
+        return super()._step()._replace(update_work=_PLAIN_WORK + _SEARCH_WORK * searches)
 
     def _p_open(self) -> tuple[np.ndarray, np.ndarray]:
         """The probability that each edge opens if its ends are joined without it, and if not."""
@@ -137,9 +137,6 @@ class RandomCluster(EdgeChain):
         closing = (1 - p) * np.where(first == second, 1, self.q)
         yield with_value(states, v, p > 0), p / (p + closing)
         yield with_value(states, v, p == 1), closing / (p + closing)
-
-    def pairing(self, coupling: str) -> Pairing | None:
-        return Pairing("monotone")
 
     def log_weights(self, states: np.ndarray) -> np.ndarray:
         edges = xlogy(states.astype(float), self.p) + xlog1py(1.0 - states, -self.p)

@@ -12,7 +12,7 @@ from engine._kernels.sites.neighbors import Neighbors, neighbors
 from engine._kernels.sites.sliced import Sliced
 from engine.chains.base import Record, remembered
 from engine.chains.from_the_past import Sampler
-from engine.chains.protocols import Enumerable, HasWorstStart
+from engine.chains.protocols import Enumerable, HasWorstStart, Pairing
 from engine.chains.slow_starts import annealed
 from engine.chains.statistics import Statistic, order_parameter, weighted_agreement
 from engine.data.graphs import Graph, as_graph
@@ -111,9 +111,6 @@ class SiteChain(HasWorstStart, Enumerable):
         return self._step().update_work
 
     def _step(self) -> Step:
-        return self._site_step()
-
-    def _site_step(self) -> Step:
         visits = 2 * self.graph.n_edges / self.state_size
         work = 4 + min(visits, 24 + self.state_size / 24)  # a dense graph is read in vectors
         if self.graph.max_degree > 2 * visits + 4:
@@ -225,6 +222,9 @@ class SiteChain(HasWorstStart, Enumerable):
         """Name the ends of the first edge that is marked, if there is one."""
         ends = [self.graph.labels[v] for v in self.graph.edges[wrong][:1].ravel().tolist()]
         return f"the neighbors {ends[0]!r} and {ends[1]!r}" if ends else ""
+
+    def pairing(self, coupling: str) -> Pairing | None:
+        return Pairing("monotone") if coupling == "identity" else None
 
     def list_states(self, limit: int) -> np.ndarray | None:
         states = np.empty((1, 0), self.state_dtype)

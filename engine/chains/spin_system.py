@@ -58,8 +58,12 @@ class SpinSystem(ManyValued):
         self, graph: Any, site_weights: Any, edge_weights: Any, scan: str = "random"
     ) -> None:
         self._set_graph(graph, scan)
-        sites, edges = _read_tables(self.graph, site_weights, edge_weights)
-        self._set(q=sites.shape[-1], site_weights=sites, edge_weights=edges)
+        sites, sizes = _site_tables(self.graph, site_weights)
+        edges = _edge_tables(self.graph, edge_weights, sizes)
+        if sites.shape[-1] == 1:  # a second value of weight 0 saves a special case in the kernels
+            sites = np.pad(sites, [(0, 0), (0, 1)])
+            edges = np.pad(edges, [(0, 0), (0, 1), (0, 1)])
+        self._set(q=sites.shape[-1], site_weights=_merged(sites), edge_weights=_merged(edges))
         self._require_states()
 
     def _settings(self) -> dict[str, Any]:
@@ -89,19 +93,8 @@ class SpinSystem(ManyValued):
         return "The chain may mix very slowly: try edge weights that are more nearly equal."
 
 
-def _read_tables(
-    graph: Graph, site_weights: Any, edge_weights: Any
-) -> tuple[np.ndarray, np.ndarray]:
-    """Check both arguments. Short tables are padded with 0, and equal ones become a single one."""
-    sites, sizes = _site_tables(graph, site_weights)
-    edges = _edge_tables(graph, edge_weights, sizes)
-    if sites.shape[-1] == 1:  # a second value of weight 0 changes nothing, and saves a special case
-        sites = np.pad(sites, [(0, 0), (0, 1)])
-        edges = np.pad(edges, [(0, 0), (0, 1), (0, 1)])
-    return _merged(sites), _merged(edges)
-
-
 def _merged(tables: np.ndarray) -> np.ndarray:
+    """The tables, read-only. Equal ones become a single one."""
     tables = tables[0].copy() if (tables == tables[0]).all() else tables
     tables.flags.writeable = False
     return tables

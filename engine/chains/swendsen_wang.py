@@ -1,9 +1,7 @@
 """Swendsen-Wang dynamics, which recolors whole clusters."""
 
-from __future__ import annotations
-
 import math
-from typing import TYPE_CHECKING, cast
+from typing import cast
 
 import numpy as np
 
@@ -17,9 +15,6 @@ from engine.runtime.batch import pilot_run
 from engine.runtime.kernel import Kernel
 from engine.support.errors import NoScopeError, TooLargeError
 from engine.support.memory import require_memory
-
-if TYPE_CHECKING:
-    pass
 
 _SITE_WORK, _EDGE_WORK = 10, 4  # of a step of two copies
 _MOST_ENTRIES = 2200**2  # of a table over the pairs of states, or over the sets of edges
@@ -85,7 +80,44 @@ class SwendsenWang(Dynamics):
         )
 
     def step_matrix(self, states: np.ndarray) -> np.ndarray:
-        return matrix(self.model.graph.edges, self.bonds, states)
+        """The probability of each step from x to y, among all `states`.
+
+        A set B of kept edges must be satisfied in both. Given B, y has the probability F(y) / Z(B),
+        where F is the fields' weight and Z(B) is its sum over the states that satisfy B. So two
+        sums over subsets give the whole matrix, and no clusters are needed.
+        """
+        edges = self.model.graph.edges
+        bonds = self.bonds
+        if max(2 ** len(edges), len(states) ** 2) > _MOST_ENTRIES:
+            raise TooLargeError(
+                "no exact answer: Swendsen-Wang dynamics is computed for at most "
+                f"{int(math.log2(_MOST_ENTRIES))} edges and {math.isqrt(_MOST_ENTRIES):,} states; "
+                "use a smaller case, or call engine.meeting_times"
+            )
+        if abs(bonds.fields).sum() > _WIDEST_FIELD:
+            raise TooLargeError(
+                "no exact answer: the fields are so strong that the weights of states underflow; "
+                "use weaker ones, or simulate with engine.meeting_times"
+            )
+        differing = states[:, edges[:, 0]] != states[:, edges[:, 1]]
+        satisfied = (differing == bonds.crossing) @ (1 << np.arange(len(edges)))  # a bit an edge
+        weights = np.exp(np.where(states > 0, 1, -1) @ bonds.fields)
+        sums = np.bincount(satisfied, weights, 1 << len(edges))
+        for e in range(len(edges)):
+            without, within = sums.reshape(-1, 2, 1 << e).swapaxes(0, 1)
+            without += within
+
+        # For each set S: the mean of 1 / Z(B) when B is what the coins keep of S, and the
+        # probability that they keep none of it.
+        means = np.divide(1, sums, out=np.zeros_like(sums), where=sums > 0)
+        dropped = np.ones(1)
+        for e, strength in enumerate(bonds.strengths):
+            without, within = means.reshape(-1, 2, 1 << e).swapaxes(0, 1)
+            within *= -np.expm1(-strength)
+            within += np.exp(-strength) * without
+            dropped = np.append(dropped, np.exp(-strength) * dropped)
+        ours = satisfied[:, None]
+        return means[ours & satisfied] * weights * dropped[ours & ~satisfied]
 
     def contrast(self, state: np.ndarray) -> np.ndarray:
         """An ordered or a random state, whichever is further from `state` in energy."""
@@ -94,42 +126,3 @@ class SwendsenWang(Dynamics):
         candidates = np.concatenate([model._ordered_state(), model._random(pilot_run())])
         energies = energy(np.concatenate([state, candidates]))[:, 0]
         return candidates[abs(energies[1:] - energies[0]).argmax()][None]
-
-
-def matrix(edges: np.ndarray, bonds: Bonds, states: np.ndarray) -> np.ndarray:
-    """The probability of each step from x to y, among all `states`.
-
-    A set B of kept edges must be satisfied in both. Given B, y has the probability F(y) / Z(B),
-    where F is the fields' weight and Z(B) is its sum over the states that satisfy B. So two sums
-    over subsets give the whole matrix, and no clusters are needed.
-    """
-    if max(2 ** len(edges), len(states) ** 2) > _MOST_ENTRIES:
-        raise TooLargeError(
-            "no exact answer: Swendsen-Wang dynamics is computed for at most "
-            f"{int(math.log2(_MOST_ENTRIES))} edges and {math.isqrt(_MOST_ENTRIES):,} states; use "
-            "a smaller case, or call engine.meeting_times"
-        )
-    if abs(bonds.fields).sum() > _WIDEST_FIELD:
-        raise TooLargeError(
-            "no exact answer: the fields are so strong that the weights of states underflow; use "
-            "weaker ones, or simulate with engine.meeting_times"
-        )
-    differing = states[:, edges[:, 0]] != states[:, edges[:, 1]]
-    satisfied = (differing == bonds.crossing) @ (1 << np.arange(len(edges)))  # a bit an edge
-    weights = np.exp(np.where(states > 0, 1, -1) @ bonds.fields)
-    sums = np.bincount(satisfied, weights, 1 << len(edges))
-    for e in range(len(edges)):
-        without, within = sums.reshape(-1, 2, 1 << e).swapaxes(0, 1)
-        without += within
-
-    # For each set S: the mean of 1 / Z(B) when B is what the coins keep of S, and the probability
-    # that they keep none of it.
-    means = np.divide(1, sums, out=np.zeros_like(sums), where=sums > 0)
-    dropped = np.ones(1)
-    for e, strength in enumerate(bonds.strengths):
-        without, within = means.reshape(-1, 2, 1 << e).swapaxes(0, 1)
-        within *= -np.expm1(-strength)
-        within += np.exp(-strength) * without
-        dropped = np.append(dropped, np.exp(-strength) * dropped)
-    ours = satisfied[:, None]
-    return means[ours & satisfied] * weights * dropped[ours & ~satisfied]

@@ -33,8 +33,13 @@ def upper_limit(k: ArrayLike, n: int, alpha: ArrayLike) -> NDArray[np.float64]:
     cost = -np.log(alpha) / n
     # Chernoff's bound brackets the root, so a few rounds give full relative precision.
     outer = np.minimum(share + np.sqrt(2 * share * cost) + 2 * cost, 1.0)
-    limit = _bisect(k + 1, np.maximum(n - k, 1), alpha, share, outer)
-    return np.minimum(limit * (1 + _SLACK), 1.0)
+    inner = share
+    # SciPy's inverse, `beta.isf`, can be far off on the unsafe side for large n.
+    for _ in range(_BISECTIONS):
+        middle = (inner + outer) / 2
+        safe = special.betaincc(k + 1, np.maximum(n - k, 1), middle) <= alpha
+        inner, outer = np.where(safe, inner, middle), np.where(safe, middle, outer)
+    return np.minimum(outer * (1 + _SLACK), 1.0)
 
 
 def band(k: ArrayLike, n: int, alpha: float) -> NDArray[np.float64]:
@@ -61,17 +66,3 @@ def _arguments(k: ArrayLike, n: int, alpha: ArrayLike) -> tuple[NDArray, NDArray
     if not np.all((level > 0) & (level < 1)):
         raise ValueError(f"alpha={alpha!r} is not valid: pass a number strictly between 0 and 1")
     return successes, level
-
-
-def _bisect(
-    a: NDArray, b: NDArray, alpha: NDArray, inner: NDArray, outer: NDArray
-) -> NDArray[np.float64]:
-    """Move `outer` towards `inner` for as long as ``betaincc(a, b, outer) <= alpha``.
-
-    SciPy's inverse, `beta.isf`, can be far off on the unsafe side for large n.
-    """
-    for _ in range(_BISECTIONS):
-        middle = (inner + outer) / 2
-        safe = special.betaincc(a, b, middle) <= alpha
-        inner, outer = np.where(safe, inner, middle), np.where(safe, middle, outer)
-    return outer

@@ -83,7 +83,7 @@ def load(path: files.PathLike, chain: Chain | None = None) -> MeetingTimes:
             if header["format"] != FORMAT:
                 raise ValueError("it has another format")
             if header["version"] <= VERSION:
-                return _result(_upgraded(header), arrays, chain)
+                return _result(header, arrays, chain)
         except _OtherChainError:
             raise ValueError(
                 f"{path} was made with another chain: pass that one, or none"
@@ -133,16 +133,11 @@ def _hashable(label: Any) -> Any:
     return tuple(map(_hashable, label)) if isinstance(label, list) else label
 
 
-def _upgraded(header: dict[str, Any]) -> dict[str, Any]:
-    """Bring the header of an older format up to this one."""
+def _result(header: dict[str, Any], arrays: Arrays, chain: Chain | None) -> MeetingTimes:
     if header["version"] < 2:
         claim = header["claim"]
         claim["status"] = Status.ESTIMATE if claim["lag"] else Status.CERTIFIED
-        header["streams"] = {}  # no scheme has a version in it, so its runs are never extended
-    return header
-
-
-def _result(header: dict[str, Any], arrays: Arrays, chain: Chain | None) -> MeetingTimes:
+        header["streams"] = {}  # format 1 gave no scheme a version, so its runs are never extended
     return MeetingTimes(
         values=arrays.pop("values"),
         counts=arrays.pop("counts"),

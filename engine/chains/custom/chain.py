@@ -98,11 +98,7 @@ class CustomChain(Unverified):
             couplings=("replay" if coupled_step is None else "custom",),
             is_checked=bool(check),
         )
-        self._set(kind=self._fitted_class.kind)
-
-    @property
-    def _fitted_class(self) -> type[FittedChain]:
-        return MonotoneChain if self.bounds else FittedChain
+        self._set(kind=(MonotoneChain if self.bounds else FittedChain).kind)
 
     @property
     def params(self) -> tuple[Any, ...]:
@@ -149,7 +145,8 @@ class CustomChain(Unverified):
             dtypes = possible_dtypes(states)
             choose = functools.partial(self.program.state_dtype, dtypes, states, bool(self.bounds))
             dtype = self.remember(dtypes, choose)
-        return self._fitted_class(self, known, dtype, is_checked=is_checked)
+        fitted = MonotoneChain if self.bounds else FittedChain
+        return fitted(self, known, dtype, is_checked=is_checked)
 
     def require_random_start(self) -> None:
         """Refuse `RANDOM` if the chain has neither `initial` nor bounds to draw it from."""

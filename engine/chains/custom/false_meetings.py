@@ -18,8 +18,7 @@ from engine.runtime.scheduling import on_pilot
 from engine.support.wording import show
 
 _HUGE = 2.0**53  # an integer that a step's multiplication may take beyond 64 bits
-_ROUNDING = 2.0**-44  # a relative gap of a few hundred last places
-_TINY = 1e-300  # a gap that underflows
+ROUNDING = 2.0**-44  # a relative gap that arithmetic alone may make: a few hundred last places
 _WIDENING = 2.0**16  # of such a gap, after which rounding no longer closes it
 _FEWEST_MERGES = 32  # to tell discrete noise from noise with a density
 
@@ -63,7 +62,7 @@ def _merges_by_rounding(
     chain: Chain, kernel: Kernel, x: np.ndarray, y: np.ndarray, batch: Batch
 ) -> bool:
     """Whether an entry of the pair merges by rounding alone, and then takes only a few values."""
-    if (abs(x - y) > _ROUNDING * abs(x) + _TINY).any():
+    if (abs(x - y) > ROUNDING * abs(x) + np.finfo(float).smallest_normal).any():
         return False
     steps = 3 * chain.state_size - 2  # noise may reach an entry only through the others
     n_draws = min(int(CHECK_WORK / (steps * chain.update_work)), MANY_RUNS)

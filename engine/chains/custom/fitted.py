@@ -245,16 +245,12 @@ class MonotoneChain(FittedChain, HasWorstStart):
         bottom, top = (self._as_rows(name, x[None]) for name, x in self.source.bounds.items())
         return bottom, top
 
-    def worst_start(self, name: str | None = None) -> WorstStart:
-        self._require_monotone()
-        return super().worst_start(name)
-
     def _worst_start(self, name: str) -> WorstStart:
         method = "the monotone coupling of bottom and top"
         return WorstStart(self.pair_kernel("replay"), *self.extremes(), method)
 
     def branches(self) -> Branches:
-        self._require_monotone()  # no answer rests on it, but `bottom` and `top` choose the states
+        self.require_worst_start()  # no answer rests on the order, but the bounds choose the states
         return super().branches()
 
     def advice(self, scope: str) -> str:
@@ -273,9 +269,9 @@ class MonotoneChain(FittedChain, HasWorstStart):
 
     def _test_step(self, name: str, start: Start) -> None:
         super()._test_step(name, start)
-        self._require_monotone()
+        self.require_worst_start()
 
-    def _require_monotone(self) -> None:
+    def require_worst_start(self) -> None:
         """Test the order from the known states, unless that has been done."""
         if self.is_checked and not self._has_passed:
             known = np.array([*{x.tobytes(): x for x in self.known_states()}.values()])

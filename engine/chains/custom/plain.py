@@ -8,7 +8,6 @@ import inspect
 import threading
 from typing import Any
 
-import cloudpickle
 import numpy as np
 
 from engine._kernels.chains.custom.scheme import LARGEST_INTEGER
@@ -57,10 +56,6 @@ class PlainProgram(Program):
         for role, function in functions.items():
             _require_arguments(role, function)
 
-    @property
-    def _pickled(self) -> bytes:
-        return cloudpickle.dumps((self.functions, self.params))  # afresh, as they may have changed
-
     def fingerprint(self, *more: Any) -> str:
         return digest(("plain", self.functions, self.params, *more), frozen=False)
 
@@ -101,13 +96,19 @@ class PlainProgram(Program):
                     break
         return np.array(states)
 
+    def step(self, role: str, *args: Any) -> None:
+        if self.functions[role](*args, self.params) is not None:
+            raise ValueError(
+                f"{role} returns a value: change the state in place, as in x[:] = new, and return "
+                "nothing"
+            )
+
     def run_until_moved(self, key: int, run: int, x: np.ndarray, steps: int, stop: Any) -> None:
-        scheme = Plain(self, coupled=False, keyed=False)
         rng = _generator(key, run, 0)
         start = x.copy()
         with self.lock:
             for _ in range(steps):
-                scheme.step_one(_guarded(x), rng)
+                self.step("step", _guarded(x), rng)
                 if stop[0] or (x != start).any():
                     break
 
@@ -140,7 +141,7 @@ class Plain:
             if self.keyed and count > 1:
                 rng = _generator(span.key, run, step)
             if met != UNMET:
-                self.step_one(x, rng)
+                self.program.step("step", x, rng)
             else:
                 self.step_both(x, y, rng)
                 met = UNMET if (x != y).any() else count
@@ -160,27 +161,17 @@ class Plain:
         self.run_span(span, 1, x, y, np.zeros(1))
         return np.array([alone, x, y])
 
-    def step_one(self, x: np.ndarray, rng: np.random.Generator) -> None:
-        self._call("step", x, rng)
-
     def step_both(self, x: np.ndarray, y: np.ndarray, rng: Any) -> None:
         if self.coupled:
-            self._call("coupled_step", x, y, rng)
+            self.program.step("coupled_step", x, y, rng)
             return
         # Both copies replay the same draws, and none that either has seen is used again.
         bits = rng.bit_generator
         state = bits.state
         for copy in x, y:
-            self.step_one(copy, rng)
+            self.program.step("step", copy, rng)
             bits.state = state
         bits.advance(_JUMP)
-
-    def _call(self, role: str, *args: Any) -> None:
-        if self.program.functions[role](*args, self.program.params) is not None:
-            raise ValueError(
-                f"{role} returns a value: change the state in place, as in x[:] = new, and return "
-                "nothing"
-            )
 
 
 class _PlainKernel(Kernel):

@@ -44,9 +44,9 @@ class Program(ABC):
         return _unpickled, (type(self), self._pickled)
 
     @property
-    @abstractmethod
     def _pickled(self) -> bytes:
-        """The functions and the parameters, pickled by value."""
+        """The functions and the parameters as they are now, pickled by value."""
+        return cloudpickle.dumps((self.functions, self.params))
 
     @abstractmethod
     def fingerprint(self, *more: Any) -> str:
@@ -104,7 +104,7 @@ class CompiledProgram(Program):
 
     @functools.cached_property
     def _pickled(self) -> bytes:
-        return cloudpickle.dumps((self.functions, self.params))
+        return super()._pickled
 
     @functools.cached_property
     def code(self) -> dict[str, Compiled]:
