@@ -11,7 +11,8 @@ from engine.chains.protocols import checked_if
 from engine.jobs.claim import scope_of, stationarity_from
 from engine.methods.base import Question
 from engine.methods.events import band_at
-from engine.methods.events.design import Designer
+from engine.methods.events.design import design_for
+from engine.methods.events.search import Search
 from engine.runtime.batch import MOST_RUNS
 from engine.runtime.context import Context
 from engine.support import arguments, axes, wording
@@ -122,7 +123,7 @@ def lower_bound(
     level = arguments.fraction("confidence_level", confidence_level)
     context = Context.of(rng, workers, executor, max_steps)
     question = Question(as_chain(checked_if(check, chain), x0), level, x0=x0)
-    experiment = Designer(question, context, n_runs).design().experiment
+    experiment = design_for(Search(question, context, n_runs)).experiment
     seen = experiment.run(n_runs, context.key(), context.resources)
     worst = "the distance to stationarity from the worst start"
     return LowerBound(

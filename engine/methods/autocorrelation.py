@@ -16,8 +16,8 @@ from engine.chains.base import Chain
 from engine.chains.protocols import Unverified
 from engine.methods import base
 from engine.methods.base import Figure, Finding, Known, Plan, Question
-from engine.methods.events.design import SMALL_EPS
 from engine.methods.events.experiment import Observed
+from engine.methods.events.search import SMALL_EPS
 from engine.runtime.batch import Batch
 from engine.runtime.budget import PILOT_SHARE
 from engine.runtime.context import Context

@@ -49,7 +49,7 @@ def test_every_result_class_is_public():
 
 def test_the_release_has_one_number(capsys):
     project = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]
-    newest = re.search(r"^## (.*)", (ROOT / "CHANGELOG.md").read_text("utf-8"), re.M)[1]
+    newest = re.search(r"^## (\d.*)", (ROOT / "CHANGELOG.md").read_text("utf-8"), re.M)[1]
     assert project["version"] == newest == engine.__version__
     assert cli.main(["--version"]) == 0
     assert capsys.readouterr().out == f"mixing {newest}\n"

@@ -14,8 +14,9 @@ from engine.methods import base
 from engine.methods.base import Curve, Figure, Finding, Known, Plan, Question
 from engine.methods.events import trust
 from engine.methods.events.decay import Decay
-from engine.methods.events.design import Design, Designer
+from engine.methods.events.design import Design, design_for
 from engine.methods.events.experiment import Observed
+from engine.methods.events.search import Search
 from engine.runtime.context import Context
 from engine.support.curves import as_steps
 from engine.support.errors import NoRoomError, NoScopeError
@@ -27,7 +28,7 @@ def plan(question: Question, context: Context, known: Known) -> Plan | Finding |
     if any(finding.estimate for finding in known.findings):  # it was computed
         return None
     try:
-        design = Designer(question, context).design()
+        design = design_for(Search(question, context))
     except NoScopeError:
         reason = Figure.missing("the chain has no start of its own: pass x0")
         return Finding(lower=reason, estimate=reason)

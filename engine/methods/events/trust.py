@@ -11,7 +11,8 @@ from engine.chains.protocols import Unverified
 from engine.chains.starts import RANDOM
 from engine.jobs.planning import plan
 from engine.methods.base import MIXING_EPS, Known, Question
-from engine.methods.events.design import Design, Designer
+from engine.methods.events.design import Design
+from engine.methods.events.search import Search
 from engine.methods.events.survey import FEWEST_PAIRS
 from engine.runtime.budget import PILOT_SHARE
 from engine.runtime.context import Context
@@ -64,7 +65,7 @@ def opposites_meet(
     is_bounded = min(known.coalescence, known.best_upper) < math.inf
     if is_bounded or isinstance(pairs.comparison.chain, Unverified):
         return None
-    limit = min(_MEETING**2 * math.ceil(_usual_time(design) + 1), Designer(question, context).limit)
+    limit = min(_MEETING**2 * math.ceil(_usual_time(design) + 1), Search(question, context).limit)
     median = pairs.median_meeting(pairs.begin(_n_pairs(design)), limit)
     return None if median == math.inf else int(median)
 
