@@ -116,7 +116,7 @@ class Chain(ABC):
         """The size that a study plots against, and what it counts."""
         return self.state_size, "sites"
 
-    def for_starts(self, *starts: Any) -> "Chain":
+    def for_starts(self, *starts: Any, check: bool = True) -> "Chain":
         """The chain to run from these starts. A custom chain learns its states' shape here."""
         return self
 
@@ -145,6 +145,14 @@ class Chain(ABC):
     def opposite(self, state: np.ndarray) -> np.ndarray:
         """A state far from this one, if the chain knows of any."""
         return state
+
+    def contrasts(self, state: np.ndarray) -> list[np.ndarray]:
+        """States that stay unlike this one, if one step makes it alike with its `opposite`."""
+        return []
+
+    def direct_draw(self) -> Start | None:
+        """The stationary start, if the chain can draw it with no coupling from the past."""
+        return None
 
     def label(self, state: np.ndarray) -> Any:
         """A kernel's state as users write it, hashable."""
@@ -225,11 +233,14 @@ class Chain(ABC):
         return ""
 
 
-def as_chain(chain: Any, *starts: Any) -> Chain:
-    """Refuse what is not a chain, and fit a chain to the user's starts, if any."""
+def as_chain(chain: Any, *starts: Any, check: bool = True) -> Chain:
+    """Refuse what is not a chain, and fit a chain to the user's starts, if any.
+
+    Without `check`, the tests of a custom chain's code are skipped, and its caveats say so.
+    """
     if not isinstance(chain, Chain):
         raise ValueError(
             f"chain is a {type(chain).__name__}: pass a chain, such as engine.FiniteChain(P) or "
             "engine.Colorings(graph, q)"
         )
-    return chain.for_starts(*(start for start in starts if start is not None))
+    return chain.for_starts(*(start for start in starts if start is not None), check=check)

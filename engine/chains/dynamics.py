@@ -61,8 +61,8 @@ class Dynamics(ABC):
     def step_matrix(self, states: np.ndarray) -> np.ndarray | None:
         return None
 
-    def contrast(self, state: np.ndarray) -> np.ndarray | None:
-        return None
+    def contrasts(self, state: np.ndarray) -> list[np.ndarray]:
+        return []
 
     def advice(self, scope: str) -> str:
         return self.model._model_advice(scope)

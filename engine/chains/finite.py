@@ -13,7 +13,7 @@ from engine._kernels.chains.finite import tables as rows
 from engine._kernels.chains.finite.lookup import lookup_table
 from engine._kernels.chains.finite.pairs import Pairs
 from engine.chains.base import Record, remembered
-from engine.chains.protocols import DrawsDirectly, HasWorstStart, WorstStart
+from engine.chains.protocols import HasWorstStart, WorstStart
 from engine.chains.starts import RANDOM, Start
 from engine.chains.statistics import Statistic
 from engine.data import ergodicity, state_ranking
@@ -29,7 +29,7 @@ from engine.support.memory import require_memory
 _LOOKUP_WORK = 10  # of an entry that the race reads
 
 
-class FiniteChain(HasWorstStart, DrawsDirectly):
+class FiniteChain(HasWorstStart):
     """The chain with transition matrix P.
 
     A state is a label, or a row index where there are no labels. A start may also be a vector of

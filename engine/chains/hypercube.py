@@ -9,7 +9,7 @@ from engine._kernels.chains import hypercube
 from engine._kernels.rng.draws import uniform
 from engine._kernels.sites.serial import site_scan
 from engine.chains.base import Record, remembered
-from engine.chains.protocols import DrawsDirectly, HasWorstStart, WorstStart
+from engine.chains.protocols import HasWorstStart, WorstStart
 from engine.chains.starts import Start, vector_state
 from engine.runtime.batch import Batch
 from engine.runtime.kernel import Kernel
@@ -17,7 +17,7 @@ from engine.support import arguments
 from engine.support.memory import require_memory
 
 
-class Hypercube(HasWorstStart, DrawsDirectly):
+class Hypercube(HasWorstStart):
     """A random walk on {0, 1}^n. A state is an array of n bits; `RANDOM` draws fair ones.
 
     Parameters

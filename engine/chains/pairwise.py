@@ -156,5 +156,5 @@ class Pairwise(SiteChain):
     def advice(self, scope: str) -> str:
         return self._dynamics.advice(scope)
 
-    def contrast(self, state: np.ndarray) -> np.ndarray | None:
-        return self._dynamics.contrast(state)
+    def contrasts(self, state: np.ndarray) -> list[np.ndarray]:
+        return self._dynamics.contrasts(state)

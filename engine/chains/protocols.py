@@ -8,7 +8,6 @@ import numpy as np
 
 from engine.chains.base import Chain
 from engine.chains.from_the_past import Sampler
-from engine.chains.starts import Start
 from engine.runtime.kernel import Kernel
 from engine.support.errors import NoScopeError
 
@@ -45,10 +44,6 @@ class HasWorstStart(Chain):
     def _worst_start(self, name: str) -> WorstStart:
         """Build one of `worst_couplings`."""
 
-    def contrast(self, state: np.ndarray) -> np.ndarray | None:
-        """A state that stays unlike this one, if one step makes it alike with its `opposite`."""
-        return None
-
     def worst_start_meter(self) -> tuple[Kernel, int] | None:
         """If steps differ in cost: a kernel that counts look-ups, and those of its first step."""
         return None
@@ -70,25 +65,6 @@ class HasWorstStart(Chain):
         if name in ("", usual.name):
             return usual
         return next((other for other in others if other.name == name), Sampler(usual.chain, name))
-
-
-def contrasts(chain: Chain, state: np.ndarray) -> list[np.ndarray]:
-    """The contrast to a state, if the chain needs one."""
-    found = chain.contrast(state) if isinstance(chain, HasWorstStart) else None
-    return [] if found is None else [found]
-
-
-class DrawsDirectly(Chain):
-    """It may draw from its stationary law with no coupling from the past."""
-
-    @abstractmethod
-    def direct_draw(self) -> Start | None:
-        """The stationary start, or None if this chain has none after all."""
-
-
-def direct_draw(chain: Chain) -> Start | None:
-    """The stationary start of any chain that needs no coupling from the past."""
-    return chain.direct_draw() if isinstance(chain, DrawsDirectly) else None
 
 
 class Pairing(NamedTuple):
@@ -130,16 +106,7 @@ class Enumerable(Chain):
         return np.zeros(len(states))
 
 
-def checked_if(check: bool, chain: Chain) -> Chain:
-    """The chain for a call that was given `check`. A built-in chain has no checks to skip."""
-    return chain.unchecked() if isinstance(chain, Unverified) and not check else chain
-
-
 class Unverified(Chain):
     """Its code is the user's, so a job tests its coupling and its draws before it trusts them."""
 
     is_checked: bool  # False if the user has asked for no such tests
-
-    @abstractmethod
-    def unchecked(self) -> "Unverified":
-        """The same chain, with `is_checked` off and caveats that say so."""

@@ -119,10 +119,10 @@ class SwendsenWang(Dynamics):
         ours = satisfied[:, None]
         return means[ours & satisfied] * weights * dropped[ours & ~satisfied]
 
-    def contrast(self, state: np.ndarray) -> np.ndarray:
+    def contrasts(self, state: np.ndarray) -> list[np.ndarray]:
         """An ordered or a random state, whichever is further from `state` in energy."""
         model = self.model
         (energy,) = model._weight_statistics()
         candidates = np.concatenate([model._ordered_state(), model._random(pilot_run())])
         energies = energy(np.concatenate([state, candidates]))[:, 0]
-        return candidates[abs(energies[1:] - energies[0]).argmax()][None]
+        return [candidates[abs(energies[1:] - energies[0]).argmax()][None]]

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from typing import Any
 
 from engine.chains.base import Chain, as_chain
-from engine.chains.protocols import checked_if
 from engine.jobs.checks.marginals import FULL, Discrepancy, compare_marginals
 from engine.jobs.checks.screening import FALSE_ALARM
 from engine.jobs.job import Job
@@ -100,7 +99,7 @@ def check_coupling(
         raise ValueError("x0 or y0 is None: pass two states, or engine.RANDOM")
     max_steps = arguments.optional_whole("max_steps", max_steps)
     context = Context.of(rng, workers, executor)
-    chain = as_chain(checked_if(check, chain), x0, y0)
+    chain = as_chain(chain, x0, y0, check=check)
     starts = chain.read_start("x0", x0), chain.read_start("y0", y0)
     job = Job(chain, "pair", starts, chain.choose_coupling(coupling))
     evidence, n_pairs, n_draws = compare_marginals(job, FULL, max_steps, context)

@@ -6,8 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from engine.chains.base import Chain
-from engine.chains.protocols import checked_if
+from engine.chains.base import Chain, as_chain
 from engine.jobs import pilot
 from engine.jobs.checks import Size
 from engine.jobs.job import Job
@@ -119,7 +118,8 @@ def contraction(
     if x0 is None or y0 is None:
         raise ValueError("x0 or y0 is None: pass two states, or engine.RANDOM")
     context = Context.of(rng, workers, executor, max_steps)
-    job = plan(checked_if(check, chain), context, x0, y0, coupling=coupling, size=Size(n_runs))
+    chain = as_chain(chain, x0, y0, check=check)
+    job = plan(chain, context, x0, y0, coupling=coupling, size=Size(n_runs))
     end = context.max_steps or pilot.trial(job, context).values[-1]
     t = np.unique(np.linspace(0, end, _POINTS).round().astype(np.int64))
     task = Task(functools.partial(_moments, job, t), context.key(), LANES, job.chain.state_size)

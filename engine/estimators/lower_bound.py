@@ -7,7 +7,6 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from engine.chains.base import Chain, as_chain
-from engine.chains.protocols import checked_if
 from engine.jobs.claim import scope_of, stationarity_from
 from engine.methods.base import Question
 from engine.methods.events import band_at
@@ -122,7 +121,7 @@ def lower_bound(
     n_runs = arguments.whole("n_runs", n_runs, low=1, high=MOST_RUNS)
     level = arguments.fraction("confidence_level", confidence_level)
     context = Context.of(rng, workers, executor, max_steps)
-    question = Question(as_chain(checked_if(check, chain), x0), level, x0=x0)
+    question = Question(as_chain(chain, x0, check=check), level, x0=x0)
     experiment = design_for(Search(question, context, n_runs)).experiment
     seen = experiment.run(n_runs, context.key(), context.resources)
     worst = "the distance to stationarity from the worst start"

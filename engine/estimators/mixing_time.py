@@ -9,7 +9,6 @@ import numpy as np
 import engine.exact
 from engine import methods
 from engine.chains.base import Chain, as_chain
-from engine.chains.protocols import checked_if
 from engine.estimators.ranges import Range
 from engine.exact.choice import exact_model
 from engine.jobs.claim import scope_of, stationarity_from
@@ -155,7 +154,7 @@ def mixing_time(
     eps = arguments.fraction("eps", eps)
     level = arguments.fraction("confidence_level", confidence_level)
     context = Context.of(rng, workers, executor, max_steps, effort=effort)
-    chain = as_chain(checked_if(check, chain), x0)
+    chain = as_chain(chain, x0, check=check)
     question = Question(chain, level, eps, x0, exact)
     subject = stationarity_from(question.start)
     found = methods.answer(question, context)

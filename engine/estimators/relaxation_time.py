@@ -5,7 +5,6 @@ from typing import Any
 
 from engine import methods
 from engine.chains.base import Chain, as_chain
-from engine.chains.protocols import checked_if
 from engine.estimators.ranges import Range
 from engine.methods.autocorrelation import is_reversible
 from engine.methods.base import DIGITS, Question
@@ -73,7 +72,7 @@ def relaxation_time(
     """
     level = arguments.fraction("confidence_level", confidence_level)
     context = Context.of(rng, workers, executor, max_steps, effort=effort)
-    chain = as_chain(checked_if(check, chain))
+    chain = as_chain(chain, check=check)
     if is_reversible(chain) is False:
         raise ValueError(
             f"{chain!r} is not known to be reversible, so its spectral gap does not tell how fast "

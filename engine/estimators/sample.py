@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from engine.chains.base import Chain, as_chain
-from engine.chains.protocols import checked_if
 from engine.chains.starts import RANDOM, Start
 from engine.jobs.exact_draws import all_drawn, exact_draws, uncapped
 from engine.jobs.job import draw
@@ -78,7 +77,7 @@ def sample(
     """
     n = arguments.whole("n", n, high=MOST_RUNS)
     steps = arguments.optional_whole("steps", steps)
-    chain = as_chain(checked_if(check, chain), x0)
+    chain = as_chain(chain, x0, check=check)
     context = Context.of(rng, workers, executor, max_steps)
     if steps is None and x0 is not None:
         raise ValueError("x0 would be ignored by exact draws: leave it out, or pass steps")

@@ -13,7 +13,6 @@ from engine._kernels.chains.custom.walks import Window
 from engine._kernels.driver import UNMET
 from engine.chains.base import Chain, as_chain
 from engine.chains.custom.fitted import FittedChain
-from engine.chains.protocols import checked_if
 from engine.jobs import pilot
 from engine.jobs.checks import Size
 from engine.jobs.job import Job
@@ -173,7 +172,7 @@ def unbiased(
     times = {name: value for name, value in given.items() if isinstance(value, int)}
     thin = _read_thin(thin, times)
     context = Context.of(rng, workers, executor, max_steps)
-    chain = as_chain(checked_if(check, chain), x0)
+    chain = as_chain(chain, x0, check=check)
     needs_pilot = "k" not in times or "lag" not in times
     first_lag = "auto" if needs_pilot else lag
     size = Size(n_runs, times.get("m", 0))

@@ -11,7 +11,6 @@ from numpy.typing import ArrayLike
 from engine._kernels.chains.custom.walks import Window
 from engine._kernels.driver import UNMET
 from engine.chains.base import Chain, as_chain
-from engine.chains.protocols import checked_if
 from engine.jobs.checks import Size
 from engine.jobs.job import Job
 from engine.jobs.planning import plan_lagged
@@ -207,7 +206,7 @@ def wasserstein_bound(
     if not callable(metric):
         arguments.choice("metric", metric, _METRICS)
     context = Context.of(rng, workers, executor, max_steps)
-    chain = as_chain(checked_if(check, chain), x0)
+    chain = as_chain(chain, x0, check=check)
     job = plan_lagged(chain, context, x0, lag, coupling, Size(n_runs))
     cap = step_cap(job, context)
     walk = LaggedRuns(job, Window(job.lag, 0, job.lag, 1, cap), _observer(job, metric))

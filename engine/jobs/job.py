@@ -9,7 +9,7 @@ import numpy as np
 
 from engine.chains.base import Chain
 from engine.chains.from_the_past import Sampler
-from engine.chains.protocols import HasWorstStart, Unverified, WorstStart, direct_draw
+from engine.chains.protocols import HasWorstStart, Unverified, WorstStart
 from engine.chains.starts import Start
 from engine.jobs.claim import Claim, stationarity_from
 from engine.runtime.batch import LANES, Batch, Stream, streams_of
@@ -123,7 +123,7 @@ class Job:
 def with_worst_start(chain: Chain) -> HasWorstStart:
     """Refuse a chain that cannot couple all of its starts."""
     if not isinstance(chain, HasWorstStart):
-        lag = "" if direct_draw(chain) else ', lag="auto"'
+        lag = "" if chain.direct_draw() else ', lag="auto"'
         raise NoScopeError(
             f"{chain!r} has no coupling of all starts: call meeting_times(chain, n_runs, "
             f"x0=...{lag}) for one start, or pass x0 and y0 for a pair"

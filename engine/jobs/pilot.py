@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import math
+from dataclasses import replace
 
 import numpy as np
 
@@ -58,7 +59,8 @@ def attempt(job: Job, context: Context, limit: int) -> Tally | None:
         _metered_work(job, context.resources, allowed=max(limit / default_limit(job, Budget()), 1))
         total = Tally()
         seconds = 0.0
-        task = job.task(PILOT_KEY, limit)
+        count = functools.partial(_tally_until_unmet, job, limit)
+        task = replace(job.task(PILOT_KEY, limit), function=count)
         chunks = context.resources.local().timed_chunks(task, n_runs(job), label="pilot")
         with contextlib.closing(chunks):  # to stop the other runs, if one has not met
             for tally, took in chunks:
@@ -70,6 +72,23 @@ def attempt(job: Job, context: Context, limit: int) -> Tally | None:
         return total
 
     return chain.remember(("pilot", job.identity, limit), run)
+
+
+def _tally_until_unmet(job: Job, limit: int, batch: Batch) -> Tally:
+    """Count meeting times, but wait for no second run that does not meet.
+
+    The whole batch first shares the steps of a single run, which is mostly enough.
+    """
+    size = job.kernel.min_batch
+    firsts = range(0, len(batch), size)
+    total = job.tally(max(limit // max(len(firsts), 1), 1), batch)
+    if total.n_unmet and len(firsts) > 1:
+        total = Tally()
+        for first in firsts:
+            total += job.tally(limit, batch.only(np.arange(len(batch))[first : first + size]))
+            if total.n_unmet:
+                break
+    return total
 
 
 def step_cap(job: Job, context: Context) -> int:

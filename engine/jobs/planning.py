@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from engine.chains.base import Chain, as_chain
-from engine.chains.protocols import Unverified, contrasts
+from engine.chains.protocols import Unverified
 from engine.chains.starts import Start
 from engine.jobs import checks, pilot
 from engine.jobs.claim import scope_of
@@ -143,7 +143,7 @@ def _distant_starts(chain: Chain, start: Start) -> list[Start]:
         found.append(Start("state", chain.opposite(start.array)))
     with contextlib.suppress(NoScopeError):
         extremes = chain.extremes()
-        found += [Start("state", state) for state in (*extremes, *contrasts(chain, extremes[0]))]
+        found += [Start("state", state) for state in (*extremes, *chain.contrasts(extremes[0]))]
     if (direct := checks.tested_draw(chain, n_runs=0)) is not None:  # it only sets the lag
         found.append(direct)
     return found

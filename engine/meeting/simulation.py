@@ -6,8 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from engine.chains.base import Chain
-from engine.chains.protocols import checked_if
+from engine.chains.base import Chain, as_chain
 from engine.jobs import pilot
 from engine.jobs.checks import Size
 from engine.jobs.job import Job
@@ -112,7 +111,7 @@ def meeting_times(
     path = None if checkpoint is None else files.as_path("checkpoint", checkpoint)
     resources = context.resources
     with files.reserved(path) if path else contextlib.nullcontext():
-        chain = checked_if(check, chain)
+        chain = as_chain(chain, x0, y0, check=check)
         job = plan(chain, context, x0, y0, lag, coupling, size=Size(n_runs))
         if device == "cuda" and not job.kernel.portable:
             raise ValueError(

@@ -8,7 +8,7 @@ from typing import Any
 
 from engine._kernels.jit import source_hash
 from engine.chains.base import Chain, as_chain
-from engine.chains.protocols import Unverified, direct_draw
+from engine.chains.protocols import Unverified
 from engine.chains.starts import RANDOM, Start
 from engine.jobs.checks import Size
 from engine.jobs.claim import scope_of
@@ -110,7 +110,7 @@ class Case:
         chain = self._fitted
         costs = [chain.update_work]
         if isinstance(chain, Unverified):
-            starts = direct_draw(chain), Start("random") if self.x0 is RANDOM else None
+            starts = chain.direct_draw(), Start("random") if self.x0 is RANDOM else None
             costs += [chain.draw_work(start) for start in starts if start is not None]
         return _digest([source_hash(_ENGINE), costs])
 

@@ -162,6 +162,21 @@ def test_a_larger_max_steps_lifts_the_budget_of_the_race(monkeypatch):
     assert pilot.work(job, Context().limited(10**12)) > 1000
 
 
+def test_a_pilot_waits_for_only_one_run_that_does_not_meet(monkeypatch):
+    steps = []
+    launch = engine.runtime.batch.Batch._launch
+
+    def record(self, kernel, span, x, y):
+        steps.append(len(self) * (span.end - span.begin))
+        return launch(self, kernel, span, x, y)
+
+    chain = engine.Ising(torus(8), 2.0)
+    job = plan(chain, Context(), x0=1, y0=engine.RANDOM)
+    monkeypatch.setattr(engine.runtime.batch.Batch, "_launch", record)
+    assert pilot.attempt(job, Context.of(0, 1, None), 10**6) is None
+    assert sum(steps) <= 16 * 10**6  # half of what all 32 runs would take
+
+
 def test_a_pilot_that_fails_leaves_no_thread_behind():
     job = plan(engine.FiniteChain(np.eye(2)), Context(), x0=0, y0=1)
     before = set(threading.enumerate())

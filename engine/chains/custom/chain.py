@@ -122,13 +122,7 @@ class CustomChain(Unverified):
         compute = functools.partial(self.program.fingerprint, *self.bounds.values())
         return self.remember("fingerprint", compute) if self.is_compiled else compute()
 
-    def unchecked(self) -> FittedChain:
-        return FittedChain(self, {}, np.int64, is_checked=False)
-
-    def for_starts(self, *starts: Any) -> FittedChain:
-        return self.fit(starts, is_checked=self.is_checked)
-
-    def fit(self, starts: tuple[Any, ...], *, is_checked: bool) -> FittedChain:
+    def for_starts(self, *starts: Any, check: bool = True) -> FittedChain:
         """Return the chain whose states can hold `starts`, the bounds and the user's draws."""
         if not self.is_compiled:
             self.memory.clear()  # code that is not copied may have changed since the last call
@@ -146,7 +140,7 @@ class CustomChain(Unverified):
             choose = functools.partial(self.program.state_dtype, dtypes, states, bool(self.bounds))
             dtype = self.remember(dtypes, choose)
         fitted = MonotoneChain if self.bounds else FittedChain
-        return fitted(self, known, dtype, is_checked=is_checked)
+        return fitted(self, known, dtype, is_checked=self.is_checked and check)
 
     def require_random_start(self) -> None:
         """Refuse `RANDOM` if the chain has neither `initial` nor bounds to draw it from."""

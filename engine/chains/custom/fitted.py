@@ -13,7 +13,7 @@ from engine.chains.custom.branches import Branches
 from engine.chains.custom.order import OrderTest
 from engine.chains.custom.program import CompiledProgram, Program
 from engine.chains.custom.states import as_rows
-from engine.chains.protocols import DrawsDirectly, HasWorstStart, Unverified, WorstStart
+from engine.chains.protocols import HasWorstStart, Unverified, WorstStart
 from engine.chains.slow_starts import selected
 from engine.chains.starts import RANDOM, Start
 from engine.chains.statistics import Statistic, descents, moments
@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 _MONOTONE = "if step is monotone"
 
 
-class FittedChain(Unverified, DrawsDirectly):
+class FittedChain(Unverified):
     """A `CustomChain`, its `source`, with a length and a type for its states.
 
     `known` holds, by name, the call's starts, the bounds, and a draw each of `initial` and
@@ -81,11 +81,12 @@ class FittedChain(Unverified, DrawsDirectly):
     def remember(self, key: Any, compute: Callable[[], T]) -> T:
         return super().remember((self.state_size, self.state_dtype, self.is_checked, key), compute)
 
-    def unchecked(self) -> "FittedChain":
-        return type(self)(self.source, self.known, self.state_dtype, is_checked=False)
-
-    def for_starts(self, *starts: Any) -> "FittedChain":
-        return self if self.known else self.source.fit(starts, is_checked=self.is_checked)
+    def for_starts(self, *starts: Any, check: bool = True) -> "FittedChain":
+        if not self.known:
+            return self.source.for_starts(*starts, check=self.is_checked and check)
+        if self.is_checked and not check:
+            return type(self)(self.source, self.known, self.state_dtype, is_checked=False)
+        return self
 
     # States
 

@@ -124,7 +124,7 @@ class OrderTest:
         # A value near 0 may be a difference of values near 1, and have their rounding error. The
         # bounds give no better scale, since they may be huge.
         scale = np.minimum(np.maximum(abs(self.bottom), abs(self.top)), 1)
-        return x > y + ROUNDING * np.maximum(abs(y), scale)
+        return x > y + ROUNDING / 4 * np.maximum(abs(y), scale)
 
     def _show(self, state: np.ndarray) -> str:
         return show(self.chain.label(state))

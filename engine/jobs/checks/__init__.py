@@ -13,7 +13,6 @@ from typing import NamedTuple
 from engine.chains.base import Chain
 from engine.chains.custom import false_meetings, movement, step_work
 from engine.chains.custom.fitted import FittedChain
-from engine.chains.protocols import direct_draw
 from engine.chains.starts import Start
 from engine.jobs.checks import marginals, stationarity
 from engine.jobs.job import Job
@@ -62,7 +61,7 @@ def tested_draw(chain: Chain, n_runs: int | None) -> Start | None:
 
     `n_runs` is how many runs will rest on the draws, if that is known.
     """
-    start = direct_draw(chain)
+    start = chain.direct_draw()
     if start is not None and isinstance(chain, FittedChain) and chain.is_checked:
         sizes = stationarity.sizes_for(chain, start, n_runs)
         test = functools.partial(stationarity.drift, chain, start, sizes, _context("stationarity"))
@@ -81,7 +80,7 @@ def _require_true_meetings(job: Job, max_steps: int | None) -> float:
     """
     chain = job.chain
     jobs = [job if job.scope == "pair" else replace(job, lag=marginals.SHORT_LAG)]
-    if job.scope == "start" and (partner := direct_draw(chain)) is not None:
+    if job.scope == "start" and (partner := chain.direct_draw()) is not None:
         jobs.append(replace(job, starts=(job.starts[0], partner)))
     steps = step_work.steps_within(chain, step_work.CHECK_WORK)
     steps = min(steps, max_steps or steps)

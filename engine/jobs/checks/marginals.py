@@ -13,7 +13,6 @@ from engine.chains.base import Chain
 from engine.chains.custom.fitted import FittedChain
 from engine.chains.custom.movement import first_move
 from engine.chains.custom.step_work import FEW_RUNS, HELD_VALUES
-from engine.chains.protocols import direct_draw
 from engine.chains.starts import Start
 from engine.jobs.checks import screening
 from engine.jobs.checks.events import EventSet
@@ -179,7 +178,7 @@ def _path_jobs(job: Job, lag: int) -> Iterator[list[Job]]:
     if job.scope == "pair" and (x.kind != "state" or x.identity != y.identity):
         yield [job]
     jobs = [Job(chain, "start", (x, x), job.coupling, steps) for steps in (SHORT_LAG, lag)]
-    if (partner := direct_draw(chain)) is not None:
+    if (partner := chain.direct_draw()) is not None:
         jobs.append(Job(chain, "start", (x, partner), job.coupling))
     yield jobs
     # A custom chain can be run until a move that is too rare for those lags.

@@ -13,7 +13,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from engine.chains.base import Chain
-from engine.chains.protocols import contrasts, direct_draw
 from engine.chains.starts import Start
 from engine.jobs.exact_draws import exact_draws, sweeps_in
 from engine.jobs.job import draw_work
@@ -56,7 +55,7 @@ class Search:
         """Return two distant starts, and the comparisons that may be slowest, likeliest last."""
         question = self.question
         chain = question.chain
-        direct_draw(chain)  # refuses a matrix that does not converge, before any long wait
+        chain.direct_draw()  # refuses a matrix that does not converge, before any long wait
         start = question.start or Start("state", chain.extremes()[0])
         opposite = _far_from(chain, _origin(chain, start))
         distant, scale = self._apart(start, [opposite])
@@ -179,7 +178,7 @@ def _origin(chain: Chain, start: Start) -> np.ndarray:
 
 def _far_from(chain: Chain, origin: np.ndarray) -> np.ndarray:
     """The state's opposite, or else one of the chain's own extremes if it has any."""
-    states = contrasts(chain, origin) or [chain.opposite(origin)]
+    states = chain.contrasts(origin) or [chain.opposite(origin)]
     if (states[0] == origin).all():
         with contextlib.suppress(NoScopeError):
             states += chain.extremes()
