@@ -22,7 +22,6 @@ import numpy as np
 import scipy.sparse as sp
 
 import engine
-from engine import examples
 
 TABLE = Path(__file__).with_name("ranges.csv")
 FIGURES = "lower", "estimate", "upper"
@@ -98,10 +97,10 @@ CASES: dict[str, Callable[[int], Any]] = {
     "colorings torus 180; q 12": mixing(lambda: engine.Colorings(torus(180), 12, "heat-bath")),
     "matrix path 50": mixing(lambda: lazy_walk(nx.path_graph(50))),
     "matrix cubic 300": mixing(lambda: lazy_walk(regular(3, 300))),
-    "custom cycle 30; from 0": mixing(lambda: examples.lazy_cycle(30), x0=[0]),
-    "custom deck 52; sorted": mixing(lambda: examples.random_to_top(52), x0=range(52)),
-    "custom exclusion": mixing(lambda: examples.exclusion(20, 10)),
-    "custom metropolis; from 10": mixing(examples.metropolis, x0=[10.0]),
+    "custom cycle 30; from 0": mixing(lambda: engine.examples.lazy_cycle(30), x0=[0]),
+    "custom deck 52; sorted": mixing(lambda: engine.examples.random_to_top(52), x0=range(52)),
+    "custom exclusion": mixing(lambda: engine.examples.exclusion(20, 10)),
+    "custom metropolis; from 10": mixing(engine.examples.metropolis, x0=[10.0]),
     "relaxation ising torus 16": relaxation(lambda: engine.Ising(torus(16), 0.3)),
     "relaxation hard-core petersen": relaxation(lambda: engine.HardCore(nx.petersen_graph(), 1)),
 }

@@ -248,7 +248,7 @@ def test_a_coupling_of_all_starts_can_be_named(tmp_path):
     options = {"rng": 0, "checkpoint": tmp_path / "times.npz"}
     times = engine.meeting_times(chain, 10, coupling="bounding", **options)
     assert times.claim.method == "the bounding chain"
-    assert engine.meeting_times(chain, 20, **options).claim.method == "the bounding chain"
+    assert engine.meeting_times(chain, 20, coupling="bounding", **options).n_runs == 20
     with pytest.raises(ValueError, match="other starts or coupling"):
         engine.meeting_times(chain, 30, coupling="reserve", **options)
     with pytest.raises(ValueError, match=r"'swap' is no coupling of all starts.*'reserve'"):

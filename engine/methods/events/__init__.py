@@ -18,6 +18,7 @@ from engine.methods.events.design import Design, design_for
 from engine.methods.events.experiment import Observed
 from engine.methods.events.search import Search
 from engine.runtime.context import Context
+from engine.support.arguments import LARGEST
 from engine.support.curves import as_steps
 from engine.support.errors import NoRoomError, NoScopeError
 from engine.support.result import Status
@@ -82,7 +83,9 @@ def _estimate(question: Question, seen: Observed) -> Figure:
             f"the start looks stationary to all that was watched ({watched}), but may not be"
         )
     end = int(seen.experiment.t[-1])
-    if not seen.time_to(max(eps, base.MIXING_EPS)) <= 1.5 * end or not decay.rate > 0:
+    # The fall to an ordinary distance must have been seen. A smaller one may be extrapolated.
+    is_seen = seen.time_to(max(eps, base.MIXING_EPS)) <= 1.5 * end
+    if not is_seen or seen.time_to(eps or seen.n_runs**-2) > LARGEST:
         return Figure.missing(trust.stay_apart(end, chain.unit))
     is_assumed = isinstance(chain, Unverified) and not seen.experiment.comparison.is_exact
     caveat = "if the runs reach every mode" if is_assumed else ""

@@ -16,7 +16,7 @@ from engine.methods.events.comparison import Comparison
 from engine.methods.events.experiment import Experiment, Observed
 from engine.methods.events.search import MOST_PAIRS, OBSERVATIONS, SMALL_EPS, Search
 from engine.methods.events.survey import FEWEST_PAIRS, Pairs, Survey
-from engine.runtime.budget import PILOT_SHARE
+from engine.runtime.budget import PILOT_SHARE, SLIGHT_WORK
 
 
 class Design(NamedTuple):
@@ -40,7 +40,7 @@ def design_for(search: Search) -> Design:
         return Design(pilot.experiment, n_runs, pilot, pairs, distant, search.limit, math.inf)
     # A survey has few runs, so a start that it prefers to the first must prove itself.
     pilots = {each: _fitted(search, each.comparison, its) for each, its in candidates}
-    times = {each: max(pilots[each].time_to(each.level), 1) for each in pilots}
+    times = {each: pilots[each].time_to(each.level) + 1 for each in pilots}
     pairs = max(times, key=times.__getitem__)
     pilot = pilots[pairs]
     planned = replace(pilot.experiment, t=observation_times(pilot, search.question.eps))
@@ -67,7 +67,9 @@ def _fitted(search: Search, comparison: Comparison, survey: Survey) -> Observed:
         t = grid(min(end, search.limit), 0 if eps is None else time * (1 - eps) / 2)
         work = comparison.work(t[-1], min(len(t), OBSERVATIONS), survey.observer.work)
         n_runs = search.n_runs(work, relaxation / time)
-        n_pairs = int(np.clip(n_runs * PILOT_SHARE / 4, 2 * FEWEST_PAIRS, 2 * MOST_PAIRS))
+        # A tiny chain gets enough runs for histograms, since they cost less than the calls.
+        wanted = max(n_runs * PILOT_SHARE / 4, 20 * SLIGHT_WORK / work)
+        n_pairs = int(np.clip(wanted, 2 * FEWEST_PAIRS, 2 * MOST_PAIRS))
         pilot = experiment.pilot(
             comparison, survey.observer, t, eps or 0, n_pairs, search.context.resources
         )
@@ -94,7 +96,7 @@ def _stuck(search: Search, comparison: Comparison, survey: Survey) -> tuple[Obse
 
 
 def grid(end: float, begin: float) -> np.ndarray:
-    """Return the times of a pilot: a few from 0, and most between `begin` and `end`."""
+    """Return the times of a pilot: a few from 0, and most from `begin` to `end`."""
     times = np.append(
         np.linspace(0, begin, OBSERVATIONS // 4), np.linspace(begin, end, 2 * OBSERVATIONS)
     )

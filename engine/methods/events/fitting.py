@@ -30,10 +30,8 @@ class Observer:
         return sum(statistic.work for statistic in self.statistics)
 
     def __call__(self, states: np.ndarray) -> np.ndarray:
-        is_short = states.shape[1] <= _SHORT_STATE
-        names = hashes(states) << 12 >> 12 if is_short else np.zeros(len(states))  # fits a float
         columns = [statistic(states) for statistic in (*self.statistics, self.slow_part)]
-        return np.column_stack([*columns, names])
+        return np.column_stack([*columns, _names(states)])
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,6 +93,21 @@ def fitted(t: np.ndarray, ours: np.ndarray, theirs: np.ndarray, level: float) ->
         favored = map(_favored, ours[..., -1], theirs[..., -1])
         events.append(StateList(dict(zip(t.tolist(), favored, strict=True))))
     return events
+
+
+def list_shift(x: np.ndarray, y: np.ndarray) -> tuple[float, float]:
+    """Return the shift, and its error, of the list of states that half of the runs suggest."""
+    half = len(x) // 2
+    ours = _names(x)
+    theirs = _names(y)
+    favored = _favored(ours[:half], theirs[:half])
+    size, error = shifts(*(1.0 * np.isin(each[half:, None], favored) for each in (ours, theirs)))
+    return size[0], error[0]
+
+
+def _names(states: np.ndarray) -> np.ndarray:
+    """A hash of each state that fits a float; 0 for states so long that they never repeat."""
+    return hashes(states) << 12 >> 12 if states.shape[1] <= _SHORT_STATE else np.zeros(len(states))
 
 
 def shifts(ours: np.ndarray, theirs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -49,7 +49,10 @@ class Search:
         """The runs that count, if each takes so much work."""
         level = self.question.confidence_level
         tail = self.question.eps or 0
-        return self.chosen_runs or self.context.budget.n_runs(work, level, flatness, tail)
+        budget = self.context.budget
+        # With fewer, the least that the pilots need would be more than their share.
+        fewest = int(4 * FEWEST_PAIRS / PILOT_SHARE)
+        return self.chosen_runs or max(budget.n_runs(work, level, flatness, tail), fewest)
 
     def run(self) -> tuple[Candidate, list[Candidate]]:
         """Return two distant starts, and the comparisons that may be slowest, likeliest last."""

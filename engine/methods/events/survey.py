@@ -12,7 +12,7 @@ from scipy import special
 from engine._kernels.driver import UNMET
 from engine.chains.statistics import Statistic, agreement_at
 from engine.methods.events.comparison import Comparison
-from engine.methods.events.fitting import Observer, normal_shift, shifts
+from engine.methods.events.fitting import MANY_RUNS, Observer, list_shift, normal_shift, shifts
 from engine.runtime.batch import Batch
 from engine.runtime.scheduling import Resources
 from engine.runtime.seeds import pilot_key
@@ -69,7 +69,7 @@ class Pairs:
 
     def excess(self, pair: Pair) -> float:
         """By how much the largest shift exceeds that of the level, less a part of its margin."""
-        statistics = [*self.statistics, agreement_at(self.origin, self._slow_sites(pair))]
+        statistics = [*self.statistics, agreement_at(self.origin, self._slow_sites(pair)), None]
         measured = (self._shift(statistic, pair) for statistic in statistics)
         return max(shift - margin / 3 for shift, margin in measured) - normal_shift(self.level)
 
@@ -86,7 +86,7 @@ class Pairs:
         while True:
             # The statistic that last told the copies apart is tried first, and is mostly enough.
             shift = 0.0
-            for statistic in [*statistics, slow_part]:
+            for statistic in [*statistics, slow_part, None]:
                 seen, margin = self._shift(statistic, pair)
                 shift = max(shift, seen)
                 if is_apart := seen > max(normal_shift(self.level), margin):
@@ -119,12 +119,18 @@ class Pairs:
         largest = max(sizes.values())
         return [first, *(each for each in others if sizes[first] < largest <= 2 * sizes[each])]
 
-    def _shift(self, statistic: Statistic, pair: Pair) -> tuple[float, float]:
-        """The largest shift among a statistic's columns, and its margin by Student's t-test."""
+    def _shift(self, statistic: Statistic | None, pair: Pair) -> tuple[float, float]:
+        """The largest shift among a statistic's columns, and its margin by Student's t-test.
+
+        With no statistic, it is that of a list of states.
+        """
+        quantile = special.stdtrit(len(pair[0]) - 1, 1 - _SIGNIFICANCE)
+        if statistic is None:
+            size, error = list_shift(*pair) if len(pair[0]) >= MANY_RUNS else (0, 0)
+            return size, quantile * error
         sizes, errors = shifts(statistic(pair[0]), statistic(pair[1]))
-        margins = errors * special.stdtrit(len(pair[0]) - 1, 1 - _SIGNIFICANCE)
-        best = np.argmax(sizes - margins)
-        return sizes[best], margins[best]
+        best = np.argmax(sizes - quantile * errors)
+        return sizes[best], quantile * errors[best]
 
     def _slow_sites(self, pair: Pair) -> np.ndarray:
         """The sites that keep their first value far more often than the average site does.
