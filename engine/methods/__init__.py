@@ -49,6 +49,8 @@ def best(findings: list[Finding]) -> Finding:
     upper = _extreme([each.upper for each in findings], sign=-1)
     # An estimate follows one start and some of its features, so it can only err low.
     estimate = _extreme([each.estimate for each in findings], sign=1)
+    if estimate.value is None and upper.value == (lower.value or 0):
+        estimate = Figure(upper.value, Status.ESTIMATE, "the bounds agree", upper.caveat)
     if estimate.value is not None and estimate.value < (lower.value or 0):
         estimate = estimate._replace(value=lower.value, error=lower.standard_error)
     if estimate.value is not None and upper.value is not None and estimate.value > upper.value:

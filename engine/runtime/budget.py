@@ -16,6 +16,7 @@ PILOT_SHARE = 0.25  # of a call's work, that its pilots may take in all
 _FEWEST_SWEEPS = 2500  # that a single run is waited for, however large its chain
 _WORK_A_PERCENT = 1e9  # that it is worth to make a bound one percent tighter
 _MOST_RUNS = 100_000
+_MOST_EFFORT = 10_000
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,9 @@ class Budget:
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "effort", arguments.positive("effort", self.effort))
+        if self.effort > _MOST_EFFORT:
+            remedy = f"at most {_MOST_EFFORT:,}, which makes a call of a second take hours"
+            raise arguments.refusal("effort", self.effort, remedy)
         object.__setattr__(self, "max_steps", arguments.max_steps(self.max_steps))
 
     def step_limit(self, step_work: float, sweep_steps: int, n_runs: int = 1) -> int:

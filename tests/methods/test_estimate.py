@@ -119,6 +119,8 @@ def test_effort_multiplies_the_runs():
     assert runs_of(few) < runs_of(many) / 5
     with pytest.raises(ValueError, match="effort=0"):
         engine.mixing_time(chain, effort=0)
+    with pytest.raises(ValueError, match="at most 10,000"):
+        engine.mixing_time(chain, effort=1e9)
 
 
 # The agreement with the start is blind from these starts, or the slow start is no extreme one.
@@ -170,7 +172,7 @@ def test_a_start_in_one_of_two_modes_gives_no_estimate():
 def test_a_start_that_looks_stationary_gives_no_estimate():
     result = engine.mixing_time(engine.Hypercube(30), x0=engine.RANDOM, **QUICK)
     assert (result.lower, result.estimate) == (None, None)
-    assert "looks stationary" in str(result)
+    assert "no difference above 0.25 was seen" in str(result)
 
 
 def test_each_part_of_a_graph_is_tried_filled():
@@ -273,3 +275,40 @@ def test_an_estimate_with_no_exact_draws_states_its_assumption():
 
     result = engine.mixing_time(engine.CustomChain(step), x0=[10.0], **QUICK)
     assert "(estimate, if the runs reach every mode)" in str(result)
+
+
+def test_a_skewed_statistic_is_cut_where_the_laws_cross():
+    result = engine.mixing_time(engine.Ising(nx.complete_graph(40), 0.03), 0.9, **SURE)
+    assert_near(result, exact.mixing_time(by_magnetization(40, 0.03, 40), 0.9, x0=40), 0.25)
+
+
+def test_an_older_partner_outlives_a_slow_part_of_its_own_start():
+    def step(x, rng, params):
+        site = rng.integers(len(x))
+        value = rng.integers(2)
+        if site or rng.random() < 0.02:
+            x[site] = value
+
+    result = engine.mixing_time(engine.CustomChain(step), x0=[0] * 50, **QUICK)
+    assert_near(result, 2500 * math.log(2), 0.25)
+
+
+def test_real_valued_copies_need_only_come_close():
+    def step(x, rng, params):
+        x[0] = 0.9 * x[0] + math.sqrt(0.19) * rng.normal()
+
+    chain = engine.CustomChain(step, stationary=lambda rng, params: np.full(1, rng.normal()))
+    t = np.arange(1, 100)[:, None]
+    points = np.linspace(-8, 12, 20_001)
+    laws = stats.norm.pdf(points, 5 * 0.9**t, np.sqrt(1 - 0.81**t))
+    distances = abs(laws - stats.norm.pdf(points)).sum(axis=1) * 1e-3 / 2
+    assert_near(
+        engine.mixing_time(chain, x0=[5.0], **QUICK), 1 + np.argmax(distances <= 0.25), 0.25
+    )
+
+
+def test_the_starts_of_a_cycle_are_alike_and_the_estimate_says_what_it_assumes():
+    chain = engine.examples.lazy_cycle(60)
+    result = engine.mixing_time(chain, **QUICK)
+    assert_near(result, exact.mixing_time(chain), 0.25)
+    assert "if no start that was not tried is slower" in result.caveat

@@ -9,7 +9,6 @@ import math
 import numpy as np
 from numpy.typing import ArrayLike
 
-from engine.chains.protocols import Unverified
 from engine.methods import base
 from engine.methods.base import Curve, Figure, Finding, Known, Plan, Question
 from engine.methods.events import trust
@@ -78,17 +77,15 @@ def _estimate(question: Question, seen: Observed) -> Figure:
     eps = question.eps or 0
     decay = seen.decays[seen.slowest]
     if max(each.at(0) for each in seen.decays) <= max(eps, 1 / seen.n_runs):
-        watched = ", ".join(each.name for each in chain.statistics(chain.extremes()[0]))
         return Figure.missing(
-            f"the start looks stationary to all that was watched ({watched}), but may not be"
+            f"no difference above {eps:g} was seen, but the statistics may be blind to one"
         )
     end = int(seen.experiment.t[-1])
     # The fall to an ordinary distance must have been seen. A smaller one may be extrapolated.
     is_seen = seen.time_to(max(eps, base.MIXING_EPS)) <= 1.5 * end
     if not is_seen or seen.time_to(eps or seen.n_runs**-2) > LARGEST:
         return Figure.missing(trust.stay_apart(end, chain.unit))
-    is_assumed = isinstance(chain, Unverified) and not seen.experiment.comparison.is_exact
-    caveat = "if the runs reach every mode" if is_assumed else ""
+    caveat = trust.assumptions(question, seen.experiment.comparison)
     if question.eps is None:
         rate = min(decay.rate, 1e3)
         method = "the rate at which runs from a slow start forget it"

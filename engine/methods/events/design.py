@@ -28,7 +28,7 @@ class Design(NamedTuple):
     pairs: Pairs  # from the slowest start
     distant: Pairs  # from the first start and a distant one
     stuck_for: int | None  # the steps that were waited in vain for two starts to look alike
-    spread: float  # the time of the slowest start over that of the fastest, of those fitted
+    spread: float  # the slowest start's time over the fastest's, beyond the pilots' noise
 
 
 def design_for(search: Search) -> Design:
@@ -47,12 +47,13 @@ def design_for(search: Search) -> Design:
     n_runs = search.n_runs(planned.work, _flatness(pilot))
     # Without exact draws, a start that never meets a distant one may be in a mode of its own.
     stuck_for = None if pairs.comparison.is_exact or scale.time < math.inf else search.limit
-    spread = times[pairs] / min(times.values())
+    errors = {each: pilots[each].time_error(times[each]) or 0 for each in pilots}
+    spread = (times[pairs] - errors[pairs]) / min(times[each] + errors[each] for each in pilots)
     return Design(planned, n_runs, pilot, pairs, distant, stuck_for, spread)
 
 
 def _fitted(search: Search, comparison: Comparison, survey: Survey) -> Observed:
-    """Fit events up to a time when the difference is well below `eps`, tripling it if not."""
+    """Fit events up to a time when the difference is well below `eps`, and again if it was not."""
     eps = search.question.eps
     time = max(survey.time, 1)
     # Two states that seldom switch have the flattest curve, whose relaxation is 1.4 times this.
@@ -60,7 +61,7 @@ def _fitted(search: Search, comparison: Comparison, survey: Survey) -> Observed:
     if not comparison.is_exact:
         # A partner from the user's start must also have had the time to find any other mode.
         least = 0 if search.question.x0 is None else comparison.burn_in
-        comparison = replace(comparison, burn_in=max(search.burn_in(survey), least))
+        comparison = replace(comparison, burn_in=max(search.burn_in(time), least))
     falls = math.log(3 * MIXING_EPS / min(max(eps or 0, SMALL_EPS / 10), MIXING_EPS))
     end = 1.1 * time + falls * relaxation + 1
     while True:
@@ -74,9 +75,15 @@ def _fitted(search: Search, comparison: Comparison, survey: Survey) -> Observed:
             comparison, survey.observer, t, eps or 0, n_pairs, search.context.resources
         )
         visible = min(max(eps or 0, 30 / pilot.n_runs), MIXING_EPS)
-        if pilot.time_to(visible) <= t[-1] or t[-1] == search.limit:
+        is_short = pilot.time_to(visible) > t[-1] < search.limit
+        # A young partner from the same start shares its slow modes, and so hides a part of them.
+        age = search.burn_in(min(pilot.time_to(MIXING_EPS / 2), 3 * end))
+        is_young = search.question.x0 is not None and 0 < 2 * comparison.burn_in < age
+        if not (is_short or is_young):
             return pilot
-        end *= 3
+        end *= 3 if is_short else 2
+        if is_young:
+            comparison = replace(comparison, burn_in=age)
 
 
 def _stuck(search: Search, comparison: Comparison, survey: Survey) -> tuple[Observed, int]:

@@ -11,7 +11,7 @@ from scipy import special
 from engine.chains.statistics import Statistic
 from engine.jobs.checks.events import hashes
 
-MANY_RUNS = 1000  # of a pilot, from which on its histograms are trusted
+MANY_RUNS = 300  # of a pilot, from which on it can fit a list of states
 _SHORT_STATE = 32  # numbers; longer states never repeat
 _RIDGE = 1e-3
 _OVERLAP = 0.55  # the distance of two laws that begin to overlap
@@ -187,13 +187,18 @@ def _threshold(
 
 
 def _best_threshold(x: np.ndarray, y: np.ndarray) -> tuple[float, float]:
-    """The sign and threshold that part two samples best, as in a Kolmogorov-Smirnov test."""
-    if len(x) < MANY_RUNS:  # the means are then far less noisy than the histograms
-        sign = 1.0 if x.mean() >= y.mean() else -1.0
-        return sign, sign * (x.mean() + y.mean()) / 2
+    """The sign and threshold that part two samples best.
+
+    For nearly normal laws that is halfway between the means, which even a few runs find. The cut
+    of a Kolmogorov-Smirnov test replaces it where it gains more than noise would, about n^(-2/3).
+    """
     values, surplus = _surplus(x, y)
-    below = np.cumsum(surplus)
+    below = np.cumsum(surplus) / len(x)
     best = int(abs(below).argmax())
+    middle = (x.mean() + y.mean()) / 2
+    if abs(below[best]) - abs(np.mean(x > middle) - np.mean(y > middle)) <= len(x) ** (-2 / 3):
+        sign = 1.0 if x.mean() >= y.mean() else -1.0
+        return sign, sign * middle
     sign = -1.0 if below[best] > 0 else 1.0
     return sign, sign * values[best : best + 2].mean()
 

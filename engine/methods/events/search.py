@@ -67,33 +67,39 @@ class Search:
             return (distant, scale), [(distant, scale)]
         if question.start and not comparison.is_exact and chain.knows_slow_starts:
             # Nothing else would show a mode that the user's start never leaves.
-            steps = self._steps(scale)
+            steps = self._steps(scale.time)
             others = chain.slow_starts(steps, FEWEST_PAIRS * chain.work(steps))
             distant, scale = self._apart(start, [opposite, *others])
-            comparison = replace(comparison, burn_in=self.burn_in(scale))
+            comparison = replace(comparison, burn_in=self.burn_in(scale.time))
         return (distant, scale), self._candidates(self._pairs(comparison), scale)
 
     def _apart(self, start: Start, others: list[np.ndarray]) -> Candidate:
         """Of the pairs of a start with each of the others, those that are told apart longest."""
+        chain = self.question.chain
+        # More pairs see a mode that only some of them are in, so a small chain gets more.
+        work = 20 * SLIGHT_WORK
+        affordable = work / chain.work(100 * chain.sweep_steps)
+        n_pairs = int(np.clip(affordable, FEWEST_PAIRS, 8 * FEWEST_PAIRS))
         surveys = []
         for other in others:
-            comparison = Comparison(self.question.chain, start, Start("state", other))
+            comparison = Comparison(chain, start, Start("state", other))
             if start.kind == "state" and (other == start.array).all():
                 # With no distant state at hand, a much older run stands in for one.
-                comparison = replace(comparison, burn_in=self.limit // 32)
+                comparison = replace(comparison, burn_in=self.limit // (2 * n_pairs))
             pairs = self._pairs(comparison)
-            surveys.append((pairs, pairs.survey(pairs.begin(FEWEST_PAIRS), 0, self.limit, 0)))
+            survey = pairs.survey(pairs.begin(n_pairs), 0, self.limit, work, FEWEST_PAIRS)
+            surveys.append((pairs, survey))
             if surveys[-1][1].time == math.inf:
                 break
         return max(surveys, key=lambda each: each[1].time)
 
-    def _steps(self, survey: Survey) -> int:
-        """A survey's time, as a number of steps that a run may take."""
-        return max(math.ceil(min(survey.time, self.limit)), 1)
+    def _steps(self, time: float) -> int:
+        """A time, as a number of steps that a run may take."""
+        return max(math.ceil(min(time, self.limit)), 1)
 
-    def burn_in(self, survey: Survey) -> int:
-        """The age of an older run that can stand in for an exact draw."""
-        return min(_BURN_IN * self._steps(survey), self.limit)
+    def burn_in(self, time: float) -> int:
+        """The age at which a run can stand in for an exact draw, if mixing takes `time`."""
+        return min(_BURN_IN * self._steps(time), self.limit)
 
     def _pairs(self, comparison: Comparison) -> Pairs:
         """Pilot runs that are followed down to `eps`, as far as a few runs can show it."""
@@ -110,13 +116,13 @@ class Search:
         older_suffice = question.x0 is None and SMALL_EPS <= (question.eps or 0) <= MIXING_EPS
         if older_suffice and scale.time == math.inf:
             return distant
-        waited = max(4 * self.burn_in(scale), SLIGHT_WORK / chain.work(1))
+        waited = max(4 * self.burn_in(scale.time), SLIGHT_WORK / chain.work(1))
         context = self.context.limited(sweeps_in(chain, int(min(waited, self.limit))))
         try:
             draws = exact_draws(chain, context, wait=False)
         except (NoMeetingError, NoScopeError):
             draws = None
-        burn_in = self.burn_in(scale)
+        burn_in = self.burn_in(scale.time)
         older = max(chain.work(burn_in), SLIGHT_WORK / 100)
         if draws is not None and not (older_suffice and draw_work(chain, draws) > 2 * older):
             return replace(distant, partner=draws, is_exact=True)
@@ -127,7 +133,7 @@ class Search:
     def _candidates(self, pairs: Pairs, scale: Survey) -> list[Candidate]:
         """Survey the first start, and return it with any other that is worth fitting events for."""
         chain = self.question.chain
-        steps = self._steps(scale)
+        steps = self._steps(scale.time)
         run_work = pairs.comparison.work(steps, OBSERVATIONS, scale.observer.work)
         flatness = max(scale.relaxation / steps, 1 / math.log(chain.state_size + 1))
         # The surveys take half of the pilots' share, and are about five.
@@ -139,10 +145,10 @@ class Search:
         # For a survey, older runs need not be so old.
         young = replace(pairs.comparison, burn_in=pairs.comparison.burn_in // 2)
         x, partners = replace(pairs, comparison=young).begin(n_pairs)
-        first = pairs, pairs.survey((x, partners), 0, self.limit, work)
+        first = pairs, pairs.survey((x, partners), 0, self.limit, work, 2 * FEWEST_PAIRS)
         if self.question.x0 is not None or first[1].time == math.inf:
             return [first]
-        return [first, *self._rivals(pairs, partners, self._steps(first[1]), work)]
+        return [first, *self._rivals(pairs, partners, self._steps(first[1].time), work)]
 
     def _rivals(
         self, first: Pairs, partners: np.ndarray, steps: int, work: float
@@ -162,7 +168,9 @@ class Search:
             pair = rival.advance((np.broadcast_to(origin, partners.shape), partners), 0, steps)
             excesses[rival] = rival.excess(pair)
             if excesses[rival] > 0:
-                slower.append((rival, rival.survey(pair, steps, self.limit, work)))
+                slower.append(
+                    (rival, rival.survey(pair, steps, self.limit, work, 2 * FEWEST_PAIRS))
+                )
                 if slower[-1][1].time == math.inf:
                     return slower[-1:]
         found = [max(slower, key=lambda each: each[1].time)] if slower else []
@@ -170,7 +178,8 @@ class Search:
         if excesses and not chain.knows_slow_starts and np.ptp(chain.extremes(), axis=0).any():
             fastest = min(excesses, key=excesses.__getitem__)
             pair = np.broadcast_to(fastest.origin, partners.shape), partners
-            found.insert(0, (fastest, fastest.survey(pair, 0, steps, work)._replace(time=steps)))
+            survey = fastest.survey(pair, 0, steps, work, FEWEST_PAIRS)
+            found.insert(0, (fastest, survey._replace(time=steps)))
         return found
 
 

@@ -67,16 +67,24 @@ class Pairs:
         (times,) = self._map(meet, len(pair[0]), limit)
         return float(np.median(np.where(times == UNMET, np.inf, times)))
 
+    def have_contracted(self, pair: Pair, steps: int) -> bool:
+        """Whether real-valued copies, which may never be equal, are all but so after `steps`."""
+        if pair[0].dtype.kind != "f":
+            return False
+        distance = self.comparison.chain.distance
+        x, y = self.advance(pair, 0, steps)
+        return np.median(distance(x, y)) < 1e-3 * np.median(distance(y, np.roll(y, 1, axis=0)))
+
     def excess(self, pair: Pair) -> float:
         """By how much the largest shift exceeds that of the level, less a part of its margin."""
         statistics = [*self.statistics, agreement_at(self.origin, self._slow_sites(pair)), None]
         measured = (self._shift(statistic, pair) for statistic in statistics)
         return max(shift - margin / 3 for shift, margin in measured) - normal_shift(self.level)
 
-    def survey(self, pair: Pair, now: int, limit: int, work: float) -> Survey:
+    def survey(self, pair: Pair, now: int, limit: int, work: float, fewest: int) -> Survey:
         """Follow pairs from the time `now` until they are alike, for at most `limit` steps.
 
-        Pairs are dropped on the way, so that the steps of those that are left take about `work`.
+        Pairs are dropped on the way, down to `fewest`, so that the others take about `work`.
         """
         chain = self.comparison.chain
         statistics = list(self.statistics)
@@ -100,7 +108,7 @@ class Pairs:
             if len(sites := self._slow_sites(pair)):
                 slow_part = agreement_at(self.origin, sites)
             end = min(max(math.ceil(_GROWTH * now), chain.sweep_steps // 2, 1), limit)
-            n_runs = max(int(work / chain.work(end)), 2 * FEWEST_PAIRS)
+            n_runs = max(int(work / chain.work(end)), fewest)
             pair = self.advance((pair[0][:n_runs], pair[1][:n_runs]), now, end)
             now = end
         kept = self._useful(last)

@@ -11,6 +11,7 @@ from engine.chains.protocols import Unverified
 from engine.chains.starts import RANDOM
 from engine.jobs.planning import plan
 from engine.methods.base import MIXING_EPS, Known, Question
+from engine.methods.events.comparison import Comparison
 from engine.methods.events.design import Design
 from engine.methods.events.search import Search
 from engine.methods.events.survey import FEWEST_PAIRS
@@ -49,12 +50,24 @@ def doubt(question: Question, design: Design, context: Context, known: Known) ->
     if min(known.coalescence, known.proven) <= limit:
         return ""
     pairs = design.pairs
-    if pairs.median_meeting(pairs.begin(_n_pairs(design)), limit) <= limit:
+    pair = pairs.begin(_n_pairs(design))
+    if pairs.median_meeting(pair, limit) <= limit or pairs.have_contracted(pair, limit):
         return ""
     return (
         f"coupled copies of the start and a stationary partner mostly stay apart for {limit:,} "
         f"{chain.unit}, so the statistics may be blind to what is slow"
     )
+
+
+def assumptions(question: Question, comparison: Comparison) -> str:
+    """Return what an estimate assumes that no run of a user's chain could have refuted."""
+    chain = question.chain
+    assumed = []
+    if isinstance(chain, Unverified) and not comparison.is_exact:
+        assumed.append("if the runs reach every mode")
+    if question.x0 is None and not chain.knows_slow_starts:
+        assumed.append("if no start that was not tried is slower")
+    return " and ".join(assumed)
 
 
 def opposites_meet(
