@@ -1,7 +1,7 @@
 """The hard-core model."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -56,6 +56,9 @@ class HardCore(Occupancy):
         largest = np.argsort(-np.bincount(colors), kind="stable")[:_PARTS]
         parts = (colors == largest[:, None]).astype(self.state_dtype)
         return [*super().slow_starts(steps, work), *(self._packed(part[None]) for part in parts)]
+
+    def _annealing_stages(self) -> list[Self]:
+        return super()._annealing_stages() if self.graph.sides is None else []
 
     def opposite(self, state: np.ndarray) -> np.ndarray:
         """A greedy independent set that prefers the vertices which `state` leaves empty."""

@@ -89,7 +89,7 @@ class Known:
 
     proven: float = np.inf  # a theorem's steps to a distance of `MIXING_EPS`
     best_upper: float = np.inf  # the least upper bound on the answer that is proven
-    coalescence: float = np.inf  # the median time that all starts take to meet
+    coalescence: float = np.inf  # the median time of a coupling whose pilot runs all met
     pilot: "Observed | None" = None  # runs from the slowest start, beside stationary ones
     findings: list[Finding] = field(default_factory=list)  # those that needed no runs
 

@@ -51,8 +51,7 @@ def _plan(x0: Any, question: Question, context: Context, known: Known) -> Plan |
     except (NoMeetingError, NoRoomError, NoScopeError) as error:
         return Finding(upper=Figure.missing(str(error)))
     times = np.repeat(trial.values, trial.counts)
-    if x0 is None:
-        known.coalescence = float(np.median(times))
+    known.coalescence = min(known.coalescence, float(np.median(times)))
     if question.eps and np.quantile(times, min(1 - question.eps, 0.5)) >= known.best_upper:
         return None
     # The tail of the meeting times falls by a factor of e in about one standard deviation.

@@ -164,9 +164,17 @@ def test_a_metastable_start_gives_no_estimate():
     assert "apart" in result.estimate_method
 
 
-def test_a_start_in_one_of_two_modes_gives_no_estimate():
-    result = engine.mixing_time(engine.Ising(torus(12), 0.8), x0=1, max_steps=30_000, **SURE)
-    assert (result.lower, result.estimate) == (30_001, None)
+@pytest.mark.parametrize("side", [12, 20, 32])
+def test_a_start_in_one_of_two_modes_gives_no_estimate(side):
+    result = engine.mixing_time(engine.Ising(torus(side), 0.6), x0=1, effort=0.03, rng=0)
+    assert result.estimate is None
+    assert result.lower > 100 * side**2
+
+
+def test_a_start_in_the_only_heavy_mode_keeps_its_estimate():
+    chain = engine.Ising(nx.complete_graph(30), 0.08, field=0.2)
+    result = engine.mixing_time(chain, 0.1, x0=1, max_steps=20_000, **QUICK)
+    assert result.estimate <= result.upper < 100
 
 
 def test_a_start_that_looks_stationary_gives_no_estimate():

@@ -27,8 +27,8 @@ class Design(NamedTuple):
     pilot: Observed
     pairs: Pairs  # from the slowest start
     distant: Pairs  # from the first start and a distant one
-    stuck_for: int | None  # the steps that were waited in vain for two starts to look alike
-    spread: float  # the slowest start's time over the fastest's, beyond the pilots' noise
+    has_modes: bool  # whether some copies still looked unlike when the pilots gave up
+    spread: float  # the slowest start's time over the fastest's, beyond noise; infinite if stuck
 
 
 def design_for(search: Search) -> Design:
@@ -36,20 +36,19 @@ def design_for(search: Search) -> Design:
     (distant, scale), candidates = search.run()
     pairs, survey = candidates[-1]
     if survey.time == math.inf:
-        pilot, n_runs = _stuck(search, pairs.comparison, survey)
-        return Design(pilot.experiment, n_runs, pilot, pairs, distant, search.limit, math.inf)
+        return _stuck(search, pairs, distant, survey)
     # A survey has few runs, so a start that it prefers to the first must prove itself.
     pilots = {each: _fitted(search, each.comparison, its) for each, its in candidates}
     times = {each: pilots[each].time_to(each.level) + 1 for each in pilots}
     pairs = max(times, key=times.__getitem__)
     pilot = pilots[pairs]
+    if pilot.time_to(max(pairs.level, MIXING_EPS)) > search.limit:
+        return _stuck(search, pairs, distant, dict(candidates)[pairs])
     planned = replace(pilot.experiment, t=observation_times(pilot, search.question.eps))
     n_runs = search.n_runs(planned.work, _flatness(pilot))
-    # Without exact draws, a start that never meets a distant one may be in a mode of its own.
-    stuck_for = None if pairs.comparison.is_exact or scale.time < math.inf else search.limit
     errors = {each: pilots[each].time_error(times[each]) or 0 for each in pilots}
     spread = (times[pairs] - errors[pairs]) / min(times[each] + errors[each] for each in pilots)
-    return Design(planned, n_runs, pilot, pairs, distant, stuck_for, spread)
+    return Design(planned, n_runs, pilot, pairs, distant, scale.time == math.inf, spread)
 
 
 def _fitted(search: Search, comparison: Comparison, survey: Survey) -> Observed:
@@ -63,7 +62,8 @@ def _fitted(search: Search, comparison: Comparison, survey: Survey) -> Observed:
         least = 0 if search.question.x0 is None else comparison.burn_in
         comparison = replace(comparison, burn_in=max(search.burn_in(time), least))
     falls = math.log(3 * MIXING_EPS / min(max(eps or 0, SMALL_EPS / 10), MIXING_EPS))
-    end = 1.1 * time + falls * relaxation + 1
+    # The fewer runs a survey had, the more it may have erred.
+    end = (1 + 1 / math.sqrt(survey.n_runs)) * time + falls * relaxation + 1
     while True:
         t = grid(min(end, search.limit), 0 if eps is None else time * (1 - eps) / 2)
         work = comparison.work(t[-1], min(len(t), OBSERVATIONS), survey.observer.work)
@@ -81,25 +81,27 @@ def _fitted(search: Search, comparison: Comparison, survey: Survey) -> Observed:
         is_young = search.question.x0 is not None and 0 < 2 * comparison.burn_in < age
         if not (is_short or is_young):
             return pilot
-        end *= 3 if is_short else 2
+        end = min(1.5 * max(pilot.time_to(visible), end), 4 * end)
         if is_young:
             comparison = replace(comparison, burn_in=age)
 
 
-def _stuck(search: Search, comparison: Comparison, survey: Survey) -> tuple[Observed, int]:
-    """The pilot and the runs for copies that stay apart: all that shows is for how long.
+def _stuck(search: Search, pairs: Pairs, distant: Pairs, survey: Survey) -> Design:
+    """The design for copies that stay apart: all that shows is for how long.
 
     Two distant starts stay apart in every run, so a few will do. Half of all exact draws may
     share the start's mode, which takes more runs, and so shorter ones.
     """
     budget = search.context.budget
+    comparison = pairs.comparison
     multiple = 4 if comparison.is_exact or comparison.burn_in else 1
     n_runs = multiple * budget.fewest_runs(search.question.confidence_level)
     end = budget.max_steps or search.limit // multiple
     comparison = replace(comparison, burn_in=min(comparison.burn_in, end))
     t = np.unique(np.linspace(0, end, 9).astype(np.int64))
-    resources = search.context.resources
-    return experiment.pilot(comparison, survey.observer, t, 0, FEWEST_PAIRS, resources), n_runs
+    n_pairs = multiple * FEWEST_PAIRS
+    pilot = experiment.pilot(comparison, survey.observer, t, 0, n_pairs, search.context.resources)
+    return Design(pilot.experiment, n_runs, pilot, pairs, distant, True, math.inf)
 
 
 def grid(end: float, begin: float) -> np.ndarray:

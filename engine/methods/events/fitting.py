@@ -169,7 +169,7 @@ def _threshold(
 ) -> Threshold:
     """The event on this weighted sum that parts the two copies best at each time.
 
-    Once the pilot no longer shows a clear shift, a fit would be noise. The last fit then stays in
+    Once many runs no longer show a clear shift, a fit would be noise. The last fit then stays in
     force, separately for odd and even times, since the shift may alternate in sign.
     """
     x = _weighted(ours, weights)
@@ -180,7 +180,7 @@ def _threshold(
     signs = {}
     thresholds = {}
     for i, time in enumerate(t.tolist()):
-        if i <= last_clear:
+        if i <= last_clear or x.shape[1] < MANY_RUNS:
             latest = by_parity[time % 2] = _best_threshold(x[i], y[i])
         signs[time], thresholds[time] = by_parity.get(time % 2, latest)
     return Threshold(weights, signs, thresholds)

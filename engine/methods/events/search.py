@@ -77,7 +77,7 @@ class Search:
         """Of the pairs of a start with each of the others, those that are told apart longest."""
         chain = self.question.chain
         # More pairs see a mode that only some of them are in, so a small chain gets more.
-        work = 20 * SLIGHT_WORK
+        work = 20 * SLIGHT_WORK * self.context.budget.effort
         affordable = work / chain.work(100 * chain.sweep_steps)
         n_pairs = int(np.clip(affordable, FEWEST_PAIRS, 8 * FEWEST_PAIRS))
         surveys = []

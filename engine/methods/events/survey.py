@@ -30,6 +30,7 @@ class Survey(NamedTuple):
     time: float  # at which their distance falls to the level; infinite if it has not by the limit
     relaxation: float  # the steps in which it then falls by a factor of e
     observer: Observer
+    n_runs: int  # that were followed to the end
 
 
 @dataclass(frozen=True, eq=False)
@@ -113,7 +114,9 @@ class Pairs:
             now = end
         kept = self._useful(last)
         time, relaxation = crossing(history, normal_shift(self.level))
-        return Survey(math.inf if is_apart else time, relaxation, Observer(kept, slow_part))
+        return Survey(
+            math.inf if is_apart else time, relaxation, Observer(kept, slow_part), len(pair[0])
+        )
 
     @functools.cached_property
     def statistics(self) -> list[Statistic]:

@@ -28,8 +28,9 @@ _LAGGED_RUNS = 2048
 def doubt(question: Question, design: Design, context: Context, known: Known) -> str:
     """Return why the design's runs can give no estimate, or "" if they can."""
     chain = question.chain
-    if design.stuck_for is not None:
-        return stay_apart(design.stuck_for, chain.unit)
+    # Where there are modes, a start may still mix fast, but only if every pilot of it has met.
+    if design.spread == math.inf or (design.has_modes and known.coalescence == math.inf):
+        return stay_apart(Search(question, context).limit, chain.unit)
     if question.eps and design.spread > _ALIKE and not chain.knows_slow_starts:
         return (
             "some starts are slower than others, and the slowest of a custom chain is not known: "
