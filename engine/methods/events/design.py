@@ -117,9 +117,10 @@ def observation_times(pilot: Observed, eps: float | None) -> np.ndarray:
     t = pilot.experiment.t
     if eps is None:
         return t
-    # The bound and the estimate lie where the difference is within the noise of eps.
+    # The bound and the estimate lie where the difference is within the noise of eps. The first
+    # event is the one that flatters a small pilot least.
     noise = 1.5 / math.sqrt(pilot.n_runs)
-    first = np.searchsorted(t, pilot.time_to(eps + noise)) - 1
+    first = np.searchsorted(t, pilot.decays[0].time_to(eps + noise)) - 1
     last = np.searchsorted(t, pilot.time_to(max(eps - noise, eps / 2))) + 1
     number = np.arange(len(t))
     return t[(number <= last) & ((number >= first) | (number % 4 == 0))]
@@ -128,4 +129,5 @@ def observation_times(pilot: Observed, eps: float | None) -> np.ndarray:
 def _flatness(pilot: Observed) -> float:
     """The time in which the difference falls by a factor of e, as a share of the mixing time."""
     steps = min(max(pilot.time_to(MIXING_EPS), 1), pilot.experiment.t[-1] + 1)
-    return min(max(pilot.time_to(MIXING_EPS / math.e) - steps, 1) / steps, 1.4)
+    fall = pilot.time_to(MIXING_EPS / 2) - min(pilot.time_to(2 * MIXING_EPS), steps)
+    return min(max(fall / math.log(4), 1) / steps, 1.4)

@@ -3,6 +3,7 @@
 Any event gives a true lower bound, so the fitting affects only how sharp it is.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -84,10 +85,12 @@ def fitted(t: np.ndarray, ours: np.ndarray, theirs: np.ndarray, level: float) ->
     mixes = [_discriminant(x[i:], y[i:]) for i in times]
     mixes.append(np.eye(x.shape[2], dtype=np.float32)[sizes[last_time(level, _CLEAR / 2)].argmax()])
     distinct = {abs(mix).tobytes(): np.append(mix, [0, 0]) for mix in mixes}
-    events: list[Event] = [_threshold(t, weights, ours, theirs) for weights in distinct.values()]
+    cuts = [(weights, _midpoint) for weights in distinct.values()]
+    cuts.append((np.append(mixes[1], [0, 0]), _kolmogorov_smirnov))
     if ours[..., -2].any():
         # The slow sites stand alone, since the noise of all the others would drown them.
-        events.append(_threshold(t, np.eye(ours.shape[2])[-2], ours, theirs))
+        cuts.append((np.eye(ours.shape[2])[-2], _midpoint))
+    events: list[Event] = [_threshold(t, ours, theirs, *cut) for cut in cuts]
     n_runs = ours.shape[1]
     if n_runs >= MANY_RUNS and 1 < len(np.unique(theirs[-1, :, -1])) < 0.9 * n_runs:
         favored = map(_favored, ours[..., -1], theirs[..., -1])
@@ -165,9 +168,9 @@ def _discriminant(ours: np.ndarray, theirs: np.ndarray) -> np.ndarray:
 
 
 def _threshold(
-    t: np.ndarray, weights: np.ndarray, ours: np.ndarray, theirs: np.ndarray
+    t: np.ndarray, ours: np.ndarray, theirs: np.ndarray, weights: np.ndarray, cut: Callable
 ) -> Threshold:
-    """The event on this weighted sum that parts the two copies best at each time.
+    """The event on this weighted sum that `cut` chooses at each time.
 
     Once many runs no longer show a clear shift, a fit would be noise. The last fit then stays in
     force, separately for odd and even times, since the shift may alternate in sign.
@@ -176,29 +179,31 @@ def _threshold(
     y = _weighted(theirs, weights)
     sizes, errors = shifts(x[..., None], y[..., None])
     last_clear = np.flatnonzero(sizes > _CLEAR * errors).max(initial=0)
+    # The partners' law hardly changes, so most of the wander of their mean is noise that both
+    # copies share.
+    means = y.mean(axis=1, keepdims=True)
+    wander = (means - np.median(means)) * (cut is _midpoint)
     by_parity: dict[int, tuple[float, float]] = {}
     signs = {}
     thresholds = {}
     for i, time in enumerate(t.tolist()):
         if i <= last_clear or x.shape[1] < MANY_RUNS:
-            latest = by_parity[time % 2] = _best_threshold(x[i], y[i])
+            latest = by_parity[time % 2] = cut(x[i] - wander[i], y[i] - wander[i])
         signs[time], thresholds[time] = by_parity.get(time % 2, latest)
     return Threshold(weights, signs, thresholds)
 
 
-def _best_threshold(x: np.ndarray, y: np.ndarray) -> tuple[float, float]:
-    """The sign and threshold that part two samples best.
+def _midpoint(x: np.ndarray, y: np.ndarray) -> tuple[float, float]:
+    """The sign and threshold halfway between two means, which suit nearly normal laws."""
+    sign = 1.0 if x.mean() >= y.mean() else -1.0
+    return sign, sign * (x.mean() + y.mean()) / 2
 
-    For nearly normal laws that is halfway between the means, which even a few runs find. The cut
-    of a Kolmogorov-Smirnov test replaces it where it gains more than noise would, about n^(-2/3).
-    """
+
+def _kolmogorov_smirnov(x: np.ndarray, y: np.ndarray) -> tuple[float, float]:
+    """The sign and threshold that part two samples best. It suits skewed laws, but is noisier."""
     values, surplus = _surplus(x, y)
-    below = np.cumsum(surplus) / len(x)
+    below = np.cumsum(surplus)
     best = int(abs(below).argmax())
-    middle = (x.mean() + y.mean()) / 2
-    if abs(below[best]) - abs(np.mean(x > middle) - np.mean(y > middle)) <= len(x) ** (-2 / 3):
-        sign = 1.0 if x.mean() >= y.mean() else -1.0
-        return sign, sign * middle
     sign = -1.0 if below[best] > 0 else 1.0
     return sign, sign * values[best : best + 2].mean()
 
