@@ -14,7 +14,7 @@ PILOT_WORK = 2e9  # that a pilot spends to find that its runs do not end
 SLIGHT_WORK = 1e6  # a millisecond, which any step of a call may take
 PILOT_SHARE = 0.25  # of a call's work, that its pilots may take in all
 _FEWEST_SWEEPS = 2500  # that a single run is waited for, however large its chain
-_WORK_A_PERCENT = 1e9  # that it is worth to make a bound one percent tighter
+_WORK_A_PERCENT = 1.5e9  # that it is worth to make a bound one percent tighter
 _MOST_RUNS = 100_000
 _MOST_EFFORT = 10_000
 
@@ -63,17 +63,17 @@ class Budget:
         `flatness` is the time in which the distance falls by a factor of e, as a share of the time
         that is bounded. With N runs, the bound is then off by about 500 flatness / sqrt(N) percent.
         N is the number at which one more run costs as much as it gains. It is more where that would
-        leave a bound off by over 15%, or could not show the probability `tail` at all.
+        leave a bound off by over a tenth, or could not show the probability `tail` at all.
 
         Examples
         --------
         >>> [Budget().n_runs(work, 0.99, flatness=0.5) for work in (1e5, 1e7, 1e9)]
-        [11603, 538, 66]
+        [15205, 705, 66]
         """
         loss = 500 * flatness  # in percent, with a single run
         affordable = 2 * PILOT_WORK / max(run_work, 1)
         best = (loss * _WORK_A_PERCENT / (2 * max(run_work, 1))) ** (2 / 3)
-        for_flatness = min((loss / 15) ** 2, 16 * affordable)
+        for_flatness = min((loss / 10) ** 2, 16 * affordable)
         for_tail = min((2 / max(tail, 1 / _MOST_RUNS)) ** 2, affordable)
         wanted = min(max(best, for_flatness, for_tail), _MOST_RUNS) * self.effort
         return max(int(wanted), 2 * self.fewest_runs(confidence_level))

@@ -145,10 +145,13 @@ class Search:
         # For a survey, older runs need not be so old.
         young = replace(pairs.comparison, burn_in=pairs.comparison.burn_in // 2)
         x, partners = replace(pairs, comparison=young).begin(n_pairs)
-        first = pairs, pairs.survey((x, partners), 0, self.limit, work, 2 * FEWEST_PAIRS)
-        if self.question.x0 is not None or first[1].time == math.inf:
-            return [first]
-        return [first, *self._rivals(pairs, partners, self._steps(first[1].time), work)]
+        survey = pairs.survey((x, partners), 0, self.limit, work, 2 * FEWEST_PAIRS)
+        if self.question.x0 is not None or survey.time == math.inf:
+            return [(pairs, survey)]
+        # One of two distant starts takes about half as long to mix as they take to look alike, at
+        # least. A few partners can hide that, if most happen to share the start's mode.
+        survey = survey._replace(time=max(survey.time, steps / 2))
+        return [(pairs, survey), *self._rivals(pairs, partners, self._steps(survey.time), work)]
 
     def _rivals(
         self, first: Pairs, partners: np.ndarray, steps: int, work: float
