@@ -15,7 +15,7 @@ COMPARED = (
     "core: coloring petersen",  # Scattered
     "core: systematic colors",  # Sweeps
     "core: systematic spins",  # Sliced
-    "default: reserve torus",  # Reserve
+    "fresh: reserve 7-regular",  # Reserve
     "varied: worst start hubs",  # Pooled
     "scope: metropolis, bounding",  # Bounding
     "other: matchings cubic",  # SiteScan, on sets of edges

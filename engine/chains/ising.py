@@ -126,6 +126,11 @@ class Ising(Pairwise):
             spins = quench.advance(pilot_run(), spins, 0, 4)
         return spins, -spins
 
+    def slow_starts(self, steps: int, work: float) -> list[np.ndarray]:
+        first, flipped, *others = super().slow_starts(steps, work)
+        # With no field, a state and its flip are equally slow.
+        return [first, flipped, *others] if np.any(self.field) else [first, *others]
+
     def _site_dynamics(self) -> Dynamics:
         return Metropolis(self) if self.dynamics == "metropolis" else _HeatBath(self)
 

@@ -115,6 +115,8 @@ class SiteChain(HasWorstStart, Enumerable):
         work = 4 + min(visits, 24 + self.state_size / 24)  # a dense graph is read in vectors
         if self.graph.max_degree > 2 * visits + 4:
             work += 20  # the processor cannot predict where a list of neighbors ends
+        if self.state_size > 1 << 16:
+            work += 16  # the graph is too large for the faster caches
         if self.scan == "random":
             return Step(f"{self.site_name} updates", 1, work)
         return Step("sweeps", self.state_size, work)

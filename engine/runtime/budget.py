@@ -71,9 +71,9 @@ class Budget:
         [15205, 705, 66]
         """
         loss = 500 * flatness  # in percent, with a single run
-        affordable = 2 * PILOT_WORK / max(run_work, 1)
+        affordable = PILOT_WORK / max(run_work, 1)
         best = (loss * _WORK_A_PERCENT / (2 * max(run_work, 1))) ** (2 / 3)
-        for_flatness = min((loss / 10) ** 2, 16 * affordable)
+        for_flatness = min((loss / 10) ** 2, 32 * affordable)
         for_tail = min((2 / max(tail, 1 / _MOST_RUNS)) ** 2, affordable)
         wanted = min(max(best, for_flatness, for_tail), _MOST_RUNS) * self.effort
         return max(int(wanted), 2 * self.fewest_runs(confidence_level))

@@ -86,12 +86,13 @@ def fitted(t: np.ndarray, ours: np.ndarray, theirs: np.ndarray, level: float) ->
     mixes.append(np.eye(x.shape[2], dtype=np.float32)[sizes[last_time(level, _CLEAR / 2)].argmax()])
     distinct = {abs(mix).tobytes(): np.append(mix, [0, 0]) for mix in mixes}
     cuts = [(weights, _midpoint) for weights in distinct.values()]
-    cuts.append((np.append(mixes[1], [0, 0]), _kolmogorov_smirnov))
+    n_runs = ours.shape[1]
+    if n_runs >= MANY_RUNS / 10:
+        cuts.append((np.append(mixes[1], [0, 0]), _kolmogorov_smirnov))
     if ours[..., -2].any():
         # The slow sites stand alone, since the noise of all the others would drown them.
         cuts.append((np.eye(ours.shape[2])[-2], _midpoint))
     events: list[Event] = [_threshold(t, ours, theirs, *cut) for cut in cuts]
-    n_runs = ours.shape[1]
     if n_runs >= MANY_RUNS and 1 < len(np.unique(theirs[-1, :, -1])) < 0.9 * n_runs:
         favored = map(_favored, ours[..., -1], theirs[..., -1])
         events.append(StateList(dict(zip(t.tolist(), favored, strict=True))))

@@ -7,6 +7,7 @@
 """
 
 import contextlib
+import itertools
 import math
 from dataclasses import dataclass, replace
 
@@ -168,8 +169,14 @@ class Search:
         slower = []
         for origin in starts.values():
             rival = self._pairs(replace(first.comparison, start=Start("state", origin)))
-            pair = rival.advance((np.broadcast_to(origin, partners.shape), partners), 0, steps)
-            excesses[rival] = rival.excess(pair)
+            pair = np.broadcast_to(origin, partners.shape), partners
+            # Most starts are far faster, and are dropped halfway.
+            for now, end in itertools.pairwise([0, steps // 2, steps]):
+                pair = rival.advance(pair, now, end)
+                excesses[rival] = rival.excess(pair)
+                if excesses[rival] <= 0:
+                    excesses[rival] -= steps - end  # it ranks below any that lasted longer
+                    break
             if excesses[rival] > 0:
                 slower.append(
                     (rival, rival.survey(pair, steps, self.limit, work, 2 * FEWEST_PAIRS))
