@@ -63,7 +63,7 @@ class Budget:
         `flatness` is the time in which the distance falls by a factor of e, as a share of the time
         that is bounded. With N runs, the bound is then off by about 500 flatness / sqrt(N) percent.
         N is the number at which one more run costs as much as it gains. It is more where that would
-        leave a bound off by over a tenth, or could not show the probability `tail` at all.
+        leave a bound off by over 11%, or could not show the probability `tail` at all.
 
         Examples
         --------
@@ -73,7 +73,7 @@ class Budget:
         loss = 500 * flatness  # in percent, with a single run
         affordable = PILOT_WORK / max(run_work, 1)
         best = (loss * _WORK_A_PERCENT / (2 * max(run_work, 1))) ** (2 / 3)
-        for_flatness = min((loss / 10) ** 2, 32 * affordable)
+        for_flatness = min((loss / 11) ** 2, 32 * affordable)
         for_tail = min((2 / max(tail, 1 / _MOST_RUNS)) ** 2, affordable)
         wanted = min(max(best, for_flatness, for_tail), _MOST_RUNS) * self.effort
         return max(int(wanted), 2 * self.fewest_runs(confidence_level))

@@ -113,7 +113,7 @@ def grid(end: float, begin: float) -> np.ndarray:
 
 
 def observation_times(pilot: Observed, eps: float | None) -> np.ndarray:
-    """Return those of a pilot's times that the runs need: all near `eps`, and every fourth."""
+    """Return those of a pilot's times that the runs need: all near `eps`, and a few before."""
     t = pilot.experiment.t
     if eps is None:
         return t
@@ -123,7 +123,7 @@ def observation_times(pilot: Observed, eps: float | None) -> np.ndarray:
     first = np.searchsorted(t, pilot.decays[0].time_to(eps + noise)) - 1
     last = np.searchsorted(t, pilot.time_to(max(eps - noise, eps / 2))) + 1
     number = np.arange(len(t))
-    return t[(number <= last) & ((number >= first) | (number % 4 == 0))]
+    return t[(number <= last) & ((number >= first) | (number % 6 == 0))]
 
 
 def _flatness(pilot: Observed) -> float:
