@@ -48,6 +48,10 @@ def doubt(question: Question, design: Design, context: Context, known: Known) ->
         if isinstance(chain, Unverified) and (mode := _hidden_mode(question, context)):
             return mode
     limit = _MEETING * math.ceil(max(_usual_time(design), 1))
+    # The memory of an ordered start is seen well, even where the coupling is poor. Order that grows
+    # out of disorder is not.
+    if chain.knows_slow_starts and len(design.experiment.observer.statistics) == 1:
+        limit *= 2
     if min(known.coalescence, known.proven) <= limit:
         return ""
     pairs = design.pairs
