@@ -8,6 +8,7 @@ is at least lambda^t / 2, so that bounds a mixing time too.
 import contextlib
 import functools
 import math
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -16,7 +17,8 @@ from engine.chains.base import Chain
 from engine.chains.protocols import Unverified
 from engine.methods import base
 from engine.methods.base import Figure, Finding, Known, Plan, Question
-from engine.methods.events.experiment import Observed
+from engine.methods.events.experiment import Experiment, Observed
+from engine.methods.events.fitting import Event
 from engine.methods.events.search import SMALL_EPS
 from engine.runtime.batch import Batch
 from engine.runtime.budget import PILOT_SHARE
@@ -47,11 +49,14 @@ def plan(question: Question, context: Context, known: Known) -> Plan | Finding |
         return Finding(lower=Figure.missing(_NOT_SHOWN)) if is_relaxation else None
     if not (is_relaxation or is_reversible(question.chain)):
         return None
-    scores = _Scores(known.pilot)
+    scores = _Scores.of(known.pilot)
     n_runs = context.budget.n_runs(scores.work, question.confidence_level, flatness=1, tail=0)
     n_trial = min(max(int(n_runs * PILOT_SHARE / 4), 32), 1024)
-    trial = scores.collect(n_trial, pilot_key("autocorrelation"), context.resources.local())
-    return functools.partial(_run, question, scores, trial, n_runs)
+    trials = scores.collect(n_trial, pilot_key("autocorrelation"), context.resources.local())
+    correlations = [np.corrcoef(each)[0, 1] if each.std(axis=1).all() else 0 for each in trials]
+    best = int(np.argmax(correlations))
+    scores = replace(scores, events=[scores.events[best]])
+    return functools.partial(_run, question, scores, trials[best], n_runs)
 
 
 def _run(
@@ -63,7 +68,7 @@ def _run(
     context: Context,
 ) -> Finding:
     """Make the runs, and turn the correlation that they certify into a bound."""
-    values = scores.collect(n_runs, context.key(), context.resources)
+    (values,) = scores.collect(n_runs, context.key(), context.resources)
     rho, error = _certified(trial, values, alpha)
     if not rho > 0:
         return Finding(lower=None if question.eps else Figure.missing(_NOT_SHOWN))
@@ -125,28 +130,38 @@ def _terms(values: np.ndarray, rho: float, squared_mean: float) -> np.ndarray:
     return a * b - rho * (a * a + b * b) / 2 - (1 - rho) * squared_mean
 
 
+@dataclass(frozen=True, eq=False)
 class _Scores:
-    """The slowest event's score, at an exact draw and `lag` steps later; NaN with no draw."""
+    """Some events' scores, at an exact draw and `lag` steps later; NaN with no draw."""
 
-    def __init__(self, pilot: Observed) -> None:
-        self._experiment = experiment = pilot.experiment
-        self._event = experiment.events[pilot.slowest]
-        decay = pilot.decays[pilot.slowest]
+    experiment: Experiment
+    events: list[tuple[Event, int]]  # each with the time of the fit that is used
+    lag: int
+
+    @classmethod
+    def of(cls, pilot: Observed) -> "_Scores":
+        """The scores of all of a pilot's events."""
+        t = pilot.experiment.t
         # An event is fitted best while its difference is still clear.
-        self._time = int(experiment.t[np.searchsorted(experiment.t[:-1], decay.time_to(0.1))])
+        times = [int(t[np.searchsorted(t[:-1], decay.time_to(0.1))]) for decay in pilot.decays]
         # Half a relaxation time is about best. An even lag makes a negative eigenvalue count too.
-        relaxation = 1 / max(decay.rate, 1 / (experiment.t[-1] + 1))
-        self.lag = 2 * math.ceil(relaxation / 4) or 2
-        self.work = experiment.comparison.work(self.lag, 2, experiment.observer.work)
+        relaxation = 1 / max(pilot.decays[pilot.slowest].rate, 1 / (t[-1] + 1))
+        events = list(zip(pilot.experiment.events, times, strict=True))
+        return cls(pilot.experiment, events, 2 * math.ceil(relaxation / 4) or 2)
+
+    @property
+    def work(self) -> float:
+        return self.experiment.comparison.work(self.lag, 2, self.experiment.observer.work)
 
     def collect(self, n_runs: int, key: int, resources: Resources) -> np.ndarray:
-        """Return two rows, with a column for each run."""
-        task = self._experiment.comparison.task(self, key, self.work / 2)
-        return np.concatenate(list(resources.chunks(task, n_runs, label="correlation")), axis=1)
+        """Return the scores, whose axes are event, time and run."""
+        task = self.experiment.comparison.task(self, key, self.work / 2)
+        return np.concatenate(list(resources.chunks(task, n_runs, label="correlation")), axis=2)
 
     def __call__(self, batch: Batch) -> np.ndarray:
-        experiment = self._experiment
-        starts, draws, drawn = experiment.comparison.begin(batch)
-        path = experiment.comparison.follow(batch, starts, draws, np.array([0, self.lag]))
-        scores = [self._event.score(self._time, experiment.observer(y)) for _, y in path]
+        comparison = self.experiment.comparison
+        starts, draws, drawn = comparison.begin(batch)
+        path = comparison.follow(batch, starts, draws, np.array([0, self.lag]))
+        rows = [self.experiment.observer(y) for _, y in path]
+        scores = [[event.score(time, each) for each in rows] for event, time in self.events]
         return np.where(drawn, scores, np.nan)
