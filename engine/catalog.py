@@ -20,6 +20,7 @@ from engine.chains.matchings import Matchings
 from engine.chains.potts import Potts
 from engine.chains.random_cluster import RandomCluster
 from engine.chains.starts import RANDOM
+from engine.data.graphs import Graph
 from engine.readers import read_matrix, read_model
 from engine.readers.families import resolve_graph
 from engine.support import arguments
@@ -62,9 +63,20 @@ def _is_matching(items: list[Any]) -> bool:
     return _is_vector(items)
 
 
+def take_graph(given: dict[str, Any], folder: Path | None) -> Graph:
+    """Remove a graph's name and the options of its file from `given`, and return the graph."""
+    graph = given.pop("graph")
+    names = [parameter.name for parameter in (*_FILE, _WEIGHT)]
+    options = {name: given.pop(name) for name in names if name in given}
+    if "weight" in options and given.get("ignore_weights"):
+        raise ValueError("weight would be ignored with ignore_weights: set one of them")
+    return resolve_graph(graph, folder, **options) if isinstance(graph, str) else graph
+
+
 def _on_graph(chain: Callable[..., Any]) -> Callable[..., Any]:
-    def build(graph: Any, folder: Path | None = None, **given: Any) -> Any:
-        return chain(resolve_graph(graph, folder) if isinstance(graph, str) else graph, **given)
+    def build(folder: Path | None = None, **given: Any) -> Any:
+        graph = take_graph(given, folder)
+        return chain(graph, **given)
 
     return build
 
@@ -159,6 +171,13 @@ class Entry:
 
 
 _GRAPH = Parameter("graph", "a graph file, or a family such as torus:32x32", required=True)
+_FILE = (
+    Parameter("format", "a suffix without its dot, to use in place of the file's"),
+    Parameter("sep", "what separates the cells of a table: a character, tab or space"),
+    Parameter("header", "whether the first row of a table names its columns", bool),
+    Parameter("columns", "FROM,TO or FROM,TO,VALUE of a list, by name or by number from 1"),
+)
+_WEIGHT = Parameter("weight", "the file's column or attribute that holds the weights")
 _SCAN = Parameter("scan", "random (the default) or systematic, whose steps are sweeps")
 _BETA = Parameter("beta", "the inverse temperature", float, required=True)
 _IGNORE_WEIGHTS = Parameter("ignore_weights", "give every edge the weight 1", bool)
@@ -180,6 +199,7 @@ CHAINS = {
             Parameter("q", "the number of colors", parse_whole, required=True),
             Parameter("dynamics", "metropolis (the default), heat-bath or flip"),
             _SCAN,
+            *_FILE,
         ),
         build=_on_graph(Colorings),
         start_help="a color from 0 to q-1 for each vertex, with commas",
@@ -190,6 +210,7 @@ CHAINS = {
             _GRAPH,
             Parameter("fugacity", "the weight of an edge (default: 1)", float),
             _SCAN,
+            *_FILE,
         ),
         build=_on_graph(Matchings),
         parse_start=_matching_start,
@@ -202,6 +223,7 @@ CHAINS = {
             _GRAPH,
             Parameter("fugacity", "the weight of a vertex", float, required=True),
             _SCAN,
+            *_FILE,
         ),
         build=_on_graph(HardCore),
         start_help="0 or 1 for each vertex, with commas",
@@ -214,7 +236,10 @@ CHAINS = {
             Parameter("field", "the external field (default: 0)", float),
             _SCAN,
             Parameter("dynamics", "heat-bath (the default), metropolis or swendsen-wang"),
+            Parameter("loops", "what weighted loops mean: refuse (the default), field or drop"),
             _IGNORE_WEIGHTS,
+            _WEIGHT,
+            *_FILE,
         ),
         build=_on_weighted_graph(Ising),
         start_help="1 or -1 for each vertex, with commas (write --x0=-1,1), or one for all",
@@ -228,6 +253,8 @@ CHAINS = {
             _SCAN,
             Parameter("dynamics", "heat-bath (the default) or swendsen-wang"),
             _IGNORE_WEIGHTS,
+            _WEIGHT,
+            *_FILE,
         ),
         build=_on_weighted_graph(Potts),
         start_help="a value from 0 to q-1 for each vertex, with commas, or one for all",
@@ -239,6 +266,7 @@ CHAINS = {
             Parameter("p", "an open edge has the weight p, and a closed one 1-p", float, True),
             Parameter("q", "the weight of a cluster", float, required=True),
             _SCAN,
+            *_FILE,
         ),
         build=_on_graph(RandomCluster),
         start_help="0 or 1 for each edge, with commas, or one for all",
@@ -265,6 +293,7 @@ CHAINS = {
             Parameter("file", "the matrix; each row sums to 1", required=True),
             Parameter("transpose", "the columns sum to 1, not the rows", bool),
             Parameter("normalize", "the entries are counts: divide each row by its sum", bool),
+            *_FILE,
         ),
         build=lambda file, folder=None, **given: read_matrix(locate(file, folder), **given),
         parse_start=_matrix_start,

@@ -111,7 +111,9 @@ def _add(parser: Any, parameter: Parameter, *, by_position: bool = False) -> Non
     settings: dict[str, Any] = {"help": parameter.help}
     if parameter.default is not None:
         settings.update(default=parameter.default, help=f"{parameter.help} (default: %(default)s)")
-    if parameter.parse is bool:
+    if name == "header":  # left out, it is found from the file
+        settings.update(action=argparse.BooleanOptionalAction)
+    elif parameter.parse is bool:
         settings.update(action="store_true")
     else:
         settings.update(type=_typed(parameter.read), metavar=name.upper())

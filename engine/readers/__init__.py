@@ -1,9 +1,11 @@
 """Graphs, transition matrices and graphical models from files, with the format chosen by suffix."""
 
+import dataclasses
+import inspect
 import os
 import re
 import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -25,7 +27,8 @@ from engine.readers.networks import (
 )
 from engine.readers.pajek import parse_pajek
 from engine.readers.prism import parse_transitions
-from engine.readers.text import format_suffix, read_text
+from engine.readers.table import NO_OPTIONS, Options
+from engine.readers.text import format_suffix, plain_name, read_text
 from engine.readers.uai import Factors, parse_evidence
 from engine.readers.workbook import read_workbook, sheet_as_text
 from engine.support import arguments
@@ -37,8 +40,8 @@ __all__ = ["read_graph", "read_matrix", "read_model", "read_table"]
 
 _DELIMITED = [".csv", ".tsv", ".txt", ".dat"]
 _EDGE_LISTS = [*_DELIMITED, ".edges", ".edgelist", ".el", ".gset", ".rud", ".mc"]
-_EDGE_LIST_NAMES = re.compile(r"out\..*|g\d+(\.gz)?", re.IGNORECASE)  # KONECT's and Gset's
-_GRAPHS: dict[str, Callable[[str], Graph]] = {
+_EDGE_LIST_NAMES = re.compile(r"out\..*|g\d+|.*\.\d+", re.IGNORECASE)  # KONECT, Gset, Biq Mac
+_GRAPHS: dict[str, Callable[..., Graph]] = {
     **dict.fromkeys([".col", ".dimacs", ".clq"], parse_dimacs),
     ".mtx": parse_market_graph,
     ".adjlist": parse_adjacency_list,
@@ -60,8 +63,17 @@ _BINARY_MATRICES: dict[str, Callable[[Path], Any]] = {
 
 
 @shown_as("reading")
-def read_graph(path: PathLike, *, n: int | None = None) -> Graph:
-    """Read a graph from a file, which may be gzipped.
+def read_graph(
+    path: PathLike,
+    *,
+    n: int | None = None,
+    format: str | None = None,
+    weight: str | None = "weight",
+    sep: str | None = None,
+    header: bool | None = None,
+    columns: str | Sequence[str | int] | None = None,
+) -> Graph:
+    """Read a graph from a file, which may be compressed.
 
     The labels are the file's names or numbers for the vertices. Weights are kept. Repeated edges
     are merged, loops and edges of weight 0 are dropped, and directions are ignored, with one
@@ -76,6 +88,17 @@ def read_graph(path: PathLike, *, n: int | None = None) -> Graph:
     n : int, optional
         The number of vertices, for an edge list that leaves isolated ones out. Other formats keep
         isolated vertices, and must agree with it.
+    format : str, optional
+        A suffix without its dot, such as ``"gml"``, to use in place of the file's.
+    weight : str or None
+        The column or the attribute that holds the weights. None gives every edge the weight 1.
+    sep : str, optional
+        What separates the cells of delimited text: one character, ``"tab"`` or ``"space"``.
+    header : bool, optional
+        Whether the first row of the table names its columns.
+    columns : sequence, optional
+        The columns of the two ends, and of the weight if there is one, by name or by number
+        from 1. The table is then an edge list, and its other columns are passed over.
 
     Returns
     -------
@@ -83,25 +106,45 @@ def read_graph(path: PathLike, *, n: int | None = None) -> Graph:
         It has `labels`, `edges`, `weights` and `degrees`, and any chain on a graph takes it.
     """
     file = Path(path)
-    suffix = format_suffix(file)
+    suffix = format_suffix(file, format)
     n = None if n is None else arguments.whole("n", n, low=1)
+    options = Options.checked(sep, header, columns)
     with prefixed(f"{file}: "):
         if suffix in _GRAPHS:
-            graph = _GRAPHS[suffix](read_text(file))
+            _refuse_options(suffix, options)
+            graph = _parse_graph(suffix, read_text(file), weight)
         elif suffix == ".xlsx":
             graph = parse_edge_list(sheet_as_text(file), n)
-        elif suffix in _EDGE_LISTS or _EDGE_LIST_NAMES.fullmatch(file.name):
+        elif suffix in _EDGE_LISTS or (not format and _EDGE_LIST_NAMES.fullmatch(plain_name(file))):
             graph = parse_edge_list(read_text(file), n)
         else:
             raise _unknown(suffix, "graph", [*_GRAPHS, *_EDGE_LISTS, ".xlsx"])
         if n not in (None, graph.n_vertices):
             raise ValueError(f"n={n}, but the file has {graph.n_vertices:,} vertices; leave n out")
-    return graph
+    return dataclasses.replace(graph, _weights=None) if weight is None else graph
+
+
+def _parse_graph(suffix: str, text: str, weight: str | None) -> Graph:
+    parse = _GRAPHS[suffix]
+    if weight in (None, "weight"):
+        return parse(text)
+    if "weight" not in inspect.signature(parse).parameters:
+        raise ValueError(f"weight={weight!r}, but a {suffix} file names no weights; leave it out")
+    return parse(text, weight=weight)
 
 
 @shown_as("reading")
-def read_matrix(path: PathLike, transpose: bool = False, *, normalize: bool = False) -> FiniteChain:
-    """Read a finite chain from a file of its transition matrix, which may be gzipped.
+def read_matrix(
+    path: PathLike,
+    transpose: bool = False,
+    *,
+    normalize: bool = False,
+    format: str | None = None,
+    sep: str | None = None,
+    header: bool | None = None,
+    columns: str | Sequence[str | int] | None = None,
+) -> FiniteChain:
+    """Read a finite chain from a file of its transition matrix, which may be compressed.
 
     Parameters
     ----------
@@ -116,23 +159,36 @@ def read_matrix(path: PathLike, transpose: bool = False, *, normalize: bool = Fa
     normalize : bool
         Whether the entries are counts or weights. Each row is then divided by its sum, after any
         transposing. Empty cells are 0, and repeated transitions add up.
+    format, sep, header : optional
+        As for `read_graph`.
+    columns : sequence, optional
+        The columns of from, to and the value, by name or by number from 1. The table is then a
+        list of transitions. With two columns and `normalize`, each row counts as one step.
 
     Returns
     -------
     FiniteChain
     """
-    matrix, labels = read_table(path, transpose, counts=normalize)
+    options = Options.checked(sep, header, columns)
+    matrix, labels = read_table(path, transpose, counts=normalize, format=format, options=options)
     with prefixed(f"{Path(path)}: "):
         return FiniteChain(normalized(matrix, labels) if normalize else matrix, labels)
 
 
 def read_table(
-    path: PathLike, transpose: bool = False, *, counts: bool = False
+    path: PathLike,
+    transpose: bool = False,
+    *,
+    counts: bool = False,
+    format: str | None = None,
+    options: Options = NO_OPTIONS,
 ) -> tuple[Any, Labels | None]:
     """Return the matrix in a file and its labels, without checking the row sums."""
     file = Path(path)
-    suffix = format_suffix(file)
+    suffix = format_suffix(file, format)
     with prefixed(f"{file}: "):
+        if suffix in _TEXT_MATRICES | _BINARY_MATRICES:
+            _refuse_options(suffix, options)
         if suffix in _DELIMITED:
             matrix, labels = parse_delimited(read_text(file), counts)
         elif suffix == ".xlsx":
@@ -152,7 +208,7 @@ def read_table(
 def read_model(
     path: PathLike, *, evidence: PathLike | None = "auto", scan: str = "random"
 ) -> SpinSystem:
-    """Read a pairwise graphical model from a UAI file, MARKOV or BAYES, which may be gzipped.
+    """Read a pairwise graphical model from a UAI file, MARKOV or BAYES, which may be compressed.
 
     Variable i is vertex i. A state's weight is the product of the file's factors, and is 0 if it
     disagrees with the evidence. So `count` gives the file's Z, or the probability of the evidence.
@@ -196,12 +252,18 @@ def read_model(
 
 
 def _evidence_beside(file: Path) -> Path | None:
-    stems = [re.sub(rf"(?i){ending}$", "", file.name) for ending in (r"\.gz", r"(\.lg)?(\.gz)?")]
+    stems = [plain_name(file), re.sub(r"(?i)\.lg$", "", plain_name(file))]
     names = [stem + ending for stem in stems for ending in (".evid", ".EVID", ".evid.gz")]
     return next(filter(Path.is_file, map(file.with_name, names)), None)
 
 
+def _refuse_options(suffix: str, options: Options) -> None:
+    if options != NO_OPTIONS:
+        raise ValueError(f"sep, header and columns are for tables, not {suffix}; leave them out")
+
+
 def _unknown(suffix: str, kind: str, suffixes: Iterable[str]) -> ValueError:
+    option = "" if kind == "model" else ", or pass one without its dot as format= (--format)"
     return ValueError(
-        f"the suffix {suffix!r} names no {kind} format; use one of {', '.join(suffixes)}"
+        f"the suffix {suffix!r} names no {kind} format; use one of {', '.join(suffixes)}{option}"
     )

@@ -123,9 +123,11 @@ def family(spec: str) -> Graph:
     return entry.build(*map(int, re.findall(r"\d+", arguments)))
 
 
-def resolve_graph(text: str, folder: PathLike | None = None) -> Graph:
-    """Return the family that `text` names, or else the graph in that file, relative to `folder`."""
+def resolve_graph(text: str, folder: PathLike | None = None, **options: Any) -> Graph:
+    """Return the family that `text` names, or else `read_graph` of that file in `folder`."""
     if _name(text) in _FAMILIES:
+        if options:
+            raise ValueError(f"{', '.join(options)} is for a file, not {text!r}; leave it out")
         return family(text)
     path = locate(text, folder)
     if not path.is_file():
@@ -133,7 +135,7 @@ def resolve_graph(text: str, folder: PathLike | None = None) -> Graph:
             f"{str(path)!r} is neither a file nor a graph family; "
             f"check the path, or use one of {_USAGE}"
         )
-    return read_graph(path)
+    return read_graph(path, **options)
 
 
 def with_seed(text: str, member: int) -> str:

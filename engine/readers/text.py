@@ -1,23 +1,33 @@
 """A file as bytes, as text and as lines."""
 
+import bz2
 import gzip
+import lzma
 import math
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import chain, islice
 from pathlib import Path
-from typing import IO, cast
+from typing import IO, Any
 
 from engine.support.memory import require_memory
 
 _BLOCK_CHARS = 1 << 18
 _ENCODINGS = ["ascii", "utf_8", "utf_32", "utf_16", "cp1252"]
+_OPENERS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 
 
-def format_suffix(path: Path) -> str:
-    """Return the lower-case suffix that names the format, looking past ``.gz``."""
-    return Path(path.name.lower().removesuffix(".gz")).suffix
+def plain_name(path: Path) -> str:
+    """Return the file's name without ``.gz``, ``.bz2`` or ``.xz``."""
+    return path.stem if path.suffix.lower() in _OPENERS else path.name
+
+
+def format_suffix(path: Path, format: str | None = None) -> str:
+    """Return the lower-case suffix that names the format: the one given, or else the file's."""
+    return (
+        Path(plain_name(path)).suffix if format is None else f".{str(format).lstrip('.')}"
+    ).lower()
 
 
 @contextmanager
@@ -32,16 +42,17 @@ def parsing(what: str, remedy: str, *errors: type[Exception]) -> Iterator[None]:
 
 @contextmanager
 def opened(path: Path) -> Iterator[IO[bytes]]:
-    """Open a plain or gzipped file."""
+    """Open a plain or compressed file."""
+    errors = OSError, EOFError, zlib.error, lzma.LZMAError
     with (
-        parsing("the file", "check its name and contents", OSError, EOFError, zlib.error),
-        gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as stream,
+        parsing("the file", "check its name and contents", *errors),
+        _OPENERS.get(path.suffix.lower(), open)(path, "rb") as stream,
     ):
-        yield cast(IO[bytes], stream)
+        yield stream
 
 
 def read_text(path: Path) -> str:
-    """Return the text of a plain or gzipped file, with every line end as a newline."""
+    """Return the text of a plain or compressed file, with every line end as a newline."""
     from charset_normalizer import from_bytes
 
     with opened(path) as stream:

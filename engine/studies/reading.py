@@ -165,6 +165,8 @@ def _axes(
     axes = {}
     for key in (key for key in checks if key in table):
         value = table[key]
+        if key == "columns" and isinstance(value, list):
+            value = ",".join(map(str, value))
         if not isinstance(value, list) or (entry and key in STARTS and entry.is_one_start(value)):
             value = [value]
         if not value:
