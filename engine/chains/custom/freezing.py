@@ -1,5 +1,6 @@
 """Snapshots of a user's functions and parameters, which later edits cannot reach."""
 
+import builtins
 import collections
 import dis
 import functools
@@ -75,7 +76,8 @@ def freeze(value: Any, finish: Callable[[Any], Any] = lambda function: function)
         code = function.__code__
         known = references(function)
         names = {name for part in _codes(code) for name in part.co_names}
-        scope: dict[str, Any] = {"__name__": "__main__"}
+        # C code that imports a module, as NumPy's methods do, looks up its caller's builtins.
+        scope: dict[str, Any] = {"__name__": "__main__", "__builtins__": vars(builtins)}
         cells = {name: CellType() for name in code.co_freevars}
         defaults = copy(function.__defaults__, names)
         clone = FunctionType(code, scope, function.__name__, defaults, tuple(cells.values()))
