@@ -4,7 +4,6 @@ Chunks name their task by a token, and each worker process keeps the task, with 
 """
 
 import contextlib
-import os
 import pickle
 import threading
 import uuid
@@ -16,6 +15,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from engine._kernels.rng.versions import VERSIONS
+from engine.support import machine
 
 _KEPT = 4  # tasks that a worker caches; only Dask tells its workers when a task has ended
 POLL_SECONDS = 0.1  # the longest wait; on Windows, Ctrl-C cannot interrupt one
@@ -90,7 +90,7 @@ def size(executor: Any) -> int:
     """How many chunks an executor can run at once."""
     if is_dask(executor):
         return max(sum(executor.nthreads().values()), 1)
-    return getattr(executor, "_max_workers", None) or os.cpu_count() or 1
+    return getattr(executor, "_max_workers", None) or machine.cores()
 
 
 @contextlib.contextmanager

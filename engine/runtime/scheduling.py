@@ -16,13 +16,13 @@ import numpy as np
 from engine.runtime import executors, gpu, journal
 from engine.runtime.batch import Batch
 from engine.runtime.seeds import PILOT_KEY
-from engine.support import arguments
+from engine.support import arguments, machine
 from engine.support.memory import require_memory
 from engine.support.progress import Progress
 
 R = TypeVar("R")
 
-_CORES: int = numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
+_NUMBA_THREADS: int = numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
 _SECONDS = 0.1  # that a chunk should take
 _SHORTEST = 0.02  # as a share of that; shorter chunks cost more to hand out than they save
 _REMOTE_STRETCH = 8  # chunks that are sent away are this much longer
@@ -80,7 +80,9 @@ class Resources:
         """How many chunks can run at once."""
         if self.device == "cuda":
             return 1
-        return self.workers or (_CORES if self.executor is None else executors.size(self.executor))
+        if self.executor is None:
+            return self.workers or min(_NUMBA_THREADS, machine.cores())
+        return self.workers or executors.size(self.executor)
 
     def local(self) -> "Resources":
         """This machine's threads, for work too short to send away."""
