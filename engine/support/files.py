@@ -17,10 +17,11 @@ from typing import Any, BinaryIO, TextIO, TypeAlias
 PathLike: TypeAlias = str | os.PathLike[str]
 
 _LONGEST_NAME = 200  # bytes that leave room for a lock's suffix on any file system
-_NO_LOCKS = errno.ENOLCK, errno.ENOTSUP, errno.EOPNOTSUPP  # as some network mounts answer
+_NO_LOCKS = errno.ENOSYS, errno.ENOLCK, errno.ENOTSUP, errno.EOPNOTSUPP  # from network mounts
+_LEASE_SECONDS = 10.0  # a holder that has not renewed its lease for so long is taken to be dead
 _WAIT_SECONDS = 1.0  # for another program's single read or write
 _FORMULA_MARKS = ("=", "+", "-", "@", "\t", "\r")
-_reserved: ContextVar[frozenset[Path]] = ContextVar("reserved", default=frozenset())
+_reserved: ContextVar[tuple[tuple[Path, Any], ...]] = ContextVar("paths and locks", default=())
 
 
 class InUseError(ValueError):
@@ -46,34 +47,57 @@ def locate(name: str, folder: PathLike | None) -> Path:
 def reserved(path: PathLike, wait: float = 0.0, refusal: str = "") -> Iterator[None]:
     """Keep other threads and processes from writing `path`, or raise `InUseError(refusal)`.
 
-    The operating system holds the lock, on a hidden file beside `path`, so it ends with a killed
-    process.
+    The lock is on a hidden file beside `path`, and does not outlive a killed process.
     """
     import filelock
 
     target = _ordinary(path)
     name = os.fsencode(target.name)
     stem = target.name if len(name) <= _LONGEST_NAME else hashlib.sha256(name).hexdigest()
-    marker = target.with_name(f".{stem}.lock")
     with contextlib.ExitStack() as cleanup:
         try:
-            cleanup.enter_context(filelock.FileLock(marker, timeout=wait))
+            lock = _lock(target.with_name(f".{stem}.lock"), wait, cleanup)
         except filelock.Timeout:
             raise InUseError(
                 refusal
                 or f"{str(path)!r} is in use by a job that is still running, and is left as it is: "
                 "wait for that job, or use another path"
             ) from None
-        except OSError as error:
-            # A read-only folder needs no lock, and a finished job can still be read from it.
-            if os.access(target.parent, os.W_OK) and error.errno not in _NO_LOCKS:
+        except OSError:
+            if is_writable(target.parent):
                 raise
-        else:
-            # This runs before the release. filelock rejects a lock won on a file that is gone.
-            # Windows cannot remove an open file, and there filelock removes it afterwards.
-            cleanup.callback(_remove, marker)
-        cleanup.callback(_reserved.reset, _reserved.set(_reserved.get() | {target}))
+            lock = None  # a read-only folder needs none, and a finished job can be read from it
+        cleanup.callback(_reserved.reset, _reserved.set((*_reserved.get(), (target, lock))))
         yield
+
+
+def _lock(marker: Path, wait: float, cleanup: contextlib.ExitStack) -> Any:
+    """Take the operating system's lock, or on a file system that has none, a lease."""
+    import filelock
+
+    lock: filelock.BaseFileLock = filelock.FileLock(marker, wait, fallback_to_soft=False)
+    try:
+        cleanup.enter_context(lock)
+    except OSError as error:
+        if error.errno not in _NO_LOCKS:
+            raise
+        # A thread renews the lease. Only by watching it can another node tell that its job is dead.
+        lock = filelock.SoftFileLease(
+            marker.with_suffix(".lease"),
+            lease_duration=_LEASE_SECONDS,
+            timeout=1.5 * _LEASE_SECONDS,
+        )
+        _remove(marker)
+        cleanup.enter_context(lock)
+    else:
+        # This runs before the release. filelock rejects a lock won on a file that is gone.
+        # Windows cannot remove an open file, and there filelock removes it afterwards.
+        cleanup.callback(_remove, marker)
+    return lock
+
+
+def is_writable(folder: Path) -> bool:
+    return os.access(folder, os.W_OK)
 
 
 @contextlib.contextmanager
@@ -84,9 +108,11 @@ def atomic(path: PathLike) -> Iterator[BinaryIO]:
     """
     target = _ordinary(path)
     partial = target.with_name(f".{uuid.uuid4().hex}.partial")
-    ours = target in _reserved.get()
+    held = dict(_reserved.get())
+    if any(getattr(lock, "compromise", None) for lock in held.values()):
+        raise OSError(errno.EBUSY, "another job took over while this one was paused", str(path))
     try:
-        with contextlib.nullcontext() if ours else reserved(path, _WAIT_SECONDS):
+        with contextlib.nullcontext() if target in held else reserved(path, _WAIT_SECONDS):
             with partial.open("xb") as file:
                 yield file
                 file.flush()

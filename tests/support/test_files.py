@@ -112,6 +112,43 @@ def test_a_disk_without_locks_can_be_written(path, monkeypatch):
     assert same_counts(engine.meeting_times(CUBE, 10, checkpoint=path), engine.load(path))
 
 
+@pytest.fixture
+def no_flock(monkeypatch):
+    monkeypatch.setattr(pytest.importorskip("fcntl"), "flock", failing(errno.ENOSYS))
+    monkeypatch.setattr(files, "_LEASE_SECONDS", 1.0)
+
+
+def test_without_flock_a_live_job_is_kept_and_a_killed_one_on_another_node_is_not(path, no_flock):
+    script = """if True:
+        import errno, fcntl, socket, sys
+        def flock(*args):
+            raise OSError(errno.ENOSYS, "not implemented")
+        fcntl.flock = flock
+        socket.gethostname = lambda: "another-node"
+        from engine.support import files
+        files._LEASE_SECONDS = 1.0
+        with files.reserved(sys.argv[1]):
+            print(flush=True)
+            sys.stdin.read()
+    """
+    command = [sys.executable, "-c", script, path]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as child:
+        assert child.stdout.readline()
+        assert "another-node" in path.with_name(f".{path.name}.lease").read_text()
+        with pytest.raises(ValueError, match="still running"):
+            engine.meeting_times(CUBE, 10, checkpoint=path)
+        child.kill()
+    assert same_counts(engine.meeting_times(CUBE, 10, checkpoint=path), engine.load(path))
+    assert list(path.parent.iterdir()) == [path]
+
+
+def test_a_job_that_has_lost_its_lease_writes_no_more(path, no_flock, monkeypatch):
+    monkeypatch.setattr(filelock.SoftFileLease, "compromise", "owner-changed")
+    with pytest.raises(OSError, match="another job took over"):
+        engine.meeting_times(CUBE, 10, checkpoint=path)
+    assert not path.exists()
+
+
 def test_a_finished_checkpoint_is_read_from_a_read_only_folder(path, monkeypatch):
     first = engine.meeting_times(CUBE, 10, checkpoint=path)
     monkeypatch.setattr(filelock.FileLock, "acquire", failing(errno.EROFS))
