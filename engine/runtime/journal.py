@@ -21,6 +21,7 @@ import numpy as np
 
 from engine.runtime.seeds import PILOT_KEY
 from engine.runtime.summaries import Sums, Tally
+from engine.support.files import is_writable
 
 _BYTES_A_SECOND = 2e7  # a chunk whose result is larger for its time is quicker to compute again
 _LENGTH = struct.Struct("<Q")
@@ -100,6 +101,9 @@ def kept(path: Path, stamp: str, seconds: float = math.inf) -> Iterator[None]:
 
     `stamp` must change with anything that could change the tasks. After `seconds`, they stop.
     """
+    if not is_writable(path.parent):  # a finished call can still be read back
+        yield
+        return
     with path.open("a+b") as file:
         token = current.set(Journal(file, stamp, seconds))
         try:

@@ -47,7 +47,7 @@ def rescaled(figure: Any, points: list[Point]) -> str:
 def _draw(figure: Any, points: list[Point], xlabel: str, factor: Callable[[Point], float]) -> str:
     # Cases that differ only in eps have one curve; the least eps has the longest.
     each = {repr(p.written | {"eps": 0}): p for p in sorted(points, key=lambda p: -p.case.eps)}
-    distinct = [point for point in points if any(point is other for other in each.values())]
+    distinct = sorted(each.values(), key=lambda point: point.rows)
     shown = [point for point in distinct if len(point.outcome.curves) > 1 and factor(point)]
     if not shown:
         return ""
@@ -59,7 +59,7 @@ def _draw(figure: Any, points: list[Point], xlabel: str, factor: Callable[[Point
     groups = grouped(shown, keys)
     marks: dict[str, Any] = {}
     falls = []
-    for ax, members in zip(drawing.panels(figure, groups, keys), groups.values(), strict=True):
+    for ax, members in drawing.panels(figure, groups, keys):
         for point in members:
             found = point.outcome.curves
             t = np.array(found["t"], float) * factor(point)
@@ -86,7 +86,7 @@ def _draw(figure: Any, points: list[Point], xlabel: str, factor: Callable[[Point
         caption += " An ensemble shows its first member."
     if missing := len(distinct) - len(shown):
         caption += f" {missing} of {len(distinct)} cases have no such curve."
-    return caption
+    return caption + drawing.omitted(groups)
 
 
 def _order(point: Point, keys: list[str]) -> list[float]:

@@ -14,6 +14,7 @@ from engine.support.axes import VERBATIM, Axes
 _COLUMN = 3.4  # the width of a journal's column, in inches
 _PAGE = 7.0
 _MOST_ACROSS = 4  # panels
+_MOST_PANELS = 60  # Matplotlib's time grows with the square of the number that share axes
 _WIDEST_LINEAR = 30  # the ratio of the ends of a linear axis
 STYLE: Any = {
     "font.size": 8,
@@ -30,9 +31,11 @@ STYLE: Any = {
 }
 
 
-def panels(figure: Any, groups: dict[str, list[Point]], keys: list[str]) -> list[Axes]:
-    """Make a titled panel for each group. The last of two or more `keys` runs along the rows."""
-    count = len(groups)
+def panels(
+    figure: Any, groups: dict[str, list[Point]], keys: list[str]
+) -> list[tuple[Axes, list[Point]]]:
+    """Give each group a titled panel. The last of two or more `keys` runs along the rows."""
+    count = min(len(groups), _MOST_PANELS)
     across = 2 if count == 4 else min(count, 3)
     if len(keys) > 1:
         values = len({str(points[0].keys.get(keys[-1])) for points in groups.values()})
@@ -43,9 +46,16 @@ def panels(figure: Any, groups: dict[str, list[Point]], keys: list[str]) -> list
     for i, ax in enumerate(grid[count:], start=count):
         grid[i - across].tick_params(labelbottom=True)
         ax.remove()
-    for ax, name in zip(grid, groups, strict=False):
+    for ax, name in zip(grid[:count], groups, strict=False):
         ax.set_title(textwrap.fill(name, 120 // max(across, 2), max_lines=2), **VERBATIM)
-    return grid[:count]
+    return list(zip(grid[:count], groups.values(), strict=False))
+
+
+def omitted(groups: dict[str, list[Point]]) -> str:
+    """The sentence of a caption that says which groups have no panel, if any."""
+    if len(groups) <= _MOST_PANELS:
+        return ""
+    return f" Only the first {_MOST_PANELS} of {len(groups):,} panels are drawn."
 
 
 def finish(

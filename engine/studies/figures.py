@@ -10,7 +10,6 @@ from engine.studies.scaling import scaling
 
 _DRAWINGS = {"curves": curves, "scaling": scaling, "rescaled": rescaled}
 _DOTS_AN_INCH = 300
-_MOST_DOTS = 20_000  # in height, which a figure of very many panels would exceed
 
 
 def names(sweep: int) -> list[str]:
@@ -33,10 +32,9 @@ def render(points: list[Point]) -> Iterator[tuple[str, bytes]]:
             figure = Figure(layout="constrained")
             if caption := draw(figure, points):
                 captions.append(f"{kind}: {drawing.title(points)}. {caption}{caveat}\n")
-                dots = min(_DOTS_AN_INCH, _MOST_DOTS / figure.get_figheight())
                 for suffix in "png", "pdf":
                     images[suffix] = io.BytesIO()
-                    figure.savefig(images[suffix], format=suffix, dpi=dots)
+                    figure.savefig(images[suffix], format=suffix, dpi=_DOTS_AN_INCH)
         for suffix, image in images.items():
             yield f"plots/sweep-{first.sweep}-{kind}.{suffix}", image.getvalue()
     if captions:

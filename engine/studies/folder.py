@@ -24,12 +24,15 @@ class Folder:
     def __init__(self, path: Path, wanted: Iterable[str]) -> None:
         """Open the folder, unless someone else's file has one of the `wanted` names."""
         self.path = path
+        self.is_writable = files.is_writable(path)
         self._record: dict[str, Any] = {"fresh_seed": None, "files": []}
         if os.path.lexists(self.path / _RECORD):
             self._record = read_json(self.path / _RECORD, fresh_seed=int | None, files=list)
-        for name in wanted:
-            self._require_free(name)
-        _make_folders(self.path / "cases", self.path / "plots")
+        self._require_free(wanted)
+        if self.is_writable:
+            _make_folders(self.path / "cases", self.path / "plots")
+        elif not self._record["files"]:
+            raise ValueError(f"{str(path)!r} is read-only: choose another folder")
 
     def fresh_seed(self) -> int:
         """Return the seed of a study that names none, drawn once for this folder."""
@@ -37,31 +40,37 @@ class Folder:
             self._update(fresh_seed=seed_from(None))
         return arguments.whole("fresh_seed", self._record["fresh_seed"])
 
-    def write(self, name: str, content: bytes) -> None:
-        """Write a file atomically. It is recorded first, so a kill leaves no unrecorded file."""
-        if name not in self._record["files"]:
-            self._require_free(name)
-            self._update(files=[*self._record["files"], name])
-        with files.atomic(self.path / name) as file:
-            file.write(content)
+    def write(self, contents: dict[str, bytes]) -> None:
+        """Write each file atomically. They are recorded first, so a kill leaves none unrecorded."""
+        if new := sorted(contents.keys() - self._own()):
+            self._require_free(new)
+            self._update(files=[*self._record["files"], *new])
+        for name, content in contents.items():
+            with files.atomic(self.path / name) as file:
+                file.write(content)
 
     def prune(self, current: Iterable[str], tables: Iterable[str]) -> None:
         """Remove the study's own plots, and those of its `tables`, that are not `current`."""
         # Only what is found in the folder is removed, whatever paths the record holds.
         found = {f"plots/{path.name}" for path in (self.path / "plots").iterdir()}
         found |= {name for name in tables if (self.path / name).exists()}
-        stale = [name for name in found - set(current) if name in self._record["files"]]
+        stale = (found - set(current)) & self._own()
         for name in stale:
             (self.path / name).unlink()
         self._update(files=[name for name in self._record["files"] if name not in stale])
 
-    def _require_free(self, name: str) -> None:
-        path = self.path / name
-        if path.is_symlink() or (path.exists() and name not in self._record["files"]):
-            raise ValueError(
-                f"{str(path)!r} was not written by a study, and would be replaced: "
-                "move it, or choose another folder"
-            )
+    def _own(self) -> set[str]:
+        return set(map(str, self._record["files"]))
+
+    def _require_free(self, names: Iterable[str]) -> None:
+        own = self._own()
+        for name in names:
+            path = self.path / name
+            if path.is_symlink() or (path.exists() and name not in own):
+                raise ValueError(
+                    f"{str(path)!r} was not written by a study, and would be replaced: "
+                    "move it, or choose another folder"
+                )
 
     def _update(self, **fields: Any) -> None:
         self._record.update(fields)

@@ -1,8 +1,11 @@
 """Running one case, or reading it back: its row of the table, and its curves."""
 
 import contextlib
+import functools
 import math
 import shutil
+import uuid
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -19,13 +22,14 @@ from engine.studies import migration
 from engine.studies.cases import Case
 from engine.studies.folder import read_json, write_json
 from engine.support import files
-from engine.support.errors import NoMeetingError, NoScopeError
+from engine.support.errors import NoMeetingError, NoScopeError, exit_message
 from engine.support.result import Status
 
 _SURE = Status.EXACT, Status.PROVEN, Status.CERTIFIED
 _POINTS = 200  # on a curve
 QUANTITIES = "lower", "estimate", "upper"
 ERRORS = tuple(f"{name}_standard_error" for name in QUANTITIES)
+_ALWAYS_SAVED = "status", "lower", "upper", "unit", "subject", "method", "lower_method", "note"
 JOURNAL = ".journal"  # the suffix of the file that holds an unfinished case's runs
 
 
@@ -51,8 +55,11 @@ def find(
             case.chain.memory.clear()  # pilots cached by an earlier case would change the journal
             with journal.kept(path.with_suffix(JOURNAL), case.stamp(), seconds):
                 outcome = _computed(case, seed, path, device, resources)
+    except SystemExit as stop:
+        outcome = Outcome({"status": "failed", "note": exit_message(stop)})
     except ValueError as error:
-        path.with_suffix(JOURNAL).unlink(missing_ok=True)
+        with contextlib.suppress(OSError):
+            path.with_suffix(JOURNAL).unlink()
         outcome = Outcome({"status": _kind_of_refusal(error, case, path), "note": str(error)})
     row = outcome.row
     for column in "lower_status", "upper_status":
@@ -64,14 +71,27 @@ def find(
 def _computed(case: Case, seed: int, path: Path, device: str, resources: Any) -> Outcome:
     options = {name: getattr(case, name) for name in case.call.options} | resources
     if case.task == "bound":
-        _start_from_fewer_runs(path, case)
-        bound = case.call.run(case.chain, rng=seed, checkpoint=path, device=device, **options)
-        return _bound(case, bound)
+        options.update(rng=seed, checkpoint=path, device=device)
+        run = functools.partial(case.call.run, case.chain, **options)
+        try:
+            return _bound(case, run())
+        except ValueError as error:
+            if not _is_outdated(case, path, error):
+                raise
+        path.rename(path.with_suffix(f".old-{uuid.uuid4().hex[:8]}.npz"))
+        return _bound(case, run())
     result = case.call.run(case.chain, rng=seed, **options)
     row = _count_row(result) if case.task == "count" else _range_row(result)
     curves = _curves(result) if case.call.has_curve else {}
     write_json(path, {"row": row, "curves": curves})
     return Outcome(row, curves)
+
+
+def _is_outdated(case: Case, path: Path, error: ValueError) -> bool:
+    """Whether `path` is sound, but was refused since today's streams, coupling or lag differ."""
+    if not path.exists() or isinstance(error, files.InUseError):
+        return False
+    return bool(load(path, case.chain)._changed_streams()) or str(path) in str(error)
 
 
 def _kind_of_refusal(error: ValueError, case: Case, path: Path) -> str:
@@ -118,28 +138,41 @@ def _bound(case: Case, bound: TVBound) -> Outcome:
     return Outcome(row, curves, estimated=bound.status is Status.ESTIMATE)
 
 
-def _start_from_fewer_runs(path: Path, case: Case) -> None:
-    """Copy the largest saved result of this job with fewer runs, for the simulation to continue."""
-    job = path.stem.rpartition("-")[0]
-    ends = {other.stem.rpartition("-")[2]: other for other in path.parent.glob(f"{job}-*.npz")}
-    fewer = [end for end in ends if end.isdecimal() and int(end) < case.runs]
-    if not fewer or path.exists():
+def start_from_fewer_runs(case: Case, path: Path, others: Iterable[Path]) -> None:
+    """Copy the largest result of this job with fewer runs, for the simulation to continue."""
+    if case.task != "bound" or path.exists():
         return
-    largest = ends[max(fewer, key=int)]
-    if not load(largest, case.chain)._changed_streams():  # or else it cannot be continued
-        with largest.open("rb") as source, files.atomic(path) as copy:
-            shutil.copyfileobj(source, copy)
+    job = path.stem.rpartition("-")[0] + "-"
+    ends = {other.stem.removeprefix(job): other for other in others if other.suffix == ".npz"}
+    fewer = [end for end in ends if end.isdecimal() and int(end) < case.runs]
+    for end in sorted(fewer, key=int, reverse=True):
+        with contextlib.suppress(ValueError):  # it is damaged
+            if ends[end].exists() and not load(ends[end], case.chain)._changed_streams():
+                with ends[end].open("rb") as source, files.atomic(path) as copy:
+                    shutil.copyfileobj(source, copy)
+                return
 
 
 def _saved(case: Case, path: Path) -> Outcome | None:
     if not path.exists():
         return None
     saved = read_json(path, row=dict, curves=dict)
-    try:
-        row = migration.upgraded(case, saved["row"])
-    except (KeyError, TypeError):
-        raise ValueError(f"{str(path)!r} is damaged: move it, or choose another folder") from None
-    return None if row is None else Outcome(row, saved["curves"])
+    with contextlib.suppress(KeyError, TypeError):
+        if _is_whole(saved["row"], saved["curves"]):
+            row = migration.upgraded(case, saved["row"])
+            return None if row is None else Outcome(row, saved["curves"])
+    raise ValueError(f"{str(path)!r} is damaged: move it, or choose another folder")
+
+
+def _is_whole(row: dict[str, Any], curves: dict[str, Any]) -> bool:
+    """Whether a saved case has all that its release wrote, with numbers where numbers belong."""
+    since_0_2 = {"estimate", "lower_status", "upper_status", *ERRORS}
+    return (
+        row.keys() >= set(_ALWAYS_SAVED)
+        and (row.keys() >= since_0_2 or since_0_2.isdisjoint(row))
+        and all(isinstance(row.get(name), int | float | None) for name in (*QUANTITIES, *ERRORS))
+        and all(len(values) == len(curves["t"]) for values in curves.values())
+    )
 
 
 def _range_row(result: Any) -> dict[str, Any]:

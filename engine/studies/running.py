@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import io
+import warnings
 from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
@@ -15,6 +16,7 @@ from engine.studies import cluster, figures, fits, outcomes, points, reading
 from engine.studies.cases import Case
 from engine.studies.folder import Folder, opened
 from engine.studies.outcomes import ERRORS, QUANTITIES
+from engine.support.arguments import Device
 from engine.support.files import PathLike, write_rows
 from engine.support.progress import Progress, shown_as
 
@@ -24,6 +26,7 @@ if TYPE_CHECKING:
 _TABLE = "results.csv"
 _FITS = "fits.csv"
 _AVERAGES = "averages.csv"
+_GROWTH = 1.1  # the table is rewritten when it has grown by this factor, so writing is linear
 _COLUMNS = (
     *("task", "eps", "status", *QUANTITIES, "unit", "scope", "lower_status", "upper_status"),
     *("certified", "confidence_level", "subject", "method", "lower_method", "estimate_method"),
@@ -39,7 +42,7 @@ def study(
     *,
     workers: int | None = None,
     executor: Any = None,
-    device: str = "cpu",
+    device: Device = "cpu",
     progress: bool | None = None,
 ) -> pd.DataFrame:
     """Run sweeps over chains and options, and write their table, fits, figures and results.
@@ -54,7 +57,8 @@ def study(
         A TOML file, or the same structure as a dict; docs/studies.md lists the keys. File names in
         it are relative to the file, or for a dict to the working directory.
     out : path
-        The folder to write to. Files there that no study wrote are left alone.
+        The folder to write to. Files there that no study wrote are left alone. A finished study
+        can be read back from a read-only folder.
     workers, executor, device, progress
         As for `meeting_times`. Only cases with ``task = "bound"`` use a GPU.
 
@@ -112,7 +116,19 @@ def _run(cases: list[Case], seed: int, folder: Folder, **resources: Any) -> list
     rows: dict[Case, list[Any]] = {}
     duplicates = {group[0]: group for group in equal.values()}
     work = [(case, seeds[case], folder.path / saved[case]) for case in duplicates]
-    with Progress(None, "cases", len(cases)) as bar:
+
+    def table() -> list[list[Any]]:
+        return [columns, *(rows[case] for case in cases if case in rows)]
+
+    def save_progress() -> None:
+        # On Windows a spreadsheet that shows the table locks it, which need not stop the work.
+        with contextlib.suppress(PermissionError):
+            if folder.is_writable and rows:
+                folder.write({_TABLE: _csv(table())})
+
+    due = 0.0
+    with Progress(None, "cases", len(cases)) as bar, contextlib.ExitStack() as if_stopped:
+        if_stopped.callback(save_progress)
         for first, outcome in _outcomes(work, resources):
             for case in duplicates[first]:
                 results[case] = outcome
@@ -123,13 +139,16 @@ def _run(cases: list[Case], seed: int, folder: Folder, **resources: Any) -> list
                 row.update(seed=seeds[case], saved=saved[case] if is_saved else None)
                 rows[case] = [row.get(column) for column in columns]
                 bar.update(1)
-            # On Windows a spreadsheet that shows the table locks it, which need not stop the work.
-            with contextlib.suppress(PermissionError):
-                _write(folder, _TABLE, [columns, *(rows[case] for case in cases if case in rows)])
-    table = [rows[case] for case in cases]
-    _write(folder, _TABLE, [columns, *table])
-    _write_summaries(folder, [(case, results[case]) for case in cases])
-    return table
+            if len(rows) >= due:
+                save_progress()
+                due = _GROWTH * len(rows)
+        if_stopped.pop_all()
+    if folder.is_writable:
+        folder.write({_TABLE: _csv(table())})
+        _write_summaries(folder, [(case, results[case]) for case in cases])
+    elif (folder.path / _TABLE).read_bytes() != _csv(table()):
+        warnings.warn(f"{folder.path} is read-only, and its tables are out of date", stacklevel=4)
+    return table()[1:]
 
 
 def _outcomes(
@@ -140,16 +159,21 @@ def _outcomes(
     for case, seed, path in [each for each in work if each[2].exists()]:
         done.add(case)
         yield case, outcomes.find(case, seed, path, **options)
+    by_seed = defaultdict(set)  # the folder is listed once, not for each case
+    for file in work[0][2].parent.glob("*-*"):
+        by_seed[file.name.split("-")[1]].add(file)
     # Cases with one seed share their runs, so workers get one case a seed, and only new seeds.
-    begun = {file.name.split("-")[1] for file in work[0][2].parent.glob("*-*")}
-    fresh = {each[1]: each for each in work if f"{each[1]:014x}" not in begun}
+    fresh = {each[1]: each for each in work if f"{each[1]:014x}" not in by_seed}
     if options["executor"] is not None and len(fresh) > 1:
         for case, outcome in cluster.attempts([*fresh.values()], Resources(**options)):
             done.add(case)
             yield case, outcome
     for case, seed, path in work:
+        related = by_seed[f"{seed:014x}"]
         if case not in done:
+            outcomes.start_from_fewer_runs(case, path, related)
             yield case, outcomes.find(case, seed, path, **options)
+        related.add(path)
 
 
 def _has_ensemble(cases: list[Case]) -> bool:
@@ -171,25 +195,22 @@ def _about(case: Case) -> dict[str, Any]:
     return about if case.call.has_curve else about | {"eps": None, "scope": None}
 
 
-def _write(folder: Folder, name: str, rows: list[list[Any]]) -> None:
+def _csv(rows: list[list[Any]]) -> bytes:
     text = io.StringIO()
     write_rows(text, rows)
-    folder.write(name, text.getvalue().encode(errors="backslashreplace"))
+    return text.getvalue().encode(errors="backslashreplace")
 
 
 def _write_summaries(folder: Folder, results: list[points.Member]) -> None:
     """Write the fits, any averages and the figures, and remove those of an earlier study."""
     cases = [case for case, _ in results]
     sweeps = points.points_of(results)
-    _write(folder, _FITS, fits.table(sweeps))
-    current = []
+    tables = {_FITS: _csv(fits.table(sweeps))}
     if _has_ensemble(cases):
         written = {key for case in cases for key in case.written} - {"member"}
         keys = [key for key in _columns(cases) if key in written]
-        _write(folder, _AVERAGES, points.averages(sweeps, keys))
-        current.append(_AVERAGES)
-    for sweep in sweeps.values():
-        for name, content in figures.render(sweep):
-            folder.write(name, content)
-            current.append(name)
-    folder.prune(current, [_AVERAGES])
+        tables[_AVERAGES] = _csv(points.averages(sweeps, keys))
+    folder.write(tables)
+    plots = {name: content for sweep in sweeps.values() for name, content in figures.render(sweep)}
+    folder.write(plots)
+    folder.prune(tables | plots, [_AVERAGES])

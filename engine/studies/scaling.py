@@ -37,7 +37,7 @@ def scaling(figure: Any, points: list[Point]) -> str:
     sweeps = drawing.in_sweeps(points)
     groups = grouped(points, keys)
     shown = set()
-    for ax, members in zip(drawing.panels(figure, groups, keys), groups.values(), strict=True):
+    for ax, members in drawing.panels(figure, groups, keys):
         for point in members:
             shown |= _draw_point(ax, point, point.keys[along], drawing.factor(point.case, sweeps))
         if along == SIZE:
@@ -50,7 +50,7 @@ def scaling(figure: Any, points: list[Point]) -> str:
     xlabel = f"{first.size_noun}, n" if along == SIZE else along
     marks = {name: style | {"linestyle": ""} for name, style in _MARKS.items() if name in shown}
     drawing.finish(figure, points, xlabel, noun + unit, marks)
-    return _caption(points, along == SIZE)
+    return _caption(points, along == SIZE) + drawing.omitted(groups)
 
 
 def _is_number(value: Any) -> bool:

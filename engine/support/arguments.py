@@ -3,11 +3,17 @@
 import math
 from collections.abc import Iterable
 from numbers import Integral, Real
+from typing import Literal, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 LARGEST = 2**62  # leaves room to add two counts in 64 bits
+
+# Options that several public calls share. A type checker refuses any other word.
+Scan: TypeAlias = Literal["random", "systematic"]
+Device: TypeAlias = Literal["cpu", "cuda"]
+Lag: TypeAlias = int | Literal["auto"]
 
 
 def whole(name: str, value: object, low: int = 0, high: int = LARGEST) -> int:

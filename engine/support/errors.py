@@ -27,6 +27,11 @@ def too_large(cause: str) -> TooLargeError:
     )
 
 
+def exit_message(stop: SystemExit) -> str:
+    """Word a `sys.exit` in a user's step as an error, since the job has not finished."""
+    return f"the chain's code called sys.exit({stop.code!r}): remove that call"
+
+
 @contextmanager
 def prefixed(words: str) -> Iterator[None]:
     """Put `words` before the message of any `ValueError`."""

@@ -245,7 +245,8 @@ def test_a_doubtful_old_answer_is_computed_again(out):
     sweep = CUBE | {"task": "time"}
     path = out / run(out, sweep)["saved"][0]
     saved = json.loads(path.read_text())
-    del saved["row"]["upper_status"]
+    for key in "estimate", "lower_status", "upper_status", *outcomes.ERRORS:  # as 0.1.0 wrote it
+        del saved["row"][key]
     saved["row"]["upper"] = 10**10
     path.write_text(json.dumps(saved))
     assert run(out, sweep)["upper"][0] == json.loads(path.read_text())["row"]["upper"] == 12
