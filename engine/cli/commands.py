@@ -1,8 +1,11 @@
 """What each command of ``mixing`` does with its parsed arguments."""
 
+import contextlib
 import json
+import os
 import sys
 from argparse import Namespace
+from collections.abc import Iterator
 from typing import Any
 
 from engine.estimators.sample import sample
@@ -28,15 +31,18 @@ def run_task(task: str, args: Namespace) -> None:
         names += "extrapolate", "checkpoint", "device"
         if args.extrapolate and (args.x0 is not None or args.y0 is not None):
             raise ValueError("--extrapolate needs the worst start: leave it out, or --x0 and --y0")
-    chain = _chain(args)
-    _print(args, TASKS[task].run(chain, **_keywords(args, chain, names)))
+    with _prints_to_stderr():
+        chain = _chain(args)
+        result = TASKS[task].run(chain, **_keywords(args, chain, names))
+    _print(args, result)
 
 
 def run_sample(args: Namespace) -> None:
     """Print the draws as CSV, and on stderr what they are."""
-    chain = _chain(args)
     args.seed = seed_from(args.seed)
-    states = sample(chain, args.draws, **_keywords(args, chain, ("steps", "x0", "max_steps")))
+    with _prints_to_stderr():
+        chain = _chain(args)
+        states = sample(chain, args.draws, **_keywords(args, chain, ("steps", "x0", "max_steps")))
     if args.json:
         about = {"chain": repr(chain), "exact": args.steps is None, "steps": args.steps}
         print(json.dumps({**about, "seed": args.seed, "samples": states.tolist()}, allow_nan=False))
@@ -48,7 +54,8 @@ def run_sample(args: Namespace) -> None:
 
 def run_study(args: Namespace) -> None:
     """Run the study, and print the main columns of its table."""
-    table = study(args.file, args.out, device=args.device, **_resources(args))
+    with _prints_to_stderr():
+        table = study(args.file, args.out, device=args.device, **_resources(args))
     shown = table.drop(columns=[*_UNPRINTED.split(), *table.filter(like="_standard_error")])
     shown = shown.astype(object)
     print(shown.where(shown.notna(), "-").to_string(index=False, max_colwidth=32))
@@ -70,6 +77,19 @@ def run_from_csv(args: Namespace) -> None:
     values = read_times(args.file.expanduser(), args.column)
     times = MeetingTimes.from_array(values, lag=args.lag, includes_lag=args.includes_lag)
     _print(args, times.tv_bound(args.confidence_level))
+
+
+@contextlib.contextmanager
+def _prints_to_stderr() -> Iterator[None]:
+    """Keep stdout for the result, whatever a user's code or its child processes print."""
+    with contextlib.ExitStack() as undo:
+        with contextlib.suppress(OSError):  # one of the two descriptors is closed
+            undo.callback(os.close, stdout := os.dup(1))
+            undo.callback(os.dup2, stdout, 1)
+            os.dup2(2, 1)
+        undo.callback(sys.stdout.flush)
+        undo.enter_context(contextlib.redirect_stdout(sys.stderr))
+        yield
 
 
 def _chain(args: Namespace) -> Any:

@@ -220,3 +220,34 @@ def test_a_custom_chain_is_read_from_its_script(tmp_path, capsys):
     assert json.loads(capsys.readouterr().out)["caveat"] == "if your coupling is valid"
     assert main(["bound", "custom", str(script)]) == 1
     assert "defines no 'chain'" in capsys.readouterr().err
+
+
+def test_a_negative_number_is_a_value_however_it_is_written(mixing, simulate):
+    result(mixing("bound ising path:2 --beta -1e-1 --field -.5E0 --x0 -1,1 --json"))
+    assert simulate.call_args.args[0].beta == -0.1
+    assert simulate.call_args.kwargs["x0"] == [-1, 1]
+
+
+def test_what_a_users_code_prints_goes_to_stderr(tmp_path, capfd):
+    script = tmp_path / "loud.py"
+    script.write_text(
+        "import engine, os\nprint('one')\nos.write(1, b'two')\nchain = engine.Hypercube(4)\n"
+    )
+    for command in "time", "sample":
+        outcome = main([command, "custom", str(script), "--json"]), *capfd.readouterr()
+        result(outcome)
+        assert {"one", "two"} <= set(outcome[2].split())
+
+
+def test_an_exit_in_a_step_is_an_error(mixing, simulate):
+    simulate.side_effect = SystemExit(0)
+    assert_refused(mixing("bound hypercube 3"), "sys.exit(0)")
+
+
+@pytest.mark.parametrize("line", ["sample hypercube 3", "--version"])
+def test_a_closed_stdout_ends_quietly(mixing, monkeypatch, line):
+    with monkeypatch.context() as patch:
+        patch.setattr(sys, "stdout", None)
+        status = main(line.split())
+        sys.stdout.close()
+    assert status == 141

@@ -1,0 +1,40 @@
+"""The setting in which a user's script runs."""
+
+import contextlib
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+
+@contextlib.contextmanager
+def as_script(path: str | Path, failure: str) -> Iterator[None]:
+    """Set `sys.path` and `sys.argv` as ``python path`` does. Errors begin with `failure`.
+
+    The modules beside the script are forgotten afterwards. Another script then gets its own module
+    of the same name, an edit takes effect, and workers are sent their functions by value.
+    """
+    folder = Path(path).resolve().parent
+    loaded = set(sys.modules)
+    argv = sys.argv
+    sys.path.insert(0, str(folder))
+    sys.argv = [str(path)]
+    try:
+        yield
+    except (Exception, SystemExit) as error:
+        raise ValueError(f"{failure} {type(error).__name__}: {error}") from error
+    finally:
+        new = sys.modules.keys() - loaded
+        beside = {name for name in new if _is_in(folder, name)}
+        for name in new:
+            if name.partition(".")[0] in beside:
+                del sys.modules[name]
+        with contextlib.suppress(ValueError):  # the script may have removed it
+            sys.path.remove(str(folder))
+        sys.argv = argv
+
+
+def _is_in(folder: Path, name: str) -> bool:
+    """Whether this loaded module or package lies directly in `folder`."""
+    spec = getattr(sys.modules[name], "__spec__", None)
+    places = spec and (spec.submodule_search_locations or [spec.origin])
+    return any(place and Path(place).parent == folder for place in places or ())
