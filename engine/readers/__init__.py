@@ -14,7 +14,6 @@ from engine.chains.spin_system import SpinSystem
 from engine.data.graphs import Graph
 from engine.data.matrices import Labels, normalized
 from engine.readers.arrays import read_npy, read_npz
-from engine.readers.delimited import parse_delimited
 from engine.readers.dimacs import parse_dimacs
 from engine.readers.edgelist import parse_edge_list
 from engine.readers.market import parse_market, parse_market_graph
@@ -29,8 +28,9 @@ from engine.readers.pajek import parse_pajek
 from engine.readers.prism import parse_transitions
 from engine.readers.table import NO_OPTIONS, Options
 from engine.readers.text import format_suffix, plain_name, read_text
+from engine.readers.transitions import parse_matrix
 from engine.readers.uai import Factors, parse_evidence
-from engine.readers.workbook import read_workbook, sheet_as_text
+from engine.readers.workbook import sheet_as_text
 from engine.support import arguments
 from engine.support.errors import prefixed
 from engine.support.files import PathLike
@@ -98,7 +98,7 @@ def read_graph(
         Whether the first row of the table names its columns.
     columns : sequence, optional
         The columns of the two ends, and of the weight if there is one, by name or by number
-        from 1. The table is then an edge list, and its other columns are passed over.
+        from 1. The table is then an edge list.
 
     Returns
     -------
@@ -114,9 +114,9 @@ def read_graph(
             _refuse_options(suffix, options)
             graph = _parse_graph(suffix, read_text(file), weight)
         elif suffix == ".xlsx":
-            graph = parse_edge_list(sheet_as_text(file), n)
+            graph = parse_edge_list(sheet_as_text(file), n, weight, options._replace(sep="\t"))
         elif suffix in _EDGE_LISTS or (not format and _EDGE_LIST_NAMES.fullmatch(plain_name(file))):
-            graph = parse_edge_list(read_text(file), n)
+            graph = parse_edge_list(read_text(file), n, weight, options)
         else:
             raise _unknown(suffix, "graph", [*_GRAPHS, *_EDGE_LISTS, ".xlsx"])
         if n not in (None, graph.n_vertices):
@@ -163,7 +163,7 @@ def read_matrix(
         As for `read_graph`.
     columns : sequence, optional
         The columns of from, to and the value, by name or by number from 1. The table is then a
-        list of transitions. With two columns and `normalize`, each row counts as one step.
+        list of transitions. With `normalize` and no column of values, each row is one step.
 
     Returns
     -------
@@ -190,9 +190,9 @@ def read_table(
         if suffix in _TEXT_MATRICES | _BINARY_MATRICES:
             _refuse_options(suffix, options)
         if suffix in _DELIMITED:
-            matrix, labels = parse_delimited(read_text(file), counts)
+            matrix, labels = parse_matrix(read_text(file), counts, options)
         elif suffix == ".xlsx":
-            matrix, labels = read_workbook(file, counts)
+            matrix, labels = parse_matrix(sheet_as_text(file), counts, options._replace(sep="\t"))
         elif suffix in _TEXT_MATRICES:
             matrix, labels = _TEXT_MATRICES[suffix](read_text(file))
         elif suffix in _BINARY_MATRICES:

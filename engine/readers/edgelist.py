@@ -3,8 +3,9 @@
 import math
 import re
 from array import array
-from collections.abc import Sequence
-from functools import lru_cache
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from itertools import count
 from typing import Any
 
 import numpy as np
@@ -12,10 +13,10 @@ from numpy.typing import NDArray
 
 from engine.data.graphs import DIRECTIONS, Graph, check_graph_size
 from engine.data.weights import Weights
-from engine.readers import lookalikes
-from engine.readers.edgelayout import ADJACENCY_LIST, COMMENT, Layout, find_layout
-from engine.readers.fields import as_labels, number
-from engine.readers.text import lines_from
+from engine.readers import literals, lookalikes
+from engine.readers.fields import THOUSANDS, as_labels, is_text, number
+from engine.readers.table import NO_OPTIONS, Options, Table, parse_table
+from engine.readers.text import line_at, lines_from
 from engine.support.memory import require_memory
 
 Ends = NDArray[np.int64]  # an edge a row
@@ -24,11 +25,16 @@ _COMMENTS = re.compile(r"(?:\s*[#%].*)*")
 # KONECT's comments give the kind of graph, then its edges and the vertices on each side.
 _KONECT = re.compile(r"\s*% *(sym|asym|bip)\b.*(?:\n% *(\d+) +(\d+) +(\d+))?")
 _SNAP_SIZE = re.compile(r"Nodes: *(\d+)\s+Edges:")
-_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
+_TAIL = re.compile(r"(source|src|from|tail|start)[ _.]?(node)?[ _.]?(id)?", re.IGNORECASE)
+_HEAD = re.compile(r"(target|dst|dest|destination|to|head|end)[ _.]?(node)?[ _.]?(id)?", re.I)
+_PAIR = re.compile(r"(node|vertex|id)[ _.]?1\n\1[ _.]?2", re.IGNORECASE)
+_UNNAMED = re.compile(r"[VX]?\d*")  # what pandas and R call a column that has no name
 _LABEL_BYTES = 200
 
 
-def parse_edge_list(text: str, n: int | None = None) -> Graph:
+def parse_edge_list(
+    text: str, n: int | None = None, weight: str | None = "weight", options: Options = NO_OPTIONS
+) -> Graph:
     """Return the graph, with isolated vertices up to `n` or to the count in the comments."""
     comments = match.group() if (match := _COMMENTS.match(text)) else ""
     konect = _KONECT.match(comments)
@@ -38,23 +44,32 @@ def parse_edge_list(text: str, n: int | None = None) -> Graph:
     declared = sum(sides) if kind == "bip" else sides[0]  # vertices, or 0 if no comment says
     declared = int(snap[1]) if snap else declared
     check_graph_size(n or declared or 1)
-    lookalikes.refuse_other_formats(text)
-    lookalikes.refuse_sheet_errors(text)
-    layout = find_layout(text, bool(konect))
-    if not (konect or snap) and lookalikes.starts_with_counts(layout):
-        return _gset(layout)
-    if not (konect or snap or layout.named):
-        lookalikes.refuse_adjacency_list(layout)
-        if graph := lookalikes.adjacency_matrix(layout):
-            return graph
-        lookalikes.refuse_broken_matrix(layout)
-    lookalikes.refuse_counts(layout)
-    lookalikes.refuse_split_names(layout)
     require_memory("the edges in the file", 80 * text.count("\n"))
-    ends, labels, values = _integer_edges(layout) or _text_edges(layout)
-    if not (konect or snap):
-        lookalikes.refuse_first_edge(layout, ends, labels)
-    changes = lookalikes.doubts(layout, ends, labels)
+    lookalikes.refuse_other_formats(text)
+    if konect:
+        options = options._replace(sep=options.sep or " ")
+    if "{" in text and literals.ATTRIBUTES.search(text, len(comments)):
+        table, columns, unclear = _attribute_table(text, weight or "weight", options)
+        named = True
+    else:
+        table = parse_table(text, options, _named_ends, of_edges=True)
+        if not (konect or snap) and lookalikes.is_gset(table):
+            return _gset(table, weight)
+        columns, named = _end_columns(table)
+        named = named or bool(konect)
+        could_be_matrix = not (named or snap) and weight in (None, "weight")
+        if could_be_matrix and (graph := lookalikes.adjacency_matrix(table, columns)):
+            return graph
+        lookalikes.refuse_other_columns(table, columns[:2], named)
+        if konect and table.width > 2 and not options.columns and weight in (None, "weight"):
+            columns.append(2)  # a time may follow the weight
+        columns, unclear = _weight_column(table, columns, weight)
+    ends, labels, values = _edges(table, columns)
+    if not (konect or snap or options.header is not None):
+        lookalikes.refuse_first_line(table, columns, ends, labels, named)
+    changes = lookalikes.doubts(table, columns, ends, labels, named)
+    if type(labels[0]) is str and (tag := re.search(r"\n[#%]\w", "\n" + text)):
+        changes.append(f"took line {line_at(text, tag.start())} for a comment (quote a name)")
     if kind == "asym" or re.search(r"(?i)\bdirected", comments):
         changes.append(DIRECTIONS)
     if konect and konect[2] and len(ends) < int(konect[2]):
@@ -69,26 +84,93 @@ def parse_edge_list(text: str, n: int | None = None) -> Graph:
         span = labels[-1] + (labels[0] == 0)
         if len(labels) < span <= 2 * len(labels):
             changes.append(f"left out numbers that are in no edge (n={span} keeps them)")
-    weights: Weights = None if (values == 1).all() else values
-    if layout.unclear is not None:
-        weights = (
-            f"column {layout.unclear + 1} of the file may hold the edges' weights: "
-            "if so, name it 'weight' in a header"
+    return Graph.from_edges(len(labels), *ends.T, labels, changes, unclear or values)
+
+
+def _named_ends(cells: list[str]) -> list[int]:
+    tails = [i for i, cell in enumerate(cells) if _TAIL.fullmatch(cell)]
+    heads = [i for i, cell in enumerate(cells) if _HEAD.fullmatch(cell)]
+    if tails and heads:
+        return [tails[0], heads[0]]
+    return [0, 1] if _PAIR.fullmatch("\n".join(cells[:2])) else []
+
+
+def _end_columns(table: Table) -> tuple[list[int], bool]:
+    """Return the columns of the ends, and whether the caller or the header names them."""
+    if table.options.columns:
+        return table.find("columns=", table.options.columns), True
+    if columns := _named_ends(table.header):
+        return columns, True
+    # pandas and R write the row numbers first, under an empty name.
+    return [1, 2] if table.width > 2 and table.header[:1] == [""] else [0, 1], False
+
+
+def _weight_column(table: Table, columns: list[int], weight: str | None) -> tuple[list[int], str]:
+    """Add the column of the weights, or else say which other columns may hold them."""
+    if weight not in (None, "weight"):
+        (found,) = table.find("weight=", [str(weight)])
+        if found in columns[:2] or columns[2:] not in ([], [found]):
+            raise ValueError(f"weight={weight!r} is an end, or differs from columns=; correct it")
+        return [*columns[:2], found], ""
+    is_title = table.separator == " " and len(table.header) != table.width
+    names = dict(enumerate([] if is_title and not _named_ends(table.header) else table.header))
+    named = [i for i, name in names.items() if lookalikes.WEIGHT.fullmatch(name)]
+    if columns[2:] or len(named) == 1:
+        return (columns + named)[:3], ""
+    others = []
+    for i in range(max(len(names), table.width)):
+        cells = [cell for row in table.body for cell in row.cells[i : i + 1] if cell]
+        is_row_name = i == 0 and not names.get(0)
+        if i not in columns and not is_row_name and not (cells and all(map(is_text, cells))):
+            others.append(i)
+    if others == [max(columns) + 1] and _UNNAMED.fullmatch(names.get(others[0], "")):
+        return columns + others, ""
+    if not others:
+        return columns, ""
+    place = others[0] + 1
+    return columns, _may_be_weights(f"column {place}", names.get(others[0]) or str(place))
+
+
+def _attribute_table(text: str, weight: str, options: Options) -> tuple[Table, list[int], str]:
+    """Turn NetworkX's ``U V {...}`` into ``U V WEIGHT``, and say if the weights are in doubt."""
+    has_weight = f"'{weight}':" in text or f'"{weight}":' in text
+    others = [] if has_weight else literals.numeric_attributes(text)
+    if alike := [name for name in others if name.casefold() == weight.casefold()]:
+        weight, has_weight, others = alike[0], True, []
+    if not has_weight and weight != "weight":
+        raise ValueError(
+            f"no edge has the attribute {weight!r}; leave weight= out, or give it one of {others}"
         )
-    return Graph.from_edges(len(labels), ends[:, 0], ends[:, 1], labels, changes, weights)
-
-
-def _gset(layout: Layout) -> Graph:
-    """Read ``VERTICES EDGES``, then ``U V WEIGHT`` rows, which must agree with both counts."""
-    counts, first = layout.edges(2)
-    n, declared = map(int, counts.cells)
-    require_memory("the edges in the file", 80 * layout.text.count("\n"))
-    layout = layout._replace(first=first, named=True, weight=2)
-    ends, labels, weights = _integer_edges(layout) or _text_edges(layout)
-    remedy = (
-        "check that the file is complete, or if that line is an edge, put the header 'source', "
-        "'target', 'weight' above it"
+    table = parse_table(
+        literals.weights_for_attributes(text, weight), options, _named_ends, of_edges=True
     )
+    if table.width != 3 or options.columns:
+        raise ValueError(
+            f"line {table.body[0].line} is not two ends and their attributes; if names have "
+            f"spaces, write the file with delimiter='\\t', and {lookalikes.ADJACENCY_LIST}"
+        )
+    unclear = (
+        _may_be_weights(f"the attribute {' or '.join(map(repr, others))}", others[0])
+        if others
+        else ""
+    )
+    return table, [0, 1, 2] if has_weight else [0, 1], unclear
+
+
+def _may_be_weights(what: str, key: str) -> str:
+    return (
+        f"{what} of the file may hold the edges' weights: if so, read it with weight={key!r} "
+        f"(--weight {key}), or name it 'weight'"
+    )
+
+
+def _gset(table: Table, weight: str | None) -> Graph:
+    """Read ``VERTICES EDGES``, then ``U V WEIGHT`` rows, which must agree with both counts."""
+    counts, *body = table.body
+    n, declared = map(int, counts.cells[:2])
+    table = table._replace(body=body)
+    ends, labels, weights = _edges(table, _weight_column(table, [0, 1, 2], weight)[0])
+    remedy = "check that the file is complete, or if that line is an edge, pass header=False"
     said = f"line {counts.line} counts {n:,} vertices and {declared:,} edges, as in Gset"
     if len(ends) != declared:
         raise ValueError(f"{said}, but {len(ends):,} edges follow; {remedy}")
@@ -99,29 +181,110 @@ def _gset(layout: Layout) -> Graph:
     return Graph.from_edges(n, ends[:, 0], ends[:, 1], labels, weights=weights)
 
 
-def _integer_edges(layout: Layout) -> tuple[Ends, Sequence[Any], np.ndarray] | None:
-    """Parse at C speed, or return None unless all rows are alike and all ends are integers."""
-    if max(layout.columns) >= layout.width:
-        return None
-    kinds = {layout.weight: "f8"} | dict.fromkeys(layout.columns, "i8")
-    # Of the other columns, loadtxt keeps one character; it still checks that every row has them.
-    dtype = np.dtype([(f"f{i}", kinds.get(i, "U1")) for i in range(layout.width)])
-    separator = None if layout.separator == " " else layout.separator
-    weighted = layout.weight in range(layout.width)
-    # The second attempt is for weights that are blank, or have decimal commas.
-    attempts: list[Any] = [None, {layout.weight: _weight}] if weighted else [None]
-    for converters in attempts:
-        filled = filter(str.strip, lines_from(layout.text, layout.first.line))
-        lines = (line for line in filled if line[0] not in COMMENT)
-        try:
-            table = np.loadtxt(
-                lines, dtype, comments=None, delimiter=separator, converters=converters, ndmin=1
-            )
-        except ValueError:
+def _edges(table: Table, columns: list[int]) -> tuple[Ends, Sequence[Any], Weights]:
+    """Return the ends as indices, their labels, and the weights if `columns` has a third.
+
+    NumPy's parser takes a regular file. A cell that is no plain number is coded: it gets the index
+    of its spelling, and each spelling is then read once.
+    """
+    could_group = table.separator == ";" and re.search(r"\.\d{3}\b", table.text)
+    for coded in [], columns[2:], columns[:2], columns:
+        if could_group and not set(columns[2:]) <= set(coded):
             continue
-        ends, labels = _numbered(np.column_stack([table[f"f{i}"] for i in layout.columns]))
-        return ends, labels, table[f"f{layout.weight}"].copy() if weighted else np.empty(0)
-    return None
+        names, values = defaultdict(count().__next__), defaultdict(count().__next__)
+        spellings = {i: names if i in columns[:2] else values for i in coded}
+        cells = _load(table, columns, spellings)
+        # A stray quote, an empty end or a repeated header needs the reading by lines.
+        is_clean = all(name.strip() and '"' not in name for name in names)
+        if cells and is_clean and names.keys().isdisjoint(table.header):
+            break
+    else:
+        names, values = defaultdict(count().__next__), defaultdict(count().__next__)
+        cells = _split(table, columns, [names, names, values])
+    ends = np.column_stack(cells[:2])
+    if names:
+        ends, labels = _named(ends, as_labels(names))
+    else:
+        ends, labels = _numbered(ends)
+    weights = None
+    if columns[2:]:
+        weights = _weights(list(values), table.separator)[cells[2]] if values else cells[2].copy()
+    return ends, labels, weights
+
+
+def _load(table: Table, columns: list[int], spellings: dict[int, Any]) -> list[np.ndarray]:
+    """Return the columns, or none if the rows differ in length or a cell is not of its type."""
+
+    def lines() -> Iterator[str]:
+        return filter(str.strip, lines_from(table.text, table.body[0].line))
+
+    kinds = dict.fromkeys(columns[2:], "f8") | dict.fromkeys([*columns[:2], *spellings], "i8")
+    # Of the other columns, loadtxt keeps one character; it still checks that every row has them.
+    dtype = np.dtype([(f"f{i}", kinds.get(i, "U1")) for i in range(table.width)])
+    try:
+        rows = np.loadtxt(
+            lines(),
+            dtype,
+            comments=None,
+            delimiter=None if table.separator == " " else table.separator,
+            converters={i: index.__getitem__ for i, index in spellings.items()},
+            quotechar='"',
+            ndmin=1,
+        )
+        cells = [rows[f"f{i}"] for i in columns]
+    except ValueError:
+        return []
+    # A quote that is left open joins lines.
+    return [] if '"' in table.text and len(rows) != sum(1 for _ in lines()) else cells
+
+
+def _split(table: Table, columns: list[int], spellings: list[Any]) -> list[np.ndarray]:
+    """Return the coded columns of an irregular file, or refuse its first bad line."""
+    codes = [array("q") for _ in columns]
+    header = table.header
+    widths: Sequence[int] = [table.width]
+    # Under a header, cells that are left off the end of a row are missing weights.
+    if table.width <= len(header) and (table.separator != " " or _named_ends(header)):
+        widths = range(len(header) + 1)
+    for line, cells in table.rows():
+        picked = [cells[i] if i < len(cells) else "" for i in columns]
+        if "" in picked[:2] or len(cells) not in widths or "\n" in "".join(picked):
+            raise ValueError(
+                f"line {line} is {table.separator.join(cells)[:60]!r}; write one edge on each "
+                f"line, with both ends and as many cells as line {table.body[0].line}, start "
+                "notes with #, put names with spaces in double quotes, pass n= for isolated "
+                f"vertices, and {lookalikes.ADJACENCY_LIST}"
+            )
+        if cells == header:
+            raise ValueError(f"line {line} repeats the header; remove it")
+        for column, index, cell in zip(codes, spellings, picked, strict=False):
+            column.append(index[cell])
+    return list(map(np.asarray, codes))
+
+
+def _weights(cells: list[str], separator: str) -> np.ndarray:
+    """Return 1 for an empty cell, and NaN for no number or for 1,500, which could be either.
+
+    Where the decimal mark may be a comma, 1.500 is as doubtful, unless another cell has a point.
+    """
+    cells = [cell.strip(' \t"') or "1" for cell in cells]
+    marks = {
+        mark for cell in cells for mark in ".," if mark in cell and not THOUSANDS.fullmatch(cell)
+    }
+    doubtful = ",." if "." not in marks and (separator == ";" or "," in marks) else ","
+    values = np.array([number(cell) for cell in cells], dtype=np.float64)
+    grouped = (THOUSANDS.fullmatch(cell) for cell in cells)
+    values[[bool(found and found[1] in doubtful) for found in grouped]] = math.nan
+    return values
+
+
+def _named(codes: Ends, spelled: Sequence[Any]) -> tuple[Ends, Sequence[Any]]:
+    """Renumber coded ends, since spellings that differ can be one label, as 7 and 7.0 are."""
+    import pandas as pd
+
+    codes, order = pd.factorize(codes.ravel())  # by first appearance, each tail before its head
+    merged, labels = _numbered(np.array(spelled, dtype=object)[order])
+    return merged[codes].reshape(-1, 2), labels
 
 
 def _numbered(names: np.ndarray) -> tuple[Ends, Sequence[Any]]:
@@ -138,43 +301,6 @@ def _numbered(names: np.ndarray) -> tuple[Ends, Sequence[Any]]:
 
     codes, distinct = pd.factorize(names.ravel(), sort=not isinstance(names.flat[0], str))
     return codes.reshape(names.shape), distinct.tolist()
-
-
-def _text_edges(layout: Layout) -> tuple[Ends, Sequence[Any], np.ndarray]:
-    """Return the ends as indices, their labels, and the weights if there is a column of them."""
-    index: dict[str, int] = {}
-    ends = array("q")
-    weights = array("d")
-    header = layout.header
-    widths: Sequence[int] = [layout.width]
-    # Under a header, empty cells at the end of a row are missing weights.
-    if layout.width <= len(header) and (layout.named or layout.separator != " "):
-        widths = range(len(header) + 1)
-    for line, cells in layout.edges():
-        pair = layout.ends(cells)
-        if len(pair) < 2 or "" in pair or len(cells) not in widths:
-            raise ValueError(
-                f"line {line} is {layout.separator.join(cells)[:60]!r}; write one edge on each "
-                f"line, with both ends and as many cells as line {layout.first.line}, start "
-                "notes with #, put names with spaces in double quotes, pass n= for isolated "
-                f"vertices, and {ADJACENCY_LIST}"
-            )
-        if cells == header:
-            raise ValueError(f"line {line} repeats the header; remove it")
-        ends.extend(index.setdefault(cell, len(index)) for cell in pair)
-        if layout.weight is not None:
-            weights.append(_weight(cells[layout.weight]) if layout.weight < len(cells) else 1)
-    # Cells that differ can be one label, as 7 and 7.0 are.
-    codes, labels = _numbered(np.array(as_labels(index), dtype=object))
-    return codes[np.asarray(ends)].reshape(-1, 2), labels, np.asarray(weights)
-
-
-@lru_cache(maxsize=1024)
-def _weight(cell: str) -> float:
-    """Return 1 for an empty cell, and NaN for no number or for 1,000, which could be either."""
-    cell = cell.strip(' \t"')
-    value = number(cell or "1")
-    return math.nan if value is None or _THOUSANDS.fullmatch(cell) else value
 
 
 def _two_sides(ends: Ends, labels: Sequence, sizes: tuple[int, int]) -> tuple[Ends, Sequence]:

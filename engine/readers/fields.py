@@ -1,48 +1,27 @@
-"""The cells of a table: what separates them, and the numbers and labels in them."""
+"""The numbers and labels in the cells of a table."""
 
-import csv
 import math
 import re
 import unicodedata
 from collections.abc import Iterable
-from typing import NamedTuple
 
 from engine.data.matrices import Labels
 
-_SEPARATORS = "\t;,| "
-_MISSING = re.compile(r"na|n/a|none|null|[-+]?(nan|inf)", re.IGNORECASE)
-_THOUSANDS = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
+BLANKS = ("", "-", "\N{EN DASH}", "\N{EM DASH}", ".")
+MISSING = ("NA", "<NA>", "NaN", "nan", "N/A", "n/a", "#N/A", "NULL")
+#: A number whose point or comma could separate thousands.
+THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}([.,])\d{3}")
+_NO_VALUE = re.compile(r"<?na>?|#?n/a|none|null|[-+]?(nan|inf)", re.IGNORECASE)
+_FORTRAN = re.compile(r"(?<=[\d.])[dD](?=[-+]\d)|(?<=\.\d)[dD](?=\d)")
 _INTEGER = re.compile(r"-?(0|[1-9][0-9]*)(\.0+|\.[0-9]+[eE]\+[0-9]{1,2}|[eE]\+[0-9]{2})?")
 
 
-class Row(NamedTuple):
-    """The cells of a line, and its number."""
-
-    line: int
-    cells: list[str]
-
-
-def sniff_separator(lines: Iterable[str]) -> str:
-    """Return the separator that splits the lines alike, or raise `csv.Error`."""
-    # Quoted text and the spaces that align columns say nothing about the separator.
-    sample = [re.sub(" +", " ", re.sub(r"\"[^\"]*\"|['\"]", "x", line).strip()) for line in lines]
-    sniffer = csv.Sniffer()
-    sniffer.preferred = list(_SEPARATORS)
-    return sniffer.sniff(" \n".join([*sample, ""]), _SEPARATORS).delimiter
-
-
-def trimmed(record: Iterable[str]) -> list[str]:
-    """Return the cells without spaces around them or empty cells after them."""
-    cells = [cell.strip() for cell in record]
-    while cells and not cells[-1]:
-        cells.pop()
-    return cells
-
-
 def number(cell: str) -> float | None:
-    """Return the value of 0.25, 0,25, 25% or 1/4, and None for anything not a finite number."""
-    cell = cell.replace("\N{MINUS SIGN}", "-")
-    numerator, slash, denominator = cell.removesuffix("%").replace(",", ".").partition("/")
+    """Return the value of 0.25, 0,25, 25%, 1/4 or 2.5D-01, and None for anything else."""
+    cell = cell.replace("\N{MINUS SIGN}", "-").replace(",", ".")
+    if "D" in cell or "d" in cell:
+        cell = _FORTRAN.sub("e", cell)
+    numerator, slash, denominator = cell.removesuffix("%").partition("/")
     try:
         value = float(numerator) / (float(denominator) if slash else 1)
     except (ValueError, ZeroDivisionError):
@@ -52,28 +31,41 @@ def number(cell: str) -> float | None:
     return value / 100 if cell.endswith("%") else value
 
 
-def refuse_thousands(entries: Iterable[Row]) -> None:
-    """Refuse a count such as 1,234 among whole numbers, unless another has decimals for sure."""
-    grouped = None
-    has_whole = False
-    for line, cells in entries:
-        for cell in cells:
-            if _THOUSANDS.fullmatch(cell):
-                grouped = grouped or f"line {line} has {cell!r}"
-            elif cell.isdecimal():
-                has_whole = has_whole or int(cell) > 0
-            elif number(cell) is not None:
-                return
-    if grouped and has_whole:
-        raise ValueError(
-            f"{grouped}, which could be thousands or decimals; write thousands with no separator, "
-            "or add a 0 to the decimals"
-        )
+def is_number(cell: str) -> bool:
+    """Say whether a cell is a finite number."""
+    return number(cell) is not None
 
 
-def is_word(cell: str) -> bool:
-    """Say whether a cell has letters, and is neither a number nor the mark of a missing one."""
-    return number(cell) is None and any(map(str.isalpha, cell)) and not _MISSING.fullmatch(cell)
+def is_text(cell: str) -> bool:
+    """Say whether a cell is neither a number, nor blank, nor the mark of a missing number."""
+    return not (is_number(cell) or cell in BLANKS or _NO_VALUE.fullmatch(cell))
+
+
+def like_labels(cells: list[str]) -> bool:
+    """Say whether the cells are distinct and none could be a probability other than 0 or 1."""
+    return len(set(cells)) == len(cells) and not any(0 < (number(cell) or 0) < 1 for cell in cells)
+
+
+def refuse_thousands(cells: Iterable[tuple[int, str]]) -> None:
+    """Refuse 1,234 among other numbers, unless one of them shows that its mark is decimal.
+
+    Each cell comes with the number of its line.
+    """
+    grouped: dict[str, str] = {}
+    decimal_marks = set()
+    has_others = False
+    for line, cell in cells:
+        if found := THOUSANDS.fullmatch(cell):
+            grouped.setdefault(found[1], f"line {line} has {cell!r}")
+        elif cell.strip("0") not in BLANKS:
+            has_others = True
+            decimal_marks.update(mark for mark in ".," if mark in cell)
+    for mark, place in grouped.items():
+        if mark not in decimal_marks and (has_others or len(grouped) > 1):
+            raise ValueError(
+                f"{place}, which could be thousands or decimals; write thousands with no "
+                "separator, or add a 0 to the decimals"
+            )
 
 
 def as_labels(cells: Iterable[str]) -> Labels:

@@ -8,26 +8,31 @@ _NESTED = rf"\((?:{_FLAT}|\((?:{_FLAT}|\({_FLAT}*+\))*+\))*+\)"
 TUPLE = re.compile(rf"(?=\([^\n,]*,){_NESTED}")
 #: The attributes of an edge, which end its line.
 ATTRIBUTES = re.compile(r"""(?m)\{(?<=[ \t,;|]\{)(?:['"].*)?\}[ \t]*$""")
-_MORE_THAN_A_WEIGHT = re.compile(r"(?m)\{(?!(?:'weight': [-+.\de]+)?\}$)")
-_WEIGHT = re.compile(r"""['"]weight['"]: *(?:np\.\w+\()?([-+.\w]*)""")
+_NUMBER_KEY = re.compile(r"""['"]([^'"\n]*)['"]: *(?:np\.\w+\()?['"]?[-+.\d]""")
 
 
-def weight_in(attributes: re.Match[str]) -> str:
+def weight_in(attributes: re.Match[str], name: str = "weight") -> str:
     """Return the text of the weight among an edge's `ATTRIBUTES`: 1 if none, nan if unclear."""
-    weight = _WEIGHT.search(attributes[0])
+    weight = re.search(rf"""['"]{re.escape(name)}['"]: *(?:np\.\w+\()?([-+.\w]*)""", attributes[0])
     if weight is None:
         return "1"
     return weight[1] if weight[1] and attributes[0].count("{") == 1 else "nan"
 
 
-def weights_for_attributes(text: str) -> str:
-    """Replace each edge's `ATTRIBUTES` by its weight."""
-    if "weight" not in text:
+def numeric_attributes(text: str) -> list[str]:
+    """Return the names of the attributes that are numbers on some edge."""
+    return list(dict.fromkeys(_NUMBER_KEY.findall(text)))
+
+
+def weights_for_attributes(text: str, name: str) -> str:
+    """Replace each edge's `ATTRIBUTES` by the one with this name."""
+    if name not in text:
         return ATTRIBUTES.sub("1", text)
-    if text.count("{") == text.count("}") and not _MORE_THAN_A_WEIGHT.search(text):
+    more = rf"(?m)\{{(?!(?:'{re.escape(name)}': [-+.\de]+)?\}}$)"
+    if text.count("{") == text.count("}") and not re.search(more, text):
         # The usual file needs no call for each line.
-        return text.replace("{'weight': ", "").replace("{}", "1").replace("}", "")
-    return ATTRIBUTES.sub(weight_in, text)
+        return text.replace(f"{{'{name}': ", "").replace("{}", "1").replace("}", "")
+    return ATTRIBUTES.sub(lambda found: weight_in(found, name), text)
 
 
 def quote_tuples(text: str, separator: str) -> str:

@@ -1,4 +1,4 @@
-"""Files that split into an edge list, but may mean another graph. Most are refused."""
+"""Tables that split into an edge list, but may mean another graph. Most are refused."""
 
 import re
 from collections.abc import Sequence
@@ -8,220 +8,230 @@ from typing import Any
 import numpy as np
 
 from engine.data.graphs import Graph, from_adjacency
-from engine.readers.edgelayout import ADJACENCY_LIST, NAME_THE_ENDS, SAMPLE_ROWS, Layout, rows
-from engine.readers.fields import is_word, number
+from engine.data.weights import edge_keys
+from engine.readers.fields import MISSING, is_number, is_text, number
 from engine.readers.square import square_table
+from engine.readers.table import SHEET_ERROR, Table
 from engine.readers.text import line_at, lines_from
 
+ADJACENCY_LIST = "for an adjacency list pass format='adjlist'"
+WEIGHT = re.compile(r"(edge[ _.]?)?weights?", re.IGNORECASE)
+_NAME_THE_ENDS = "name the ends with columns=, or 'source' and 'target' in a header"
 _FORMATS = {
-    ("Matrix Market", ".mtx"): re.compile(r"\A\s*%+ *MatrixMarket", re.IGNORECASE),
-    ("DIMACS", ".col"): re.compile(r"^p +(edges?|col) +\d+ +\d+\s*$", re.MULTILINE),
-    ("Pajek", ".net"): re.compile(r"^\*vertices +\d", re.MULTILINE | re.IGNORECASE),
+    r"\A\s*%+ *MatrixMarket": "Matrix Market, not an edge list; pass format='mtx'",
+    r"^p +(edges?|col) +\d+ +\d+\s*$": "DIMACS, not an edge list; pass format='col'",
+    r"^\*vertices +\d": "Pajek, not an edge list; pass format='net'",
+    r"^(p +qubo\b|# *vartype *[=:] *BINARY)": "a QUBO, on 0 and 1; convert it to spins of -1 and 1",
 }
 _OPENING_CHARS = 1 << 16
-_SHEET_ERROR = re.compile(r"\n(#(?:N/A|DIV/0!|REF!|VALUE!|NAME\?|NUM!))")
-_LINK = re.compile(r"[-<>=:]+")
-_NUMBERS = re.compile(r"[-\d.]+:?(\s+[-\d.]+)+")
+_ROW_NUMBER = re.compile(r"(edge|row)?[ _.]?(id|index|no|number)?|unnamed: 0", re.IGNORECASE)
+_NOT_A_NAME = re.compile(r"[-\d.]+:?(\s+[-\d.]+)+|[-<>=:]+|.*:")  # 1 2, an arrow, or 1:
 
 
 def refuse_other_formats(text: str) -> None:
-    """Refuse a file that says it has another format."""
-    for (name, suffix), mark in _FORMATS.items():
-        if mark.search(text, 0, _OPENING_CHARS):
-            raise ValueError(f"this is {name}, not an edge list; give it the suffix {suffix}")
-
-
-def refuse_sheet_errors(text: str) -> None:
-    """Refuse a line that opens with a spreadsheet's error, which would pass for a comment."""
-    if error := _SHEET_ERROR.search(text):
+    """Refuse a file that says it has another format, or whose error would pass for a comment."""
+    for mark, name in _FORMATS.items():
+        if re.search(mark, text[:_OPENING_CHARS], re.MULTILINE | re.IGNORECASE):
+            raise ValueError(f"this is {name}")
+    if error := re.search(rf"\n({SHEET_ERROR})", text):
         raise ValueError(
             f"line {line_at(text, error.end())} starts with the spreadsheet error {error[1]}; "
             "correct it, or remove the line"
         )
 
 
-def refuse_adjacency_list(layout: Layout) -> None:
-    """Refuse rows that could each be a vertex and its neighbors, with a row for every vertex."""
-    if layout.width < 3:
-        return
+def is_gset(table: Table) -> bool:
+    """Say whether the first row is two whole numbers, and the next has three cells."""
+    rows = [list(filter(None, row.cells)) for row in table.body[:2]]
+    is_free = not table.above and table.options.header is None and not table.options.columns
+    return is_free and list(map(len, rows)) == [2, 3] and all(map(str.isdecimal, rows[0]))
+
+
+def adjacency_matrix(table: Table, columns: list[int]) -> Graph | None:
+    """Return the graph of an adjacency matrix, None for an edge list, or refuse a doubt."""
+    width = table.width
+    if width > 2 and _lists_neighbors(table):
+        raise ValueError(
+            f"line {table.body[0].line} and those below could each be an edge with its weight, or "
+            f"a vertex with its neighbors; {_NAME_THE_ENDS}, or {ADJACENCY_LIST}"
+        )
+    rows = list(islice(table.rows(), width + 3))
+    if width > 1 and width - 1 <= len(rows) <= width + 2:
+        try:
+            matrix, labels = square_table(table._replace(body=rows))
+        except ValueError as error:
+            if width > 4 and not any(map(is_text, rows[-1].cells[1:])):
+                raise ValueError(
+                    f"this looks like an adjacency matrix, but {error}; "
+                    f"if it is an edge list, {_NAME_THE_ENDS}"
+                ) from None
+        else:
+            n = len(matrix)
+            # Rows and columns with the same names are a matrix's, unless they are pandas' 0, 1, 2.
+            header = rows[0].cells if len(rows) > n else table.header
+            labelled = {row.cells[0] for row in rows[-n:]} == set(header[-n:]) and width > n > 1
+            if (labelled and labels != tuple(range(n))) or width > 4 or _is_adjacency(matrix):
+                return from_adjacency(matrix, labels, ["read the table as an adjacency matrix"])
+    if width > 2 and (mark := _mark_of_a_matrix(table, columns)):
+        raise ValueError(
+            f"{mark}, as in a matrix; make an adjacency matrix square, with no other lines or "
+            f"columns, or {_NAME_THE_ENDS}"
+        )
+    return None
+
+
+def _lists_neighbors(table: Table) -> bool:
+    """Say whether each row could be a vertex and its neighbors, with a row for every vertex."""
     heads: set[str] = set()
     neighbors: set[str] = set()
-    for _, cells in layout.edges():
+    for _, cells in table.rows():
         head = cells[0].removesuffix(":")
         if head in heads or len({head, *cells[1:]}) < len(cells):
-            return
+            return False
         heads.add(head)
         neighbors.update(cells[1:])
-    if neighbors <= heads:
-        raise ValueError(
-            f"line {layout.first.line} and those below could each be an edge with its weight, or "
-            f"a vertex with its neighbors; {NAME_THE_ENDS}, or {ADJACENCY_LIST}"
-        )
+    return neighbors <= heads
 
 
-def adjacency_matrix(layout: Layout) -> Graph | None:
-    """Return the graph of a table that is an adjacency matrix, and None for an edge list."""
-    width = layout.width
-    limit = width + len(layout.above) + 2
-    table = list(islice(rows(layout.text, layout.separator), limit))
-    if width < 2 or not width - 1 <= len(table) < limit:
-        return None
-    try:
-        matrix, labels = square_table(table)
-    except ValueError as error:
-        if width > 4 and all(number(cell or "0") is not None for cell in table[-1].cells[1:]):
-            raise ValueError(
-                f"this looks like an adjacency matrix, but {error}; "
-                f"if it is an edge list, {NAME_THE_ENDS}"
-            ) from None
-        return None
+def _is_adjacency(matrix: np.ndarray) -> bool:
+    """Judge a square of up to four columns, which could as well be a few edges."""
     n = len(matrix)
     binary = np.isin(matrix, (0, 1)).all()
     hollow = not matrix.diagonal().any()
     symmetric = np.array_equal(matrix, matrix.T)
     triangular = not (np.tril(matrix).any() and np.triu(matrix).any())
-    # Rows and columns with the same names are a matrix's, unless they are pandas' 0, 1, 2.
-    row_names = {row.cells[0] for row in table[-n:]}
-    labelled = len(table) > n and row_names == set(table[-n - 1].cells[-n:])
-    labelled = labelled and width > n > 1 and labels != tuple(range(n))
-    if labelled or width > 4 or (n > 2 and (binary or triangular or (hollow and symmetric))):
-        return from_adjacency(matrix, labels, ["read the table as an adjacency matrix"])
+    if n > 2 and (binary or triangular or (hollow and symmetric)):
+        return True
     if (n > 2 and (hollow or symmetric)) or (n == 2 and hollow and symmetric and not binary):
         raise ValueError(
-            f"the {n} rows could be an adjacency matrix or a list of edges; {NAME_THE_ENDS}, "
+            f"the {n} rows could be an adjacency matrix or a list of edges; {_NAME_THE_ENDS}, "
             "or give a matrix the same names on its rows and columns"
         )
-    return None
+    return False
 
 
-def refuse_broken_matrix(layout: Layout) -> None:
-    """Refuse a table that was not read as an adjacency matrix, but has the marks of one."""
-    if layout.width < 3:
-        return
-    sample = [row.cells for row in layout.edges(SAMPLE_ROWS)]
-    values = [number(cell) for cells in sample for cell in cells]
-    ends = {number(end) for cells in sample for end in layout.ends(cells)}
-    row_names = {cells[0] for cells in sample if is_word(cells[0])}
-    if len(sample) > 2 and ends <= {0, 1}:
-        mark = "the columns of the ends hold only 0 and 1"
-    elif len(row_names.intersection(layout.header)) > 1:
-        mark = "the rows and the columns share names"
-    elif layout.width > 3 and 3 * values.count(0) >= len(values):
-        mark = "many of the cells are 0"
-    else:
-        return
-    raise ValueError(
-        f"{mark}, as in a matrix; make an adjacency matrix square, with no other lines or "
-        f"columns, or {NAME_THE_ENDS}"
+def _mark_of_a_matrix(table: Table, columns: list[int]) -> str:
+    rows = [row.cells for row in table.body]
+    values = [number(cell) for cells in rows for cell in cells]
+    if len(rows) > 2 and {number(c[i]) for c in rows for i in columns if i < len(c)} <= {0, 1}:
+        return "the columns of the ends hold only 0 and 1"
+    if len({cells[0] for cells in rows if is_text(cells[0])}.intersection(table.header)) > 1:
+        return "the rows and the columns share names"
+    return (
+        "many of the cells are 0" if table.width > 3 and 3 * values.count(0) >= len(values) else ""
     )
 
 
-def refuse_split_names(layout: Layout) -> None:
-    """Refuse rows whose first two cells may not be the two ends."""
-    sample = list(layout.edges(SAMPLE_ROWS))
-    after = max(layout.columns) + 1
-    explained = layout.named and after != layout.weight and layout.width <= len(layout.header)
-    spaced = layout.separator == " " and '"' not in next(lines_from(layout.text, layout.first.line))
-    names = {end for _, cells in sample for end in layout.ends(cells)}
-    for line, cells in sample:
-        ends = layout.ends(cells)
-        shown = f"line {line} is {layout.separator.join(cells)[:60]!r}"
-        if any(map(_open_brackets, ends)) and not _open_brackets("".join(cells)):
-            raise ValueError(
-                f"{shown}, which splits inside brackets; put each such name in double quotes, "
-                "or remove the brackets around an edge"
-            )
-        if not layout.named and (
-            any(map(_NUMBERS.fullmatch, ends))
-            or (len(cells) > 2 and (_LINK.fullmatch(cells[1]) or cells[0].endswith(":")))
-        ):
-            raise ValueError(
-                f"{shown}, which has more than one kind of separator; use one throughout, and "
-                f"{NAME_THE_ENDS}, or {ADJACENCY_LIST}"
-            )
-        if explained or len(cells) <= after or not is_word(cells[after]):
-            continue
-        if spaced and any(map(is_word, ends)):
-            raise ValueError(
-                f"{shown}, which could hold names with spaces, further columns or a list of "
-                "neighbors; separate the ends by a tab or a comma, put each name in double quotes, "
-                f"name every column in a header, or {ADJACENCY_LIST}"
-            )
-        if not layout.named and cells[after] in names:
-            raise ValueError(
-                f"{shown}, and its column {after + 1} names a vertex too; {NAME_THE_ENDS}, "
-                f"or {ADJACENCY_LIST}"
-            )
-
-
-def starts_with_counts(layout: Layout) -> bool:
-    """Say whether the first row is two whole numbers and the next has three cells, as in Gset."""
-    widths = [len(row.cells) for row in layout.edges(2)]
-    return not layout.above and widths == [2, 3] and all(map(str.isdecimal, layout.first.cells))
-
-
-def refuse_counts(layout: Layout) -> None:
-    """Refuse numbers above the edges that could count the vertices and edges."""
-    for line, cells in layout.above:
+def refuse_other_columns(table: Table, columns: list[int], named: bool) -> None:
+    """Refuse rows whose ends may not be in these two columns, unless the caller chose them."""
+    if table.options.columns:
+        return
+    for line, cells in table.above + table.body[:1]:
         if len(cells) == 1 and cells[0].isdecimal():
             raise _counts(line)
-    if starts_with_counts(layout):
-        raise _counts(layout.first.line)
+    after = max(columns) + 1
+    header = table.header
+    is_described = (
+        named and table.width <= len(header) and not any(map(WEIGHT.fullmatch, header[after:][:1]))
+    )
+    is_quoted = '"' in next(lines_from(table.text, table.body[0].line))
+    names = {row.cells[i] for row in table.body for i in columns if i < len(row.cells)}
+    for line, cells in table.body:
+        ends = [cells[i] for i in columns if i < len(cells)]
+        has_more = not is_described and any(map(is_text, cells[after : after + 1]))
+        if any(map(_open_brackets, ends)) and not _open_brackets("".join(cells)):
+            doubt = "splits inside brackets (put such a name in double quotes)"
+        elif not named and any(map(_NOT_A_NAME.fullmatch, ends)):
+            doubt = "has more than one kind of separator (use one, or pass sep=)"
+        elif has_more and table.separator == " " and not is_quoted and any(map(is_text, ends)):
+            doubt = "could hold names with spaces (put a tab or a comma between the ends)"
+        elif has_more and not named and cells[after] in names:
+            doubt = f"may not start with the ends: column {after + 1} names a vertex too"
+        else:
+            continue
+        raise ValueError(
+            f"line {line} is {table.separator.join(cells)[:60]!r}, which {doubt}; "
+            f"{_NAME_THE_ENDS}, or {ADJACENCY_LIST}"
+        )
+    if named and len(header) == table.width - 1 and table.has_row_numbers():
+        raise ValueError(
+            f"line {table.body[0].line} has one cell more than the header, which could be its row "
+            "number or its weight; name every column, or number them in columns="
+        )
+    if not named and columns == [0, 1] and len(header) > 1 and table.width > 2:
+        is_distinct = len({row.cells[0] for row in table.body}) == len(table.body)
+        is_index = is_distinct and _ROW_NUMBER.fullmatch(header[0])
+        has_weight = any(map(WEIGHT.fullmatch, header[:2])) and table.width <= len(header)
+        if has_weight or (is_index and not any(map(WEIGHT.fullmatch, header[2:3]))):
+            raise ValueError(f"the columns {header[:2]} may not be the two ends; {_NAME_THE_ENDS}")
 
 
-def refuse_first_edge(layout: Layout, ends: np.ndarray, labels: Sequence[Any]) -> None:
-    """Refuse a first line that has the shape of an edge, but could be a header or counts."""
-    if layout.above or layout.named or len(ends) < 2:
+def refuse_first_line(
+    table: Table, columns: list[int], ends: np.ndarray, labels: Sequence[Any], named: bool
+) -> None:
+    """Refuse a line at the top that could be an edge, but also a header or counts."""
+    if named and (table.above or not table.options.columns):
+        return
+    for line, cells in table.above:
+        pair = [cells[i] for i in columns[:2] if i < len(cells)]
+        has_vertex = type(labels[0]) is str and not set(pair).isdisjoint(labels)
+        if len(cells) == table.width and cells[0] and (has_vertex or any(map(is_number, pair))):
+            raise _header_or_edge(line, f"it starts with {pair}")
+    if table.above or len(ends) < 2:
         return
     tail, head = (labels[end] for end in ends[0])
-    line, cells = layout.first
+    line, cells = table.body[0]
     if isinstance(tail, str):
         if not np.isin(ends[1:], ends[0]).any():
-            raise ValueError(
-                f"line {line} could be a header, since {tail!r} and {head!r} appear nowhere "
-                "else; start it with # if it is one, or put the header 'source', 'target' above it"
-            )
+            raise _header_or_edge(line, f"{tail!r} and {head!r} appear nowhere else")
         return
-    # The counts are VERTICES EDGES, or VERTICES VERTICES EDGES.
+    # The counts are VERTICES EDGES, or VERTICES VERTICES EDGES. Edges may be listed both ways.
     n_edges = number(cells[2]) if len(cells) == 3 and head == tail else head
     lowest, highest = labels[ends[1:].min()], labels[ends[1:].max()]
-    could_count = len(cells) == 2 or head == tail
-    vertices_fit = lowest >= 0 and highest + (lowest == 0) <= tail
-    if could_count and vertices_fit and n_edges == len(ends) - 1 > 1:
+    fits = (len(cells) == 2 or head == tail) and lowest >= 0 and highest + (lowest == 0) <= tail
+    if fits and n_edges in {len(ends) - 1, len(np.unique(edge_keys(*ends[1:].T)))} - {1}:
         raise _counts(line)
 
 
-def doubts(layout: Layout, ends: np.ndarray, labels: Sequence[Any]) -> list[str]:
-    """Say what was passed over or may be misread, and refuse ends that look like weights."""
+def doubts(
+    table: Table, columns: list[int], ends: np.ndarray, labels: Sequence[Any], named: bool
+) -> list[str]:
+    """Say what was passed over, and refuse ends that look like weights or missing values."""
     notes = []
-    if sum(len(row.cells) == layout.width for row in layout.above) > 1:
-        notes.append(f"took the lines above line {layout.first.line} for a title and a header")
-    if layout.width > 2 and layout.columns == (0, 1) and not layout.named:
-        # A first column with no repeats could be row numbers.
-        could_be_rows = not layout.above and np.bincount(ends[:, 0]).max() == 1
-        if layout.weight is None or could_be_rows:
-            notes.append("took columns 1 and 2 for the ends")
+    first = table.body[0].line
+    if sum(len(row.cells) == table.width for row in table.above) > 1:
+        notes.append(f"took the lines above line {first} for a title and a header")
+    # A first column with no repeats could be row numbers.
+    is_guess = table.width > 2 and columns[:2] == [0, 1] and not named
+    if is_guess and (not columns[2:] or (not table.above and np.bincount(ends[:, 0]).max() == 1)):
+        notes.append("took columns 1 and 2 for the ends")
     if type(labels[0]) is not str:
         return notes
-    words = [name for name in labels if number(name) is None]
-    if not (words or layout.named) and any((number(name) or 0) % 1 for name in labels):
+    words = [name for name in labels if not is_number(name)]
+    if not (words or named) and any((number(name) or 0) % 1 for name in labels):
         raise ValueError(
-            f"from line {layout.first.line} on, the ends include fractions, as weights would; "
-            "put the two ends first, or name their columns 'source' and 'target'"
+            f"from line {first} on, the ends include fractions, as weights would; {_NAME_THE_ENDS}"
         )
+    if words and len(labels) > len(words) and set(words) <= set(MISSING):
+        raise ValueError(f"an end is {words[0]!r}, a missing number; remove each row that has it")
     if 0 < 2 * len(words) < len(labels):
         notes.append(f"took {words[0]!r} for a vertex among the numbers")
-    if set(layout.header[:2]).intersection(words):
-        notes.append(f"took line {layout.above[-1].line} for a header though it names a vertex")
-    if tag := re.search(r"(?m)^[#%]\w", layout.text):
-        notes.append(f"took line {line_at(layout.text, tag.start())} for a comment (quote a name)")
+    if set(table.header[:2]).intersection(words) and not table.options.header:
+        notes.append(f"took line {table.above[-1].line} for a header though it names a vertex")
     return notes
+
+
+def _header_or_edge(line: int, reason: str) -> ValueError:
+    return ValueError(
+        f"line {line} could be a header or an edge, since {reason}; pass header=True (--header) "
+        "or header=False (--no-header)"
+    )
 
 
 def _counts(line: int) -> ValueError:
     return ValueError(
         f"line {line} could count the vertices and edges; if so, replace it by the comment "
-        "'# Nodes: N Edges: M', and if it is an edge, put the header 'source', 'target' above it"
+        "'# Nodes: N Edges: M', and if it is an edge, pass header=False (--no-header)"
     )
 
 

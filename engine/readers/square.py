@@ -1,45 +1,77 @@
-"""A square matrix in rows of cells, with or without a title, a header and row labels.
+"""A square matrix in a table, with labels on its rows, its columns, both or neither.
 
-Labels can look like numbers, so the layout is read from the table's shape: a square matrix leaves
+Labels can look like numbers, so they are found from the table's shape: a square matrix leaves
 room for at most one more row and one more column.
 """
 
+import re
 from collections import Counter
 from collections.abc import Container
 
 import numpy as np
 from numpy.typing import NDArray
 
-from engine.data.matrices import Labels, column_order, distinct_labels
-from engine.readers.fields import Row, as_labels, number
-from engine.readers.transitions import NAME_THE_COLUMNS
+from engine.data.matrices import MAX_GAP, Labels, column_order, distinct_labels, sums_to
+from engine.readers.fields import (
+    BLANKS,
+    MISSING,
+    as_labels,
+    is_number,
+    is_text,
+    like_labels,
+    number,
+    refuse_thousands,
+)
+from engine.readers.table import Row, Table
 from engine.support.errors import prefixed
+
+NAME_THE_COLUMNS = "put the header 'from', 'to', 'probability' above a list, or pass columns="
+_R_INDEX = re.compile(r"\[,?(\d+),?\]")
+
+
+def transition_table(table: Table, counts: bool) -> tuple[NDArray[np.float64], Labels | None]:
+    """Return a matrix of probabilities or of `counts`, in which a blank is 0, and its labels."""
+    # Only a row's sum can show that a missing value is 0.
+    matrix, labels = square_table(table, BLANKS if counts else BLANKS + MISSING)
+    n = len(matrix)
+    body = table.body[-n:]
+    if not counts:
+        _refuse_unknown_blanks(body, matrix)
+        return matrix, labels
+    has_header = len(table.body) > n or len(table.comment or table.header) >= n
+    is_sure = (has_header and len(body[0].cells) > n) or table.options.header
+    if labels and type(labels[0]) is int and not is_sure and not _are_positions(labels):
+        raise ValueError(
+            f"the numbers {', '.join(map(str, labels[:5]))} could be labels or counts; remove any "
+            "totals, name both the rows and the columns, or pass header=True if they are a header"
+        )
+    if missing := set(MISSING).intersection(labels or ()):
+        raise ValueError(
+            f"the label {missing.pop()!r} marks missing values; remove its row and column, or if "
+            "it is a state, rename it"
+        )
+    refuse_thousands((line, cell) for line, cells in body for cell in cells[-n:])
+    return matrix, labels
 
 
 def square_table(
-    rows: list[Row], zeros: Container[str] = ()
+    table: Table, zeros: Container[str] = ()
 ) -> tuple[NDArray[np.float64], Labels | None]:
-    """Return the matrix, with its columns in the order of its rows, and the labels if any.
-
-    Cells among `zeros` are read as 0.
-    """
-    header, body = _split_header(rows)
+    """Return the matrix, with its columns in the order of its rows. Cells in `zeros` are 0."""
+    header, body = _split_header(table)
     width = len(body[0].cells)
     names = [row.cells[0] for row in body]
-    n_text = sum(number(name) is None and name not in zeros for name in names)
-    has_row_labels = width > 1 and (
-        2 * n_text > len(body) or (len(body) == width - 1 and (header or _like_labels(names)))
-    )
-    skip = 1 if has_row_labels else 0
+    n_text = sum(not is_number(name) and name not in zeros for name in names)
+    has_room = len(body) == width - 1 and (header is not None or like_labels(names))
+    skip = int(width > 1 and (2 * n_text > len(body) or has_room))
     n = width - skip
     matrix = np.array([_numbers(row, skip, zeros) for row in body])
-    labels = _labels(names) if has_row_labels else None
+    labels = _labels(names) if skip else None
     order = list(range(n))
     if header is not None:
         with prefixed(f"with line {header.line} as the header, "):
             columns = distinct_labels(_labels(header.cells[-n:]), n)
-            order = order if labels is None else column_order(labels, columns)
-        labels = columns if labels is None else labels
+            labels, order = (columns, order) if labels is None else _matched(labels, columns)
     if len(body) != n:
         raise ValueError(
             f"lines {body[0].line} to {body[-1].line} hold {len(body)} rows of {n} numbers; "
@@ -48,86 +80,95 @@ def square_table(
     return matrix[:, order], labels
 
 
-def _split_header(rows: list[Row]) -> tuple[Row | None, list[Row]]:
-    """Return the header, if there is one, and the rows of the matrix; pass over any title."""
-    numeric = [row for row in rows if _has_numbers(row)]
-    if not numeric:
-        raise ValueError(
-            "the file splits into no rows of numbers; write as many cells on every line, with one "
-            f"row of the matrix on each, or {NAME_THE_COLUMNS}"
-        )
-    lengths = Counter(len(row.cells) for row in numeric)
+def _split_header(table: Table) -> tuple[Row | None, list[Row]]:
+    """Return the row that names the columns, if there is one, and the rows of the matrix."""
+    above, body = list(table.above), table.body
+    if table.comment and table.separator != " ":  # with spaces, any remark would pass for names
+        above.append(Row(body[0].line - 1, table.comment))
+    if table.options.header is None and _starts_with_header(body, table.header):
+        above, body = [*above, body[0]], body[1:]
+    lengths = Counter(len(row.cells) for row in body)
     width = max(lengths, key=lambda length: (length * lengths[length], length))
-    start = rows.index(next(row for row in numeric if len(row.cells) == width))
-    above = rows[:start]
-    body = rows[start:]
-    # A pivot table may name its rows on a line of its own, under the header.
-    if len(above) > 1 and len(above[-1].cells) == 1 and len(above[-2].cells) == width > len(body):
-        above.pop()
-
-    header = None
-    # Counts can look like labels, but not in a row that the line above names.
-    is_named = (
-        bool(above) and len(above[-1].cells) == width and body[0].cells[0] in above[-1].cells[1:]
-    )
-    if not (is_named and body[0].cells[0]) and _starts_with_header(body):
-        header = body.pop(0)
-    elif above and _is_header(above[-1], body):
-        header = above.pop()
-    for row in above:
-        if sum(number(cell) is not None for cell in row.cells) > len(row.cells) / 2:
-            _require_width(row, width)
-        if width > 3 and len(row.cells) == width and all(row.cells[1:]) and header is not None:
+    for line, cells in body:
+        if len(cells) != width:
             raise ValueError(
-                f"lines {row.line} and {header.line} both look like headers; "
+                f"line {line} has {len(cells)} cells, ending in {cells[-1][:40]!r}, where other "
+                f"rows have {width}; give all as many cells (0 for no transition), start notes "
+                "with #, or pass sep= if the cells are split wrongly"
+            )
+    # R writes no cell over the row names.
+    sizes = (width, len(body)) if len(body) == width - 1 else (width,)
+    if not above or len(above[-1].cells) not in sizes or table.options.header is False:
+        return None, body
+    header = above.pop()
+    for line, cells in above:
+        if width > 3 and len(cells) == width == len(header.cells) and all(cells[1:]):
+            raise ValueError(
+                f"lines {line} and {header.line} both look like headers; "
                 "keep only the one that names the states"
             )
-    for row in body:
-        _require_width(row, width)
     return header, body
 
 
-def _starts_with_header(rows: list[Row]) -> bool:
-    """Say whether the first row that has numbers in it names the columns."""
+def _starts_with_header(rows: list[Row], header: list[str]) -> bool:
+    """Say whether the first row of numbers is one too many for a square, and could be names."""
     first = rows[0].cells
+    if first[0] and first[0] in header[1:] and len(header) == len(first):
+        return False
     if len(rows) == len(first) + 1:
-        return _like_labels(first)
-    if len(rows) > 1 and number(first[0]) is None:
-        names = [row.cells[0] for row in rows[1:]]
-        if set(names) == set(first[1:]):
-            return True
-        return _like_labels(first[1:]) and (len(rows) == len(first) or not first[0])
-    return False
+        return like_labels(first)
+    if len(rows) == 1 or is_number(first[0]):
+        return False
+    names = {row.cells[0] for row in rows[1:]}
+    return names == set(first[1:]) or (len(rows) == len(first) and like_labels(first[1:]))
 
 
-def _is_header(row: Row, body: list[Row]) -> bool:
-    """Say whether the row above the numbers is a header; R writes one with no corner cell."""
-    width = len(body[0].cells)
-    if len(row.cells) == width - 1 == len(body):
-        return not _has_numbers(row) or _like_labels(row.cells)
-    return len(row.cells) == width
+def _matched(rows: Labels, columns: Labels) -> tuple[Labels, list[int]]:
+    """Return the states' labels, and the column of each row.
+
+    Labels may differ by a prefix or a suffix, or as R's do from the names that it makes of them.
+    One side that only numbers the states is matched by position.
+    """
+    if len(rows) == len(columns) and set(map(str, rows)) != set(map(str, columns)):
+        row_stems, column_stems = _stems(rows), _stems(columns)
+        for own, other in (
+            (rows, columns),
+            (rows, column_stems),
+            (row_stems, columns),
+            (row_stems, column_stems),
+        ):
+            keys, wanted = list(map(_key, other)), list(map(_key, own))
+            if len(set(keys)) == len(keys) and set(keys) == set(wanted):
+                position = {key: j for j, key in enumerate(keys)}
+                return own, [position[key] for key in wanted]
+        unnamed = [re.sub(r"^[VX](?=\d)", "", str(name)) for name in columns]
+        for names, numbers in (rows, as_labels(unnamed)), (columns, rows):
+            if _are_positions(numbers) and all(is_text(str(name)) for name in names):
+                return distinct_labels(names, len(names)), list(range(len(names)))
+    return rows, column_order(rows, columns)
 
 
-def _require_width(row: Row, width: int) -> None:
-    if len(row.cells) != width:
-        raise ValueError(
-            f"line {row.line} has {len(row.cells)} cells, ending in {row.cells[-1][:40]!r}, where "
-            f"other rows have {width}; fill every cell (0 for no transition) and remove any notes"
-        )
+def _stems(labels: Labels) -> Labels:
+    """Remove the words that all labels start or end with, such as 'from_' or ' (next)'."""
+    words = [re.split(r"([\W_]+|(?<=[a-z])(?=[A-Z]))", str(label)) for label in labels]
+    for end in 0, -1:
+        while all(parts[1:] and parts[end] == words[0][end] for parts in words):
+            words = [parts[:-1] if end else parts[1:] for parts in words]
+    return as_labels(map("".join, words))
 
 
-def _has_numbers(row: Row) -> bool:
-    return any(number(cell) is not None for cell in row.cells[1:] or row.cells)
+def _key(label: object) -> str:
+    """Return a label as R's make.names writes it, in lower case, and V1 as it writes 1."""
+    name = re.sub(r"[\W_]", ".", str(label).casefold())
+    return re.sub(r"^[vx](?=[\d.])", "", name)
 
 
-def _like_labels(cells: list[str]) -> bool:
-    """Say whether the cells are distinct and none could be a probability other than 0 or 1."""
-    return len(set(cells)) == len(cells) and not any(0 < (number(cell) or 0) < 1 for cell in cells)
+def _are_positions(labels: Labels) -> bool:
+    return labels in (tuple(range(len(labels))), tuple(range(1, len(labels) + 1)))
 
 
 def _labels(cells: list[str]) -> Labels:
-    # numpy.savetxt writes its header as a comment.
-    names = as_labels([cells[0].removeprefix("# "), *cells[1:]])
+    names = as_labels(_R_INDEX.sub(r"\1", cell) if "," in cell else cell for cell in cells)
     if "" in names:
         raise ValueError(f"label {names.index('') + 1} is empty; name every state, or none")
     return names
@@ -148,3 +189,20 @@ def _numbers(row: Row, skip: int, zeros: Container[str]) -> NDArray[np.float64]:
             "and keep labels to the header and the first column"
         )
     return values
+
+
+def _refuse_unknown_blanks(body: list[Row], matrix: np.ndarray) -> None:
+    """Refuse a blank in a row whose other entries leave room for a value."""
+    if sums_to(matrix, 1) or sums_to(matrix, 100) or (matrix < 0).any():
+        return
+    marks = BLANKS + MISSING
+    skip = len(body[0].cells) - len(body)  # a label
+    for (line, cells), total in zip(body, matrix.sum(axis=1), strict=True):
+        blank = next((i for i, cell in enumerate(cells) if i >= skip and cell in marks), None)
+        if blank is not None and abs(total - 1) > MAX_GAP:
+            shown = repr(cells[blank]) if cells[blank] else "empty"
+            raise ValueError(
+                f"line {line}, column {blank + 1} is {shown}, and the rest of the row sums to "
+                f"{total:.8g}, not 1; fill it in, or if the entries are counts and an empty cell "
+                "is 0, use the normalize option"
+            )

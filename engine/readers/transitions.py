@@ -1,4 +1,4 @@
-"""A matrix in long format: a row for each transition, with its two states and its probability."""
+"""A transition matrix in a table, which is square or has a row for each transition."""
 
 import re
 import warnings
@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from engine.data.matrices import Labels, sums_to
-from engine.readers.fields import Row, as_labels, is_word, number
+from engine.data.matrices import MAX_GAP, Labels, sums_to
+from engine.readers.fields import MISSING, as_labels, is_number, is_text, number, refuse_thousands
+from engine.readers.square import NAME_THE_COLUMNS, transition_table
+from engine.readers.table import NO_OPTIONS, Options, Row, Table, parse_table
 
-NAME_THE_COLUMNS = "put the header 'from', 'to', 'probability' above a list of transitions"
-_TITLE_ROWS = 20
 # A column's name is matched in lower case, without its punctuation and these words.
 _FILLER = re.compile(r"[\W_]|state|status|node|transition|(?:id|name|label)$")
 _EARLIER = "from|source|src|origin|start|initial|prev|previous|old|before"
@@ -27,40 +27,60 @@ _ENDS = [
 ]
 _VALUES = [
     "p|pr|pij|probs?|proba|probability|probabilities|chance|proportion|percent|percentage",
-    "n|counts?|freq|frequency|weights?|values?|rates?",
+    "n|counts?|freq|frequency|weights?|values?|rates?|times",
 ]
+_TOTAL = re.compile(
+    r"(?i)\W*(grand|row|col|column)?[\W_]*(totals?|sums?|all|margins?|summe|gesamt)\W*"
+)
 
 
-def find_list(rows: list[Row]) -> tuple[list[Row], list[int]] | None:
-    """Return the rows of a list and its columns of from, to and value, or None for a matrix."""
-    for at, header in enumerate(rows[: min(_TITLE_ROWS, len(rows) - 1)]):
-        body = rows[at + 1 :]
-        names = _names(header, body)
-        ends = _named_ends(names)
-        # A matrix may have states named 'start' and 'end', which then name its rows too.
-        if not ends or all(row.cells[0] in header.cells for row in body):
-            continue
-        value = _named_value(names)
-        if value is None:
-            is_title = len(names) > len(body[0].cells)
-            if is_title or (_is_square(body) and not {"from", "to"} <= set(names)):
-                continue
-            value = _lone_value(header, names, body[0], ends)
-        if long := next((row for row in body if len(row.cells) > len(names)), None):
+def parse_matrix(
+    text: str, counts: bool = False, options: Options = NO_OPTIONS
+) -> tuple[Any, Labels | None]:
+    """Return the matrix in delimited text, and its labels. Rows of `counts` may have any sums."""
+    table = parse_table(text, options, lambda cells: _named_ends(_plain(cells)))
+    labels: Labels | None
+    if columns := _named_columns(table, counts) or _unnamed_columns(table):
+        matrix, labels = _listed_matrix(table.body, columns, counts)
+    else:
+        matrix, labels = transition_table(table, counts)
+    if counts:
+        _refuse_totals(matrix, labels or tuple(range(matrix.shape[0])))
+    elif sums_to(matrix, 100):
+        warnings.warn("read the entries as percentages, since they sum to 100", stacklevel=5)
+        matrix /= 100
+    return matrix, labels
+
+
+def _refuse_totals(matrix: Any, labels: Labels) -> None:
+    """Refuse a row and a column that are the sums of the others, up to rounding."""
+    n = len(labels)
+    named = [i for i, label in enumerate(labels) if _TOTAL.fullmatch(str(label))]
+    for i in [*named, 0, n - 1] if n > 2 else []:
+        unit = np.arange(n) == i
+        totals = np.concatenate([unit @ matrix, matrix @ unit])
+        others = np.concatenate([~unit @ matrix, matrix @ ~unit])
+        # With the name, rough agreement is enough, in the row or the column.
+        rough = (np.abs(totals - others) <= others / 2 + 1) | np.tile(unit, 2)
+        digits = next((d for d in range(6) if np.allclose(totals, totals.round(d))), np.inf)
+        rounding = n * 10.0**-digits / 2 if digits else 0
+        close = np.allclose(totals, others, rtol=MAX_GAP, atol=rounding)
+        if (close and totals.any()) or (i in named and rough.reshape(2, n).all(axis=1).any()):
             raise ValueError(
-                f"line {long.line} has more cells than the header on line {header.line}; name "
-                "every column, and put a cell that holds the separator in double quotes"
+                f"row and column {labels[i]!r} hold the totals of the others; remove them, or if "
+                "that is a state, move it to the middle under another name"
             )
-        return body, [*ends, value]
-    return _unnamed_list(rows)
 
 
-def listed_matrix(body: list[Row], columns: list[int], counts: bool) -> tuple[Any, Labels]:
+def _listed_matrix(body: list[Row], columns: list[int], counts: bool) -> tuple[Any, Labels]:
     """Return the sparse matrix, with states in order of their numbers or of their first rows."""
     import pandas as pd
     from scipy.sparse import coo_array
 
     values = [_value(row, columns) for row in body]
+    if counts:
+        _refuse_missing_states(body, columns[:2])
+        refuse_thousands((line, cells[i]) for line, cells in body for i in columns[2:])
     cells = np.array([row.cells[i] for i in columns[:2] for row in body], dtype=object)
     codes, spellings = pd.factorize(cells)
     # Cells that differ can be one label, as 7 and 7.0 are.
@@ -68,7 +88,7 @@ def listed_matrix(body: list[Row], columns: list[int], counts: bool) -> tuple[An
     states, labels = pd.factorize(np.array(names, dtype=object), sort=type(names[0]) is int)
     tails, heads = states[codes].reshape(2, -1)
     pairs = pd.Index(tails * len(labels) + heads)
-    if pairs.has_duplicates:
+    if columns[2:] and pairs.has_duplicates:
         again = int(pairs.duplicated().argmax())
         first = int((pairs == pairs[again]).argmax())
         repeat = (
@@ -90,18 +110,61 @@ def listed_matrix(body: list[Row], columns: list[int], counts: bool) -> tuple[An
     return matrix.tocsr(), tuple(labels)
 
 
-def _names(header: Row, body: list[Row]) -> list[str]:
-    """Return a name for each column; one that the header leaves empty is '?'."""
-    cells = header.cells[1:] if header.cells[0] == "#" else header.cells
-    names = [_FILLER.sub("", cell.lower()) if is_word(cell) else "?" for cell in cells]
-    if len(names) + 1 != len(body[0].cells):
-        return names
-    # R writes no header cell over its row numbers.
-    firsts = {row.cells[0] for row in body}
-    numbered = len(names) > 2 and len(firsts) == len(body) and all(map(str.isdecimal, firsts))
-    if numbered:
-        return ["?", *names]
-    return [*names, "?"] if _named_value(names) is None else names
+def _named_columns(table: Table, counts: bool) -> list[int]:
+    """Return the columns of from, to and any value, if the caller or the header names them."""
+    header = table.comment or table.header
+    asked = table.options.columns
+    if len(header) + 1 == table.width:
+        # R and pandas print no name over the row numbers.
+        if len(header) > 2 and table.has_row_numbers():
+            header = ["", *header]
+        elif _named_value(_plain(header)) is None:
+            header = [*header, ""]
+    names = _plain(header)
+    ends = table.find("columns=", asked, header) if asked else _named_ends(names)
+    # A matrix may have states named 'start' and 'end', which then name its rows too.
+    if not ends or (not asked and all(row.cells[0] in header for row in table.body)):
+        return []
+    value = _named_value(["?" if i in ends else name for i, name in enumerate(names)])
+    is_clear = asked or value is not None or {"from", "to"} <= set(names)
+    if not is_clear and (len(names) > table.width or _is_square(table.body)):
+        return []
+    for line, cells in table.body:
+        if len(cells) > (len(header) or table.width):
+            raise ValueError(
+                f"line {line} has more cells than the header; name every column, and put a cell "
+                "that holds the separator in double quotes"
+            )
+    if ends[2:] or (asked and counts and value is None):
+        return ends
+    return ends + (_other_value(table, header, ends, counts) if value is None else [value])
+
+
+def _other_value(table: Table, header: list[str], ends: list[int], counts: bool) -> list[int]:
+    """Return the one other column of numbers, or none if each row is one observed step."""
+    line, cells = table.body[0]
+    names = dict(enumerate(header))
+    skipped = ends if is_text(names.get(0, "")) else [*ends, 0]
+    found = [i for i, cell in enumerate(cells) if is_number(cell) and i not in skipped]
+    shown = ", ".join(repr(names.get(i) or i + 1) for i in found)
+    # Row sums expose a wrong column of probabilities, but any numbers would pass for counts.
+    if counts and any(is_text(names.get(i, "")) for i in found):
+        raise ValueError(
+            f"the column {shown} could hold counts, or other numbers such as ids; pass columns= "
+            "with from, to and the counts, or with from and to alone to count each row once"
+        )
+    if len(found) > 1 or not (found or counts):
+        raise ValueError(
+            f"line {line} has {len(found)} numbers besides its states; give the list a column "
+            "named 'probability' or 'count', pass columns=, or if each row is one observed step, "
+            "use the normalize option"
+        )
+    return found
+
+
+def _plain(cells: list[str]) -> list[str]:
+    """Return a header's names as they are matched, with '?' for a column that has none."""
+    return [_FILLER.sub("", cell.lower()) if is_text(cell) else "?" for cell in cells]
 
 
 def _only(pattern: str, names: list[str]) -> int | None:
@@ -121,63 +184,53 @@ def _named_value(names: list[str]) -> int | None:
     return next((i for pattern in _VALUES if (i := _only(pattern, names)) is not None), None)
 
 
-def _lone_value(header: Row, names: list[str], first: Row, ends: list[int]) -> int:
-    """Return the one column of numbers besides the two states and any row numbers."""
-    skipped = [*ends, 0] if names[0] == "?" else ends
-    columns = [i for i, cell in enumerate(first.cells) if number(cell) is not None]
-    columns = [i for i in columns if i not in skipped]
-    if len(columns) != 1:
-        raise ValueError(
-            f"line {header.line} heads a list of transitions, but line {first.line} has "
-            f"{len(columns)} numbers besides its states; give it a column named 'probability' "
-            "or 'count'"
-        )
-    return columns[0]
-
-
 def _is_square(body: list[Row]) -> bool:
     """Say whether the rows have the shape of a matrix, with or without labels."""
     if len(body[0].cells) - len(body) not in (0, 1):
         return False
-    return not any(is_word(cell) for row in body for cell in row.cells[-len(body) :])
+    return not any(is_text(cell) for row in body for cell in row.cells[-len(body) :])
 
 
-def _unnamed_list(rows: list[Row]) -> tuple[list[Row], list[int]] | None:
+def _unnamed_columns(table: Table) -> list[int]:
     """Find rows of two states and then a value, where no header says which state is which."""
-    if not rows or len(rows[-1].cells) != 3:
-        return None
-    numeric = (
-        i for i, row in enumerate(rows) if row.cells[2:] and number(row.cells[2]) is not None
-    )
-    start = next(numeric, len(rows))
-    body = rows[start:]
-    if len(body) < 2 or any(len(row.cells) != 3 for row in body):
-        return None
+    body = table.body
+    if len(body) < 2 or any(len(row.cells) != 3 for row in body) or not is_number(body[0].cells[2]):
+        return []
     tails = {row.cells[0] for row in body}
     heads = {row.cells[1] for row in body}
     if not heads <= tails or "" in tails or any((number(name) or 0) % 1 for name in tails):
-        return None
+        return []
     if _is_square(body):
         square = np.array([[number(c) for c in row.cells[-len(body) :]] for row in body], float)
         if sums_to(square, 1) or len({tuple(row.cells[:2]) for row in body}) < len(body):
-            return None
+            return []
         raise ValueError(
             f"lines {body[0].line} to {body[-1].line} could be a square matrix or a list of "
             f"transitions; {NAME_THE_COLUMNS}, or name both the rows and the columns of a matrix"
         )
-    if start and len(rows[start - 1].cells) == 3:
-        tail, head, _ = rows[start - 1].cells
+    if len(table.header) == 3:
+        tail, head, _ = table.header
         warnings.warn(
             f"read each row as a step from {tail!r} to {head!r}; name those columns 'from' and "
             "'to' to say which is which",
             stacklevel=2,
         )
-    return body, [0, 1, 2]
+    return [0, 1, 2]
+
+
+def _refuse_missing_states(body: list[Row], ends: list[int]) -> None:
+    found = [(line, cells[i]) for line, cells in body for i in ends if cells[i] in MISSING]
+    if found:
+        lines = list(dict.fromkeys(str(line) for line, _ in found))
+        raise ValueError(
+            f"the state {found[0][1]!r} marks a missing value, on line {', '.join(lines[:10])} "
+            f"({len(lines):,} in all); remove those rows, or if it is a state, rename it"
+        )
 
 
 def _value(row: Row, columns: list[int]) -> float:
     cells = [row.cells[i] if i < len(row.cells) else "" for i in columns]
-    value = number(cells[2])
+    value = number(cells[2]) if cells[2:] else 1
     if value is None or "" in cells:
         raise ValueError(
             f"line {row.line} has {[cell[:40] for cell in cells]} for two states and a "

@@ -51,7 +51,7 @@ def path(*labels):
         ('Source,Target\n"Lee, A",NA\nNA,Zoë\n', ("Lee, A", "NA", "Zoë")),
         ("New York\tRome\nRome\tSan José\n", ("New York", "Rome", "San José")),
         ("a b\nb c\n", "abc"),
-        ("a,b,w\n1,2,\n2,3,4\n", (1, 2, 3)),
+        ("a,b,weight\n1,2,\n2,3,4\n", (1, 2, 3)),
         ("(0, 0) (1, 0) {}\n(1, 0) (1, 1) {}\n", ("(0, 0)", "(1, 0)", "(1, 1)")),
         (
             "Paris (TX, US)\tRome\nRome\tParis (TX, US)x\n",
@@ -219,7 +219,7 @@ def test_symmetric_pattern_needs_no_notice(read):
         ("g.csv", "from,to\n1,2\nfrom,to\n2,3\n", "line 3 repeats the header"),
         ("g.csv", "0,1,1\n1,0,1\n" * 4, "matrix"),
         ("g.csv", ",a,b,c,d\na,,1,,1\nb,1,,1,\nc,,1,,1\nd,1,,1,\n", "adjacency matrix"),
-        ("g.txt", "NaN 1\n1 2\n2 3\n", "line 1 starts with"),
+        ("g.txt", "NaN 1\n1 2\n2 3\n", "an end is 'NaN'"),
         ("g.csv", "w,a,b\n0.5,1,2\n1.5,2,3\n", "fractions"),
         ("g.txt", "New York Boston\nNew York Albany\nNew Haven Boston\n", "names with spaces.*tab"),
         ("g.txt", "source target\nNew York Boston\nNew Haven Boston\n", "names with spaces"),

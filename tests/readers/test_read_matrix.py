@@ -12,8 +12,8 @@ from scipy import io, sparse
 
 from engine import exact
 from engine.readers import read_matrix, read_table
-from engine.readers.delimited import parse_delimited
 from engine.readers.prism import parse_transitions
+from engine.readers.transitions import parse_matrix
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -147,7 +147,7 @@ def test_any_matrix_survives_both_parsers(counts, separator, labelled):
     names = tuple(f"s{i}" for i in range(n))
     rows = [[names[i]] * labelled + list(map(str, P[i])) for i in range(n)]
     text = "\n".join(map(separator.join, [["state", *names]] * labelled + rows))
-    matrix, labels = parse_delimited(text.replace(".", ",") if separator == ";" else text)
+    matrix, labels = parse_matrix(text.replace(".", ",") if separator == ";" else text)
     assert (matrix.tolist(), labels) == (P.tolist(), names if labelled else None)
     lines = [f"{i} {j} {P[i, j]}" for i, j in np.argwhere(P)]
     matrix, _ = parse_transitions("\n".join([f"{n} {len(lines)}", *lines]))
