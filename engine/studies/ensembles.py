@@ -10,6 +10,7 @@ import numpy as np
 from engine.catalog import Entry, from_script
 from engine.chains.base import Chain, as_chain
 from engine.readers.families import resolve_graph, with_seed
+from engine.support import scripts
 
 WEIGHTS = "signs", "normal"
 PARAMS = "params."  # before the name of an argument of a script's function
@@ -36,7 +37,7 @@ def _takes_seed(function: Any) -> bool:
 
 def _build(entry: Entry, given: dict[str, Any], member: int, folder: Path | None) -> Chain:
     if "script" in given:
-        return as_chain(_called(from_script(given["script"], folder), given, member))
+        return as_chain(_scripted(given, member, folder))
     keys = dict(given)
     if "graph" in keys:
         keys["graph"] = graph = resolve_graph(with_seed(keys["graph"], member), folder)
@@ -48,8 +49,9 @@ def _build(entry: Entry, given: dict[str, Any], member: int, folder: Path | None
     return as_chain(entry.build(folder=folder, **keys))
 
 
-def _called(found: Any, given: dict[str, Any], member: int) -> Any:
+def _scripted(given: dict[str, Any], member: int, folder: Path | None) -> Any:
     """What a script defines, or what it returns for the sweep's `params`."""
+    found = from_script(given["script"], folder)
     named = {key.removeprefix(PARAMS): given[key] for key in given if key.startswith(PARAMS)}
     if not callable(found):
         if named:
@@ -60,7 +62,6 @@ def _called(found: Any, given: dict[str, Any], member: int) -> Any:
         return found
     if _takes_seed(found):
         named["seed"] = named.get("seed", 1) + member - 1
-    try:
+    path, _ = scripts.split(given["script"], folder)
+    with scripts.as_script(path, "the script's function raised"):
         return found(**named)
-    except Exception as error:
-        raise ValueError(f"the script's function raised {type(error).__name__}: {error}") from error

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable
 from numbers import Integral, Real
-from typing import Literal, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -12,6 +12,10 @@ LARGEST = 2**62  # leaves room to add two counts in 64 bits
 
 # Options that several public calls share. A type checker refuses any other word.
 Scan: TypeAlias = Literal["random", "systematic"]
+Coupling: TypeAlias = Literal[  # of a pair, and then of all starts; each chain has a few
+    "identity", "cyclic", "swap", "maximal", "independent", "monotone", "replay", "custom",
+    "bounding", "pooled", "reserve", "steered", "vertex sets", "race", "worst pair",
+]  # fmt: skip
 Device: TypeAlias = Literal["cpu", "cuda"]
 Lag: TypeAlias = int | Literal["auto"]
 
@@ -79,8 +83,8 @@ def positive(name: str, value: object) -> float:
     return number
 
 
-def choice(name: str, value: object, options: Iterable[str]) -> str:
-    """Return `value` if it is one of the strings in `options`."""
+def choice(name: str, value: object, options: Iterable[str]) -> Any:
+    """Return `value` if it is one of the strings in `options`. Its type may be a `Literal`."""
     options = list(options)
     if not isinstance(value, str) or value not in options:
         raise refusal(name, value, "one of " + ", ".join(map(repr, options)))

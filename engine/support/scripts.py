@@ -5,15 +5,25 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
+from engine.support.files import locate
+
+
+def split(script: str, folder: Path | None) -> tuple[Path, str]:
+    """Return the file of ``FILE.py`` or ``FILE.py:NAME``, and NAME or else "chain"."""
+    name = "chain"
+    if ":" in script and not script.lower().endswith(".py"):
+        script, name = script.rsplit(":", 1)
+    return locate(script, folder), name
+
 
 @contextlib.contextmanager
-def as_script(path: str | Path, failure: str) -> Iterator[None]:
+def as_script(path: Path, failure: str) -> Iterator[None]:
     """Set `sys.path` and `sys.argv` as ``python path`` does. Errors begin with `failure`.
 
     The modules beside the script are forgotten afterwards. Another script then gets its own module
     of the same name, an edit takes effect, and workers are sent their functions by value.
     """
-    folder = Path(path).resolve().parent
+    folder = path.resolve().parent
     loaded = set(sys.modules)
     argv = sys.argv
     sys.path.insert(0, str(folder))
