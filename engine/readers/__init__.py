@@ -12,7 +12,7 @@ from typing import Any
 from engine.chains.finite import FiniteChain
 from engine.chains.spin_system import SpinSystem
 from engine.data.graphs import Graph
-from engine.data.matrices import Labels, normalized
+from engine.data.matrices import Labels, normalized, square_csr
 from engine.readers.arrays import read_npy, read_npz
 from engine.readers.dimacs import parse_dimacs
 from engine.readers.edgelist import parse_edge_list
@@ -28,7 +28,7 @@ from engine.readers.pajek import parse_pajek
 from engine.readers.prism import parse_transitions
 from engine.readers.table import NO_OPTIONS, Options
 from engine.readers.text import format_suffix, plain_name, read_text
-from engine.readers.transitions import parse_matrix
+from engine.readers.transitions import parse_matrix, refuse_totals
 from engine.readers.uai import Factors, parse_evidence
 from engine.readers.workbook import sheet_as_text
 from engine.support import arguments
@@ -172,6 +172,8 @@ def read_matrix(
     options = Options.checked(sep, header, columns)
     matrix, labels = read_table(path, transpose, counts=normalize, format=format, options=options)
     with prefixed(f"{Path(path)}: "):
+        if normalize:
+            refuse_totals(square_csr(matrix, labels, "the matrix of counts")[0], labels)
         return FiniteChain(normalized(matrix, labels) if normalize else matrix, labels)
 
 

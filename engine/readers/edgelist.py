@@ -1,11 +1,8 @@
 """Edge lists as SNAP, KONECT, Gset, NetworkX and spreadsheets write them: two ends a line."""
 
-import math
 import re
-from array import array
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from itertools import count
+from itertools import filterfalse, product
 from typing import Any
 
 import numpy as np
@@ -30,6 +27,7 @@ _HEAD = re.compile(r"(target|dst|dest|destination|to|head|end)[ _.]?(node)?[ _.]
 _PAIR = re.compile(r"(node|vertex|id)[ _.]?1\n\1[ _.]?2", re.IGNORECASE)
 _UNNAMED = re.compile(r"[VX]?\d*")  # what pandas and R call a column that has no name
 _LABEL_BYTES = 200
+_SHORT_NAME = 32  # bytes; shorter names are compared without a Python string for each
 
 
 def parse_edge_list(
@@ -44,7 +42,6 @@ def parse_edge_list(
     declared = sum(sides) if kind == "bip" else sides[0]  # vertices, or 0 if no comment says
     declared = int(snap[1]) if snap else declared
     check_graph_size(n or declared or 1)
-    require_memory("the edges in the file", 80 * text.count("\n"))
     lookalikes.refuse_other_formats(text)
     if konect:
         options = options._replace(sep=options.sep or " ")
@@ -68,7 +65,7 @@ def parse_edge_list(
     if not (konect or snap or options.header is not None):
         lookalikes.refuse_first_line(table, columns, ends, labels, named)
     changes = lookalikes.doubts(table, columns, ends, labels, named)
-    if type(labels[0]) is str and (tag := re.search(r"\n[#%]\w", "\n" + text)):
+    if type(labels[0]) is str and table.text != text and (tag := re.search(r"(?m)^[#%]\w", text)):
         changes.append(f"took line {line_at(text, tag.start())} for a comment (quote a name)")
     if kind == "asym" or re.search(r"(?i)\bdirected", comments):
         changes.append(DIRECTIONS)
@@ -182,65 +179,55 @@ def _gset(table: Table, weight: str | None) -> Graph:
 
 
 def _edges(table: Table, columns: list[int]) -> tuple[Ends, Sequence[Any], Weights]:
-    """Return the ends as indices, their labels, and the weights if `columns` has a third.
-
-    NumPy's parser takes a regular file. A cell that is no plain number is coded: it gets the index
-    of its spelling, and each spelling is then read once.
-    """
+    """Return the ends as indices, their labels, and the weights if `columns` has a third."""
+    n_lines = table.text.count("\n")
     could_group = table.separator == ";" and re.search(r"\.\d{3}\b", table.text)
-    for coded in [], columns[2:], columns[:2], columns:
-        if could_group and not set(columns[2:]) <= set(coded):
-            continue
-        names, values = defaultdict(count().__next__), defaultdict(count().__next__)
-        spellings = {i: names if i in columns[:2] else values for i in coded}
-        cells = _load(table, columns, spellings)
-        # A stray quote, an empty end or a repeated header needs the reading by lines.
-        is_clean = all(name.strip() and '"' not in name for name in names)
-        if cells and is_clean and names.keys().isdisjoint(table.header):
+    # NumPy's parser takes a regular file, with numbers as numbers if they are all plain.
+    for end, weight in product(
+        ["i8", f"S{_SHORT_NAME}", "O"], ["O"] if could_group else ["f8", "O"]
+    ):
+        require_memory("the edges in the file", n_lines * (80 if end == "i8" else _LABEL_BYTES))
+        if cells := _load(table, dict(zip(columns, [end, end, weight], strict=False))):
             break
-    else:
-        names, values = defaultdict(count().__next__), defaultdict(count().__next__)
-        cells = _split(table, columns, [names, names, values])
-    ends = np.column_stack(cells[:2])
-    if names:
-        ends, labels = _named(ends, as_labels(names))
-    else:
-        ends, labels = _numbered(ends)
-    weights = None
-    if columns[2:]:
-        weights = _weights(list(values), table.separator)[cells[2]] if values else cells[2].copy()
-    return ends, labels, weights
+    if cells:
+        ends, labels = _numbered(np.column_stack(cells[:2]))
+    if not cells or (end != "i8" and _are_irregular(labels, table.header)):
+        cells = list(np.array(list(_split(table, columns)), dtype=object).T)
+        ends, labels = _numbered(np.column_stack(cells[:2]))
+    if type(labels[0]) is str:  # spellings that differ can be one label, as 7 and 7.0 are
+        codes, labels = _numbered(np.array(as_labels(labels), dtype=object))
+        ends = codes[ends]
+    return ends, labels, _weights(cells[2], table.separator) if cells[2:] else None
 
 
-def _load(table: Table, columns: list[int], spellings: dict[int, Any]) -> list[np.ndarray]:
-    """Return the columns, or none if the rows differ in length or a cell is not of its type."""
+def _are_irregular(names: Sequence[str], header: list[str]) -> bool:
+    """Say whether the ends show a stray quote, an empty cell or a repeated header."""
+    return '"' in "".join(names) or not {"", *header}.isdisjoint(map(str.strip, names))
+
+
+def _load(table: Table, kinds: dict[int, str]) -> list[np.ndarray]:
+    """Return these columns, or none if the rows differ in length or a cell is not of its type."""
 
     def lines() -> Iterator[str]:
         return filter(str.strip, lines_from(table.text, table.body[0].line))
 
-    kinds = dict.fromkeys(columns[2:], "f8") | dict.fromkeys([*columns[:2], *spellings], "i8")
     # Of the other columns, loadtxt keeps one character; it still checks that every row has them.
     dtype = np.dtype([(f"f{i}", kinds.get(i, "U1")) for i in range(table.width)])
+    separator = None if table.separator == " " else table.separator
     try:
         rows = np.loadtxt(
-            lines(),
-            dtype,
-            comments=None,
-            delimiter=None if table.separator == " " else table.separator,
-            converters={i: index.__getitem__ for i, index in spellings.items()},
-            quotechar='"',
-            ndmin=1,
+            lines(), dtype, comments=None, delimiter=separator, quotechar='"', ndmin=1
         )
-        cells = [rows[f"f{i}"] for i in columns]
+        cells = [rows[f"f{i}"] for i in kinds]
     except ValueError:
         return []
-    # A quote that is left open joins lines.
-    return [] if '"' in table.text and len(rows) != sum(1 for _ in lines()) else cells
+    is_cut = any(c.dtype.kind == "S" and np.strings.str_len(c).max() == _SHORT_NAME for c in cells)
+    has_open_quote = '"' in table.text and len(rows) != sum(1 for _ in lines())
+    return [] if is_cut or has_open_quote else cells
 
 
-def _split(table: Table, columns: list[int], spellings: list[Any]) -> list[np.ndarray]:
-    """Return the coded columns of an irregular file, or refuse its first bad line."""
-    codes = [array("q") for _ in columns]
+def _split(table: Table, columns: list[int]) -> Iterator[list[str]]:
+    """Yield these cells of each row of an irregular file, or refuse its first bad line."""
     header = table.header
     widths: Sequence[int] = [table.width]
     # Under a header, cells that are left off the end of a row are missing weights.
@@ -257,34 +244,24 @@ def _split(table: Table, columns: list[int], spellings: list[Any]) -> list[np.nd
             )
         if cells == header:
             raise ValueError(f"line {line} repeats the header; remove it")
-        for column, index, cell in zip(codes, spellings, picked, strict=False):
-            column.append(index[cell])
-    return list(map(np.asarray, codes))
+        yield picked
 
 
-def _weights(cells: list[str], separator: str) -> np.ndarray:
+def _weights(column: np.ndarray, separator: str) -> np.ndarray:
     """Return 1 for an empty cell, and NaN for no number or for 1,500, which could be either.
 
     Where the decimal mark may be a comma, 1.500 is as doubtful, unless another cell has a point.
     """
-    cells = [cell.strip(' \t"') or "1" for cell in cells]
-    marks = {
-        mark for cell in cells for mark in ".," if mark in cell and not THOUSANDS.fullmatch(cell)
-    }
+    if column.dtype != object:
+        return column.copy()
+    codes, spellings = _numbered(column)
+    cells = [cell.strip(' \t"') or "1" for cell in spellings]
+    marks = set("".join(filterfalse(THOUSANDS.fullmatch, cells)))
     doubtful = ",." if "." not in marks and (separator == ";" or "," in marks) else ","
     values = np.array([number(cell) for cell in cells], dtype=np.float64)
     grouped = (THOUSANDS.fullmatch(cell) for cell in cells)
-    values[[bool(found and found[1] in doubtful) for found in grouped]] = math.nan
-    return values
-
-
-def _named(codes: Ends, spelled: Sequence[Any]) -> tuple[Ends, Sequence[Any]]:
-    """Renumber coded ends, since spellings that differ can be one label, as 7 and 7.0 are."""
-    import pandas as pd
-
-    codes, order = pd.factorize(codes.ravel())  # by first appearance, each tail before its head
-    merged, labels = _numbered(np.array(spelled, dtype=object)[order])
-    return merged[codes].reshape(-1, 2), labels
+    values[[bool(found and found[1] in doubtful) for found in grouped]] = np.nan
+    return values[codes]
 
 
 def _numbered(names: np.ndarray) -> tuple[Ends, Sequence[Any]]:
@@ -299,6 +276,14 @@ def _numbered(names: np.ndarray) -> tuple[Ends, Sequence[Any]]:
             return (np.cumsum(used) - 1)[names], (np.flatnonzero(used) + low).tolist()
     import pandas as pd
 
+    if names.dtype.kind == "S":  # split the names into groups by eight bytes at a time
+        codes = np.zeros(names.size, np.int64)
+        for word in filter(np.any, names.view(np.uint64).reshape(names.size, -1).T):
+            groups, words = pd.factorize(word)
+            codes = pd.factorize(codes * len(words) + groups)[0]
+        spelled = np.empty(codes.max() + 1, names.dtype)
+        spelled[codes] = names.ravel()
+        return codes.reshape(names.shape), [name.decode("latin-1") for name in spelled.tolist()]
     codes, distinct = pd.factorize(names.ravel(), sort=not isinstance(names.flat[0], str))
     return codes.reshape(names.shape), distinct.tolist()
 

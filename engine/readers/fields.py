@@ -33,7 +33,7 @@ def number(cell: str) -> float | None:
 
 def is_number(cell: str) -> bool:
     """Say whether a cell is a finite number."""
-    return number(cell) is not None
+    return not cell[:1].isalpha() and number(cell) is not None
 
 
 def is_text(cell: str) -> bool:

@@ -135,6 +135,10 @@ def parse_table(
         above.pop()
     if any(len(row.cells) < width for row in body):
         body = list(islice(_rows(text, separator, body[0].line, width), len(body)))
+    # A title such as 'Table 1' can have a number where the rows have theirs.
+    is_short = len(body[0].cells) < width and all(len(row.cells) < width - 1 for row in above)
+    if is_short and not of_edges and is_text(body[0].cells[0]) and body[1:]:
+        above.append(body.pop(0))
     comment = []
     if body[0].line > 1 and options.header is not False:
         line = next(lines_from(source, body[0].line - 1)).strip()
@@ -158,8 +162,8 @@ def _is_comment(found: re.Match[str], of_edges: bool) -> bool:
 
 def _find_separator(text: str) -> str:
     """Return the separator that most of the last two lines have, since they are below any title."""
-    filled = [line for line in text[-(1 << 20) :].split("\n") if re.search(r"\w", line)]
-    lines = [_UNSPLIT.sub("x", line).strip().replace("\t", "\t ") for line in filled[-2:]]
+    filled = filter(re.compile(r"\w").search, reversed(text[-(1 << 20) :].split("\n")))
+    lines = [_UNSPLIT.sub("x", line).strip().replace("\t", "\t ") for line in islice(filled, 2)]
     return max(_SEPARATORS, key=lambda separator: sum(separator in line for line in lines))
 
 

@@ -27,8 +27,11 @@ _ENDS = [
 ]
 _VALUES = [
     "p|pr|pij|probs?|proba|probability|probabilities|chance|proportion|percent|percentage",
-    "n|counts?|freq|frequency|weights?|values?|rates?|times",
+    "ns?|nobs|num|counts?|freq|frequency|weights?|values?|rates?",
 ]
+_LONE_COUNTS = re.compile(
+    r"(?i)[VX]?\d*|(n|num|number)[\W_].*|.*counts?|total|times|cases|observed|observations"
+)
 _TOTAL = re.compile(
     r"(?i)\W*(grand|row|col|column)?[\W_]*(totals?|sums?|all|margins?|summe|gesamt)\W*"
 )
@@ -44,17 +47,16 @@ def parse_matrix(
         matrix, labels = _listed_matrix(table.body, columns, counts)
     else:
         matrix, labels = transition_table(table, counts)
-    if counts:
-        _refuse_totals(matrix, labels or tuple(range(matrix.shape[0])))
-    elif sums_to(matrix, 100):
+    if not counts and sums_to(matrix, 100):
         warnings.warn("read the entries as percentages, since they sum to 100", stacklevel=5)
         matrix /= 100
     return matrix, labels
 
 
-def _refuse_totals(matrix: Any, labels: Labels) -> None:
+def refuse_totals(matrix: Any, labels: Labels | None) -> None:
     """Refuse a row and a column that are the sums of the others, up to rounding."""
-    n = len(labels)
+    n = matrix.shape[0]
+    labels = labels or tuple(range(n))
     named = [i for i, label in enumerate(labels) if _TOTAL.fullmatch(str(label))]
     for i in [*named, 0, n - 1] if n > 2 else []:
         unit = np.arange(n) == i
@@ -148,7 +150,7 @@ def _other_value(table: Table, header: list[str], ends: list[int], counts: bool)
     found = [i for i, cell in enumerate(cells) if is_number(cell) and i not in skipped]
     shown = ", ".join(repr(names.get(i) or i + 1) for i in found)
     # Row sums expose a wrong column of probabilities, but any numbers would pass for counts.
-    if counts and any(is_text(names.get(i, "")) for i in found):
+    if counts and not all(_LONE_COUNTS.fullmatch(names.get(i, "")) for i in found):
         raise ValueError(
             f"the column {shown} could hold counts, or other numbers such as ids; pass columns= "
             "with from, to and the counts, or with from and to alone to count each row once"

@@ -28,7 +28,7 @@ def file(tmp_path):
     def find(source):
         if "\n" not in source:
             return TABLES / source
-        (tmp_path / "t.csv").write_text(source)
+        (tmp_path / "t.csv").write_text(source, "utf-8")
         return tmp_path / "t.csv"
 
     return find
@@ -45,6 +45,7 @@ def file(tmp_path):
         ("from_to_prefix.csv", ("low", "mid", "high")),
         ("octave.txt", None),
         ("fortran.dat", None),
+        ("Table 1\na .5 .3 .2\nb .1 .6 .3\nc .25 .25 .5\n", tuple("abc")),
         (";Next c;Next a;Next b\nNow a;.2;.5;.3\nNow b;.3;.1;.6\nNow c;.5;.25;.25\n", tuple("abc")),
         (",0,1,2\na,.5,.3,.2\nb,.1,.6,.3\nc,.25,.25,.5\n", tuple("abc")),
         (",X10,X5,X0\n0,.2,.3,.5\n5,.3,.6,.1\n10,.5,.25,.25\n", (0, 5, 10)),
@@ -141,6 +142,13 @@ def test_weights_of_edge_lists(file, source, options, weights):
 def test_doubtful_weights_and_wrong_options_are_refused(file, source, options, message):
     with pytest.raises(ValueError, match=message):
         Ising(read_graph(file(source), **options), 1)
+
+
+@pytest.mark.parametrize("stem", ["", "été", "雨", "x" * 8, "x" * 30, "x" * 31, "x" * 40])
+def test_names_of_any_length_stay_apart_and_in_order(file, stem):
+    a, b, c = (stem + end for end in ("b", "a", "ab"))
+    graph = read_graph(file(f"target,source\n{b},{a}\n{c},{b}\n"))
+    assert (graph.labels, graph.edges.tolist()) == ((a, b, c), [[0, 1], [1, 2]])
 
 
 def test_the_header_option_settles_a_first_line(file):
