@@ -1,6 +1,7 @@
 """Edge lists as SNAP, KONECT, Gset, NetworkX and spreadsheets write them: two ends a line."""
 
 import re
+import warnings
 from collections.abc import Iterator, Sequence
 from itertools import filterfalse, product
 from typing import Any
@@ -81,7 +82,7 @@ def parse_edge_list(
         span = labels[-1] + (labels[0] == 0)
         if len(labels) < span <= 2 * len(labels):
             changes.append(f"left out numbers that are in no edge (n={span} keeps them)")
-    return Graph.from_edges(len(labels), *ends.T, labels, changes, unclear or values)
+    return Graph.from_edges(len(labels), ends[:, 0], ends[:, 1], labels, changes, unclear or values)
 
 
 def _named_ends(cells: list[str]) -> list[int]:
@@ -255,6 +256,8 @@ def _weights(column: np.ndarray, separator: str) -> np.ndarray:
     if column.dtype != object:
         return column.copy()
     codes, spellings = _numbered(column)
+    if not all(map(str.strip, spellings)):
+        warnings.warn("gave the weight 1 to each edge whose weight is left empty", stacklevel=2)
     cells = [cell.strip(' \t"') or "1" for cell in spellings]
     marks = set("".join(filterfalse(THOUSANDS.fullmatch, cells)))
     doubtful = ",." if "." not in marks and (separator == ";" or "," in marks) else ","

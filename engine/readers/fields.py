@@ -52,7 +52,7 @@ def refuse_thousands(cells: Iterable[tuple[int, str]]) -> None:
     Each cell comes with the number of its line.
     """
     grouped: dict[str, str] = {}
-    decimal_marks = set()
+    decimal_marks: set[str] = set()
     has_others = False
     for line, cell in cells:
         if found := THOUSANDS.fullmatch(cell):

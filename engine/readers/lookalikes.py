@@ -158,9 +158,9 @@ def refuse_other_columns(table: Table, columns: list[int], named: bool) -> None:
             f"line {table.body[0].line} has one cell more than the header, which could be its row "
             "number or its weight; name every column, or number them in columns="
         )
-    if not named and columns == [0, 1] and len(header) > 1 and table.width > 2:
+    if not named and columns == [0, 1] and len(header) > 1:
         is_distinct = len({row.cells[0] for row in table.body}) == len(table.body)
-        is_index = is_distinct and _ROW_NUMBER.fullmatch(header[0])
+        is_index = is_distinct and table.width > 2 and _ROW_NUMBER.fullmatch(header[0])
         has_weight = any(map(WEIGHT.fullmatch, header[:2])) and table.width <= len(header)
         if has_weight or (is_index and not any(map(WEIGHT.fullmatch, header[2:3]))):
             raise ValueError(f"the columns {header[:2]} may not be the two ends; {_NAME_THE_ENDS}")

@@ -51,7 +51,6 @@ def path(*labels):
         ('Source,Target\n"Lee, A",NA\nNA,Zoë\n', ("Lee, A", "NA", "Zoë")),
         ("New York\tRome\nRome\tSan José\n", ("New York", "Rome", "San José")),
         ("a b\nb c\n", "abc"),
-        ("a,b,weight\n1,2,\n2,3,4\n", (1, 2, 3)),
         ("(0, 0) (1, 0) {}\n(1, 0) (1, 1) {}\n", ("(0, 0)", "(1, 0)", "(1, 1)")),
         (
             "Paris (TX, US)\tRome\nRome\tParis (TX, US)x\n",
@@ -75,6 +74,7 @@ def test_edge_list_layouts(read, text, labels):
         ("g.csv", "who,whom,often\na,b,2\nb,c,3\n", "columns 1 and 2", "abc"),
         ("g.csv", "1;2;0,5\n2;3;1,5\n3;1;2\n", "columns 1 and 2", (1, 2, 3, 1)),
         ("out.g", "% asym posweighted\n1 2\t5\n2 1\t6\n2 2\t1\n", "direction.*loop", (1, 2)),
+        ("g.csv", "a,b,weight\n1,2,\n2,3,4\n", "weight is left empty", (1, 2, 3)),
         ("g.csv", "1,2\n2,x\n", "'x' for a vertex", "12x"),
         ("g.csv", "from,to\na,b\n#tag,b\n", "line 3 for a comment", "ab"),
         ("g.csv", "start,end\nend,a\n", "line 1 for a header", ("end", "a")),
@@ -239,6 +239,7 @@ def test_symmetric_pattern_needs_no_notice(read):
         ("g.txt", "5\n0 1\n1 2\n", "line 1 could count"),
         ("g.csv", "0,a,b\n1,b,c\n2,c,a\n", "column 3 names a vertex"),
         ("g.csv", "id,u,v\n0,5,7\n1,7,9\n", "may not be the two ends"),
+        ("g.csv", "source,weight\na,2\nb,3\n", "may not be the two ends"),
         ("g.csv", "weight,u,v\n2,5,7\n2,7,9\n", "may not be the two ends"),
         ("g.txt", "from to\n1 5 7\n2 7 9\n", "one cell more"),
         ("g.txt", "0 1 2\n1 2 3\n2 3 4\n", "matrix or a list of edges"),
