@@ -119,7 +119,8 @@ def _weight_column(table: Table, columns: list[int], weight: str | None) -> tupl
     for i in range(max(len(names), table.width)):
         cells = [cell for row in table.body for cell in row.cells[i : i + 1] if cell]
         is_row_name = i == 0 and not names.get(0)
-        if i not in columns and not is_row_name and not (cells and all(map(is_text, cells))):
+        are_words = cells and all(cell[0].isalpha() and is_text(cell) for cell in cells)
+        if i not in columns and not is_row_name and not are_words:
             others.append(i)
     if others == [max(columns) + 1] and _UNNAMED.fullmatch(names.get(others[0], "")):
         return columns + others, ""
@@ -142,10 +143,10 @@ def _attribute_table(text: str, weight: str, options: Options) -> tuple[Table, l
     table = parse_table(
         literals.weights_for_attributes(text, weight), options, _named_ends, of_edges=True
     )
-    if table.width != 3 or options.columns:
+    if table.width != 3 or options.columns or (table.above and not _named_ends(table.header)):
         raise ValueError(
-            f"line {table.body[0].line} is not two ends and their attributes; if names have "
-            f"spaces, write the file with delimiter='\\t', and {lookalikes.ADJACENCY_LIST}"
+            f"the lines up to {table.body[0].line} are not each two ends and their attributes; "
+            f"if names have spaces, write them with tabs, and {lookalikes.ADJACENCY_LIST}"
         )
     unclear = (
         _may_be_weights(f"the attribute {' or '.join(map(repr, others))}", others[0])

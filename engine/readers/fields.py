@@ -8,19 +8,19 @@ from collections.abc import Iterable
 from engine.data.matrices import Labels
 
 BLANKS = ("", "-", "\N{EN DASH}", "\N{EM DASH}", ".")
-MISSING = ("NA", "<NA>", "NaN", "nan", "N/A", "n/a", "#N/A", "NULL")
+MISSING = ("NA", "<NA>", "NaN", "nan", "N/A", "n/a", "#N/A", "NULL", "null")
 #: A number whose point or comma could separate thousands.
 THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}([.,])\d{3}")
 _NO_VALUE = re.compile(r"<?na>?|#?n/a|none|null|[-+]?(nan|inf)", re.IGNORECASE)
-_FORTRAN = re.compile(r"(?<=[\d.])[dD](?=[-+]\d)|(?<=\.\d)[dD](?=\d)")
+_FORTRAN = re.compile(r"[-+]?(\d*\.\d*[dD][-+]?|\d+[dD][-+])\d+")
 _INTEGER = re.compile(r"-?(0|[1-9][0-9]*)(\.0+|\.[0-9]+[eE]\+[0-9]{1,2}|[eE]\+[0-9]{2})?")
 
 
 def number(cell: str) -> float | None:
     """Return the value of 0.25, 0,25, 25%, 1/4 or 2.5D-01, and None for anything else."""
     cell = cell.replace("\N{MINUS SIGN}", "-").replace(",", ".")
-    if "D" in cell or "d" in cell:
-        cell = _FORTRAN.sub("e", cell)
+    if ("D" in cell or "d" in cell) and _FORTRAN.fullmatch(cell):
+        cell = cell.lower().replace("d", "e")
     numerator, slash, denominator = cell.removesuffix("%").partition("/")
     try:
         value = float(numerator) / (float(denominator) if slash else 1)

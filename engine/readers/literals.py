@@ -7,7 +7,7 @@ _NESTED = rf"\((?:{_FLAT}|\((?:{_FLAT}|\({_FLAT}*+\))*+\))*+\)"
 #: A vertex such as ``(0, 1)``, nested at most three deep.
 TUPLE = re.compile(rf"(?=\([^\n,]*,){_NESTED}")
 #: The attributes of an edge, which end its line.
-ATTRIBUTES = re.compile(r"""(?m)\{(?<=[ \t,;|]\{)(?:['"].*)?\}[ \t]*$""")
+ATTRIBUTES = re.compile(r"""(?m)\{(?<=[ \t,;|]\{)(?:['"].*)?\}[ \t]*(?:#.*)?$""")
 _NUMBER_KEY = re.compile(r"""['"]([^'"\n]*)['"]: *(?:np\.\w+\()?['"]?[-+.\d]""")
 
 

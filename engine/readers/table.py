@@ -15,7 +15,7 @@ SAMPLE_SIZE = 50  # the rows and columns that a layout is judged by
 SHEET_ERROR = r"#(?:N/A|DIV/0!|REF!|VALUE!|NAME\?|NUM!)"
 _SEPARATORS = "\t;,| "  # in order of preference
 _SEPARATOR_NAMES = {"tab": "\t", r"\t": "\t", "space": " ", r"\s+": " "}
-_MARKED = re.compile(r"[#%](?<!\S.).*")
+_MARKED = re.compile(r"[#%](?<![^\s\d].)(?<!\d%).*")
 _MARKED_NAME = re.compile(rf"{SHEET_ERROR}|.[^\s#%]*[,;|\t]|.\w+ +[\d.]")  # as in '#1,0.5'
 _UNSPLIT = re.compile(rf'"[^"]*"|\[\d+,\]|{TUPLE.pattern}')  # R prints the row name [1,]
 
@@ -236,8 +236,9 @@ def _below_text(rows: list[list[str]], width: int) -> int:
         has_text = any(is_text(row[i]) for i in numeric if i < len(row))
         if not has_text and (len(row) >= width or 2 * n_numbers > len(row)):
             return start
-        # A row with numbers under a full header is data, and its text is a mistake.
-        if n_numbers and at and len(rows[at - 1]) == len(row) == width and row[0]:
+        # A row that starts with two numbers, or has one under a header, is data in spite of text.
+        is_under_header = at and len(rows[at - 1]) == len(row) == width and row[0]
+        if (n_numbers and is_under_header) or (row[1:] and all(map(is_number, row[:2]))):
             return start
         if has_text or len(row) == 1:
             start = at + 1

@@ -43,7 +43,7 @@ def parse_matrix(
     """Return the matrix in delimited text, and its labels. Rows of `counts` may have any sums."""
     table = parse_table(text, options, lambda cells: _named_ends(_plain(cells)))
     labels: Labels | None
-    if columns := _named_columns(table, counts) or _unnamed_columns(table):
+    if columns := _named_columns(table, counts) or _unnamed_columns(table, counts):
         matrix, labels = _listed_matrix(table.body, columns, counts)
     else:
         matrix, labels = transition_table(table, counts)
@@ -193,7 +193,7 @@ def _is_square(body: list[Row]) -> bool:
     return not any(is_text(cell) for row in body for cell in row.cells[-len(body) :])
 
 
-def _unnamed_columns(table: Table) -> list[int]:
+def _unnamed_columns(table: Table, counts: bool) -> list[int]:
     """Find rows of two states and then a value, where no header says which state is which."""
     body = table.body
     if len(body) < 2 or any(len(row.cells) != 3 for row in body) or not is_number(body[0].cells[2]):
@@ -211,6 +211,8 @@ def _unnamed_columns(table: Table) -> list[int]:
             f"transitions; {NAME_THE_COLUMNS}, or name both the rows and the columns of a matrix"
         )
     if len(table.header) == 3:
+        if _named_value(_plain(table.header)) != 2:
+            _other_value(table, table.header, [0, 1], counts)
         tail, head, _ = table.header
         warnings.warn(
             f"read each row as a step from {tail!r} to {head!r}; name those columns 'from' and "
