@@ -1,7 +1,7 @@
 """The Ising model."""
 
 import math
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from scipy.special import expit
@@ -19,6 +19,10 @@ _SATURATED = 23  # a local field beyond this decides a spin, to within 2**-64
 _MOST_LEVELS = 65_000  # thresholds in a table
 _STRONGEST_FIELD = 1e100  # so that neither a sum of terms nor its square overflows
 _SIGNS = np.array([-1.0, 1.0])
+_LOOPS = {
+    "field": "to add beta times each to its vertex's field, if the variables are -1 or 1",
+    "drop": "to ignore them",
+}
 
 
 class Ising(Pairwise):
@@ -42,6 +46,9 @@ class Ising(Pairwise):
     weight : str or None
         The edge attribute of a NetworkX graph that holds the weights; a matrix's are its entries,
         and a file's its weight column. An edge with none has the weight 1, as all have with None.
+    loops : {"refuse", "field", "drop"}
+        What to do with weighted loops, or a matrix's diagonal. "field" adds beta times each to its
+        vertex's field.
 
     References
     ----------
@@ -74,10 +81,18 @@ class Ising(Pairwise):
         *,
         dynamics: str = "heat-bath",
         weight: str | None = "weight",
+        loops: Literal["refuse", "field", "drop"] = "refuse",
     ) -> None:
-        self._set_weighted_graph(graph, scan, weight)
+        self._set_weighted_graph(graph, scan, weight, loops, _LOOPS)
         self._set_beta(beta)
-        self._set(field=real_vector("field", field, self.graph.labels))
+        field = real_vector("field", field, self.graph.labels)
+        if loops == "field":
+            if weight is None:
+                raise ValueError(
+                    'loops="field" needs the weights that weight=None ignores: pass one'
+                )
+            field = real_vector("field", field + self.beta * self.graph.loops, self.graph.labels)
+        self._set(field=field)
         if np.abs(self.field).max() > _STRONGEST_FIELD:
             raise ValueError(f"a field is too large: keep it within {_STRONGEST_FIELD}")
         self._set_dynamics(dynamics, ("heat-bath", "metropolis", "swendsen-wang"))

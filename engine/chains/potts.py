@@ -1,6 +1,6 @@
 """The Potts model."""
 
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -31,6 +31,8 @@ class Potts(ManyValued):
     weight : str or None
         The edge attribute of a NetworkX graph that holds the weights; a matrix's are its entries,
         and a file's its weight column. An edge with none has the weight 1, as all have with None.
+    loops : {"refuse", "drop"}
+        What to do with weighted loops, or a matrix's diagonal, which may be meant as fields.
 
     References
     ----------
@@ -57,8 +59,9 @@ class Potts(ManyValued):
         *,
         dynamics: str = "heat-bath",
         weight: str | None = "weight",
+        loops: Literal["refuse", "drop"] = "refuse",
     ) -> None:
-        self._set_weighted_graph(graph, scan, weight)
+        self._set_weighted_graph(graph, scan, weight, loops, {"drop": "to ignore them"})
         self._set(q=arguments.whole("q", q, low=2, high=MOST_VALUES))
         self._set_beta(beta)
         self._set_dynamics(dynamics, ("heat-bath", "swendsen-wang"))

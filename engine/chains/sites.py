@@ -49,7 +49,11 @@ class SiteChain(HasWorstStart, Enumerable):
         self._set(graph=as_graph(graph))
         self._set(scan=arguments.choice("scan", scan, ("random", "systematic")))
 
-    def _set_weighted_graph(self, graph: Any, scan: str, weight: str | None) -> None:
+    def _set_weighted_graph(
+        self, graph: Any, scan: str, weight: str | None, loops: str, remedies: dict[str, str]
+    ) -> None:
+        """`remedies` says what each value of `loops` other than "refuse" would do."""
+        arguments.choice("loops", loops, ("refuse", *remedies))
         if not isinstance(weight, str | None):
             raise ValueError(f"weight={weight!r} is not valid: pass an attribute's name, or None")
         self._set_graph(graph if weight is None else as_graph(graph, weight), scan)
@@ -57,6 +61,12 @@ class SiteChain(HasWorstStart, Enumerable):
             self._set(weight=weight, weights=None if weight is None else self.graph.weights)
         except ValueError as error:
             raise ValueError(f"{error}, or ignore all weights with {_IGNORE}") from None
+        if weight is not None and loops == "refuse" and self.graph.has_weighted_loops:
+            offers = (f'loops="{name}" (--loops {name}) {does}' for name, does in remedies.items())
+            raise ValueError(
+                "the graph has loops with weights (entries on the diagonal), which is how Ising "
+                f"files hold fields: pass {', or '.join(offers)}"
+            )
 
     def _edge_weights(self) -> np.ndarray:
         return np.ones(self.graph.n_edges) if self.weights is None else self.weights

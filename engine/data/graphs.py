@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import warnings
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -14,10 +14,22 @@ from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
 
 from engine.data.matrices import MAX_INDEX, Sparse, distinct_labels, square_csr
-from engine.data.weights import Weights, as_number, edge_keys, merged, with_parallels_added
+from engine.data.weights import (
+    Loops,
+    Weights,
+    attribute_weights,
+    edge_keys,
+    merged,
+    repeated_row,
+    with_parallels_added,
+)
 from engine.support.memory import require_memory
 
 DIRECTIONS = "ignored the direction of edges"
+BINARY_MODEL = (
+    "this is a QUBO model, whose variables are 0 or 1 (BINARY), and not spins of -1 or 1: "
+    'convert it, as with dimod\'s change_vartype("SPIN")'
+)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -45,6 +57,7 @@ class Graph:
     labels: Sequence[Hashable]
     _listed_edges: NDArray[np.int32] | None = None
     _weights: Weights = None
+    _loops: Loops | None = None
 
     def __post_init__(self) -> None:
         for array in (self.indptr, self.indices, self._listed_edges, self._weights):
@@ -53,7 +66,8 @@ class Graph:
 
     def __reduce__(self) -> tuple[Any, ...]:
         # Going through the constructor restores the read-only flags and leaves out the caches.
-        return Graph, (self.indptr, self.indices, self.labels, self._listed_edges, self._weights)
+        edges = self.indptr, self.indices, self.labels, self._listed_edges
+        return Graph, (*edges, self._weights, self._loops)
 
     def __repr__(self) -> str:
         return (
@@ -69,12 +83,14 @@ class Graph:
         labels: Sequence[Hashable] | None = None,
         changes: Sequence[str] = (),
         weights: Weights = None,
+        *,
+        add_parallel: bool = False,
     ) -> Graph:
         """Return the graph on 0..n-1 that joins each ``u[i]`` to ``v[i]``.
 
-        Repeated edges, in either direction, are merged, and loops and edges of weight 0 are
-        dropped, with one warning. It also lists `changes`, the phrases that say what the caller
-        left out of its input.
+        Repeated edges, in either direction, are merged, edges of weight 0 are dropped, and loops
+        are set aside, with one warning. It also lists `changes`, the phrases that say what the
+        caller left out of its input. With `add_parallel`, repeats in one direction add up.
         """
         check_graph_size(n)
         tails, heads = _endpoints("u", u, n), _endpoints("v", v, n)
@@ -85,8 +101,16 @@ class Graph:
         if isinstance(weights, np.ndarray) and not (kept := weights != 0).all():
             changes = [*changes, f"dropped {_count(np.count_nonzero(~kept), 'edge')} of weight 0"]
             tails, heads, weights = (column[kept] for column in (tails, heads, weights))
-        graph = _simple(n, tails, heads, weights, labels)
-        _report_changes(tails, heads, changes, np.count_nonzero(tails != heads) - graph.n_edges)
+        weighted = weights is not None
+        if add_parallel:
+            weights = with_parallels_added(tails, heads, weights, directed=True)
+        graph = _simple(n, tails, heads, weights, labels, weighted)
+        repeats = np.count_nonzero(tails != heads) - graph.n_edges
+        if repeats and not add_parallel and isinstance(graph._weights, np.ndarray):
+            graph = replace(
+                graph, _weights=repeated_row(tails, heads, graph.labels) or graph._weights
+            )
+        _report_changes(graph, changes, repeats, add_parallel)
         return graph
 
     @property
@@ -132,8 +156,24 @@ class Graph:
             raise ValueError(self._weights)
         return self._weights
 
+    @property
+    def has_weighted_loops(self) -> bool:
+        """Whether the input had loops with weights, which is how Ising files hold fields."""
+        return self._loops is not None and self._loops.weighted
+
+    @property
+    def loops(self) -> NDArray[np.float64]:
+        """The weight of the input's loop at each vertex, or 0. It raises as `weights` does."""
+        found = np.zeros(self.n_vertices)
+        if self._loops is not None:
+            vertices, weights, _ = self._loops
+            if isinstance(weights, str):
+                raise ValueError(weights)
+            found[vertices] = 1 if weights is None else weights
+        return found
+
     def with_weights(self, weights: ArrayLike) -> Graph:
-        """Return the graph with these weights for the rows of `edges`. A 0 keeps its edge."""
+        """Return the graph with these weights for `edges`, and no loops. A 0 keeps its edge."""
         listed = np.array(weights, np.float64)
         if listed.shape != (self.n_edges,) or not np.isfinite(listed).all():
             raise ValueError(f"give each of the {self.n_edges:,} edges one finite weight")
@@ -172,14 +212,14 @@ def as_graph(obj: Any, weight: str = "weight") -> Graph:
 
     Node order is kept. The weights are a matrix's entries, or NetworkX's edge attribute `weight`
     (1 where it is missing); a weight of 0 is no edge. Directed input is symmetrised, repeated
-    edges are merged and loops are dropped, with one warning.
+    edges are merged and loops are set aside, with one warning.
     """
     if hasattr(obj, "is_multigraph"):
-        return from_networkx(obj, weight, obj.is_multigraph())
+        return from_networkx(obj, weight)
     if weight != "weight":
         raise ValueError(
             f"weight={weight!r} names an edge attribute, which only a NetworkX graph has; leave "
-            "it out to take a matrix's entries or a file's weights"
+            "it out to take a matrix's entries, and for a file pass it to read_graph"
         )
     if isinstance(obj, Graph):
         return obj
@@ -206,21 +246,22 @@ def check_graph_size(n: int, n_edges: int = 0, edge_bytes: int = 64) -> None:
     require_memory(f"a graph of {n:,} vertices", 24 * int(n) + edge_bytes * n_edges)
 
 
-def from_networkx(source: Any, weight: str, add_parallel: bool, default: Any = 1) -> Graph:
-    """Return the `Graph` of a NetworkX graph, with the weights in the attribute `weight`.
-
-    An edge without it has the weight `default`. Parallel edges add up, or else must agree.
-    """
+def from_networkx(source: Any, weight: str, fallbacks: Sequence[str] = ()) -> Graph:
+    """Return the `Graph` of a NetworkX graph, with its `attribute_weights`. Parallel edges add up."""
     n = len(source)
     check_graph_size(n)
     index = {node: i for i, node in enumerate(source)}
     ends = np.fromiter((index[end] for edge in source.edges() for end in edge), dtype=np.int64)
-    values = (as_number(value) for _, _, value in source.edges(data=weight, default=default))
     tails, heads = ends[0::2], ends[1::2]
-    listed = np.fromiter(values, np.float64)
-    if add_parallel:
+    defaults = source.graph.get("edge_default")  # GraphML's
+    attributes = [defaults | data if defaults else data for _, _, data in source.edges(data=True)]
+    listed, key = attribute_weights(attributes, weight, fallbacks)
+    if "BINARY" in str(getattr(source, "vartype", source.graph.get("vartype"))).upper():
+        listed = BINARY_MODEL
+    if source.is_multigraph():
         listed = with_parallels_added(tails, heads, listed, source.is_directed())
-    graph = _simple(n, tails, heads, listed, tuple(index))
+    weighted = any(attributes[i].get(key, 0) != 0 for i in np.flatnonzero(tails == heads))
+    graph = _simple(n, tails, heads, listed, tuple(index), weighted)
 
     # Put the edges, and their weights, in NetworkX's order.
     proper = np.column_stack([tails, heads])[tails != heads]
@@ -229,8 +270,8 @@ def from_networkx(source: Any, weight: str, add_parallel: bool, default: Any = 1
     edges = proper[first[order]].astype(np.int32)
     weights = graph._weights[order] if isinstance(graph._weights, np.ndarray) else graph._weights
     changes = [DIRECTIONS] if source.is_directed() else []
-    _report_changes(tails, heads, changes, len(proper) - len(edges))
-    return Graph(graph.indptr, graph.indices, graph.labels, edges, weights)
+    _report_changes(graph, changes, len(proper) - len(edges), source.is_multigraph())
+    return replace(graph, _listed_edges=edges, _weights=weights)
 
 
 def from_adjacency(
@@ -244,9 +285,10 @@ def from_adjacency(
         )
     adjacency, labels, _ = square_csr(matrix, labels, "the adjacency matrix", signed=True)
     tails, heads = np.array(adjacency.tocoo(copy=False).coords, np.int64)
-    graph = _simple(adjacency.shape[0], tails, heads, adjacency.data, labels)
+    weighted = bool((adjacency.data != 1).any())
+    graph = _simple(adjacency.shape[0], tails, heads, adjacency.data, labels, weighted)
     directed = np.count_nonzero(tails != heads) != 2 * graph.n_edges
-    _report_changes(tails, heads, [*changes, DIRECTIONS] if directed else changes)
+    _report_changes(graph, [*changes, DIRECTIONS] if directed else changes)
     return graph
 
 
@@ -256,6 +298,7 @@ def _simple(
     heads: NDArray[np.int64],
     weights: Weights,
     labels: Sequence[Hashable] | None,
+    weighted_loops: bool,
 ) -> Graph:
     """Pack each arc into one integer, so that one sort orders the rows and exposes repeats."""
     check_graph_size(n, tails.size // 2, edge_bytes=96)  # an edge may be listed both ways
@@ -271,7 +314,13 @@ def _simple(
     indices = arcs.astype(np.int32)  # the low half of an arc is its head
     del arcs  # to make room for the weights
     labels = _checked_labels(labels, n)
-    return Graph(indptr, indices, labels, None, merged(tails, heads, weights, labels))
+    loops = None
+    if not proper.all():
+        loop_weights = merged(tails, heads, weights, labels, ~proper)
+        loops = Loops(np.unique(tails[~proper]), loop_weights, weighted_loops)
+    return Graph(
+        indptr, indices, labels, None, merged(tails, heads, weights, labels, proper), loops
+    )
 
 
 def _endpoints(name: str, values: ArrayLike, n: int) -> NDArray[np.int64]:
@@ -303,15 +352,16 @@ def _checked_labels(labels: Sequence[Hashable] | None, n: int) -> Sequence[Hasha
 
 
 def _report_changes(
-    tails: NDArray[np.int64], heads: NDArray[np.int64], changes: Sequence[str], repeats: Any = 0
+    graph: Graph, changes: Sequence[str], repeats: Any = 0, added: bool = False
 ) -> None:
     """Warn once about all that was changed to make the graph simple."""
-    loops = np.unique(tails[tails == heads]).size
     changes = list(changes)
     if repeats:
-        changes.append(f"merged {_count(repeats, 'repeated edge')}")
-    if loops:
-        changes.append(f"dropped {_count(loops, 'loop')}")
+        how = " (the weights of parallel edges add up)" if added else ""
+        changes.append(f"merged {_count(repeats, 'repeated edge')}{how}")
+    if graph._loops is not None:
+        verb = "set aside" if graph.has_weighted_loops else "dropped"
+        changes.append(f"{verb} {_count(len(graph._loops.vertices), 'loop')}")
     if changes:
         warnings.warn(f"{' and '.join(changes)} to get a simple graph", stacklevel=3)
 

@@ -8,19 +8,24 @@ from typing import Any
 from engine.data.graphs import Graph, from_networkx
 from engine.data.matrices import distinct_labels
 from engine.readers.fields import as_labels
-from engine.readers.literals import ATTRIBUTES, TUPLE, weight_in
+from engine.readers.literals import ATTRIBUTES, TUPLE
 from engine.readers.text import parsing
 
 _GML_START = re.compile(r'"[^"]*"|#.*|(\bgraph\s*\[)')
-_GML_MULTIGRAPH = re.compile(r"\bmultigraph\s+1\b")
+# NetworkX would read 5e-05 as 5 with an attribute e, and refuses NaN. Such values are quoted.
+_GML_VALUE = re.compile(
+    r'"[^"]*"|#.*|\b([a-z]\w*+\s++)((?:[-+]?[\d.]++[a-z,+-]|[-+]?(?:nan?|inf|infinity)\b)[^\s\]]*)',
+    re.IGNORECASE,
+)
+_ATTRIBUTE = re.compile(r"""['"]([^'"]+)['"]: *(?:np\.\w+\()?['"]?([^,)}'"]*)""")
 _KEPT_SPACE = "\0"  # stands for a space at which NetworkX must not split
 
 
-def parse_gml(text: str) -> Graph:
+def parse_gml(text: str, weight: str = "weight") -> Graph:
     """Return the graph, named by the nodes' labels if these are distinct, else by their ids."""
     import networkx as nx
 
-    is_multigraph = bool(_GML_MULTIGRAPH.search(text))
+    text = _GML_VALUE.sub(lambda found: f'{found[1]}"{found[2]}"' if found[1] else found[0], text)
     # NetworkX takes repeated edges only in a multigraph, and other alphabets only as entities.
     if start := next((match for match in _GML_START.finditer(text) if match[1]), None):
         text = f"{text[: start.end()]} multigraph 1 {text[start.end() :]}"
@@ -29,19 +34,19 @@ def parse_gml(text: str) -> Graph:
     names = {node: name for node, name in source.nodes(data="label") if isinstance(name, str | int)}
     if len(set(names.values())) == len(source):
         source = nx.relabel_nodes(source, names)
-    return _graph(source, is_multigraph)
+    return _graph(source, weight)
 
 
-def parse_graphml(text: str) -> Graph:
+def parse_graphml(text: str, weight: str = "weight") -> Graph:
     """Return the graph, named by the nodes' ids."""
     import networkx as nx
 
     _require_one(len(re.findall(r"<(?:\w+:)?graph[\s>/]", text)))
     source = _call("GraphML", nx.parse_graphml, text.strip())
-    return _graph(source, source.is_multigraph())
+    return _graph(source, weight)
 
 
-def parse_json(text: str) -> Graph:
+def parse_json(text: str, weight: str = "weight") -> Graph:
     """Return the graph in NetworkX's adjacency or node-link JSON, named by the nodes' ids."""
     import networkx as nx
 
@@ -56,21 +61,24 @@ def parse_json(text: str) -> Graph:
     if "adjacency" in lists:
         source = _call("a JSON graph", nx.adjacency_graph, data)
     else:
-        source = _call("a JSON graph", nx.node_link_graph, data, edges=lists.pop())
+        # Unless it reads a multigraph, NetworkX keeps only the last of the parallel edges.
+        source = _call(
+            "a JSON graph", nx.node_link_graph, data | {"multigraph": True}, edges=lists.pop()
+        )
     if len(source) != len(data["nodes"]):
         raise ValueError(
             f"the file lists {len(data['nodes']):,} nodes, but has {len(source):,} ids; give each "
             "node an 'id' of its own, and name the ends of edges by those"
         )
-    return _graph(source, data.get("multigraph") is True)
+    return _graph(source, weight)
 
 
-def parse_adjacency_list(text: str) -> Graph:
+def parse_adjacency_list(text: str, weight: str = "weight") -> Graph:
     """Return the graph that NetworkX's ``write_adjlist`` or ``write_multiline_adjlist`` wrote."""
     import networkx as nx
 
     # NetworkX would drop attributes that are not literals, such as np.float64(2.0).
-    text, is_multiline = ATTRIBUTES.subn(lambda found: repr({"weight": weight_in(found)}), text)
+    text, is_multiline = ATTRIBUTES.subn(_as_literal, text)
     text = TUPLE.sub(lambda found: found[0].replace(" ", _KEPT_SPACE), text)
     lines = (content for line in text.split("\n") if (content := line.partition("#")[0].strip()))
     parser = nx.parse_multiline_adjlist if is_multiline else nx.parse_adjlist
@@ -83,7 +91,7 @@ def parse_adjacency_list(text: str) -> Graph:
         )
     names = as_labels(name.replace(_KEPT_SPACE, " ") for name in source)
     names = distinct_labels(names, len(source))
-    return _graph(nx.relabel_nodes(source, dict(zip(source, names, strict=True))))
+    return _graph(nx.relabel_nodes(source, dict(zip(source, names, strict=True))), weight)
 
 
 def parse_graph6(text: str) -> Graph:
@@ -96,7 +104,7 @@ def parse_graph6(text: str) -> Graph:
         raise ValueError(
             f"{stray.group()!r} is not a graph6 character; convert sparse6 or digraph6 to graph6"
         )
-    return _graph(_call("graph6", nx.from_graph6_bytes, codes[0].encode()))
+    return _graph(_call("graph6", nx.from_graph6_bytes, codes[0].encode()), "weight")
 
 
 def _require_one(count: int) -> None:
@@ -112,10 +120,12 @@ def _call(name: str, parser: Callable[..., Any], source: Any, **options: Any) ->
         return parser(source, **options)
 
 
-def _graph(source: Any, add_parallel: bool = False) -> Graph:
-    """Take the weights from the attribute 'weight', in any case, or else from GML's 'value'."""
-    defaults = source.graph.get("edge_default", {})  # GraphML's
-    keys = {key for *_, data in source.edges(data=True) for key in data}.union(defaults)
-    by_name = {key.lower(): key for key in sorted(keys)}
-    weight = by_name.get("weight") or by_name.get("value") or "weight"
-    return from_networkx(source, weight, add_parallel, defaults.get(weight, 1))
+def _as_literal(attributes: re.Match[str]) -> str:
+    """Rewrite an edge's attributes with text for values. A nested dict leaves them unclear."""
+    nested = attributes[0].count("{") > 1
+    return repr({key: "nan" if nested else text for key, text in _ATTRIBUTE.findall(attributes[0])})
+
+
+def _graph(source: Any, weight: str) -> Graph:
+    """By default, a file with no attribute 'weight' may have its weights in 'value', as GML does."""
+    return from_networkx(source, weight, ["value"] if weight == "weight" else [])

@@ -1,7 +1,8 @@
-"""The UAI format of graphical models, and its evidence files. Line breaks mean nothing in them."""
+"""The UAI format of graphical models, and its evidence files. Line breaks mean nothing in a model."""
 
 import math
 import re
+from itertools import accumulate
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from engine.support.memory import require_memory
 
 _COMMENT = re.compile(r"#.*")
 _MOST_LOG = 700  # the logarithm of a weight that a float holds, with some room
+_ROUNDING = 0.02  # how far a sum of printed probabilities may miss 1
 
 
 class _Words:
@@ -53,7 +55,8 @@ class Factors:
 
     def __init__(self, text: str, are_logs: bool) -> None:
         words = _Words(text)
-        if words.take(1, "its first word, MARKOV or BAYES")[0].upper() not in ("MARKOV", "BAYES"):
+        kind = words.take(1, "its first word, MARKOV or BAYES")[0].upper()
+        if kind not in ("MARKOV", "BAYES"):
             raise words.error("a UAI model must start with MARKOV or BAYES")
         n = words.whole("the number of variables", 1)
         self.sizes = [words.whole(f"the size of variable {v}", 1) for v in range(n)]
@@ -61,6 +64,12 @@ class Factors:
         self.tables: dict[tuple[int, ...], np.ndarray] = {}
         for i, scope in enumerate(scopes):
             table = _table(words, i, [self.sizes[v] for v in scope], are_logs)
+            if kind == "BAYES" and table.ndim == 2 and _is_transposed(table):
+                raise ValueError(
+                    f"the table of factor {i} is transposed, as pgmpy writes it: its rows do not "
+                    f"sum to 1, and its columns do; list its entries so that variable {scope[1]} "
+                    "changes fastest, or start the file with MARKOV to take them as they are"
+                )
             if scope != sorted(scope):
                 table = table.T
             key = tuple(sorted(scope))
@@ -99,6 +108,11 @@ def parse_evidence(text: str, sizes: list[int]) -> dict[int, int]:
     words = _Words(text)
     if not words.words:
         return {}
+    if _holds_samples(words):
+        raise ValueError(
+            f"the file holds {words.words[0]} samples of evidence; keep one, and write it on one "
+            "line: the count of observed variables, then each variable and its value"
+        )
     # A count and its pairs are an odd number of words. The older layout has one more in front.
     if len(words.words) % 2 == 0 and words.whole("the first count") != 1:
         raise words.error(
@@ -114,6 +128,25 @@ def parse_evidence(text: str, sizes: list[int]) -> dict[int, int]:
             raise words.error(f"variable {v} was given the value {evidence[v]}; give it one")
     words.require_end(f"its {count:,} observed variables")
     return evidence
+
+
+def _holds_samples(words: _Words) -> bool:
+    """Say whether the words are a count of 2 or more, then that many samples that start lines."""
+    line_starts = set(accumulate(len(line.split()) for line in words.text.split("\n")))
+    place = 1
+    samples = 0
+    while place < len(words.words) and place in line_starts and words.words[place].isdecimal():
+        place += 1 + 2 * int(words.words[place])
+        samples += 1
+    return place == len(words.words) and samples > 1 and words.words[0] == str(samples)
+
+
+def _is_transposed(logs: np.ndarray) -> bool:
+    """Say whether a conditional table sums to 1 only if its first variable changes fastest."""
+    entries = np.exp(np.minimum(logs, 1))
+    rows_miss = abs(entries.sum(axis=1) - 1).max()
+    columns_miss = abs(entries.reshape(logs.shape[::-1]).sum(axis=0) - 1).max()
+    return bool(columns_miss < _ROUNDING and rows_miss > 10 * columns_miss + 1e-6)
 
 
 def _scope(words: _Words, i: int, n: int) -> list[int]:

@@ -146,7 +146,7 @@ def test_broken_models_are_refused(save, text, message):
         ("2 0 0 0 1", "give it one"),
         ("2 0 0", "ends before"),
         ("2 0 0 1", "one sample"),
-        ("2\n1 0 0\n1 0 1", "give it one|should end"),
+        ("2\n1 0 0\n1 0 1", "2 samples"),
         ("2 0 0 1 1", "no feasible state"),
     ],
 )
@@ -173,3 +173,24 @@ def test_other_files_are_refused(save):
         read_model(save("m.txt", PAIR))
     with pytest.raises(ValueError, match=r"absent\.evid: cannot read"):
         read_model(save("m.uai", PAIR), evidence="absent.evid")
+
+
+@pytest.mark.parametrize(
+    ("size", "transposed", "right"),
+    [(2, ".9 .4 .1 .6", ".9 .1 .4 .6"), (3, ".5 .1 .3 .2 .2 .7", ".5 .3 .2 .1 .2 .7")],
+)
+def test_the_transposed_tables_of_pgmpy_are_refused(save, size, transposed, right):
+    start = f"BAYES 2  2 {size}  2  1 0  2 0 1  2 .3 .7  {2 * size} "
+    with pytest.raises(ValueError, match=r"factor 1 is transposed.*rows do not sum to 1"):
+        read_model(save("m.uai", start + transposed))
+    read_model(save("m.uai", start + right))
+    read_model(save("m.uai", start.replace("BAYES", "MARKOV") + transposed))
+
+
+def test_two_samples_of_evidence_are_not_read_as_one(save):
+    path = save("m.uai", "MARKOV 4  2 2 2 2  0")
+    for text in "2\n0\n1 3 1\n", "2\n1 0 1\n1 3 1\n":
+        with pytest.raises(ValueError, match="2 samples"):
+            read_model(path, evidence=save("two.evid", text))
+    for text in "2 0 1 3 1", "2\n0 1\n3 1\n", "2\n0 1 3 1\n":
+        read_model(path, evidence=save("one.evid", text))

@@ -86,7 +86,7 @@ def test_gset_may_count_from_zero(read):
         ("g.txt", "5 5\n" + ROWS + "4 5", "line 6"),
         ("g.txt", "*Vertices 5\n*Edges\n" + ROWS, "Pajek"),
         ("g.col", "p edge 2 1\ne 1 2 heavy\n", "line 2"),
-        ("g.net", "*Vertices 3\n*Edgeslist\n1 2 3\n", "line 2"),
+        ("g.net", "*Vertices 3\n*Edgeslist\n1 2 4\n", "line 3"),
         ("g.net", "*Vertices 3\n*Edges\n1 4\n", "line 3"),
         ("g.net", "", "no graph"),
         ("g.json", "[1, 2]", "node_link_data"),
