@@ -247,7 +247,7 @@ def check_graph_size(n: int, n_edges: int = 0, edge_bytes: int = 64) -> None:
 
 
 def from_networkx(source: Any, weight: str, fallbacks: Sequence[str] = ()) -> Graph:
-    """Return the `Graph` of a NetworkX graph, with its `attribute_weights`. Parallel edges add up."""
+    """Return the `Graph` of a NetworkX graph, with `attribute_weights`. Parallel edges add up."""
     n = len(source)
     check_graph_size(n)
     index = {node: i for i, node in enumerate(source)}

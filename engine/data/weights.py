@@ -16,7 +16,7 @@ _IDENTIFIER = re.compile(r"(.*[ _]|su|edge)?(id|key|index|label|name)", re.IGNOR
 
 
 class Loops(NamedTuple):
-    """The loops of an input. They are no edges of its graph, but may hold an Ising model's fields."""
+    """The loops of an input. They are not edges, but may hold an Ising model's fields."""
 
     vertices: NDArray[np.int64]
     weights: Weights  # one for each of `vertices`

@@ -127,5 +127,5 @@ def _as_literal(attributes: re.Match[str]) -> str:
 
 
 def _graph(source: Any, weight: str) -> Graph:
-    """By default, a file with no attribute 'weight' may have its weights in 'value', as GML does."""
+    """By default, a file with no attribute 'weight' may have its weights in 'value'."""
     return from_networkx(source, weight, ["value"] if weight == "weight" else [])

@@ -1,4 +1,4 @@
-"""The UAI format of graphical models, and its evidence files. Line breaks mean nothing in a model."""
+"""The UAI format of graphical models, and its evidence files."""
 
 import math
 import re

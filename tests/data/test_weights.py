@@ -87,7 +87,7 @@ def test_weights_follow_the_order_of_networkx_edges():
 
 
 def test_the_attribute_can_be_named():
-    with pytest.raises(ValueError, match="weight='J'.*weight=None"):
+    with pytest.raises(ValueError, match=r"weight='J'.*weight=None"):
         engine.Ising(cycle([2] * 3, "J"), 0.3)
     with pytest.raises(ValueError, match=r"weight='J' is no attribute.*\['weight'\]"):
         engine.Ising(cycle([2] * 3), 0.3, weight="J")
@@ -119,7 +119,7 @@ def test_parallel_edges_add_up_as_in_networkx(tmp_path):
         ("g.txt", "My graph\n1 2 3\n2 3 3\n", [3, 3]),
         ("g.txt", "1 2 3\n2 1 3\n2 3 1\n3 3 8\n", [3, 1]),
         ("g.txt", "1 2 1\n2 1 1\n", None),
-        ("g.edges", "1 2 {'a': 'x', 'b': 'y'}\n2 3 {}\n", None),
+        ("g.edges", "1 2 {'a': 1, 'b': 2}\n2 3 {}\n", None),
         ("g.edges", "1 2 {'weight': 2.5}\n2 3 {}\n", [2.5, 1]),
         ("g.edges", "1 2 {'a': 7, 'weight': 2.5}\n2 3 {}\n", [2.5, 1]),
         ("out.g", "% sym posweighted\n1 2 5 1999\n2 3 6 2001\n", [5, 6]),
