@@ -46,7 +46,8 @@ def parse_market(text: str, *, as_graph: bool = False) -> tuple[Any, None]:
     with parsing("it as Matrix Market", _REMEDY, ValueError, OverflowError):
         matrix = mmread(io.BytesIO(data), spmatrix=False)
     if form == "coordinate" and symmetry != "general" and not (as_graph and field == "pattern"):
-        _refuse_both_triangles(*(ends[:entries] for ends in matrix.coords), symmetry)
+        # SciPy puts the mirror images after the entries that the file lists.
+        _refuse_both_triangles(matrix.row[:entries], matrix.col[:entries], symmetry)
     return matrix, None
 
 
