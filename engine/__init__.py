@@ -1,5 +1,8 @@
 """Certified bounds on the mixing times of Markov chains, from coupled runs."""
 
+from engine.support import startup  # noqa: F401 (it must be first)
+
+# isort: split
 from engine import couplings, distributions, exact, examples, results, theory
 from engine.chains.colorings import Colorings
 from engine.chains.custom.chain import CustomChain

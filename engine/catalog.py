@@ -23,7 +23,7 @@ from engine.chains.starts import RANDOM
 from engine.data.graphs import Graph
 from engine.readers import read_matrix, read_model
 from engine.readers.families import resolve_graph
-from engine.support import arguments
+from engine.support import arguments, scripts
 from engine.support.files import locate
 
 
@@ -96,14 +96,9 @@ def _model(file: str, folder: Path | None = None, evidence: str = "auto", **give
 
 def from_script(script: str, folder: Path | None = None) -> Any:
     """Run ``FILE.py`` or ``FILE.py:NAME``, and return what it calls NAME, or ``chain``."""
-    name = "chain"
-    if ":" in script and not script.lower().endswith(".py"):
-        script, name = script.rsplit(":", 1)
-    path = str(locate(script, folder))
-    try:
-        names = runpy.run_path(path)
-    except Exception as error:
-        raise ValueError(f"{path} could not be run: {type(error).__name__}: {error}") from error
+    path, name = scripts.split(script, folder)
+    with scripts.as_script(path, f"{path} could not be run:"):
+        names = runpy.run_path(str(path))
     if name not in names:
         raise ValueError(
             f"{path} defines no {name!r}: write {name} = engine.CustomChain(...) in it"
@@ -242,7 +237,7 @@ CHAINS = {
             *_FILE,
         ),
         build=_on_weighted_graph(Ising),
-        start_help="1 or -1 for each vertex, with commas (write --x0=-1,1), or one for all",
+        start_help="1 or -1 for each vertex, with commas, or one for all",
     ),
     "potts": Entry(
         help="the Potts model, with a coupling of beta times each edge's weight",
@@ -252,6 +247,7 @@ CHAINS = {
             _BETA,
             _SCAN,
             Parameter("dynamics", "heat-bath (the default) or swendsen-wang"),
+            Parameter("loops", "what weighted loops mean: refuse (the default) or drop"),
             _IGNORE_WEIGHTS,
             _WEIGHT,
             *_FILE,

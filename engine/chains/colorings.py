@@ -1,7 +1,7 @@
 """Glauber dynamics on proper colorings."""
 
 from collections.abc import Sequence
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 
@@ -19,6 +19,7 @@ from engine.data.graphs import Graph
 from engine.runtime.batch import Batch
 from engine.runtime.kernel import Kernel
 from engine.support import arguments
+from engine.support.arguments import Scan
 from engine.support.errors import NoScopeError
 
 _RULES: dict[str, dict[str, Any]] = {
@@ -78,7 +79,11 @@ class Colorings(SiteChain):
     state_dtype = np.uint16
 
     def __init__(
-        self, graph: Any, q: int, dynamics: str = "metropolis", scan: str = "random"
+        self,
+        graph: Any,
+        q: int,
+        dynamics: Literal["metropolis", "heat-bath", "flip"] = "metropolis",
+        scan: Scan = "random",
     ) -> None:
         self._set_graph(graph, scan)
         q = arguments.whole("q", q, low=2 if self.graph.n_edges else 1, high=colorings.NO_COLOR)

@@ -1,7 +1,7 @@
 """Random walks on the hypercube."""
 
 from fractions import Fraction
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -42,7 +42,7 @@ class Hypercube(HasWorstStart):
     state_dtype = np.uint8
     worst_couplings = ("worst pair",)
 
-    def __init__(self, n: int, walk: str = "lazy") -> None:
+    def __init__(self, n: int, walk: Literal["lazy", "active"] = "lazy") -> None:
         n = arguments.whole("n", n, low=1, high=10**9)
         walk = arguments.choice("walk", walk, ("lazy", "active"))
         self._set(

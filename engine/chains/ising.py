@@ -14,6 +14,7 @@ from engine.chains.pairwise import Pairwise, Spins, Terms
 from engine.chains.starts import real_vector, vector_state
 from engine.runtime.batch import Batch, pilot_run
 from engine.runtime.kernel import Kernel
+from engine.support.arguments import Scan
 
 _SATURATED = 23  # a local field beyond this decides a spin, to within 2**-64
 _MOST_LEVELS = 65_000  # thresholds in a table
@@ -77,9 +78,9 @@ class Ising(Pairwise):
         graph: Any,
         beta: float,
         field: Any = 0.0,
-        scan: str = "random",
+        scan: Scan = "random",
         *,
-        dynamics: str = "heat-bath",
+        dynamics: Literal["heat-bath", "metropolis", "swendsen-wang"] = "heat-bath",
         weight: str | None = "weight",
         loops: Literal["refuse", "field", "drop"] = "refuse",
     ) -> None:

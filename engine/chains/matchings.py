@@ -16,6 +16,7 @@ from engine.chains.from_the_past import Sampler
 from engine.chains.occupancy import Occupancy
 from engine.chains.protocols import WorstStart
 from engine.runtime.kernel import Kernel
+from engine.support.arguments import Scan
 
 # Plain sweeps draw as fast as slides while the fugacity, times the most edges that touch one edge,
 # is at most this. On a graph of high degree they stall soon after.
@@ -50,7 +51,7 @@ class Matchings(EdgeChain, Occupancy):
     kind = "Matchings"
     counted = "matchings"
 
-    def __init__(self, graph: Any, fugacity: float = 1.0, scan: str = "random") -> None:
+    def __init__(self, graph: Any, fugacity: float = 1.0, scan: Scan = "random") -> None:
         super().__init__(graph, fugacity, scan)
 
     def _read_state(self, name: str, value: Any) -> np.ndarray:

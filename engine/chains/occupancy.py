@@ -15,6 +15,7 @@ from engine.chains.statistics import Statistic
 from engine.runtime.batch import Batch, pilot_run
 from engine.runtime.kernel import Kernel
 from engine.support import arguments
+from engine.support.arguments import Scan
 
 
 class Occupancy(SiteChain):
@@ -26,7 +27,7 @@ class Occupancy(SiteChain):
     fugacity: float
     counted: str  # what the states are, as a plural noun
 
-    def __init__(self, graph: Any, fugacity: float, scan: str = "random") -> None:
+    def __init__(self, graph: Any, fugacity: float, scan: Scan = "random") -> None:
         self._set_graph(graph, scan)
         self._set(fugacity=arguments.positive("fugacity", fugacity))
 

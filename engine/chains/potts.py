@@ -8,6 +8,7 @@ from engine.chains.base import remembered
 from engine.chains.many_valued import MOST_VALUES, ManyValued
 from engine.chains.pairwise import Terms
 from engine.support import arguments
+from engine.support.arguments import Scan
 
 
 class Potts(ManyValued):
@@ -55,9 +56,9 @@ class Potts(ManyValued):
         graph: Any,
         q: int,
         beta: float,
-        scan: str = "random",
+        scan: Scan = "random",
         *,
-        dynamics: str = "heat-bath",
+        dynamics: Literal["heat-bath", "swendsen-wang"] = "heat-bath",
         weight: str | None = "weight",
         loops: Literal["refuse", "drop"] = "refuse",
     ) -> None:

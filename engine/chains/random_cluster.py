@@ -16,6 +16,7 @@ from engine.chains.statistics import Statistic
 from engine.runtime.batch import Batch
 from engine.runtime.kernel import Kernel
 from engine.support import arguments
+from engine.support.arguments import Scan
 from engine.support.memory import require_memory
 
 _PLAIN_WORK = 5  # of an update that needs no search
@@ -56,7 +57,7 @@ class RandomCluster(EdgeChain):
     q: float
     kind = "RandomCluster"
 
-    def __init__(self, graph: Any, p: Any, q: float, scan: str = "random") -> None:
+    def __init__(self, graph: Any, p: Any, q: float, scan: Scan = "random") -> None:
         self._set_graph(graph, scan)
         p = real_vector("p", p, self._edge_labels("p", p))
         if (wrong := np.extract((p < 0) | (p > 1), p)).size:

@@ -11,6 +11,7 @@ from engine.chains.pairwise import Terms
 from engine.chains.sites import labelled_edges
 from engine.chains.starts import by_label
 from engine.data.graphs import Graph
+from engine.support.arguments import Scan
 from engine.support.memory import require_memory
 
 
@@ -55,7 +56,7 @@ class SpinSystem(ManyValued):
     kind = "SpinSystem"
 
     def __init__(
-        self, graph: Any, site_weights: Any, edge_weights: Any, scan: str = "random"
+        self, graph: Any, site_weights: Any, edge_weights: Any, scan: Scan = "random"
     ) -> None:
         self._set_graph(graph, scan)
         sites, sizes = _site_tables(self.graph, site_weights)

@@ -9,6 +9,7 @@ from engine.jobs.checks.screening import FALSE_ALARM
 from engine.jobs.job import Job
 from engine.runtime.context import Context
 from engine.support import arguments, wording
+from engine.support.arguments import Coupling
 from engine.support.progress import shown_as
 from engine.support.result import Result
 
@@ -65,7 +66,7 @@ def check_coupling(
     x0: Any,
     y0: Any,
     *,
-    coupling: str | None = None,
+    coupling: Coupling | None = None,
     check: bool = True,
     max_steps: int | None = None,
     rng: Any = None,

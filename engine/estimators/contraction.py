@@ -16,6 +16,7 @@ from engine.runtime.context import Context
 from engine.runtime.scheduling import Task
 from engine.runtime.summaries import Sums
 from engine.support import arguments, axes, wording
+from engine.support.arguments import Coupling
 from engine.support.progress import shown_as
 from engine.support.result import Result
 
@@ -88,7 +89,7 @@ def contraction(
     *,
     x0: Any,
     y0: Any,
-    coupling: str | None = None,
+    coupling: Coupling | None = None,
     check: bool = True,
     max_steps: int | None = None,
     rng: Any = None,

@@ -23,6 +23,7 @@ from engine.runtime.context import Context
 from engine.runtime.scheduling import Task
 from engine.runtime.seeds import pilot_key
 from engine.support import arguments, wording
+from engine.support.arguments import Coupling, Lag
 from engine.support.curves import plain
 from engine.support.errors import NoMeetingError
 from engine.support.memory import require_memory
@@ -108,9 +109,9 @@ def unbiased(
     h: Any = None,
     k: int | str = "auto",
     m: int | str = "auto",
-    lag: int | str = "auto",
+    lag: Lag = "auto",
     thin: int | None = None,
-    coupling: str | None = None,
+    coupling: Coupling | None = None,
     check: bool = True,
     max_steps: int | None = None,
     rng: Any = None,

@@ -2,8 +2,9 @@
 
 import functools
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -22,6 +23,7 @@ from engine.runtime.context import Context
 from engine.runtime.scheduling import Task
 from engine.runtime.summaries import Tally
 from engine.support import arguments, axes, wording
+from engine.support.arguments import Coupling, Lag
 from engine.support.curves import as_steps, plain
 from engine.support.memory import require_memory
 from engine.support.progress import shown_as
@@ -154,10 +156,10 @@ def wasserstein_bound(
     n_runs: int,
     *,
     x0: Any,
-    lag: int | str = "auto",
-    metric: Any = "euclidean",
+    lag: Lag = "auto",
+    metric: Literal["euclidean", "l1", "hamming"] | Callable[..., Any] = "euclidean",
     confidence_level: float = 0.99,
-    coupling: str | None = None,
+    coupling: Coupling | None = None,
     check: bool = True,
     max_steps: int | None = None,
     rng: Any = None,

@@ -11,6 +11,7 @@ from engine.chains.finite import FiniteChain
 from engine.exact import pairs
 from engine.exact.choice import exact_model
 from engine.support import arguments
+from engine.support.arguments import Coupling
 from engine.support.curves import as_steps, plain
 from engine.support.progress import shown_as
 
@@ -124,7 +125,7 @@ def mixing_time(chain: Chain, eps: float = 0.25, x0: Any = None) -> int:
 
 @shown_as("exact meeting times")
 def meeting_tail(
-    chain: Chain, t: ArrayLike, x0: Any, y0: Any = None, *, coupling: str | None = None
+    chain: Chain, t: ArrayLike, x0: Any, y0: Any = None, *, coupling: Coupling | None = None
 ) -> Any:
     """Return P(T > t) for the meeting time T that `engine.meeting_times` simulates.
 
@@ -161,7 +162,7 @@ def disagreement(
     x0: Any,
     y0: Any = None,
     *,
-    coupling: str | None = None,
+    coupling: Coupling | None = None,
 ) -> Any:
     """Return P(X_t != Y_t), where X follows `chain` and Y follows `other` on the same states.
 

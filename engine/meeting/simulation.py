@@ -19,6 +19,7 @@ from engine.runtime.scheduling import Resources
 from engine.runtime.seeds import key_from
 from engine.runtime.summaries import Tally
 from engine.support import arguments, files
+from engine.support.arguments import Coupling, Device, Lag
 from engine.support.progress import shown_as
 
 _CHECKPOINT_SECONDS = 2.0
@@ -31,13 +32,13 @@ def meeting_times(
     *,
     x0: Any = None,
     y0: Any = None,
-    lag: int | str | None = None,
-    coupling: str | None = None,
+    lag: Lag | None = None,
+    coupling: Coupling | None = None,
     check: bool = True,
     max_steps: int | None = None,
     rng: Any = None,
     workers: int | None = None,
-    device: str = "cpu",
+    device: Device = "cpu",
     executor: Any = None,
     checkpoint: files.PathLike | None = None,
     progress: bool | None = None,

@@ -11,9 +11,10 @@ from typing import Any
 
 from engine.chains.finite import FiniteChain
 from engine.chains.spin_system import SpinSystem
-from engine.data.graphs import Graph
+from engine.data.graphs import BINARY_MODEL, Graph
 from engine.data.matrices import Labels, normalized, square_csr
 from engine.readers.arrays import read_npy, read_npz
+from engine.readers.coo import SPIN_MARK, parse_coo, refuse_binary_model
 from engine.readers.dimacs import parse_dimacs
 from engine.readers.edgelist import parse_edge_list
 from engine.readers.market import parse_market, parse_market_graph
@@ -32,6 +33,7 @@ from engine.readers.transitions import parse_matrix, refuse_totals
 from engine.readers.uai import Factors, parse_evidence
 from engine.readers.workbook import sheet_as_text
 from engine.support import arguments
+from engine.support.arguments import Scan
 from engine.support.errors import prefixed
 from engine.support.files import PathLike
 from engine.support.progress import shown_as
@@ -49,6 +51,7 @@ _GRAPHS: dict[str, Callable[..., Graph]] = {
     ".graphml": parse_graphml,
     ".json": parse_json,
     ".net": parse_pajek,
+    ".coo": parse_coo,
     **dict.fromkeys([".g6", ".graph6"], parse_graph6),
 }
 _TEXT_MATRICES: dict[str, Callable[[str], Any]] = {
@@ -76,15 +79,16 @@ def read_graph(
     """Read a graph from a file, which may be compressed.
 
     The labels are the file's names or numbers for the vertices. Weights are kept. Repeated edges
-    are merged, loops and edges of weight 0 are dropped, and directions are ignored, with one
-    warning.
+    are merged, edges of weight 0 are dropped, loops are set aside, and directions are ignored,
+    with one warning.
 
     Parameters
     ----------
     path : str or path
         DIMACS (``.col``), an edge list (``.txt``, ``.csv``, ``.tsv``, ``.edges``, ``.xlsx``,
         KONECT's ``out.*``, Gset), Matrix Market (``.mtx``), ``.gml``, ``.graphml``, Pajek
-        (``.net``), graph6 (``.g6``), or NetworkX's ``.json`` or adjacency list (``.adjlist``).
+        (``.net``), dimod's ``.coo``, graph6 (``.g6``),
+        or NetworkX's ``.json`` or adjacency list (``.adjlist``).
     n : int, optional
         The number of vertices, for an edge list that leaves isolated ones out. Other formats keep
         isolated vertices, and must agree with it.
@@ -116,15 +120,25 @@ def read_graph(
         elif suffix == ".xlsx":
             graph = parse_edge_list(sheet_as_text(file), n, weight, options._replace(sep="\t"))
         elif suffix in _EDGE_LISTS or (not format and _EDGE_LIST_NAMES.fullmatch(plain_name(file))):
-            graph = parse_edge_list(read_text(file), n, weight, options)
+            graph = _parse_list(read_text(file), n, weight, options)
+        elif suffix == ".qubo":
+            raise ValueError(BINARY_MODEL)
         else:
             raise _unknown(suffix, "graph", [*_GRAPHS, *_EDGE_LISTS, ".xlsx"])
         if n not in (None, graph.n_vertices):
             raise ValueError(f"n={n}, but the file has {graph.n_vertices:,} vertices; leave n out")
-    return dataclasses.replace(graph, _weights=None) if weight is None else graph
+    return dataclasses.replace(graph, _weights=None, _loops=None) if weight is None else graph
+
+
+def _parse_list(text: str, n: int | None, weight: str | None, options: Options) -> Graph:
+    refuse_binary_model(text)
+    if SPIN_MARK.match(text) and options == NO_OPTIONS:
+        return _parse_graph(".coo", text, weight)
+    return parse_edge_list(text, n, weight, options)
 
 
 def _parse_graph(suffix: str, text: str, weight: str | None) -> Graph:
+    refuse_binary_model(text)
     parse = _GRAPHS[suffix]
     if weight in (None, "weight"):
         return parse(text)
@@ -208,7 +222,7 @@ def read_table(
 
 @shown_as("reading")
 def read_model(
-    path: PathLike, *, evidence: PathLike | None = "auto", scan: str = "random"
+    path: PathLike, *, evidence: PathLike | None = "auto", scan: Scan = "random"
 ) -> SpinSystem:
     """Read a pairwise graphical model from a UAI file, MARKOV or BAYES, which may be compressed.
 

@@ -24,7 +24,6 @@ def refuse_binary_model(text: str) -> None:
 
 def parse_coo(text: str) -> Graph:
     """Return the graph on the numbers that appear. Repeated terms add up, as in dimod."""
-    refuse_binary_model(text)
     with parsing("it as dimod's COO", "write 'U V BIAS' on each line", ValueError):
         table = np.loadtxt(io.StringIO(text), [("ends", np.int64, 2), ("bias", float)], ndmin=1)
     names, ends = np.unique(np.sort(table["ends"]), return_inverse=True)

@@ -21,7 +21,6 @@ _FORMATS = {
     r"\A\s*%+ *MatrixMarket": "Matrix Market, not an edge list; pass format='mtx'",
     r"^p +(edges?|col) +\d+ +\d+\s*$": "DIMACS, not an edge list; pass format='col'",
     r"^\*vertices +\d": "Pajek, not an edge list; pass format='net'",
-    r"^(p +qubo\b|# *vartype *[=:] *BINARY)": "a QUBO, on 0 and 1; convert it to spins of -1 and 1",
 }
 _OPENING_CHARS = 1 << 16
 _ROW_NUMBER = re.compile(r"(edge|row)?[ _.]?(id|index|no|number)?|unnamed: 0", re.IGNORECASE)

@@ -10,6 +10,7 @@ from engine.chains.many_valued import MOST_VALUES
 from engine.chains.spin_system import SpinSystem
 from engine.data.graphs import Graph
 from engine.readers.text import line_at
+from engine.support.arguments import Scan
 from engine.support.memory import require_memory
 
 _COMMENT = re.compile(r"#.*")
@@ -76,7 +77,7 @@ class Factors:
             self.tables[key] = self.tables.get(key, 0) + table
         words.require_end(f"the tables of its {len(scopes):,} factors")
 
-    def model(self, evidence: dict[int, int], scan: str) -> SpinSystem:
+    def model(self, evidence: dict[int, int], scan: Scan) -> SpinSystem:
         """Return the model, in which a value that a variable cannot take has the weight 0."""
         n = len(self.sizes)
         q = max(*self.sizes, 2)

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from engine.catalog import Entry, from_script
+from engine.catalog import Entry, from_script, take_graph
 from engine.chains.base import Chain, as_chain
-from engine.readers.families import resolve_graph, with_seed
+from engine.readers.families import with_seed
 from engine.support import scripts
 
 WEIGHTS = "signs", "normal"
@@ -40,7 +40,8 @@ def _build(entry: Entry, given: dict[str, Any], member: int, folder: Path | None
         return as_chain(_scripted(given, member, folder))
     keys = dict(given)
     if "graph" in keys:
-        keys["graph"] = graph = resolve_graph(with_seed(keys["graph"], member), folder)
+        keys["graph"] = with_seed(keys["graph"], member)
+        keys["graph"] = graph = take_graph(keys, folder)
     if law := keys.pop("random_weights", None):
         if keys.get("ignore_weights"):
             raise ValueError("random_weights would be ignored with ignore_weights: set one of them")

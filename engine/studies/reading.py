@@ -3,6 +3,7 @@
 import difflib
 import functools
 import itertools
+import math
 import os
 import tomllib
 from collections.abc import Callable, Collection, Mapping
@@ -52,7 +53,7 @@ _DEFAULTS = {"task": "bound"} | {name: option.default for name, option in OPTION
 _QUESTION = *STARTS, "lag", "coupling"  # options that change what a case is about
 # The other options may stand above the sweeps, as defaults for all of them.
 _SHARED = {name: _CHECKS[name] for name in OPTIONS if name not in _QUESTION}
-_MOST_MEMBERS = 100_000
+_MOST_CASES = 100_000
 _argument = _of_type("a number, text, or true or false", int, float, str, bool)
 
 
@@ -74,16 +75,26 @@ def _study(table: dict[str, Any], folder: Path | None) -> tuple[int | None, list
     sweeps = table.get("sweep")
     if not (sweeps and isinstance(sweeps, list) and all(isinstance(s, dict) for s in sweeps)):
         raise ValueError("there is no list of sweeps: begin each with [[sweep]], in two brackets")
-    cases = []
+    counted = []
     for number, sweep in enumerate(sweeps, start=1):
         with prefixed(f"sweep {number}: "):
-            cases += _sweep(number, sweep, shared, folder)
+            counted.append(_sweep(number, sweep, shared, folder))
+    if (total := sum(count for count, _ in counted)) > _MOST_CASES:
+        raise ValueError(
+            f"the study has {total:,} cases, and at most {_MOST_CASES:,} are allowed: "
+            "list fewer values, or split it into several studies"
+        )
+    cases = []
+    for number, (_, build) in enumerate(counted, start=1):
+        with prefixed(f"sweep {number}: "):
+            cases += build()
     return seed, cases
 
 
 def _sweep(
     number: int, table: dict[str, Any], shared: dict[str, list[Any]], folder: Path | None
-) -> list[Case]:
+) -> tuple[int, Callable[[], list[Case]]]:
+    """Check a sweep's keys. Return the number of its cases, and a function that builds them."""
     if "chain" not in table:
         raise ValueError(f"the key 'chain' is missing: set it to one of {', '.join(CHAINS)}")
     name = arguments.choice("chain", table["chain"], CHAINS)
@@ -100,8 +111,31 @@ def _sweep(
     params = {PARAMS + key: value for key, value in params.items()}
     builds = _axes(table, parameters) | _axes(params, dict.fromkeys(params, _argument))
     size_key = _size_key(table, builds)
-    n_members = arguments.whole("ensemble", table.get("ensemble", 1), low=1, high=_MOST_MEMBERS)
-    grid = _options(shared, _axes(table, _CHECKS, entry))
+    n_members = arguments.whole("ensemble", table.get("ensemble", 1), low=1)
+    own = _axes(table, _CHECKS, entry)
+    n_options = sum(
+        math.prod(
+            len(values) for key, values in (shared | own).items() if key in TASKS[task].options
+        )
+        for task in own.get("task", ["bound"])
+    )
+    count = math.prod(map(len, builds.values())) * n_members * n_options
+    return count, lambda: _cases(
+        number, name, builds, size_key, n_members, _options(shared, own), folder
+    )
+
+
+def _cases(
+    number: int,
+    name: str,
+    builds: dict[str, list[Any]],
+    size_key: str,
+    n_members: int,
+    grid: list[dict[str, Any]],
+    folder: Path | None,
+) -> list[Case]:
+    """Build a sweep's chains, and make a case of each with each point of the `grid` of options."""
+    entry = CHAINS[name]
     cases = []
     for given in _grid(builds):
         with prefixed(f"{describe(given)}: "):

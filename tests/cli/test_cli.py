@@ -251,3 +251,11 @@ def test_a_closed_stdout_ends_quietly(mixing, monkeypatch, line):
         status = main(line.split())
         sys.stdout.close()
     assert status == 141
+
+
+@pytest.mark.parametrize("command", [["-m", "engine"], ["mixing"]])
+def test_ctrl_c_during_the_imports_is_quiet(tmp_path, command):
+    (tmp_path / "mixing").write_text("from engine.cli import main")
+    (tmp_path / "numpy.py").write_text("import signal; signal.raise_signal(signal.SIGINT)")
+    done = subprocess.run([sys.executable, *command, "-h"], cwd=tmp_path, capture_output=True)
+    assert (done.returncode, done.stderr) == (130, b"")

@@ -119,7 +119,7 @@ def test_parallel_edges_add_up_as_in_networkx(tmp_path):
         ("g.txt", "My graph\n1 2 3\n2 3 3\n", [3, 3]),
         ("g.txt", "1 2 3\n2 1 3\n2 3 1\n3 3 8\n", [3, 1]),
         ("g.txt", "1 2 1\n2 1 1\n", None),
-        ("g.edges", "1 2 {'a': 1, 'b': 2}\n2 3 {}\n", None),
+        ("g.edges", "1 2 {'a': 'x'}\n2 3 {}\n", None),
         ("g.edges", "1 2 {'weight': 2.5}\n2 3 {}\n", [2.5, 1]),
         ("g.edges", "1 2 {'a': 7, 'weight': 2.5}\n2 3 {}\n", [2.5, 1]),
         ("out.g", "% sym posweighted\n1 2 5 1999\n2 3 6 2001\n", [5, 6]),

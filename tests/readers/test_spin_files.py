@@ -11,6 +11,7 @@ from scipy import sparse
 import engine
 from engine.cli import main
 from engine.data.graphs import as_graph
+from engine.studies.reading import read
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*simple graph")
 
@@ -177,7 +178,7 @@ def test_a_pajek_matrix_must_be_square(save, rows):
         engine.read_graph(save("net", f"*Vertices 2\n*Matrix\n{rows}"))
 
 
-def test_the_command_line_takes_the_attribute_and_the_loops(save, capsys):
+def test_the_command_line_and_studies_take_the_attribute_and_the_loops(save, capsys):
     path = str(save("gml", square("J", FIELDS)))
     command = ["count", "ising", path, "--beta", "1"]
     for options, remedy in ([], "--weight"), (["--weight", "J"], "--loops field"):
@@ -185,3 +186,23 @@ def test_the_command_line_takes_the_attribute_and_the_loops(save, capsys):
         assert remedy in capsys.readouterr().err
     assert main([*command, "--weight", "J", "--loops", "field"]) == 0
     assert "5.74468" in capsys.readouterr().out
+    sweep = {"chain": "ising", "graph": path, "beta": 1, "weight": "J", "loops": "field"}
+    (case,) = read({"sweep": [sweep]})[1]
+    assert case.chain.field.tolist() == FIELDS
+
+
+@pytest.mark.parametrize("suffix", ["coo", "txt"])
+def test_dimod_terms_add_up_and_its_loops_are_fields(save, suffix):
+    text = "# vartype=SPIN\n1 1 1\n1 2 0.25\n2 1 0.75\n"
+    graph = engine.read_graph(save(suffix, text))
+    assert (graph.weights, graph.loops.tolist()) == (None, [1, 0])
+    with pytest.raises(ValueError, match='loops="field"'):
+        engine.Ising(graph, 1)
+    assert engine.Ising(engine.read_graph(save(suffix, text), weight=None), 1).field == 0
+
+
+@pytest.mark.parametrize("suffix", ["coo", "txt", "qubo", "col"])
+@pytest.mark.parametrize("start", ["c demo\np qubo 0 2 1 1\n", "# vartype=BINARY\n"])
+def test_models_of_zeros_and_ones_are_refused_as_such(save, suffix, start):
+    with pytest.raises(ValueError, match=r"QUBO.*0 or 1"):
+        engine.read_graph(save(suffix, f"{start}0 0 -1\n0 1 2\n"))

@@ -185,3 +185,6 @@ def test_options_as_flags_and_as_keys_of_a_study(file, capsys):
     sweep = {"chain": "matrix", "file": path, "normalize": True, "columns": ["from", "to"]}
     (case,) = read_study({"sweep": [sweep]})[1]
     assert (case.chain.P.toarray() == 0.5).all()
+    sweep = {"chain": "ising", "graph": str(file("coupling_named_J.edgelist")), "beta": 1}
+    (case,) = read_study({"sweep": [sweep | {"weight": "J"}]})[1]
+    assert sorted(case.chain.weights) == COUPLINGS

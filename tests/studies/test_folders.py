@@ -111,3 +111,37 @@ def test_a_step_that_exits_fails_its_case_alone(tmp_path, monkeypatch):
     table = run(tmp_path, CUBE | {"task": ["time", "bound"]})
     assert table["status"].tolist() == ["failed", "ok"]
     assert "sys.exit(0)" in table["note"][0]
+
+
+def test_too_many_cases_are_refused_before_any_is_built(tmp_path):
+    unbuilt = {"chain": "ising", "graph": "missing.col", "beta": range(1000), "runs": range(1, 61)}
+    with pytest.raises(ValueError, match="120,000 cases, and at most 100,000"):
+        run(tmp_path / "out", unbuilt, unbuilt)
+    with pytest.raises(ValueError, match="1,000,000,000,000 cases"):
+        run(tmp_path / "out", CUBE | dict.fromkeys(["n", "runs", "max_steps"], range(1, 10_001)))
+    assert not (tmp_path / "out").exists()
+
+
+def test_each_script_imports_the_modules_beside_it(tmp_path):
+    sweeps = []
+    for n in 3, 4:
+        (folder := tmp_path / str(n)).mkdir()
+        (folder / "sizes.py").write_text(f"N = {n}")
+        (folder / "late.py").write_text(f"N = {10 * n}")
+        (folder / "own.py").write_text(
+            "import engine, sizes\n"
+            "def chain():\n"
+            "    import late\n"
+            "    return engine.Hypercube(sizes.N + late.N)\n"
+        )
+        sweeps.append({"chain": "custom", "script": folder / "own.py"})
+    search_path = list(sys.path)
+    assert run(tmp_path / "out", *sweeps)["size"].tolist() == [33, 44]
+    assert sys.path == search_path
+
+
+@pytest.mark.parametrize("text", ["sys.exit(0)", "def chain(): sys.exit(0)"])
+def test_a_script_that_exits_is_refused(tmp_path, text):
+    (script := tmp_path / "own.py").write_text(f"import sys\n{text}")
+    with pytest.raises(ValueError, match="SystemExit"):
+        run(tmp_path / "out", {"chain": "custom", "script": script})

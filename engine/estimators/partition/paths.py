@@ -17,10 +17,11 @@ from engine.chains.potts import Potts
 from engine.chains.sites import SiteChain
 from engine.chains.spin_system import SpinSystem
 from engine.data.graphs import Graph
+from engine.support.arguments import Scan
 
 _SIGNS = np.array([-1.0, 1.0])
 _DECISIVE = 400  # a field this far beyond the couplings decides a spin, in floating point
-_SCAN = "systematic"
+_SCAN: Scan = "systematic"
 
 
 class _FromLogs(SpinSystem):
