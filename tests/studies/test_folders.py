@@ -41,7 +41,9 @@ def test_writing_and_listing_grow_no_faster_than_the_cases(tmp_path, monkeypatch
         "write",
         lambda self, new: written.append(new.get("results.csv")) or write(self, new),
     )
-    monkeypatch.setattr(Path, "glob", lambda self, name: listed.append(self) or glob(self, name))
+    monkeypatch.setattr(
+        Path, "glob", lambda self, *args, **more: listed.append(self) or glob(self, *args, **more)
+    )
     run(tmp_path, CUBE | {"n": 2, "max_steps": range(100, 200)})
     tables = [len(table) for table in written if table]
     assert sum(tables) < 14 * tables[-1]  # a geometric series; a table for each case gives 50
