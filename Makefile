@@ -14,13 +14,14 @@ LAID_OUT := build/lint
 # Compiling is most of the cost. Each process takes its own stretch of the tests, so that two
 # seldom compile the same kernel; more than four gain little.
 PYTEST := -m pytest -n auto --maxprocesses 4 --dist worksteal
+SCRIPT_TESTS := tests/docs/test_notebooks.py tests/benchmarks
 KERNEL_TESTS := tests/contract/test_contract.py tests/kernels/test_neighbors.py
 FAST_TESTS := tests/data tests/readers tests/theory tests/test_distributions.py \
 	tests/support/test_arguments.py tests/meeting/test_confidence.py tests/meeting/test_tv_bound.py \
 	tests/meeting/test_simulation.py tests/chains/test_hypercube.py tests/kernels/test_streams.py \
 	tests/docs/test_mathematics.py
 
-.PHONY: demo paper test test-fast test-bounds test-cuda lint bench bench-table bench-plot compare ranges setup
+.PHONY: demo paper test test-scripts test-fast test-bounds test-cuda lint bench bench-table bench-plot compare ranges setup
 
 demo: $(VENV)/.product
 	$(BIN)/mixing bound hypercube 64 --runs 1e7
@@ -28,8 +29,12 @@ demo: $(VENV)/.product
 paper: $(VENV)/.product
 	$(BIN)/mixing study studies/conjecture.toml --out build/conjecture
 
-test: $(VENV)/.group-test $(VENV)/.group-notebooks
-	$(ONE_THREAD) $(BIN)/python $(PYTEST) --ignore tests/cuda
+test: $(VENV)/.group-test
+	$(ONE_THREAD) $(BIN)/python $(PYTEST) --ignore tests/cuda $(addprefix --ignore ,$(SCRIPT_TESTS))
+
+# Every notebook and every benchmark runs, at a small size.
+test-scripts: $(VENV)/.group-test $(VENV)/.group-notebooks
+	$(ONE_THREAD) $(BIN)/python $(PYTEST) $(SCRIPT_TESTS)
 
 # The tests that compile little.
 test-fast: $(VENV)/.group-test
