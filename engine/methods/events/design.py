@@ -123,7 +123,11 @@ def observation_times(pilot: Observed, eps: float | None) -> np.ndarray:
     first = np.searchsorted(t, pilot.decays[0].time_to(eps + noise)) - 1
     last = np.searchsorted(t, pilot.time_to(max(eps - noise, eps / 2))) + 1
     number = np.arange(len(t))
-    return t[(number <= last) & ((number >= first) | (number % 6 == 0))]
+    # Few runs cannot tell neighboring times apart, so they skip some.
+    stride = math.ceil(3 * noise)
+    last = np.minimum(last, len(t) - 1)
+    is_near = (number >= first) & ((last - number) % stride == 0)
+    return t[(number <= last) & (is_near | (number % 6 == 0))]
 
 
 def _flatness(pilot: Observed) -> float:
