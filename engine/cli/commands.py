@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import shlex
 import sys
 from argparse import Namespace
 from collections.abc import Iterator
@@ -15,6 +16,7 @@ from engine.readers.times import read_times
 from engine.runtime.seeds import seed_from
 from engine.studies import migration, study
 from engine.support import axes
+from engine.support.errors import options_written
 from engine.support.files import write_rows
 from engine.tasks import STARTS, TASKS
 
@@ -95,7 +97,13 @@ def _prints_to_stderr() -> Iterator[None]:
 def _chain(args: Namespace) -> Any:
     """Build the chain that `args` names; a parameter left out takes the chain's default."""
     values = {parameter.name: getattr(args, parameter.name) for parameter in args.entry.parameters}
-    return args.entry.build(**{name: value for name, value in values.items() if value is not None})
+    with options_written(_as_flag):
+        return args.entry.build(**{key: each for key, each in values.items() if each is not None})
+
+
+def _as_flag(name: str, value: Any) -> str:
+    flag = ("--no-" if value is False else "--") + name.replace("_", "-")
+    return f"{flag} {shlex.quote(value)}" if isinstance(value, str) else flag
 
 
 def _keywords(args: Namespace, chain: Any, names: tuple[str, ...]) -> dict[str, Any]:

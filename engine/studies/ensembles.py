@@ -1,6 +1,7 @@
 """The members of an ensemble: one set of a sweep's keys, with other random graphs or weights."""
 
 import inspect
+import json
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -11,6 +12,7 @@ from engine.catalog import Entry, from_script, take_graph
 from engine.chains.base import Chain, as_chain
 from engine.readers.families import with_seed
 from engine.support import scripts
+from engine.support.errors import options_written
 
 WEIGHTS = "signs", "normal"
 PARAMS = "params."  # before the name of an argument of a script's function
@@ -21,7 +23,15 @@ def members(
 ) -> Iterator[Chain]:
     """Yield the chain of each member, or just one chain if nothing in it is random."""
     for member in range(1, count + 1 if count > 1 and _is_random(given, folder) else 2):
-        yield _build(entry, given, member, folder)
+        with options_written(_as_key):
+            chain = _build(entry, given, member, folder)
+        yield chain
+
+
+def _as_key(name: str, value: Any) -> str:
+    return (
+        f"the key {name}" if value is None else f"{name} = {json.dumps(value, ensure_ascii=False)}"
+    )
 
 
 def _is_random(given: dict[str, Any], folder: Path | None) -> bool:

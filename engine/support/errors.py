@@ -1,7 +1,16 @@
 """The errors that callers tell apart from bad input, and helpers that word them."""
 
-from collections.abc import Iterator
+import ast
+import re
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import Any
+
+# An option of a file as a message gives it in Python, with any remark on its flag in parentheses.
+_KEYWORD = re.compile(
+    r"\b(format|sep|header|columns|weight|loops|normalize|transpose)="
+    r"""(True|False|None|'[^']*'|"[^"]*"|(?=[\s,;)]|$))(?: \([^()]*--[^()]*\))?"""
+)
 
 
 class TooLargeError(ValueError):
@@ -39,3 +48,20 @@ def prefixed(words: str) -> Iterator[None]:
         yield
     except ValueError as error:
         raise ValueError(f"{words}{error}") from error.__cause__
+
+
+@contextmanager
+def options_written(write: Callable[[str, Any], str]) -> Iterator[None]:
+    """Put the keywords that a refusal names in the form ``write(name, value or None)``."""
+
+    def rewrite(match: re.Match[str]) -> str:
+        if match.group(1, 2) == ("weight", "None"):
+            return write("ignore_weights", True)
+        return write(match[1], ast.literal_eval(match[2] or "None"))
+
+    try:
+        yield
+    except ValueError as error:
+        if error.__cause__ is None:  # a script's own error is about its Python
+            error.args = (_KEYWORD.sub(rewrite, str(error)),)
+        raise

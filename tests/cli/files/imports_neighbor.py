@@ -1,0 +1,5 @@
+import helper_mod
+
+import engine
+
+chain = engine.FiniteChain(helper_mod.P)
