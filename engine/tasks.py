@@ -16,6 +16,7 @@ from engine.jobs.planning import read_lag
 from engine.meeting.simulation import meeting_times
 from engine.meeting.tv_bound import TVBound
 from engine.runtime.batch import MOST_RUNS
+from engine.runtime.budget import Budget
 from engine.support import arguments
 
 
@@ -53,7 +54,7 @@ _OPTIONS = (
         "effort",
         "multiplies the runs and the pilots' step limits, for a narrower range",
         float,
-        check=arguments.positive,
+        check=lambda _, effort: Budget(effort=effort).effort,
         default=1.0,
     ),
     _fraction("rel_error", "the relative error to allow", 0.1),

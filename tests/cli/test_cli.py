@@ -175,6 +175,13 @@ def test_bad_options_are_caught_before_simulating(mixing, simulate, arguments, c
     simulate.assert_not_called()
 
 
+def test_a_huge_effort_is_refused_before_anything_runs(mixing, tmp_path):
+    assert_refused(mixing("time hypercube 3 --effort 1e9"), "--effort")
+    (tmp_path / "s.toml").write_text('effort = 1e9\n[[sweep]]\nchain = "hypercube"\nn = 3')
+    assert_refused(mixing("study s.toml --out out"), "at most 10,000")
+    assert not (tmp_path / "out").exists()
+
+
 def test_a_labelled_matrix_also_takes_an_index(mixing, simulate):
     mixing("bound matrix weather.csv --x0 1 --y0 random")
     assert simulate.call_args.kwargs["x0"] == "rain"

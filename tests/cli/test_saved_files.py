@@ -38,6 +38,8 @@ WRITTEN = {
     "pair.uai": PAIR.encode(),
     "pair.uai.evid": b"2\n0\n1 3 1\n",
     "weather.dump": b"0.5,0.3,0.2\n0.1,0.6,0.3\n0.25,0.25,0.5\n",
+    "helper_mod.py": b"P = [[0.9, 0.1], [0.5, 0.5]]",
+    "imports_neighbor.py": b"import engine, helper_mod\nchain = engine.FiniteChain(helper_mod.P)",
     "counts.csv": b"10,6,4\n2,12,6\n5,5,10\n",
 }
 
