@@ -8,6 +8,7 @@ import numpy as np
 
 from engine.studies import drawing
 from engine.studies.points import SIZE, Point, grouped, varying
+from engine.support.axes import DISTANCE
 
 _LINES: dict[str, dict[str, Any]] = {
     "upper": {"drawstyle": "steps-post"},  # a step function that stays above a falling curve
@@ -17,7 +18,6 @@ _LINES: dict[str, dict[str, Any]] = {
 }
 _NAMES = {"upper": "upper bound", "lower": "lower bound", "exact": "exact", "estimate": "estimate"}
 _MOST_NAMED = 12  # colors in the legend
-_DISTANCE = "total variation distance"
 
 
 def curves(figure: Any, points: list[Point]) -> str:
@@ -53,7 +53,9 @@ def _draw(figure: Any, points: list[Point], xlabel: str, factor: Callable[[Point
         return ""
     keys = [key for key in varying(shown) if key != "eps"]
     by_color = [keys.pop(keys.index(SIZE) if SIZE in keys else 0)] if keys else []
-    colored = grouped(sorted(shown, key=lambda p: _order(p, by_color)), by_color)
+    # Numbers go in ascending order, and other values stay in that of the file.
+    ordered = sorted(shown, key=lambda p: [p.number(key) or 0 for key in by_color])
+    colored = grouped(ordered, by_color)
     palette = dict(zip(colored, drawing.colors(len(colored)), strict=True))
     color_of = {id(point): palette[name] for name in colored for point in colored[name]}
     groups = grouped(shown, keys)
@@ -80,19 +82,13 @@ def _draw(figure: Any, points: list[Point], xlabel: str, factor: Callable[[Point
     named = np.unique(np.linspace(0, len(palette) - 1, _MOST_NAMED).round().astype(int))
     for name in (name for i, name in enumerate(palette) if name and i in named):
         marks[name.replace(SIZE, "n", 1)] = {"color": palette[name], "linewidth": 3}
-    drawing.finish(figure, points, xlabel, _DISTANCE, marks)
+    drawing.finish(figure, points, xlabel, DISTANCE, marks)
     caption = f"Curves of {shown[0].outcome.row['subject']}. The gray line is eps."
     if any(len(point.rows) > 1 for point in shown):
         caption += " An ensemble shows its first member."
     if missing := len(distinct) - len(shown):
         caption += f" {missing} of {len(distinct)} cases have no such curve."
     return caption + drawing.omitted(groups)
-
-
-def _order(point: Point, keys: list[str]) -> list[float]:
-    """Numbers go in ascending order, and other values stay in that of the file."""
-    values = [point.keys.get(key) for key in keys]
-    return [value if isinstance(value, int | float) else 0 for value in values]
 
 
 def _fall(t: np.ndarray, values: np.ndarray) -> tuple[float, float]:

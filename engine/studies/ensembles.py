@@ -2,7 +2,6 @@
 
 import inspect
 import json
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -18,14 +17,11 @@ WEIGHTS = "signs", "normal"
 PARAMS = "params."  # before the name of an argument of a script's function
 
 
-def members(
-    entry: Entry, given: dict[str, Any], count: int, folder: Path | None
-) -> Iterator[Chain]:
-    """Yield the chain of each member, or just one chain if nothing in it is random."""
-    for member in range(1, count + 1 if count > 1 and _is_random(given, folder) else 2):
-        with options_written(_as_key):
-            chain = _build(entry, given, member, folder)
-        yield chain
+def members(entry: Entry, given: dict[str, Any], count: int, folder: Path | None) -> list[Chain]:
+    """Build the chain of each member, or just one chain if nothing in it is random."""
+    count = count if count > 1 and _is_random(given, folder) else 1
+    with options_written(_as_key):
+        return [_build(entry, given, member, folder) for member in range(1, count + 1)]
 
 
 def _as_key(name: str, value: Any) -> str:

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import special
 
 from engine.studies.outcomes import QUANTITIES
-from engine.studies.points import Point, Value, series
+from engine.studies.points import SIZE, Point, Value, grouped, varying
 from engine.support.result import Status
 
 _COEFFICIENTS = "exponent", "constant", "exponent_with_log", "n_ln_n_constant"
@@ -33,7 +33,7 @@ class Coefficient(NamedTuple):
 
 @dataclass(frozen=True)
 class Fit:
-    """One quantity of one series. It has `coefficients` if at least two sizes could be used."""
+    """One quantity against size. It has `coefficients` if at least two sizes could be used."""
 
     used: list[Point]
     left_out: list[Point]
@@ -55,11 +55,8 @@ def fit(points: list[Point], quantity: str) -> Fit:
             values[i] = value
     # An exact time and a limit on one follow different laws, so the largest size's kind is kept.
     is_exact = {i: value.status == Status.EXACT for i, value in values.items()}
-    if (
-        len(set(is_exact.values())) > 1
-        and points[0].case.task != "count"
-        and quantity != "estimate"
-    ):
+    is_limit = points[0].case.task != "count" and quantity != "estimate"
+    if is_limit and len(set(is_exact.values())) > 1:
         largest = is_exact[[*values][-1]]
         values = {i: value for i, value in values.items() if is_exact[i] == largest}
         notes["exact figures and limits are not fitted together"] = None
@@ -129,7 +126,8 @@ def table(sweeps: dict[int, list[Point]]) -> list[list[Any]]:
     """The rows of fits.csv, under its header."""
     rows: list[list[Any]] = [list(COLUMNS)]
     for sweep, points in sweeps.items():
-        for group, members in series(points).items():
+        besides_size = [key for key in varying(points) if key != SIZE]
+        for group, members in grouped(points, besides_size).items():
             for quantity in QUANTITIES:
                 found = fit(members, quantity)
                 unit = found.used[0].outcome.row["unit"] if found.used else None

@@ -51,6 +51,11 @@ class Point:
         others = {key: value for key, value in self.written.items() if key not in sizing}
         return {"family": self.case.family, **others, SIZE: self.case.size}
 
+    def number(self, key: str) -> Any:
+        """The value of one of its `keys` if that is a number, or else None."""
+        value = self.keys.get(key)
+        return value if isinstance(value, int | float) and not isinstance(value, bool) else None
+
     def value(self, quantity: str) -> Value | None:
         """The mean over the members. If one has none, so has the mean: it may be the slowest."""
         rows = [outcome.row for _, outcome in self.members]
@@ -106,11 +111,6 @@ def grouped(points: list[Point], keys: list[str]) -> dict[str, list[Point]]:
             names[full] = f"{name} ({len(names) + 1})" if name in groups else name
         groups[names[full]].append(point)
     return groups
-
-
-def series(points: list[Point]) -> dict[str, list[Point]]:
-    """The groups of a sweep's points that differ only in size."""
-    return grouped(points, [key for key in varying(points) if key != SIZE])
 
 
 def averages(sweeps: dict[int, list[Point]], columns: list[str]) -> list[list[Any]]:

@@ -37,6 +37,7 @@ def _of_type(remedy: str, *types: type) -> Check:
 
 
 _text = _of_type("text in quotes", str)
+_table = _of_type("a table, such as { n = [8, 16] }", dict)
 _start = _of_type("a state, or 'random'", str, int, float, list)
 _BY_PARSER: dict[Any, Check] = {
     parse_whole: arguments.whole,
@@ -75,83 +76,74 @@ def _study(table: dict[str, Any], folder: Path | None) -> tuple[int | None, list
     sweeps = table.get("sweep")
     if not (sweeps and isinstance(sweeps, list) and all(isinstance(s, dict) for s in sweeps)):
         raise ValueError("there is no list of sweeps: begin each with [[sweep]], in two brackets")
-    counted = []
+    checked = []
     for number, sweep in enumerate(sweeps, start=1):
         with prefixed(f"sweep {number}: "):
-            counted.append(_sweep(number, sweep, shared, folder))
-    if (total := sum(count for count, _ in counted)) > _MOST_CASES:
+            checked.append(_Sweep(sweep, shared))
+    if (total := sum(sweep.count() for sweep in checked)) > _MOST_CASES:
         raise ValueError(
             f"the study has {total:,} cases, and at most {_MOST_CASES:,} are allowed: "
             "list fewer values, or split it into several studies"
         )
     cases = []
-    for number, (_, build) in enumerate(counted, start=1):
+    for number, each in enumerate(checked, start=1):
         with prefixed(f"sweep {number}: "):
-            cases += build()
+            cases += each.cases(number, folder)
     return seed, cases
 
 
-def _sweep(
-    number: int, table: dict[str, Any], shared: dict[str, list[Any]], folder: Path | None
-) -> tuple[int, Callable[[], list[Case]]]:
-    """Check a sweep's keys. Return the number of its cases, and a function that builds them."""
-    if "chain" not in table:
-        raise ValueError(f"the key 'chain' is missing: set it to one of {', '.join(CHAINS)}")
-    name = arguments.choice("chain", table["chain"], CHAINS)
-    entry = CHAINS[name]
-    parameters = {parameter.name: _BY_PARSER[parameter.parse] for parameter in entry.parameters}
-    if "ignore_weights" in parameters:
-        parameters["random_weights"] = functools.partial(arguments.choice, options=WEIGHTS)
-    by_script = ["params", "size"] if "script" in parameters else []
-    _refuse_unknown(table, ["chain", *parameters, *by_script, "ensemble", *_CHECKS])
-    for parameter in entry.parameters:
-        if parameter.required and parameter.name not in table:
-            raise ValueError(f"the key {parameter.name!r} is missing: set it to {parameter.help}")
-    params = _of_type("a table, such as { n = [8, 16] }", dict)("params", table.get("params", {}))
-    params = {PARAMS + key: value for key, value in params.items()}
-    builds = _axes(table, parameters) | _axes(params, dict.fromkeys(params, _argument))
-    size_key = _size_key(table, builds)
-    n_members = arguments.whole("ensemble", table.get("ensemble", 1), low=1)
-    own = _axes(table, _CHECKS, entry)
-    n_options = sum(
-        math.prod(
-            len(values) for key, values in (shared | own).items() if key in TASKS[task].options
-        )
-        for task in own.get("task", ["bound"])
-    )
-    count = math.prod(map(len, builds.values())) * n_members * n_options
-    return count, lambda: _cases(
-        number, name, builds, size_key, n_members, _options(shared, own), folder
-    )
+class _Sweep:
+    """A sweep whose keys have been checked. Its cases can be counted before any is built."""
 
+    def __init__(self, table: dict[str, Any], shared: dict[str, list[Any]]) -> None:
+        if "chain" not in table:
+            raise ValueError(f"the key 'chain' is missing: set it to one of {', '.join(CHAINS)}")
+        self.name = arguments.choice("chain", table["chain"], CHAINS)
+        self.entry = CHAINS[self.name]
+        checks = {each.name: _BY_PARSER[each.parse] for each in self.entry.parameters}
+        if "ignore_weights" in checks:
+            checks["random_weights"] = functools.partial(arguments.choice, options=WEIGHTS)
+        by_script = ["params", "size"] if "script" in checks else []
+        _refuse_unknown(table, ["chain", *checks, *by_script, "ensemble", *_CHECKS])
+        for each in self.entry.parameters:
+            if each.required and each.name not in table:
+                raise ValueError(f"the key {each.name!r} is missing: set it to {each.help}")
+        params = _table("params", table.get("params", {}))
+        params = {PARAMS + key: value for key, value in params.items()}
+        self.builds = _axes(table, checks) | _axes(params, dict.fromkeys(params, _argument))
+        self.size_key = _size_key(table, self.builds)
+        self.n_members = arguments.whole("ensemble", table.get("ensemble", 1), low=1)
+        own = _axes(table, _CHECKS, self.entry)
+        self.tasks = own.get("task", ["bound"])
+        _refuse_ignored(own, self.tasks)
+        self.options = shared | own
 
-def _cases(
-    number: int,
-    name: str,
-    builds: dict[str, list[Any]],
-    size_key: str,
-    n_members: int,
-    grid: list[dict[str, Any]],
-    folder: Path | None,
-) -> list[Case]:
-    """Build a sweep's chains, and make a case of each with each point of the `grid` of options."""
-    entry = CHAINS[name]
-    cases = []
-    for given in _grid(builds):
-        with prefixed(f"{describe(given)}: "):
-            chains = list(members(entry, given, n_members, folder))
-            for options, (member, chain) in itertools.product(grid, enumerate(chains, start=1)):
-                written = {"chain": name, **given, **options}
-                written |= {"member": member} if len(chains) > 1 else {}
-                fields = _DEFAULTS | options | _starts(entry, chain, options)
-                fields.update(built_from=tuple(given), size_key=size_key)
-                cases.append(Case(number, written, chain, chain.fingerprint(), **fields))
-    if n_members > 1 and not any("member" in case.written for case in cases):
-        raise ValueError(
-            "ensemble would be ignored, as nothing is random: use a graph such as regular:4x100, "
-            "set random_weights, or give the script's function an argument seed"
+    def count(self) -> int:
+        n_options = sum(
+            math.prod(len(self.options[key]) for key in self.options.keys() & TASKS[task].options)
+            for task in self.tasks
         )
-    return cases
+        return math.prod(map(len, self.builds.values())) * self.n_members * n_options
+
+    def cases(self, number: int, folder: Path | None) -> list[Case]:
+        """Build the chains, and make a case of each with each point of the grid of options."""
+        grid = _distinct([_taken(point) for point in _grid(self.options)])
+        cases = []
+        for given in _grid(self.builds):
+            with prefixed(f"{describe(given)}: "):
+                chains = members(self.entry, given, self.n_members, folder)
+                for options, (member, chain) in itertools.product(grid, enumerate(chains, start=1)):
+                    written = {"chain": self.name, **given, **options}
+                    written |= {"member": member} if len(chains) > 1 else {}
+                    fields = _DEFAULTS | options | _starts(self.entry, chain, options)
+                    fields.update(built_from=tuple(given), size_key=self.size_key)
+                    cases.append(Case(number, written, chain, chain.fingerprint(), **fields))
+        if self.n_members > 1 and not any("member" in case.written for case in cases):
+            raise ValueError(
+                "ensemble would be ignored, as nothing is random: use a graph such as "
+                "regular:4x100, set random_weights, or give the script's function an argument seed"
+            )
+        return cases
 
 
 def _size_key(table: dict[str, Any], builds: dict[str, list[Any]]) -> str:
@@ -164,9 +156,7 @@ def _size_key(table: dict[str, Any], builds: dict[str, list[Any]]) -> str:
     return ""
 
 
-def _options(shared: dict[str, list[Any]], own: dict[str, list[Any]]) -> list[dict[str, Any]]:
-    """The grid of options. A shared one applies only to the tasks that take it."""
-    tasks = own.get("task", ["bound"])
+def _refuse_ignored(own: dict[str, list[Any]], tasks: list[str]) -> None:
     for key in own.keys() & OPTIONS:
         ignoring = [task for task in tasks if key not in TASKS[task].options]
         if ignoring == tasks:
@@ -176,11 +166,12 @@ def _options(shared: dict[str, list[Any]], own: dict[str, list[Any]]) -> list[di
             )
         if ignoring and key in _QUESTION:
             raise ValueError(f"{key} would be ignored by task={ignoring[0]!r}: split the sweep")
-    points = []
-    for point in _grid(shared | own):
-        taken = "task", *TASKS[point.get("task", "bound")].options
-        points.append({key: value for key, value in point.items() if key in taken})
-    return _distinct(points)
+
+
+def _taken(point: dict[str, Any]) -> dict[str, Any]:
+    """The options that the point's task takes, since a shared one need not apply to all."""
+    taken = "task", *TASKS[point.get("task", "bound")].options
+    return {key: value for key, value in point.items() if key in taken}
 
 
 def _starts(entry: Entry, chain: Any, options: dict[str, Any]) -> dict[str, Any]:

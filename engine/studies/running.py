@@ -89,12 +89,12 @@ def study(
 
     seed, cases = reading.read(source)
     Resources(workers, executor, device)  # checks these arguments before anything is written
+    columns = _columns(cases)
     plots = [name for sweep in range(cases[-1].sweep) for name in figures.names(sweep + 1)]
-    with opened(out, [_TABLE, _FITS, *[_AVERAGES] * _has_ensemble(cases), *plots]) as folder:
+    with opened(out, [_TABLE, _FITS, *[_AVERAGES] * ("member" in columns), *plots]) as folder:
         seed = folder.fresh_seed() if seed is None else seed
         rows = _run(cases, seed, folder, workers=workers, executor=executor, device=device)
 
-    columns = _columns(cases)
     # Going through objects keeps whole numbers exact in columns that have gaps.
     table = pd.DataFrame(rows, columns=columns, dtype=object)
     types = dict.fromkeys(["mean", *ERRORS], "float64")
@@ -112,29 +112,27 @@ def _run(cases: list[Case], seed: int, folder: Folder, **resources: Any) -> list
     equal: dict[tuple[Any, ...], list[Case]] = defaultdict(list)  # cases that run as one
     for case in cases:
         equal[saved[case], case.eps, case.confidence_level].append(case)
-    results: dict[Case, outcomes.Outcome] = {}
-    rows: dict[Case, list[Any]] = {}
     duplicates = {group[0]: group for group in equal.values()}
     work = [(case, seeds[case], folder.path / saved[case]) for case in duplicates]
+    results: dict[Case, outcomes.Outcome] = {}
+    rows: dict[Case, list[Any]] = {}
 
-    def table() -> list[list[Any]]:
-        return [columns, *(rows[case] for case in cases if case in rows)]
+    def table() -> bytes:
+        return _csv([columns, *(rows[case] for case in cases if case in rows)])
 
     def save_progress() -> None:
         # On Windows a spreadsheet that shows the table locks it, which need not stop the work.
         with contextlib.suppress(PermissionError):
             if folder.is_writable and rows:
-                folder.write({_TABLE: _csv(table())})
+                folder.write({_TABLE: table()})
 
     due = 0.0
     with Progress(None, "cases", len(cases)) as bar, contextlib.ExitStack() as if_stopped:
         if_stopped.callback(save_progress)
         for first, outcome in _outcomes(work, resources):
+            is_saved = outcome.row["status"] != "failed" and (folder.path / saved[first]).exists()
             for case in duplicates[first]:
                 results[case] = outcome
-                is_saved = (
-                    outcome.row["status"] != "failed" and (folder.path / saved[case]).exists()
-                )
                 row = _about(case) | outcome.row
                 row.update(seed=seeds[case], saved=saved[case] if is_saved else None)
                 rows[case] = [row.get(column) for column in columns]
@@ -144,11 +142,11 @@ def _run(cases: list[Case], seed: int, folder: Folder, **resources: Any) -> list
                 due = _GROWTH * len(rows)
         if_stopped.pop_all()
     if folder.is_writable:
-        folder.write({_TABLE: _csv(table())})
+        folder.write({_TABLE: table()})
         _write_summaries(folder, [(case, results[case]) for case in cases])
-    elif (folder.path / _TABLE).read_bytes() != _csv(table()):
+    elif (folder.path / _TABLE).read_bytes() != table():
         warnings.warn(f"{folder.path} is read-only, and its tables are out of date", stacklevel=4)
-    return table()[1:]
+    return [rows[case] for case in cases]
 
 
 def _outcomes(
@@ -174,10 +172,6 @@ def _outcomes(
             outcomes.start_from_fewer_runs(case, path, related)
             yield case, outcomes.find(case, seed, path, **options)
         related.add(path)
-
-
-def _has_ensemble(cases: list[Case]) -> bool:
-    return any("member" in case.written for case in cases)
 
 
 def _columns(cases: list[Case]) -> list[str]:
@@ -206,9 +200,9 @@ def _write_summaries(folder: Folder, results: list[points.Member]) -> None:
     cases = [case for case, _ in results]
     sweeps = points.points_of(results)
     tables = {_FITS: _csv(fits.table(sweeps))}
-    if _has_ensemble(cases):
-        written = {key for case in cases for key in case.written} - {"member"}
-        keys = [key for key in _columns(cases) if key in written]
+    written = {key for case in cases for key in case.written}
+    if "member" in written:
+        keys = [key for key in _columns(cases) if key in written and key != "member"]
         tables[_AVERAGES] = _csv(points.averages(sweeps, keys))
     folder.write(tables)
     plots = {name: content for sweep in sweeps.values() for name, content in figures.render(sweep)}

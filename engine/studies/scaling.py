@@ -28,13 +28,17 @@ _MOST_TICKS = 6
 def scaling(figure: Any, points: list[Point]) -> str:
     """Draw the figure and return its caption, or "" if there is nothing to draw."""
     keys = varying(points)
-    numeric = [key for key in keys if all(_is_number(point.keys.get(key)) for point in points)]
-    values = [value for point in points for name in QUANTITIES if (value := point.value(name))]
-    if not numeric or not values:
+    numeric = [key for key in keys if all(point.number(key) is not None for point in points)]
+    sweeps = drawing.in_sweeps(points)
+    heights = [
+        value.mean * drawing.factor(point.case, sweeps)
+        for point in points
+        for value in filter(None, map(point.value, QUANTITIES))
+    ]
+    if not numeric or not heights:
         return ""
     along = SIZE if SIZE in numeric else numeric[0]
     keys.remove(along)
-    sweeps = drawing.in_sweeps(points)
     groups = grouped(points, keys)
     shown = set()
     for ax, members in drawing.panels(figure, groups, keys):
@@ -42,7 +46,7 @@ def scaling(figure: Any, points: list[Point]) -> str:
             shown |= _draw_point(ax, point, point.keys[along], drawing.factor(point.case, sweeps))
         if along == SIZE:
             _draw_fits(ax, members, sweeps)
-    _set_scales(ax, points, along, sweeps)
+    _set_scales(ax, points, along, heights)
     first = points[0].case
     what = {point.case.call.quantity for point in points}
     noun = "time" if len(what) > 1 or first.scope == "pair" else what.pop()
@@ -51,10 +55,6 @@ def scaling(figure: Any, points: list[Point]) -> str:
     marks = {name: style | {"linestyle": ""} for name, style in _MARKS.items() if name in shown}
     drawing.finish(figure, points, xlabel, noun + unit, marks)
     return _caption(points, along == SIZE) + drawing.omitted(groups)
-
-
-def _is_number(value: Any) -> bool:
-    return isinstance(value, int | float) and not isinstance(value, bool)
 
 
 def _kind(point: Point, quantity: str, value: Value) -> str:
@@ -102,14 +102,8 @@ def _draw_fits(ax: Axes, points: list[Point], sweeps: bool) -> None:
         ax.text(0.03, 1, words, transform=ax.transAxes, va="top", fontsize="x-small")
 
 
-def _set_scales(ax: Axes, points: list[Point], along: str, sweeps: bool) -> None:
+def _set_scales(ax: Axes, points: list[Point], along: str, heights: list[float]) -> None:
     """The panels share their axes, so setting those of one sets all."""
-    heights = [
-        value.mean * drawing.factor(point.case, sweeps)
-        for point in points
-        for quantity in QUANTITIES
-        if (value := point.value(quantity))
-    ]
     if drawing.needs_log_axis(min(heights), max(heights)):
         ax.set_yscale("log")
         ax.set_ylim(min(heights) / 1.5, max(heights) * 3)

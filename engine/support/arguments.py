@@ -28,13 +28,9 @@ def whole(name: str, value: object, low: int = 0, high: int = LARGEST) -> int:
     >>> whole("n_runs", 1e6, low=1)
     1000000
     """
-    if isinstance(value, Integral) and not isinstance(value, bool):
-        number = int(value)
-    elif (real := _real(value)).is_integer():
-        number = int(real)
-    else:
-        raise refusal(name, value, f"a whole number of at least {low:,}")
-    if number < low:
+    is_int = isinstance(value, Integral) and not isinstance(value, bool)
+    given: Any = value if is_int else _real(value)
+    if not (is_int or given.is_integer()) or (number := int(given)) < low:
         raise refusal(name, value, f"a whole number of at least {low:,}")
     if number > high:
         raise refusal(name, value, f"a whole number of at most {high:,}")
