@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import os
-import warnings
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -13,23 +12,9 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
 
-from engine.data.matrices import MAX_INDEX, Sparse, distinct_labels, square_csr
-from engine.data.weights import (
-    Loops,
-    Weights,
-    attribute_weights,
-    edge_keys,
-    merged,
-    repeated_row,
-    with_parallels_added,
-)
-from engine.support.memory import require_memory
-
-DIRECTIONS = "ignored the direction of edges"
-BINARY_MODEL = (
-    "this is a QUBO model, whose variables are 0 or 1 (BINARY), and not spins of -1 or 1: "
-    'convert it, as with dimod\'s change_vartype("SPIN")'
-)
+from engine.data.matrices import Sparse
+from engine.data.simplifying import from_adjacency, from_edges, from_networkx
+from engine.data.weights import Loops, Weights
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -83,35 +68,14 @@ class Graph:
         labels: Sequence[Hashable] | None = None,
         changes: Sequence[str] = (),
         weights: Weights = None,
-        *,
-        add_parallel: bool = False,
     ) -> Graph:
         """Return the graph on 0..n-1 that joins each ``u[i]`` to ``v[i]``.
 
-        Repeated edges, in either direction, are merged, edges of weight 0 are dropped, and loops
-        are set aside, with one warning. It also lists `changes`, the phrases that say what the
-        caller left out of its input. With `add_parallel`, repeats in one direction add up.
+        Repeated edges are merged, edges of weight 0 are dropped, and loops are set aside, with one
+        warning. It also lists `changes`, the phrases that say what the caller left out of its
+        input. The weights of repeats in one direction add up, and the two directions must agree.
         """
-        check_graph_size(n)
-        tails, heads = _endpoints("u", u, n), _endpoints("v", v, n)
-        if tails.size != heads.size:
-            raise ValueError(
-                f"u has {tails.size} entries and v has {heads.size}; give both ends of every edge"
-            )
-        if isinstance(weights, np.ndarray) and not (kept := weights != 0).all():
-            changes = [*changes, f"dropped {_count(np.count_nonzero(~kept), 'edge')} of weight 0"]
-            tails, heads, weights = (column[kept] for column in (tails, heads, weights))
-        weighted = weights is not None
-        if add_parallel:
-            weights = with_parallels_added(tails, heads, weights, directed=True)
-        graph = _simple(n, tails, heads, weights, labels, weighted)
-        repeats = np.count_nonzero(tails != heads) - graph.n_edges
-        if repeats and not add_parallel and isinstance(graph._weights, np.ndarray):
-            graph = replace(
-                graph, _weights=repeated_row(tails, heads, graph.labels) or graph._weights
-            )
-        _report_changes(graph, changes, repeats, add_parallel)
-        return graph
+        return Graph(*from_edges(n, u, v, labels, changes, weights))
 
     @property
     def n_vertices(self) -> int:
@@ -212,10 +176,11 @@ def as_graph(obj: Any, weight: str = "weight") -> Graph:
 
     Node order is kept. The weights are a matrix's entries, or NetworkX's edge attribute `weight`
     (1 where it is missing); a weight of 0 is no edge. Directed input is symmetrised, repeated
-    edges are merged and loops are set aside, with one warning.
+    edges are merged and loops are set aside, with one warning. A node's attribute ``bias``, in
+    which dimod keeps its field, counts as a loop of that weight.
     """
     if hasattr(obj, "is_multigraph"):
-        return from_networkx(obj, weight)
+        return Graph(*from_networkx(obj, weight))
     if weight != "weight":
         raise ValueError(
             f"weight={weight!r} names an edge attribute, which only a NetworkX graph has; leave "
@@ -232,142 +197,7 @@ def as_graph(obj: Any, weight: str = "weight") -> Graph:
             "the DataFrame lists edges, and is no adjacency matrix; "
             "pass networkx.from_pandas_edgelist(frame, edge_attr=True)"
         )
-    return from_adjacency(obj)
-
-
-def check_graph_size(n: int, n_edges: int = 0, edge_bytes: int = 64) -> None:
-    """Refuse a graph past the limits, or past memory if an edge takes `edge_bytes` to build."""
-    if not isinstance(n, int | np.integer) or not 1 <= n <= MAX_INDEX:
-        raise ValueError(
-            f"the graph has {n!r} vertices; give it at least 1 and at most {MAX_INDEX:,}"
-        )
-    if 2 * n_edges > MAX_INDEX:
-        raise ValueError(f"the graph has {n_edges:,} edges; give it at most {MAX_INDEX // 2:,}")
-    require_memory(f"a graph of {n:,} vertices", 24 * int(n) + edge_bytes * n_edges)
-
-
-def from_networkx(source: Any, weight: str, fallbacks: Sequence[str] = ()) -> Graph:
-    """Return the `Graph` of a NetworkX graph, with `attribute_weights`. Parallel edges add up."""
-    n = len(source)
-    check_graph_size(n)
-    index = {node: i for i, node in enumerate(source)}
-    ends = np.fromiter((index[end] for edge in source.edges() for end in edge), dtype=np.int64)
-    tails, heads = ends[0::2], ends[1::2]
-    defaults = source.graph.get("edge_default")  # GraphML's
-    attributes = [defaults | data if defaults else data for _, _, data in source.edges(data=True)]
-    listed, key = attribute_weights(attributes, weight, fallbacks)
-    if "BINARY" in str(getattr(source, "vartype", source.graph.get("vartype"))).upper():
-        listed = BINARY_MODEL
-    if source.is_multigraph():
-        listed = with_parallels_added(tails, heads, listed, source.is_directed())
-    weighted = any(attributes[i].get(key, 0) != 0 for i in np.flatnonzero(tails == heads))
-    graph = _simple(n, tails, heads, listed, tuple(index), weighted)
-
-    # Put the edges, and their weights, in NetworkX's order.
-    proper = np.column_stack([tails, heads])[tails != heads]
-    first = np.unique(edge_keys(*proper.T), return_index=True)[1]
-    order = np.argsort(first)
-    edges = proper[first[order]].astype(np.int32)
-    weights = graph._weights[order] if isinstance(graph._weights, np.ndarray) else graph._weights
-    changes = [DIRECTIONS] if source.is_directed() else []
-    _report_changes(graph, changes, len(proper) - len(edges), source.is_multigraph())
-    return replace(graph, _listed_edges=edges, _weights=weights)
-
-
-def from_adjacency(
-    matrix: Any, labels: Sequence[Hashable] | None = None, changes: Sequence[str] = ()
-) -> Graph:
-    """Return the `Graph` of an adjacency matrix, with `changes` as in `Graph.from_edges`."""
-    if not (sparse.issparse(matrix) or np.iterable(matrix)):
-        raise ValueError(
-            f"graph={matrix!r} is not a graph; pass a NetworkX graph, an adjacency matrix "
-            "or the result of engine.read_graph(path)"
-        )
-    adjacency, labels, _ = square_csr(matrix, labels, "the adjacency matrix", signed=True)
-    tails, heads = np.array(adjacency.tocoo(copy=False).coords, np.int64)
-    weighted = bool((adjacency.data != 1).any())
-    graph = _simple(adjacency.shape[0], tails, heads, adjacency.data, labels, weighted)
-    directed = np.count_nonzero(tails != heads) != 2 * graph.n_edges
-    _report_changes(graph, [*changes, DIRECTIONS] if directed else changes)
-    return graph
-
-
-def _simple(
-    n: int,
-    tails: NDArray[np.int64],
-    heads: NDArray[np.int64],
-    weights: Weights,
-    labels: Sequence[Hashable] | None,
-    weighted_loops: bool,
-) -> Graph:
-    """Pack each arc into one integer, so that one sort orders the rows and exposes repeats."""
-    check_graph_size(n, tails.size // 2, edge_bytes=96)  # an edge may be listed both ways
-    proper = tails != heads
-    arcs = np.concatenate([(tails << 32 | heads)[proper], (heads << 32 | tails)[proper]])
-    arcs.sort()
-    is_first = np.ones(arcs.size, dtype=bool)
-    is_first[1:] = arcs[1:] != arcs[:-1]
-    arcs = arcs[is_first]
-    check_graph_size(n, arcs.size // 2, edge_bytes=24)
-    indptr = np.zeros(int(n) + 1, dtype=np.int64)
-    np.cumsum(np.bincount(arcs >> 32, minlength=n), out=indptr[1:])
-    indices = arcs.astype(np.int32)  # the low half of an arc is its head
-    del arcs  # to make room for the weights
-    labels = _checked_labels(labels, n)
-    loops = None
-    if not proper.all():
-        loop_weights = merged(tails, heads, weights, labels, ~proper)
-        loops = Loops(np.unique(tails[~proper]), loop_weights, weighted_loops)
-    return Graph(
-        indptr, indices, labels, None, merged(tails, heads, weights, labels, proper), loops
-    )
-
-
-def _endpoints(name: str, values: ArrayLike, n: int) -> NDArray[np.int64]:
-    ends = np.asarray(values)
-    if ends.ndim != 1 or (ends.size and ends.dtype.kind not in "iu"):
-        raise ValueError(
-            f"{name} has shape {ends.shape} and type {ends.dtype}; "
-            "give a flat array of integer vertex indices"
-        )
-    outside = np.flatnonzero((ends < 0) | (ends >= n))
-    if outside.size:
-        i = outside[0]
-        raise ValueError(f"{name}[{i}] is {ends[i]}; number the vertices from 0 to {n - 1}")
-    return ends.astype(np.int64, copy=False)
-
-
-def _checked_labels(labels: Sequence[Hashable] | None, n: int) -> Sequence[Hashable]:
-    """Return distinct labels, as a range where they are consecutive integers."""
-    if labels is None:
-        return range(n)
-    if isinstance(labels, range) and len(labels) == n:
-        return labels
-    names = distinct_labels(labels, n)
-    if all(type(name) is int for name in names):
-        consecutive = range(names[0], names[0] + n)
-        if names == tuple(consecutive):
-            return consecutive
-    return names
-
-
-def _report_changes(
-    graph: Graph, changes: Sequence[str], repeats: Any = 0, added: bool = False
-) -> None:
-    """Warn once about all that was changed to make the graph simple."""
-    changes = list(changes)
-    if repeats:
-        how = " (the weights of parallel edges add up)" if added else ""
-        changes.append(f"merged {_count(repeats, 'repeated edge')}{how}")
-    if graph._loops is not None:
-        verb = "set aside" if graph.has_weighted_loops else "dropped"
-        changes.append(f"{verb} {_count(len(graph._loops.vertices), 'loop')}")
-    if changes:
-        warnings.warn(f"{' and '.join(changes)} to get a simple graph", stacklevel=3)
-
-
-def _count(n: Any, noun: str) -> str:
-    return f"{n:,} {noun}{'s' if n > 1 else ''}"
+    return Graph(*from_adjacency(obj))
 
 
 def _read_only(array: NDArray[Any]) -> NDArray[Any]:

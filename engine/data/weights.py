@@ -53,9 +53,21 @@ def attribute_weights(
             return (
                 f"some edges have no attribute {found or name!r}, but have numbers in {key!r}: if "
                 f"these are the weights, pass weight={key!r} (for a file, to read_graph, or as the "
-                "option --weight)"
+                f"option --weight {key})"
             ), None
     return np.fromiter((as_number(data.get(found, 1)) for data in edges), np.float64), found
+
+
+def node_biases(source: Any) -> dict[Hashable, float]:
+    """Return the nodes' attribute ``bias``, in which dimod keeps fields, where it is not 0."""
+    defaults = source.graph.get("node_default", {})  # GraphML's
+    biases = {
+        node: as_number(value)
+        for node, data in source.nodes(data=True)
+        for key, value in (defaults | data).items()
+        if str(key).lower() == "bias" and not str(value).isalpha()  # a word is no field
+    }
+    return {node: bias for node, bias in biases.items() if bias != 0}
 
 
 def _could_be_weight(value: Any) -> bool:
@@ -80,12 +92,10 @@ def merged(
 ) -> Weights:
     """Return the weights of the distinct edges among those `chosen`, in sorted order.
 
-    An edge that is listed more than once, in either direction, must have one weight throughout.
+    Repeats in one direction are parallel edges, and add up. The two directions must agree.
     """
     if not isinstance(listed, np.ndarray):
         return listed
-    if ((listed == 1) | ~chosen).all():
-        return None
     keys = edge_keys(tails, heads)
     keys[~chosen] = -1
     order = np.argsort(keys)[np.count_nonzero(~chosen) :]
@@ -94,38 +104,21 @@ def merged(
     if not (finite := np.isfinite(values)).all():
         edge = _edge(keys[finite.argmin()], labels)
         return f"the weight of {edge} is no finite number: correct it"
-    repeats = np.flatnonzero(keys[1:] == keys[:-1])
-    clashes = repeats[~np.isclose(values[repeats], values[repeats + 1], rtol=_NOISE, atol=0)]
-    if clashes.size:
-        i = clashes[0]
-        low, high = sorted(values[i : i + 2].tolist())
-        return f"{_edge(keys[i], labels)} has the weights {low:.15g} and {high:.15g}: give it one"
-    return np.delete(values, repeats)
-
-
-def repeated_row(
-    tails: NDArray[np.int64], heads: NDArray[np.int64], labels: Sequence[Hashable]
-) -> str | None:
-    """Return why a list's weights cannot be used, if it has an edge twice in one direction."""
-    keys = np.sort(tails << 32 | heads)
-    repeats = keys[1:][keys[1:] == keys[:-1]]
-    if not repeats.size:
-        return None
-    return (
-        f"{_edge(repeats[0], labels)} is listed twice, which could be a copy, or parallel edges "
-        "whose weights add up: list it once, with its whole weight"
-    )
-
-
-def with_parallels_added(
-    tails: NDArray[np.int64], heads: NDArray[np.int64], listed: Weights, directed: bool
-) -> Weights:
-    """Give each edge of a multigraph the sum over its parallel edges, as NetworkX does."""
-    if isinstance(listed, str):
-        return listed
-    keys = tails << 32 | heads if directed else edge_keys(tails, heads)
-    groups = np.unique(keys, return_inverse=True)[1]
-    return np.bincount(groups, listed)[groups].astype(np.float64)
+    is_first = np.diff(keys, prepend=-1) != 0
+    if not is_first.all():
+        starts = np.flatnonzero(is_first)
+        is_forward = (tails <= heads)[order]
+        forward = np.add.reduceat(values * is_forward, starts)
+        backward = np.add.reduceat(values * ~is_forward, starts)
+        has_forward = np.logical_or.reduceat(is_forward, starts)
+        has_both = has_forward & np.logical_or.reduceat(~is_forward, starts)
+        if (clashes := has_both & ~np.isclose(forward, backward, rtol=_NOISE, atol=0)).any():
+            i = clashes.argmax()
+            low, high = sorted([forward[i], backward[i]])
+            edge = _edge(keys[starts[i]], labels)
+            return f"{edge} has the weights {low:.15g} and {high:.15g}: give it one"
+        values = np.where(has_forward, forward, backward)
+    return None if (values == 1).all() else values
 
 
 def _edge(key: np.int64, labels: Sequence[Hashable]) -> str:

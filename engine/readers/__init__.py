@@ -1,37 +1,24 @@
 """Graphs, transition matrices and graphical models from files, with the format chosen by suffix."""
 
 import dataclasses
-import inspect
 import os
 import re
 import warnings
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, TypeAlias, get_args
 
 from engine.chains.finite import FiniteChain
 from engine.chains.spin_system import SpinSystem
-from engine.data.graphs import BINARY_MODEL, Graph
+from engine.data.graphs import Graph
 from engine.data.matrices import Labels, normalized, square_csr
-from engine.readers.arrays import read_npy, read_npz
-from engine.readers.coo import SPIN_MARK, parse_coo, refuse_binary_model
-from engine.readers.dimacs import parse_dimacs
+from engine.data.simplifying import BINARY_MODEL
+from engine.readers import graph_formats, matrix_formats
 from engine.readers.edgelist import parse_edge_list
-from engine.readers.market import parse_market, parse_market_graph
-from engine.readers.networks import (
-    parse_adjacency_list,
-    parse_gml,
-    parse_graph6,
-    parse_graphml,
-    parse_json,
-)
-from engine.readers.pajek import parse_pajek
-from engine.readers.prism import parse_transitions
 from engine.readers.table import NO_OPTIONS, Options
-from engine.readers.text import format_suffix, plain_name, read_text
+from engine.readers.text import format_suffix, plain_name, read_text, sheet_as_text
 from engine.readers.transitions import parse_matrix, refuse_totals
 from engine.readers.uai import Factors, parse_evidence
-from engine.readers.workbook import sheet_as_text
 from engine.support import arguments
 from engine.support.arguments import Scan
 from engine.support.errors import prefixed
@@ -40,28 +27,24 @@ from engine.support.progress import shown_as
 
 __all__ = ["read_graph", "read_matrix", "read_model", "read_table"]
 
-_DELIMITED = [".csv", ".tsv", ".txt", ".dat"]
-_EDGE_LISTS = [*_DELIMITED, ".edges", ".edgelist", ".el", ".gset", ".rud", ".mc"]
+TableFormat: TypeAlias = Literal["csv", "tsv", "txt", "dat", "xlsx"]
+ListFormat: TypeAlias = Literal[TableFormat, "edges", "edgelist", "el", "gset", "rud", "mc"]
+NumberedFormat: TypeAlias = Literal["col", "dimacs", "clq", "mtx", "net", "coo", "g6", "graph6"]
+GraphFormat: TypeAlias = Literal[NumberedFormat, ListFormat, "gml", "graphml", "json", "adjlist"]
+MatrixFormat: TypeAlias = Literal[TableFormat, "mtx", "tra", "npy", "npz"]
+
 _EDGE_LIST_NAMES = re.compile(r"out\..*|g\d+|.*\.\d+", re.IGNORECASE)  # KONECT, Gset, Biq Mac
-_GRAPHS: dict[str, Callable[..., Graph]] = {
-    **dict.fromkeys([".col", ".dimacs", ".clq"], parse_dimacs),
-    ".mtx": parse_market_graph,
-    ".adjlist": parse_adjacency_list,
-    ".gml": parse_gml,
-    ".graphml": parse_graphml,
-    ".json": parse_json,
-    ".net": parse_pajek,
-    ".coo": parse_coo,
-    **dict.fromkeys([".g6", ".graph6"], parse_graph6),
+_GRAPHS: dict[str, Callable[[str], Graph]] = {
+    **dict.fromkeys(["col", "dimacs", "clq"], graph_formats.parse_dimacs),
+    "mtx": matrix_formats.parse_market_graph,
+    "net": graph_formats.parse_pajek,
+    "coo": graph_formats.parse_coo,
 }
-_TEXT_MATRICES: dict[str, Callable[[str], Any]] = {
-    ".mtx": parse_market,
-    ".tra": parse_transitions,
-}
-_MODELS = [".uai", ".lg"]
-_BINARY_MATRICES: dict[str, Callable[[Path], Any]] = {
-    ".npy": read_npy,
-    ".npz": read_npz,
+_MATRICES: dict[str, Callable[[Path], Any]] = {
+    "mtx": lambda file: matrix_formats.parse_market(read_text(file)),
+    "tra": lambda file: matrix_formats.parse_transitions(read_text(file)),
+    "npy": matrix_formats.read_npy,
+    "npz": matrix_formats.read_npz,
 }
 
 
@@ -70,7 +53,7 @@ def read_graph(
     path: PathLike,
     *,
     n: int | None = None,
-    format: str | None = None,
+    format: GraphFormat | None = None,
     weight: str | None = "weight",
     sep: str | None = None,
     header: bool | None = None,
@@ -110,41 +93,37 @@ def read_graph(
         It has `labels`, `edges`, `weights` and `degrees`, and any chain on a graph takes it.
     """
     file = Path(path)
-    suffix = format_suffix(file, format)
     n = None if n is None else arguments.whole("n", n, low=1)
     options = Options.checked(sep, header, columns)
     with prefixed(f"{file}: "):
-        if suffix in _GRAPHS:
-            _refuse_options(suffix, options)
-            graph = _parse_graph(suffix, read_text(file), weight)
-        elif suffix == ".xlsx":
-            graph = parse_edge_list(sheet_as_text(file), n, weight, options._replace(sep="\t"))
-        elif suffix in _EDGE_LISTS or (not format and _EDGE_LIST_NAMES.fullmatch(plain_name(file))):
-            graph = _parse_list(read_text(file), n, weight, options)
-        elif suffix == ".qubo":
+        suffix = format_suffix(file, format)
+        if suffix == "qubo":
             raise ValueError(BINARY_MODEL)
+        is_known = suffix in get_args(GraphFormat)
+        if not (format or is_known) and _EDGE_LIST_NAMES.fullmatch(plain_name(file)):
+            suffix = "txt"
+        _check_format(suffix, "graph", get_args(GraphFormat), options)
+        text, options = _text(file, suffix, options)
+        graph_formats.refuse_binary_model(text)
+        if suffix not in get_args(ListFormat):
+            graph = _parse_graph(suffix, text, weight or "weight")
+        elif graph_formats.SPIN_MARK.match(text) and options == NO_OPTIONS:
+            graph = _parse_graph("coo", text, weight or "weight")
         else:
-            raise _unknown(suffix, "graph", [*_GRAPHS, *_EDGE_LISTS, ".xlsx"])
+            graph = parse_edge_list(text, n, weight or "weight", options)
         if n not in (None, graph.n_vertices):
             raise ValueError(f"n={n}, but the file has {graph.n_vertices:,} vertices; leave n out")
     return dataclasses.replace(graph, _weights=None, _loops=None) if weight is None else graph
 
 
-def _parse_list(text: str, n: int | None, weight: str | None, options: Options) -> Graph:
-    refuse_binary_model(text)
-    if SPIN_MARK.match(text) and options == NO_OPTIONS:
-        return _parse_graph(".coo", text, weight)
-    return parse_edge_list(text, n, weight, options)
+def _parse_graph(suffix: str, text: str, weight: str) -> Graph:
+    if suffix in get_args(NumberedFormat) and weight != "weight":
+        raise ValueError(f"weight={weight!r}, but a .{suffix} file names no weights; leave it out")
+    if suffix in _GRAPHS:
+        return _GRAPHS[suffix](text)
+    from engine.readers.networks import PARSERS
 
-
-def _parse_graph(suffix: str, text: str, weight: str | None) -> Graph:
-    refuse_binary_model(text)
-    parse = _GRAPHS[suffix]
-    if weight in (None, "weight"):
-        return parse(text)
-    if "weight" not in inspect.signature(parse).parameters:
-        raise ValueError(f"weight={weight!r}, but a {suffix} file names no weights; leave it out")
-    return parse(text, weight=weight)
+    return PARSERS[suffix](text, weight)
 
 
 @shown_as("reading")
@@ -153,7 +132,7 @@ def read_matrix(
     transpose: bool = False,
     *,
     normalize: bool = False,
-    format: str | None = None,
+    format: MatrixFormat | None = None,
     sep: str | None = None,
     header: bool | None = None,
     columns: str | Sequence[str | int] | None = None,
@@ -196,27 +175,18 @@ def read_table(
     transpose: bool = False,
     *,
     counts: bool = False,
-    format: str | None = None,
+    format: MatrixFormat | None = None,
     options: Options = NO_OPTIONS,
 ) -> tuple[Any, Labels | None]:
     """Return the matrix in a file and its labels, without checking the row sums."""
     file = Path(path)
     suffix = format_suffix(file, format)
     with prefixed(f"{file}: "):
-        if suffix in _TEXT_MATRICES | _BINARY_MATRICES:
-            _refuse_options(suffix, options)
-        if suffix in _DELIMITED:
-            matrix, labels = parse_matrix(read_text(file), counts, options)
-        elif suffix == ".xlsx":
-            matrix, labels = parse_matrix(sheet_as_text(file), counts, options._replace(sep="\t"))
-        elif suffix in _TEXT_MATRICES:
-            matrix, labels = _TEXT_MATRICES[suffix](read_text(file))
-        elif suffix in _BINARY_MATRICES:
-            matrix, labels = _BINARY_MATRICES[suffix](file)
+        _check_format(suffix, "matrix", get_args(MatrixFormat), options)
+        if suffix in _MATRICES:
+            matrix, labels = _MATRICES[suffix](file)
         else:
-            raise _unknown(
-                suffix, "matrix", [*_DELIMITED, ".xlsx", *_TEXT_MATRICES, *_BINARY_MATRICES]
-            )
+            matrix, labels = parse_matrix(*_text(file, suffix, options), counts)
     return (matrix.T if transpose else matrix), labels
 
 
@@ -246,9 +216,8 @@ def read_model(
     file = Path(path)
     suffix = format_suffix(file)
     with prefixed(f"{file}: "):
-        if suffix not in _MODELS:
-            raise _unknown(suffix, "model", _MODELS)
-        factors = Factors(read_text(file), are_logs=suffix == ".lg")
+        _check_format(suffix, "model", ["uai", "lg"], NO_OPTIONS)
+        factors = Factors(read_text(file), are_logs=suffix == "lg")
     if not isinstance(evidence, str | os.PathLike | None):
         raise arguments.refusal("evidence", evidence, "the name of a file, or None")
     source = _evidence_beside(file) if evidence == "auto" else evidence
@@ -273,13 +242,16 @@ def _evidence_beside(file: Path) -> Path | None:
     return next(filter(Path.is_file, map(file.with_name, names)), None)
 
 
-def _refuse_options(suffix: str, options: Options) -> None:
-    if options != NO_OPTIONS:
-        raise ValueError(f"sep, header and columns are for tables, not {suffix}; leave them out")
+def _text(file: Path, suffix: str, options: Options) -> tuple[str, Options]:
+    if suffix == "xlsx":
+        return sheet_as_text(file), options._replace(sep="\t")
+    return read_text(file), options
 
 
-def _unknown(suffix: str, kind: str, suffixes: Iterable[str]) -> ValueError:
-    option = "" if kind == "model" else ", or pass one without its dot as format= (--format)"
-    return ValueError(
-        f"the suffix {suffix!r} names no {kind} format; use one of {', '.join(suffixes)}{option}"
-    )
+def _check_format(suffix: str, kind: str, known: Sequence[str], options: Options) -> None:
+    if suffix not in known:
+        option = "" if kind == "model" else ", or pass one without its dot as format= (--format)"
+        listed = ", .".join(known)
+        raise ValueError(f"'.{suffix}' names no {kind} format; use one of .{listed}{option}")
+    if options != NO_OPTIONS and suffix not in get_args(ListFormat):
+        raise ValueError(f"sep, header and columns are for tables, not .{suffix}; leave them out")

@@ -1,25 +1,35 @@
 """Edge lists as SNAP, KONECT, Gset, NetworkX and spreadsheets write them: two ends a line."""
 
 import re
-import warnings
 from collections.abc import Iterator, Sequence
-from itertools import filterfalse, product
+from dataclasses import replace
+from itertools import compress, count, filterfalse, islice, product
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from engine.data.graphs import DIRECTIONS, Graph, check_graph_size
-from engine.data.weights import Weights
-from engine.readers import literals, lookalikes
-from engine.readers.fields import THOUSANDS, as_labels, is_text, number
-from engine.readers.table import NO_OPTIONS, Options, Table, parse_table
-from engine.readers.text import line_at, lines_from
+from engine.data.graphs import Graph
+from engine.data.simplifying import DIRECTIONS, check_graph_size
+from engine.data.weights import attribute_weights
+from engine.readers import lookalikes
+from engine.readers.fields import ATTRIBUTES, THOUSANDS, as_labels, attributes_in, is_text, number
+from engine.readers.table import NO_OPTIONS, SHEET_ERROR, Options, Table, parse_table
+from engine.readers.text import bad_line, line_at, lines_from
 from engine.support.memory import require_memory
 
 Ends = NDArray[np.int64]  # an edge a row
 
 _COMMENTS = re.compile(r"(?:\s*[#%].*)*")
+_OTHER_FORMAT = re.compile(
+    r"(?im)^(?:(?P<mtx> *%+ *MatrixMarket)|(?P<col>p +(edges?|col) +\d+ +\d)|(?P<net>\*vertices))"
+)
+_OPENING_CHARS = 1 << 16
+_ONE_EDGE_A_LINE = (
+    "write each edge on a line, with both ends and as many cells as the others, and one header at "
+    "most; start notes with #, put names with spaces in double quotes, pass n= for isolated "
+    "vertices, and for an adjacency list pass format='adjlist'"
+)
 # KONECT's comments give the kind of graph, then its edges and the vertices on each side.
 _KONECT = re.compile(r"\s*% *(sym|asym|bip)\b.*(?:\n% *(\d+) +(\d+) +(\d+))?")
 _SNAP_SIZE = re.compile(r"Nodes: *(\d+)\s+Edges:")
@@ -32,48 +42,54 @@ _SHORT_NAME = 32  # bytes; shorter names are compared without a Python string fo
 
 
 def parse_edge_list(
-    text: str, n: int | None = None, weight: str | None = "weight", options: Options = NO_OPTIONS
+    text: str, n: int | None = None, weight: str = "weight", options: Options = NO_OPTIONS
 ) -> Graph:
-    """Return the graph, with isolated vertices up to `n` or to the count in the comments."""
+    """Return the graph, with isolated vertices up to `n` or to the count that the file gives."""
+    if mark := _OTHER_FORMAT.search(text, 0, _OPENING_CHARS):
+        raise ValueError(f"{mark[0]!r} starts no edge list; pass format={mark.lastgroup!r}")
+    if error := re.search(rf"\n({SHEET_ERROR})", text):  # it would pass for a comment
+        raise bad_line(text, line_at(text, error.end()), "correct the spreadsheet error")
     comments = match.group() if (match := _COMMENTS.match(text)) else ""
     konect = _KONECT.match(comments)
     snap = _SNAP_SIZE.search(comments)
-    kind = konect[1] if konect else ""
-    sides = (int(konect[3]), int(konect[4])) if konect and konect[2] else (0, 0)
-    declared = sum(sides) if kind == "bip" else sides[0]  # vertices, or 0 if no comment says
-    declared = int(snap[1]) if snap else declared
+    kind, *counts = konect.groups("0") if konect else ("", "0", "0", "0")
+    n_edges, left, right = map(int, counts)
+    declared = int(snap[1]) if snap else left + right * (kind == "bip")  # 0 if no comment says
     check_graph_size(n or declared or 1)
-    lookalikes.refuse_other_formats(text)
     if konect:
         options = options._replace(sep=options.sep or " ")
-    if "{" in text and literals.ATTRIBUTES.search(text, len(comments)):
-        table, columns, unclear = _attribute_table(text, weight or "weight", options)
+    if "{" in text and ATTRIBUTES.search(text, len(comments)):
+        table, columns, unusable = _attribute_table(text, weight, options)
         named = True
     else:
         table = parse_table(text, options, _named_ends, of_edges=True)
-        if not (konect or snap) and lookalikes.is_gset(table):
-            return _gset(table, weight)
+        if not (konect or snap) and (graph := _gset(table, weight)):
+            return graph
         columns, named = _end_columns(table)
         named = named or bool(konect)
-        could_be_matrix = not (named or snap) and weight in (None, "weight")
+        could_be_matrix = not (named or snap) and weight == "weight"
         if could_be_matrix and (graph := lookalikes.adjacency_matrix(table, columns)):
             return graph
         lookalikes.refuse_other_columns(table, columns[:2], named)
-        if konect and table.width > 2 and not options.columns and weight in (None, "weight"):
+        if konect and table.width > 2 and not options.columns and weight == "weight":
             columns.append(2)  # a time may follow the weight
-        columns, unclear = _weight_column(table, columns, weight)
-    ends, labels, values = _edges(table, columns)
+        columns, unusable = _weight_column(table, columns, weight)
+    ends, labels, weights = _edges(table, columns)
     if not (konect or snap or options.header is not None):
         lookalikes.refuse_first_line(table, columns, ends, labels, named)
-    changes = lookalikes.doubts(table, columns, ends, labels, named)
+    changes = lookalikes.check_names(labels, named) if type(labels[0]) is str else []
+    # A first column with no repeats could be row numbers.
+    is_guess = table.width > 2 and columns[:2] == [0, 1] and not named
+    if is_guess and (not columns[2:] or (not table.above and np.bincount(ends[:, 0]).max() == 1)):
+        changes.append("took columns 1 and 2 for the ends")
     if type(labels[0]) is str and table.text != text and (tag := re.search(r"(?m)^[#%]\w", text)):
         changes.append(f"took line {line_at(text, tag.start())} for a comment (quote a name)")
     if kind == "asym" or re.search(r"(?i)\bdirected", comments):
         changes.append(DIRECTIONS)
-    if konect and konect[2] and len(ends) < int(konect[2]):
-        changes.append(f"read {len(ends):,} edges where the comment counts {int(konect[2]):,}")
+    if len(ends) < n_edges:
+        changes.append(f"read {len(ends):,} edges where the comment counts {n_edges:,}")
     if kind == "bip":
-        ends, labels = _two_sides(ends, labels, sides)
+        ends, labels = _two_sides(ends, labels, (left, right))
     if n is not None and n < len(labels):
         raise ValueError(f"n={n}, but the edges name {len(labels):,} vertices; raise n or omit it")
     if (n or declared) > len(labels):
@@ -82,7 +98,13 @@ def parse_edge_list(
         span = labels[-1] + (labels[0] == 0)
         if len(labels) < span <= 2 * len(labels):
             changes.append(f"left out numbers that are in no edge (n={span} keeps them)")
-    return Graph.from_edges(len(labels), ends[:, 0], ends[:, 1], labels, changes, unclear or values)
+    tails, heads = ends.T
+    graph = Graph.from_edges(len(labels), tails, heads, labels, changes, unusable or weights)
+    if weights is not None and not (finite := np.isfinite(weights) | (tails == heads)).all():
+        line = next(islice(table.rows(), int(finite.argmin()), None)).line
+        fault = "is empty, or no finite number, or could be thousands: correct it"
+        return replace(graph, _weights=f"the weight on line {line} {fault}")
+    return graph
 
 
 def _named_ends(cells: list[str]) -> list[int]:
@@ -103,9 +125,9 @@ def _end_columns(table: Table) -> tuple[list[int], bool]:
     return [1, 2] if table.width > 2 and table.header[:1] == [""] else [0, 1], False
 
 
-def _weight_column(table: Table, columns: list[int], weight: str | None) -> tuple[list[int], str]:
+def _weight_column(table: Table, columns: list[int], weight: str) -> tuple[list[int], str]:
     """Add the column of the weights, or else say which other columns may hold them."""
-    if weight not in (None, "weight"):
+    if weight != "weight":
         (found,) = table.find("weight=", [str(weight)])
         if found in columns[:2] or columns[2:] not in ([], [found]):
             raise ValueError(f"weight={weight!r} is an end, or differs from columns=; correct it")
@@ -126,68 +148,62 @@ def _weight_column(table: Table, columns: list[int], weight: str | None) -> tupl
         return columns + others, ""
     if not others:
         return columns, ""
-    place = others[0] + 1
-    return columns, _may_be_weights(f"column {place}", names.get(others[0]) or str(place))
+    key = names.get(others[0]) or str(others[0] + 1)
+    return columns, (
+        f"column {others[0] + 1} of the file may hold the edges' weights: if so, read it with "
+        f"weight={key!r} (--weight {key}), or name it 'weight'"
+    )
 
 
 def _attribute_table(text: str, weight: str, options: Options) -> tuple[Table, list[int], str]:
-    """Turn NetworkX's ``U V {...}`` into ``U V WEIGHT``, and say if the weights are in doubt."""
-    has_weight = f"'{weight}':" in text or f'"{weight}":' in text
-    others = [] if has_weight else literals.numeric_attributes(text)
-    if alike := [name for name in others if name.casefold() == weight.casefold()]:
-        weight, has_weight, others = alike[0], True, []
-    if not has_weight and weight != "weight":
-        raise ValueError(
-            f"no edge has the attribute {weight!r}; leave weight= out, or give it one of {others}"
-        )
-    table = parse_table(
-        literals.weights_for_attributes(text, weight), options, _named_ends, of_edges=True
-    )
+    """Turn NetworkX's ``U V {...}`` into ``U V WEIGHT``, and say if the weights are unusable."""
+    more = re.search(r"(?m)\{(?!(?:'weight': [-+.\de]+)?\}$)", text)
+    if weight == "weight" and not more and text.count("{") == text.count("}"):
+        # The usual file needs no call for each line.
+        unusable, has_weights = "", "{'" in text
+        text = text.replace("{'weight': ", "").replace("{}", "1").replace("}", "")
+    else:
+        parts = ATTRIBUTES.split(text)
+        literals = list(dict.fromkeys(parts[1::2]))
+        weights, key = attribute_weights(list(map(attributes_in, literals)), weight)
+        unusable, has_weights = weights if isinstance(weights, str) else "", key is not None
+        values = weights.tolist() if isinstance(weights, np.ndarray) else [1] * len(literals)
+        parts[1::2] = map(dict(zip(literals, map(str, values), strict=True)).get, parts[1::2])
+        text = "".join(parts)
+    table = parse_table(text, options, _named_ends, of_edges=True)
     if table.width != 3 or options.columns or (table.above and not _named_ends(table.header)):
-        raise ValueError(
-            f"the lines up to {table.body[0].line} are not each two ends and their attributes; "
-            f"if names have spaces, write them with tabs, and {lookalikes.ADJACENCY_LIST}"
-        )
-    unclear = (
-        _may_be_weights(f"the attribute {' or '.join(map(repr, others))}", others[0])
-        if others
-        else ""
-    )
-    return table, [0, 1, 2] if has_weight else [0, 1], unclear
+        raise ValueError(f"not every line is two ends and their attributes; {_ONE_EDGE_A_LINE}")
+    return table, [0, 1, 2] if has_weights else [0, 1], unusable
 
 
-def _may_be_weights(what: str, key: str) -> str:
-    return (
-        f"{what} of the file may hold the edges' weights: if so, read it with weight={key!r} "
-        f"(--weight {key}), or name it 'weight'"
-    )
-
-
-def _gset(table: Table, weight: str | None) -> Graph:
-    """Read ``VERTICES EDGES``, then ``U V WEIGHT`` rows, which must agree with both counts."""
-    counts, *body = table.body
-    n, declared = map(int, counts.cells[:2])
-    table = table._replace(body=body)
+def _gset(table: Table, weight: str) -> Graph | None:
+    """Read ``VERTICES EDGES`` and then ``U V WEIGHT`` rows, or return None for another layout."""
+    rows = [list(filter(None, row.cells)) for row in table.body[:2]]
+    is_free = not table.above and table.options.header is None and not table.options.columns
+    if not (is_free and list(map(len, rows)) == [2, 3] and all(map(str.isdecimal, rows[0]))):
+        return None
+    n, declared = map(int, rows[0])
+    table = table._replace(body=table.body[1:])
     ends, labels, weights = _edges(table, _weight_column(table, [0, 1, 2], weight)[0])
-    remedy = "check that the file is complete, or if that line is an edge, pass header=False"
-    said = f"line {counts.line} counts {n:,} vertices and {declared:,} edges, as in Gset"
-    if len(ends) != declared:
-        raise ValueError(f"{said}, but {len(ends):,} edges follow; {remedy}")
-    if type(labels[0]) is not int or labels[0] < 0 or labels[-1] + (labels[0] == 0) > n:
-        raise ValueError(f"{said}, but the ends are not numbers from 1 to {n:,}; {remedy}")
+    is_numbered = type(labels[0]) is int and labels[0] >= 0 and labels[-1] + (labels[0] == 0) <= n
+    if len(ends) != declared or not is_numbered:
+        raise ValueError(
+            f"the first line counts {n:,} vertices and {declared:,} edges, as in Gset, but "
+            f"{len(ends):,} edges follow, on the vertices {labels[0]!r} to {labels[-1]!r}; check "
+            "that the file is complete, or if that line is an edge, pass header=False"
+        )
     check_graph_size(n)
     ends, labels = _with_isolated(ends, labels, n)
     return Graph.from_edges(n, ends[:, 0], ends[:, 1], labels, weights=weights)
 
 
-def _edges(table: Table, columns: list[int]) -> tuple[Ends, Sequence[Any], Weights]:
+def _edges(table: Table, columns: list[int]) -> tuple[Ends, Sequence[Any], np.ndarray | None]:
     """Return the ends as indices, their labels, and the weights if `columns` has a third."""
     n_lines = table.text.count("\n")
     could_group = table.separator == ";" and re.search(r"\.\d{3}\b", table.text)
     # NumPy's parser takes a regular file, with numbers as numbers if they are all plain.
-    for end, weight in product(
-        ["i8", f"S{_SHORT_NAME}", "O"], ["O"] if could_group else ["f8", "O"]
-    ):
+    weight_kinds = ["O"] if could_group else ["f8", "O"]
+    for end, weight in product(["i8", f"S{_SHORT_NAME}", "O"], weight_kinds):
         require_memory("the edges in the file", n_lines * (80 if end == "i8" else _LABEL_BYTES))
         if cells := _load(table, dict(zip(columns, [end, end, weight], strict=False))):
             break
@@ -209,22 +225,18 @@ def _are_irregular(names: Sequence[str], header: list[str]) -> bool:
 
 def _load(table: Table, kinds: dict[int, str]) -> list[np.ndarray]:
     """Return these columns, or none if the rows differ in length or a cell is not of its type."""
-
-    def lines() -> Iterator[str]:
-        return filter(str.strip, lines_from(table.text, table.body[0].line))
-
+    numbers = count(1)  # it advances as NumPy takes each line
+    lines = compress(filter(str.strip, lines_from(table.text, table.body[0].line)), numbers)
     # Of the other columns, loadtxt keeps one character; it still checks that every row has them.
     dtype = np.dtype([(f"f{i}", kinds.get(i, "U1")) for i in range(table.width)])
     separator = None if table.separator == " " else table.separator
     try:
-        rows = np.loadtxt(
-            lines(), dtype, comments=None, delimiter=separator, quotechar='"', ndmin=1
-        )
+        rows = np.loadtxt(lines, dtype, comments=None, delimiter=separator, quotechar='"', ndmin=1)
         cells = [rows[f"f{i}"] for i in kinds]
     except ValueError:
         return []
     is_cut = any(c.dtype.kind == "S" and np.strings.str_len(c).max() == _SHORT_NAME for c in cells)
-    has_open_quote = '"' in table.text and len(rows) != sum(1 for _ in lines())
+    has_open_quote = len(rows) != next(numbers) - 1
     return [] if is_cut or has_open_quote else cells
 
 
@@ -237,29 +249,21 @@ def _split(table: Table, columns: list[int]) -> Iterator[list[str]]:
         widths = range(len(header) + 1)
     for line, cells in table.rows():
         picked = [cells[i] if i < len(cells) else "" for i in columns]
-        if "" in picked[:2] or len(cells) not in widths or "\n" in "".join(picked):
-            raise ValueError(
-                f"line {line} is {table.separator.join(cells)[:60]!r}; write one edge on each "
-                f"line, with both ends and as many cells as line {table.body[0].line}, start "
-                "notes with #, put names with spaces in double quotes, pass n= for isolated "
-                f"vertices, and {lookalikes.ADJACENCY_LIST}"
-            )
-        if cells == header:
-            raise ValueError(f"line {line} repeats the header; remove it")
+        is_ragged = "" in picked[:2] or len(cells) not in widths
+        if is_ragged or cells == header or "\n" in "".join(picked):
+            raise bad_line(table.text, line, _ONE_EDGE_A_LINE)
         yield picked
 
 
 def _weights(column: np.ndarray, separator: str) -> np.ndarray:
-    """Return 1 for an empty cell, and NaN for no number or for 1,500, which could be either.
+    """Return NaN for a cell with no number, and for 1,500, which could be thousands.
 
     Where the decimal mark may be a comma, 1.500 is as doubtful, unless another cell has a point.
     """
     if column.dtype != object:
         return column.copy()
     codes, spellings = _numbered(column)
-    if not all(map(str.strip, spellings)):
-        warnings.warn("gave the weight 1 to each edge whose weight is left empty", stacklevel=2)
-    cells = [cell.strip(' \t"') or "1" for cell in spellings]
+    cells = [cell.strip(' \t"') for cell in spellings]
     marks = set("".join(filterfalse(THOUSANDS.fullmatch, cells)))
     doubtful = ",." if "." not in marks and (separator == ";" or "," in marks) else ","
     values = np.array([number(cell) for cell in cells], dtype=np.float64)

@@ -1,4 +1,4 @@
-"""The numbers and labels in the cells of a table."""
+"""What a cell of a table holds: a number, a label, or a tuple or dict that NetworkX printed."""
 
 import math
 import re
@@ -14,6 +14,18 @@ THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}([.,])\d{3}")
 _NO_VALUE = re.compile(r"<?na>?|#?n/a|none|null|[-+]?(nan|inf)", re.IGNORECASE)
 _FORTRAN = re.compile(r"[-+]?(\d*\.\d*[dD][-+]?|\d+[dD][-+])\d+")
 _INTEGER = re.compile(r"-?(0|[1-9][0-9]*)(\.0+|\.[0-9]+[eE]\+[0-9]{1,2}|[eE]\+[0-9]{2})?")
+_FLAT = r'[^()"\n]'
+#: A vertex such as ``(0, 1)``, nested at most three deep.
+TUPLE = re.compile(rf"(?=\([^\n,]*,)\((?:{_FLAT}|\((?:{_FLAT}|\({_FLAT}*+\))*+\))*+\)")
+#: The attributes of an edge, which end its line.
+ATTRIBUTES = re.compile(r"""(?m)(\{(?<=[ \t,;|]\{)(?:['"].*)?\})[ \t]*(?:#.*)?$""")
+_ATTRIBUTE = re.compile(r"""['"]([^'"]+)['"]: *(?:np\.\w+\()?['"]?([^,)}'"]*)""")
+
+
+def attributes_in(literal: str) -> dict[str, str]:
+    """Return an edge's attributes, with text for values. A nested dict makes them all NaN."""
+    attributes = dict(_ATTRIBUTE.findall(literal))
+    return attributes if literal.count("{") == 1 else dict.fromkeys(attributes, "nan")
 
 
 def number(cell: str) -> float | None:

@@ -1,14 +1,16 @@
-"""The graph formats that NetworkX parses: GML, GraphML, JSON, graph6 and adjacency lists."""
+"""The graph formats that NetworkX parses. It is slow to import, so this module is loaded late."""
 
 import json
 import re
 from collections.abc import Callable
 from typing import Any
 
-from engine.data.graphs import Graph, from_networkx
+import networkx as nx
+
+from engine.data.graphs import Graph
 from engine.data.matrices import distinct_labels
-from engine.readers.fields import as_labels
-from engine.readers.literals import ATTRIBUTES, TUPLE
+from engine.data.simplifying import from_networkx
+from engine.readers.fields import ATTRIBUTES, TUPLE, as_labels, attributes_in
 from engine.readers.text import parsing
 
 _GML_START = re.compile(r'"[^"]*"|#.*|(\bgraph\s*\[)')
@@ -17,15 +19,13 @@ _GML_VALUE = re.compile(
     r'"[^"]*"|#.*|\b([a-z]\w*+\s++)((?:[-+]?[\d.]++[a-z,+-]|[-+]?(?:nan?|inf|infinity)\b)[^\s\]]*)',
     re.IGNORECASE,
 )
-_ATTRIBUTE = re.compile(r"""['"]([^'"]+)['"]: *(?:np\.\w+\()?['"]?([^,)}'"]*)""")
 _KEPT_SPACE = "\0"  # stands for a space at which NetworkX must not split
 
 
-def parse_gml(text: str, weight: str = "weight") -> Graph:
+def parse_gml(text: str, weight: str) -> Graph:
     """Return the graph, named by the nodes' labels if these are distinct, else by their ids."""
-    import networkx as nx
-
     text = _GML_VALUE.sub(lambda found: f'{found[1]}"{found[2]}"' if found[1] else found[0], text)
+    is_marked = bool(re.search(r"\bmultigraph\s+1\b", text))
     # NetworkX takes repeated edges only in a multigraph, and other alphabets only as entities.
     if start := next((match for match in _GML_START.finditer(text) if match[1]), None):
         text = f"{text[: start.end()]} multigraph 1 {text[start.end() :]}"
@@ -34,22 +34,17 @@ def parse_gml(text: str, weight: str = "weight") -> Graph:
     names = {node: name for node, name in source.nodes(data="label") if isinstance(name, str | int)}
     if len(set(names.values())) == len(source):
         source = nx.relabel_nodes(source, names)
-    return _graph(source, weight)
+    return _graph(source, weight, is_marked)
 
 
-def parse_graphml(text: str, weight: str = "weight") -> Graph:
+def parse_graphml(text: str, weight: str) -> Graph:
     """Return the graph, named by the nodes' ids."""
-    import networkx as nx
-
     _require_one(len(re.findall(r"<(?:\w+:)?graph[\s>/]", text)))
-    source = _call("GraphML", nx.parse_graphml, text.strip())
-    return _graph(source, weight)
+    return _graph(_call("GraphML", nx.parse_graphml, text.strip()), weight)
 
 
-def parse_json(text: str, weight: str = "weight") -> Graph:
+def parse_json(text: str, weight: str) -> Graph:
     """Return the graph in NetworkX's adjacency or node-link JSON, named by the nodes' ids."""
-    import networkx as nx
-
     with parsing("it as JSON", "correct or export it again", json.JSONDecodeError, RecursionError):
         data = json.loads(text)
     lists = {"adjacency", "links", "edges"}.intersection(data) if isinstance(data, dict) else set()
@@ -59,26 +54,22 @@ def parse_json(text: str, weight: str = "weight") -> Graph:
             "NetworkX's node_link_data or adjacency_data"
         )
     if "adjacency" in lists:
-        source = _call("a JSON graph", nx.adjacency_graph, data)
+        source = _call("JSON", nx.adjacency_graph, data)
     else:
         # Unless it reads a multigraph, NetworkX keeps only the last of the parallel edges.
-        source = _call(
-            "a JSON graph", nx.node_link_graph, data | {"multigraph": True}, edges=lists.pop()
-        )
+        source = _call("JSON", nx.node_link_graph, data | {"multigraph": True}, edges=lists.pop())
     if len(source) != len(data["nodes"]):
         raise ValueError(
             f"the file lists {len(data['nodes']):,} nodes, but has {len(source):,} ids; give each "
             "node an 'id' of its own, and name the ends of edges by those"
         )
-    return _graph(source, weight)
+    return _graph(source, weight, data.get("multigraph") is True)
 
 
-def parse_adjacency_list(text: str, weight: str = "weight") -> Graph:
+def parse_adjacency_list(text: str, weight: str) -> Graph:
     """Return the graph that NetworkX's ``write_adjlist`` or ``write_multiline_adjlist`` wrote."""
-    import networkx as nx
-
     # NetworkX would drop attributes that are not literals, such as np.float64(2.0).
-    text, is_multiline = ATTRIBUTES.subn(_as_literal, text)
+    text, is_multiline = ATTRIBUTES.subn(lambda found: repr(attributes_in(found[1])), text)
     text = TUPLE.sub(lambda found: found[0].replace(" ", _KEPT_SPACE), text)
     lines = (content for line in text.split("\n") if (content := line.partition("#")[0].strip()))
     parser = nx.parse_multiline_adjlist if is_multiline else nx.parse_adjlist
@@ -86,25 +77,28 @@ def parse_adjacency_list(text: str, weight: str = "weight") -> Graph:
     source = _call("an adjacency list", parser, lines, create_using=kind)
     marks = r"[,;:]$" if source.number_of_edges() else r"^[^(]*[,;:]"
     if stray := next((name for name in source if re.search(marks, name)), None):
-        raise ValueError(
-            f"{stray[:40]!r} would be a vertex; separate a vertex and its neighbors by spaces alone"
-        )
+        raise ValueError(f"{stray[:40]!r} would be a vertex; separate the names by spaces alone")
     names = as_labels(name.replace(_KEPT_SPACE, " ") for name in source)
     names = distinct_labels(names, len(source))
-    return _graph(nx.relabel_nodes(source, dict(zip(source, names, strict=True))), weight)
+    return _graph(nx.relabel_nodes(source, dict(zip(source, names, strict=True))), weight, False)
 
 
-def parse_graph6(text: str) -> Graph:
+def parse_graph6(text: str, weight: str) -> Graph:
     """Return the graph, on 0..N-1."""
-    import networkx as nx
-
     codes = text.replace(">>graph6<<", "").split()
     _require_one(len(codes))
     if stray := re.search(r"[^?-~]", codes[0]):
-        raise ValueError(
-            f"{stray.group()!r} is not a graph6 character; convert sparse6 or digraph6 to graph6"
-        )
-    return _graph(_call("graph6", nx.from_graph6_bytes, codes[0].encode()), "weight")
+        raise ValueError(f"{stray[0]!r} is not in graph6; convert sparse6 or digraph6 to graph6")
+    return _graph(_call("graph6", nx.from_graph6_bytes, codes[0].encode()), weight)
+
+
+PARSERS = {
+    "gml": parse_gml,
+    "graphml": parse_graphml,
+    "json": parse_json,
+    "adjlist": parse_adjacency_list,
+    **dict.fromkeys(["g6", "graph6"], parse_graph6),
+}
 
 
 def _require_one(count: int) -> None:
@@ -113,19 +107,12 @@ def _require_one(count: int) -> None:
 
 
 def _call(name: str, parser: Callable[..., Any], source: Any, **options: Any) -> Any:
-    from networkx import NetworkXError
-
-    errors = NetworkXError, SyntaxError, LookupError, TypeError, AttributeError
+    errors = nx.NetworkXError, SyntaxError, LookupError, TypeError, AttributeError
     with parsing(f"it as {name}", "correct or export it again", *errors):
         return parser(source, **options)
 
 
-def _as_literal(attributes: re.Match[str]) -> str:
-    """Rewrite an edge's attributes with text for values. A nested dict leaves them unclear."""
-    nested = attributes[0].count("{") > 1
-    return repr({key: "nan" if nested else text for key, text in _ATTRIBUTE.findall(attributes[0])})
-
-
-def _graph(source: Any, weight: str) -> Graph:
+def _graph(source: Any, weight: str, is_marked: bool = True) -> Graph:
     """By default, a file with no attribute 'weight' may have its weights in 'value'."""
-    return from_networkx(source, weight, ["value"] if weight == "weight" else [])
+    fallbacks = ["value"] if weight == "weight" else []
+    return Graph(*from_networkx(source, weight, fallbacks, is_marked=is_marked))

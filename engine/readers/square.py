@@ -7,21 +7,13 @@ room for at most one more row and one more column.
 import re
 from collections import Counter
 from collections.abc import Container
+from itertools import product
 
 import numpy as np
-from numpy.typing import NDArray
 
 from engine.data.matrices import MAX_GAP, Labels, column_order, distinct_labels, sums_to
-from engine.readers.fields import (
-    BLANKS,
-    MISSING,
-    as_labels,
-    is_number,
-    is_text,
-    like_labels,
-    number,
-    refuse_thousands,
-)
+from engine.readers import fields
+from engine.readers.fields import BLANKS, MISSING, as_labels, is_number, is_text, like_labels
 from engine.readers.table import Row, Table
 from engine.support.errors import prefixed
 
@@ -29,7 +21,7 @@ NAME_THE_COLUMNS = "put the header 'from', 'to', 'probability' above a list, or 
 _R_INDEX = re.compile(r"\[,?(\d+),?\]")
 
 
-def transition_table(table: Table, counts: bool) -> tuple[NDArray[np.float64], Labels | None]:
+def transition_table(table: Table, counts: bool) -> tuple[np.ndarray, Labels | None]:
     """Return a matrix of probabilities or of `counts`, in which a blank is 0, and its labels."""
     # Only a row's sum can show that a missing value is 0.
     matrix, labels = square_table(table, BLANKS if counts else BLANKS + MISSING)
@@ -45,18 +37,11 @@ def transition_table(table: Table, counts: bool) -> tuple[NDArray[np.float64], L
             f"the numbers {', '.join(map(str, labels[:5]))} could be labels or counts; remove any "
             "totals, name both the rows and the columns, or pass header=True if they are a header"
         )
-    if missing := set(MISSING).intersection(labels or ()):
-        raise ValueError(
-            f"the label {missing.pop()!r} marks missing values; remove its row and column, or if "
-            "it is a state, rename it"
-        )
-    refuse_thousands((line, cell) for line, cells in body for cell in cells[-n:])
+    fields.refuse_thousands((line, cell) for line, cells in body for cell in cells[-n:])
     return matrix, labels
 
 
-def square_table(
-    table: Table, zeros: Container[str] = ()
-) -> tuple[NDArray[np.float64], Labels | None]:
+def square_table(table: Table, zeros: Container[str] = ()) -> tuple[np.ndarray, Labels | None]:
     """Return the matrix, with its columns in the order of its rows. Cells in `zeros` are 0."""
     header, body = _split_header(table)
     width = len(body[0].cells)
@@ -100,14 +85,7 @@ def _split_header(table: Table) -> tuple[Row | None, list[Row]]:
     sizes = (width, len(body)) if len(body) == width - 1 else (width,)
     if not above or len(above[-1].cells) not in sizes or table.options.header is False:
         return None, body
-    header = above.pop()
-    for line, cells in above:
-        if width > 3 and len(cells) == width == len(header.cells) and all(cells[1:]):
-            raise ValueError(
-                f"lines {line} and {header.line} both look like headers; "
-                "keep only the one that names the states"
-            )
-    return header, body
+    return above[-1], body
 
 
 def _starts_with_header(rows: list[Row], header: list[str]) -> bool:
@@ -130,13 +108,7 @@ def _matched(rows: Labels, columns: Labels) -> tuple[Labels, list[int]]:
     One side that only numbers the states is matched by position.
     """
     if len(rows) == len(columns) and set(map(str, rows)) != set(map(str, columns)):
-        row_stems, column_stems = _stems(rows), _stems(columns)
-        for own, other in (
-            (rows, columns),
-            (rows, column_stems),
-            (row_stems, columns),
-            (row_stems, column_stems),
-        ):
+        for own, other in product([rows, _stems(rows)], [columns, _stems(columns)]):
             keys, wanted = list(map(_key, other)), list(map(_key, own))
             if len(set(keys)) == len(keys) and set(keys) == set(wanted):
                 position = {key: j for j, key in enumerate(keys)}
@@ -174,20 +146,15 @@ def _labels(cells: list[str]) -> Labels:
     return names
 
 
-def _numbers(row: Row, skip: int, zeros: Container[str]) -> NDArray[np.float64]:
+def _numbers(row: Row, skip: int, zeros: Container[str]) -> np.ndarray:
     cells = ["0" if cell in zeros else cell for cell in row.cells[skip:]]
     try:
         values = np.array(cells, dtype=np.float64)
     except ValueError:
-        values = np.array([number(cell) for cell in cells], dtype=np.float64)
-    invalid = np.flatnonzero(~np.isfinite(values))
-    if invalid.size:
-        cell = cells[invalid[0]]
-        raise ValueError(
-            f"line {row.line}, column {invalid[0] + skip + 1} is "
-            f"{repr(cell[:40]) if cell else 'empty'}; write a probability (0 for no transition), "
-            "and keep labels to the header and the first column"
-        )
+        values = np.array([fields.number(cell) for cell in cells], dtype=np.float64)
+    if not (finite := np.isfinite(values)).all():
+        remedy = "write a number, and keep labels to the header and the first column"
+        raise _bad_cell(row, skip + int(finite.argmin()), remedy)
     return values
 
 
@@ -195,14 +162,14 @@ def _refuse_unknown_blanks(body: list[Row], matrix: np.ndarray) -> None:
     """Refuse a blank in a row whose other entries leave room for a value."""
     if sums_to(matrix, 1) or sums_to(matrix, 100) or (matrix < 0).any():
         return
-    marks = BLANKS + MISSING
     skip = len(body[0].cells) - len(body)  # a label
-    for (line, cells), total in zip(body, matrix.sum(axis=1), strict=True):
-        blank = next((i for i, cell in enumerate(cells) if i >= skip and cell in marks), None)
-        if blank is not None and abs(total - 1) > MAX_GAP:
-            shown = repr(cells[blank]) if cells[blank] else "empty"
-            raise ValueError(
-                f"line {line}, column {blank + 1} is {shown}, and the rest of the row sums to "
-                f"{total:.8g}, not 1; fill it in, or if the entries are counts and an empty cell "
-                "is 0, use the normalize option"
-            )
+    for row, total in zip(body, matrix.sum(axis=1), strict=True):
+        blanks = [i for i in range(skip, len(row.cells)) if row.cells[i] in BLANKS + MISSING]
+        if blanks and abs(total - 1) > MAX_GAP:
+            remedy = f"the row sums to {total:.8g}, so fill it in, or for counts pass normalize"
+            raise _bad_cell(row, blanks[0], remedy)
+
+
+def _bad_cell(row: Row, column: int, remedy: str) -> ValueError:
+    shown = repr(row.cells[column][:40]) if row.cells[column] else "empty"
+    return ValueError(f"line {row.line}, column {column + 1} is {shown}; {remedy}")

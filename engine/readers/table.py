@@ -6,8 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
 from typing import Any, NamedTuple
 
-from engine.readers.fields import is_number, is_text, like_labels
-from engine.readers.literals import TUPLE, quote_tuples
+from engine.readers.fields import TUPLE, is_number, is_text, like_labels
 from engine.readers.text import lines_from
 from engine.support import arguments
 
@@ -119,8 +118,10 @@ def parse_table(
     separator = options.sep or _find_separator(text)
     if separator == " ":
         text = text.replace("\t", " ")
-    if of_edges:
-        text = quote_tuples(text, separator)
+    if of_edges and "(" in text:  # quotes keep the commas and spaces of a tuple in its cell
+        edge = r"\s" if separator == " " else rf"\n{re.escape(separator)}"
+        cell = rf'"[^"\n]*"|(?<![^{edge}]) *({TUPLE.pattern})(?= *(?:[{edge}]|\Z))'
+        text = re.sub(cell, lambda found: f'"{found[1]}"' if found[1] else found[0], text)
     text = _without_margin(text, separator)
     rows = list(islice(_rows(text, separator), SAMPLE_SIZE if of_edges else None))
     start = _find_data([row.cells for row in rows[:SAMPLE_SIZE]], separator, options, is_header)
@@ -226,9 +227,8 @@ def _below_text(rows: list[list[str]], width: int) -> int:
     numeric = []
     for i in range(min(width, SAMPLE_SIZE)):
         cells = [row[i] for row in rows[len(rows) // 2 :] if i < len(row)]
-        if sum(is_number(cell) or cell.lower() == "inf" for cell in cells) > sum(
-            map(is_text, cells)
-        ):
+        n_numbers = sum(is_number(cell) or cell.lower() == "inf" for cell in cells)
+        if n_numbers > sum(map(is_text, cells)):
             numeric.append(i)
     start = 0
     for at, row in enumerate(rows if numeric else []):

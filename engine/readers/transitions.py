@@ -5,6 +5,7 @@ import warnings
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from engine.data.matrices import MAX_GAP, Labels, sums_to
 from engine.readers.fields import MISSING, as_labels, is_number, is_text, number, refuse_thousands
@@ -38,7 +39,7 @@ _TOTAL = re.compile(
 
 
 def parse_matrix(
-    text: str, counts: bool = False, options: Options = NO_OPTIONS
+    text: str, options: Options = NO_OPTIONS, counts: bool = False
 ) -> tuple[Any, Labels | None]:
     """Return the matrix in delimited text, and its labels. Rows of `counts` may have any sums."""
     table = parse_table(text, options, lambda cells: _named_ends(_plain(cells)))
@@ -47,6 +48,12 @@ def parse_matrix(
         matrix, labels = _listed_matrix(table.body, columns, counts)
     else:
         matrix, labels = transition_table(table, counts)
+    if counts and (missing := next((name for name in labels or () if name in MISSING), None)):
+        lines = [str(line) for line, cells in table.body if missing in cells]
+        raise ValueError(
+            f"the state {missing!r} marks a missing value, on line {', '.join(lines[:10])} "
+            f"({len(lines):,} in all); remove it, or if it is a state, rename it"
+        )
     if not counts and sums_to(matrix, 100):
         warnings.warn("read the entries as percentages, since they sum to 100", stacklevel=5)
         matrix /= 100
@@ -77,11 +84,9 @@ def refuse_totals(matrix: Any, labels: Labels | None) -> None:
 def _listed_matrix(body: list[Row], columns: list[int], counts: bool) -> tuple[Any, Labels]:
     """Return the sparse matrix, with states in order of their numbers or of their first rows."""
     import pandas as pd
-    from scipy.sparse import coo_array
 
     values = [_value(row, columns) for row in body]
     if counts:
-        _refuse_missing_states(body, columns[:2])
         refuse_thousands((line, cells[i]) for line, cells in body for i in columns[2:])
     cells = np.array([row.cells[i] for i in columns[:2] for row in body], dtype=object)
     codes, spellings = pd.factorize(cells)
@@ -93,22 +98,15 @@ def _listed_matrix(body: list[Row], columns: list[int], counts: bool) -> tuple[A
     if columns[2:] and pairs.has_duplicates:
         again = int(pairs.duplicated().argmax())
         first = int((pairs == pairs[again]).argmax())
-        repeat = (
-            f"lines {body[first].line} and {body[again].line} both go from "
-            f"{labels[tails[first]]!r} to {labels[heads[first]]!r}"
-        )
+        repeat = f"lines {body[first].line} and {body[again].line} have the same transition"
         if not counts:
-            raise ValueError(
-                f"{repeat}; keep one, or if these are counts, add them up with the normalize option"
-            )
+            raise ValueError(f"{repeat}; keep one, or add up counts with the normalize option")
         warnings.warn(f"added up repeated transitions ({repeat})", stacklevel=2)
     # No row sum would show that a state is misspelled.
-    if counts and (unreached := np.setdiff1d(tails, heads)).size:
-        warnings.warn(
-            f"took {labels[unreached[0]]!r} for a state, though no transition leads to it",
-            stacklevel=2,
-        )
-    matrix = coo_array((values, (tails, heads)), shape=(len(labels), len(labels)))
+    state = next((labels[i] for i in np.setdiff1d(tails, heads) if labels[i] not in MISSING), None)
+    if counts and state is not None:
+        warnings.warn(f"took {state!r} for a state, though nothing leads to it", stacklevel=2)
+    matrix = sparse.coo_array((values, (tails, heads)), shape=(len(labels), len(labels)))
     return matrix.tocsr(), tuple(labels)
 
 
@@ -133,10 +131,7 @@ def _named_columns(table: Table, counts: bool) -> list[int]:
         return []
     for line, cells in table.body:
         if len(cells) > (len(header) or table.width):
-            raise ValueError(
-                f"line {line} has more cells than the header; name every column, and put a cell "
-                "that holds the separator in double quotes"
-            )
+            raise ValueError(f"line {line} has more cells than the header; name every column")
     if ends[2:] or (asked and counts and value is None):
         return ends
     return ends + (_other_value(table, header, ends, counts) if value is None else [value])
@@ -214,30 +209,13 @@ def _unnamed_columns(table: Table, counts: bool) -> list[int]:
         if _named_value(_plain(table.header)) != 2:
             _other_value(table, table.header, [0, 1], counts)
         tail, head, _ = table.header
-        warnings.warn(
-            f"read each row as a step from {tail!r} to {head!r}; name those columns 'from' and "
-            "'to' to say which is which",
-            stacklevel=2,
-        )
+        warnings.warn(f"read each row as a step from {tail!r} to {head!r}", stacklevel=2)
     return [0, 1, 2]
-
-
-def _refuse_missing_states(body: list[Row], ends: list[int]) -> None:
-    found = [(line, cells[i]) for line, cells in body for i in ends if cells[i] in MISSING]
-    if found:
-        lines = list(dict.fromkeys(str(line) for line, _ in found))
-        raise ValueError(
-            f"the state {found[0][1]!r} marks a missing value, on line {', '.join(lines[:10])} "
-            f"({len(lines):,} in all); remove those rows, or if it is a state, rename it"
-        )
 
 
 def _value(row: Row, columns: list[int]) -> float:
     cells = [row.cells[i] if i < len(row.cells) else "" for i in columns]
     value = number(cells[2]) if cells[2:] else 1
     if value is None or "" in cells:
-        raise ValueError(
-            f"line {row.line} has {[cell[:40] for cell in cells]} for two states and a "
-            "probability; fill in all three, or remove the line"
-        )
+        raise ValueError(f"line {row.line} lacks a state or a number; fill in all three")
     return value

@@ -2,7 +2,7 @@
 
 import math
 import re
-from itertools import accumulate
+from decimal import Decimal
 
 import numpy as np
 
@@ -132,14 +132,10 @@ def parse_evidence(text: str, sizes: list[int]) -> dict[int, int]:
 
 
 def _holds_samples(words: _Words) -> bool:
-    """Say whether the words are a count of 2 or more, then that many samples that start lines."""
-    line_starts = set(accumulate(len(line.split()) for line in words.text.split("\n")))
-    place = 1
-    samples = 0
-    while place < len(words.words) and place in line_starts and words.words[place].isdecimal():
-        place += 1 + 2 * int(words.words[place])
-        samples += 1
-    return place == len(words.words) and samples > 1 and words.words[0] == str(samples)
+    """Say whether the words are a count of 2 or more, then a line for each of those samples."""
+    first, *lines = filter(None, map(str.split, words.text.split("\n")))
+    are_samples = all(line[0] == str(len(line) // 2) and len(line) % 2 for line in lines)
+    return are_samples and len(lines) > 1 and first == [str(len(lines))]
 
 
 def _is_transposed(logs: np.ndarray) -> bool:
@@ -180,17 +176,12 @@ def _table(words: _Words, i: int, shape: list[int], are_logs: bool) -> np.ndarra
 
 def _log(word: str, is_log: bool) -> float:
     """Return an entry's logarithm, or NaN. A float would turn a weight of 1e-400 into 0."""
-    digits, _, exponent = word.lower().partition("e")
     try:
         value = float(word)
         if is_log:
             return value
-        if 1e-300 < value < 1e300:
-            return math.log(value)
-        if float(digits) == 0:
-            return -math.inf
-        return math.log(float(digits)) + int(exponent or 0) * math.log(10)
-    except (ValueError, OverflowError):
+        return math.log(value) if 1e-300 < value < 1e300 else float(Decimal(word).ln())
+    except (ValueError, ArithmeticError):
         return math.nan
 
 

@@ -108,8 +108,8 @@ def test_parallel_edges_add_up_as_in_networkx(tmp_path):
 @pytest.mark.parametrize(
     ("name", "text", "weights"),
     [
-        ("g.csv", "id,Weight,to,from\n7,.5,2,1\n8,,3,2\n", [0.5, 1]),
-        ("g.csv", "source;target;weight\n1;2;0,5\n2;3;\n", [0.5, 1]),
+        ("g.csv", "id,Weight,to,from\n7,.5,2,1\n8,1,3,2\n", [0.5, 1]),
+        ("g.csv", "source;target;weight\n1;2;0,5\n2;3;1\n", [0.5, 1]),
         ("g.csv", ",0,1,2\n0,4,5,3\n1,5,6,2\n", [3, 2]),
         ("g.csv", "source,target,type\n1,2,friend\n2,3,foe\n", None),
         ("g.csv", ",a,b\na,0,3\nb,3,0\n", [3]),
@@ -147,6 +147,8 @@ def test_weights_in_files(tmp_path, name, text, weights):
         (nx.Graph([(0, 1, {"weight": "high"})]), "no finite number"),
         ("source,target,weight\n1,2,1\n2,1,-1\n", "weights -1 and 1"),
         ("source,target,weight\n1,2,NA\n", "no finite number"),
+        ("source,target,weight\n1,2,\n", "line 2 is empty"),
+        ("source target weight\n1 2 5\n\n2 1\n", "line 4 is empty"),
         ("source;target;weight\n1;2;1,000\n", "no finite number"),
         ("source,target,strength\n1,2,3\n", "column 3 .* name it 'weight'"),
     ],

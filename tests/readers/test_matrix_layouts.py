@@ -84,7 +84,7 @@ def test_a_list_under_other_words_is_read_with_a_notice(read):
 
 def test_repeated_transitions_add_up_only_as_counts(read):
     text = "from,to,count\na,a,4\na,b,1\nb,a,2\nb,b,3\na,a,5\n"
-    with pytest.raises(ValueError, match=r"lines 2 and 6 both go from 'a' to 'a'.*normalize"):
+    with pytest.raises(ValueError, match=r"lines 2 and 6 have the same transition.*normalize"):
         read(text)
     with pytest.warns(UserWarning, match="added up"):
         assert read(text, normalize=True)[0] == W

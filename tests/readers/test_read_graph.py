@@ -9,8 +9,8 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from engine.readers import read_graph
-from engine.readers.dimacs import parse_dimacs
 from engine.readers.edgelist import parse_edge_list
+from engine.readers.graph_formats import parse_dimacs
 
 pytestmark = pytest.mark.filterwarnings("error")
 quick = settings(derandomize=True, max_examples=150, deadline=None, database=None)
@@ -74,10 +74,8 @@ def test_edge_list_layouts(read, text, labels):
         ("g.csv", "who,whom,often\na,b,2\nb,c,3\n", "columns 1 and 2", "abc"),
         ("g.csv", "1;2;0,5\n2;3;1,5\n3;1;2\n", "columns 1 and 2", (1, 2, 3, 1)),
         ("out.g", "% asym posweighted\n1 2\t5\n2 1\t6\n2 2\t1\n", "direction.*loop", (1, 2)),
-        ("g.csv", "a,b,weight\n1,2,\n2,3,4\n", "weight is left empty", (1, 2, 3)),
         ("g.csv", "1,2\n2,x\n", "'x' for a vertex", "12x"),
         ("g.csv", "from,to\na,b\n#tag,b\n", "line 3 for a comment", "ab"),
-        ("g.csv", "start,end\nend,a\n", "line 1 for a header", ("end", "a")),
         ("g.txt", "# Directed graph\n1 2\n", "direction", (1, 2)),
         ("g.txt", "1 2\n2 4\n", "n=4 keeps them", (1, 2, 4)),
         ("g.csv", "0,1,0\n1,0,1\n0,1,0\n", "adjacency", (0, 1, 2)),
@@ -216,7 +214,9 @@ def test_symmetric_pattern_needs_no_notice(read):
         ("g.txt", "1 2\n3\n3 4\n", "line 2"),
         ("g.csv", "1,2\n,3\n3,4\n", "line 2"),
         ("g.csv", "person,friend\na,b\nb,c\n", "line 1 could be a header"),
-        ("g.csv", "from,to\n1,2\nfrom,to\n2,3\n", "line 3 repeats the header"),
+        ("g.csv", "from,to\n1,2\nfrom,to\n2,3\n", "line 3 .*one header at most"),
+        ("g.csv", "start,end\nend,a\n", "line 1 could be a header.*header=False"),
+        ("g.txt", "1 2 3 4 5\n2 3 4 5 6\n", "adjacency matrix.*columns="),
         ("g.csv", "0,1,1\n1,0,1\n" * 4, "matrix"),
         ("g.csv", ",a,b,c,d\na,,1,,1\nb,1,,1,\nc,,1,,1\nd,1,,1,\n", "adjacency matrix"),
         ("g.txt", "NaN 1\n1 2\n2 3\n", "an end is 'NaN'"),
@@ -224,7 +224,7 @@ def test_symmetric_pattern_needs_no_notice(read):
         ("g.txt", "New York Boston\nNew York Albany\nNew Haven Boston\n", "names with spaces.*tab"),
         ("g.txt", "source target\nNew York Boston\nNew Haven Boston\n", "names with spaces"),
         ("g.txt", "New York Boston 2\nNew Haven Boston 3\n", "names with spaces"),
-        ("g.txt", "New York Boston {}\nNew Haven Boston {}\n", "names have spaces"),
+        ("g.txt", "New York Boston {}\nNew Haven Boston {}\n", "names with spaces"),
         ("g.txt", "0 1 4\n1 0 2\n2 1 3\n3 2 4\n4 3 0\n", "weight, or .* neighbors.*adjlist"),
         ("g.txt", "0 1 2 3 4\n1 0 2 3 4\n2 0 1 3 4\n3 0 1 2 4\n4 0 1 2 3\n", "adjlist"),
         ("g.csv", "a,b,c\nb,a,d\nc,a,d\nd,b,c\n", "adjlist"),
@@ -243,11 +243,11 @@ def test_symmetric_pattern_needs_no_notice(read):
         ("g.csv", "weight,u,v\n2,5,7\n2,7,9\n", "may not be the two ends"),
         ("g.txt", "from to\n1 5 7\n2 7 9\n", "one cell more"),
         ("g.txt", "0 1 2\n1 2 3\n2 3 4\n", "matrix or a list of edges"),
-        ("g.csv", ",a,b\na,0,2\nb,2,0\nc,0,1\nd,3,0\n", "share names"),
-        ("g.txt", "0 2 0 1\n2 0 1 0\n0 1 0 3\n1 0 3 0\n0 4 0 2\n3 0 1 0\n", "many of the cells"),
+        ("g.csv", ",a,b\na,0,2\nb,2,0\nc,0,1\nd,3,0\n", "adjacency matrix"),
+        ("g.txt", "0 2 0 1\n2 0 1 0\n0 1 0 3\n1 0 3 0\n0 4 0 2\n3 0 1 0\n", "adjacency matrix"),
         ("g.txt", "0 5\n5 0\n", "matrix or a list of edges"),
-        ("g.txt", "c a path\np edge 3 2\ne 1 2\ne 2 3\n", "DIMACS"),
-        ("g.txt", MARKET + "real general\n3 3 1\n1 2 1\n", "Matrix Market"),
+        ("g.txt", "c a path\np edge 3 2\ne 1 2\ne 2 3\n", "format='col'"),
+        ("g.txt", MARKET + "real general\n3 3 1\n1 2 1\n", "format='mtx'"),
         ("g.adjlist", "0,1,2\n1,2\n", "spaces alone"),
         ("g.adjlist", "0: 1 2\n1: 2\n", "spaces alone"),
         ("g.adjlist", "0 2\n1 {}\n", "adjacency list"),

@@ -12,7 +12,7 @@ from scipy import io, sparse
 
 from engine import exact
 from engine.readers import read_matrix, read_table
-from engine.readers.prism import parse_transitions
+from engine.readers.matrix_formats import parse_transitions
 from engine.readers.transitions import parse_matrix
 
 pytestmark = pytest.mark.filterwarnings("error")

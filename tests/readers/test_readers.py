@@ -51,7 +51,7 @@ def test_long_dimacs_file_keeps_every_edge_and_line_number(save):
     n = 50_000
     text = f"p edge {n} {n - 1}\n" + "".join(f"e {i} {i + 1}\n" for i in range(1, n))
     assert np.array_equal(read_graph(save("g.col", text)).edges[:, 1], np.arange(1, n))
-    with pytest.raises(ValueError, match=f"line {n + 1} names vertex 0"):
+    with pytest.raises(ValueError, match=f"line {n + 1} is 'e 0 1'"):
         read_graph(save("g.col", text + "e 0 1\n"))
 
 
@@ -61,7 +61,8 @@ def test_long_dimacs_file_keeps_every_edge_and_line_number(save):
         ("", "no graph"),
         ("c x\ne 1 2\n", "line 2 .*p edge"),
         ("p edge 0 0\n", "0 vertices"),
-        ("p edge 2 1\n\ne 1 3\n", "line 3 names vertex 3"),
+        ("p edge 2 1\n\ne 1 3\n", "line 3 .*from 1 to 2"),
+        ("p edge 3 2\ne 1 2 5\ne 2 3\n", "line 3 .*for every edge"),
         ("p edge 2 1\ne 1 2 7 8\n", "line 2 is 'e 1 2 7 8'"),
         ("p edge 2 1\ne 1 1.5\n", "line 2"),
         ("p edge 2 1\ne 1 2\nx 1 2\n", "line 3"),
@@ -148,7 +149,7 @@ def test_bad_tables_are_refused(save, text, message):
 
 
 def test_a_spreadsheet_error_is_not_a_comment(save):
-    with pytest.raises(ValueError, match="line 3 starts with the spreadsheet error #N/A"):
+    with pytest.raises(ValueError, match=r"line 3 is '#N/A,3'.*spreadsheet error"):
         read_graph(save("g.csv", "source,target\n1,2\n#N/A,3\n2,3\n"))
 
 

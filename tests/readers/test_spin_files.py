@@ -138,23 +138,73 @@ def test_a_networkx_graph_of_a_binary_model_is_refused():
         engine.Ising(graph, 1, weight="bias")
 
 
-@pytest.mark.parametrize("suffix", [*WITH_ATTRIBUTES, "net"])
-def test_parallel_edges_add_up_whether_or_not_the_file_says_multigraph(save, suffix):
+@pytest.mark.parametrize("suffix", WRITERS)
+@pytest.mark.parametrize(("weights", "sums"), [([0.5, 0.5, 2, -0.5], [1, 1.5]), ([1] * 4, [2, 2])])
+def test_weighted_parallel_edges_add_up_whether_or_not_the_file_says_multigraph(
+    save, suffix, weights, sums
+):
     graph = nx.MultiGraph()
-    graph.add_weighted_edges_from([(0, 1, 0.5), (1, 0, 0.5), (1, 2, 2.0), (2, 1, -0.5)])
+    graph.add_weighted_edges_from(zip([0, 1, 1, 2], [1, 0, 2, 1], weights, strict=True))
     text = WRITERS[suffix](graph)
     undeclared = text.replace("multigraph 1", "").replace('"multigraph": true,', "")
     for content in text, undeclared:
-        assert engine.read_graph(save(suffix, content)).weights.tolist() == [1, 1.5]
+        assert engine.read_graph(save(suffix, content)).weights.tolist() == sums
 
 
 @pytest.mark.parametrize(
     ("suffix", "text"),
-    [("csv", "source,target,weight\n1,2,.5\n1,2,.5\n"), ("col", "p edge 2 2\ne 1 2 .5\ne 1 2 .5")],
+    [
+        ("gml", "graph [ node [ id 1 ] node [ id 2 ]" + " edge [ source 1 target 2 ]" * 2 + " ]"),
+        ("json", json.dumps({"nodes": [{}, {}], "links": [{"source": 0, "target": 1}] * 2})),
+        ("net", "*Vertices 2\n*Edges\n1 2\n1 2\n"),
+        ("col", "p edge 2 2\ne 1 2\ne 1 2\n"),
+        ("txt", "1 2\n1 2\n"),
+        ("txt", "1 2 {}\n1 2 {}\n"),
+    ],
 )
-def test_a_weighted_row_that_is_repeated_could_be_a_parallel_edge(save, suffix, text):
-    with pytest.raises(ValueError, match="from 1 to 2 is listed twice"):
-        engine.Ising(engine.read_graph(save(suffix, text)), 1)
+def test_an_edge_that_is_repeated_with_no_weight_is_one_edge(save, suffix, text):
+    graph = engine.read_graph(save(suffix, text))
+    assert (graph.n_edges, graph.weights) == (1, None)
+
+
+def test_each_direction_of_a_list_adds_up_and_the_two_must_agree(save):
+    text = "p edge 2 3\ne 1 2 .5\ne 2 1 {}\ne 1 2 2\n"
+    assert engine.read_graph(save("col", text.format(2.5))).weights.tolist() == [2.5]
+    with pytest.raises(ValueError, match=r"weights 2 and 2\.5"):
+        engine.Ising(engine.read_graph(save("col", text.format(2))), 1)
+
+
+@pytest.mark.parametrize("kind", ["networkx", "gml", "graphml", "json"])
+def test_the_biases_of_nodes_count_as_weighted_loops(save, kind):
+    graph = square("bias")
+    nx.set_node_attributes(graph, dict(enumerate(FIELDS)), "bias")
+    options = {"weight": "bias"}
+    if kind != "networkx":
+        graph, options = engine.read_graph(save(kind, graph), **options), {}
+    with pytest.raises(ValueError, match=r'loops="field".*loops="drop"'):
+        engine.Ising(graph, 1, **options)
+    assert log_z(graph, loops="field", **options) == 5.744688
+    assert log_z(graph, loops="drop", **options) == 3.210867
+
+
+def test_biases_of_zero_need_no_option():
+    graph = square()
+    nx.set_node_attributes(graph, 0.0, "bias")
+    assert log_z(graph) == 3.210867
+
+
+def test_a_coo_file_with_no_vartype_could_hold_spins_or_bits(save):
+    path = save("coo", "".join(f"{u} {v} {w}\n" for u, v, w in COUPLINGS))
+    with pytest.raises(ValueError, match=r"spins.*bits.*format='txt'"):
+        engine.read_graph(path)
+    assert log_z(engine.read_graph(path, format="txt")) == 3.210867
+
+
+def test_random_weights_do_not_replace_the_fields_of_a_file(save):
+    path = str(save("gml", square(fields=FIELDS)))
+    sweep = {"chain": "ising", "graph": path, "beta": 1, "loops": "field"}
+    with pytest.raises(ValueError, match="random_weights would replace the fields"):
+        read({"sweep": [sweep | {"random_weights": "signs", "ensemble": 2}]})
 
 
 @pytest.mark.parametrize(

@@ -80,7 +80,7 @@ def test_counts_with_options(file, source, options, expected):
         ("id_taken_as_count.csv", True, "column 'patient' could hold counts.*columns="),
         ("u,v,patient\na,b,1\nb,a,2\na,a,7\nb,b,8\n", True, "'patient' could hold counts"),
         ("na_state.csv", True, "'NA' marks a missing value, on line 6, 7"),
-        (",a,NA\na,9,1\nNA,2,3\n", True, "'NA' marks missing values"),
+        (",a,NA\na,9,1\nNA,2,3\n", True, "'NA' marks a missing value"),
         ("1.500;0,5\n2;3\n", True, "'1.500', which could be thousands"),
         ("pairs_only.csv", False, "observed step.*normalize"),
         ("nanrow.csv", False, "line 2, column 2 is 'NaN'"),
@@ -129,10 +129,10 @@ def test_weights_of_edge_lists(file, source, options, weights):
 @pytest.mark.parametrize(
     ("source", "options", "message"),
     [
-        ("coupling_named_J.edgelist", {}, "attribute 'J'.*--weight J"),
-        ("1 2 {'a': 1, 'b': 2}\n2 3 {}\n", {}, "attribute 'a' or 'b'"),
+        ("coupling_named_J.edgelist", {}, "weight='J'.*--weight J"),
+        ("1 2 {'a': 1, 'b': 2}\n2 3 {}\n", {}, "weight='b'"),
         ("u,v,bias\na,b,2\nb,c,3\n", {}, "--weight bias"),
-        ("coupling_named_J.edgelist", {"weight": "typo"}, "no edge has the attribute 'typo'"),
+        ("coupling_named_J.edgelist", {"weight": "typo"}, "'typo' is no attribute"),
         ("fortran_weights.txt", {"weight": "typo"}, "no column 'typo'"),
         ("1,2,$3\n2,3,$4\n", {}, "no finite number"),
         ("1 2 3 % first\n2 3 4\n3 4 5\n", {}, "line 2 is"),
