@@ -11,12 +11,12 @@ from typing import Any, Literal, TypeAlias, get_args
 from engine.chains.finite import FiniteChain
 from engine.chains.spin_system import SpinSystem
 from engine.data.graphs import Graph
-from engine.data.matrices import Labels, normalized, square_csr
+from engine.data.matrices import normalized, square_csr
 from engine.data.simplifying import BINARY_MODEL
 from engine.readers import graph_formats, matrix_formats
 from engine.readers.edgelist import parse_edge_list
 from engine.readers.table import NO_OPTIONS, Options
-from engine.readers.text import format_suffix, plain_name, read_text, sheet_as_text
+from engine.readers.text import plain_name, read_text, sheet_as_text
 from engine.readers.transitions import parse_matrix, refuse_totals
 from engine.readers.uai import Factors, parse_evidence
 from engine.support import arguments
@@ -25,7 +25,7 @@ from engine.support.errors import prefixed
 from engine.support.files import PathLike
 from engine.support.progress import shown_as
 
-__all__ = ["read_graph", "read_matrix", "read_model", "read_table"]
+__all__ = ["read_graph", "read_matrix", "read_model"]
 
 TableFormat: TypeAlias = Literal["csv", "tsv", "txt", "dat", "xlsx"]
 ListFormat: TypeAlias = Literal[TableFormat, "edges", "edgelist", "el", "gset", "rud", "mc"]
@@ -96,13 +96,7 @@ def read_graph(
     n = None if n is None else arguments.whole("n", n, low=1)
     options = Options.checked(sep, header, columns)
     with prefixed(f"{file}: "):
-        suffix = format_suffix(file, format)
-        if suffix == "qubo":
-            raise ValueError(BINARY_MODEL)
-        is_known = suffix in get_args(GraphFormat)
-        if not (format or is_known) and _EDGE_LIST_NAMES.fullmatch(plain_name(file)):
-            suffix = "txt"
-        _check_format(suffix, "graph", get_args(GraphFormat), options)
+        suffix = _format(file, format, "graph", get_args(GraphFormat), options)
         text, options = _text(file, suffix, options)
         graph_formats.refuse_binary_model(text)
         if suffix not in get_args(ListFormat):
@@ -112,7 +106,7 @@ def read_graph(
         else:
             graph = parse_edge_list(text, n, weight or "weight", options)
         if n not in (None, graph.n_vertices):
-            raise ValueError(f"n={n}, but the file has {graph.n_vertices:,} vertices; leave n out")
+            raise ValueError(f"n={n}, but the file has {graph.n_vertices:,} vertices; omit n")
     return dataclasses.replace(graph, _weights=None, _loops=None) if weight is None else graph
 
 
@@ -163,31 +157,17 @@ def read_matrix(
     FiniteChain
     """
     options = Options.checked(sep, header, columns)
-    matrix, labels = read_table(path, transpose, counts=normalize, format=format, options=options)
-    with prefixed(f"{Path(path)}: "):
-        if normalize:
-            refuse_totals(square_csr(matrix, labels, "the matrix of counts")[0], labels)
-        return FiniteChain(normalized(matrix, labels) if normalize else matrix, labels)
-
-
-def read_table(
-    path: PathLike,
-    transpose: bool = False,
-    *,
-    counts: bool = False,
-    format: MatrixFormat | None = None,
-    options: Options = NO_OPTIONS,
-) -> tuple[Any, Labels | None]:
-    """Return the matrix in a file and its labels, without checking the row sums."""
     file = Path(path)
-    suffix = format_suffix(file, format)
     with prefixed(f"{file}: "):
-        _check_format(suffix, "matrix", get_args(MatrixFormat), options)
+        suffix = _format(file, format, "matrix", get_args(MatrixFormat), options)
         if suffix in _MATRICES:
             matrix, labels = _MATRICES[suffix](file)
         else:
-            matrix, labels = parse_matrix(*_text(file, suffix, options), counts)
-    return (matrix.T if transpose else matrix), labels
+            matrix, labels = parse_matrix(*_text(file, suffix, options), normalize)
+        matrix = matrix.T if transpose else matrix
+        if normalize:
+            refuse_totals(square_csr(matrix, labels, "the matrix of counts")[0], labels)
+        return FiniteChain(normalized(matrix, labels) if normalize else matrix, labels)
 
 
 @shown_as("reading")
@@ -214,9 +194,8 @@ def read_model(
     SpinSystem
     """
     file = Path(path)
-    suffix = format_suffix(file)
     with prefixed(f"{file}: "):
-        _check_format(suffix, "model", ["uai", "lg"], NO_OPTIONS)
+        suffix = _format(file, None, "model", ["uai", "lg"], NO_OPTIONS)
         factors = Factors(read_text(file), are_logs=suffix == "lg")
     if not isinstance(evidence, str | os.PathLike | None):
         raise arguments.refusal("evidence", evidence, "the name of a file, or None")
@@ -248,10 +227,17 @@ def _text(file: Path, suffix: str, options: Options) -> tuple[str, Options]:
     return read_text(file), options
 
 
-def _check_format(suffix: str, kind: str, known: Sequence[str], options: Options) -> None:
+def _format(file: Path, given: Any, kind: str, known: Sequence[str], options: Options) -> str:
+    """Return the suffix that names the format, in lower case and with no dot."""
+    suffix = str(given or Path(plain_name(file)).suffix).lower().lstrip(".")
+    if suffix == "qubo":
+        raise ValueError(BINARY_MODEL)
     if suffix not in known:
+        if kind == "graph" and not given and _EDGE_LIST_NAMES.fullmatch(plain_name(file)):
+            return "txt"
         option = "" if kind == "model" else ", or pass one without its dot as format= (--format)"
         listed = ", .".join(known)
         raise ValueError(f"'.{suffix}' names no {kind} format; use one of .{listed}{option}")
     if options != NO_OPTIONS and suffix not in get_args(ListFormat):
         raise ValueError(f"sep, header and columns are for tables, not .{suffix}; leave them out")
+    return suffix

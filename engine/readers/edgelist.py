@@ -7,7 +7,6 @@ from itertools import compress, count, filterfalse, islice, product
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from engine.data.graphs import Graph
 from engine.data.simplifying import DIRECTIONS, check_graph_size
@@ -18,7 +17,7 @@ from engine.readers.table import NO_OPTIONS, SHEET_ERROR, Options, Table, parse_
 from engine.readers.text import bad_line, line_at, lines_from
 from engine.support.memory import require_memory
 
-Ends = NDArray[np.int64]  # an edge a row
+Ends = np.ndarray  # of vertex indices, an edge a row
 
 _COMMENTS = re.compile(r"(?:\s*[#%].*)*")
 _OTHER_FORMAT = re.compile(
@@ -70,7 +69,8 @@ def parse_edge_list(
         could_be_matrix = not (named or snap) and weight == "weight"
         if could_be_matrix and (graph := lookalikes.adjacency_matrix(table, columns)):
             return graph
-        lookalikes.refuse_other_columns(table, columns[:2], named)
+        if not options.columns:
+            lookalikes.refuse_other_columns(table, columns[:2], named)
         if konect and table.width > 2 and not options.columns and weight == "weight":
             columns.append(2)  # a time may follow the weight
         columns, unusable = _weight_column(table, columns, weight)
@@ -90,8 +90,6 @@ def parse_edge_list(
         changes.append(f"read {len(ends):,} edges where the comment counts {n_edges:,}")
     if kind == "bip":
         ends, labels = _two_sides(ends, labels, (left, right))
-    if n is not None and n < len(labels):
-        raise ValueError(f"n={n}, but the edges name {len(labels):,} vertices; raise n or omit it")
     if (n or declared) > len(labels):
         ends, labels = _with_isolated(ends, labels, n or declared)
     elif not (n or declared) and type(labels[0]) is int and labels[0] >= 0:
@@ -138,11 +136,9 @@ def _weight_column(table: Table, columns: list[int], weight: str) -> tuple[list[
     if columns[2:] or len(named) == 1:
         return (columns + named)[:3], ""
     others = []
-    for i in range(max(len(names), table.width)):
+    for i in range(not names.get(0), max(len(names), table.width)):  # row names have no name
         cells = [cell for row in table.body for cell in row.cells[i : i + 1] if cell]
-        is_row_name = i == 0 and not names.get(0)
-        are_words = cells and all(cell[0].isalpha() and is_text(cell) for cell in cells)
-        if i not in columns and not is_row_name and not are_words:
+        if i not in columns and not (cells and all(c[0].isalpha() and is_text(c) for c in cells)):
             others.append(i)
     if others == [max(columns) + 1] and _UNNAMED.fullmatch(names.get(others[0], "")):
         return columns + others, ""
@@ -157,20 +153,20 @@ def _weight_column(table: Table, columns: list[int], weight: str) -> tuple[list[
 
 def _attribute_table(text: str, weight: str, options: Options) -> tuple[Table, list[int], str]:
     """Turn NetworkX's ``U V {...}`` into ``U V WEIGHT``, and say if the weights are unusable."""
-    more = re.search(r"(?m)\{(?!(?:'weight': [-+.\de]+)?\}$)", text)
-    if weight == "weight" and not more and text.count("{") == text.count("}"):
-        # The usual file needs no call for each line.
-        unusable, has_weights = "", "{'" in text
-        text = text.replace("{'weight': ", "").replace("{}", "1").replace("}", "")
-    else:
+    # The usual file, in which a plain number has that very name, needs no call for each line.
+    value = rf"'{re.escape(weight)}': (?:np\.\w+\()?([-+.\de]+)\)?"
+    parts = re.split(rf"\{{[^{{}}\n]*?{value}(?:,[^{{}}\n]*)?\}}", text)
+    plain = "".join(parts).replace("{}", "1")
+    unusable, has_weights = "", len(parts) > 1
+    if "{" in plain or not (has_weights or weight == "weight"):
         parts = ATTRIBUTES.split(text)
-        literals = list(dict.fromkeys(parts[1::2]))
+        literals = list(set(parts[1::2]))
         weights, key = attribute_weights(list(map(attributes_in, literals)), weight)
         unusable, has_weights = weights if isinstance(weights, str) else "", key is not None
         values = weights.tolist() if isinstance(weights, np.ndarray) else [1] * len(literals)
         parts[1::2] = map(dict(zip(literals, map(str, values), strict=True)).get, parts[1::2])
-        text = "".join(parts)
-    table = parse_table(text, options, _named_ends, of_edges=True)
+        plain = "".join(parts)
+    table = parse_table(plain, options, _named_ends, of_edges=True)
     if table.width != 3 or options.columns or (table.above and not _named_ends(table.header)):
         raise ValueError(f"not every line is two ends and their attributes; {_ONE_EDGE_A_LINE}")
     return table, [0, 1, 2] if has_weights else [0, 1], unusable
@@ -209,18 +205,15 @@ def _edges(table: Table, columns: list[int]) -> tuple[Ends, Sequence[Any], np.nd
             break
     if cells:
         ends, labels = _numbered(np.column_stack(cells[:2]))
-    if not cells or (end != "i8" and _are_irregular(labels, table.header)):
+    # The slower parser deals with a stray quote, an empty cell or a repeated header.
+    names = set(map(str.strip, labels)) if cells and end != "i8" else set()
+    if not cells or '"' in "".join(names) or names & {"", *table.header}:
         cells = list(np.array(list(_split(table, columns)), dtype=object).T)
         ends, labels = _numbered(np.column_stack(cells[:2]))
     if type(labels[0]) is str:  # spellings that differ can be one label, as 7 and 7.0 are
         codes, labels = _numbered(np.array(as_labels(labels), dtype=object))
         ends = codes[ends]
     return ends, labels, _weights(cells[2], table.separator) if cells[2:] else None
-
-
-def _are_irregular(names: Sequence[str], header: list[str]) -> bool:
-    """Say whether the ends show a stray quote, an empty cell or a repeated header."""
-    return '"' in "".join(names) or not {"", *header}.isdisjoint(map(str.strip, names))
 
 
 def _load(table: Table, kinds: dict[int, str]) -> list[np.ndarray]:

@@ -52,7 +52,6 @@ def _petersen() -> Graph:
 
 
 def _regular(degree: int, n: int, seed: int) -> Graph:
-    check_graph_size(n)
     if degree >= n or degree * n % 2:
         raise ValueError(
             f"no graph on {n} vertices has every degree {degree}; "
@@ -62,7 +61,6 @@ def _regular(degree: int, n: int, seed: int) -> Graph:
 
 
 def _gnm(n: int, m: int, seed: int) -> Graph:
-    check_graph_size(n)
     if m > math.comb(n, 2):
         raise ValueError(f"{n} vertices cannot hold {m} edges; ask for at most {math.comb(n, 2)}")
     return _random(n, m, lambda nx: nx.gnm_random_graph(n, m, seed=seed))
@@ -143,9 +141,8 @@ def with_seed(text: str, member: int) -> str:
     """Give a random family the seed of an ensemble's member, counting from its own seed or 1."""
     if _name(text) not in _FAMILIES or _FAMILIES[_name(text)].arguments != _SEEDED:
         return text
-    if not (match := re.fullmatch(r"([^:]*:[^:]*)(?::(\d+))?", text.strip())):
-        return text
-    return f"{match[1]}:{int(match[2] or 1) + member - 1}"
+    match = re.fullmatch(r"([^:]*:[^:]*)(?::(\d+))?", text.strip())
+    return f"{match[1]}:{int(match[2] or 1) + member - 1}" if match else text
 
 
 def kind_of(text: str) -> str:

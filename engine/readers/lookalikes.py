@@ -1,7 +1,7 @@
 """Tables that split into an edge list, but may mean another graph. Most are refused."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from itertools import islice
 from typing import Any
 
@@ -17,6 +17,7 @@ from engine.readers.text import lines_from
 
 WEIGHT = re.compile(r"(edge[ _.]?)?weights?", re.IGNORECASE)
 _ROW_NUMBER = re.compile(r"(edge|row)?[ _.]?(id|index|no|number)?|unnamed: 0", re.IGNORECASE)
+_OPEN_BRACKET = re.compile(r"[(\[{][^)\]}]*$")
 _NOT_A_NAME = re.compile(r"[-\d.]+:?(\s+[-\d.]+)+|[-<>=:]+|.*:")  # 1 2, an arrow, or 1:
 
 
@@ -82,15 +83,10 @@ def _looks_like_a_matrix(table: Table, columns: list[int]) -> bool:
 
 
 def refuse_other_columns(table: Table, columns: list[int], named: bool) -> None:
-    """Refuse rows whose ends may not be in these two columns, unless the caller chose them."""
-    if not table.options.columns and (doubt := next(_doubts(table, columns, named), None)):
-        raise _refusal(doubt)
-
-
-def _doubts(table: Table, columns: list[int], named: bool) -> Iterator[str]:
+    """Refuse rows whose ends may not be in these two columns."""
     for line, cells in table.above + table.body[:1]:
         if len(cells) == 1 and cells[0].isdecimal():
-            yield f"line {line} could count the vertices (remove it, and pass n=)"
+            raise _refusal(f"line {line} could count the vertices (remove it, and pass n=)")
     after = max(columns) + 1
     header = table.header
     is_weight = [bool(WEIGHT.fullmatch(name)) for name in header]
@@ -101,26 +97,22 @@ def _doubts(table: Table, columns: list[int], named: bool) -> Iterator[str]:
         row = f"line {line} is {table.separator.join(cells)[:60]!r}, which"
         ends = [cells[i] for i in columns if i < len(cells)]
         has_more = not is_described and any(map(is_text, cells[after : after + 1]))
-        if any(map(_open_brackets, ends)) and not _open_brackets("".join(cells)):
-            yield f"{row} splits inside brackets (put such a name in double quotes)"
+        if not is_described and any(map(_OPEN_BRACKET.search, ends)):
+            raise _refusal(f"{row} splits inside brackets (put the name in double quotes)")
         if not named and any(map(_NOT_A_NAME.fullmatch, ends)):
-            yield f"{row} has more than one kind of separator (use one, or pass sep=)"
+            raise _refusal(f"{row} has more than one kind of separator (pass sep=)")
         if has_more and table.separator == " " and not is_quoted and any(map(is_text, ends)):
-            yield f"{row} could hold names with spaces (put a tab or a comma between the ends)"
+            raise _refusal(f"{row} could hold names with spaces (put a tab between the ends)")
         if has_more and not named and cells[after] in names:
-            yield f"{row} may not start with the ends: column {after + 1} names a vertex too"
+            raise _refusal(f"{row} is doubtful: column {after + 1} names a vertex too")
     if named and len(header) == table.width - 1 and table.has_row_numbers():
-        yield "the rows have one cell more than the header, which could be a row number or a weight"
+        raise _refusal("each row has one cell more than the header: its number, or a weight")
     if not named and columns == [0, 1] and len(header) > 1:
         is_distinct = len({row.cells[0] for row in table.body}) == len(table.body)
         is_index = is_distinct and table.width > 2 and _ROW_NUMBER.fullmatch(header[0])
         has_weight = any(is_weight[:2]) and table.width <= len(header)
         if has_weight or (is_index and not any(is_weight[2:3])):
-            yield f"the columns {header[:2]} may not be the two ends"
-
-
-def _open_brackets(text: str) -> int:
-    return sum(map(text.count, "([{")) - sum(map(text.count, ")]}"))
+            raise _refusal(f"the columns {header[:2]} may not be the two ends")
 
 
 def refuse_first_line(

@@ -17,15 +17,12 @@ from engine.data.matrices import MAX_INDEX, Labels, check_matrix_size
 from engine.data.simplifying import from_adjacency
 from engine.data.weights import edge_keys
 from engine.readers.fields import number
-from engine.readers.text import bad_line, line_at, lines_from, opened, parsing
+from engine.readers.text import bad_line, line_at, lines_from, load_rows, opened, parsing
 from engine.support.memory import require_memory
 
 _REMEDY = "check the '%%MatrixMarket' line, the size line and that the file is complete"
 _BANNER = re.compile(r"\A%+ *MatrixMarket", re.IGNORECASE)
 _HEADER = re.compile(r"(?:\s*%.*)*\s*.*")  # the comments and the size line
-# SciPy stops reading a value at the first such character, so that 0,5 would become 0.
-_NOT_REAL = re.compile(r"[^\s0-9.eE](?<![\seE][-+])")
-_NOT_INTEGER = re.compile(r"[^\s0-9](?<!\s[-+])")
 # The header of a .tra file: Storm's kind of model, or the counts of MRMC or of PRISM.
 _TRA_HEADER = re.compile(
     r"(?:\s*#.*\n)*\s*(?:dtmc|(states\s+)?(\d+)\s+(?(1)transitions\s+)(\d+))[ \t]*$",
@@ -48,22 +45,16 @@ def parse_market(text: str, *, as_graph: bool = False) -> tuple[Any, None]:
     check_matrix_size(max(rows, columns), entries * (1 if symmetry == "general" else 2))
     if rows != columns or rows == 0:
         raise ValueError(f"the size line gives {rows} rows and {columns} columns; make it square")
-    if stray := (_NOT_INTEGER if field == "integer" else _NOT_REAL).search(text, start):
-        raise ValueError(
-            f"line {line_at(text, stray.start())} has {stray.group()!r} among its {field} entries; "
-            "write only numbers of the kind that line 1 names, with a point for decimals"
-        )
-    width = 2 * (form == "coordinate") + {"pattern": 0, "complex": 2}.get(field, 1)
-    if surplus := re.compile(rf"\n[ \t]*+(?:\S++[ \t]++){{{width}}}\S").search(text, start):
-        raise ValueError(
-            f"line {line_at(text, surplus.end())} has more than the {width} numbers of a {field} "
-            "entry; remove the rest, or correct line 1"
-        )
+    # SciPy would pass over surplus numbers, and stop inside a value, so that 0,5 would become 0.
+    ends = "ends", np.int64, (2 * (form == "coordinate"),)
+    n_values = {"pattern": 0, "complex": 2}.get(field, 1)
+    values = "values", np.int64 if field == "integer" else np.float64, (n_values,)
+    remedy = f"write one {field} entry on each line, with a point for decimals, or correct line 1"
+    listed = load_rows(text, line_at(text, start) + 1, [ends, values], "%", remedy)["ends"]
     with parsing("it as Matrix Market", _REMEDY, ValueError, OverflowError):
         matrix = mmread(io.BytesIO(data), spmatrix=False)
     if form == "coordinate" and symmetry != "general" and not (as_graph and field == "pattern"):
-        # SciPy puts the mirror images after the entries that the file lists.
-        i, j = np.array(matrix.coords, np.int64)[:, :entries]
+        i, j = listed.T
         if np.isin(edge_keys(i, j)[i < j], edge_keys(i, j)[i > j]).any():
             raise ValueError(
                 f"line 1 says {symmetry!r}, but entries are listed in both triangles, so they "
@@ -88,16 +79,10 @@ def parse_transitions(text: str) -> tuple[Any, Labels | None]:
 
     A line is ``FROM TO PROBABILITY [ACTION]``, or a row: ``FROM PROBABILITY:TO[:ACTION] ...``.
     """
-    if model := _OTHER_MODEL.match(text):
-        raise ValueError(
-            f"line {line_at(text, model.end())} says that the model is a {model[1].upper()}, "
-            f"which has no one matrix of probabilities; {_EXPORT}"
-        )
-    if not (header := _TRA_HEADER.match(text)):
-        raise ValueError(
-            "the file starts with neither 'dtmc' nor the numbers of states and transitions "
-            f"(three counts mark an MDP); {_EXPORT}"
-        )
+    header = _TRA_HEADER.match(text)
+    if (model := _OTHER_MODEL.match(text)) or not header:
+        cause = f"this is a {model[1].upper()}" if model else "there is no header, or an MDP's"
+        raise ValueError(f"{cause}; {_EXPORT}, under 'dtmc' or 'STATES TRANSITIONS'")
     line = line_at(text, header.end())
     n, declared = int(header[2] or MAX_INDEX), int(header[3] or 0)
     check_matrix_size(n if header[2] else 0, declared)
@@ -128,10 +113,8 @@ def parse_transitions(text: str) -> tuple[Any, Labels | None]:
         n = max(ends, default=-1) + 1
         check_matrix_size(n, len(values))
     elif len(values) != declared:
-        raise ValueError(
-            f"line {line} declares {declared:,} transitions but the file lists {len(values):,}; "
-            "check that the file is complete, or correct that line"
-        )
+        counts = f"declares {declared:,} transitions but the file lists {len(values):,}"
+        raise ValueError(f"line {line} {counts}; check that the file is complete")
     pairs = np.asarray(ends) - states.start
     matrix = sparse.coo_array((np.asarray(values), (pairs[0::2], pairs[1::2])), shape=(n, n))
     return matrix, tuple(states) if header[1] else None
@@ -156,20 +139,16 @@ def read_npz(path: Path) -> tuple[Any, None]:
                     _check_header(member)
         stream.seek(0)
         with np.load(stream, allow_pickle=False) as arrays:
-            if {"format", "shape", "data"} <= set(arrays):
-                return _sparse(stream), None
-            if len(arrays) != 1:
-                raise ValueError(f"the file holds the arrays {arrays.files}; save the matrix alone")
-            return arrays[arrays.files[0]], None
-
-
-def _sparse(stream: IO[bytes]) -> Any:
-    stream.seek(0)
-    matrix = sparse.load_npz(stream)
+            if not {"format", "shape", "data"} <= set(arrays):
+                if len(arrays) != 1:
+                    raise ValueError(f"the file holds the arrays {arrays.files}; save one alone")
+                return arrays[arrays.files[0]], None
+        stream.seek(0)
+        matrix = sparse.load_npz(stream)
     check_matrix_size(max(matrix.shape), matrix.data.size)
     if hasattr(matrix, "check_format"):
         matrix.check_format(full_check=True)  # compiled code trusts the indices
-    return matrix
+    return matrix, None
 
 
 def _check_header(stream: IO[bytes]) -> None:

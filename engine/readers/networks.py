@@ -49,20 +49,15 @@ def parse_json(text: str, weight: str) -> Graph:
         data = json.loads(text)
     lists = {"adjacency", "links", "edges"}.intersection(data) if isinstance(data, dict) else set()
     if len(lists) != 1:
-        raise ValueError(
-            "the JSON needs 'nodes' and one of 'adjacency', 'links' and 'edges'; write it with "
-            "NetworkX's node_link_data or adjacency_data"
-        )
+        raise ValueError("this is no graph; write it with NetworkX's node_link_data")
     if "adjacency" in lists:
         source = _call("JSON", nx.adjacency_graph, data)
     else:
         # Unless it reads a multigraph, NetworkX keeps only the last of the parallel edges.
         source = _call("JSON", nx.node_link_graph, data | {"multigraph": True}, edges=lists.pop())
     if len(source) != len(data["nodes"]):
-        raise ValueError(
-            f"the file lists {len(data['nodes']):,} nodes, but has {len(source):,} ids; give each "
-            "node an 'id' of its own, and name the ends of edges by those"
-        )
+        counts = f"{len(data['nodes']):,} nodes, but has {len(source):,} ids"
+        raise ValueError(f"the file lists {counts}; give each node an 'id', and use those in edges")
     return _graph(source, weight, data.get("multigraph") is True)
 
 

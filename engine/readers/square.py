@@ -5,9 +5,9 @@ room for at most one more row and one more column.
 """
 
 import re
-from collections import Counter
 from collections.abc import Container
 from itertools import product
+from statistics import mode
 
 import numpy as np
 
@@ -72,8 +72,7 @@ def _split_header(table: Table) -> tuple[Row | None, list[Row]]:
         above.append(Row(body[0].line - 1, table.comment))
     if table.options.header is None and _starts_with_header(body, table.header):
         above, body = [*above, body[0]], body[1:]
-    lengths = Counter(len(row.cells) for row in body)
-    width = max(lengths, key=lambda length: (length * lengths[length], length))
+    width = mode(sorted((len(row.cells) for row in body), reverse=True))
     for line, cells in body:
         if len(cells) != width:
             raise ValueError(

@@ -29,11 +29,6 @@ def plain_name(path: Path) -> str:
     return path.stem if path.suffix.lower() in _OPENERS else path.name
 
 
-def format_suffix(path: Path, format: str | None = None) -> str:
-    """Return the suffix that names the format, in lower case and with no dot."""
-    return str(Path(plain_name(path)).suffix if format is None else format).lower().lstrip(".")
-
-
 @contextmanager
 def parsing(what: str, remedy: str, *errors: type[Exception]) -> Iterator[None]:
     """Turn a library's `errors` into a `ValueError` that names the remedy."""
@@ -92,7 +87,7 @@ def sheet_as_text(path: Path) -> str:
         found = f"tables on the sheets {', '.join(map(repr, names))}" if names else "no rows"
         raise ValueError(f"the workbook has {found}; save one table in a workbook, or as CSV")
     if len(sheets) > 1:
-        warnings.warn(f"read the sheet {names[0]!r}, the only one with numbers", stacklevel=6)
+        warnings.warn(f"read the sheet {names[0]!r}, the only one with numbers", stacklevel=5)
     sheet = sheets[names[0]].map(lambda cell: " ".join(cell.split()))
     return str(sheet.to_csv(sep="\t", header=False, index=False, lineterminator="\n"))
 

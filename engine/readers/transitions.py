@@ -10,7 +10,7 @@ from scipy import sparse
 from engine.data.matrices import MAX_GAP, Labels, sums_to
 from engine.readers.fields import MISSING, as_labels, is_number, is_text, number, refuse_thousands
 from engine.readers.square import NAME_THE_COLUMNS, transition_table
-from engine.readers.table import NO_OPTIONS, Options, Row, Table, parse_table
+from engine.readers.table import Options, Row, Table, parse_table
 
 # A column's name is matched in lower case, without its punctuation and these words.
 _FILLER = re.compile(r"[\W_]|state|status|node|transition|(?:id|name|label)$")
@@ -38,9 +38,7 @@ _TOTAL = re.compile(
 )
 
 
-def parse_matrix(
-    text: str, options: Options = NO_OPTIONS, counts: bool = False
-) -> tuple[Any, Labels | None]:
+def parse_matrix(text: str, options: Options, counts: bool) -> tuple[Any, Labels | None]:
     """Return the matrix in delimited text, and its labels. Rows of `counts` may have any sums."""
     table = parse_table(text, options, lambda cells: _named_ends(_plain(cells)))
     labels: Labels | None
@@ -55,7 +53,7 @@ def parse_matrix(
             f"({len(lines):,} in all); remove it, or if it is a state, rename it"
         )
     if not counts and sums_to(matrix, 100):
-        warnings.warn("read the entries as percentages, since they sum to 100", stacklevel=5)
+        warnings.warn("read the entries as percentages, since they sum to 100", stacklevel=4)
         matrix /= 100
     return matrix, labels
 
@@ -85,11 +83,14 @@ def _listed_matrix(body: list[Row], columns: list[int], counts: bool) -> tuple[A
     """Return the sparse matrix, with states in order of their numbers or of their first rows."""
     import pandas as pd
 
-    values = [_value(row, columns) for row in body]
+    rows = [["".join(cells[i : i + 1]) for i in columns] for _, cells in body]
+    values = [number(row[2]) if row[2:] else 1 for row in rows]
+    for (line, _), row, value in zip(body, rows, values, strict=True):
+        if value is None or "" in row:
+            raise ValueError(f"line {line} has {row} for two states and a value; fill in all three")
     if counts:
         refuse_thousands((line, cells[i]) for line, cells in body for i in columns[2:])
-    cells = np.array([row.cells[i] for i in columns[:2] for row in body], dtype=object)
-    codes, spellings = pd.factorize(cells)
+    codes, spellings = pd.factorize(np.array(rows, dtype=object).T[:2].ravel())
     # Cells that differ can be one label, as 7 and 7.0 are.
     names = as_labels(spellings)
     states, labels = pd.factorize(np.array(names, dtype=object), sort=type(names[0]) is int)
@@ -139,22 +140,17 @@ def _named_columns(table: Table, counts: bool) -> list[int]:
 
 def _other_value(table: Table, header: list[str], ends: list[int], counts: bool) -> list[int]:
     """Return the one other column of numbers, or none if each row is one observed step."""
-    line, cells = table.body[0]
     names = dict(enumerate(header))
     skipped = ends if is_text(names.get(0, "")) else [*ends, 0]
-    found = [i for i, cell in enumerate(cells) if is_number(cell) and i not in skipped]
-    shown = ", ".join(repr(names.get(i) or i + 1) for i in found)
+    found = [i for i, c in enumerate(table.body[0].cells) if is_number(c) and i not in skipped]
     # Row sums expose a wrong column of probabilities, but any numbers would pass for counts.
-    if counts and not all(_LONE_COUNTS.fullmatch(names.get(i, "")) for i in found):
+    could_be_ids = counts and not all(_LONE_COUNTS.fullmatch(names.get(i, "")) for i in found)
+    if could_be_ids or len(found) > 1 or not (found or counts):
+        shown = " or ".join(f"column {names.get(i) or i + 1!r}" for i in found) or "no column"
         raise ValueError(
-            f"the column {shown} could hold counts, or other numbers such as ids; pass columns= "
-            "with from, to and the counts, or with from and to alone to count each row once"
-        )
-    if len(found) > 1 or not (found or counts):
-        raise ValueError(
-            f"line {line} has {len(found)} numbers besides its states; give the list a column "
-            "named 'probability' or 'count', pass columns=, or if each row is one observed step, "
-            "use the normalize option"
+            f"{shown} could hold counts or probabilities, and none is named so; pass columns= with "
+            "from, to and the value, or if each row is one observed step, with from and to alone, "
+            "and the normalize option"
         )
     return found
 
@@ -211,11 +207,3 @@ def _unnamed_columns(table: Table, counts: bool) -> list[int]:
         tail, head, _ = table.header
         warnings.warn(f"read each row as a step from {tail!r} to {head!r}", stacklevel=2)
     return [0, 1, 2]
-
-
-def _value(row: Row, columns: list[int]) -> float:
-    cells = [row.cells[i] if i < len(row.cells) else "" for i in columns]
-    value = number(cells[2]) if cells[2:] else 1
-    if value is None or "" in cells:
-        raise ValueError(f"line {row.line} lacks a state or a number; fill in all three")
-    return value

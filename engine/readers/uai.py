@@ -109,16 +109,14 @@ def parse_evidence(text: str, sizes: list[int]) -> dict[int, int]:
     words = _Words(text)
     if not words.words:
         return {}
-    if _holds_samples(words):
-        raise ValueError(
-            f"the file holds {words.words[0]} samples of evidence; keep one, and write it on one "
-            "line: the count of observed variables, then each variable and its value"
-        )
     # A count and its pairs are an odd number of words. The older layout has one more in front.
-    if len(words.words) % 2 == 0 and words.whole("the first count") != 1:
+    first, *lines = filter(None, map(str.split, words.text.split("\n")))
+    are_samples = all(line[0] == str(len(line) // 2) and len(line) % 2 for line in lines)
+    has_samples = len(lines) > 1 and first == [str(len(lines))] and are_samples
+    if (has_samples or len(words.words) % 2 == 0) and words.whole("the first count") != 1:
         raise words.error(
-            f"{len(words.words) - 1:,} numbers follow; write the count of observed variables, "
-            "then each variable and its value, with one sample in a file"
+            f"{len(words.words) - 1:,} numbers follow, as for {first[0]} samples; keep one "
+            "sample: the count of observed variables, then each variable and its value"
         )
     count = words.whole("the count of observed variables")
     evidence: dict[int, int] = {}
@@ -129,13 +127,6 @@ def parse_evidence(text: str, sizes: list[int]) -> dict[int, int]:
             raise words.error(f"variable {v} was given the value {evidence[v]}; give it one")
     words.require_end(f"its {count:,} observed variables")
     return evidence
-
-
-def _holds_samples(words: _Words) -> bool:
-    """Say whether the words are a count of 2 or more, then a line for each of those samples."""
-    first, *lines = filter(None, map(str.split, words.text.split("\n")))
-    are_samples = all(line[0] == str(len(line) // 2) and len(line) % 2 for line in lines)
-    return are_samples and len(lines) > 1 and first == [str(len(lines))]
 
 
 def _is_transposed(logs: np.ndarray) -> bool:

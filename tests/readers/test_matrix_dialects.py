@@ -31,7 +31,11 @@ def test_one_chain_in_each_dialect(tmp_path, name, text):
         ("P.mtx", MARKET + BOTH_TRIANGLES, "both triangles"),
         ("P.mtx", MARKET + "coordinate pattern symmetric\n2 2 2\n1 2\n2 1\n", "both triangles"),
         ("P.mtx", MARKET + "array real symmetric\n2 2\n3\n1\n1\n3\n", "Matrix Market"),
-        ("P.mtx", MARKET + "coordinate real general\n1 1 1\n1 1 1.0-100\n", "line 3 has '-'"),
+        (
+            "P.mtx",
+            MARKET + "coordinate real general\n1 1 1\n1 1 1.0-100\n",
+            "line 3 .*one real entry",
+        ),
         ("P.tra", "STATES 2\nTRANSITIONS 1\n0 1 1\n", "line 3 .*from 1 to 2"),
         ("P.tra", "2 2\n0 0.5:0 0.5\n", "line 2"),
         ("P.tra", "2 3\n0 1:1\n1 1:0\n", "declares 3"),

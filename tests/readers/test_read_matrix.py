@@ -11,8 +11,9 @@ from hypothesis.extra.numpy import arrays
 from scipy import io, sparse
 
 from engine import exact
-from engine.readers import read_matrix, read_table
+from engine.readers import read_matrix
 from engine.readers.matrix_formats import parse_transitions
+from engine.readers.table import Options
 from engine.readers.transitions import parse_matrix
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -59,21 +60,21 @@ def test_workbook_with_a_title_percentages_and_shuffled_labels(tmp_path):
         [None, "b", 0.5, 0.5],
     ]
     workbook(tmp_path / "P.xlsx", rows)
-    matrix, labels = read_table(tmp_path / "P.xlsx")
-    assert (matrix.tolist(), labels) == (WEATHER.tolist(), ("a", "b"))
+    chain = read_matrix(tmp_path / "P.xlsx")
+    assert (chain.P.toarray().tolist(), chain.labels) == (WEATHER.tolist(), ("a", "b"))
 
 
 def test_a_sheet_of_notes_is_passed_over_with_a_notice(tmp_path):
     workbook(tmp_path / "P.xlsx", [["Read me"]], WEATHER.tolist())
     with pytest.warns(UserWarning, match="'Sheet2', the only one with numbers"):
-        assert np.array_equal(read_table(tmp_path / "P.xlsx")[0], WEATHER)
+        assert np.array_equal(read_matrix(tmp_path / "P.xlsx").P.toarray(), WEATHER)
 
 
 def test_sparse_stays_sparse(tmp_path):
     P = sparse.eye_array(300_000, format="csr")
     sparse.save_npz(tmp_path / "P.npz", P)
     io.mmwrite(tmp_path / "P.mtx", P)
-    assert [read_table(path)[0].nnz for path in tmp_path.iterdir()] == [300_000] * 2
+    assert [read_matrix(path).P.nnz for path in tmp_path.iterdir()] == [300_000] * 2
 
 
 def test_columns_that_sum_to_one_are_transposed_once_on_request(tmp_path):
@@ -106,15 +107,15 @@ def stray_index(path):
 @pytest.mark.parametrize(
     ("name", "content", "message"),
     [
-        ("P.tra", "# Transitions (CTMC)\n1 1\n0 0 1\n", "line 1 .*CTMC"),
+        ("P.tra", "# Transitions (CTMC)\n1 1\n0 0 1\n", "CTMC"),
         ("P.tra", "1 1 1\n0 0 0 1\n", "MDP"),
         ("P.tra", "2 1\n0 1 3.5\n", "line 2 .*rates"),
         ("P.tra", "2 1\n0 2 1\n", "line 2 .*from 0 to 1"),
         ("P.tra", "2 2\n0 1 1\n", "declares 2 transitions"),
-        ("P.mtx", MARKET + "1 1 1\n1 1 1,5\n", "line 3 has ','"),
+        ("P.mtx", MARKET + "1 1 1\n1 1 1,5\n", "line 3 .*point for decimals"),
         ("P.mtx", MARKET + "2 2 2\n1 1 1\n", "complete"),
         ("P.mtx", MARKET + "2 2 1\n1 3 1\n", "Line 3"),
-        ("P.mtx", MARKET + "1 1 1\n1 1 1 7\n", "line 3 has more than the 3 numbers"),
+        ("P.mtx", MARKET + "1 1 1\n1 1 1 7\n", "line 3 .*one real entry"),
         ("P.npy", lambda path: path.write_bytes(b"\x93NUMPY\1\0\2\0{\n"), "no NumPy array"),
         ("P.mtx", "1 1 1\n", "%%MatrixMarket"),
         ("P.npy", "text", "no NumPy array"),
@@ -124,6 +125,7 @@ def stray_index(path):
         ("P.npz", lambda path: np.savez(path, P=WEATHER, Q=WEATHER), "'P', 'Q'"),
         ("P.npz", stray_index, "indices"),
         ("P.xlsx", workbook, "no rows"),
+        ("P.xlsx", lambda path: workbook(path, [[1, 0], [1, "#REF!"]]), "line 2, column 2"),
         ("P.xlsx", lambda path: workbook(path, [[1]], [[1]]), "'Sheet1', 'Sheet2'"),
         ("P.xlsx", lambda path: workbook(path, [[1, 0], ["=1-B2", 0.5]]), "line 2, column 1"),
     ],
@@ -147,7 +149,8 @@ def test_any_matrix_survives_both_parsers(counts, separator, labelled):
     names = tuple(f"s{i}" for i in range(n))
     rows = [[names[i]] * labelled + list(map(str, P[i])) for i in range(n)]
     text = "\n".join(map(separator.join, [["state", *names]] * labelled + rows))
-    matrix, labels = parse_matrix(text.replace(".", ",") if separator == ";" else text)
+    text = text.replace(".", ",") if separator == ";" else text
+    matrix, labels = parse_matrix(text, Options(), counts=False)
     assert (matrix.tolist(), labels) == (P.tolist(), names if labelled else None)
     lines = [f"{i} {j} {P[i, j]}" for i, j in np.argwhere(P)]
     matrix, _ = parse_transitions("\n".join([f"{n} {len(lines)}", *lines]))

@@ -3,11 +3,16 @@ import gzip
 import numpy as np
 import pytest
 
-from engine.readers import read_graph, read_matrix, read_table
+from engine.readers import read_graph, read_matrix
 
 pytestmark = pytest.mark.filterwarnings("error")
 
 WEATHER = [[0.75, 0.25], [0.5, 0.5]]
+
+
+def read_table(path):
+    chain = read_matrix(path)
+    return chain.P.toarray(), chain.labels
 
 
 @pytest.fixture
