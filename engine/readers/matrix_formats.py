@@ -28,7 +28,7 @@ _TRA_HEADER = re.compile(
     r"(?:\s*#.*\n)*\s*(?:dtmc|(states\s+)?(\d+)\s+(?(1)transitions\s+)(\d+))[ \t]*$",
     re.IGNORECASE | re.MULTILINE,
 )
-_OTHER_MODEL = re.compile(r"(?i)(?:\s*#.*\n)*?\s*(?:# *Transitions *\((?!dtmc)|(?=ctmc|mdp))(\w+)")
+_OTHER_MODEL = re.compile(r"(?i)(?:\s*#.*\n)*?\s*(?:# *Transitions *\((?!dtmc)|ctmc|mdp)")
 _EXPORT = "export a discrete-time chain (dtmc)"
 
 
@@ -79,10 +79,10 @@ def parse_transitions(text: str) -> tuple[Any, Labels | None]:
 
     A line is ``FROM TO PROBABILITY [ACTION]``, or a row: ``FROM PROBABILITY:TO[:ACTION] ...``.
     """
-    header = _TRA_HEADER.match(text)
-    if (model := _OTHER_MODEL.match(text)) or not header:
-        cause = f"this is a {model[1].upper()}" if model else "there is no header, or an MDP's"
-        raise ValueError(f"{cause}; {_EXPORT}, under 'dtmc' or 'STATES TRANSITIONS'")
+    if model := _OTHER_MODEL.match(text):
+        raise bad_line(text, line_at(text, model.end()), f"{_EXPORT}, not a CTMC or an MDP")
+    if not (header := _TRA_HEADER.match(text)):
+        raise ValueError("the header must be 'dtmc' or 'STATES TRANSITIONS'; an MDP's is refused")
     line = line_at(text, header.end())
     n, declared = int(header[2] or MAX_INDEX), int(header[3] or 0)
     check_matrix_size(n if header[2] else 0, declared)

@@ -192,8 +192,8 @@ def test_doubtful_counts_are_refused(read, text, message):
         ("P.csv", "from,to,p\na,a,1\nb,a,\nb,b,1\nc,c,1\n", "line 3 .*fill in all three"),
         ("P.csv", "from,to,p\na,a,.5\na,b,.5\n", "row 'b' .*never left"),
         ("P.csv", "from,to,x,y\na,b,1,1\nb,a,1,1\n", "column 'x' or column 'y'.*columns="),
-        ("P.tra", "ctmc\n0 1 1\n1 0 1\n", "CTMC"),
-        ("P.tra", "mdp\n0 0 0 1\n", "MDP"),
+        ("P.tra", "ctmc\n0 1 1\n1 0 1\n", "line 1 .*CTMC"),
+        ("P.tra", "mdp\n0 0 0 1\n", "line 1 .*MDP"),
         ("P.tra", "dtmc\n", "empty"),
     ],
 )

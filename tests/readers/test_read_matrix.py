@@ -107,7 +107,7 @@ def stray_index(path):
 @pytest.mark.parametrize(
     ("name", "content", "message"),
     [
-        ("P.tra", "# Transitions (CTMC)\n1 1\n0 0 1\n", "CTMC"),
+        ("P.tra", "# Transitions (CTMC)\n1 1\n0 0 1\n", "line 1 .*CTMC"),
         ("P.tra", "1 1 1\n0 0 0 1\n", "MDP"),
         ("P.tra", "2 1\n0 1 3.5\n", "line 2 .*rates"),
         ("P.tra", "2 1\n0 2 1\n", "line 2 .*from 0 to 1"),
