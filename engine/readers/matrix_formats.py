@@ -50,7 +50,7 @@ def parse_market(text: str, *, as_graph: bool = False) -> tuple[Any, None]:
     n_values = {"pattern": 0, "complex": 2}.get(field, 1)
     values = "values", np.int64 if field == "integer" else np.float64, (n_values,)
     remedy = f"write one {field} entry on each line, with a point for decimals, or correct line 1"
-    listed = load_rows(text, line_at(text, start) + 1, [ends, values], "%", remedy)["ends"]
+    listed = load_rows(text, line_at(text, start) + 1, [ends, values], "", remedy)["ends"]
     with parsing("it as Matrix Market", _REMEDY, ValueError, OverflowError):
         matrix = mmread(io.BytesIO(data), spmatrix=False)
     if form == "coordinate" and symmetry != "general" and not (as_graph and field == "pattern"):
