@@ -17,7 +17,7 @@ from engine.data.matrices import MAX_INDEX, Labels, check_matrix_size
 from engine.data.simplifying import from_adjacency
 from engine.data.weights import edge_keys
 from engine.readers.fields import number
-from engine.readers.text import bad_line, line_at, lines_from, load_rows, opened, parsing
+from engine.readers.text import bad_line, line_at, lines_from, opened, parsing
 from engine.support.memory import require_memory
 
 _REMEDY = "check the '%%MatrixMarket' line, the size line and that the file is complete"
@@ -46,15 +46,17 @@ def parse_market(text: str, *, as_graph: bool = False) -> tuple[Any, None]:
     if rows != columns or rows == 0:
         raise ValueError(f"the size line gives {rows} rows and {columns} columns; make it square")
     # SciPy would pass over surplus numbers, and stop inside a value, so that 0,5 would become 0.
-    ends = "ends", np.int64, (2 * (form == "coordinate"),)
     n_values = {"pattern": 0, "complex": 2}.get(field, 1)
-    values = "values", np.int64 if field == "integer" else np.float64, (n_values,)
-    remedy = f"write one {field} entry on each line, with a point for decimals, or correct line 1"
-    listed = load_rows(text, line_at(text, start) + 1, [ends, values], "", remedy)["ends"]
+    value = r"[-+]?[0-9]++" if field == "integer" else r"[-+]?[0-9.]++(?:[eE][-+]?[0-9]++)?"
+    entry = r"[ \t]++".join(["[0-9]++"] * 2 * (form == "coordinate") + [value] * n_values)
+    if stray := re.compile(rf"(?m)\n(?![ \t]*+(?:{entry}[ \t]*+)?$)").search(text, start):
+        remedy = f"write one {field} entry a line, with a point for decimals, or correct line 1"
+        raise bad_line(text, line_at(text, stray.end()), remedy)
     with parsing("it as Matrix Market", _REMEDY, ValueError, OverflowError):
         matrix = mmread(io.BytesIO(data), spmatrix=False)
     if form == "coordinate" and symmetry != "general" and not (as_graph and field == "pattern"):
-        i, j = listed.T
+        # SciPy puts the mirror images after the entries that the file lists.
+        i, j = np.array(matrix.coords, np.int64)[:, :entries]
         if np.isin(edge_keys(i, j)[i < j], edge_keys(i, j)[i > j]).any():
             raise ValueError(
                 f"line 1 says {symmetry!r}, but entries are listed in both triangles, so they "

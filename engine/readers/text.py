@@ -123,6 +123,6 @@ def load_rows(text: str, first: int, fields: list[Any], comment: str, remedy: st
     try:
         with warnings.catch_warnings(action="ignore"):  # of a file with no rows
             lines = compress(lines_from(text, first), numbers)
-            return np.loadtxt(lines, np.dtype(fields), comments=comment or None, ndmin=1)
+            return np.loadtxt(lines, np.dtype(fields), comments=comment, ndmin=1)
     except ValueError:
         raise bad_line(text, next(numbers) - 1, remedy) from None
