@@ -64,8 +64,8 @@ class SiteChain(HasWorstStart, Enumerable):
         if weight is not None and loops == "refuse" and self.graph.has_weighted_loops:
             offers = (f'loops="{name}" (--loops {name}) {does}' for name, does in remedies.items())
             raise ValueError(
-                "the graph has loops with weights (entries on the diagonal), which is how Ising "
-                f"files hold fields: pass {', or '.join(offers)}"
+                "the graph has loops with weights (entries on the diagonal, or nodes with a "
+                f"'bias'), which is how Ising files hold fields: pass {', or '.join(offers)}"
             )
 
     def _edge_weights(self) -> np.ndarray:

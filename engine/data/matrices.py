@@ -279,7 +279,7 @@ def _require_rounding(
     else:
         remedy = (
             "correct the row or, if the entries are counts or weights, divide it by its sum "
-            "(for a file, normalize=True or the option --normalize)"
+            "(for a file, pass normalize=True)"
         )
     row = int(refused.argmax())
     count = np.count_nonzero(refused)

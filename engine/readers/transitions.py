@@ -101,7 +101,7 @@ def _listed_matrix(body: list[Row], columns: list[int], counts: bool) -> tuple[A
         first = int((pairs == pairs[again]).argmax())
         repeat = f"lines {body[first].line} and {body[again].line} have the same transition"
         if not counts:
-            raise ValueError(f"{repeat}; keep one, or add up counts with the normalize option")
+            raise ValueError(f"{repeat}; keep one, or add up counts with normalize=True")
         warnings.warn(f"added up repeated transitions ({repeat})", stacklevel=2)
     # No row sum would show that a state is misspelled.
     state = next((labels[i] for i in np.setdiff1d(tails, heads) if labels[i] not in MISSING), None)
