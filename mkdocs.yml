@@ -64,6 +64,7 @@ nav:
       - CHANGELOG.md
   - Theory:
       - docs/mathematics.md
+      - docs/proofs/large-matrices.md
       - docs/proofs/reserve-colors.md
       - docs/proofs/pooled-colors.md
       - docs/proofs/vertex-sets.md

@@ -17,6 +17,7 @@ from engine.chains.protocols import HasWorstStart, WorstStart
 from engine.chains.starts import RANDOM, Start
 from engine.chains.statistics import Statistic
 from engine.data import ergodicity, state_ranking
+from engine.data.balance import Balance, detailed_balance
 from engine.data.matrices import transition_matrix
 from engine.data.stationary_law import law_and_error
 from engine.distributions import as_distribution
@@ -151,6 +152,11 @@ class FiniteChain(HasWorstStart):
         return int(state[0]) if self.labels is None else self.labels[state[0]]
 
     @remembered
+    def balance(self) -> Balance | None:
+        """The stationary law by detailed balance, if the chain is irreducible and reversible."""
+        return detailed_balance(self.P)
+
+    @remembered
     def law_and_error(self) -> tuple[np.ndarray, float]:
         """The stationary law, and a bound on its L1 error."""
         return law_and_error(self.P)
@@ -214,7 +220,10 @@ class FiniteChain(HasWorstStart):
 
     def advice(self, scope: str) -> str:
         if scope == "worst":
-            return "The chain may mix slowly, or its rows seldom overlap: try mixing_time."
+            return (
+                "The chain may mix slowly, or its rows seldom overlap: mixing_time has other "
+                "methods, which a larger effort takes further."
+            )
         return (
             "The starts may lie in different closed classes or phases; or try coupling='maximal'."
         )

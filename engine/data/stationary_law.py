@@ -1,6 +1,6 @@
-"""The stationary law of a transition matrix: by elimination, or with a proven error bound.
+"""The stationary law of a transition matrix, with a proven bound on its error.
 
-Both methods read only the rates between different states, so rows need not sum to exactly 1.
+The methods read only the rates between different states, so rows need not sum to exactly 1.
 """
 
 from typing import Any
@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from engine.data.balance import detailed_balance
 from engine.data.ergodicity import recurrent_states
 from engine.data.matrices import MAX_DENSE, ROUNDOFF, TINY, Sparse
 from engine.support.errors import TooLargeError
@@ -15,6 +16,7 @@ from engine.support.progress import shown_as
 
 _MAX_ERROR = 1e-10  # in L1, for an iterated law
 _SMALL = 1_500  # states: below this, sparse elimination saves nothing
+_BALANCED = 1e-13  # flows that agree this well differ only by rounding
 _BLOCK = 64
 _FILL = 2_000_000  # rates at which sparse elimination gives up
 _SOLVER_WORK = 1_000_000_000  # multiplications in one linear solve
@@ -26,16 +28,17 @@ _OVERHEAD = 300_000  # of an iteration in Python, in multiplications
 def law_and_error(P: Sparse) -> tuple[np.ndarray, float]:
     """Return the law pi = pi P of a chain with one closed class, and a bound on its L1 error.
 
-    The elimination of Grassmann, Taksar and Heyman (GTH) never subtracts, so it is accurate
-    however weakly the chain is connected. Where it would fill in, an iterated law is returned if
-    its L1 error is proven to be at most 1e-10. Transient states get 0.
+    A large reversible chain has its law from detailed balance. Otherwise the elimination of
+    Grassmann, Taksar and Heyman (GTH) is used. It never subtracts, so it is accurate however weakly
+    the chain is connected. Where it would fill in, an iterated law is returned if its L1 error is
+    proven to be at most 1e-10. Transient states get 0.
 
     Raises
     ------
     ValueError
         If there are several closed classes.
     TooLargeError
-        If neither method succeeds.
+        If no method succeeds.
 
     Examples
     --------
@@ -45,9 +48,9 @@ def law_and_error(P: Sparse) -> tuple[np.ndarray, float]:
     """
     states = recurrent_states(P)
     rates = off_diagonal(P if len(states) == P.shape[0] else P[states][:, states])
-    # Both methods check their result.
+    # Each method checks its result.
     with np.errstate(all="ignore"):
-        found = _by_elimination(rates) or _by_iteration(rates)
+        found = _by_balance(rates) or _by_elimination(rates) or _by_iteration(rates)
     if found is None:
         raise TooLargeError(
             f"the stationary law of {len(states):,} states cannot be verified: the chain mixes "
@@ -66,6 +69,14 @@ def off_diagonal(P: Sparse) -> Sparse:
     rates.data[rates.indices == np.repeat(np.arange(P.shape[0]), np.diff(P.indptr))] = 0
     rates.eliminate_zeros()
     return rates
+
+
+def _by_balance(rates: Sparse) -> tuple[np.ndarray, float] | None:
+    """Detailed balance, where elimination would be slow."""
+    balance = detailed_balance(rates) if rates.shape[0] > _SMALL else None
+    if balance is None or balance.imbalance > _BALANCED:
+        return None
+    return balance.law, balance.error
 
 
 def _by_elimination(rates: Sparse) -> tuple[np.ndarray, float] | None:

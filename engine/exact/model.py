@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from engine.chains.base import remembered
 from engine.chains.finite import FiniteChain
 from engine.data import ergodicity, stationary_law
+from engine.data.balance import detailed_balance
 from engine.data.matrices import MAX_DENSE, MAX_INDEX, ROUNDOFF, Labels, Sparse
 from engine.exact import pairs, powers, spectrum, stepping
 from engine.exact.rounding import Crossing, Problem
@@ -157,7 +158,7 @@ class Model(ABC):
     def is_reversible(self) -> bool:
         P = self.transitions()
         closed = ergodicity.recurrent_states(P)
-        if spectrum.is_balanced(P[closed][:, closed]):
+        if detailed_balance(P[closed][:, closed]):
             return True
         if P.data.min() < np.finfo(float).tiny:
             raise too_large("some probabilities underflow, so their flows cannot be compared")
@@ -207,6 +208,9 @@ class MatrixModel(Model):
 
     def as_finite(self) -> FiniteChain:
         return self.chain
+
+    def is_reversible(self) -> bool:
+        return self.chain.balance() is not None or super().is_reversible()
 
     def _pair_stages(self, coupling: str) -> list[Sparse]:
         return [pairs.coupled_rows(coupling, self.chain.P, self.chain.P)]

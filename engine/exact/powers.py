@@ -6,7 +6,6 @@ Every error here bounds a total variation distance, which is half an L1 norm.
 """
 
 import contextlib
-import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -21,6 +20,7 @@ from engine.exact.rounding import Crossing, Distance, Problem, RoundingError, pr
 from engine.support.errors import too_large
 
 MAX_SQUARINGS = 44  # beyond, a step changes the distance by less than rounding does
+_CACHED = 1 << 16  # entries of a matrix
 WORK = 700_000_000_000  # multiplications; the powers then fill at most 2.2 GB
 
 
@@ -35,7 +35,9 @@ class _Deviations:
 
     @cached_property
     def distances(self) -> np.ndarray:
-        return np.abs(self.rows).sum(axis=1) / 2
+        # A few rows at a time stay in the cache.
+        pieces = np.array_split(self.rows, self.rows.size // _CACHED + 1)
+        return np.concatenate([np.abs(piece).sum(axis=1) for piece in pieces]) / 2
 
     @property
     def worst(self) -> Distance:
@@ -70,7 +72,7 @@ class _Powers:
         self.noise = rounding.noise(len(self.pi))
         self.max_squarings = max_squarings(len(self.pi))
         self.powers: list[_Power] = []
-        for matrix in _squares(problem.P):
+        for matrix in _squares(problem.P, rounding.NEGLIGIBLE):
             self.powers.append(self._measured(matrix, _Deviations(0, matrix - self.pi, 0.0), 0.5))
             if self.powers[-1].spread <= 0.5 or len(self.powers) > self.max_squarings:
                 break
@@ -198,11 +200,11 @@ def _search(powers: _Powers, eps: float) -> Crossing:
     return verified_time(after.t, laws.worst, after.worst, eps)
 
 
-def _squares(P: Sparse) -> Iterator[np.ndarray]:
-    """P, its square, the square of that, and so on."""
+def _squares(P: Sparse, least: float = TINY**0.5) -> Iterator[np.ndarray]:
+    """P, its square, and so on, with no entries below `least`. Subnormal products are slow."""
     power = P.toarray()
     while True:
-        power[power < math.sqrt(TINY)] = 0  # their products would be subnormal, which is slow
+        power[power < least] = 0
         power /= power.sum(axis=1, keepdims=True)
         yield power
         power = product(power, power)

@@ -17,7 +17,8 @@ from engine.support.errors import TooLargeError
 
 _PIECE = 4_000_000_000  # multiplications between two checks for Ctrl-C
 _BAND_ROWS = 256
-_FLOOR = 1e-100  # covers entries that were dropped as negligible
+NEGLIGIBLE = 1e-50  # smaller entries of a power are dropped, which keeps a band narrow
+_FLOOR = 1e-32  # covers those, in 5,000 columns and 2^44 steps
 _CENTER_WORK = 8_000_000  # matrix entries that `by_entries` reads for all its groups of rows
 
 

@@ -13,38 +13,18 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from engine.data.balance import detailed_balance
 from engine.data.ergodicity import recurrent_states
 from engine.data.matrices import MAX_SPECTRAL, ROUNDOFF, Sparse
 from engine.data.stationary_law import off_diagonal
+from engine.exact.blocks import accuracy_of
+from engine.exact.lanczos import Lanczos
 from engine.runtime.budget import PILOT_WORK
 from engine.support.errors import too_large
 
-_BALANCE = 1e-9  # the relative difference at which two flows are unequal
 _NOISE = 32 * ROUNDOFF  # the backward error of an eigensolver, on a matrix of norm 1
 _TOLERANCE = 1e-6  # the largest relative error of a gap that is returned
 _MAX_REFINED = 50_000_000  # transitions times the eigenvectors that are refined
-
-
-def is_balanced(P: Sparse) -> bool:
-    """Whether some weights balance the flows between every two states of one class."""
-    P = P.sorted_indices()
-    back = P.T.tocsr()
-    if not (np.array_equal(P.indptr, back.indptr) and np.array_equal(P.indices, back.indices)):
-        return False
-    # Balance along a spanning tree fixes log pi; every other transition must agree with it.
-    sources, targets = P.tocoo().coords
-    ratios = np.log(P.data) - np.log(back.data)
-    order, parents = sparse.csgraph.breadth_first_order(P, 0)
-    in_tree = parents[targets] == sources
-    misses = np.zeros(P.nnz)
-    coarse = np.rint(ratios * 2**16) / 2**16  # its sums are exact, and those of the rest are small
-    for part in coarse, ratios - coarse:
-        log_pi = np.zeros(len(order))
-        log_pi[targets[in_tree]] = part[in_tree]
-        for state in order[1:]:
-            log_pi[state] += log_pi[parents[state]]
-        misses += log_pi[targets] - log_pi[sources] - part
-    return bool(np.abs(misses).max() <= _BALANCE)
 
 
 def gap(P: Sparse, stationary: Callable[[], np.ndarray]) -> float:
@@ -62,9 +42,8 @@ def gap(P: Sparse, stationary: Callable[[], np.ndarray]) -> float:
         leaving = rows[:, ~inside].sum(axis=1)
         closed = bool(c == closed_class)
         if block.shape[0] > MAX_SPECTRAL:
-            top = np.sqrt(stationary()[inside])  # 0 for a class that is left
-            found.append(_by_lanczos(block, top))
-        elif is_balanced(block):
+            found.append(_by_lanczos(block, closed))
+        elif detailed_balance(block):
             found.append(_symmetric(block, leaving, closed))
         else:
             weights = stationary()[inside] if closed else None
@@ -125,30 +104,17 @@ def _general(block: Sparse, moving: np.ndarray, pi: np.ndarray | None) -> tuple[
     return gaps[0], max(np.ptp(gaps), size) / 4
 
 
-def _by_lanczos(block: Sparse, top: np.ndarray) -> tuple[float, float]:
-    """Lanczos iteration on a large balanced class, with its top eigenvector removed."""
-    n = len(top)
-    if not is_balanced(block):
+def _by_lanczos(block: Sparse, closed: bool) -> tuple[float, float]:
+    """Lanczos iteration on a large balanced class. A closed one has its top eigenvector removed."""
+    n = block.shape[0]
+    if (balance := detailed_balance(block)) is None:
         raise too_large(
             f"a class of {n:,} states, which is over {MAX_SPECTRAL:,}, is not reversible"
         )
-    S = block.sqrt().multiply(block.T.sqrt())  # similar to the block, by the diagonal sqrt(pi)
-
-    def apply(v: np.ndarray) -> np.ndarray:
-        return S @ v - top * (top @ v)
-
-    rest = sparse.linalg.LinearOperator((n, n), apply, dtype=np.float64)
-    guess = np.random.default_rng(0).normal(size=n)
-    basis = 20  # vectors, as is ARPACK's default; a restart makes up to one product for each
-    restarts = int(PILOT_WORK) // (basis * (S.nnz + basis * n))
-    try:
-        [value], vectors = sparse.linalg.eigsh(
-            rest, 1, v0=guess, ncv=basis, tol=1e-14, maxiter=restarts + 1
-        )
-    except sparse.linalg.ArpackError:
-        raise too_large(f"the second eigenvalue of {n:,} states was not isolated") from None
-    residual = np.linalg.norm(apply(vectors[:, 0]) - value * vectors[:, 0])
-    return 1 - abs(value), float(residual) + _NOISE
+    lanczos = Lanczos(block, balance.law * closed, accuracy_of(block, balance), seed=0)
+    if (modulus := lanczos.exact(max_steps=int(PILOT_WORK / (block.nnz + n)))) is None:
+        raise too_large(f"the second eigenvalue of {n:,} states was not isolated")
+    return 1 - modulus, 0.0
 
 
 def _interruptibly(solve: Callable[[np.ndarray], Any], matrix: np.ndarray) -> Any:

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from engine.methods import autocorrelation, computation, coupling, events, theorems
 from engine.methods.base import Figure, Finding, Known, Method, Plan, Question
+from engine.methods.matrices import gap, mixing
 from engine.runtime.context import Context
 from engine.runtime.seeds import SHORT_SEEDS
 from engine.support.result import Status
@@ -12,9 +13,10 @@ from engine.support.result import Status
 METHODS: dict[str, Method] = {
     "exact": computation.whole_chain,
     "theorems": theorems.plan,
+    "sketch": mixing.plan,
+    "gap": gap.plan,
     "all starts": coupling.all_starts,
     "one start": coupling.one_start,
-    "exact starts": computation.slow_starts,
     "events": events.plan,
     "autocorrelation": autocorrelation.plan,
 }
@@ -36,6 +38,8 @@ def answer(question: Question, context: Context) -> Finding:
             known.findings.append(outcome)
         elif outcome is not None:
             plans[name] = outcome
+        if known.is_settled:
+            break
     findings = list(known.findings)
     for name, plan in plans.items():
         alpha = (1 - question.confidence_level) / len(plans)

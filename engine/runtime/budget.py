@@ -14,6 +14,7 @@ PILOT_WORK = 2e9  # that a pilot spends to find that its runs do not end
 SLIGHT_WORK = 1e6  # a millisecond, which any step of a call may take
 PILOT_SHARE = 0.25  # of a call's work, that its pilots may take in all
 _FEWEST_SWEEPS = 2500  # that a single run is waited for, however large its chain
+_FEWEST_PRODUCTS = 200  # with a matrix, that a pilot may make however large it is
 _WORK_A_PERCENT = 1.5e9  # that it is worth to make a bound one percent tighter
 _MOST_RUNS = 100_000
 _MOST_EFFORT = 10_000
@@ -50,6 +51,10 @@ class Budget:
         fewest = _FEWEST_SWEEPS * sweep_steps / math.sqrt(n_runs)
         steps = int(max(affordable, fewest) * self.effort)
         return min(max(steps, 1), arguments.LARGEST)
+
+    def pass_work(self, product_work: float) -> float:
+        """Return the work that a pilot may spend to move one block of vectors through time."""
+        return max(2 * PILOT_WORK, _FEWEST_PRODUCTS * product_work) * self.effort
 
     def fewest_runs(self, confidence_level: float) -> int:
         """Return the runs that show an ordinary distance at this confidence, if all agree."""

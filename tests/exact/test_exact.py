@@ -13,7 +13,7 @@ import engine
 from engine import FiniteChain, Hypercube, exact
 from engine.chains.protocols import Enumerable
 from engine.exact import cube, powers
-from engine.exact.choice import exact_model, mixing_time_from
+from engine.exact.choice import exact_model
 
 CUBES = {"lazy": "hypercube_half_lazy", "active": "hypercube_hold_1_over_n_plus_1"}
 
@@ -48,26 +48,6 @@ def test_tv_and_mixing_time(case, dense_work, monkeypatch):
         np.testing.assert_allclose(exact.tv(case.chain, times, x0), curve[times], atol=1e-10)
         for eps in 0.9871, 0.2513, 0.0123:
             assert exact.mixing_time(case.chain, eps, x0) == np.flatnonzero(curve <= eps)[0]
-
-
-@each_case
-def test_the_mixing_time_from_a_kernel_state(case):
-    x0 = case.start(case.x)
-    index = exact.law(case.chain, 0, x0).argmax()
-    found = mixing_time_from(exact.matrix(case.chain, x0), 0.0123, np.array([[index]]), 1e9)
-    assert found == exact.mixing_time(case.chain, 0.0123, x0)
-
-
-@pytest.mark.parametrize(
-    ("chain", "cause"),
-    [
-        (clusters(100, 0.1), "too many states"),
-        (clusters(1, 1e-9), "affordable steps"),
-    ],
-)
-def test_the_mixing_time_from_a_state_keeps_to_its_work(chain, cause):
-    with pytest.raises(exact.TooLargeError, match=cause):
-        mixing_time_from(chain, 0.25, np.zeros((1, chain.state_size), chain.state_dtype), 1e7)
 
 
 @pytest.mark.parametrize("walk", CUBES)

@@ -6,15 +6,12 @@ import math
 import networkx as nx
 import numpy as np
 import pytest
-from scipy import sparse, special, stats
+from scipy import special, stats
 from scipy.special import expit
 from support import FALSE_ALARM, runs_of
 
 import engine
 from engine import exact
-from engine.methods import computation
-from engine.methods.base import Known, Question
-from engine.runtime.context import Context
 
 SURE = {"confidence_level": 1 - FALSE_ALARM, "exact": False, "rng": 0}
 
@@ -208,19 +205,6 @@ def test_a_slow_dimer_among_many_sets_the_relaxation_time():
     graph = nx.Graph((2 * i, 2 * i + 1, {"weight": 0.5 if i else 1.2}) for i in range(100))
     result = engine.relaxation_time(engine.Ising(graph, 1), **QUICK)
     assert_near(result, 200 / (1 - math.tanh(1.2)), 0.25)
-
-
-def test_the_slowest_mode_of_a_matrix_gives_its_start():
-    """A clique on one edge is slower to leave than the end of a path, which is further away."""
-    graph = nx.disjoint_union(nx.random_regular_graph(3, 9000, seed=1), nx.complete_graph(12))
-    nx.add_path(graph, [0, 9000])
-    nx.add_path(graph, [1, *range(9012, 9016)])
-    adjacency = nx.to_scipy_sparse_array(graph, dtype=float)
-    moves = sparse.diags_array(0.5 / adjacency.sum(axis=1)) @ adjacency
-    chain = engine.FiniteChain(moves + sparse.eye_array(len(graph)) / 2)
-    found = computation.slow_starts(Question(chain, 0.99, 0.25, exact=True), Context(), Known())
-    assert found.lower.value == found.estimate.value == exact.mixing_time(chain, x0=9005)
-    assert (found.lower.status, 9001 <= found.lower.start <= 9011) == ("proven", True)
 
 
 # A user's chain has neither an energy nor slow starts of its own.

@@ -16,6 +16,8 @@ from engine.methods.events.decay import Decay
 from engine.methods.events.design import Design, design_for
 from engine.methods.events.experiment import Observed
 from engine.methods.events.search import Search
+from engine.runtime.batch import LANES
+from engine.runtime.budget import PILOT_SHARE, Budget
 from engine.runtime.context import Context
 from engine.support.arguments import LARGEST
 from engine.support.curves import as_steps
@@ -25,8 +27,12 @@ from engine.support.result import Status
 
 def plan(question: Question, context: Context, known: Known) -> Plan | Finding | None:
     """Design the experiment, and decide from the pilots whether its estimate can be trusted."""
-    if any(finding.estimate for finding in known.findings):  # it was computed
-        return None
+    if known.is_spent and known.coalescence == np.inf and context.max_steps is None:
+        # No coupling was seen to meet either, so long runs would only raise the lower bound.
+        brief = Budget(context.budget.effort * PILOT_SHARE).step_limit(
+            question.chain.work(1), 1, LANES
+        )
+        context = context.limited(brief)
     try:
         design = design_for(Search(question, context))
     except NoScopeError:

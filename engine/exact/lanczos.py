@@ -1,0 +1,143 @@
+"""Bounds on the second largest modulus of an eigenvalue of a reversible matrix, by Lanczos.
+
+Neither bound needs the Lanczos vectors to stay orthogonal, so only three are kept. The lower one
+is a Rayleigh quotient. The upper one holds if the first vector has some least overlap with the
+eigenvector, which a random one has with a known probability. See docs/proofs/large-matrices.md.
+"""
+
+import bisect
+import itertools
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+from scipy import linalg
+
+from engine._kernels import products
+from engine._kernels.jit import compiled, constant
+from engine.data.matrices import ROUNDOFF, Sparse
+from engine.exact.blocks import csr_arrays
+from engine.support.memory import require_memory
+from engine.support.progress import Progress
+
+_SIX_DIGITS = 1e-6
+_NEGLIGIBLE = 1e-12  # the probability of a false bound, in an answer that is called exact
+_UPPER_SHARE = 0.7  # of the tolerance; the lower bound may lose a third as much again
+_SUM_TERMS = 200  # roundings in a sum by NumPy, which adds pairwise
+
+
+class Lanczos:
+    """The iteration on the symmetric matrix that is similar to P, less its top eigenvector.
+
+    `accuracy` bounds the relative error of each term in a product with P, and P's imbalance.
+    """
+
+    def __init__(self, P: Sparse, law: np.ndarray, accuracy: float, seed: int) -> None:
+        require_memory("the Lanczos iteration", 40 * P.nnz + 48 * len(law))
+        roots = P.sqrt()
+        self.matrix = roots.multiply(roots.T.tocsr())
+        self.top = np.sqrt(law)
+        self.accuracy = accuracy
+        self.first = np.random.default_rng(seed).standard_normal(len(law))
+        self.first_norm = math.sqrt(np.sum(self.first**2))
+        self.first /= self.first_norm
+        self.rows: list[tuple[float, float, float]] = []  # what each step returned
+        self.steps = self._iterate()
+
+    def _iterate(self) -> Iterator[tuple[np.ndarray, tuple[float, float, float]]]:
+        """Yield each vector, with the coefficients of the step from it to the next."""
+        shared = *csr_arrays(self.matrix), constant(1), self.top
+        vector = self.first.copy()
+        older = np.zeros_like(vector)
+        beta = 0.0
+        step = compiled(products.lanczos_step, *shared, vector, older, beta)
+        while True:
+            row = step(*shared, vector, older, beta)
+            yield vector, row
+            beta = row[2]
+            vector, older = older, vector
+
+    def run(self, alpha: float, tolerance: float, max_steps: int) -> bool:
+        """Go on until the gap is known to this relative tolerance. Return whether it is."""
+        with Progress(None, "Lanczos steps", None) as bar:
+            while not self.rows or not self.is_within(alpha, tolerance):
+                if len(self.rows) >= max_steps:
+                    return False
+                for _, row in itertools.islice(self.steps, len(self.rows) // 32 + 4):
+                    self.rows.append(row)
+                    bar.update(1)
+        return True
+
+    def exact(self, max_steps: int) -> float | None:
+        """Return the modulus, if so many steps show its gap to six digits beyond any doubt."""
+        if not self.run(_NEGLIGIBLE, _SIX_DIGITS, max_steps):
+            return None
+        upper = self.upper(_NEGLIGIBLE)
+        is_sure = 1 - self.lower(upper) <= (1 - upper) * (1 + _SIX_DIGITS)
+        return abs(self.ritz().value) if is_sure else None
+
+    def is_within(self, alpha: float, tolerance: float) -> bool:
+        """Whether the upper bound is near enough to the Ritz value for this tolerance."""
+        ritz = abs(self.ritz().value)
+        return ritz < 1 and self._excludes(ritz + _UPPER_SHARE * tolerance * (1 - ritz), alpha)
+
+    def ritz(self, m: int | None = None) -> "_Ritz":
+        """Return the eigenvalue of largest modulus of the first m steps' tridiagonal matrix."""
+        alphas, _, betas = np.array(self.rows[:m]).T
+        ends = (
+            linalg.eigh_tridiagonal(alphas, betas[:-1], select="i", select_range=(i, i))
+            for i in (0, len(alphas) - 1)
+        )
+        values, vectors = max(ends, key=lambda end: abs(end[0][0]))
+        return _Ritz(float(values[0]), vectors[:, 0])
+
+    def upper(self, alpha: float) -> float:
+        """Return a bound that fails with probability `alpha` at most, or 1 if there is none.
+
+        The same event covers every number of steps, so it does not matter when they were stopped.
+        """
+        low = abs(self.ritz().value)
+        high = 1.0
+        for _ in range(60):
+            middle = (low + high) / 2
+            low, high = (low, middle) if self._excludes(middle, alpha) else (middle, high)
+        return min(high + 4 * self.accuracy, 1.0)
+
+    def _excludes(self, modulus: float, alpha: float) -> bool:
+        """Whether any eigenvector with this modulus or more hardly overlaps the first vector."""
+        alphas, overlaps, betas = np.array(self.rows).T
+        sizes = 2 + np.abs(alphas).max() + np.abs(overlaps).max() + 2 * betas.max()
+        # A standard normal number is within this of 0 with probability at most alpha.
+        least = alpha * math.sqrt(math.pi / 2) / self.first_norm - 4 * ROUNDOFF
+        for sign in 1, -1:
+            diagonals = np.array([np.append(0, -betas[:-1]), modulus - sign * alphas])
+            try:
+                weights = linalg.solveh_banded(diagonals, np.eye(1, len(betas))[0])
+            except linalg.LinAlgError:  # it is not positive definite
+                return False
+            overlap = betas[-1] * weights[-1] + 2 * self.accuracy * sizes * weights.sum()
+            if not overlap * 1.001 < least:
+                return False
+        return True
+
+    def lower(self, upper: float) -> float:
+        """Return a bound that surely holds. It gives up a little of the way to `upper` for speed.
+
+        The steps are taken again, to build the Ritz vector as it was when it first got that near.
+        """
+        best = abs(self.ritz().value)
+        enough = best - min(upper - best, (1 - best) / 10) / 3
+        counts = range(1, len(self.rows))
+        m = 1 + bisect.bisect_left(counts, enough, key=lambda m: abs(self.ritz(m).value))
+        mode = np.zeros_like(self.first)
+        for weight, (vector, _) in zip(self.ritz(m).vector, self._iterate(), strict=False):
+            mode += weight * vector
+        form = np.sum(mode * (self.matrix @ mode)) - np.sum(mode * self.top) ** 2
+        quotient = float(abs(form) / np.sum(mode**2))
+        return max(quotient - 8 * (self.accuracy + _SUM_TERMS * ROUNDOFF), 0.0)
+
+
+class _Ritz(NamedTuple):
+    value: float
+    vector: np.ndarray

@@ -1,0 +1,202 @@
+"""A bound on the distance from every start at once, from a Cauchy sketch.
+
+Take a column of independent standard Cauchy numbers, center it, and multiply it by P^t. Its entry
+at x is then a Cauchy number whose scale is twice the distance from x, and so is within that scale
+with probability 1/2. The difference of two entries measures the distance between two starts' laws
+in the same way. docs/proofs/large-matrices.md shows why no union bound over the starts is needed.
+"""
+
+import functools
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from scipy import special
+
+from engine._kernels import products
+from engine._kernels.jit import call
+from engine.data.matrices import ROUNDOFF
+from engine.exact import blocks
+from engine.exact.blocks import WIDTH, Block, Propagator
+from engine.methods.matrices import laws
+from engine.methods.matrices.laws import Laws
+from engine.runtime.batch import Batch
+from engine.runtime.scheduling import Resources
+
+TOLERANCE = 0.02  # of an entry of the sketch, as a share of eps
+_GRID = 7  # times, after the first
+_SPARE = 1.2  # the distance falls by this factor more than the noise of the counts needs
+_MOST_ROUNDING = 0.25  # of a typical column, as a share of eps
+
+
+class Anchors(NamedTuple):
+    """A few slow starts whose laws differ, as a pilot sketch shows them."""
+
+    states: np.ndarray
+    nearest: np.ndarray  # for each state, the place in `states` of the one whose law is most alike
+    t: int  # at which the pilot ended
+    obstacle: str  # why it ended before all starts seemed near stationarity, if it did
+
+
+def cauchy_block(batch: Batch, law: np.ndarray) -> Block:
+    """Return the columns of a batch of one run, less their means under `law`."""
+    n = len(law)
+    values = blocks.empty_block(n, WIDTH)
+    # An angle near 0 keeps its digits, so the cotangent is accurate far into the tails.
+    np.add(batch.words(n * WIDTH).view(np.int64).reshape(n, WIDTH), 0.5, out=values)
+    values *= math.pi / 2.0**64
+    np.reciprocal(np.tan(values, out=values), out=values)
+    moduli = np.abs(values)
+    largest = 1 + moduli.max(axis=0)
+    error = 32 * ROUNDOFF * largest + 2.0**-60 * largest**2
+    error += 2 * (n + 256) * ROUNDOFF * np.einsum("x,xj->j", law, moduli)
+    values -= np.einsum("x,xj->j", law, values)
+    return Block(0, values, error)
+
+
+def find_anchors(
+    propagator: Propagator, law: np.ndarray, level: float, key: int, max_work: float
+) -> Anchors:
+    """Advance a block until every start seems within `level`, and take the slowest that differ."""
+    block = cauchy_block(Batch(key, np.arange(1)), law)
+    readings = []
+    obstacle = ""
+    while (size := float(_sizes(block).max())) > level:
+        readings.append((block.t, size))
+        t = min(laws.next_time(propagator, readings, level / _SPARE), propagator.last_time)
+        if (t := laws.affordable_time(propagator, block, t, max_work)) == block.t:
+            obstacle = "work"
+            break
+        later = propagator.advance(block, t)
+        if not np.median(later.error) <= _MOST_ROUNDING * level:
+            obstacle = "rounding"
+            break
+        block = later
+    return Anchors(*_chosen(block), block.t, obstacle)
+
+
+def _chosen(block: Block) -> tuple[np.ndarray, np.ndarray]:
+    """Choose anchors in turn, each the start that the sketch would be the last to clear.
+
+    A start is cleared by its own distance, or by an anchor's and its distance from that anchor.
+    Whatever the sketch measures counts double, for its noise.
+    """
+    sizes = _sizes(block)
+    alone = 2 * sizes
+    beside = np.full(len(sizes), np.inf)
+    nearest = np.zeros(len(sizes), np.uint8)
+    states = []
+    for place in range(min(WIDTH, len(sizes))):
+        anchor = int(np.minimum(alone, beside).argmax())
+        bounds = sizes[anchor] + 2 * _sizes(block, anchor)
+        nearest[bounds < beside] = place
+        np.minimum(beside, bounds, out=beside)
+        alone[anchor] = -1
+        states.append(anchor)
+    return np.array(states), nearest
+
+
+def _sizes(block: Block, anchor: int | None = None) -> np.ndarray:
+    """About each start's distance to stationarity, or to the law from `anchor`.
+
+    The geometric mean of the moduli of Cauchy numbers estimates their scale.
+    """
+    center = np.zeros(WIDTH) if anchor is None else block.values[anchor]
+    sizes = np.empty(len(block.values))
+    call(products.row_products, block.values.ravel(), center, sizes)
+    return sizes ** (1 / WIDTH) / 2
+
+
+def noise_factor(n_states: int, n_columns: int, alpha: float) -> float:
+    """Return the factor by which distances must be below `eps` for all starts to pass."""
+    deviations = -special.ndtri(alpha / 2) - special.ndtri(1 / (n_states + 1))
+    return _SPARE * math.exp(deviations * math.pi / 2 / math.sqrt(n_columns))
+
+
+def grid_for(followed: Laws, block: Block, factor: float) -> dict[int, np.ndarray]:
+    """Return the times of a sketch, with bounds on the anchors' distances at each.
+
+    It begins where `block`, the anchors' laws, is first within eps. It ends when they have fallen
+    by `factor`, and is finest at first, where a chain with few slow starts is settled.
+    """
+    propagator = followed.propagator
+    grid = {block.t: followed.at_most(block)}
+    readings = [(block.t, float(grid[block.t].max()))]
+    for j in range(2 * _GRID):  # more times are taken only if the fall slows down
+        target = followed.eps / factor ** min(j / _GRID, 1) ** 1.5
+        if j > _GRID and readings[-1][1] < target * _SPARE**0.5:
+            break
+        if j and readings[-1][1] <= target:
+            continue
+        t = min(laws.next_time(propagator, readings, target), followed.horizon)
+        if (t := laws.affordable_time(propagator, block, t, followed.max_work)) == block.t:
+            break
+        block = propagator.advance(block, t)
+        grid[t] = followed.at_most(block)
+        readings.append((t, float(grid[t].max())))
+    return grid
+
+
+def least_count(n_columns: int, alpha: float) -> int:
+    """Return the least count that fair coins reach with probability `alpha` at most.
+
+    Examples
+    --------
+    >>> least_count(128, 0.005)
+    80
+    """
+    tails = special.bdtrc(np.arange(-1, n_columns), n_columns, 0.5)
+    return int(np.count_nonzero(tails * (1 + 1e-9) > alpha))
+
+
+@dataclass(frozen=True, eq=False)
+class Sketch:
+    """All that is fixed before the columns are drawn."""
+
+    propagator: Propagator
+    followed: Laws
+    anchors: Anchors
+    grid: dict[int, np.ndarray]
+
+    def clear(
+        self, n_blocks: int, n_doubtful: int, alpha: float, key: int, resources: Resources
+    ) -> tuple[float, np.ndarray]:
+        """Return a time by which all starts are within eps, but for the anchors and those returned.
+
+        The time is infinite if too many are doubtful at the end of the grid.
+        """
+        function = functools.partial(Sketch._counts, self)
+        chain = self.propagator.chain
+        task, resources = laws.block_task(chain, function, key, resources, n_blocks)
+        counts = resources.total(task, n_blocks, "sketch")
+        fails = counts.max(axis=1) < least_count(n_blocks * WIDTH, alpha / 2)
+        # A start is cleared from the time after its last failure. An earlier pass shows nothing.
+        cleared = (fails * np.arange(1, len(fails) + 1, dtype=np.int8)[:, None]).max(axis=0)
+        slowness = -counts[:, 0].sum(axis=0, dtype=np.int64)
+        others = np.setdiff1d(np.arange(chain.n_states), self.anchors.states, assume_unique=True)
+        others = others[np.lexsort((slowness[others], cleared[others]))[::-1]]
+        place = cleared[others[n_doubtful:]].max(initial=0)
+        return [*self.grid, math.inf][place], others[:n_doubtful]
+
+    def _counts(self, batch: Batch) -> np.ndarray:
+        """Count the columns that are surely small, by time, test and start."""
+        followed = self.followed
+        law = followed.center.law
+        counts = np.zeros((len(self.grid), 2, len(law)), np.uint16)
+        level = followed.eps - followed.center.margin(followed.horizon, followed.eps)
+        first_row = np.zeros(len(law), np.uint8)
+        for i in range(len(batch)):
+            block = cauchy_block(batch.only(np.array([i])), law)
+            for (t, distances), (alone, beside) in zip(self.grid.items(), counts, strict=True):
+                block = self.propagator.advance(block, t, batch.raise_if_stopped)
+                values = block.values.ravel()
+                # The factor covers the rounding of these few operations.
+                radius = 2 * level * (1 - 8 * ROUNDOFF) - block.error
+                call(products.count_near, values, np.zeros(WIDTH), radius, first_row, alone)
+                centers = block.values[self.anchors.states].ravel()
+                radii = 2 * (level * (1 - 8 * ROUNDOFF) - distances[:, None] - block.error)
+                radii[distances >= level] = -1
+                nearest = self.anchors.nearest
+                call(products.count_near, values, centers, radii.ravel(), nearest, beside)
+        return counts

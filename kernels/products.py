@@ -1,0 +1,145 @@
+"""Products of a sparse matrix with a block of columns, and the sums that are read off a block.
+
+A block has a row for each state, and is passed flat. The matrix is passed as its three CSR arrays.
+`width` is the number of columns, as a `jit.constant`.
+"""
+
+import numpy as np
+
+from .intrinsics import scalar, simd
+from .jit import Constant, inline
+
+WIDTH = 16  # columns in a full block, whose rows are two cache lines long
+_LINE = 8  # numbers in a cache line
+_AHEAD = 160  # entries of the matrix between asking for a row and using it
+
+
+@inline
+def _row_product(
+    indptr: np.ndarray,
+    indices: np.ndarray,
+    data: np.ndarray,
+    x: int,
+    source: np.ndarray,
+    width: Constant,
+) -> simd.Vec:
+    """Row x of the matrix, times the block `source`."""
+    total = simd.splat(0.0, np.float64, width)
+    for k in range(scalar.load_item(indptr, x), scalar.load_item(indptr, x + 1)):
+        # On a large network nearly every row misses the cache, so many are fetched at once.
+        later = scalar.load_item(indices, min(k + _AHEAD, len(indices) - 1))
+        for offset in range(0, len(width), _LINE):
+            scalar.prefetch(source, later * len(width) + offset)
+        scalar.keep_serial()
+        row = simd.load(source, scalar.load_item(indices, k) * len(width), width)
+        total = simd.fma(row, scalar.load_item(data, k), total)
+    return total
+
+
+def multiply(
+    indptr: np.ndarray,
+    indices: np.ndarray,
+    data: np.ndarray,
+    width: Constant,
+    source: np.ndarray,
+    target: np.ndarray,
+) -> None:
+    """Set `target` to the matrix times `source`."""
+    for x in range(len(indptr) - 1):
+        simd.store(target, x * len(width), _row_product(indptr, indices, data, x, source, width))
+
+
+def clenshaw_step(
+    indptr: np.ndarray,
+    indices: np.ndarray,
+    data: np.ndarray,
+    width: Constant,
+    source: np.ndarray,
+    target: np.ndarray,
+    block: np.ndarray,
+    coefficient: float,
+) -> None:
+    """Replace `target` by the matrix times `source`, less `target`, plus a multiple of `block`."""
+    for x in range(len(indptr) - 1):
+        first = x * len(width)
+        total = _row_product(indptr, indices, data, x, source, width)
+        total = total - simd.load(target, first, width)
+        simd.store(target, first, simd.fma(simd.load(block, first, width), coefficient, total))
+
+
+def lanczos_step(
+    indptr: np.ndarray,
+    indices: np.ndarray,
+    data: np.ndarray,
+    width: Constant,
+    top: np.ndarray,
+    vector: np.ndarray,
+    older: np.ndarray,
+    beta: float,
+) -> tuple[float, float, float]:
+    """Replace `older` by the Lanczos vector that follows `vector`, with `top` projected out.
+
+    Return the multiples of `vector` and of `top` that were subtracted, and the norm that was left.
+    """
+    alpha = 0.0
+    overlap = 0.0
+    stray = 0.0  # the part of `vector` along `top`, which would grow if it were left
+    for x in range(len(vector)):
+        product = simd.lane(_row_product(indptr, indices, data, x, vector, width), 0)
+        older[x] = product - beta * older[x]
+        alpha += older[x] * vector[x]
+        overlap += older[x] * top[x]
+        stray += vector[x] * top[x]
+    overlap -= alpha * stray
+    squares = 0.0
+    for x in range(len(vector)):
+        older[x] -= alpha * vector[x] + overlap * top[x]
+        squares += older[x] * older[x]
+    norm = max(np.sqrt(squares), 1e-100)  # the squares of a shorter vector may have underflowed
+    for x in range(len(vector)):
+        older[x] /= norm
+    return alpha, overlap, norm
+
+
+def column_norms(block: np.ndarray, scales: np.ndarray, width: Constant, norms: np.ndarray) -> None:
+    """Write three rows: each column's L1 norm, largest modulus, and L2 norm with scaled rows."""
+    total = simd.splat(0.0, np.float64, width)
+    largest = total
+    squares = total
+    for x in range(len(scales)):
+        row = simd.load(block, x * len(width), width)
+        row = simd.where(row < 0.0, 0.0 - row, row)
+        total = total + row
+        largest = simd.where(row <= largest, largest, row)
+        scaled = row * scales[x]
+        squares = simd.fma(scaled, scaled, squares)
+    simd.store(norms, 0, total)
+    simd.store(norms, len(width), largest)
+    simd.store(norms, 2 * len(width), simd.sqrt(squares))
+
+
+def row_products(block: np.ndarray, center: np.ndarray, products: np.ndarray) -> None:
+    """For each row of a full block: the modulus of the product of its differences from `center`."""
+    for x in range(len(products)):
+        product = 1.0
+        for j in range(WIDTH):
+            product *= scalar.load_item(block, x * WIDTH + j) - center[j]
+        products[x] = abs(product)
+
+
+def count_near(
+    block: np.ndarray,
+    centers: np.ndarray,
+    radii: np.ndarray,
+    choices: np.ndarray,
+    counts: np.ndarray,
+) -> None:
+    """For each row of a full block: count its entries that are within a radius of a center.
+
+    `centers` and `radii` are small blocks, of which row x takes the row `choices[x]`.
+    """
+    for x in range(len(counts)):
+        chosen = choices[x] * WIDTH
+        gap = simd.load(block, x * WIDTH, WIDTH) - simd.load(centers, chosen, WIDTH)
+        radius = simd.load(radii, chosen, WIDTH)
+        counts[x] += scalar.popcount(simd.bitmask((gap <= radius) & (0.0 - gap <= radius)))
