@@ -22,7 +22,7 @@ from engine.support.memory import require_memory
 from engine.support.progress import Progress
 
 _SIX_DIGITS = 1e-6
-_NEGLIGIBLE = 1e-12  # the probability of a false bound, in an answer that is called exact
+_NEGLIGIBLE = 1e-12  # the probability that an answer that is called exact has missed an eigenvalue
 _UPPER_SHARE = 0.7  # of the tolerance; the lower bound may lose a third as much again
 _SUM_TERMS = 200  # roundings in a sum by NumPy, which adds pairwise
 
@@ -40,7 +40,8 @@ class Lanczos:
         self.top = np.sqrt(law)
         self.accuracy = accuracy
         self.first = np.random.default_rng(seed).standard_normal(len(law))
-        self.first_norm = math.sqrt(np.sum(self.first**2))
+        self.first -= np.sum(self.first * self.top) * self.top
+        self.first_norm = math.sqrt(np.sum(self.first**2)) or 1.0
         self.first /= self.first_norm
         self.rows: list[tuple[float, float, float]] = []  # what each step returned
         self.steps = self._iterate()
@@ -70,17 +71,18 @@ class Lanczos:
         return True
 
     def exact(self, max_steps: int) -> float | None:
-        """Return the modulus, if so many steps show its gap to six digits beyond any doubt."""
+        """Return the modulus, if so many steps converge to its gap to six digits."""
         if not self.run(_NEGLIGIBLE, _SIX_DIGITS, max_steps):
             return None
-        upper = self.upper(_NEGLIGIBLE)
-        is_sure = 1 - self.lower(upper) <= (1 - upper) * (1 + _SIX_DIGITS)
-        return abs(self.ritz().value) if is_sure else None
+        ritz = abs(self.ritz().value)
+        slack = _SIX_DIGITS * (1 - ritz)
+        return ritz if self.lower(ritz + slack) >= ritz - slack else None
 
     def is_within(self, alpha: float, tolerance: float) -> bool:
-        """Whether the upper bound is near enough to the Ritz value for this tolerance."""
+        """Whether, rounding apart, the upper bound is within this tolerance of the Ritz value."""
         ritz = abs(self.ritz().value)
-        return ritz < 1 and self._excludes(ritz + _UPPER_SHARE * tolerance * (1 - ritz), alpha)
+        near = ritz + _UPPER_SHARE * tolerance * (1 - ritz)
+        return ritz < 1 and self._excludes(near, alpha / 2, rounding=0)
 
     def ritz(self, m: int | None = None) -> "_Ritz":
         """Return the eigenvalue of largest modulus of the first m steps' tridiagonal matrix."""
@@ -101,22 +103,24 @@ class Lanczos:
         high = 1.0
         for _ in range(60):
             middle = (low + high) / 2
-            low, high = (low, middle) if self._excludes(middle, alpha) else (middle, high)
+            low, high = (
+                (low, middle) if self._excludes(middle, alpha, self.accuracy) else (middle, high)
+            )
         return min(high + 4 * self.accuracy, 1.0)
 
-    def _excludes(self, modulus: float, alpha: float) -> bool:
+    def _excludes(self, modulus: float, alpha: float, rounding: float) -> bool:
         """Whether any eigenvector with this modulus or more hardly overlaps the first vector."""
         alphas, overlaps, betas = np.array(self.rows).T
         sizes = 2 + np.abs(alphas).max() + np.abs(overlaps).max() + 2 * betas.max()
         # A standard normal number is within this of 0 with probability at most alpha.
-        least = alpha * math.sqrt(math.pi / 2) / self.first_norm - 4 * ROUNDOFF
+        least = alpha * math.sqrt(math.pi / 2) / self.first_norm - rounding
         for sign in 1, -1:
             diagonals = np.array([np.append(0, -betas[:-1]), modulus - sign * alphas])
             try:
                 weights = linalg.solveh_banded(diagonals, np.eye(1, len(betas))[0])
             except linalg.LinAlgError:  # it is not positive definite
                 return False
-            overlap = betas[-1] * weights[-1] + 2 * self.accuracy * sizes * weights.sum()
+            overlap = betas[-1] * weights[-1] + 2 * rounding * sizes * weights.sum()
             if not overlap * 1.001 < least:
                 return False
         return True

@@ -29,7 +29,9 @@ def test_the_range_holds_the_truth(chain):
     result = engine.relaxation_time(chain, **SURE)
     assert truth / 2 <= result.lower <= truth <= result.upper
     assert result.estimate == pytest.approx(truth, rel=0.2)
-    assert result.lower_status == "certified"
+    assert result.lower_status == (
+        "proven" if isinstance(chain, engine.FiniteChain) else "certified"
+    )
 
 
 def test_a_custom_chain_too_large_to_tell_is_taken_to_be_reversible_and_says_so():

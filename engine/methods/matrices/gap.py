@@ -38,7 +38,7 @@ def _run(
     lanczos = Lanczos(chain.P, balance.law, blocks.accuracy(chain), context.seed)
     work = 2 * blocks.product_work(chain, 1)
     if question.eps is not None:
-        lanczos.run(alpha, _ROUGH, budget.step_limit(work, 1, n_runs=4))
+        lanczos.run(alpha, _ROUGH, budget.step_limit(work, 1))
         return _mixing_time(question, balance, lanczos, alpha)
     # More digits come quickly once the eigenvalue is isolated, so they are taken if they are cheap.
     cheap = int(PILOT_SHARE * PILOT_WORK * budget.effort / work)

@@ -173,7 +173,8 @@ def _computed(passage: Passage, start: object, curve: Curve) -> Finding:
     status = Status.EXACT if passage.lower == passage.upper else Status.PROVEN
     lower = Figure(passage.lower, status, "exact computation", start=start)
     if passage.upper == math.inf:
-        return Finding(lower, None, Figure.missing(_OBSTACLES["work"]), (curve,))
+        missing = Figure.missing(_OBSTACLES["work"])
+        return Finding(lower, missing, missing, (curve,))
     estimate = lower if status is Status.EXACT else lower._replace(status=Status.ESTIMATE)
     return Finding(lower, estimate, lower._replace(value=int(passage.upper)), (curve,))
 
@@ -183,7 +184,7 @@ def _bounded_below(pilot: _Pilot, passage: Passage, obstacle: str) -> Finding:
     found = _with_upper(pilot.followed, passage, Figure.missing(_OBSTACLES[obstacle]))
     # Without an upper bound, nothing shows that an iterated law is near the stationary one.
     is_known = pilot.followed.center.error < math.inf
-    return found._replace(estimate=None, curves=found.curves if is_known else ())
+    return found._replace(estimate=found.upper, curves=found.curves if is_known else ())
 
 
 def _with_upper(followed: Laws, passage: Passage, upper: Figure) -> Finding:

@@ -27,6 +27,7 @@ from engine.runtime.scheduling import Resources
 TOLERANCE = 0.02  # of an entry of the sketch, as a share of eps
 _GRID = 7  # times, after the first
 _SPARE = 1.2  # the distance falls by this factor more than the noise of the counts needs
+_OVERSHOT = 4  # a pilot goes back if the distance has fallen this far below its level
 _MOST_ROUNDING = 0.25  # of a typical column, as a share of eps
 
 
@@ -60,20 +61,26 @@ def find_anchors(
 ) -> Anchors:
     """Advance a block until every start seems within `level`, and take the slowest that differ."""
     block = cauchy_block(Batch(key, np.arange(1)), law)
-    readings = []
-    obstacle = ""
-    while (size := float(_sizes(block).max())) > level:
-        readings.append((block.t, size))
-        t = min(laws.next_time(propagator, readings, level / _SPARE), propagator.last_time)
+    readings = [(0, float(_sizes(block).max()))]
+    latest = propagator.last_time
+    while readings[-1][1] > level:
+        t = min(laws.next_time(propagator, readings, level / _SPARE), latest)
         if (t := laws.affordable_time(propagator, block, t, max_work)) == block.t:
-            obstacle = "work"
-            break
+            return Anchors(*_chosen(block), t, "work")
         later = propagator.advance(block, t)
         if not np.median(later.error) <= _MOST_ROUNDING * level:
-            obstacle = "rounding"
-            break
+            return Anchors(*_chosen(block), block.t, "rounding")
+        size = float(_sizes(later).max())
+        if (
+            size < level / _OVERSHOT and t > block.t + 1
+        ):  # it no longer shows which starts were slow
+            latest = (block.t + t) // 2
+            block = block._replace(work=later.work)
+            continue
         block = later
-    return Anchors(*_chosen(block), block.t, obstacle)
+        readings.append((t, size))
+        latest = latest if t < latest else propagator.last_time
+    return Anchors(*_chosen(block), block.t, "")
 
 
 def _chosen(block: Block) -> tuple[np.ndarray, np.ndarray]:
