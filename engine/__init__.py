@@ -13,6 +13,7 @@ from engine.chains.ising import Ising
 from engine.chains.matchings import Matchings
 from engine.chains.potts import Potts
 from engine.chains.random_cluster import RandomCluster
+from engine.chains.random_walk import RandomWalk
 from engine.chains.spin_system import SpinSystem
 from engine.chains.starts import RANDOM
 from engine.estimators.check_coupling import check_coupling
@@ -47,6 +48,7 @@ __all__ = [
     "NoMeetingError",
     "Potts",
     "RandomCluster",
+    "RandomWalk",
     "SpinSystem",
     "TVBound",
     "check_coupling",

@@ -19,8 +19,10 @@ from engine.chains.ising import Ising
 from engine.chains.matchings import Matchings
 from engine.chains.potts import Potts
 from engine.chains.random_cluster import RandomCluster
+from engine.chains.random_walk import RandomWalk
 from engine.chains.starts import RANDOM
 from engine.data.graphs import Graph
+from engine.data.simplifying import for_walk
 from engine.readers import read_matrix, read_model
 from engine.readers.families import resolve_graph
 from engine.support import arguments, scripts
@@ -66,7 +68,7 @@ def _is_matching(items: list[Any]) -> bool:
 def take_graph(given: dict[str, Any], folder: Path | None) -> Graph:
     """Remove a graph's name and the options of its file from `given`, and return the graph."""
     graph = given.pop("graph")
-    names = [parameter.name for parameter in (*_FILE, _WEIGHT)]
+    names = [parameter.name for parameter in (*_FILE, _WEIGHT, _DIRECTED)]
     options = {name: given.pop(name) for name in names if name in given}
     if "weight" in options and given.get("ignore_weights"):
         raise ValueError("weight would be ignored with ignore_weights: set one of them")
@@ -173,6 +175,7 @@ _FILE = (
     Parameter("columns", "FROM,TO or FROM,TO,VALUE of a list, by name or by number from 1"),
 )
 _WEIGHT = Parameter("weight", "the file's column or attribute that holds the weights")
+_DIRECTED = Parameter("directed", "whether edges lead one way (default: as the file says)", bool)
 _SCAN = Parameter("scan", "random (the default) or systematic, whose steps are sweeps")
 _BETA = Parameter("beta", "the inverse temperature", float, required=True)
 _IGNORE_WEIGHTS = Parameter("ignore_weights", "give every edge the weight 1", bool)
@@ -282,6 +285,21 @@ CHAINS = {
         parameters=(Parameter("script", "FILE.py, or FILE.py:NAME if not 'chain'", required=True),),
         build=from_script,
         start_help="numbers with commas",
+    ),
+    "walk": Entry(
+        help="a random walk on a network, with its weights and directions",
+        parameters=(
+            _GRAPH,
+            Parameter("laziness", "the probability of holding (default: 0.5)", float),
+            Parameter("largest_component", "walk on the largest connected component", bool),
+            _DIRECTED,
+            _IGNORE_WEIGHTS,
+            _WEIGHT,
+            *_FILE,
+        ),
+        build=for_walk()(_on_weighted_graph(RandomWalk)),
+        parse_start=_matrix_start,
+        start_help="a vertex",
     ),
     "matrix": Entry(
         help="any finite chain, from a file that holds its transition matrix",

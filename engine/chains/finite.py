@@ -67,7 +67,9 @@ class FiniteChain(HasWorstStart):
     state_dtype = np.int32
 
     def __init__(self, P: Any, labels: Any = None) -> None:
-        P, labels = transition_matrix(P, labels)
+        self._set_matrix(*transition_matrix(P, labels))
+
+    def _set_matrix(self, P: Any, labels: tuple[Any, ...] | None) -> None:
         for array in P.data, P.indices, P.indptr:
             array.setflags(write=False)
         n = P.shape[0]

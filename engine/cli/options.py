@@ -111,7 +111,7 @@ def _add(parser: Any, parameter: Parameter, *, by_position: bool = False) -> Non
     settings: dict[str, Any] = {"help": parameter.help}
     if parameter.default is not None:
         settings.update(default=parameter.default, help=f"{parameter.help} (default: %(default)s)")
-    if name == "header":  # left out, it is found from the file
+    if name in ("header", "directed"):  # left out, it is found from the file
         settings.update(action=argparse.BooleanOptionalAction)
     elif parameter.parse is bool:
         settings.update(action="store_true")

@@ -12,8 +12,9 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
 
-from engine.data.matrices import Sparse
-from engine.data.simplifying import from_adjacency, from_edges, from_networkx
+from engine.data.arcs import Arcs, networkx_arcs
+from engine.data.matrices import Sparse, square_csr
+from engine.data.simplifying import check_graph_size, from_adjacency, from_edges, from_networkx
 from engine.data.weights import Loops, Weights
 
 
@@ -43,6 +44,7 @@ class Graph:
     _listed_edges: NDArray[np.int32] | None = None
     _weights: Weights = None
     _loops: Loops | None = None
+    _listed_arcs: Arcs | None = None  # for a walk, if the input has directions or parallel edges
 
     def __post_init__(self) -> None:
         for array in (self.indptr, self.indices, self._listed_edges, self._weights):
@@ -52,7 +54,7 @@ class Graph:
     def __reduce__(self) -> tuple[Any, ...]:
         # Going through the constructor restores the read-only flags and leaves out the caches.
         edges = self.indptr, self.indices, self.labels, self._listed_edges
-        return Graph, (*edges, self._weights, self._loops)
+        return Graph, (*edges, self._weights, self._loops, self._listed_arcs)
 
     def __repr__(self) -> str:
         return (
@@ -181,13 +183,59 @@ def as_graph(obj: Any, weight: str = "weight") -> Graph:
     """
     if hasattr(obj, "is_multigraph"):
         return Graph(*from_networkx(obj, weight))
+    _refuse_mistakes(obj, weight)
+    return obj if isinstance(obj, Graph) else Graph(*from_adjacency(obj))
+
+
+def as_adjacency(obj: Any, weight: str | None) -> tuple[Sparse, Sequence[Hashable]]:
+    """Return a new matrix of positive weights, and its labels, for what `as_graph` takes.
+
+    Directions and loops are kept. If `weight` is None, every edge has the weight 1.
+    """
+    arcs = None
+    labels: Sequence[Hashable] = ()
+    if hasattr(obj, "is_multigraph"):
+        check_graph_size(len(obj))
+        labels = tuple(obj)
+        arcs, _ = networkx_arcs(obj, weight or "weight")
+    else:
+        _refuse_mistakes(obj, weight or "weight")
+    if isinstance(obj, Graph):
+        labels = obj.labels
+        arcs = obj._listed_arcs or _undirected_arcs(obj)
+    if arcs is not None:
+        obj = (arcs if weight else arcs._replace(weights=None)).matrix(len(labels))
+    matrix, names, _ = square_csr(obj, None, "the adjacency matrix", signed=True)
+    labels = labels or names or range(matrix.shape[0])
+    if weight is None and arcs is None:
+        matrix.data[:] = 1
+    if matrix.data.min(initial=0) < 0:
+        tail, head = (labels[ends[matrix.data.argmin()]] for ends in matrix.tocoo().coords)
+        raise ValueError(
+            f"the edge from {tail!r} to {head!r} has the negative weight {matrix.data.min():g}; "
+            "correct it, or pass weight=None to give every edge the weight 1"
+        )
+    return matrix, labels
+
+
+def _undirected_arcs(graph: Graph) -> Arcs:
+    """A graph's edges and then its loops."""
+    loops = np.zeros(0, np.int32) if graph._loops is None else graph._loops.vertices
+    tails, heads = (np.append(ends, loops) for ends in graph.edges.T)
+    try:
+        weights = np.ones(graph.n_edges) if graph.weights is None else graph.weights
+        return Arcs(tails, heads, np.append(weights, graph.loops[loops]), one_way=False)
+    except ValueError as error:  # it is raised again if the weights are used
+        return Arcs(tails, heads, f"{error}; if edges lead one way, pass directed=True", False)
+
+
+def _refuse_mistakes(obj: Any, weight: str) -> None:
+    """Refuse what is often passed in place of a `Graph` or an adjacency matrix."""
     if weight != "weight":
         raise ValueError(
             f"weight={weight!r} names an edge attribute, which only a NetworkX graph has; leave "
             "it out to take a matrix's entries, and for a file pass it to read_graph"
         )
-    if isinstance(obj, Graph):
-        return obj
     if isinstance(obj, str | os.PathLike):
         raise ValueError(
             f"graph={obj!r} is a name, not a graph; read a file with engine.read_graph(path)"
@@ -197,7 +245,6 @@ def as_graph(obj: Any, weight: str = "weight") -> Graph:
             "the DataFrame lists edges, and is no adjacency matrix; "
             "pass networkx.from_pandas_edgelist(frame, edge_attr=True)"
         )
-    return Graph(*from_adjacency(obj))
 
 
 def _read_only(array: NDArray[Any]) -> NDArray[Any]:

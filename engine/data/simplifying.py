@@ -1,15 +1,18 @@
 """From a list of edges, a NetworkX graph or an adjacency matrix to the arrays of a simple graph."""
 
 import warnings
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
 
+from engine.data.arcs import Arcs, networkx_arcs
 from engine.data.matrices import MAX_INDEX, distinct_labels, square_csr
-from engine.data.weights import Loops, Weights, attribute_weights, edge_keys, merged, node_biases
+from engine.data.weights import Loops, Weights, edge_keys, merged, node_biases
 from engine.support.memory import require_memory
 
 DIRECTIONS = "ignored the direction of edges"
@@ -17,6 +20,7 @@ BINARY_MODEL = (
     "this is a QUBO model, whose variables are 0 or 1 (BINARY), and not spins of -1 or 1: "
     'convert it, as with dimod\'s change_vartype("SPIN")'
 )
+_FOR_WALK = ContextVar("for_walk", default=False)
 
 
 class GraphParts(NamedTuple):
@@ -28,6 +32,17 @@ class GraphParts(NamedTuple):
     listed_edges: NDArray[np.int32] | None
     weights: Weights
     loops: Loops | None
+    arcs: Arcs | None = None  # where the fields above lose something that a walk needs
+
+
+@contextmanager
+def for_walk() -> Iterator[None]:
+    """Leave directions and loops out of the notices, since a random walk keeps them."""
+    token = _FOR_WALK.set(True)
+    try:
+        yield
+    finally:
+        _FOR_WALK.reset(token)
 
 
 def check_graph_size(n: int, n_edges: int = 0, edge_bytes: int = 64) -> None:
@@ -60,6 +75,8 @@ def from_edges(
         changes = [*changes, f"dropped {_count(np.count_nonzero(~kept), 'edge')} of weight 0"]
         tails, heads, weights = (column[kept] for column in (tails, heads, weights))
     parts = _simple(n, tails, heads, weights, labels, weights is not None)
+    if DIRECTIONS in changes:
+        parts = parts._replace(arcs=Arcs(tails.astype(np.int32), heads.astype(np.int32), weights))
     repeats = np.count_nonzero(tails != heads) - parts.indices.size // 2
     _report_changes(parts, changes, repeats, isinstance(weights, np.ndarray))
     return parts
@@ -68,29 +85,25 @@ def from_edges(
 def from_networkx(
     source: Any, weight: str, fallbacks: Sequence[str] = (), *, is_marked: bool = True
 ) -> GraphParts:
-    """Simplify a NetworkX graph, with `attribute_weights` and with `node_biases` as loops.
-
-    The edges of a multigraph count 1 each if they have no weights. But if it comes from a file that
-    is not marked as a multigraph (`is_marked`), such repeats are copies of one edge.
-    """
+    """Simplify the `networkx_arcs` of a graph, with its `node_biases` as loops."""
     n = len(source)
     check_graph_size(n)
-    index = {node: i for i, node in enumerate(source)}
-    defaults = source.graph.get("edge_default")  # GraphML's
-    attributes = [defaults | data if defaults else data for _, _, data in source.edges(data=True)]
-    listed, key = attribute_weights(attributes, weight, fallbacks)
+    arcs, weighted_loops = networkx_arcs(source, weight, fallbacks, is_marked=is_marked)
     biases = node_biases(source)
-    pairs = [*source.edges(), *zip(biases, biases, strict=True)]
-    ends = np.fromiter((index[end] for pair in pairs for end in pair), dtype=np.int64)
-    tails, heads = ends[0::2], ends[1::2]
-    loops = np.flatnonzero(tails == heads)
-    weighted_loops = bool(biases) or any(attributes[i].get(key, 0) != 0 for i in loops)
-    has_weights = key is not None or bool(biases) or (source.is_multigraph() and is_marked)
+    biased = np.flatnonzero([node in biases for node in source])
+    tails = np.append(arcs.tails, biased)
+    heads = np.append(arcs.heads, biased)
+    listed = arcs.weights
+    has_weights = isinstance(listed, np.ndarray) or bool(biases) or arcs.are_parallel
     if "BINARY" in str(getattr(source, "vartype", source.graph.get("vartype"))).upper():
         listed = BINARY_MODEL
-    elif isinstance(listed, np.ndarray):
-        listed = np.append(listed, list(biases.values())) if has_weights else None
-    parts = _simple(n, tails, heads, listed, tuple(index), weighted_loops)
+    elif has_weights and not isinstance(listed, str):
+        listed = np.append(
+            np.ones(len(arcs.tails)) if listed is None else listed, [*biases.values()]
+        )
+    parts = _simple(n, tails, heads, listed, tuple(source), weighted_loops or bool(biases))
+    if arcs.one_way or arcs.are_parallel or biases:
+        parts = parts._replace(arcs=arcs)
 
     # Put the edges, and their weights, in NetworkX's order.
     proper = np.column_stack([tails, heads])[tails != heads]
@@ -117,6 +130,8 @@ def from_adjacency(
     weights = adjacency.data if (adjacency.data != 1).any() else None
     parts = _simple(adjacency.shape[0], tails, heads, weights, labels, weights is not None)
     directed = np.count_nonzero(tails != heads) != parts.indices.size
+    if directed or isinstance(parts.weights, str):  # the two directions may differ in weight only
+        parts = parts._replace(arcs=Arcs(tails, heads, weights))
     _report_changes(parts, [*changes, DIRECTIONS] if directed else changes)
     return parts
 
@@ -185,15 +200,20 @@ def _report_changes(
     parts: GraphParts, changes: Sequence[str], repeats: Any = 0, has_weights: bool = False
 ) -> None:
     """Warn once about all that was changed to make the graph simple."""
-    changes = list(changes)
+    is_walk = _FOR_WALK.get()
+    if is_walk and parts.arcs is not None and DIRECTIONS in changes:
+        keys = parts.arcs.tails.astype(np.int64) << 32 | parts.arcs.heads
+        repeats = np.count_nonzero(np.diff(np.sort(keys)) == 0)
+    changes = [change for change in changes if not (is_walk and change == DIRECTIONS)]
     if repeats:
         how = " (the weights of parallel edges add up)" if has_weights else ""
         changes.append(f"merged {_count(repeats, 'repeated edge')}{how}")
-    if parts.loops is not None:
+    if parts.loops is not None and not is_walk:
         verb = "set aside" if parts.loops.weighted else "dropped"
         changes.append(f"{verb} {_count(len(parts.loops.vertices), 'loop')}")
     if changes:
-        warnings.warn(f"{' and '.join(changes)} to get a simple graph", stacklevel=4)
+        purpose = "" if is_walk else " to get a simple graph"
+        warnings.warn(" and ".join(changes) + purpose, stacklevel=4)
 
 
 def _count(n: Any, noun: str) -> str:

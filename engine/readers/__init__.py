@@ -1,5 +1,6 @@
 """Graphs, transition matrices and graphical models from files, with the format chosen by suffix."""
 
+import contextlib
 import dataclasses
 import os
 import re
@@ -8,11 +9,13 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, Literal, TypeAlias, get_args
 
+import numpy as np
+
 from engine.chains.finite import FiniteChain
 from engine.chains.spin_system import SpinSystem
 from engine.data.graphs import Graph
 from engine.data.matrices import normalized, square_csr
-from engine.data.simplifying import BINARY_MODEL
+from engine.data.simplifying import BINARY_MODEL, for_walk
 from engine.readers import graph_formats, matrix_formats
 from engine.readers.edgelist import parse_edge_list
 from engine.readers.table import NO_OPTIONS, Options
@@ -55,6 +58,7 @@ def read_graph(
     n: int | None = None,
     format: GraphFormat | None = None,
     weight: str | None = "weight",
+    directed: bool | None = None,
     sep: str | None = None,
     header: bool | None = None,
     columns: str | Sequence[str | int] | None = None,
@@ -63,7 +67,7 @@ def read_graph(
 
     The labels are the file's names or numbers for the vertices. Weights are kept. Repeated edges
     are merged, edges of weight 0 are dropped, loops are set aside, and directions are ignored,
-    with one warning.
+    with one warning. A `RandomWalk` on the graph still has its loops and directions.
 
     Parameters
     ----------
@@ -79,6 +83,9 @@ def read_graph(
         A suffix without its dot, such as ``"gml"``, to use in place of the file's.
     weight : str or None
         The column or the attribute that holds the weights. None gives every edge the weight 1.
+    directed : bool, optional
+        Whether a `RandomWalk` follows each edge from its first end to its second only. By default
+        it does if the file says that it is directed. Other chains always ignore directions.
     sep : str, optional
         What separates the cells of delimited text: one character, ``"tab"`` or ``"space"``.
     header : bool, optional
@@ -95,28 +102,41 @@ def read_graph(
     file = Path(path)
     n = None if n is None else arguments.whole("n", n, low=1)
     options = Options.checked(sep, header, columns)
-    with prefixed(f"{file}: "):
+    if not isinstance(directed, bool | None):
+        raise arguments.refusal("directed", directed, "True, False or None")
+    with prefixed(f"{file}: "), for_walk() if directed else contextlib.nullcontext():
         suffix = _format(file, format, "graph", get_args(GraphFormat), options)
         text, options = _text(file, suffix, options)
         graph_formats.refuse_binary_model(text)
         if suffix not in get_args(ListFormat):
-            graph = _parse_graph(suffix, text, weight or "weight")
+            graph = _parse_graph(suffix, text, weight or "weight", bool(directed))
         elif graph_formats.SPIN_MARK.match(text) and options == NO_OPTIONS:
             graph = _parse_graph("coo", text, weight or "weight")
         else:
-            graph = parse_edge_list(text, n, weight or "weight", options)
+            graph = parse_edge_list(text, n, weight or "weight", options, bool(directed))
         if n not in (None, graph.n_vertices):
             raise ValueError(f"n={n}, but the file has {graph.n_vertices:,} vertices; omit n")
-    return dataclasses.replace(graph, _weights=None, _loops=None) if weight is None else graph
+        arcs = graph._listed_arcs
+        is_directed = arcs is not None and np.any(arcs.one_way)
+        if directed and not is_directed and suffix not in (*get_args(ListFormat), "mtx"):
+            raise ValueError("directed=True, but the file's edges have no directions; leave it out")
+    if is_directed and directed is False:
+        arcs = None
+    if weight is None:
+        arcs = arcs and arcs._replace(weights=None)
+        graph = dataclasses.replace(graph, _weights=None, _loops=None)
+    return dataclasses.replace(graph, _listed_arcs=arcs)
 
 
-def _parse_graph(suffix: str, text: str, weight: str) -> Graph:
+def _parse_graph(suffix: str, text: str, weight: str, directed: bool = False) -> Graph:
     if suffix in get_args(NumberedFormat) and weight != "weight":
         raise ValueError(f"weight={weight!r}, but a .{suffix} file names no weights; leave it out")
     if suffix in _GRAPHS:
         return _GRAPHS[suffix](text)
-    from engine.readers.networks import PARSERS
+    from engine.readers.networks import PARSERS, parse_adjacency_list
 
+    if suffix == "adjlist":
+        return parse_adjacency_list(text, weight, directed)
     return PARSERS[suffix](text, weight)
 
 

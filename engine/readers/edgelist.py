@@ -41,7 +41,11 @@ _SHORT_NAME = 32  # bytes; shorter names are compared without a Python string fo
 
 
 def parse_edge_list(
-    text: str, n: int | None = None, weight: str = "weight", options: Options = NO_OPTIONS
+    text: str,
+    n: int | None = None,
+    weight: str = "weight",
+    options: Options = NO_OPTIONS,
+    directed: bool = False,
 ) -> Graph:
     """Return the graph, with isolated vertices up to `n` or to the count that the file gives."""
     if mark := _OTHER_FORMAT.search(text, 0, _OPENING_CHARS):
@@ -62,7 +66,7 @@ def parse_edge_list(
         named = True
     else:
         table = parse_table(text, options, _named_ends, of_edges=True)
-        if not (konect or snap) and (graph := _gset(table, weight)):
+        if not (konect or snap) and (graph := _gset(table, weight, directed)):
             return graph
         columns, named = _end_columns(table)
         named = named or bool(konect)
@@ -84,7 +88,7 @@ def parse_edge_list(
         changes.append("took columns 1 and 2 for the ends")
     if type(labels[0]) is str and table.text != text and (tag := re.search(r"(?m)^[#%]\w", text)):
         changes.append(f"took line {line_at(text, tag.start())} for a comment (quote a name)")
-    if kind == "asym" or re.search(r"(?i)\bdirected", comments):
+    if directed or kind == "asym" or re.search(r"(?i)\bdirected", comments):
         changes.append(DIRECTIONS)
     if len(ends) < n_edges:
         changes.append(f"read {len(ends):,} edges where the comment counts {n_edges:,}")
@@ -172,7 +176,7 @@ def _attribute_table(text: str, weight: str, options: Options) -> tuple[Table, l
     return table, [0, 1, 2] if has_weights else [0, 1], unusable
 
 
-def _gset(table: Table, weight: str) -> Graph | None:
+def _gset(table: Table, weight: str, directed: bool) -> Graph | None:
     """Read ``VERTICES EDGES`` and then ``U V WEIGHT`` rows, or return None for another layout."""
     rows = [list(filter(None, row.cells)) for row in table.body[:2]]
     is_free = not table.above and table.options.header is None and not table.options.columns
@@ -190,7 +194,7 @@ def _gset(table: Table, weight: str) -> Graph | None:
         )
     check_graph_size(n)
     ends, labels = _with_isolated(ends, labels, n)
-    return Graph.from_edges(n, ends[:, 0], ends[:, 1], labels, weights=weights)
+    return Graph.from_edges(n, ends[:, 0], ends[:, 1], labels, [DIRECTIONS] * directed, weights)
 
 
 def _edges(table: Table, columns: list[int]) -> tuple[Ends, Sequence[Any], np.ndarray | None]:

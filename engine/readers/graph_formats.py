@@ -2,11 +2,13 @@
 
 import re
 import warnings
+from dataclasses import replace
 from itertools import islice, takewhile
 from typing import Any
 
 import numpy as np
 
+from engine.data.arcs import Arcs
 from engine.data.graphs import Graph
 from engine.data.simplifying import BINARY_MODEL, DIRECTIONS, check_graph_size
 from engine.data.weights import as_number
@@ -91,7 +93,7 @@ def parse_pajek(text: str) -> Graph:
     rows_left = 0  # of a matrix
     names: dict[int, str] = {}
     edges: list[tuple[int, int, float | None]] = []  # the ends, from 1, and any weight
-    changes = set()
+    one_way: list[bool] = []  # for each of them
     for number, line in enumerate(lines_from(text), 1):
         words = re.findall(r'"[^"]*"|\S+', line)
         if not words or words[0].startswith("%") or words[0].lower() == "*network":
@@ -121,8 +123,7 @@ def parse_pajek(text: str) -> Graph:
             edges.append((u, v, as_number(words[2]) if has_weight else None))
         else:
             raise bad_line(text, number, f"{_PAJEK_LAYOUT}, with vertices 1 to N")
-        if edges and section in ("*arcs", "*arcslist", "*matrix") and words[0][0] != "*":
-            changes.add(DIRECTIONS)
+        one_way += [not section.startswith("*edges")] * (len(edges) - len(one_way))
     if not n or rows_left:
         raise ValueError(f"the file holds no graph, or only part of a matrix; {_PAJEK_LAYOUT}")
     named = as_labels(name for _, name in sorted(names.items()) if name)
@@ -131,4 +132,6 @@ def parse_pajek(text: str) -> Graph:
     weights = None
     if any(w is not None for *_, w in edges):
         weights = np.array([1.0 if w is None else w for *_, w in edges])
-    return Graph.from_edges(n, tails, heads, labels, list(changes), weights)
+    graph = Graph.from_edges(n, tails, heads, labels, [DIRECTIONS] * any(one_way), weights)
+    arcs = Arcs(tails, heads, weights, np.array(one_way)) if any(one_way) else None
+    return replace(graph, _listed_arcs=arcs)

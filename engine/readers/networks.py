@@ -61,7 +61,7 @@ def parse_json(text: str, weight: str) -> Graph:
     return _graph(source, weight, data.get("multigraph") is True)
 
 
-def parse_adjacency_list(text: str, weight: str) -> Graph:
+def parse_adjacency_list(text: str, weight: str, directed: bool = False) -> Graph:
     """Return the graph that NetworkX's ``write_adjlist`` or ``write_multiline_adjlist`` wrote."""
     # NetworkX would drop attributes that are not literals, such as np.float64(2.0).
     text, is_multiline = ATTRIBUTES.subn(lambda found: repr(attributes_in(found[1])), text)
@@ -69,7 +69,9 @@ def parse_adjacency_list(text: str, weight: str) -> Graph:
     lines = (content for line in text.split("\n") if (content := line.partition("#")[0].strip()))
     parser = nx.parse_multiline_adjlist if is_multiline else nx.parse_adjlist
     kind = nx.MultiGraph if is_multiline else nx.Graph
-    source = _call("an adjacency list", parser, lines, create_using=kind)
+    source = _call(
+        "an adjacency list", parser, lines, create_using=kind().to_directed() if directed else kind
+    )
     marks = r"[,;:]$" if source.number_of_edges() else r"^[^(]*[,;:]"
     if stray := next((name for name in source if re.search(marks, name)), None):
         raise ValueError(f"{stray[:40]!r} would be a vertex; separate the names by spaces alone")
@@ -91,7 +93,6 @@ PARSERS = {
     "gml": parse_gml,
     "graphml": parse_graphml,
     "json": parse_json,
-    "adjlist": parse_adjacency_list,
     **dict.fromkeys(["g6", "graph6"], parse_graph6),
 }
 

@@ -47,12 +47,12 @@ def _build(entry: Entry, given: dict[str, Any], member: int, folder: Path | None
     keys = dict(given)
     if "graph" in keys:
         keys["graph"] = with_seed(keys["graph"], member)
-        keys["graph"] = graph = take_graph(keys, folder)
     if law := keys.pop("random_weights", None):
         if keys.get("ignore_weights"):
             raise ValueError("random_weights would be ignored with ignore_weights: set one of them")
         if keys.get("loops") == "field":
             raise ValueError("random_weights would replace the fields that loops = 'field' reads")
+        graph = take_graph(keys, folder)
         weights = np.random.default_rng([member, graph.n_edges]).normal(size=graph.n_edges)
         keys["graph"] = graph.with_weights(np.sign(weights) if law == "signs" else weights)
     return as_chain(entry.build(folder=folder, **keys))

@@ -101,7 +101,7 @@ class _Sweep:
         self.name = arguments.choice("chain", table["chain"], CHAINS)
         self.entry = CHAINS[self.name]
         checks = {each.name: _BY_PARSER[each.parse] for each in self.entry.parameters}
-        if "ignore_weights" in checks:
+        if "beta" in checks:  # the weights have either sign, so they suit spin models only
             checks["random_weights"] = functools.partial(arguments.choice, options=WEIGHTS)
         by_script = ["params", "size"] if "script" in checks else []
         _refuse_unknown(table, ["chain", *checks, *by_script, "ensemble", *_CHECKS])

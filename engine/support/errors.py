@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-# An option of a file as a message gives it in Python, with any remark on its flag in parentheses.
+# An option as a message gives it in Python, with any remark on its flag in parentheses.
 _KEYWORD = re.compile(
-    r"\b(format|sep|header|columns|weight|loops|normalize|transpose)="
+    r"\b(format|sep|header|columns|weight|loops|normalize|transpose|directed|largest_component)="
     r"""(True|False|None|'[^']*'|"[^"]*"|(?=[\s,;)]|$))(?: \([^()]*--[^()]*\))?"""
 )
 
