@@ -47,6 +47,7 @@ nav:
       - docs/mcmc.md
   - Chains:
       - docs/chains.md
+      - docs/networks.md
       - docs/spin-systems.md
       - docs/random-cluster.md
       - docs/own-chain.md

@@ -1,5 +1,6 @@
-"""One update of one copy, beside the same in another package."""
+"""One update of one copy, a sparse product or a spectral gap, beside another package's."""
 
+import functools
 import importlib.util
 import math
 import warnings
@@ -14,7 +15,7 @@ import engine
 from benchmarks import inputs
 from benchmarks.cases import TORUS
 from benchmarks.inputs import sized
-from benchmarks.timing import SECONDS, Job, Row, Run, calibrated, in_turn
+from benchmarks.timing import SECONDS, Job, Row, Run, calibrated, in_turn, repeated
 
 _SWEEPS = 100
 
@@ -41,6 +42,19 @@ def _beside_package(
         )
         return count * updates
 
+    return _beside(package, target, run, build, updates)
+
+
+def _beside(
+    package: str,
+    target: int,
+    run: Run,
+    build: Callable[[], Run],
+    updates: int,
+    unit: str = "an update",
+) -> Job:
+    """`run` beside what `build` returns. A count stands for so many `updates`."""
+
     def judge() -> Row:
         if importlib.util.find_spec(package) is None:
             return Row("", f"{target}x", None, f"{package} is not installed")
@@ -53,7 +67,7 @@ def _beside_package(
             for (_, count), column in zip(counted, in_turn(*counted), strict=True)
         )
         ratio = np.median(theirs / ours)
-        detail = f"{np.median(ours):.2f} ns an update, against {np.median(theirs):.3g}"
+        detail = f"{np.median(ours):.2f} ns {unit}, against {np.median(theirs):.3g}"
         return Row(f"{ratio:.1f}x", f"{target}x", ratio >= target, detail)
 
     return Job(run, judge)
@@ -176,6 +190,43 @@ def _mcising() -> Job:
     return _beside_package("mcising", 2, chain, 1, sweeps, build, updates_per_step=n)
 
 
+def _block_product(spec: str) -> Job:
+    """Steps of 16 functions. No public call does that alone, so this job names a private module."""
+    from engine.exact import blocks
+
+    walk = engine.RandomWalk(inputs.graph(spec))
+    values = np.random.default_rng(0).random((walk.n_states, blocks.WIDTH))
+    block = blocks.Block(0, values, np.zeros(blocks.WIDTH))
+    propagator = blocks.Propagator(walk, on_laws=False, tolerance=0)
+    steps = sized(50, 1)
+
+    def theirs(seed: int) -> None:
+        moved = values
+        for _ in range(steps):
+            moved = walk.P @ moved
+
+    ours = repeated(lambda seed: propagator.advance(block, steps))
+    return _beside("scipy", 3, ours, lambda: repeated(theirs), steps * walk.P.nnz, "an entry")
+
+
+def _gap(spec: str) -> Job:
+    """The relaxation time. `eigsh` is asked for a range as wide as ours, or for six digits."""
+    walk = engine.RandomWalk(inputs.graph(spec))
+
+    def ours(seed: int) -> Any:
+        return engine.relaxation_time(walk, rng=seed, workers=1, progress=False)
+
+    def build() -> Run:
+        symmetric = walk.P.multiply(walk.P.T).sqrt()
+        found = ours(0)
+        tolerance = max(found.upper / found.lower - 1, 1e-6) / found.lower
+        options = {"k": 2, "which": "LA", "tol": tolerance, "return_eigenvectors": False}
+        return repeated(lambda seed: sp.linalg.eigsh(symmetric, **options))
+
+    return _beside("scipy", 3, repeated(ours), build, walk.P.nnz, "an entry")
+
+
+_NETWORKS = "regular:3x100000", "hubs:100000x3", "torus:100x100"
 JOBS: dict[str, Callable[[], Job]] = {
     "graph-tool: metropolis coloring": lambda: _graph_tool("metropolis"),
     "graph-tool: heat-bath coloring": lambda: _graph_tool("heat-bath"),
@@ -187,4 +238,6 @@ JOBS: dict[str, Callable[[], Job]] = {
     "dwave-samplers: spin glass": _dwave,
     "thrml: spin glass sweeps": _thrml,
     "mcising: swendsen-wang": _mcising,
+    **{f"scipy: product {spec}": functools.partial(_block_product, spec) for spec in _NETWORKS},
+    **{f"scipy: eigsh {spec}": functools.partial(_gap, spec) for spec in _NETWORKS},
 }

@@ -19,7 +19,6 @@ from typing import Any
 
 import networkx as nx
 import numpy as np
-import scipy.sparse as sp
 
 import engine
 
@@ -44,12 +43,6 @@ def glass(side: int) -> nx.Graph:
     signs = np.random.default_rng(1).choice([-1, 1], graph.number_of_edges()).tolist()
     nx.set_edge_attributes(graph, dict(zip(graph.edges, signs, strict=True)), "weight")
     return graph
-
-
-def lazy_walk(graph: nx.Graph) -> engine.FiniteChain:
-    adjacency = nx.to_scipy_sparse_array(graph, dtype=float)
-    moves = sp.diags_array(0.5 / adjacency.sum(axis=1)) @ adjacency
-    return engine.FiniteChain(moves + sp.eye_array(len(graph)) / 2)
 
 
 def mixing(build: Callable[[], Any], *args: Any, **options: Any) -> Callable[[int], Any]:
@@ -95,13 +88,22 @@ CASES: dict[str, Callable[[int], Any]] = {
     "colorings torus 32; q 9": mixing(lambda: engine.Colorings(torus(32), 9, "heat-bath")),
     "colorings torus 16; q 6": mixing(lambda: engine.Colorings(torus(16), 6)),
     "colorings torus 180; q 12": mixing(lambda: engine.Colorings(torus(180), 12, "heat-bath")),
-    "matrix path 50": mixing(lambda: lazy_walk(nx.path_graph(50))),
-    "matrix cubic 300": mixing(lambda: lazy_walk(regular(3, 300))),
+    "matrix path 50": mixing(lambda: engine.RandomWalk(nx.path_graph(50))),
+    "matrix cubic 300": mixing(lambda: engine.RandomWalk(regular(3, 300))),
+    "walk cubic 20000": mixing(lambda: engine.RandomWalk(regular(3, 20_000))),
+    "walk torus 60": mixing(lambda: engine.RandomWalk(torus(60))),
+    "walk power law": mixing(lambda: engine.RandomWalk(nx.barabasi_albert_graph(10_000, 2, 1))),
+    "walk directed": mixing(
+        lambda: engine.RandomWalk(
+            nx.gnm_random_graph(6000, 18_000, 1, True), largest_component=True
+        )
+    ),
     "custom cycle 30; from 0": mixing(lambda: engine.examples.lazy_cycle(30), x0=[0]),
     "custom deck 52; sorted": mixing(lambda: engine.examples.random_to_top(52), x0=range(52)),
     "custom exclusion": mixing(lambda: engine.examples.exclusion(20, 10)),
     "custom metropolis; from 10": mixing(engine.examples.metropolis, x0=[10.0]),
     "relaxation ising torus 16": relaxation(lambda: engine.Ising(torus(16), 0.3)),
+    "relaxation walk cubic 20000": relaxation(lambda: engine.RandomWalk(regular(3, 20_000))),
     "relaxation hard-core petersen": relaxation(lambda: engine.HardCore(nx.petersen_graph(), 1)),
 }
 
