@@ -188,6 +188,17 @@ class Chain(ABC):
             return self.couplings[0]
         return arguments.choice("coupling", name, self.couplings)
 
+    def tuned_coupling(self, name: str, pairs: Callable[[Batch], Any], limit: int) -> str:
+        """The name of a coupling with all its settings, if a pilot must choose some.
+
+        The pilot starts from `pairs(batch)`, and waits no longer than a run of `limit` steps.
+        """
+        return name
+
+    def caveat_of(self, coupling: str) -> str:
+        """What a bound from this coupling assumes."""
+        return self.coupling_caveat
+
     @abstractmethod
     def pair_kernel(self, coupling: str) -> Kernel:
         """The kernel of a named coupling."""

@@ -102,7 +102,7 @@ def check_coupling(
     context = Context.of(rng, workers, executor)
     chain = as_chain(chain, x0, y0, check=check)
     starts = chain.read_start("x0", x0), chain.read_start("y0", y0)
-    job = Job(chain, "pair", starts, chain.choose_coupling(coupling))
+    job = Job(chain, "pair", starts, chain.choose_coupling(coupling)).tuned(context.budget)
     evidence, n_pairs, n_draws = compare_marginals(job, FULL, max_steps, context)
     return CouplingCheck(
         evidence, n_pairs, n_draws, FALSE_ALARM, repr(chain), job.coupling, context.seed

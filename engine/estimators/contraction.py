@@ -9,6 +9,7 @@ import numpy as np
 from engine.chains.base import Chain, as_chain
 from engine.jobs import pilot
 from engine.jobs.checks import Size
+from engine.jobs.claim import coupling_in_words
 from engine.jobs.job import Job
 from engine.jobs.planning import plan
 from engine.runtime.batch import LANES, MOST_RUNS, Batch
@@ -77,7 +78,7 @@ class Contraction(Result):
             f"Mean distance between two copies of {self.chain}",
             result=ends,
             rate=f"{rate} (fitted for these starts; it bounds nothing)",
-            method=f"the {self.coupling} coupling",
+            method=coupling_in_words(self.coupling),
             runs=f"{self.n_runs:,} from seed {self.seed}",
         )
 

@@ -53,6 +53,12 @@ class Claim:
         return self.method + (f", lag {self.lag:,}" if self.lag else "")
 
 
+def coupling_in_words(coupling: str) -> str:
+    """Name a coupling, with the rule after its colon if it has one."""
+    name, _, rule = coupling.partition(": ")
+    return f"the {name} coupling" + (f" ({rule})" if rule else "")
+
+
 def scope_of(x0: object, y0: object = None) -> str:
     """The scope that these starts, or their absence, ask for."""
     return "worst" if x0 is None else "start" if y0 is None else "pair"

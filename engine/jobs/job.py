@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, cast
 
 import numpy as np
@@ -11,8 +11,9 @@ from engine.chains.base import Chain
 from engine.chains.from_the_past import Sampler
 from engine.chains.protocols import HasWorstStart, Unverified, WorstStart
 from engine.chains.starts import Start
-from engine.jobs.claim import Claim, stationarity_from
+from engine.jobs.claim import Claim, coupling_in_words, stationarity_from
 from engine.runtime.batch import LANES, Batch, Stream, streams_of
+from engine.runtime.budget import Budget
 from engine.runtime.kernel import Kernel
 from engine.runtime.scheduling import Task
 from engine.runtime.summaries import Tally
@@ -55,9 +56,9 @@ class Job:
 
     def claim(self) -> Claim:
         """What the job's meeting times bound."""
-        method = f"the {self.coupling} coupling"
+        method = coupling_in_words(self.coupling)
         subject = stationarity_from(*self.starts[:1])
-        assumed = [self.chain.coupling_caveat]
+        assumed = [self.chain.caveat_of(self.coupling)]
         if self.scope == "worst":
             method = self.worst_start.method
         elif self.lag:
@@ -65,7 +66,7 @@ class Job:
             assumed.append(f"if {aperiodic}the runs reach every mode")
         elif self.scope == "start":
             method += " with an exact stationary partner"
-            if self.chain.draw_caveat not in self.chain.coupling_caveat:
+            if self.chain.draw_caveat not in assumed[0]:
                 assumed.append(self.chain.draw_caveat)
         elif all(start.kind == "state" for start in self.starts):
             subject = "the distance between the copies started at x0 and y0"
@@ -82,6 +83,13 @@ class Job:
             lag=self.lag or None,
             caveat=" and ".join(filter(None, assumed)),
         )
+
+    def tuned(self, budget: Budget) -> "Job":
+        """The job with the settings of its coupling chosen, by a pilot from its own starts."""
+        chain = self.chain
+        limit = budget.max_steps or chain.step_limit(budget)
+        choose = functools.partial(chain.tuned_coupling, self.coupling, self.pairs, limit)
+        return replace(self, coupling=chain.remember(("tuned", self.identity, limit), choose))
 
     def streams(self) -> dict[str, int]:
         """The version of the streams of each scheme that the runs use."""

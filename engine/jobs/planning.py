@@ -61,6 +61,7 @@ def plan(
     lag = None if lag is None else read_lag("lag", lag)
     if size is not None and lag is not None:
         size = size._replace(alone=max(size.alone, lag if isinstance(lag, int) else _TRIAL_LAG))
+    job = replace(job, coupling=_typical(job, lag).tuned(context.budget).coupling)
     checks.require_valid(job, context.max_steps, size)
     if y0 is not None:
         return job
@@ -72,6 +73,19 @@ def plan(
         return replace(job, starts=(start, partner))
     chain.require_convergence()
     return _with_lag(job, context) if lag == "auto" else replace(job, lag=lag)
+
+
+def _typical(job: Job, lag: int | str | None) -> Job:
+    """A job whose pairs are like those that this one will have, once it has a partner or a lag."""
+    if job.scope == "pair" or not isinstance(job.chain, Unverified):
+        return job
+    if not isinstance(lag, int) and (partner := job.chain.direct_draw()) is not None:
+        return replace(job, starts=(job.starts[0], partner))
+    return replace(job, lag=_aperiodic_lag(job.chain, _first_lag(job.chain)))
+
+
+def _first_lag(chain: Chain) -> int:
+    return max(max(_TRIAL_LAG, 10 * chain.state_size) // chain.updates_per_step, 1)
 
 
 def plan_lagged(
@@ -101,7 +115,7 @@ def _with_lag(job: Job, context: Context) -> Job:
     The lag only ever grows. Copies that meet quickly may just share a mode that neither has left.
     """
     chain = job.chain
-    lag = max(max(_TRIAL_LAG, 10 * chain.state_size) // chain.updates_per_step, 1)
+    lag = _first_lag(chain)
     for other in _distant_starts(chain, job.starts[0]):
         pair = Job(chain, "pair", (job.starts[0], other), job.coupling)
         try:

@@ -122,7 +122,17 @@ class LaggedRuns:
             loop = walks.walking(_OBSERVATIONS[role], self.observer.dispatcher)
             scheme = self.job.kernel.scheme._replace(stop=batch.stop)
             with blaming(f"step, coupled_step or {role}"):
-                loop(scheme, batch.key, batch.runs, x, y, self.window, times, rows)
+                loop(
+                    scheme,
+                    scheme.workspace(),
+                    batch.key,
+                    batch.runs,
+                    x,
+                    y,
+                    self.window,
+                    times,
+                    rows,
+                )
             batch.raise_if_stopped()
         else:
             self._step_together(batch, x, y, times, rows)

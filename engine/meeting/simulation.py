@@ -213,7 +213,9 @@ def _resume(
 
 def _is_same(saved: Job, job: Job) -> bool:
     """Whether the saved job is the one asked for. Format 1 named no coupling of all starts."""
-    return _asked(saved) == _asked(job) and saved.coupling in ("", job.coupling)
+    # A pilot on another machine may choose another rule, which follows the colon.
+    names = [each.coupling.partition(":")[0] for each in (saved, job)]
+    return _asked(saved) == _asked(job) and names[0] in ("", names[1])
 
 
 def _asked(job: Job) -> tuple[object, ...]:

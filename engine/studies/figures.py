@@ -24,7 +24,8 @@ def render(points: list[Point]) -> Iterator[tuple[str, bytes]]:
     from matplotlib.figure import Figure
 
     first = points[0].case
-    caveat = first.chain.coupling_caveat and f" Limits hold {first.chain.coupling_caveat}."
+    assumed = first.chain.caveat_of(first.chain.couplings[0])
+    caveat = assumed and f" Limits hold {assumed}."
     captions = []
     for kind, draw in _DRAWINGS.items():
         images = {}

@@ -166,6 +166,20 @@ def scale(_: Any, word: Any, n: Any) -> Typed:
 
 
 @primitive
+def as_word(_: Any, number: Any) -> Typed:
+    """An integer as an int64, or the bits of a real number as a float64."""
+    wide = types.float64 if isinstance(number, types.Float) else types.int64
+    return types.int64(wide), lambda c, builder, s, args: builder.bitcast(args[0], _I64)
+
+
+@primitive
+def from_word(_: Any, word: Any, like: Any) -> Typed:
+    """The inverse of `as_word`, for a number that is real if `like` is."""
+    wide = types.float64 if isinstance(like, types.Float) else types.int64
+    return wide(word, like), lambda c, b, s, args: b.bitcast(args[0], c.get_value_type(wide))
+
+
+@primitive
 def popcount(_: Any, word: Any) -> Typed:
     """The number of set bits."""
     return types.int64(types.int64), lambda c, builder, s, args: builder.ctpop(args[0])

@@ -7,6 +7,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from engine.chains.base import Record, remembered
+from engine.chains.custom.automatic import AUTOMATIC
 from engine.chains.custom.fitted import FittedChain, MonotoneChain
 from engine.chains.custom.plain import PlainProgram
 from engine.chains.custom.program import CompiledProgram, Program
@@ -23,9 +24,11 @@ class CustomChain(Unverified):
 
     A state is a 1-D array. It holds 64-bit integers if the starts do and the steps store no real
     number in it, and otherwise 64-bit reals. They must stay finite. `rng` offers NumPy's `random`,
-    `integers`, `uniform`, `normal`, `standard_normal`, `exponential`, `gamma`, `beta`, `poisson`
-    and `choice`, and `engine.couplings` couples such draws. The functions, their helpers
-    and the globals that they read are copied when the chain is built.
+    `integers`, `uniform`, `normal`, `standard_normal`, `exponential`, `gamma`, `beta`, `poisson`,
+    `binomial`, `dirichlet`, `multivariate_normal`, `choice`, `shuffle` and `permutation`. The
+    functions, their helpers and the globals that they read are copied when the chain is built.
+
+    The step is enough: two copies of it are coupled automatically, in a way that is always valid.
 
     Parameters
     ----------
@@ -33,7 +36,7 @@ class CustomChain(Unverified):
         ``step(x, rng, params)`` takes one step, changing `x` in place.
     coupled_step : function, optional
         ``coupled_step(x, y, rng, params)`` moves two unequal copies, each by the law of `step`.
-        Without it both replay the same draws, which never couples a move that is a bijection.
+        It replaces the automatic coupling, and is tested. `engine.couplings` helps to write one.
     params : tuple
         Numbers and arrays. The arrays are copied, and are read-only.
     initial : function, optional
@@ -51,7 +54,8 @@ class CustomChain(Unverified):
         check tests it, and results name the assumption.
     compile : bool
         False runs any callables as they are, such as ones that use SciPy or JAX. `rng` is then a
-        `numpy.random.Generator`, `params` may be anything, and nothing is copied.
+        `numpy.random.Generator`, `params` may be anything, and nothing is copied. With no
+        `coupled_step`, the copies then only replay the same draws.
     check : bool
         False skips the quick checks of the coupling, of `stationary` and of the order. Results
         then say so.
@@ -92,10 +96,11 @@ class CustomChain(Unverified):
         }
         functions = {"step": step} | {role: f for role, f in optional.items() if f is not None}
         make_program = CompiledProgram.of if compile else PlainProgram
+        couplings = {"custom": coupled_step is not None, AUTOMATIC: compile, "replay": True}
         self._set(
             program=make_program(functions, params),
             bounds=as_bounds(bottom, top),
-            couplings=("replay" if coupled_step is None else "custom",),
+            couplings=tuple(name for name, applies in couplings.items() if applies),
             is_checked=bool(check),
         )
         self._set(kind=(MonotoneChain if self.bounds else FittedChain).kind)

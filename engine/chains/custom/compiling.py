@@ -22,7 +22,8 @@ from engine.chains.custom.rebinding import REMEDY, lost_assignments
 _PLACE = re.compile(r'File "(.+?)", line (\d+)|(?:During: .* at|Raised from) (.+) \((\d+)')
 _NOISE = re.compile(r"Failed in |During:|File |Internal error|Invalid use of type|No implement")
 _MISUSED_RNG = re.compile(
-    r"custom[/\\](variates|elementwise)\.py|(BoundFunction|Function\(<function Variates\.).*Rng\("
+    r"custom[/\\](variates|elementwise|folding)\.py"
+    r"|(BoundFunction|Function\(<function Variates\.).*Rng\("
 )
 _RNG_NAME = re.compile(r"\w*Rng\(.*?\)")
 _WRITERS = {"fill", "itemset", "put", "putmask", "place", "copyto", "put_along_axis"}
@@ -45,9 +46,13 @@ class Compiled:
         require_jit()
         self.role = role
         self._parts: list[Any] = []
+        self._sites: dict[Any, int] = {}
         self.dispatcher = freeze(function, self._add)
 
     def _add(self, function: Any) -> Any:
+        # `rewriting.py` in the kernels reads these two.
+        function.sites = self._sites
+        function.is_step = self.role == "step" and not self._parts
         self._parts.append(jit(function))
         return self._parts[-1]
 

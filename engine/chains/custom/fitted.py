@@ -2,13 +2,14 @@
 
 import functools
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
 from engine._kernels.chains.custom.branches import UnlistedError
 from engine.chains.base import Record, T, remembered
-from engine.chains.custom import false_meetings, movement, step_work
+from engine.chains.custom import automatic, false_meetings, movement, step_work
+from engine.chains.custom.automatic import AUTOMATIC
 from engine.chains.custom.branches import Branches
 from engine.chains.custom.order import OrderTest
 from engine.chains.custom.program import CompiledProgram, Program
@@ -180,7 +181,23 @@ class FittedChain(Unverified):
     @remembered
     def pair_kernel(self, coupling: str) -> Kernel:
         blank = np.zeros(self.state_size, self.state_dtype)
-        return self.program.kernel(blank, coupling == "custom", bool(self.source.bounds))
+        is_keyed = bool(self.source.bounds)
+        rule = automatic.RULES.get(coupling)
+        if coupling == "replay" and not is_keyed and self.couplings[0] == AUTOMATIC:
+            rule = automatic.RULES[automatic.REPLAY]  # the same runs, with nothing more to compile
+        if rule is None or (is_keyed and coupling == automatic.REPLAY):
+            return self.program.kernel(blank, coupling == "custom", is_keyed)
+        kernel = cast(CompiledProgram, self.program).automatic_kernel(blank, rule)
+        return automatic.with_cost(self, kernel)
+
+    def single_kernel(self) -> Kernel:
+        return self.pair_kernel("custom" if "custom" in self.couplings else "replay")
+
+    def tuned_coupling(self, name: str, pairs: Callable[[Batch], Any], limit: int) -> str:
+        return automatic.best_rule(self, pairs, limit) if name == AUTOMATIC else name
+
+    def caveat_of(self, coupling: str) -> str:
+        return self.coupling_caveat if coupling == "custom" else ""
 
     @functools.cached_property
     def update_work(self) -> float:  # type: ignore[override]
@@ -188,6 +205,8 @@ class FittedChain(Unverified):
         return max(costs, default=step_work.LEAST)
 
     def work(self, steps: float, kernel: Kernel | None = None) -> float:
+        if kernel is not None and kernel.update_work:
+            return steps * kernel.update_work
         if kernel is None or self.source.bounds:
             return steps * self.update_work
         # Until they meet, both copies take a step and are compared. What a step does besides
@@ -208,6 +227,8 @@ class FittedChain(Unverified):
                 "Copies meet only when exactly equal: check that coupled_step can make them so, "
                 "and that the chain is not periodic."
             )
+        if AUTOMATIC in self.couplings:
+            return automatic.ADVICE
         return (
             "Both copies replay the same draws, which never couples a move that is a bijection, "
             "such as a shift or a shuffle: write a coupled_step. Or the chain may be periodic."
@@ -246,6 +267,14 @@ class MonotoneChain(FittedChain, HasWorstStart):
         bottom, top = (self._as_rows(name, x[None]) for name, x in self.source.bounds.items())
         return bottom, top
 
+    def tuned_coupling(self, name: str, pairs: Callable[[Batch], Any], limit: int) -> str:
+        if name == AUTOMATIC and self.state_dtype is np.int64:  # shared draws join all its starts
+            return automatic.REPLAY
+        return super().tuned_coupling(name, pairs, limit)
+
+    def caveat_of(self, coupling: str) -> str:
+        return self.coupling_caveat if coupling in ("custom", "monotone") else ""
+
     def _worst_start(self, name: str) -> WorstStart:
         method = "the monotone coupling of bottom and top"
         return WorstStart(self.pair_kernel("replay"), *self.extremes(), method)
@@ -260,7 +289,7 @@ class MonotoneChain(FittedChain, HasWorstStart):
         if self.state_dtype is np.float64:
             return (
                 "Copies meet only when exactly equal, which real numbers may never be: hold the "
-                "state in integers, or pass x0 with a coupled_step that can make them so."
+                "state in integers, or pass x0."
             )
         return "The chain may mix slowly, or never join bottom and top."
 

@@ -9,9 +9,11 @@ import cloudpickle
 import numpy as np
 from numba.extending import is_jitted
 
+from engine._kernels.chains.custom import automatic
 from engine._kernels.chains.custom import scheme as custom
 from engine._kernels.chains.custom.keyed import KEYED_TYPE
 from engine._kernels.chains.custom.rng import RNG_TYPE
+from engine._kernels.chains.custom.tape import TAPE_TYPE
 from engine.chains.custom.compiling import Compiled, CompileError, blaming, compiled
 from engine.chains.custom.freezing import digest, freeze, frozen_params
 from engine.runtime.batch import Batch
@@ -114,7 +116,8 @@ class CompiledProgram(Program):
         return digest((self.functions, self.params, *more))
 
     def state_dtype(self, dtypes: tuple[Any, ...], states: list[np.ndarray], keyed: bool) -> Any:
-        rng = KEYED_TYPE if keyed else RNG_TYPE
+        # The step is compiled here for the generator of its default coupling.
+        rng = KEYED_TYPE if keyed else RNG_TYPE if len(self.steps) > 1 else TAPE_TYPE
         failures = []
         for dtype in dtypes:
             try:
@@ -134,6 +137,12 @@ class CompiledProgram(Program):
         scheme = custom.custom(base, self.code["step"].dispatcher, both, self.params, blank)
         # Unless draws are keyed, each span reads a stream of its own, and cannot be replayed.
         return _UserKernel(scheme, replayable=keyed, portable=False)
+
+    def automatic_kernel(self, blank: np.ndarray, rule: int) -> Kernel:
+        """The kernel that couples `step` with itself. All rules share its compiled code."""
+        base = automatic.LookingAhead if blank.dtype.kind == "i" else automatic.Automatic
+        scheme = custom.custom(base, self.code["step"].dispatcher, None, self.params, blank)
+        return _UserKernel(scheme._replace(rule=rule), replayable=False, portable=False)
 
     def _draw(self, role: str, key: int, runs: np.ndarray, stop: np.ndarray) -> np.ndarray:
         code = self.code[role]

@@ -39,7 +39,7 @@ def require_valid(job: Job, max_steps: int | None, size: Size | None = None) -> 
         return
     examine = functools.partial(_require_true_meetings, job, max_steps)
     coupled_steps = chain.remember(("true meetings", job.identity, max_steps), examine)
-    if job.coupling == "replay":  # shared draws couple any step
+    if job.coupling != "custom":  # the others are valid by construction
         return
     job_steps = None if size is None else size.n_runs * (size.alone + 2 * coupled_steps)
     effort = marginals.quick_effort(chain, job_steps)

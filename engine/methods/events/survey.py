@@ -61,9 +61,13 @@ class Pairs:
         """The median time that the pairs take to meet; infinite if that is beyond the limit."""
         chain = self.comparison.chain
 
+        def starts(batch: Batch) -> list[np.ndarray]:
+            return [states[batch.runs % len(states)] for states in pair]
+
+        coupling = chain.tuned_coupling(chain.couplings[0], starts, limit * len(pair[0]))
+
         def meet(batch: Batch) -> list[np.ndarray]:
-            x, y = (states[batch.runs] for states in pair)
-            return [batch.meet(*chain.meeting(chain.couplings[0], x, y), limit)]
+            return [batch.meet(*chain.meeting(coupling, *starts(batch)), limit)]
 
         (times,) = self._map(meet, len(pair[0]), limit)
         return float(np.median(np.where(times == UNMET, np.inf, times)))

@@ -27,18 +27,26 @@ def by_types(choose: Callable[..., Any]) -> Callable[..., Any]:
     return function
 
 
-def elementwise(dtype: Any) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
-    """Make `draw(rng, a, b)` into `draw(rng, a, b, size)`, whose arrays hold `dtype`."""
+def elementwise(dtype: Any, fill: Any = None) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    """Make `draw(rng, a, b)` into `draw(rng, a, b, size)`, whose arrays hold `dtype`.
+
+    An array is drawn an entry at a time, or else by `fill(rng, a, b, values)`.
+    """
 
     def decorate(draw: Callable[..., Any]) -> Callable[..., Any]:
         one = register_jitable(**ALLOCATING)(draw)
+
+        def each(rng: Any, a: Any, b: Any, values: np.ndarray) -> None:
+            for i in range(values.size):
+                values.flat[i] = one(rng, entry(a, i), entry(b, i))
+
+        filled = register_jitable(**ALLOCATING)(fill or each)
 
         def many(rng: Any, a: Any, b: Any, size: Any) -> Any:
             values = np.empty(_shape(a, b, size), dtype)
             _require_shape(a, values)
             _require_shape(b, values)
-            for i in range(values.size):
-                values.flat[i] = one(rng, entry(a, i), entry(b, i))
+            filled(rng, a, b, values)
             return values
 
         @by_types

@@ -27,11 +27,10 @@ _NEXT, _MADE, _SUBSTREAM, _STEP = range(4)
 # copies have the same numbers, and computes all that follows from them once.
 _KEPT, _FIRST_N, _FIRST_VALUE, _SECOND_WORD = range(4, 8)
 _HAS_FIRST, _HAS_SECOND = 1, 2
-PLACES = 8
 
 
 class KeyedRng(Buffers, Variates):
-    """It needs room for `WORDS` words and `PLACES` places. Call `seek` before each step."""
+    """It needs room for `WORDS` words and eight places. Call `seek` before each step."""
 
     __slots__ = ()
 
@@ -74,8 +73,8 @@ KEYED_TYPE = type_of(KeyedRng)
 
 
 @inline
-def new_keyed(room: tuple[Any, Any, Any], key: int, run: int) -> KeyedRng:
-    words, normals, place = room
+def new_keyed(room: tuple[Any, ...], key: int, run: int) -> KeyedRng:
+    words, normals, place = room[:3]
     place[_NEXT] = 0
     place[_MADE] = 0
     return KeyedRng(words, normals, place, key, run)

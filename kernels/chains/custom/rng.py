@@ -42,17 +42,7 @@ class Rng(Buffers, Variates):
 
     @method
     def next_below(self, n: int) -> int:
-        """Exactly uniform, by Lemire's (2019) rejection."""
-        if np.uint64(n - 1) >= np.uint64(NARROW):
-            require_outcomes(n)
-            while True:
-                value, rest = scale(self.next_word(), n)
-                if rest >= np.uint64(n) or rest >= np.uint64(-n) % np.uint64(n):
-                    return value
-        while True:
-            product = i64(self.words[_take(self, 1)]) * n
-            if product & LOW >= n or product & LOW >= (1 << 32) % n:
-                return product >> 32
+        return below(self, n)
 
     @method
     def next_normal(self) -> float:
@@ -73,13 +63,28 @@ RNG_TYPE = type_of(Rng)
 
 
 @inline
-def new_rng(room: tuple[Any, Any, Any], key: int, run: int, position: int) -> Rng:
+def new_rng(room: tuple[Any, ...], key: int, run: int, position: int) -> Rng:
     """A run's stream from `position` on, given room for its words, normals and three places."""
-    words, normals, place = room
+    words, normals, place = room[:3]
     place[0] = position
     place[1] = -BUFFER
     place[2] = -BUFFER
     return Rng(words, normals, place, key, run)
+
+
+@inline
+def below(rng: Any, n: int) -> int:
+    """An integer that is exactly uniform below n, by Lemire's (2019) rejection."""
+    if np.uint64(n - 1) >= np.uint64(NARROW):
+        require_outcomes(n)
+        while True:
+            value, rest = scale(rng.next_word(), n)
+            if rest >= np.uint64(n) or rest >= np.uint64(-n) % np.uint64(n):
+                return value
+    while True:
+        product = i64(rng.words[_take(rng, 1)]) * n
+        if product & LOW >= n or product & LOW >= (1 << 32) % n:
+            return product >> 32
 
 
 @inline

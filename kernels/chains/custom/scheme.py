@@ -25,13 +25,15 @@ from ...intrinsics.scalar import (
     uncounted,
 )
 from ...jit import inline, method
-from ...parts import UserCompiler
-from .keyed import PLACES, WORDS, new_keyed, seek
+from .keyed import WORDS, new_keyed, seek
+from .rewriting import StepCompiler
 from .rng import BUFFER, NORMALS, Rng, new_rng
+from .tape import SITES
 
 _SMALL = 4  # states up to this size are compiled for their size, and can stay in registers
 _STRETCH = 512  # steps between checks of a state's range, for each 16 of its numbers
 LARGEST_INTEGER = 1 << 62  # in a state: half of the integers that have wrapped around lie beyond
+PLACES = 16  # that any generator needs
 _names = itertools.count()
 
 
@@ -47,7 +49,7 @@ def jit(function: Callable[..., Any], *, entry: bool = False) -> Any:
     options: dict[str, Any] = {"_nrt": True, "boundscheck": True, "forceinline": True}
     options.update(no_cfunc_wrapper=True, no_cpython_wrapper=not entry)
     if not entry:
-        options.update(pipeline_class=UserCompiler)
+        options.update(pipeline_class=StepCompiler)
     return numba.njit(function, error_model="python", nogil=True, **options)
 
 
@@ -59,6 +61,7 @@ class Custom(NamedTuple):
     small: tuple[int, ...]  # as long as a small state, or else empty
     largest: float  # that a number in a state may be, in size
     stop: np.ndarray  # the batch's flag, read before each step since a step may be slow
+    rule: int = 0  # of an automatic coupling
     max_runs: int = 1
 
     def workspace(self) -> Work:
@@ -86,8 +89,13 @@ class Custom(NamedTuple):
         small = len(self.small)
         params = uncounted(self.params)
         site = work.notes[1]
-        room = stack(np.uint32, WORDS), stack(np.float64, NORMALS), stack(np.int64, PLACES)
-        rng = self.generator(room, span, runs.ids[0], work.notes[0])
+        room = (
+            stack(np.uint32, WORDS),
+            stack(np.float64, NORMALS),
+            stack(np.int64, PLACES),
+            stack(np.int64, SITES),
+        )
+        rng = self.generator(room, work, span.key, span.begin, runs.ids[0])
         # LLVM can now see that the copies have one length, so it checks an index once.
         size = len(work.cells)
         x = subarray(work.cells, 0, size, work.cells[0])
@@ -118,7 +126,7 @@ class Custom(NamedTuple):
         if small:
             copy_state(x, work.cells)
             copy_state(y, work.trace)
-        work.notes[0] = rng.place[0]
+        self.save_place(work, rng)
         work.notes[1] = site
         return cursor if cursor < steps else DONE
 
@@ -128,8 +136,12 @@ class Custom(NamedTuple):
         copy_state(work.cells if work.notes[1] < 0 else work.trace, runs.y[0])
 
     @method
-    def generator(self, room: Any, span: Span, run: int, position: int) -> Any:
-        return new_rng(room, span.key + span.begin, run, position)
+    def generator(self, room: Any, work: Work, key: int, begin: int, run: int) -> Any:
+        return new_rng(room, key + begin, run, work.notes[0])
+
+    @method
+    def save_place(self, work: Work, rng: Any) -> None:
+        work.notes[0] = rng.place[0]
 
     @method
     def begin_step(self, rng: Any, step: int) -> None:
@@ -156,8 +168,8 @@ class Keyed(Custom):
     __slots__ = ()
 
     @method
-    def generator(self, room: Any, span: Span, run: int, position: int) -> Any:
-        return new_keyed(room, span.key, run)
+    def generator(self, room: Any, work: Work, key: int, begin: int, run: int) -> Any:
+        return new_keyed(room, key, run)
 
     @method
     def begin_step(self, rng: Any, step: int) -> None:

@@ -1,28 +1,32 @@
 """What a user's `rng` offers, in terms of four draws that each kind of generator makes its own way.
 
-A new variate is one more method here, written with those draws. Numba's samplers run on them too.
+The methods check their arguments, and name a law of `laws.py`. A generator that couples two copies
+also has its own `variate`, `fill_normals` and `choose_index`.
 """
 
 import functools
 from collections.abc import Callable
-from types import FunctionType, ModuleType
 from typing import Any
 
 import numpy as np
 from numba import types
 from numba.extending import overload_method, register_jitable
-from numba.np.random import distributions
 
 from ...intrinsics.scalar import i64, pick
 from ...jit import inline, method
 from ...rng.streams import unit
-from .elementwise import ALLOCATING, by_types, elementwise
+from . import laws
+from .elementwise import ALLOCATING, by_types, elementwise, entry
 
 OFFERED = (
-    "random, integers, uniform, normal, standard_normal, exponential, gamma, beta, poisson "
-    "and choice, with NumPy's arguments"
+    "random, integers, uniform, normal, standard_normal, exponential, gamma, beta, poisson, "
+    "binomial, dirichlet, multivariate_normal, choice, shuffle and permutation, "
+    "with NumPy's arguments"
 )
 _SLACK = 2.0**-26  # that NumPy allows the sum of `p`
+_ROUNDED = 2.0**-50  # a conditional variance this small, for each entry, is 0
+_NO_COVARIANCE = "rng.multivariate_normal needs a cov that is symmetric and positive semidefinite"
+_NUMBERS = {types.boolean, *types.integer_domain, *types.real_domain}
 _LARGEST_MEAN = 1e18  # of a count
 
 
@@ -73,6 +77,22 @@ class Variates:
             reached += p[i]
         return chosen
 
+    @method
+    def variate(self, law: laws.Law) -> Any:
+        """A draw of the law."""
+        return law.from_noise(law.draw_noise(self))
+
+    @method
+    def fill_normals(self, loc: Any, scale: Any, values: np.ndarray) -> None:
+        """Independent normal numbers. The mean and the scale are each a number or an array."""
+        for i in range(values.size):
+            values.flat[i] = float(entry(loc, i)) + entry(scale, i) * self.next_normal()
+
+    @method
+    def choose_index(self, items: Any, p: Any, total: float) -> int:
+        """The index of a random one of some numbers."""
+        return pick_index(self, len(items), p, total)
+
     @_offered
     def random(self, size: Any = None) -> Any:
         """Uniform in [0, 1)."""
@@ -84,11 +104,11 @@ class Variates:
         return _uniform(self, low, high, size)
 
     @_offered
-    def integers(self, low: Any, high: Any = None, size: Any = None) -> Any:
-        """A uniform integer in [low, high), or in [0, low)."""
+    def integers(self, low: Any, high: Any = None, size: Any = None, endpoint: bool = False) -> Any:
+        """A uniform integer in [low, high), or in [0, low). `endpoint` includes the upper end."""
         if high is None:
-            return _integer(self, 0, low, size)
-        return _integer(self, low, high, size)
+            return _integer(self, 0, low + endpoint, size)
+        return _integer(self, low, high + endpoint, size)
 
     @_offered
     def choice(self, a: Any, size: None = None, replace: bool = True, p: Any = None) -> Any:
@@ -100,9 +120,9 @@ class Variates:
         if n < 1:
             raise ValueError("rng.choice was given nothing to choose from")
         if p is None:
-            return _item(items, self.next_below(n))
+            return item(items, _chosen(self, items, None, 1.0))
         probs = _items(p)
-        return _item(items, self.next_weighted(probs, _total(probs, n)))
+        return item(items, _chosen(self, items, probs, _total(probs, n)))
 
     @_offered
     def normal(self, loc: Any = -0.0, scale: Any = 1.0, size: Any = None) -> Any:
@@ -135,54 +155,75 @@ class Variates:
         """Poisson, with mean `lam`."""
         return _poisson(self, lam, 0, size)
 
+    @_offered
+    def binomial(self, n: Any, p: Any, size: Any = None) -> Any:
+        """The successes in n trials, each with probability p."""
+        return _binomial(self, n, p, size)
 
-def _borrowed() -> Any:
-    """Numba's samplers, as parts of our kernels that draw from our generators."""
-    module = ModuleType("samplers")
-    scope = vars(module)
-    scope.update(vars(distributions))
-    for name, function in vars(distributions).items():
-        if name.startswith("random_") and function.__module__ == distributions.__name__:
-            scope[name] = FunctionType(function.__code__, scope, name)
-            register_jitable(**ALLOCATING)(scope[name])
-    scope["next_uint64"] = inline(lambda rng: rng.next_word())
-    scope["next_double"] = inline(lambda rng: unit(rng.next_word()))
-    return module
+    @_offered
+    def dirichlet(self, alpha: Any, size: Any = None) -> Any:
+        """Probabilities, with means in proportion to `alpha`."""
+        return _dirichlet(self, np.asarray(alpha), 0, size)
 
+    @_offered
+    def multivariate_normal(self, mean: Any, cov: Any, size: Any = None) -> Any:
+        """A normal vector with this covariance matrix."""
+        return _multivariate_normal(self, np.asarray(mean), np.asarray(cov), size)
 
-_SAMPLERS = _borrowed()
+    @_offered
+    def shuffle(self, x: Any) -> None:
+        """Put a 1-D array or a list in a uniform order, in place."""
+        _shuffle(self, x)
+
+    @_offered
+    def permutation(self, x: Any) -> Any:
+        """A shuffled copy of a 1-D array, or of range(x)."""
+        values = _copied(x)
+        _shuffle(self, values)
+        return values
 
 
 @elementwise(np.float64)
 def _random(rng: Any, unused: int, also_unused: int) -> float:
-    return unit(rng.next_word())
+    return rng.variate(laws.Unit(laws.UNIT, -0.0, 1.0))
 
 
 @elementwise(np.float64)
 def _uniform(rng: Any, low: float, high: float) -> float:
     if not low <= high:
         raise ValueError("rng.uniform(low, high) was called with high < low, or with NaN")
-    return low + (high - low) * unit(rng.next_word())
+    return rng.variate(laws.Uniform(laws.UNIFORM, float(low), float(high - low)))
 
 
 @elementwise(np.int64)
 def _integer(rng: Any, low: int, high: int) -> int:
     # `| 0` does not compile for a real number, which would be truncated.
-    return i64(low | 0) + rng.next_below(i64(high | 0) - i64(low))
+    return rng.variate(laws.Integers(laws.INTEGERS, i64(low | 0), i64(high | 0) - i64(low)))
 
 
-@elementwise(np.float64)
+def _normals(rng: Any, loc: Any, scale: Any, values: np.ndarray) -> None:
+    for i in range(np.size(scale)):
+        _require_scale(entry(scale, i))
+    rng.fill_normals(loc, scale, values)
+
+
+@elementwise(np.float64, _normals)
 def _normal(rng: Any, loc: float, scale: float) -> float:
+    _require_scale(scale)
+    return rng.variate(laws.Normal(laws.NORMAL, float(loc), float(scale)))
+
+
+@inline
+def _require_scale(scale: float) -> None:
     if scale < 0:
         raise ValueError("rng.normal(loc, scale) was called with scale < 0")
-    return float(loc) + scale * rng.next_normal()
 
 
 @elementwise(np.float64)
 def _exponential(rng: Any, scale: float, unused: int) -> float:
     if not scale >= 0:
         raise ValueError("rng.exponential(scale) was called with scale < 0, or with NaN")
-    return scale * _SAMPLERS.random_standard_exponential(rng)
+    return rng.variate(laws.Exponential(laws.EXPONENTIAL, -0.0, float(scale)))
 
 
 # A sampler that rejects draws would never accept one for a NaN.
@@ -192,21 +233,141 @@ def _exponential(rng: Any, scale: float, unused: int) -> float:
 def _gamma(rng: Any, shape: float, scale: float) -> float:
     if not (0 <= shape < np.inf and scale >= 0):
         raise ValueError("rng.gamma(shape, scale) needs a finite shape >= 0, and scale >= 0")
-    return scale * _SAMPLERS.random_standard_gamma(rng, float(shape))
+    return rng.variate(laws.Gamma(laws.GAMMA, float(shape), float(scale)))
 
 
 @elementwise(np.float64)
 def _beta(rng: Any, a: float, b: float) -> float:
     if not (0 < a < np.inf and 0 < b < np.inf):
         raise ValueError("rng.beta(a, b) needs finite a > 0 and b > 0")
-    return _SAMPLERS.random_beta(rng, float(a), float(b))
+    return rng.variate(laws.Beta(laws.BETA, float(a), float(b)))
 
 
 @elementwise(np.int64)
 def _poisson(rng: Any, lam: float, unused: int) -> int:
     if not 0 <= lam <= _LARGEST_MEAN:
         raise ValueError("rng.poisson(lam) needs lam from 0 to 1e18")
-    return i64(_SAMPLERS.random_poisson(rng, float(lam)))
+    return rng.variate(laws.Poisson(laws.POISSON, float(lam), 0.0))
+
+
+@elementwise(np.int64)
+def _binomial(rng: Any, n: int, p: float) -> int:
+    if not (n >= 0 and n == i64(n) and 0 <= p <= 1):
+        raise ValueError("rng.binomial(n, p) needs a whole n >= 0, and p from 0 to 1")
+    return rng.variate(laws.Binomial(laws.BINOMIAL, i64(n), float(p)))
+
+
+@inline
+def pick_index(rng: Any, n: int, p: Any, total: float) -> int:
+    """An index below n, with the probabilities `p` or else uniformly."""
+    if p is None:
+        return rng.next_below(n)
+    return rng.next_weighted(p, total)
+
+
+@by_types
+def _chosen(rng: Any, items: Any, p: Any, total: Any) -> Any:
+    """The index of a random item. A list of numbers is a law of its own, as `tape.py` needs."""
+    is_range = isinstance(items, types.RangeType)
+    is_flat = is_range or (getattr(items, "ndim", 1) == 1 and items.dtype in _NUMBERS)
+    if is_flat and not (is_range and p == types.none):
+        return lambda rng, items, p, total: rng.choose_index(items, p, total)
+    if p == types.none:
+        return lambda rng, items, p, total: _integer(rng, 0, len(items), None)
+    return lambda rng, items, p, total: rng.choose_index(range(len(items)), p, total)
+
+
+@by_types
+def _shuffle(rng: Any, x: Any) -> Any:
+    def by_fisher_and_yates(rng: Any, x: Any) -> None:
+        for i in range(len(x) - 1, 0, -1):
+            j = _integer(rng, 0, i + 1, None)
+            x[i], x[j] = x[j], x[i]
+
+    return by_fisher_and_yates if getattr(x, "ndim", 1) == 1 else None
+
+
+@by_types
+def _copied(x: Any) -> Any:
+    """A new array with the items of x, or with the integers below it."""
+    if isinstance(x, types.Integer):
+        return lambda x: np.arange(x)
+    return lambda x: np.asarray(x).copy()
+
+
+def _rows(draw: Callable[..., Any]) -> Callable[..., Any]:
+    """Make `draw(rng, a, b)`, which returns a vector like `a`, into `draw(rng, a, b, size)`."""
+    one = register_jitable(**ALLOCATING)(draw)
+
+    def many(rng: Any, a: Any, b: Any, size: Any) -> Any:
+        rows = np.empty((size, len(a)))
+        for k in range(size):
+            for i, value in enumerate(one(rng, a, b)):
+                rows[k, i] = value
+        return rows
+
+    @by_types
+    def either(rng: Any, a: Any, b: Any, size: Any) -> Any:
+        return (lambda rng, a, b, size: one(rng, a, b)) if size == types.none else many
+
+    return either
+
+
+@_rows
+def _dirichlet(rng: Any, alpha: Any, unused: int) -> np.ndarray:
+    """Each entry takes a beta share of what is left. Gamma numbers could all underflow."""
+    values = np.empty(len(alpha))
+    later = 0.0
+    for i in range(len(alpha) - 1, -1, -1):
+        if not 0 < alpha[i] < np.inf:
+            raise ValueError("rng.dirichlet(alpha) needs finite numbers above 0")
+        values[i] = later
+        later += alpha[i]
+    left = 1.0
+    for i in range(len(alpha)):
+        kept = _beta(rng, values[i], alpha[i], None) if values[i] else 0.0
+        values[i] = left * (1 - kept)
+        left *= kept
+    return values
+
+
+@_rows
+def _multivariate_normal(rng: Any, mean: Any, cov: Any) -> np.ndarray:
+    """With cov = L D L', for a unit triangular L, this is L times independent normal numbers.
+
+    Their means make up for L. So two copies with one covariance can be given the same value.
+    """
+    n = len(mean)
+    if cov.shape != (n, n):
+        raise ValueError("rng.multivariate_normal needs a square cov, as wide as the mean")
+    factor = np.zeros((n, n))
+    variances = np.empty(n)
+    scales = np.empty(n)
+    loc = np.empty(n)
+    for i in range(n):
+        loc[i] = mean[i]
+        variances[i] = cov[i, i]
+        for j in range(i):
+            rest = float(cov[i, j])
+            for k in range(j):
+                rest -= factor[i, k] * factor[j, k] * variances[k]
+            slack = _SLACK * np.sqrt(abs(cov[i, i] * cov[j, j]))
+            if abs(cov[i, j] - cov[j, i]) > slack or (not variances[j] and abs(rest) > slack):
+                raise ValueError(_NO_COVARIANCE)
+            factor[i, j] = rest / variances[j] if variances[j] else 0.0
+            variances[i] -= factor[i, j] * rest
+            loc[i] -= factor[i, j] * loc[j]
+        if not variances[i] >= -_SLACK * abs(cov[i, i]):
+            raise ValueError(_NO_COVARIANCE)
+        if variances[i] < _ROUNDED * n * cov[i, i]:
+            variances[i] = 0.0
+        scales[i] = np.sqrt(variances[i])
+    values = np.empty(n)
+    rng.fill_normals(loc, scales, values)
+    for i in range(n - 1, 0, -1):
+        for j in range(i):
+            values[i] += factor[i, j] * values[j]
+    return values
 
 
 @inline
@@ -238,7 +399,7 @@ def _items(a: Any) -> Any:
 
 
 @by_types
-def _item(a: Any, i: Any) -> Any:
+def item(a: Any, i: Any) -> Any:
     if isinstance(a, types.RangeType):
         return lambda a, i: a.start + i * a.step
     return lambda a, i: a[i]

@@ -17,12 +17,13 @@ import numpy as np
 from numba import types
 from numba.extending import overload, register_jitable
 
-from ...driver import UNMET, Span
+from ...driver import UNMET
 from ...intrinsics.scalar import poll, read_only, stack, uncounted
 from .elementwise import ALLOCATING
-from .keyed import PLACES, WORDS
+from .keyed import WORDS
 from .rng import NORMALS
-from .scheme import copy_state, differing, jit, require_in_range
+from .scheme import PLACES, copy_state, differing, jit, require_in_range
+from .tape import SITES
 
 _CHECK_EVERY = 512  # observations between checks of the states' range
 
@@ -81,14 +82,27 @@ def walking(make_observer: Callable[[Any], Observer], function: Any) -> Any:
     observe = jit(make_observer(function))
 
     def walk(
-        owned: Any, key: int, runs: Any, xs: Any, ys: Any, window: Window, times: Any, rows: Any
+        owned: Any,
+        work: Any,
+        key: int,
+        runs: Any,
+        xs: Any,
+        ys: Any,
+        window: Window,
+        times: Any,
+        rows: Any,
     ) -> None:
-        room = stack(np.uint32, WORDS), stack(np.float64, NORMALS), stack(np.int64, PLACES)
+        room = (
+            stack(np.uint32, WORDS),
+            stack(np.float64, NORMALS),
+            stack(np.int64, PLACES),
+            stack(np.int64, SITES),
+        )
         scheme = uncounted(owned)
         params = scheme.params
         stop = scheme.stop
         for i in range(len(runs)):
-            rng = scheme.generator(room, Span(key, 0, 0, False), runs[i], 0)
+            rng = scheme.generator(room, uncounted(work), key, 0, runs[i])
             x = uncounted(xs[i])
             y = uncounted(ys[i])
             row = uncounted(rows[i])
