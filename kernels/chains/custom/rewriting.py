@@ -93,7 +93,7 @@ class _Function:
 
     def _method(self, statement: Any) -> str | None:
         """The name of the method of `rng` that a statement calls, if it does."""
-        call = getattr(statement, "value", None)
+        call: Any = getattr(statement, "value", None)
         if getattr(call, "op", "") != "call":
             return None
         callee = self._source(call.func)

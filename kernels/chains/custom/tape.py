@@ -56,8 +56,8 @@ class TapeRng(_Fields, Variates):
 
     __slots__ = ()
 
-    next_word = Rng.next_word
-    next_normal = Rng.next_normal
+    next_word: Any = Rng.next_word
+    next_normal: Any = Rng.next_normal
 
     @method
     def next_below(self, n: int) -> int:

@@ -54,8 +54,8 @@ def test_replay_cannot_couple_a_bijection():
         x[0] = (x[0] + rng.integers(2)) & 7
 
     chain = CustomChain(shift)
-    with pytest.raises(engine.NoMeetingError, match="bijection"):
-        engine.meeting_times(chain, 10, x0=[0], y0=[1])
+    with pytest.raises(engine.NoMeetingError, match="under the replay coupling"):
+        engine.meeting_times(chain, 10, x0=[0], y0=[1], coupling="replay")
     runs = batch(1)
     threading.Timer(0.05, runs.stop.fill, [1]).start()
     with pytest.raises(StoppedError):
