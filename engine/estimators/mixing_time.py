@@ -159,6 +159,7 @@ def mixing_time(
     subject = stationarity_from(question.start)
     found = methods.answer(question, context)
     fields = Range.fields_of(question, found, context.seed)
+    lacks_curves = fields["exact"] and not found.curves
     if fields["exact"] and x0 is None and exact_model(chain).coverage:
         subject += " that it can reach"
     starts = [figure.start for figure in (found.lower, found.estimate) if figure is not None]
@@ -170,7 +171,7 @@ def mixing_time(
         scope=scope_of(x0),
         subject=subject,
         _curves=found.curves,
-        _call=(question, replace(context, resources=Resources())) if fields["exact"] else None,
+        _call=(question, replace(context, resources=Resources())) if lacks_curves else None,
     )
 
 
@@ -181,9 +182,9 @@ def curves_of(result: MixingTime, t: np.ndarray) -> dict[str, np.ndarray]:
         question, _ = result._call
         with contextlib.suppress(TooLargeError):
             curves["exact"] = engine.exact.tv(question.chain, t, question.x0)
-    for side, best in {"upper": np.min, "lower": np.max, "estimate": np.max}.items():
+    for side, best in {"upper": np.minimum, "lower": np.fmax, "estimate": np.maximum}.items():
         if values := [curve.at(t) for curve in result._curves if curve.side == side]:
-            curves[side] = best(values, axis=0)
+            curves[side] = np.nan_to_num(best.reduce(values))  # NaN was not computed
     if "estimate" in curves:
         curves["estimate"] = curves["estimate"].clip(curves.get("lower"), curves.get("upper", 1))
     return curves

@@ -89,7 +89,7 @@ class Propagator:
         """Return about the work that `block` will have cost on reaching time t."""
         steps = t - block.t
         if self.expansion is not None:
-            tail = self.tolerance / self.expansion.gain**2
+            tail = max(self.tolerance / self.expansion.gain**2, _LEAST_TAIL)
             terms = _degree(steps, self.expansion.is_lazy, tail)
             steps = min(steps, terms + self.expansion.settling)
         return block.work + steps * product_work(self.chain, block.values.shape[1])

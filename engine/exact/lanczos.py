@@ -24,6 +24,7 @@ from engine.support.progress import Progress
 _SIX_DIGITS = 1e-6
 _NEGLIGIBLE = 1e-12  # the probability that an answer that is called exact has missed an eigenvalue
 _UPPER_SHARE = 0.7  # of the tolerance; the lower bound may lose a third as much again
+_BREAKDOWN = 1e-5
 _SUM_TERMS = 200  # roundings in a sum by NumPy, which adds pairwise
 
 
@@ -40,11 +41,16 @@ class Lanczos:
         self.top = np.sqrt(law)
         self.accuracy = accuracy
         self.first = np.random.default_rng(seed).standard_normal(len(law))
-        self.first -= np.sum(self.first * self.top) * self.top
-        self.first_norm = math.sqrt(np.sum(self.first**2)) or 1.0
-        self.first /= self.first_norm
+        self.first_norm = self._normalize(self.first)
         self.rows: list[tuple[float, float, float]] = []  # what each step returned
         self.steps = self._iterate()
+
+    def _normalize(self, vector: np.ndarray) -> float:
+        """Project out the top eigenvector, and divide by the norm that is left. Return that."""
+        vector -= np.sum(vector * self.top) * self.top
+        norm = math.sqrt(np.sum(vector**2)) or 1.0
+        vector /= norm
+        return norm
 
     def _iterate(self) -> Iterator[tuple[np.ndarray, tuple[float, float, float]]]:
         """Yield each vector, with the coefficients of the step from it to the next."""
@@ -54,9 +60,10 @@ class Lanczos:
         beta = 0.0
         step = compiled(products.lanczos_step, *shared, vector, older, beta)
         while True:
-            row = step(*shared, vector, older, beta)
-            yield vector, row
-            beta = row[2]
+            alpha, overlap, beta = step(*shared, vector, older, beta)
+            if beta < _BREAKDOWN:  # what is left is mostly rounding, and may lie along `top`
+                beta *= self._normalize(older)
+            yield vector, (alpha, overlap, beta)
             vector, older = older, vector
 
     def run(self, alpha: float, tolerance: float, max_steps: int) -> bool:
@@ -65,7 +72,7 @@ class Lanczos:
             while not self.rows or not self.is_within(alpha, tolerance):
                 if len(self.rows) >= max_steps:
                     return False
-                for _, row in itertools.islice(self.steps, len(self.rows) // 32 + 4):
+                for _, row in itertools.islice(self.steps, len(self.rows) // 12 + 8):
                     self.rows.append(row)
                     bar.update(1)
         return True
@@ -99,9 +106,9 @@ class Lanczos:
 
         The same event covers every number of steps, so it does not matter when they were stopped.
         """
-        low = abs(self.ritz().value)
+        low = min(abs(self.ritz().value), 1.0)
         high = 1.0
-        for _ in range(60):
+        for _ in range(24):  # which leaves a ten-millionth of the gap
             middle = (low + high) / 2
             low, high = (
                 (low, middle) if self._excludes(middle, alpha, self.accuracy) else (middle, high)
@@ -138,7 +145,7 @@ class Lanczos:
         for weight, (vector, _) in zip(self.ritz(m).vector, self._iterate(), strict=False):
             mode += weight * vector
         form = np.sum(mode * (self.matrix @ mode)) - np.sum(mode * self.top) ** 2
-        quotient = float(abs(form) / np.sum(mode**2))
+        quotient = float(abs(form) / (np.sum(mode**2) or 1))
         return max(quotient - 8 * (self.accuracy + _SUM_TERMS * ROUNDOFF), 0.0)
 
 

@@ -117,6 +117,8 @@ class Model(ABC):
         """Set up the search for a mixing time, unless a single step would exceed `max_work`."""
         P = self.transitions()
         n = P.shape[0]
+        if isinstance(self.chain, FiniteChain):  # it may word its own refusal
+            self.chain.require_convergence()
         ergodicity.require_convergent(P, self.labels)
         stepping.require_affordable(P, 1, n if start is None else 1, max_work)
         # The relative error of exp(x) is |x| times that of x, and the least entry bounds |x|.

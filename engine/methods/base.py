@@ -105,6 +105,31 @@ Plan = Callable[[float, Context], Finding]
 Method = Callable[[Question, Context, Known], Plan | Finding | None]
 
 
+def best(findings: list[Finding]) -> Finding:
+    """Return the greatest lower bound, the least upper one, and an estimate between them."""
+    lower = _extreme([each.lower for each in findings], sign=1)
+    upper = _extreme([each.upper for each in findings], sign=-1)
+    # An estimate follows one start and some of its features, so it can only err low.
+    estimate = _extreme([each.estimate for each in findings], sign=1)
+    if estimate.value is None and upper.value == (lower.value or 0):
+        estimate = Figure(upper.value, Status.ESTIMATE, "the bounds agree", upper.caveat)
+    if estimate.value is not None and estimate.value < (lower.value or 0):
+        estimate = estimate._replace(value=lower.value, error=lower.standard_error)
+    if estimate.value is not None and upper.value is not None and estimate.value > upper.value:
+        estimate = estimate._replace(value=upper.value, error=upper.standard_error)
+    curves = tuple(curve for each in findings for curve in each.curves)
+    meeting = next((each.opposites_meet for each in findings if each.opposites_meet), None)
+    return Finding(lower, estimate, upper, curves, meeting if upper.value is None else None)
+
+
+def _extreme(figures: list[Figure | None], sign: int) -> Figure:
+    """The greatest figure, or the least for the sign -1. With none, the last reason given."""
+    given = [figure for figure in figures if figure is not None]
+    reason = given[-1] if given else Figure.missing("no method applies to this chain")
+    found = [figure for figure in given if figure.value is not None]
+    return max(found, key=lambda figure: sign * figure.value, default=reason)
+
+
 def relaxation(rate: float, outwards: int = 0) -> float:
     """Return 1 / (1 - lambda) for lambda = exp(-rate), moved by more than printing can round it."""
     return float(-1 / np.expm1(-rate)) * (1 + outwards * 10.0 ** (1 - DIGITS))

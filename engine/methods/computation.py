@@ -4,6 +4,7 @@ import contextlib
 
 import engine.exact
 from engine.chains.finite import FiniteChain
+from engine.chains.random_walk import RandomWalk
 from engine.data.matrices import MAX_DENSE, MAX_SPECTRAL
 from engine.exact.choice import exact_method, exact_model
 from engine.methods.base import Figure, Finding, Known, Question
@@ -43,5 +44,7 @@ def _mixing_time(question: Question, eps: float) -> Figure:
 def _relaxation(question: Question) -> Figure:
     chain = question.chain
     if not (gap := engine.exact.spectral_gap(chain)):
+        if isinstance(chain, RandomWalk):
+            chain.require_convergence()
         raise ValueError(f"{chain!r} has no spectral gap: it is periodic, or has several classes")
     return Figure(1 / gap, Status.EXACT, exact_method(chain))

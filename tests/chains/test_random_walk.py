@@ -83,7 +83,7 @@ def test_refusals(graph, laziness, words):
         RandomWalk(graph, laziness)
 
 
-@pytest.mark.parametrize("call", [lambda walk: engine.meeting_times(walk, 10)])
+@pytest.mark.parametrize("call", [engine.mixing_time, exact.mixing_time, engine.relaxation_time])
 def test_a_periodic_walk_is_told_to_be_lazy(call):
     with pytest.raises(ValueError, match="raise laziness"):
         call(RandomWalk(nx.cycle_graph(6), 0))

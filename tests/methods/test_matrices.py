@@ -229,3 +229,35 @@ def test_detailed_balance_gives_the_law_of_a_large_matrix():
     balance = tiny_weights(1000).balance()
     assert balance.log_least == pytest.approx(999 * math.log(0.1) + math.log(0.9))
     assert nearly_periodic().balance() is None
+
+
+@pytest.mark.parametrize("hold", [0.001, 0.5])
+def test_lanczos_goes_on_when_few_eigenvalues_differ(hold):
+    """A star has the eigenvalues 1, hold and 2 hold - 1."""
+    chain = walk(nx.star_graph(2500), hold)
+    truth = 1 / (1 - max(hold, 1 - 2 * hold))
+    assert 1 / exact.spectral_gap(chain) == pytest.approx(truth, rel=1e-6)
+    result = engine.relaxation_time(chain, exact=False, rng=0)
+    assert result.lower <= truth <= result.upper <= 1.01 * result.lower
+    assert engine.relaxation_time(FiniteChain([[1.0]]), exact=False).lower == 1
+
+
+def test_a_plateau_just_below_eps_is_bounded():
+    graph = nx.disjoint_union(*(nx.random_regular_graph(4, 100, seed=seed) for seed in (1, 2)))
+    graph.add_edge(0, 100, weight=1e-9)
+    chain = walk(graph)
+    result = engine.mixing_time(chain, 0.6, exact=False, effort=0.02, rng=0)
+    assert result.lower <= exact.mixing_time(chain, 0.6) <= result.upper < 100
+
+
+@pytest.mark.parametrize("eps", [1e-10, 1e-11, 1e-12, 1e-13])
+def test_the_gap_takes_over_where_rounding_stops_the_sketch(eps):
+    chain = one_trap()
+    result = engine.mixing_time(chain, eps, exact=False, effort=0.1, rng=0)
+    assert result.lower <= exact.mixing_time(chain, eps) <= result.upper < 1.5 * result.lower
+
+
+def test_a_slow_chain_that_is_not_reversible_has_its_law_solved_for():
+    chain = nearly_periodic(leak=0.002)
+    center = laws.center_of(chain, 0.25, must_be_proven=False, max_work=1e5)
+    assert center.error < 1e-9

@@ -42,7 +42,7 @@ def _run(
         return _mixing_time(question, balance, lanczos, alpha)
     # More digits come quickly once the eigenvalue is isolated, so they are taken if they are cheap.
     cheap = int(PILOT_SHARE * PILOT_WORK * budget.effort / work)
-    if (modulus := lanczos.exact(cheap)) is not None and question.exact:
+    if question.exact and (modulus := lanczos.exact(cheap)) is not None:
         figure = Figure(1 / (1 - modulus), Status.EXACT, "exact computation")
         return Finding(figure, figure, figure)
     lanczos.run(alpha, _TOLERANCE, 2 * budget.step_limit(work, 1))
@@ -58,6 +58,8 @@ def _relaxation_time(lanczos: Lanczos, alpha: float) -> Finding:
     if high < 1:
         upper = Figure((1 + _PRINTING) / (1 - high), Status.CERTIFIED, method)
     if lanczos.is_within(alpha, _ROUGH):
+        if high == 1:
+            upper = Figure.missing("rounding could hide an eigenvalue: lower the confidence_level")
         estimate = Figure(1 / (1 - abs(lanczos.ritz().value)), Status.ESTIMATE, "the Ritz value")
     return Finding(lower, estimate, upper)
 

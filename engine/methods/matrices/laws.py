@@ -16,6 +16,7 @@ from engine.runtime.batch import Batch
 from engine.runtime.budget import PILOT_SHARE
 from engine.runtime.scheduling import Resources, Task
 from engine.support import machine
+from engine.support.errors import TooLargeError
 
 TOLERANCE = 1e-7  # of a computed distance, as a share of eps
 _DRIFT = 1e-6  # how far an iterated law may move in as many steps again, as a share of eps
@@ -33,8 +34,8 @@ class Center(NamedTuple):
     def margin(self, t: int, eps: float) -> float:
         """Return how far from `eps` a distance must be by time t, for the true one to be beyond.
 
-        If all starts are within eps < 1/2, then t steps halve the distance between any two laws by
-        the factor 2 eps. A law that hardly moves in those steps is then near the stationary one.
+        If all starts are within eps < 1/2, then t steps multiply the distance between any two laws
+        by 2 eps at most. A law that hardly moves in those steps is then near the stationary one.
         """
         by_contraction = 2 * t * self.residual / (1 - 2 * eps) if eps < 0.5 else math.inf
         return min(self.error, by_contraction)
@@ -49,24 +50,39 @@ class Passage(NamedTuple):
 
 
 def center_of(chain: FiniteChain, eps: float, must_be_proven: bool, max_work: float) -> Center:
-    """Return the stationary law by detailed balance, or by solving for it, or by power iteration.
+    """Return the stationary law by detailed balance, by power iteration, or by solving for it.
 
-    Solving raises `TooLargeError` where it fails.
+    An iterated law serves only for all starts together, and an eps below 1/2. `TooLargeError` is
+    raised if no law that serves is found.
     """
     accuracy = blocks.accuracy(chain)
     if (balance := chain.balance()) is not None:
         return Center(balance.law, math.inf if must_be_proven else accuracy, balance.error)
-    if must_be_proven or eps >= 0.5:
+    iterated = None if must_be_proven or eps >= 0.5 else _iterated(chain, eps, max_work)
+    if iterated is not None and iterated[1]:
+        return iterated[0]
+    try:
         law, error = chain.law_and_error()
-        return Center(law, math.inf, error)
+    except TooLargeError:
+        if iterated is None:
+            raise
+        return iterated[0]
+    return Center(law, math.inf, error)
+
+
+def _iterated(chain: FiniteChain, eps: float, max_work: float) -> tuple[Center, bool]:
+    """The law after many steps, and whether it had all but stopped moving."""
+    accuracy = blocks.accuracy(chain)
     propagator = Propagator(chain, on_laws=True, tolerance=0)
     block = Block(0, np.full((chain.n_states, 1), 1 / chain.n_states), np.zeros(1))
     while True:
         following = propagator.advance(block, block.t + 1)
-        law = block.values[:, 0] / block.values.sum()
-        moved = float(np.abs(following.values - block.values).sum() / block.values.sum())
-        if moved <= max(_DRIFT * eps / (block.t + 1), accuracy) or block.work > max_work:
-            return Center(law, moved + 4 * accuracy + 256 * ROUNDOFF)
+        total = block.values.sum()
+        moved = float(np.abs(following.values - block.values).sum() / total)
+        has_stopped = moved <= max(_DRIFT * eps * (1 - 2 * eps) / (block.t + 1), accuracy)
+        if has_stopped or block.work > max_work:
+            residual = moved + 4 * accuracy + 256 * ROUNDOFF
+            return Center(block.values[:, 0] / total, residual), has_stopped
         block = propagator.advance(following, int(block.t * (1 + PILOT_SHARE)) + 2)
 
 

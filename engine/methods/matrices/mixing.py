@@ -11,8 +11,8 @@ from engine.chains.finite import FiniteChain
 from engine.exact import blocks
 from engine.exact.blocks import WIDTH, Block, Propagator
 from engine.exact.model import MatrixModel
-from engine.methods.base import Curve, Figure, Finding, Known, Plan, Question
-from engine.methods.matrices import laws, sketch
+from engine.methods.base import Curve, Figure, Finding, Known, Plan, Question, best
+from engine.methods.matrices import gap, laws, sketch
 from engine.methods.matrices.laws import Laws, Passage
 from engine.runtime.budget import PILOT_SHARE, PILOT_WORK, Budget
 from engine.runtime.context import Context
@@ -28,7 +28,8 @@ _MOST_BLOCKS = 4000  # counts have 16 bits
 _LATER = 4  # laws are followed for this many times the pilot's work, and its square times as long
 _EXACT_WORK = 4 * PILOT_WORK  # that it is worth to follow every start
 # A sketch fails if its pilot has missed many slow starts. A second pilot then looks further ahead.
-_ATTEMPTS = {1.0: 0.9, 0.25: 0.1}  # its level, as a share of eps, and its share of alpha
+# The rest of alpha is for the bound from the gap, if both fail.
+_ATTEMPTS = {1.0: 0.9, 0.25: 0.05}  # its level, as a share of eps, and its share of alpha
 _OBSTACLES = {
     "work": "the chain mixes too slowly to follow its matrix: pass a larger effort",
     "rounding": "rounding errors would hide a distance of eps",
@@ -92,12 +93,8 @@ def _pilot(
         anchors = sketch.find_anchors(propagator, center.law, depth * eps, key, max_work)
         if anchors.obstacle != "rounding" or propagator.expansion is None:
             break
-    horizon = propagator.last_time
-    if anchors.obstacle:
-        max_work /= _LATER
-    else:
-        horizon = min(_LATER**2 * (anchors.t + 1), horizon)
-        max_work *= _LATER
+    horizon = min(_LATER**2 * (anchors.t + 1), propagator.last_time)
+    max_work = max_work / _LATER if anchors.obstacle else max_work * _LATER
     followed = Laws(Propagator(chain, True, laws.TOLERANCE * scale), center, eps, horizon, max_work)
     passage, block = followed.passage(followed.from_states(anchors.states), anchors.states)
     return _Pilot(propagator, anchors, followed, passage, block)
@@ -109,20 +106,20 @@ def _from_worst(
     """Follow every start if that is cheap, or else plan the sketch if the pilot allows one."""
     followed = pilot.followed
     chain = followed.propagator.chain
-    if pilot.block is None or pilot.anchors.obstacle:
+    if pilot.block is None:
         known.is_spent = True
-        return _bounded_below(pilot, pilot.passage, pilot.anchors.obstacle or "work")
-    known.is_settled = True
+        return _bounded_below(pilot, pilot.passage)
+    known.is_settled = not pilot.anchors.obstacle
     since = pilot.block.t
     work = followed.propagator.work(pilot.block._replace(t=0, work=0), since)
     if question.exact and work * chain.n_states / WIDTH <= _EXACT_WORK * context.budget.effort:
         others = followed.slowest(np.arange(chain.n_states), since, context.resources)
         passage = laws.latest(pilot.passage, others)
         return _computed(passage, *_slowest_start(followed, passage))
-    return functools.partial(_run, pilot)
+    return functools.partial(_run, question, pilot)
 
 
-def _run(pilot: _Pilot, alpha: float, context: Context) -> Finding:
+def _run(question: Question, pilot: _Pilot, alpha: float, context: Context) -> Finding:
     """Run the sketch, and follow the laws from the starts that it leaves in doubt."""
     chain = pilot.propagator.chain
     passage = pilot.passage
@@ -152,7 +149,10 @@ def _run(pilot: _Pilot, alpha: float, context: Context) -> Finding:
             method = f"a Cauchy sketch of all starts, with {n_blocks * WIDTH:,} columns"
             upper = Figure(int(steps), Status.CERTIFIED, method)
             return _with_upper(followed, passage, upper)
-    return _bounded_below(pilot, passage, "work")
+    below = _bounded_below(pilot, passage)
+    if (by_gap := gap.plan(question, context, Known())) is None:
+        return below
+    return best([below, by_gap(alpha * (1 - sum(_ATTEMPTS.values())), context)])
 
 
 def _n_blocks(pilot: _Pilot, block: Block, budget: Budget) -> int:
@@ -179,9 +179,10 @@ def _computed(passage: Passage, start: object, curve: Curve) -> Finding:
     return Finding(lower, estimate, lower._replace(value=int(passage.upper)), (curve,))
 
 
-def _bounded_below(pilot: _Pilot, passage: Passage, obstacle: str) -> Finding:
+def _bounded_below(pilot: _Pilot, passage: Passage) -> Finding:
     """The finding of a chain that no sketch could bound."""
-    found = _with_upper(pilot.followed, passage, Figure.missing(_OBSTACLES[obstacle]))
+    reason = Figure.missing(_OBSTACLES[pilot.anchors.obstacle or "work"])
+    found = _with_upper(pilot.followed, passage, reason)
     # Without an upper bound, nothing shows that an iterated law is near the stationary one.
     is_known = pilot.followed.center.error < math.inf
     return found._replace(estimate=found.upper, curves=found.curves if is_known else ())
@@ -213,9 +214,9 @@ def _curve(followed: Laws, law: np.ndarray) -> Curve:
 
 
 def _distances(followed: Laws, law: np.ndarray, t: np.ndarray) -> np.ndarray:
-    """The distance from one start at each time, or 0 from where that would take too long."""
+    """The distance from one start at each time, or NaN from where that would take too long."""
     times, places = np.unique(as_steps(t), return_inverse=True)
-    found = np.zeros(len(times))
+    found = np.full(len(times), np.nan)
     block = followed.from_law(law)
     for i, time in enumerate(times.tolist()):
         if time > followed.horizon or followed.propagator.work(block, time) > followed.max_work:
