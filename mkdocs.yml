@@ -66,6 +66,7 @@ nav:
   - Theory:
       - docs/mathematics.md
       - docs/proofs/large-matrices.md
+      - docs/proofs/automatic-coupling.md
       - docs/proofs/reserve-colors.md
       - docs/proofs/pooled-colors.md
       - docs/proofs/vertex-sets.md

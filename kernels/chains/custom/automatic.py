@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from ...driver import Work, workspace
-from ...intrinsics.scalar import i64, load_item, no_inline
+from ...intrinsics.scalar import i64, load_item, no_inline, uncounted
 from ...jit import inline, method
 from . import tape
 from .rng import below, new_rng
@@ -41,7 +41,7 @@ class Automatic(Custom):
     def generator(self, room: Any, work: Work, key: int, begin: int, run: int) -> TapeRng:
         plain = new_rng(room, key + begin, run, work.notes[0])
         plain.place[tape.OUTCOMES] = 0
-        return tape.new_tape_rng(plain, work.ints, room[3], len(work.cells))
+        return tape.new_tape_rng(plain, uncounted(work.ints), room[3], len(work.cells))
 
     @method
     def step_both(self, x: np.ndarray, y: np.ndarray, rng: Any, params: Any) -> None:

@@ -102,17 +102,18 @@ class TapeRng(_Fields, Variates):
         if p is None and n > self.place[_MOST_ITEMS]:  # writing them down would cost too much
             return self.variate(laws.Integers(laws.INTEGERS, 0, n))
         family = laws.ITEMS if p is None else laws.WEIGHTED_ITEMS
-        # The entry holds the chosen index, the items and their probabilities.
         first = _find(self, family, _NONE)
         if first != _NONE:
             return _matched_index(self, first, items, p, total)
         chosen = pick_index(self, n, p, total)
-        first = _append(self, family, 1 + 2 * n)
+        # The entry holds the chosen index, the items, and their probabilities if they have any.
+        first = _append(self, family, 1 + (n if p is None else 2 * n))
         if first != _NONE:
             store_item(self.tape, first, chosen)
             for i in range(n):
                 store_item(self.tape, first + 1 + i, as_word(item(items, i)))
-                store_item(self.tape, first + 1 + n + i, as_word(_probability(p, i, n, total)))
+                if p is not None:
+                    store_item(self.tape, first + 1 + n + i, as_word(p[i] / total))
         return chosen
 
 
@@ -279,39 +280,36 @@ def _reflect_all(rng: TapeRng, first: int, loc: Any, scale: Any, values: np.ndar
         values.flat[i] = (value if is_kept else mirrored) if b else law.a
 
 
-@by_types
-def _probability(p: Any, i: Any, n: Any, total: Any) -> Any:
-    if p == types.none:
-        return lambda p, i, n, total: 1 / n
-    return lambda p, i, n, total: p[i] / total
-
-
 @inline
 def _matched_index(rng: TapeRng, first: int, items: Any, p: Any, total: float) -> int:
     """`_maximal`, for the laws of two lists of items. An item may be listed more than once."""
     n = len(items)
-    theirs = load_item(rng.tape, first - 1) // _FAMILIES // 2
-    chosen = load_item(rng.tape, first)
+    theirs = (load_item(rng.tape, first - 1) // _FAMILIES - 1) // (1 if p is None else 2)
+    their_items = first + 1
+    their_p = their_items + theirs
     is_same = n == theirs
     for i in range(n * is_same):
-        is_same &= as_word(item(items, i)) == load_item(rng.tape, first + 1 + i)
-        is_same &= as_word(_probability(p, i, n, total)) == load_item(rng.tape, first + 1 + n + i)
+        is_same &= as_word(item(items, i)) == load_item(rng.tape, their_items + i)
+        if p is not None:
+            is_same &= as_word(p[i] / total) == load_item(rng.tape, their_p + i)
     if is_same:
-        return chosen
-    word = load_item(rng.tape, first + 1 + chosen)
+        return load_item(rng.tape, first)
+    word = load_item(rng.tape, their_items + load_item(rng.tape, first))
     is_first = True
     while True:
-        own_mass = 0.0
+        # With no `p` the masses are counts, whose loops run in vectors.
+        chosen = 0
+        own_mass = 0
+        their_mass = 0
         for i in range(n):
-            if as_word(item(items, i)) == word:
-                own_mass += _probability(p, i, n, total)
-                chosen = i
-        their_mass = 0.0
+            matches = as_word(item(items, i)) == word
+            chosen = max(chosen, i * matches)
+            own_mass += matches if p is None else matches * p[i] / total
         for i in range(theirs):
-            if load_item(rng.tape, first + 1 + i) == word:
-                their_mass += from_word(load_item(rng.tape, first + 1 + theirs + i), 0.0)
+            weight = 1 if p is None else from_word(load_item(rng.tape, their_p + i), 0.0)
+            their_mass += weight * (load_item(rng.tape, their_items + i) == word)
+        ratio = own_mass / their_mass * (theirs / n if p is None else 1.0)
         uniform = unit(rng.next_word())
-        ratio = own_mass / their_mass
         if uniform < min(ratio, _CAP) if is_first else not uniform * ratio < _CAP:
             return chosen
         word = as_word(item(items, pick_index(rng, n, p, total)))

@@ -102,7 +102,7 @@ def walking(make_observer: Callable[[Any], Observer], function: Any) -> Any:
         params = scheme.params
         stop = scheme.stop
         for i in range(len(runs)):
-            rng = scheme.generator(room, uncounted(work), key, 0, runs[i])
+            rng = scheme.generator(room, work, key, 0, runs[i])
             x = uncounted(xs[i])
             y = uncounted(ys[i])
             row = uncounted(rows[i])
