@@ -24,7 +24,7 @@ from engine.runtime.budget import PILOT_SHARE, PILOT_WORK
 
 WIDTH = products.WIDTH
 _CALL_WORK = 3000  # of calling a kernel from Python
-_SETTLED = 8  # times sqrt(n); see `_settling`
+_SETTLED = 48  # times sqrt(n); see `_settling`
 _FIRST_HOP = 64  # a jump from time 0 begins with one that is this many times shorter
 _LEAST_TAIL = 1e-30  # of an expansion; the proof needs some limit on the number of terms
 _MOST_DRIFT = 1e-4  # the relative error that all steps together may put into an entry of P^t
