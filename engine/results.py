@@ -3,7 +3,7 @@
 You get them from the calls, and need not build one yourself.
 """
 
-from engine.estimators.check_coupling import CouplingCheck
+from engine.estimators.check_coupling import CouplingCheck, Discrepancy
 from engine.estimators.contraction import Contraction
 from engine.estimators.count import Count
 from engine.estimators.lower_bound import LowerBound
@@ -12,7 +12,6 @@ from engine.estimators.ranges import Range
 from engine.estimators.relaxation_time import RelaxationTime
 from engine.estimators.unbiased import UnbiasedEstimate
 from engine.estimators.wasserstein import WassersteinBound
-from engine.jobs.checks.marginals import Discrepancy
 from engine.meeting.result import MeetingTimes
 from engine.meeting.tv_bound import TVBound
 from engine.support.result import Status

@@ -8,7 +8,6 @@ import numpy as np
 
 from engine.chains.base import Chain, as_chain
 from engine.jobs import pilot
-from engine.jobs.checks import Size
 from engine.jobs.claim import coupling_in_words
 from engine.jobs.job import Job
 from engine.jobs.planning import plan
@@ -121,7 +120,7 @@ def contraction(
         raise ValueError("x0 or y0 is None: pass two states, or engine.RANDOM")
     context = Context.of(rng, workers, executor, max_steps)
     chain = as_chain(chain, x0, y0, check=check)
-    job = plan(chain, context, x0, y0, coupling=coupling, size=Size(n_runs))
+    job = plan(chain, context, x0, y0, coupling=coupling, n_runs=n_runs, bounds_tv=False)
     end = context.max_steps or pilot.trial(job, context).values[-1]
     t = np.unique(np.linspace(0, end, _POINTS).round().astype(np.int64))
     task = Task(functools.partial(_moments, job, t), context.key(), LANES, job.chain.state_size)

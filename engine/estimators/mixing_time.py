@@ -9,10 +9,12 @@ import numpy as np
 import engine.exact
 from engine import methods
 from engine.chains.base import Chain, as_chain
+from engine.chains.protocols import Unverified
 from engine.estimators.ranges import Range
 from engine.exact.choice import exact_model
 from engine.jobs.claim import scope_of, stationarity_from
-from engine.methods.base import Curve, Question
+from engine.methods.base import Curve, Finding, Question
+from engine.methods.computation import computed
 from engine.runtime.context import Context
 from engine.runtime.scheduling import Resources
 from engine.support import arguments, axes, wording
@@ -46,6 +48,7 @@ class MixingTime(Range):
     eps: float
     scope: str
     subject: str
+    _obstacle: str  # to an exact answer for a user's chain, whose size its user may not know
     _curves: tuple[Curve, ...]
     _call: tuple[Question, Context] | None  # of an exact answer, whose curves are made on demand
 
@@ -94,6 +97,8 @@ class MixingTime(Range):
         if self.opposites_meet is not None:
             met = f"{self.opposites_meet:,} {self.unit}"
             rows["meeting"] = f"two opposite starts meet in about {met}, which bounds nothing"
+        if self._obstacle:
+            rows["not exact"] = self._obstacle
         return wording.lines(f"Mixing time of {self.chain}", **rows, seed=str(self.seed))
 
 
@@ -157,7 +162,7 @@ def mixing_time(
     chain = as_chain(chain, x0, check=check)
     question = Question(chain, level, eps, x0, exact)
     subject = stationarity_from(question.start)
-    found = methods.answer(question, context)
+    found, obstacle = _answer(question, context)
     fields = Range.fields_of(question, found, context.seed)
     lacks_curves = fields["exact"] and not found.curves
     if fields["exact"] and x0 is None and exact_model(chain).coverage:
@@ -170,9 +175,21 @@ def mixing_time(
         eps=eps,
         scope=scope_of(x0),
         subject=subject,
+        _obstacle=obstacle,
         _curves=found.curves,
         _call=(question, replace(context, resources=Resources())) if lacks_curves else None,
     )
+
+
+def _answer(question: Question, context: Context) -> tuple[Finding, str]:
+    """The best figures, and why a user's chain has no exact answer if it has none."""
+    if not (question.exact and isinstance(question.chain, Unverified)):
+        return methods.answer(question, context), ""
+    try:
+        return computed(question), ""
+    except TooLargeError as error:
+        cause = str(error).removeprefix("no exact answer: ").rsplit("; ", 1)[0]
+    return methods.answer(replace(question, exact=False), context), cause
 
 
 def curves_of(result: MixingTime, t: np.ndarray) -> dict[str, np.ndarray]:

@@ -14,7 +14,6 @@ from engine._kernels.driver import UNMET
 from engine.chains.base import Chain, as_chain
 from engine.chains.custom.fitted import FittedChain
 from engine.jobs import pilot
-from engine.jobs.checks import Size
 from engine.jobs.job import Job
 from engine.jobs.planning import LONGEST, plan_lagged, read_lag
 from engine.jobs.walks import LaggedRuns, StateFunction, first_state, step_cap
@@ -176,8 +175,7 @@ def unbiased(
     chain = as_chain(chain, x0, check=check)
     needs_pilot = "k" not in times or "lag" not in times
     first_lag = "auto" if needs_pilot else lag
-    size = Size(n_runs, times.get("m", 0))
-    job = plan_lagged(chain, context, x0, first_lag, coupling, size)
+    job = plan_lagged(chain, context, x0, first_lag, coupling, n_runs)
     observer, shape = _observer(job, h)
     cap = step_cap(job, context)
     quantile = _meeting_quantile(job, n_runs, cap, context) if needs_pilot else 1

@@ -12,7 +12,6 @@ from numpy.typing import ArrayLike
 from engine._kernels.chains.custom.walks import Window
 from engine._kernels.driver import UNMET
 from engine.chains.base import Chain, as_chain
-from engine.jobs.checks import Size
 from engine.jobs.job import Job
 from engine.jobs.planning import plan_lagged
 from engine.jobs.walks import LaggedRuns, StateFunction, first_state, step_cap
@@ -209,7 +208,7 @@ def wasserstein_bound(
         arguments.choice("metric", metric, _METRICS)
     context = Context.of(rng, workers, executor, max_steps)
     chain = as_chain(chain, x0, check=check)
-    job = plan_lagged(chain, context, x0, lag, coupling, Size(n_runs))
+    job = plan_lagged(chain, context, x0, lag, coupling, n_runs)
     cap = step_cap(job, context)
     walk = LaggedRuns(job, Window(job.lag, 0, job.lag, 1, cap), _observer(job, metric))
     # Each run records its distances in a row of this width, which an automatic lag makes enough

@@ -6,6 +6,8 @@ from dataclasses import replace
 from typing import Any
 
 from engine.chains.base import Chain, as_chain
+from engine.chains.custom import movement
+from engine.chains.custom.fitted import FittedChain
 from engine.chains.protocols import Unverified
 from engine.chains.starts import Start
 from engine.jobs import checks, pilot
@@ -30,11 +32,13 @@ def plan(
     coupling: Any = None,
     *,
     wait: bool = True,
-    size: checks.Size | None = None,
+    n_runs: int | None = None,
+    bounds_tv: bool = True,
 ) -> Job:
     """Check the options, and return the job that they ask for.
 
-    `wait` is that of `exact_draws`. `size` is that of the job, if the user has chosen one.
+    `wait` is that of `exact_draws`. `n_runs`, if the user has chosen it, and `bounds_tv` are those
+    of `checks.require_valid`.
     """
     chain = as_chain(chain, x0, y0)
     if x0 is None:
@@ -52,6 +56,7 @@ def plan(
             )
         job = Job.from_worst_start(chain, coupling)
         job.claim()  # refuses settings that have no worst start
+        checks.require_valid(job, context, n_runs, bounds_tv=bounds_tv)
         return job
     if y0 is not None and lag is not None:
         raise ValueError("lag is given with y0, and would be ignored for a pair: pass one of them")
@@ -59,20 +64,19 @@ def plan(
     other = start if y0 is None else chain.read_start("y0", y0)
     job = Job(chain, scope_of(x0, y0), (start, other), chain.choose_coupling(coupling))
     lag = None if lag is None else read_lag("lag", lag)
-    if size is not None and lag is not None:
-        size = size._replace(alone=max(size.alone, lag if isinstance(lag, int) else _TRIAL_LAG))
+    if y0 is None and isinstance(chain, FittedChain):
+        movement.require_move(chain, "x0", start)  # copies that never move would seem to have mixed
     job = replace(job, coupling=_typical(job, lag).tuned(context.budget).coupling)
-    checks.require_valid(job, context.max_steps, size)
-    if y0 is not None:
-        return job
-    if lag is None:
+    if lag is not None:
+        chain.require_convergence()
+        job = _with_lag(job, context) if lag == "auto" else replace(job, lag=int(lag))
+    elif y0 is None:
         advice = "If distant starts meet, lag='auto' gives an estimate with no exact draws."
         in_sweeps = context.limited(sweeps_in(chain, context.max_steps))
-        n_runs = None if size is None else size.n_runs
-        partner = exact_draws(chain, in_sweeps, advice, wait=wait, n_runs=n_runs)
-        return replace(job, starts=(start, partner))
-    chain.require_convergence()
-    return _with_lag(job, context) if lag == "auto" else replace(job, lag=lag)
+        partner = chain.direct_draw() or exact_draws(chain, in_sweeps, advice, wait=wait)
+        job = replace(job, starts=(start, partner))
+    checks.require_valid(job, context, n_runs, bounds_tv=bounds_tv)
+    return job
 
 
 def _typical(job: Job, lag: int | str | None) -> Job:
@@ -94,12 +98,13 @@ def plan_lagged(
     x0: Any,
     lag: Any,
     coupling: Any,
-    size: checks.Size,
+    n_runs: int,
 ) -> Job:
-    """`plan`, for a call that has no meaning without a start and a lag."""
+    """`plan`, for a call that needs a start and a lag, and bounds no total variation."""
     if x0 is None:
         raise ValueError("x0 is None: pass a state, or engine.RANDOM")
-    return plan(chain, context, x0, None, read_lag("lag", lag), coupling, size=size)
+    lag = read_lag("lag", lag)
+    return plan(chain, context, x0, None, lag, coupling, n_runs=n_runs, bounds_tv=False)
 
 
 def read_lag(name: str, value: object, low: int = 1) -> int | str:
@@ -126,6 +131,7 @@ def _with_lag(job: Job, context: Context) -> Job:
                 f"x0 and a distant start of {chain!r} had not met after "
                 f"{limit:,} {chain.unit}, so an L-lag estimate could "
                 "miss a mode, and none is given. To wait longer, pass a larger max_steps."
+                + (f" {chain.advice('pair')}" if isinstance(chain, Unverified) else "")
             ) from None
     for _ in range(_LAG_ROUNDS):
         lag = _aperiodic_lag(chain, lag)

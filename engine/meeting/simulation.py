@@ -8,7 +8,6 @@ from typing import Any
 
 from engine.chains.base import Chain, as_chain
 from engine.jobs import pilot
-from engine.jobs.checks import Size
 from engine.jobs.job import Job
 from engine.jobs.planning import plan
 from engine.meeting import storage
@@ -113,7 +112,7 @@ def meeting_times(
     resources = context.resources
     with files.reserved(path) if path else contextlib.nullcontext():
         chain = as_chain(chain, x0, y0, check=check)
-        job = plan(chain, context, x0, y0, lag, coupling, size=Size(n_runs))
+        job = plan(chain, context, x0, y0, lag, coupling, n_runs=n_runs)
         if device == "cuda" and not job.kernel.portable:
             raise ValueError(
                 f"device='cuda' runs only the built-in chains, not {chain!r}: use device='cpu'"

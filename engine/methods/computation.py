@@ -18,9 +18,14 @@ def whole_chain(question: Question, context: Context, known: Known) -> Finding |
     if not question.exact or _is_large_matrix(question):
         return None
     with contextlib.suppress(TooLargeError):
-        figure = _mixing_time(question, question.eps) if question.eps else _relaxation(question)
-        return Finding(figure, figure, figure)
+        return computed(question)
     return None
+
+
+def computed(question: Question) -> Finding:
+    """Return the exact answer, or raise the `TooLargeError` that says why there is none."""
+    figure = _mixing_time(question, question.eps) if question.eps else _relaxation(question)
+    return Finding(figure, figure, figure)
 
 
 def _is_large_matrix(question: Question) -> bool:

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from engine.chains.protocols import Unverified
 from engine.jobs import pilot
 from engine.jobs.job import Job
 from engine.jobs.planning import plan
@@ -37,7 +38,9 @@ def _plan(x0: Any, question: Question, context: Context, known: Known) -> Plan |
     try:
         draws = min(context.max_steps or question.chain.step_limit(budget), useful)
         wait = context.max_steps is not None
-        job = plan(question.chain, context.limited(int(draws)), x0, wait=wait)
+        # No theorem cuts short the pilots of a user's chain, and its checks share them.
+        limited = context if isinstance(question.chain, Unverified) else context.limited(int(draws))
+        job = plan(question.chain, limited, x0, wait=wait)
         patient = context.limited(int(min(pilot.step_limit(job, budget), useful)))
         try:
             trial = pilot.trial(job, patient)

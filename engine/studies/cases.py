@@ -10,7 +10,6 @@ from engine._kernels.jit import source_hash
 from engine.chains.base import Chain, as_chain
 from engine.chains.protocols import Unverified
 from engine.chains.starts import RANDOM, Start
-from engine.jobs.checks import Size
 from engine.jobs.claim import scope_of
 from engine.jobs.planning import plan
 from engine.readers.families import kind_of
@@ -19,7 +18,7 @@ from engine.runtime.seeds import SHORT_SEEDS
 from engine.tasks import TASKS, Call
 
 _ENGINE = Path(__file__).parents[1]
-_FIRST_CHECK = Size(64)  # a user's coupling is checked as for so many runs, and again when it runs
+_FIRST_CHECK = 64  # a user's coupling is checked as for so many runs, and again when it runs
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,7 +52,7 @@ class Case:
         elif any(option is not None for option in options.values()):
             if self.scope == "start":  # a pair has the same checks, and needs no exact draws
                 options.update(y0=self.x0, lag=None)
-            plan(self.chain, Context(), **options, size=_FIRST_CHECK)
+            plan(self.chain, Context(), **options, n_runs=_FIRST_CHECK, bounds_tv=False)
 
     @property
     def call(self) -> Call:

@@ -4,8 +4,7 @@ import numpy as np
 import pytest
 
 import engine
-from engine.chains.starts import Start
-from engine.jobs.checks import stationarity
+from engine.jobs.checks.marginals import Runs, schedule
 from engine.jobs.checks.screening import Counts, confirmed
 
 RATE = 0.01  # at which a fair coin is tossed again
@@ -60,13 +59,44 @@ def test_a_call_that_chooses_its_own_runs_gets_the_whole_check():
         engine.mixing_time(coin(coupled_rate=4 * RATE), x0=[0], exact=False, rng=0)
 
 
+def pulled(x, y, rng, params):
+    """The copies of a lazy walk on a cycle take turns, but y is sometimes drawn toward x."""
+    n, pull = params
+    move = rng.integers(4)
+    x[0] = (x[0] + (move == 0) - (move == 1)) % n
+    if rng.random() < pull:
+        y[0] = (y[0] + (1 if (x[0] - y[0]) % n < n // 2 else -1)) % n
+    else:
+        y[0] = (y[0] + (move == 2) - (move == 3)) % n
+
+
+def lazy(x, rng, params):
+    move = rng.integers(4)
+    x[0] = (x[0] + (move == 0) - (move == 1)) % params[0]
+
+
+def uniform(rng, params):
+    return np.full(1, rng.integers(params[0]))
+
+
+def test_a_fault_that_adds_up_over_a_long_run_is_refused():
+    chain = engine.CustomChain(lazy, pulled, (1000, 0.008), stationary=uniform)
+    with pytest.raises(ValueError, match=r"not a coupling of step.*after \d+,\d+ steps"):
+        engine.mixing_time(chain, x0=[0], exact=False, rng=0)
+
+
+@pytest.mark.parametrize("n_runs", [10**4, 10**6])
+@pytest.mark.parametrize("length", [20, 10**5])
+def test_a_large_job_is_tested_in_proportion_over_its_whole_length(n_runs, length):
+    step_work = 10**5
+    sizes = schedule(Runs(n_runs, length / 2, length), length, step_work, draw_work=0)
+    assert (sizes[0][0], sizes[-1][0]) == (1, length)
+    assert sizes[-1][1] >= n_runs / 16
+    assert sum(steps * n for steps, n in sizes) < n_runs * length / 3
+
+
 def test_the_test_of_stationary_draws_grows_with_the_job():
-    chain = coin().for_starts([0])
-    small, large, unknown = (
-        dict(stationarity.sizes_for(chain, Start("stationary"), n_runs))
-        for n_runs in (1, 10_000, None)
-    )
-    assert large == unknown
+    small, large = (dict(schedule(Runs(n), 1024, 2000, draw_work=0)) for n in (1, 10_000))
     assert 0 < small[64] < large[64] / 2
 
 

@@ -1,83 +1,112 @@
-"""Refuses a user's chain whose copies meet only because a computer's numbers have 64 bits.
+"""Finds copies of a user's chain that meet only because a computer's numbers have 64 bits.
 
 Integers that overflow lose their high bits, and real numbers that draw ever closer lose their low
-ones. The second is harmless if the steps add noise with a density: copies a rounding error apart
-then have laws about as close. With discrete noise, as in x / 2 + coin, their laws stay disjoint.
+ones. The true laws of such copies need not overlap at all, as those of x / 2 + coin show.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
-from engine._kernels.driver import UNMET
 from engine.chains.base import Chain
-from engine.chains.custom.step_work import CHECK_WORK, FEW_RUNS, MANY_RUNS
-from engine.runtime.batch import Batch, Stream
+from engine.chains.custom.step_work import CHECK_WORK, FEW_RUNS, MANY_RUNS, steps_within
+from engine.runtime.batch import LANES, Batch, Stream
 from engine.runtime.kernel import Kernel
 from engine.runtime.scheduling import on_pilot
 from engine.support.wording import show
 
+REMEDY = (
+    "Their true laws may never overlap, so this bounds no total variation. Hold a discrete state "
+    "in integers. Otherwise let the copies draw equal values: write each draw as rng.normal(mean, "
+    "scale) under the automatic coupling, or use engine.couplings in a coupled_step. "
+    "wasserstein_bound and unbiased need no true meeting."
+)
 _HUGE = 2.0**53  # an integer that a step's multiplication may take beyond 64 bits
-ROUNDING = 2.0**-44  # a relative gap that arithmetic alone may make: a few hundred last places
+_TINY = 2.0**-36  # a relative gap that one step's contraction and rounding may close
 _WIDENING = 2.0**16  # of such a gap, after which rounding no longer closes it
-_FEWEST_MERGES = 32  # to tell discrete noise from noise with a density
+_STRETCHES = 256  # into which runs are cut, to look for the steps in which coordinates merge
 
 
-def examine(
-    chain: Chain, kernel: Kernel, pairs: Callable[[Batch], Sequence[np.ndarray]], steps: int
-) -> float:
-    """Run a few `pairs` for up to `steps`, and test the step in which each meets.
+def refuse_overflow(
+    chain: Chain, kernel: Kernel, pairs: Callable[[Batch], Sequence[np.ndarray]]
+) -> None:
+    """Run a few `pairs` of integer states, and refuse one that meets from a huge gap."""
 
-    Returns the mean number of steps that they took.
-    """
-
-    def run_pairs(batch: Batch) -> float:
+    def run_pairs(batch: Batch) -> None:
         xs, ys = map(batch.spread, pairs(batch)[:2])
-        times = batch.meet(kernel, xs, ys, steps)
+        times = batch.meet(kernel, xs, ys, steps_within(chain, CHECK_WORK))
         for run in np.flatnonzero(times > 1):
             one = batch.only(batch.runs == run)
             (x,), (y,) = one.evolve(kernel, xs[run][None], ys[run][None], 0, int(times[run]) - 1)
-            if x.dtype.kind == "i":
-                is_false = _gap(x, y) > _HUGE >= _gap(xs[run], ys[run])
-                cause = "integers overflow: keep the states bounded, for instance with %"
-            else:
-                is_false = _merges_by_rounding(chain, kernel, x, y, batch)
-                cause = (
-                    "real numbers are rounded, and with discrete noise their true laws may never "
-                    "overlap: hold the state in integers"
+            if _gap(x, y) > _HUGE >= _gap(xs[run], ys[run]):
+                raise ValueError(
+                    f"copies at {_in_words(chain, x, y)} meet only because integers overflow: "
+                    "keep the states bounded, for instance with %"
                 )
-            if is_false:
-                pair = f"x={show(chain.label(x))}, y={show(chain.label(y))}"
-                raise ValueError(f"copies at {pair} meet only because {cause}")
-        return float(np.where(times == UNMET, steps, times).mean())
 
-    return on_pilot(run_pairs, FEW_RUNS)
+    on_pilot(run_pairs, FEW_RUNS)
+
+
+def by_rounding(chain: Chain, kernel: Kernel, batch: Batch, pairs: np.ndarray, length: int) -> str:
+    """Describe a pair whose copies merge in some coordinate by rounding, or return "".
+
+    That is where a tiny gap closes and a wider one, on the same draws, does not. A true meeting,
+    at a wall or in a maximal draw, closes both. `pairs` has the shape (runs, 2, size), and they are
+    followed for up to twice the usual `length` of a run.
+    """
+    n_draws = int(np.clip(CHECK_WORK / chain.work(2, kernel), LANES, MANY_RUNS))
+    draws = Batch(batch.key, np.arange(n_draws), batch.stop).on(Stream.LAG)
+    for x, y, is_tiny in _tiny_merges(kernel, batch, pairs, 2 * length):
+        widened = np.where(is_tiny, x + _WIDENING * (y - x), y)
+        near = np.equal(*draws.evolve(kernel, x[None], y[None], 0, 1)) & is_tiny
+        try:
+            wide = np.equal(*draws.evolve(kernel, x[None], widened[None], 0, 1))
+        except ValueError:  # the step does not accept that state, so it shows nothing
+            continue
+        # A true meeting is a little less likely from further apart, so a few misses are no proof.
+        if (8 * (near & ~wide).sum(axis=0) > near.sum(axis=0)).any():
+            return f"copies at {_in_words(chain, x, y)} meet only because real numbers are rounded"
+    return ""
+
+
+def _tiny_merges(
+    kernel: Kernel, batch: Batch, pairs: np.ndarray, steps: int
+) -> Iterator[tuple[np.ndarray, ...]]:
+    """Yield the copies before each step that closes tiny gaps, and which coordinates those are."""
+
+    def at(rows: np.ndarray, time: int) -> np.ndarray:
+        """These runs at a time in the present stretch. Each call follows the same path."""
+        ends = batch.only(rows).evolve(kernel, pairs[rows, 0], pairs[rows, 1], begin, time)
+        return np.stack(ends, axis=1)
+
+    def bisect(
+        rows: np.ndarray, early: int, late: int, before: np.ndarray, after: np.ndarray
+    ) -> Iterator[tuple[np.ndarray, ...]]:
+        closes = (before[:, 0] != before[:, 1]) & (after[:, 0] == after[:, 1])
+        if late - early == 1:
+            x, y = before[:, 0], before[:, 1]
+            scale = np.maximum(abs(x), abs(after[:, 0]))
+            is_tiny = closes & (abs(x - y) <= _TINY * scale + np.finfo(float).smallest_normal)
+            yield from ((x[i], y[i], is_tiny[i]) for i in np.flatnonzero(is_tiny.any(axis=1)))
+        elif (kept := closes.any(axis=1)).any():
+            middle = (early + late) // 2
+            between = at(rows[kept], middle)
+            yield from bisect(rows[kept], early, middle, before[kept], between)
+            yield from bisect(rows[kept], middle, late, between, after[kept])
+
+    stretch = steps // _STRETCHES + 1
+    for begin in range(0, steps, stretch):
+        rows = np.flatnonzero((pairs[:, 0] != pairs[:, 1]).any(axis=1))
+        if not len(rows):
+            return
+        ends = at(rows, begin + stretch)
+        yield from bisect(rows, begin, begin + stretch, pairs[rows], ends)
+        pairs[rows] = ends
 
 
 def _gap(x: np.ndarray, y: np.ndarray) -> float:
     return float(abs(x.astype(float) - y).max())
 
 
-def _merges_by_rounding(
-    chain: Chain, kernel: Kernel, x: np.ndarray, y: np.ndarray, batch: Batch
-) -> bool:
-    """Whether an entry of the pair merges by rounding alone, and then takes only a few values."""
-    if (abs(x - y) > ROUNDING * abs(x) + np.finfo(float).smallest_normal).any():
-        return False
-    steps = 3 * chain.state_size - 2  # noise may reach an entry only through the others
-    n_draws = min(int(CHECK_WORK / (steps * chain.update_work)), MANY_RUNS)
-    if n_draws < _FEWEST_MERGES:
-        return False
-    draws = Batch(batch.key, np.arange(n_draws), batch.stop).on(Stream.LAG)
-    ends, near = draws.evolve(kernel, x[None], y[None], 0, steps)
-    # A true meeting, as at a wall, also happens from a little further apart.
-    try:
-        same, wider = draws.evolve(kernel, x[None], (x + _WIDENING * (y - x))[None], 0, steps)
-    except ValueError:  # the step does not accept that state, so it shows nothing
-        return False
-    rounded = (ends == near) & (same != wider) & (x != y)
-    for site in np.flatnonzero(rounded.sum(axis=0) >= _FEWEST_MERGES):
-        values = ends[rounded[:, site], site]
-        if 2 * len(np.unique(values)) < len(values):
-            return True
-    return False
+def _in_words(chain: Chain, x: np.ndarray, y: np.ndarray) -> str:
+    return f"x={show(chain.label(x))}, y={show(chain.label(y))}"

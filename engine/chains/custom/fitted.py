@@ -8,7 +8,7 @@ import numpy as np
 
 from engine._kernels.chains.custom.branches import UnlistedError
 from engine.chains.base import Record, T, remembered
-from engine.chains.custom import automatic, false_meetings, movement, step_work
+from engine.chains.custom import automatic, movement, step_work
 from engine.chains.custom.automatic import AUTOMATIC
 from engine.chains.custom.branches import Branches
 from engine.chains.custom.order import OrderTest
@@ -19,7 +19,6 @@ from engine.chains.slow_starts import selected
 from engine.chains.starts import RANDOM, Start
 from engine.chains.statistics import Statistic, descents, moments
 from engine.runtime.batch import Batch, Stream, pilot_run
-from engine.runtime.budget import Budget
 from engine.runtime.kernel import Kernel
 from engine.support.errors import NoScopeError
 from engine.support.wording import show
@@ -28,6 +27,7 @@ if TYPE_CHECKING:
     from engine.chains.custom.chain import CustomChain
 
 _MONOTONE = "if step is monotone"
+_UNCHECKED = " (not checked, as check=False)"
 
 
 class FittedChain(Unverified):
@@ -57,8 +57,10 @@ class FittedChain(Unverified):
             state_dtype=dtype,
             is_checked=is_checked,
         )
-        note = "" if is_checked else " (not checked, as check=False)"
+        note = "" if is_checked else _UNCHECKED
         of_coupling, of_draws = self._assumptions()
+        if dtype is np.float64 and not is_checked:
+            of_coupling += " and no copies meet by rounding"
         self._set(coupling_caveat=of_coupling + note, draw_caveat=of_draws + note)
 
     def _assumptions(self) -> tuple[str, str]:
@@ -197,7 +199,10 @@ class FittedChain(Unverified):
         return automatic.best_rule(self, pairs, limit) if name == AUTOMATIC else name
 
     def caveat_of(self, coupling: str) -> str:
-        return self.coupling_caveat if coupling == "custom" else ""
+        if coupling in ("custom", "monotone"):
+            return self.coupling_caveat
+        may_round = self.state_dtype is np.float64 and not self.is_checked
+        return "if no copies meet by rounding" + _UNCHECKED if may_round else ""
 
     @functools.cached_property
     def update_work(self) -> float:  # type: ignore[override]
@@ -272,9 +277,6 @@ class MonotoneChain(FittedChain, HasWorstStart):
             return automatic.REPLAY
         return super().tuned_coupling(name, pairs, limit)
 
-    def caveat_of(self, coupling: str) -> str:
-        return self.coupling_caveat if coupling in ("custom", "monotone") else ""
-
     def _worst_start(self, name: str) -> WorstStart:
         method = "the monotone coupling of bottom and top"
         return WorstStart(self.pair_kernel("replay"), *self.extremes(), method)
@@ -312,7 +314,3 @@ class MonotoneChain(FittedChain, HasWorstStart):
         self.program.require_in_place("step")
         sources = [functools.partial(self._draws_of, role) for role in self.program.sources]
         self._order.run(known, sources)
-        if self.state_dtype is np.float64:  # integers within bounds neither overflow nor round
-            steps = self.step_limit(Budget(), step_work.FEW_RUNS)
-            kernel = self.pair_kernel("replay")
-            false_meetings.examine(self, kernel, lambda _: self.extremes(), steps)

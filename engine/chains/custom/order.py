@@ -10,13 +10,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from engine.chains.base import Chain
-from engine.chains.custom.false_meetings import ROUNDING
 from engine.chains.custom.step_work import FEW_RUNS, HELD_VALUES, MANY_RUNS
 from engine.runtime.batch import Batch, Stream
 from engine.runtime.scheduling import on_pilot
 from engine.runtime.seeds import pilot_key
 from engine.support.wording import show
 
+_ROUNDING = 2.0**-46  # a relative gap that arithmetic alone may make: some dozens of last places
 _WORK = 4e6  # of the pairs of one kind, in one round
 _GROWTH = 4  # of the steps, from round to round
 
@@ -124,7 +124,7 @@ class OrderTest:
         # A value near 0 may be a difference of values near 1, and have their rounding error. The
         # bounds give no better scale, since they may be huge.
         scale = np.minimum(np.maximum(abs(self.bottom), abs(self.top)), 1)
-        return x > y + ROUNDING / 4 * np.maximum(abs(y), scale)
+        return x > y + _ROUNDING * np.maximum(abs(y), scale)
 
     def _show(self, state: np.ndarray) -> str:
         return show(self.chain.label(state))

@@ -30,12 +30,17 @@ class EventSet:
 
     @classmethod
     def of(
-        cls, name: str, origin: np.ndarray, trial: np.ndarray, interest: np.ndarray
+        cls, name: str, first: np.ndarray, second: np.ndarray, origin: np.ndarray, apart: Any
     ) -> "EventSet":
-        """Take the commonest outcomes, and each feature's quantiles, in the `trial` states.
+        """Take the commonest outcomes, and each feature's quantiles, in two trial samples.
 
-        `interest` ranks the coordinates.
+        Coordinates are ranked by how far their quantiles differ. Those in which the copies began
+        `apart` count for more, since that is where couplings go wrong.
         """
+        trial = np.concatenate([first, second])
+        with np.errstate(all="ignore"):  # a constant coordinate has no spread
+            gaps = np.sort(first, axis=0).astype(float) - np.sort(second, axis=0)
+            interest = np.nan_to_num(abs(gaps).mean(axis=0) / trial.std(axis=0) * (1 + 3 * apart))
         _, places, counts = np.unique(hashes(trial), return_index=True, return_counts=True)
         common = np.resize(places[np.argsort(-counts, kind="stable")], _OUTCOMES)
         coordinates = np.argsort(-interest, kind="stable")[:_COORDINATES]

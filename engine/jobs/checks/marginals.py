@@ -1,220 +1,102 @@
-"""Tests that each copy of a coupling moves as the chain does."""
+"""The laws that are compared: of a coupled copy, or of a stationary draw, with plain steps.
 
-import functools
-import itertools
-import math
-from collections.abc import Iterator, Sequence
+If a bound is too low by d at time t, the laws of the two copies at time t are wrong by d in all. So
+they are compared at several times up to the length of the runs, over which a small fault adds up.
+"""
+
 from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from engine.chains.base import Chain
-from engine.chains.custom.fitted import FittedChain
-from engine.chains.custom.movement import first_move
-from engine.chains.custom.step_work import FEW_RUNS, HELD_VALUES
+from engine.chains.custom.step_work import CHECK_WORK
 from engine.chains.starts import Start
-from engine.jobs.checks import screening
-from engine.jobs.checks.events import EventSet
+from engine.jobs.checks.screening import Samples
 from engine.jobs.job import Job
 from engine.runtime.batch import LANES, Batch, Stream
 from engine.runtime.budget import PILOT_WORK
-from engine.runtime.context import Context
-from engine.runtime.scheduling import Task
-from engine.support.result import Result
-from engine.support.wording import show
 
-SHORT_LAG = 3  # steps that separate two copies of one start
-_PATHS_A_PAIR = 3  # that are followed to find the pairs to test
-_TIMES = 80  # at which a path is observed
+_RATIO = 4  # of one time to the one before
+_MOST_DRAWS = 32_768  # at one time, unless the job's size pays for more
 _VALUE_WORK = 500  # that is charged for each number in a state that is drawn and counted
 
 
-class Effort(NamedTuple):
-    """The most to spend. A costly chain gets fewer pairs, and only then fewer draws at each."""
+class Runs(NamedTuple):
+    """The runs that rest on a test: how many they are, and how long."""
 
-    pairs: int
-    draws: int  # at each pair
-    rounds: int  # of as many draws, in the retest of a suspect
-    work: float  # of one copy's draws at all pairs
-    total_draws: float = math.inf  # at all pairs, for a small job
-
-
-# A gap of 0.02 is at least 5.7 standard errors in the full screen, and 12.8 in the retest.
-FULL = Effort(pairs=96, draws=40_960, rounds=5, work=25 * PILOT_WORK)
-QUICK = Effort(pairs=32, draws=4096, rounds=24, work=PILOT_WORK / 2)
-
-
-@dataclass(frozen=True)
-class Discrepancy(Result):
-    """An event whose probability under the coupling is not that under a single step.
-
-    Attributes
-    ----------
-    x, y : state
-        The pair that the step was taken from.
-    copy : {"x", "y"}
-    event : str
-    coupled, single : float
-        The event's share of `n_draws` coupled steps, and of as many single ones.
-    n_draws : int
-    p_value : float
-        Of Fisher's exact test, two-sided.
-    """
-
-    x: Any
-    y: Any
-    copy: str
-    event: str
-    coupled: float
-    single: float
-    n_draws: int
-    p_value: float
-
-    def __str__(self) -> str:
-        return (
-            f"from x={show(self.x)}, y={show(self.y)}, the chance that {self.event} is "
-            f"{self.coupled:.4f} in a coupled step but {self.single:.4f} in a single step "
-            + screening.strength(self.n_draws, self.p_value)
-        )
+    n: int
+    mean: float = 0  # steps
+    length: int = 0  # steps, that nearly all of them stay within
 
 
 @dataclass(frozen=True, eq=False)
-class _OneStep:
-    """Compares each copy after a coupled step from `pair` with that copy after a single step."""
+class Marginals:
+    """Each copy after some coupled `steps`, and after as many plain ones.
 
-    sides: ClassVar[tuple[str, ...]] = ("x", "y")
+    Every draw starts from a random one of the `pairs`, which have the shape (pairs, 2, size).
+    """
+
     job: Job
-    pair: np.ndarray
+    pairs: np.ndarray
+    steps: int
     n_draws: int
 
-    def samples(self, batch: Batch, sides: Sequence[str]) -> screening.Samples:
-        starts = self.pair[:1], self.pair[1:]
-        coupled = batch.evolve(self.job.kernel, *starts, 0, 1)
-        copies = zip(self.sides, starts, coupled, (Stream.X_START, Stream.Y_START), strict=True)
-        return {
-            side: (ends, self.job.chain.advance(batch.on(stream), start, 0, 1))
-            for side, start, ends, stream in copies
-            if side in sides
-        }
-
-    def events(self, side: str, first: np.ndarray, second: np.ndarray) -> EventSet:
-        start = self.pair[self.sides.index(side)]
-        ends = np.concatenate([first, second])
-        # Couplings go wrong where the copies differ, and only a coordinate that moves can show it.
-        interest = (ends != start).mean(axis=0) * (1 + 3 * (self.pair[0] != self.pair[1]))
-        return EventSet.of(side, start, ends, interest)
+    def samples(self, batch: Batch) -> list[Samples]:
+        picks = batch.on(Stream.LAG).words(2) % np.uint64(len(self.pairs))
+        x, y = (self.pairs[picks[:, 0], side] for side in range(2))
+        coupled = batch.evolve(self.job.kernel, x, y, 0, self.steps)
+        apart = self.pairs[0, 0] != self.pairs[0, 1]
+        found = []
+        for side, stream in enumerate((Stream.X_START, Stream.Y_START)):
+            starts = self.pairs[picks[:, 1], side]
+            plain = self.job.chain.advance(batch.on(stream), starts, 0, self.steps)
+            found.append(Samples("xy"[side], coupled[side], plain, self.pairs[0, side], apart))
+        return found
 
 
-def quick_effort(chain: Chain, job_steps: float | None) -> Effort:
-    """Return the whole quick check, unless a job of so many steps cannot show a slight fault."""
-    # A draw is three steps. Finding pairs, choosing events and retesting take up to five more.
-    total = screening.wanted_draws(job_steps, chain.work(8))
-    return QUICK if total >= QUICK.pairs * QUICK.draws else QUICK._replace(total_draws=total)
+@dataclass(frozen=True, eq=False)
+class Stationarity:
+    """Draws of `start`, and independent ones that have taken some `steps`."""
+
+    chain: Chain
+    start: Start
+    steps: int
+    n_draws: int
+
+    def samples(self, batch: Batch) -> list[Samples]:
+        before = self.chain.draw(self.start, batch.on(Stream.X_START))
+        others = self.chain.draw(self.start, batch.on(Stream.Y_START))
+        after = self.chain.advance(batch, others, 0, self.steps)
+        return [Samples("x", before, after, before[0])]
 
 
-def compare_marginals(
-    job: Job, effort: Effort, max_steps: int | None, context: Context
-) -> tuple[tuple[Discrepancy, ...], int, int]:
-    """Return the evidence, strongest first, the number of pairs tested, and the draws at each.
+def counting_work(chain: Chain) -> float:
+    """Return the work of finding the events that a state is in."""
+    return _VALUE_WORK * (chain.state_size + 8)
 
-    The pairs come from coupled paths of `max_steps`, or by default of the `horizon`.
+
+def schedule(runs: Runs, end: int, step_work: float, draw_work: float) -> list[tuple[int, int]]:
+    """Return the times up to `end` at which laws are compared, each with its number of draws.
+
+    A fault gives a false bound only if it outweighs the bound's margin, which few runs make wide.
+    So a time gets four draws for each run while that is cheap, and otherwise an eighth of the work
+    of the runs. A time beyond their length gets less, and is left out if that buys too few draws.
+
+    Examples
+    --------
+    >>> schedule(Runs(10_000, mean=50, length=100), end=100, step_work=1e6, draw_work=0)
+    [(1, 40000), (6, 10416), (25, 2500), (100, 625)]
     """
-    chain = job.chain
-    draw_work = chain.work(1) + _VALUE_WORK * (chain.state_size + 8)
-    total = min(effort.work / draw_work, effort.total_draws)
-    n_pairs = int(np.clip(total / effort.draws, FEW_RUNS, effort.pairs))
-    n_draws = int(np.clip(total / FEW_RUNS, LANES, effort.draws))
-    rounds = int(np.clip(effort.work / chain.work(n_draws), FEW_RUNS, effort.rounds))
-
-    pairs = _covering(_visited(job, effort, max_steps, context), n_pairs, context.key("pairs"))
-    designs = [_OneStep(job, pair, n_draws) for pair in pairs]
-    evidence = []
-    for i, side, event, difference in screening.differences(chain, designs, rounds, context):
-        x, y = map(chain.label, pairs[i])
-        evidence.append(Discrepancy(x, y, side, event, *difference))
-    evidence.sort(key=lambda found: (found.p_value, -abs(found.coupled - found.single)))
-    return tuple(evidence), len(pairs), n_draws
-
-
-def horizon(chain: Chain, effort: Effort) -> int:
-    """Return how far paths are followed: ten sweeps or more, if that is affordable."""
-    steps = max(2000, 10 * chain.state_size) // chain.updates_per_step
-    return max(min(steps, _path_steps(chain, effort) // 2), 20)
-
-
-def _path_steps(chain: Chain, effort: Effort) -> int:
-    """The steps that all paths together may take."""
-    return int(min(effort.work / chain.work(1), effort.total_draws / 2))
-
-
-def _visited(job: Job, effort: Effort, max_steps: int | None, context: Context) -> np.ndarray:
-    """Unequal pairs along coupled paths, with shape (pairs, 2, size)."""
-    chain = job.chain
-    usual = horizon(chain, effort)
-    end = usual if max_steps is None else max_steps
-    affordable = _path_steps(chain, effort) // (min(end, usual) + 1)  # paths end at a meeting
-    for jobs in _path_jobs(job, max(min(usual // 4, end), 1)):
-        room = max(HELD_VALUES // (chain.state_size * len(jobs)), 16)  # pairs kept from each job
-        n_paths = max(min(room // _TIMES, _PATHS_A_PAIR * effort.pairs, affordable), 2)
-        times = np.geomspace(1, end + 1, min(room // n_paths, _TIMES)).round().astype(np.int64) - 1
-        found: list[np.ndarray] = []
-        for i, each in enumerate(jobs):
-            follow = functools.partial(_unequal_pairs, each, np.unique(times))
-            task = Task(follow, context.key("paths", i), 8)
-            found += context.resources.chunks(task, n_paths, label="paths")
-        if len(visited := np.concatenate(found)):
-            return visited
-    raise ValueError(
-        f"the copies of {chain!r} never differed, so there is no pair to test the coupling on: "
-        "pass two unequal starts"
-    )
-
-
-def _path_jobs(job: Job, lag: int) -> Iterator[list[Job]]:
-    """Ways to begin the paths. Each list is tried if those before it gave no unequal pair."""
-    chain = job.chain
-    x, y = job.starts
-    if job.scope == "pair" and (x.kind != "state" or x.identity != y.identity):
-        yield [job]
-    jobs = [Job(chain, "start", (x, x), job.coupling, steps) for steps in (SHORT_LAG, lag)]
-    if (partner := chain.direct_draw()) is not None:
-        jobs.append(Job(chain, "start", (x, partner), job.coupling))
-    yield jobs
-    # A custom chain can be run until a move that is too rare for those lags.
-    if isinstance(chain, FittedChain) and (move := first_move(chain, x)) is not None:
-        before, after = (Start("state", state[None]) for state in move)
-        orders = (after, before), (before, after)
-        yield [Job(chain, "pair", pair, job.coupling) for pair in orders]
-
-
-def _unequal_pairs(job: Job, times: np.ndarray, batch: Batch) -> np.ndarray:
-    seen = []
-    for x, y in job.follow(batch, times):
-        seen.append(np.stack([x, y], axis=1))
-        if (x == y).all():
-            break
-    pairs = np.stack(seen, axis=1).reshape(-1, 2, x.shape[1])
-    return pairs[(pairs[:, 0] != pairs[:, 1]).any(axis=1)]
-
-
-def _covering(pairs: np.ndarray, most: int, key: int) -> np.ndarray:
-    """Pick up to `most` of the pairs, as unlike as they can be.
-
-    After the first come, in turn, one with a new x, one with a new y and one with a new difference.
-    """
-    order = np.random.default_rng(key % (1 << 63)).permutation(len(pairs))
-    pairs = np.concatenate([pairs[:1], pairs[order]])
-
-    def firsts(rows: np.ndarray) -> list[int]:
-        places: dict[bytes, int] = {}
-        for i, row in enumerate(rows):
-            places.setdefault(row.tobytes(), i)
-            if len(places) == most:
-                break
-        return list(places.values())
-
-    with np.errstate(over="ignore"):
-        kinds = map(firsts, (pairs[:, 0], pairs[:, 1], pairs[:, 0] - pairs[:, 1]))
-    turns = [i for turn in itertools.zip_longest(*kinds) for i in turn if i is not None]
-    return pairs[list(dict.fromkeys(turns + firsts(pairs)))[:most]]
+    found = []
+    steps = max(end, 1)
+    while steps:
+        work = steps * step_work + draw_work
+        is_within = steps <= runs.length
+        cheap = min(PILOT_WORK / (8 if is_within else 32) / work, _MOST_DRAWS)
+        paid = runs.n * runs.mean * step_work / (8 * work) if is_within else 0
+        n = int(max(min(max(cheap, paid), 4 * runs.n), min(CHECK_WORK / work, _MOST_DRAWS)))
+        if is_within or steps == 1 or n >= LANES:
+            found.append((steps, max(n, LANES)))
+        steps = steps // _RATIO or int(steps > 1)
+    return found[::-1]

@@ -11,12 +11,12 @@ with probability at most `FALSE_ALARM`.
 import functools
 import math
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, ClassVar, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from engine.chains.base import Chain
-from engine.chains.custom.step_work import CHECK_WORK, HELD_VALUES
+from engine.chains.custom.step_work import HELD_VALUES
 from engine.jobs.checks.events import EventSet
 from engine.runtime.batch import LANES, Batch
 from engine.runtime.context import Context
@@ -26,30 +26,27 @@ from engine.support.wording import round_up
 FALSE_ALARM = 1e-9
 _SUSPICIOUS = 2.5  # standard errors
 _TRIAL_DRAWS = 512
-_DRAWS_A_UNIT = 16  # of a job's size
-
-Samples = dict[str, tuple[np.ndarray, np.ndarray]]
 
 
-class TwoSampleDesign(Protocol):
-    """Draws that compare two laws, for each of some named `sides`, such as the copies x and y."""
+class Samples(NamedTuple):
+    """Two independent samples with a state for each run, which should have one law."""
 
-    sides: ClassVar[tuple[str, ...]]
+    name: str  # that a message calls the state
+    first: np.ndarray
+    second: np.ndarray
+    origin: np.ndarray  # a state to measure distances from
+    apart: Any = False  # which coordinates deserve a closer look
+
+
+class Design(Protocol):
+    """A way to draw samples. Each of a chain's designs gives as many pairs of them."""
 
     @property
     def n_draws(self) -> int:
         """The size of each sample in the screen."""
 
-    def samples(self, batch: Batch, sides: Sequence[str]) -> Samples:
-        """For each of these sides, two independent samples with a state for each run."""
-
-    def events(self, side: str, first: np.ndarray, second: np.ndarray) -> EventSet:
-        """The events to count, from a side's two trial samples."""
-
-
-class _Row(NamedTuple):
-    design: TwoSampleDesign
-    events: dict[str, EventSet]  # of the sides that are counted
+    def samples(self, batch: Batch) -> list[Samples]:
+        """The samples to compare."""
 
 
 class Counts(NamedTuple):
@@ -74,31 +71,12 @@ class Difference(NamedTuple):
     p_value: float
 
 
-def wanted_draws(job_size: float | None, draw_work: float) -> float:
-    """Return the draws that a job deserves. A job of unknown size gets all that a check allows.
-
-    A fault gives a false bound only if it outweighs the bound's margin, which a small job makes
-    wide. To convict such a fault takes a multiple of the job's own size, since the verdict must be
-    far surer than the bound. Any job gets a few hundredths of a second. The result is rounded down
-    to a power of two, so that jobs of about one size share a verdict.
-
-    Examples
-    --------
-    >>> wanted_draws(100, draw_work=1e6), wanted_draws(100, draw_work=1e3)
-    (1024, 16384)
-    """
-    if job_size is None:
-        return math.inf
-    return 2 ** int(math.log2(max(_DRAWS_A_UNIT * job_size, 3 * CHECK_WORK / draw_work, 1)))
-
-
 def differences(
-    chain: Chain, designs: Sequence[TwoSampleDesign], rounds: int, context: Context
+    chain: Chain, designs: Sequence[Design], rounds: int, context: Context
 ) -> Iterator[tuple[int, str, str, Difference]]:
-    """Yield each difference that is confirmed, after its design's number, its side and its event.
+    """Yield each confirmed difference, after its design's number, its state's name and its event.
 
-    The retest of a suspect takes up to `rounds` times the draws of the screen. The event is in
-    words.
+    The retest of a suspect takes up to `rounds` times the draws of the screen.
     """
     block = max(HELD_VALUES // chain.state_size, LANES)
 
@@ -108,26 +86,22 @@ def differences(
         task = Task(work, context.key(*name), 1, LANES * chain.state_size)
         return context.resources.total(task, len(blocks), "checking")
 
-    def count(rows: list[_Row], *name: str | int) -> list[Counts]:
+    def count(chosen: Sequence[int], round_: int) -> list[Counts]:
+        """Count fresh draws for these comparisons. Those of one design share their draws."""
         blocks = [
-            (number, row, min(block, row.design.n_draws - first))
-            for number, row in enumerate(rows)
-            for first in range(0, row.design.n_draws, block)
+            (i, designs[i], events[i], min(block, designs[i].n_draws - first))
+            for i in sorted({comparisons[each][0] for each in chosen})
+            for first in range(0, designs[i].n_draws, block)
         ]
-        counted = zip(rows, total(_hits, blocks, *name), strict=True)
-        return [Counts(hits, row.design.n_draws) for row, sides in counted for hits in sides]
-
-    def recount(suspects: list[int], round_: int) -> list[Counts]:
-        chosen = [comparisons[i] for i in suspects]
-        rows = [_Row(designs[i], {side: events[i][side]}) for i, side in chosen]
-        return count(rows, "retest", round_)
+        hits = total(_hits, blocks, "count", round_)
+        places = (comparisons[each] for each in chosen)
+        return [Counts(hits[i, side], designs[i].n_draws) for i, side in places]
 
     events = total(_chosen_events, list(designs), "trial")
-    comparisons = [(i, side) for i, design in enumerate(designs) for side in design.sides]
-    screened = count(list(map(_Row, designs, events)), "screen")
-    for suspect, event, difference in confirmed(screened, recount, rounds):
+    comparisons = [(i, side) for i, sides in enumerate(events) for side in range(len(sides))]
+    for suspect, event, difference in confirmed(count(range(len(comparisons)), 0), count, rounds):
         i, side = comparisons[suspect]
-        yield i, side, events[i][side].describe(event, chain.label), difference
+        yield i, events[i][side].name, events[i][side].describe(event, chain.label), difference
 
 
 def confirmed(
@@ -174,24 +148,22 @@ def _draws(batch: Batch, first: int, n: int) -> Batch:
     return Batch(batch.key, np.arange(first, first + n), batch.stop)
 
 
-def _chosen_events(designs: list[TwoSampleDesign], block: int, batch: Batch) -> list[Any]:
-    """The events of each side, for each design that the batch numbers."""
+def _chosen_events(designs: list[Design], block: int, batch: Batch) -> list[list[EventSet]]:
+    """The events of each pair of samples, for each design that the batch numbers."""
     chosen = []
     for run in batch.runs.tolist():
-        design = designs[run]
-        n = min(max(design.n_draws // 4, LANES // 2), _TRIAL_DRAWS, block)
-        trial = design.samples(_draws(batch, run * block, n), design.sides)
-        chosen.append({side: design.events(side, *trial[side]) for side in design.sides})
+        n = min(max(designs[run].n_draws // 4, LANES // 2), _TRIAL_DRAWS, block)
+        trial = designs[run].samples(_draws(batch, run * block, n))
+        chosen.append([EventSet.of(*samples) for samples in trial])
     return chosen
 
 
-def _hits(blocks: list[tuple[int, _Row, int]], block: int, batch: Batch) -> np.ndarray:
-    """Counts by row, side, law and event, from the blocks that the batch numbers."""
-    last, row, _ = blocks[-1]
-    n_events = max(map(len, row.events.values()))
-    hits = np.zeros((last + 1, len(row.events), 2, n_events), np.int64)
+def _hits(blocks: list[Any], block: int, batch: Batch) -> np.ndarray:
+    """Counts by design, pair of samples, law and event, from the blocks that the batch numbers."""
+    last, _, events, _ = blocks[-1]
+    hits = np.zeros((last + 1, len(events), 2, len(events[0])), np.int64)
     for run in batch.runs.tolist():
-        number, (design, events), n = blocks[run]
-        samples = design.samples(_draws(batch, run * block, n), list(events))
-        hits[number] += [[events[side].count(x) for x in samples[side]] for side in events]
+        i, design, events, n = blocks[run]
+        for side, samples in enumerate(design.samples(_draws(batch, run * block, n))):
+            hits[i, side] += [events[side].count(x) for x in (samples.first, samples.second)]
     return hits

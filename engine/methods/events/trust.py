@@ -107,7 +107,7 @@ def _hidden_mode(question: Question, context: Context) -> str:
     """A user's chain has no distant start, but a few of many lagged runs may find another mode."""
     x0 = RANDOM if question.x0 is None else question.x0
     try:
-        job = plan(question.chain, context, x0, lag="auto")
+        job = plan(question.chain, context, x0, lag="auto", bounds_tv=False)
     except NoMeetingError as error:
         return str(error)
     task = job.task(pilot_key("modes"), 2 * job.lag)

@@ -151,7 +151,7 @@ def test_real_numbers_must_truly_meet():
         x[0] = params[0] * x[0] + (1 - params[0]) * rng.integers(2)
 
     with pytest.raises(ValueError, match="meet only because real numbers are rounded"):
-        engine.sample(CustomChain(shrink, None, (0.5,), bottom=0.0, top=1.0), 10)
+        engine.meeting_times(CustomChain(shrink, None, (0.5,), bottom=0.0, top=1.0), 10)
     with pytest.raises(NoMeetingError, match="real numbers may never be"):
         engine.meeting_times(CustomChain(shrink, None, (1 - 1e-12,), bottom=0.0, top=1.0), 10)
 

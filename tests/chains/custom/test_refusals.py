@@ -1,6 +1,7 @@
 """Custom chains that would give a false answer are refused, and their valid neighbors are not."""
 
 import math
+import re
 import threading
 
 import numpy as np
@@ -125,11 +126,76 @@ def test_integers_that_wrap_around_do_not_meet(coin):
         engine.meeting_times(CustomChain(doubles, params=(coin,)), 10, x0=[1], y0=[3])
 
 
-def test_a_meeting_by_rounding_counts_only_if_the_noise_has_a_density():
-    options = {"x0": [0.1], "y0": [50.0], "rng": 0}
-    assert engine.meeting_times(CustomChain(linear, params=(0.9, 0)), 100, **options).n_unmet == 0
+DISCRETE, DEGENERATE, HIDDEN, DENSITY, WALL = range(5)
+
+
+def contracting(x, rng, params):
+    if params[0] == DISCRETE:
+        x[0] = x[0] / 2 + rng.integers(2)
+        x[1] = x[1] / 2 + rng.integers(2)
+    elif params[0] == DEGENERATE:
+        noise = rng.standard_normal()
+        x[0] = x[0] / 2 + noise
+        x[1] = x[1] / 2 + noise
+    elif params[0] == HIDDEN:  # one coordinate merges by rounding, long before the other truly does
+        x[0] = x[0] / 2 + rng.integers(2)
+        if rng.integers(2000) == 0:
+            x[1] = rng.random()
+    elif params[0] == DENSITY:
+        x[:] = rng.normal(x / 2, 1.0)
+    else:
+        x[:] = 0.0 if rng.integers(50) == 0 else x / 2
+
+
+APART = {"x0": [1.0, 0.1], "y0": [0.3, 0.2], "rng": 0}
+
+
+@pytest.mark.parametrize("coupling", ["automatic", "replay"])
+@pytest.mark.parametrize("kind", [DISCRETE, DEGENERATE, HIDDEN])
+def test_a_meeting_by_rounding_is_never_certified(kind, coupling):
+    chain = CustomChain(contracting, params=(kind,))
+    with pytest.raises(ValueError, match=r"real numbers are rounded.*wasserstein_bound"):
+        engine.meeting_times(chain, 100, coupling=coupling, **APART)
+    unchecked = engine.meeting_times(chain, 10, coupling=coupling, check=False, **APART)
+    assert "rounding (not checked" in unchecked.claim.caveat
+
+
+@pytest.mark.parametrize("compiled", [True, False])
+def test_noise_with_a_density_must_truly_meet_too(compiled):
+    chain = CustomChain(contracting, params=(DENSITY,), compile=compiled)
+    options = {"x0": [1.0, 0.1], "coupling": "replay", "rng": 0}
     with pytest.raises(ValueError, match="rounded"):
-        engine.meeting_times(CustomChain(linear, params=(0.5, 1)), 100, **options)
+        engine.meeting_times(chain, 10, lag=5, **options)
+    # Such a meeting harms no mean and no distance.
+    assert engine.unbiased(chain, 10, k=100, m=100, lag=5, **options).n_runs == 10
+    assert engine.wasserstein_bound(chain, 10, lag=5, **options) is not None
+    assert engine.contraction(chain, 10, y0=[0.3, 0.2], **options).rate > 0
+
+
+def test_a_true_meeting_from_a_tiny_gap_counts():
+    tiny = {"x0": [1.0, 1.0], "y0": [1 + 1e-15, 1 + 1e-15], "rng": 0}
+    maximal = engine.meeting_times(CustomChain(contracting, params=(DENSITY,)), 100, **tiny)
+    assert maximal.n_unmet == 0
+    assert not maximal.claim.caveat
+    assert engine.meeting_times(CustomChain(contracting, params=(WALL,)), 100, **tiny).n_unmet == 0
+
+
+def test_a_range_has_no_upper_bound_from_rounding_and_says_why_it_is_not_exact():
+    def diagonal(rng, params):
+        return np.full(2, rng.normal() * math.sqrt(4 / 3))
+
+    chain = CustomChain(contracting, params=(DEGENERATE,), stationary=diagonal)
+    found = engine.mixing_time(chain, x0=[1.0, 0.0], effort=0.1, rng=0)
+    assert found.upper is None
+    assert "real numbers are rounded" in found.upper_method
+    assert found.lower > 10
+    assert re.search("not exact: .*too many states", repr(found))
+
+
+def test_metropolis_needs_no_coupled_step_for_an_unbiased_mean():
+    chain = CustomChain(gamma_metropolis)
+    low, high = engine.unbiased(chain, 1000, x0=[1.0], rng=0).interval(1 - 1e-6)
+    assert low < 2 < high
 
 
 def test_draws_and_statistics_must_be_numbers():
