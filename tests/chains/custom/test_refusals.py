@@ -144,7 +144,7 @@ def contracting(x, rng, params):
     elif params[0] == DENSITY:
         x[:] = rng.normal(x / 2, 1.0)
     else:
-        x[:] = 0.0 if rng.integers(50) == 0 else x / 2
+        x *= 0.5 * rng.integers(2)
 
 
 APART = {"x0": [1.0, 0.1], "y0": [0.3, 0.2], "rng": 0}
