@@ -9,7 +9,7 @@ import numpy as np
 import scipy.sparse as sp
 
 import engine
-from benchmarks import inputs, native
+from benchmarks import by_hand, inputs, native
 from benchmarks.inputs import sized
 
 
@@ -139,11 +139,11 @@ def lazy_cycle(n: int) -> Coupling:
 
 def random_to_top(n: int) -> Coupling:
     n = sized(n, 4)
-    starts = {"x0": np.arange(n), "y0": np.arange(n)[::-1]}
+    starts = {"x0": np.arange(n), "y0": np.arange(n)[::-1], "coupling": "replay"}
     return Coupling(engine.examples.random_to_top(n), starts, lambda: ("random_to_top", n))
 
 
 def metropolis(dimension: int, scale: float, start: float) -> Coupling:
     starts = {"x0": np.full(dimension, start), "y0": np.full(dimension, -start)}
-    chain = engine.examples.metropolis(dimension, scale)
+    chain = by_hand.metropolis(dimension, scale)
     return Coupling(chain, starts, lambda: ("metropolis", dimension, scale, start))

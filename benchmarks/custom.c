@@ -1,4 +1,4 @@
-/* The couplings of engine.examples in scalar C. Each function returns the sum of `count` meeting
+/* The couplings of engine.examples and by_hand.py in scalar C. Each function returns the sum of `count` meeting
    times. */
 #include "common.h"
 

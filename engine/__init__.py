@@ -14,6 +14,7 @@ from engine.chains.matchings import Matchings
 from engine.chains.potts import Potts
 from engine.chains.random_cluster import RandomCluster
 from engine.chains.random_walk import RandomWalk
+from engine.chains.shuffle import Shuffle
 from engine.chains.spin_system import SpinSystem
 from engine.chains.starts import RANDOM
 from engine.estimators.check_coupling import check_coupling
@@ -49,6 +50,7 @@ __all__ = [
     "Potts",
     "RandomCluster",
     "RandomWalk",
+    "Shuffle",
     "SpinSystem",
     "TVBound",
     "check_coupling",

@@ -20,6 +20,7 @@ from engine.chains.matchings import Matchings
 from engine.chains.potts import Potts
 from engine.chains.random_cluster import RandomCluster
 from engine.chains.random_walk import RandomWalk
+from engine.chains.shuffle import Shuffle
 from engine.chains.starts import RANDOM
 from engine.data.graphs import Graph
 from engine.data.simplifying import for_walk
@@ -189,6 +190,20 @@ CHAINS = {
         ),
         build=lambda folder=None, **given: Hypercube(**given),
         start_help="n bits with commas",
+    ),
+    "shuffle": Entry(
+        help="shuffling a deck of cards",
+        parameters=(
+            Parameter("n", "the number of cards", parse_whole, required=True),
+            Parameter(
+                "kind",
+                "riffle, top-to-random, random-to-top, random-transpositions or "
+                "adjacent-transpositions",
+                required=True,
+            ),
+        ),
+        build=lambda folder=None, **given: Shuffle(**given),
+        start_help="the cards 0 to n-1 from the top, with commas",
     ),
     "colorings": Entry(
         help="Glauber dynamics on the proper colorings of a graph",

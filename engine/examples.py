@@ -1,22 +1,32 @@
-"""Six custom chains, to run or to copy."""
+"""Custom chains, to run or to copy."""
 
 import math
 from typing import Any
 
 import numpy as np
 
-from engine import couplings
+from engine.chains import shuffle
 from engine.chains.custom.chain import CustomChain
 from engine.support import arguments
 
-__all__ = ["exclusion", "lazy_cycle", "lozenge_tilings", "metropolis", "pumps", "random_to_top"]
+__all__ = [
+    "exclusion",
+    "hmc",
+    "lazy_cycle",
+    "lozenge_tilings",
+    "mala",
+    "metropolis",
+    "pumps",
+    "random_to_top",
+]
 
 
 def lazy_cycle(n: int) -> CustomChain:
     """Return the lazy walk on a cycle of `n` states. A state is ``[position]``.
 
     A fair coin picks the one copy that moves, so copies k apart meet after k (n - k) steps on
-    average. `engine.RANDOM` is uniform.
+    average. The automatic coupling meets sooner, but its steps cost far more. `engine.RANDOM` is
+    uniform.
 
     Returns
     -------
@@ -72,35 +82,11 @@ def random_to_top(n: int) -> CustomChain:
     True
     """
 
-    def step(x: np.ndarray, rng: Any, params: Any) -> None:
-        _to_top(x, rng.integers(params[0]))
-
     def shuffled(rng: Any, params: Any) -> np.ndarray:
-        deck = np.arange(params[0])
-        for i in range(1, len(deck)):
-            j = rng.integers(i + 1)
-            deck[i], deck[j] = deck[j], deck[i]
-        return deck
-
-    def rising(x: np.ndarray, params: Any) -> int:
-        """The cards in order at the bottom, where those never picked collect."""
-        count = 1
-        while count < len(x) and x[-count - 1] < x[-count]:
-            count += 1
-        return count
+        return rng.permutation(params[0])
 
     params = (arguments.whole("n", n, low=1, high=10**7),)
-    return CustomChain(step, None, params, initial=shuffled, stationary=shuffled, statistic=rising)
-
-
-def _to_top(deck: np.ndarray, card: int) -> None:
-    # An unsigned index is never counted from the end, and a missing card runs out of range.
-    held, i = card, np.uint64(0)
-    while True:
-        deck[i], held = held, deck[i]
-        if held == card:
-            return
-        i += np.uint64(1)
+    return CustomChain(shuffle.random_to_top, None, params, initial=shuffled, stationary=shuffled)
 
 
 def lozenge_tilings(a: int, b: int, c: int) -> CustomChain:
@@ -189,11 +175,11 @@ def _hop(x: np.ndarray, particle: int, right: int, n: int) -> None:
     x[np.uint64(particle)] += sign * ((target != ahead) & _is_below(target, n))
 
 
-def metropolis(dimension: int = 1, scale: float = 1.0) -> CustomChain:
-    """Return random-walk Metropolis for a standard normal law, with proposals N(x, scale^2 I).
+def metropolis(dimension: int = 1, scale: float = 1.0, log_density: Any = None) -> CustomChain:
+    """Return random-walk Metropolis, with proposals N(x, scale^2 I).
 
-    The proposals have the reflection-maximal coupling: they are equal as often as can be, and
-    otherwise mirror images. One uniform decides both acceptances. `engine.RANDOM` is stationary.
+    The target is given by ``log_density(x)``, up to a constant, and by default is standard normal.
+    `engine.RANDOM` is standard normal too, so only the default target has exact draws.
 
     Returns
     -------
@@ -206,82 +192,98 @@ def metropolis(dimension: int = 1, scale: float = 1.0) -> CustomChain:
     >>> times.scope, times.tv_bound().certified
     ('start', True)
     """
+    target = log_density or _log_normal
 
-    def normal(rng: Any, params: Any) -> np.ndarray:
-        x = np.empty(params[0])
-        for i in range(len(x)):
-            x[i] = rng.normal()
-        return x
+    def step(x: np.ndarray, rng: Any, params: Any) -> None:
+        proposal = rng.normal(x, params[1])
+        _accept(x, proposal, target(proposal) - target(x), rng)
 
+    def line_step(x: np.ndarray, rng: Any, params: Any) -> None:  # it allocates no proposal
+        old, before = x[0], target(x)
+        x[0] = rng.normal(old, params[1])
+        if not math.log(1 - rng.random()) <= target(x) - before:
+            x[0] = old
+
+    exact = None if log_density else _normal
+    return _sampler(line_step if dimension == 1 else step, dimension, scale, exact)
+
+
+def mala(dimension: int, scale: float, log_density: Any, gradient: Any) -> CustomChain:
+    """Return the Metropolis-adjusted Langevin algorithm, as `metropolis` with ``gradient(x)``.
+
+    Its proposals are N(x + scale^2 gradient(x) / 2, scale^2 I).
+
+    Returns
+    -------
+    CustomChain
+    """
+
+    def step(x: np.ndarray, rng: Any, params: Any) -> None:
+        variance = params[1] ** 2
+        mean = x + variance / 2 * gradient(x)
+        proposal = rng.normal(mean, params[1])
+        back = proposal + variance / 2 * gradient(proposal)
+        hastings = (_log_normal(x - back) - _log_normal(proposal - mean)) / variance
+        _accept(x, proposal, log_density(proposal) - log_density(x) + hastings, rng)
+
+    return _sampler(step, dimension, scale)
+
+
+def hmc(
+    dimension: int, scale: float, log_density: Any, gradient: Any, n_leapfrog: int = 10
+) -> CustomChain:
+    """Return Hamiltonian Monte Carlo, as `mala` with `n_leapfrog` leapfrog steps of size `scale`.
+
+    A shared momentum brings two copies close, but never makes them equal. So one step in ten is a
+    random-walk Metropolis step, whose scale is a tenth of `scale`.
+
+    Returns
+    -------
+    CustomChain
+    """
+    n_leapfrog = arguments.whole("n_leapfrog", n_leapfrog, low=1)
+
+    def step(x: np.ndarray, rng: Any, params: Any) -> None:
+        if rng.random() < 0.1:
+            proposal, gain = rng.normal(x, params[1] / 10), 0.0
+        else:
+            proposal, momentum = x.copy(), rng.standard_normal(len(x))
+            gain = -_log_normal(momentum)
+            for i in range(n_leapfrog):
+                momentum += params[1] * (1.0 if i else 0.5) * gradient(proposal)
+                proposal += params[1] * momentum
+            gain += _log_normal(momentum + params[1] / 2 * gradient(proposal))
+        _accept(x, proposal, gain + log_density(proposal) - log_density(x), rng)
+
+    return _sampler(step, dimension, scale)
+
+
+def _sampler(step: Any, dimension: int, scale: float, stationary: Any = None) -> CustomChain:
     if not (scale := arguments.finite("scale", scale)) > 0:
         raise ValueError(f"scale={scale} is not valid: pass a positive number")
     params = arguments.whole("dimension", dimension, low=1, high=10**7), scale
-    # On a line, allocating the proposals would cost as much as the rest of the step.
-    steps = (_line_step, _line_coupling) if params[0] == 1 else (_space_step, _space_coupling)
-    return CustomChain(*steps, params, initial=normal, stationary=normal)
+    return CustomChain(step, params=params, initial=_normal, stationary=stationary)
 
 
-def _log_uniform(rng: Any) -> float:
-    return math.log(1 - rng.random())
+def _normal(rng: Any, params: Any) -> np.ndarray:
+    return rng.standard_normal(params[0])
 
 
-def _line_step(x: np.ndarray, rng: Any, params: Any) -> None:
-    x[0] = _kept(x[0], x[0] + params[1] * rng.normal(), _log_uniform(rng))
-
-
-def _line_coupling(x: np.ndarray, y: np.ndarray, rng: Any, params: Any) -> None:
-    noise, gap = rng.normal(), (x[0] - y[0]) / params[1]
-    proposal = x[0] + params[1] * noise
-    shared = _log_uniform(rng) <= -noise * gap - gap * gap / 2
-    mirrored = proposal if shared else y[0] - params[1] * noise
-    threshold = _log_uniform(rng)
-    x[0], y[0] = _kept(x[0], proposal, threshold), _kept(y[0], mirrored, threshold)
-
-
-def _kept(x: float, proposal: float, threshold: float) -> float:
-    return proposal if threshold <= (x * x - proposal * proposal) / 2 else x
-
-
-def _space_step(x: np.ndarray, rng: Any, params: Any) -> None:
-    proposal = np.empty(len(x))
-    for i in range(len(x)):
-        proposal[i] = x[i] + params[1] * rng.normal()
-    _accept(x, proposal, _log_uniform(rng))
-
-
-def _space_coupling(x: np.ndarray, y: np.ndarray, rng: Any, params: Any) -> None:
-    proposal, scale = np.empty(len(x)), params[1]
-    along = square = 0.0
-    for i in range(len(x)):
-        noise, gap = rng.normal(), (x[i] - y[i]) / scale
-        proposal[i] = x[i] + scale * noise
-        along, square = along + noise * gap, square + gap * gap
-    shared = _log_uniform(rng) <= -along - square / 2
-    shift, threshold = 0.0 if shared else 1 + 2 * along / square, _log_uniform(rng)
-    moves = threshold <= _gain(x, proposal)
-    for i in range(len(x)):  # x takes its proposal as that turns into y's
-        mirrored = proposal[i] + shift * (y[i] - x[i])
-        x[i] = proposal[i] if moves else x[i]
-        proposal[i] = mirrored
-    _accept(y, proposal, threshold)
-
-
-def _gain(x: np.ndarray, proposal: np.ndarray) -> float:
-    """The rise in the target's log density."""
+def _log_normal(x: np.ndarray) -> float:
     total = 0.0
-    for i in range(len(x)):
-        total += (x[i] * x[i] - proposal[i] * proposal[i]) / 2
+    for value in x:
+        total -= value * value / 2
     return total
 
 
-def _accept(x: np.ndarray, proposal: np.ndarray, threshold: float) -> None:
-    if threshold <= _gain(x, proposal):
+def _accept(x: np.ndarray, proposal: np.ndarray, log_ratio: float, rng: Any) -> None:
+    if math.log(1 - rng.random()) <= log_ratio:
         for i in range(len(x)):
             x[i] = proposal[i]
 
 
 def pumps() -> CustomChain:
-    """Return the Gibbs sampler for the failure rates of ten pumps, each draw coupled maximally.
+    """Return the Gibbs sampler for the failure rates of ten pumps.
 
     The counts are those of Gaver and O'Muircheartaigh (1987). Pump i has Poisson(rate_i time_i)
     failures. Each rate is Gamma(1.802, rate beta), and beta is Gamma(0.01, rate 1). A state is the
@@ -306,16 +308,6 @@ def pumps() -> CustomChain:
             total += x[i]
         x[10] = rng.gamma(shape, 1 / total)
 
-    def coupled_step(x: np.ndarray, y: np.ndarray, rng: Any, params: Any) -> None:
-        shapes, times, shape = params
-        for i in range(10):
-            scale_x = 1 / (x[10] + times[i])
-            scale_y = 1 / (y[10] + times[i])
-            x[i], y[i] = couplings.gamma(rng, shapes[i], scale_x, shapes[i], scale_y)
-        scale_x = 1 / (1 + x[:10].sum())
-        scale_y = 1 / (1 + y[:10].sum())
-        x[10], y[10] = couplings.gamma(rng, shape, scale_x, shape, scale_y)
-
     failures = np.array([5, 1, 5, 14, 3, 19, 1, 1, 4, 22])
     times = np.array([94.3, 15.7, 62.9, 126, 5.24, 31.4, 1.05, 1.05, 2.1, 10.5])
-    return CustomChain(step, coupled_step, (1.802 + failures, times, 0.01 + 10 * 1.802))
+    return CustomChain(step, params=(1.802 + failures, times, 0.01 + 10 * 1.802))

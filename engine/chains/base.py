@@ -67,6 +67,7 @@ class Chain(ABC):
     updates_per_step = 1
     update_work = 8.0  # see `work`
     reversible = False  # whether that is known with no computation
+    partner_coupling: str | None = None  # a default that holds only beside a stationary partner
     coupling_caveat = ""  # what a bound from its couplings assumes
     draw_caveat = ""  # what a bound that uses its stationary draws assumes
     knows_slow_starts = True  # whether the slowest start is likely to be among `slow_starts`

@@ -7,7 +7,9 @@ from engine.chains.custom.fitted import FittedChain
 from engine.chains.finite import FiniteChain
 from engine.chains.hypercube import Hypercube
 from engine.chains.protocols import Enumerable
+from engine.chains.shuffle import Shuffle
 from engine.exact.cube import CubeModel
+from engine.exact.decks import DeckModel
 from engine.exact.enumeration import EnumeratedModel
 from engine.exact.model import MatrixModel, Model
 from engine.exact.reached import ReachedModel
@@ -19,6 +21,8 @@ def exact_model(chain: Chain, *starts: Any) -> Model:
     chain = as_chain(chain, *starts)
     if isinstance(chain, FittedChain):
         return ReachedModel(chain)
+    if isinstance(chain, Shuffle):
+        return DeckModel(chain)
     if isinstance(chain, Hypercube):
         return CubeModel(chain)
     if isinstance(chain, FiniteChain):

@@ -63,6 +63,8 @@ def plan(
     start = chain.read_start("x0", x0)
     other = start if y0 is None else chain.read_start("y0", y0)
     job = Job(chain, scope_of(x0, y0), (start, other), chain.choose_coupling(coupling))
+    if coupling is None and y0 is None and lag is None:
+        job = replace(job, coupling=chain.partner_coupling or job.coupling)
     lag = None if lag is None else read_lag("lag", lag)
     if y0 is None and isinstance(chain, FittedChain):
         movement.require_move(chain, "x0", start)  # copies that never move would seem to have mixed

@@ -6,6 +6,7 @@ that they already hold. Then rewrite the file with
 """
 
 import json
+import runpy
 from pathlib import Path
 
 import networkx as nx
@@ -17,6 +18,7 @@ import engine
 from engine import examples
 
 FILE = Path(__file__).parents[1] / "saved" / "streams.json"
+BY_HAND = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks" / "by_hand.py"))
 SMALL = nx.petersen_graph()
 TORUS = nx.grid_2d_graph(6, 6, periodic=True)
 HUB = nx.wheel_graph(40)
@@ -79,7 +81,7 @@ JOBS = {
     "clusters-worst": (engine.Potts(TORUS, 3, 0.4, dynamics="swendsen-wang"), {}),
     "clusters-start": (engine.Ising(TORUS, 0.8, dynamics="swendsen-wang"), START),
     "clusters-fields": (engine.Ising(GLASS, 1, GLASS_FIELDS, dynamics="swendsen-wang"), PAIR),
-    "custom-normal": (examples.metropolis(), {"x0": [3.0], "lag": 20}),
+    "custom-normal": (BY_HAND["metropolis"](), {"x0": [3.0], "lag": 20}),
 }
 
 

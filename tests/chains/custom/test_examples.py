@@ -99,15 +99,41 @@ def test_metropolis_keeps_its_target_and_meets_as_often_as_it_should(dimension):
     chain, origin = examples.metropolis(dimension, scale=1.5), [0] * dimension
     shaped, far = chain.for_starts(), np.full(dimension, 2 / math.sqrt(dimension))
     x, y = shaped._random(batch(RUNS, 2)), shaped._random(batch(RUNS, 3))
-    for states in batch(RUNS).evolve(shaped.pair_kernel("custom"), x, y, 0, 4):
+    for states in batch(RUNS).evolve(shaped.pair_kernel("automatic: maximal"), x, y, 0, 4):
         assert_cdf((states**2).sum(axis=1), stats.chi2(dimension).cdf)
         assert_cdf(states[:, 0], stats.norm.cdf)
     z, width = np.linspace(-12, 12, 100_001, retstep=True)
     proposed = np.minimum(stats.norm.pdf(z, 0, 1.5), stats.norm.pdf(z, 2, 1.5))
     chance = (proposed * np.exp(-(z**2) / 2)).sum() * width  # the copy at 0 is the choosier
     chance /= math.hypot(1, 1.5) ** (dimension - 1)  # the other directions
-    assert_tail(engine.meeting_times(chain, RUNS, x0=origin, y0=far, rng=0), [1, 1 - chance])
+    times = batch(RUNS).meet(shaped.pair_kernel("automatic: maximal"), 0 * far[None], far[None], 1)
+    assert np.mean(times == 1) == pytest.approx(chance, abs=margin(RUNS))
     assert engine.contraction(chain, 10, x0=origin, y0=far, rng=0).mean[0] == pytest.approx(2)
+
+
+def log_logistic(x):
+    return -2 * np.log(np.cosh(x / 2)).sum()
+
+
+def logistic_gradient(x):
+    return -np.tanh(x / 2)
+
+
+@pytest.mark.parametrize(
+    "chain",
+    [
+        examples.metropolis(2, 2.0, log_logistic),
+        examples.mala(2, 2.0, log_logistic, logistic_gradient),
+        examples.hmc(2, 1.5, log_logistic, logistic_gradient, n_leapfrog=2),
+    ],
+    ids=["metropolis", "mala", "hmc"],
+)
+def test_a_sampler_reaches_the_law_of_its_log_density_and_meets(chain):
+    times = engine.meeting_times(chain, 200, x0=[3.0, 3.0], lag=100, rng=0)
+    assert times.n_unmet == 0
+    assert chain.for_starts().direct_draw() is None
+    draws = engine.sample(chain, 20_000, x0=[3.0, 3.0], steps=80, rng=0)
+    assert_cdf(draws[:, 0], stats.logistic.cdf)
 
 
 def test_the_normal_quantiles_match_scipy():
