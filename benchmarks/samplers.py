@@ -1,4 +1,4 @@
-"""Samplers: unbiased estimates beside scalar C, and automatic couplings beside hand-written ones."""
+"""Unbiased estimates beside scalar C, and automatic couplings beside hand-written ones."""
 
 import functools
 import math

@@ -83,7 +83,7 @@ def plan(
 
 def _typical(job: Job, lag: int | str | None) -> Job:
     """A job whose pairs are like those that this one will have, once it has a partner or a lag."""
-    if job.scope == "pair" or not isinstance(job.chain, Unverified):
+    if job.scope == "pair" or job.coupling != "automatic":
         return job
     if not isinstance(lag, int) and (partner := job.chain.direct_draw()) is not None:
         return replace(job, starts=(job.starts[0], partner))

@@ -78,7 +78,7 @@ def riffle_distance(n, t):
 @every_kind
 def test_exact_answers_match_brute_force(kind):
     for n in 2, 4, 5:
-        decks, P = brute_force(n, kind)
+        P = brute_force(n, kind)[1]
         chain, matrix = Shuffle(n, kind), engine.FiniteChain(P)
         np.testing.assert_allclose(exact.matrix(chain).P.toarray(), P, atol=1e-14)
         np.testing.assert_allclose(exact.tv(chain, range(9)), exact.tv(matrix, range(9)), atol=1e-9)
