@@ -72,7 +72,10 @@ JOBS = {
     "matrix-independent": (engine.FiniteChain(DENSE), PAIR | {"coupling": "independent"}),
     "matrix-monotone": (engine.FiniteChain(DENSE), PAIR | {"coupling": "monotone"}),
     "custom-coupled": (examples.lazy_cycle(10), {"x0": [0]}),
-    "custom-replay": (examples.random_to_top(5), {"x0": range(5), "y0": range(4, -1, -1)}),
+    "custom-replay": (
+        examples.random_to_top(5),
+        {"x0": range(5), "y0": range(4, -1, -1), "coupling": "replay"},
+    ),
     "custom-keyed": (examples.exclusion(7, 5, 0.7), START),
     "potts-worst": (engine.Potts(TORUS, 3, 0.4), {}),
     "potts-sweeps": (engine.Potts(TORUS, 3, 0.4, "systematic"), PAIR),
