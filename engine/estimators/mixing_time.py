@@ -98,7 +98,7 @@ class MixingTime(Range):
             met = f"{self.opposites_meet:,} {self.unit}"
             rows["meeting"] = f"two opposite starts meet in about {met}, which bounds nothing"
         if self._obstacle:
-            rows["not exact"] = self._obstacle
+            rows["exact"] = f"no, since {self._obstacle}"
         return wording.lines(f"Mixing time of {self.chain}", **rows, seed=str(self.seed))
 
 

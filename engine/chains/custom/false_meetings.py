@@ -17,9 +17,9 @@ from engine.support.wording import show
 
 REMEDY = (
     "Their true laws may never overlap, so this bounds no total variation. Hold a discrete state "
-    "in integers. Otherwise let the copies draw equal values: write each draw as rng.normal(mean, "
-    "scale) under the automatic coupling, or use engine.couplings in a coupled_step. "
-    "wasserstein_bound and unbiased need no true meeting."
+    "in integers. Otherwise let the copies draw equal values before they come so close: write a "
+    "draw as rng.normal(mean, scale), mix more random-walk steps into a move such as HMC, or use "
+    "engine.couplings in a coupled_step. wasserstein_bound and unbiased need no true meeting."
 )
 _HUGE = 2.0**53  # an integer that a step's multiplication may take beyond 64 bits
 _TINY = 2.0**-36  # a relative gap that one step's contraction and rounding may close
@@ -39,8 +39,9 @@ def refuse_overflow(
             one = batch.only(batch.runs == run)
             (x,), (y,) = one.evolve(kernel, xs[run][None], ys[run][None], 0, int(times[run]) - 1)
             if _gap(x, y) > _HUGE >= _gap(xs[run], ys[run]):
+                pair = f"x={show(chain.label(x))}, y={show(chain.label(y))}"
                 raise ValueError(
-                    f"copies at {_in_words(chain, x, y)} meet only because integers overflow: "
+                    f"copies at {pair} meet only because integers overflow: "
                     "keep the states bounded, for instance with %"
                 )
 
@@ -65,7 +66,7 @@ def by_rounding(chain: Chain, kernel: Kernel, batch: Batch, pairs: np.ndarray, l
             continue
         # A true meeting is a little less likely from further apart, so a few misses are no proof.
         if (8 * (near & ~wide).sum(axis=0) > near.sum(axis=0)).any():
-            return f"copies at {_in_words(chain, x, y)} meet only because real numbers are rounded"
+            return f"copies near {show(chain.label(x))} meet only because real numbers are rounded"
     return ""
 
 
@@ -106,7 +107,3 @@ def _tiny_merges(
 
 def _gap(x: np.ndarray, y: np.ndarray) -> float:
     return float(abs(x.astype(float) - y).max())
-
-
-def _in_words(chain: Chain, x: np.ndarray, y: np.ndarray) -> str:
-    return f"x={show(chain.label(x))}, y={show(chain.label(y))}"

@@ -1,6 +1,8 @@
 """What a user's step or draw costs, in units of work: about a nanosecond each.
 
-A step's work is counted from the random words that it draws, which is the same on every machine.
+A step's work is counted from the random words that it draws and the arrays that it creates, which
+are the same on every machine.
+
 A step in plain Python has the fixed work that its kernel names. Loops that draw nothing cannot be
 counted, so a step is also timed, and its time is used if that is far more. Times are rounded to a
 power of ten, and set only how much is simulated, never what a run does.
@@ -8,11 +10,13 @@ power of ten, and set only how much is simulated, never what a run does.
 
 import functools
 import math
+import threading
 import timeit
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from numba.core.runtime import _nrt_python as runtime
 
 from engine._kernels.driver import Span
 from engine.chains.base import Chain
@@ -29,10 +33,12 @@ FEW_RUNS = 4  # or pairs, that are tried however costly they are
 MANY_RUNS = 4096  # that are enough for one trial, however cheap they are
 
 LEAST = Chain.update_work  # of a step
-_WORD_WORK = 2
+_WORD_WORK = 2  # for each random word, and for each entry of a new array
+_ARRAY_WORK = 40  # to allocate and free one
 _COUNTED_STEPS = 8
 _TIMED_SECONDS = 0.004  # long enough to hide what a call from Python costs
 _LEAST_TIME = 2000  # nanoseconds; a timing below this is mostly the cost of launching the run
+_counting = threading.Lock()  # Numba has one count of allocations for the whole process
 
 
 def steps_within(chain: Chain, work: float) -> int:
@@ -44,18 +50,22 @@ def of_step(chain: Chain, state: np.ndarray) -> float:
     """Return the work of a step from `state`."""
     kernel: Any = chain.single_kernel()
 
-    def words(batch: Batch) -> int:
+    def words(batch: Batch, steps: int = 1) -> int:
         work = kernel.scheme.workspace()
         x = batch.spread(state[None])
         times = np.empty(len(batch), np.int64)
-        one_step = Span(batch.key, 0, 1, False)
-        kernel.run(kernel.scheme, work, one_step, batch.runs, x, x.copy(), times, batch.stop)
+        span = Span(batch.key, 0, steps, False)
+        kernel.run(kernel.scheme, work, span, batch.runs, x, x.copy(), times, batch.stop)
         batch.raise_if_stopped()
         return int(work.notes[0])  # the last run's place in its stream
 
     def measure(batch: Batch) -> float:
         drawn = [words(batch.only(batch.runs == run)) for run in batch.runs]
-        counted = max(_WORD_WORK * sum(drawn) / len(drawn), getattr(kernel, "least_work", LEAST))
+        # A launch wraps its arguments in arrays of its own, even if it takes no step.
+        arrays = _allocations(lambda: words(batch)) - _allocations(lambda: words(batch, 0))
+        array_work = arrays * (_ARRAY_WORK + _WORD_WORK * chain.state_size)
+        mean = (_WORD_WORK * sum(drawn) + array_work) / len(batch)
+        counted = max(mean, getattr(kernel, "least_work", LEAST))
         timed = _timed(words, batch, chain.state_size)
         return timed if timed > 20 * counted else counted
 
@@ -74,6 +84,20 @@ def of_draw(chain: Chain, start: Start) -> float:
         return max(timed, LEAST * chain.state_size)
 
     return chain.remember(("work", start.kind), lambda: on_pilot(measure))
+
+
+def _allocations(function: Callable[[], Any]) -> int:
+    """The arrays that compiled code allocates during a call."""
+    with _counting:
+        was_on = runtime.memsys_stats_enabled()
+        runtime.memsys_enable_stats()
+        try:
+            before = runtime.memsys_get_stats_alloc()
+            function()
+            return runtime.memsys_get_stats_alloc() - before
+        finally:
+            if not was_on:
+                runtime.memsys_disable_stats()
 
 
 def _timed(function: Callable[[Batch], Any], batch: Batch, size: int) -> float:

@@ -126,7 +126,7 @@ def test_integers_that_wrap_around_do_not_meet(coin):
         engine.meeting_times(CustomChain(doubles, params=(coin,)), 10, x0=[1], y0=[3])
 
 
-DISCRETE, DEGENERATE, HIDDEN, DENSITY, WALL = range(5)
+DISCRETE, DEGENERATE, HIDDEN, DENSITY, TURNS, WALL = range(6)
 
 
 def contracting(x, rng, params):
@@ -143,6 +143,8 @@ def contracting(x, rng, params):
             x[1] = rng.random()
     elif params[0] == DENSITY:
         x[:] = rng.normal(x / 2, 1.0)
+    elif params[0] == TURNS:
+        x[:] = (x + (0.1234567 if rng.random() < 0.5 else 0.31)) % 1
     else:
         x *= 0.5 * rng.integers(2)
 
@@ -189,7 +191,15 @@ def test_a_range_has_no_upper_bound_from_rounding_and_says_why_it_is_not_exact()
     assert found.upper is None
     assert "real numbers are rounded" in found.upper_method
     assert found.lower > 10
-    assert re.search("not exact: .*too many states", repr(found))
+    assert re.search("exact: +no, since .*too many states", repr(found))
+
+
+def test_a_chain_that_no_rule_couples_gets_advice_from_every_call():
+    chain = CustomChain(contracting, params=(TURNS,), initial=lambda rng, params: rng.random(2))
+    options = {"x0": [0.1, 0.2], "max_steps": 1000, "rng": 0}
+    for call in engine.meeting_times, engine.unbiased:
+        with pytest.raises(engine.NoMeetingError, match="spelt in a way that no rule couples"):
+            call(chain, 10, lag="auto", **options)
 
 
 def test_metropolis_needs_no_coupled_step_for_an_unbiased_mean():
@@ -273,6 +283,17 @@ def test_a_step_that_draws_much_gets_fewer_pilot_steps():
     cheap, costly = (CustomChain(laborious, params=(n,)).for_starts([0.0]) for n in (1, 10_000))
     assert cheap.step_limit(Budget()) == 250_000_000
     assert costly.step_limit(Budget()) <= 125_000
+
+
+def test_a_step_that_creates_arrays_is_charged_for_them():
+    def copying(x, rng, params):
+        x[0] = rng.random()
+        for _ in range(params[0]):
+            x[:] = np.sort(x)
+
+    cheap, costly = (CustomChain(copying, params=(n,)).for_starts(np.zeros(8)) for n in (0, 2))
+    assert cheap.step_limit(Budget()) == 250_000_000
+    assert costly.step_limit(Budget()) <= 25_000_000
 
 
 def test_a_slow_step_is_stopped_before_the_next():
