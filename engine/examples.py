@@ -234,8 +234,8 @@ def hmc(
 ) -> CustomChain:
     """Return Hamiltonian Monte Carlo, as `mala` with `n_leapfrog` leapfrog steps of size `scale`.
 
-    A shared momentum brings two copies close, but never makes them equal. So one step in ten is a
-    random-walk Metropolis step, whose scale is a tenth of `scale`.
+    A shared momentum brings two copies close, but never makes them equal. So each step ends with a
+    random-walk Metropolis move, at a tenth of `scale`. The two together are not reversible.
 
     Returns
     -------
@@ -244,16 +244,15 @@ def hmc(
     n_leapfrog = arguments.whole("n_leapfrog", n_leapfrog, low=1)
 
     def step(x: np.ndarray, rng: Any, params: Any) -> None:
-        if rng.random() < 0.1:
-            proposal, gain = rng.normal(x, params[1] / 10), 0.0
-        else:
-            proposal, momentum = x.copy(), rng.standard_normal(len(x))
-            gain = -_log_normal(momentum)
-            for i in range(n_leapfrog):
-                momentum += params[1] * (1.0 if i else 0.5) * gradient(proposal)
-                proposal += params[1] * momentum
-            gain += _log_normal(momentum + params[1] / 2 * gradient(proposal))
-        _accept(x, proposal, gain + log_density(proposal) - log_density(x), rng)
+        proposal, momentum = x.copy(), rng.standard_normal(len(x))
+        before = log_density(x) + _log_normal(momentum)
+        for i in range(n_leapfrog):
+            momentum += params[1] * (1.0 if i else 0.5) * gradient(proposal)
+            proposal += params[1] * momentum
+        momentum += params[1] / 2 * gradient(proposal)
+        _accept(x, proposal, log_density(proposal) + _log_normal(momentum) - before, rng)
+        nearby = rng.normal(x, params[1] / 10)
+        _accept(x, nearby, log_density(nearby) - log_density(x), rng)
 
     return _sampler(step, dimension, scale)
 
