@@ -92,6 +92,7 @@ class Known:
     coalescence: float = np.inf  # the median time of a coupling whose pilot runs all met
     pilot: "Observed | None" = None  # runs from the slowest start, beside stationary ones
     findings: list[Finding] = field(default_factory=list)  # those that needed no runs
+    meet_by_rounding: bool = False  # whether coupled copies were seen to
     is_spent: bool = False  # whether a method has used up its budget, so that others must be brief
     is_settled: bool = False  # whether a method has planned both bounds as no later one could
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from engine.chains.custom.false_meetings import RoundedMeetingError
 from engine.chains.protocols import Unverified
 from engine.jobs import pilot
 from engine.jobs.job import Job
@@ -52,6 +53,7 @@ def _plan(x0: Any, question: Question, context: Context, known: Known) -> Plan |
             return functools.partial(_run, question, job, n_runs, context.max_steps)
         work = pilot.work(job, patient)
     except (NoMeetingError, NoRoomError, NoScopeError) as error:
+        known.meet_by_rounding |= isinstance(error, RoundedMeetingError)
         return Finding(upper=Figure.missing(str(error)))
     times = np.repeat(trial.values, trial.counts)
     known.coalescence = min(known.coalescence, float(np.median(times)))

@@ -38,7 +38,7 @@ ADVICE = (
     "The chain may be periodic or slow, or its step spelt in a way that no rule couples. Draw a "
     "move with rng.integers or rng.choice, and not by comparing rng.random(); choose an item with "
     "rng.choice(x), and not its position; draw a proposal as one vector, rng.normal(x, scale); and "
-    "mix a deterministic move, as in HMC, with some random-walk steps. Or write a coupled_step."
+    "end a deterministic move, as in HMC, with a small random-walk one. Or write a coupled_step."
 )
 _PAIRS = 8, 256  # for each rule, at the least and where they are cheap
 _FIRST_STEPS = 16

@@ -13,6 +13,7 @@ from engine.chains.custom.step_work import CHECK_WORK, FEW_RUNS, MANY_RUNS, step
 from engine.runtime.batch import LANES, Batch, Stream
 from engine.runtime.kernel import Kernel
 from engine.runtime.scheduling import on_pilot
+from engine.support.errors import NoMeetingError
 from engine.support.wording import show
 
 REMEDY = (
@@ -25,6 +26,10 @@ _HUGE = 2.0**53  # an integer that a step's multiplication may take beyond 64 bi
 _TINY = 2.0**-36  # a relative gap that one step's contraction and rounding may close
 _WIDENING = 2.0**16  # of such a gap, after which rounding no longer closes it
 _STRETCHES = 256  # into which runs are cut, to look for the steps in which coordinates merge
+
+
+class RoundedMeetingError(NoMeetingError):
+    """The copies meet, but only by rounding."""
 
 
 def refuse_overflow(

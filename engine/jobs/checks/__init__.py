@@ -24,7 +24,6 @@ from engine.runtime.batch import Batch
 from engine.runtime.context import Context
 from engine.runtime.scheduling import Resources, on_pilot
 from engine.runtime.seeds import SHORT_SEEDS, pilot_key
-from engine.support.errors import NoMeetingError
 
 _ROUNDS = 24  # of as many draws as its screen, in the retest of a suspect
 _LONG = 16_384  # steps that stationary draws are followed for, if that is cheap
@@ -54,7 +53,8 @@ def require_valid(job: Job, context: Context, n_runs: int | None, *, bounds_tv: 
     if may_round:
         search = functools.partial(_rounded_pair, job, runs.length)
         if pair := chain.remember(("rounding", job.identity, runs.length), search):
-            raise NoMeetingError(f"under {job.claim().method}, {pair}. {false_meetings.REMEDY}")
+            message = f"under {job.claim().method}, {pair}. {false_meetings.REMEDY}"
+            raise false_meetings.RoundedMeetingError(message)
 
 
 def tested_draw(chain: Chain, n_runs: int | None) -> Start | None:

@@ -28,6 +28,8 @@ _LAGGED_RUNS = 2048
 def doubt(question: Question, design: Design, context: Context, known: Known) -> str:
     """Return why the design's runs can give no estimate, or "" if they can."""
     chain = question.chain
+    if known.meet_by_rounding:
+        return "coupled copies meet only by rounding, so their laws may never overlap"
     # Where there are modes, a start may still mix fast, but only if every pilot of it has met.
     if design.spread == math.inf or (design.has_modes and known.coalescence == math.inf):
         return stay_apart(Search(question, context).limit, chain.unit)

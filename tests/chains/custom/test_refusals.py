@@ -162,6 +162,20 @@ def test_a_meeting_by_rounding_is_never_certified(kind, coupling):
     assert "rounding (not checked" in unchecked.claim.caveat
 
 
+def test_a_meeting_by_rounding_gives_no_estimate():
+    def stationary(rng, params):
+        return np.full(2, rng.normal(0, (4 / 3) ** 0.5))
+
+    def step(x, rng, params):
+        noise = rng.standard_normal()
+        for i in range(2):
+            x[i] = x[i] / 2 + noise
+
+    result = engine.mixing_time(CustomChain(step, stationary=stationary), x0=[1.0, 0.0], rng=0)
+    assert (result.upper, result.estimate) == (None, None)
+    assert "round" in result.estimate_method
+
+
 @pytest.mark.parametrize("compiled", [True, False])
 def test_noise_with_a_density_must_truly_meet_too(compiled):
     chain = CustomChain(contracting, params=(DENSITY,), compile=compiled)
