@@ -208,6 +208,10 @@ class Chain(ABC):
         """The fastest kernel whose first copy follows the chain from equal starts."""
         return self.pair_kernel(self.couplings[-1])
 
+    def compared_kernel(self) -> Kernel:
+        """The kernel for runs that compare two copies, which need not meet."""
+        return self.pair_kernel(self.couplings[0])
+
     def meeting(
         self, coupling: str, x: np.ndarray, y: np.ndarray
     ) -> tuple[Kernel, np.ndarray, np.ndarray]:

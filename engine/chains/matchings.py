@@ -5,22 +5,28 @@ from typing import Any
 import numpy as np
 
 from engine._kernels.chains.matchings import AddOrRemove
+from engine._kernels.chains.paired_edges import PairedEdges, list_draws
 from engine._kernels.chains.slides import LARGEST_DEGREE, slides, slot_counts
 from engine._kernels.chains.vertex_bytes import in_bytes
 from engine._kernels.chains.vertex_sets import incidence, vertex_scan
 from engine._kernels.intrinsics.scalar import PACKED_PADDING
+from engine._kernels.jit import call
 from engine._kernels.rng.draws import Thresholds, thresholds
+from engine._kernels.sites.serial import site_scan
 from engine.chains.base import remembered
 from engine.chains.edges import EdgeChain
 from engine.chains.from_the_past import Sampler
 from engine.chains.occupancy import Occupancy
-from engine.chains.protocols import WorstStart
+from engine.chains.protocols import Pairing, WorstStart
 from engine.runtime.kernel import Kernel
 from engine.support.arguments import Scan
 
 # Plain sweeps draw as fast as slides while the fugacity, times the most edges that touch one edge,
 # is at most this. On a graph of high degree they stall soon after.
 _SLIDES_ABOVE = 2.2
+# Paired edges meet about 1.5 times sooner once the fugacity, times the mean number of edges beyond
+# two that touch an edge, is this. Below it, they are not worth their slower updates.
+_PAIRED_ABOVE = 1.5
 _SLIDE_WORK = 2.0  # for each edge of one run's sweep
 _VERTEX_SETS = "the bounding chain of vertex sets"
 
@@ -30,9 +36,13 @@ class Matchings(EdgeChain, Occupancy):
 
     An update picks an edge and adds it, if it can, with probability fugacity / (1 + fugacity), and
     otherwise removes it. A state is a list of edges, or 0 or 1 for each edge in the graph's order.
-    `RANDOM` is the empty matching after one sweep. The coupling is "identity". All starts are
-    coupled by "vertex sets", for random scan only, or by "bounding", which tracks edges and stalls
-    at a third of the fugacity.
+    `RANDOM` is the empty matching after one sweep.
+
+    Two copies are coupled by "identity", or for random scan by "paired", which moves an edge of one
+    with an edge of the other. That is the default, except where edges seldom block each other.
+
+    All starts are coupled by "vertex sets", for random scan only, or by "bounding", which tracks
+    edges and stalls at a third of the fugacity.
 
     Parameters
     ----------
@@ -81,6 +91,44 @@ class Matchings(EdgeChain, Occupancy):
         return AddOrRemove(ends, graph.n_vertices, graph.max_degree, coin, bounding)
 
     @property
+    def couplings(self) -> tuple[str, ...]:  # type: ignore[override]
+        if self.scan != "random":  # two edges can exchange their draws only if both may be next
+            return ("identity",)
+        # Each edge of a cycle touches two others, and there pairing gains nothing.
+        pays = self.fugacity * (self._touching().mean() - 2) > _PAIRED_ABOVE
+        return ("paired", "identity") if pays else ("identity", "paired")
+
+    @remembered
+    def _touching(self) -> np.ndarray:
+        """How many other edges touch each edge."""
+        return self._at_sites(self.graph.degrees) - 2
+
+    @remembered
+    def pair_kernel(self, coupling: str) -> Kernel:
+        if coupling == "identity":
+            return super().pair_kernel(coupling)
+        rule = PairedEdges(incidence(self.graph.edges), thresholds(self._p_occupy))
+        return Kernel(site_scan(rule, self.state_size), update_work=2 * self.update_work)
+
+    def single_kernel(self) -> Kernel:
+        return self.pair_kernel("identity")
+
+    def compared_kernel(self) -> Kernel:
+        return self.pair_kernel("identity")
+
+    def pairing(self, coupling: str) -> Pairing | None:
+        if coupling == "identity":
+            return super().pairing(coupling)
+        return Pairing("monotone", exchanges=self._paired_draws)
+
+    def _paired_draws(self, states: np.ndarray) -> np.ndarray:
+        graph = incidence(self.graph.edges)
+        cells = np.empty(2 * (graph.n_edges + graph.n_vertices), np.uint32)
+        draws = np.empty((len(states), len(states), 2 * graph.n_edges), np.int32)
+        call(list_draws, graph, states, cells, draws)
+        return draws
+
+    @property
     def worst_couplings(self) -> tuple[str, ...]:  # type: ignore[override]
         # Vertex sets need updates that clear a vertex, which a sweep over the edges lacks.
         return ("vertex sets", "bounding") if self.scan == "random" else ("bounding",)
@@ -98,7 +146,7 @@ class Matchings(EdgeChain, Occupancy):
     @remembered
     def _with_slides(self) -> "_WithSlides | None":
         """The chain with slides, if it draws faster than plain sweeps."""
-        touching = int(self.graph.degrees[self.graph.edges].sum(axis=1).max()) - 2
+        touching = int(self._touching().max())
         if self.fugacity * touching <= _SLIDES_ABOVE or self.graph.max_degree > LARGEST_DEGREE:
             return None
         return _WithSlides(self.graph, self.fugacity, "systematic")

@@ -74,6 +74,9 @@ class Pairing(NamedTuple):
     # "race": the Gumbel-max trick, with noise that both copies share.
     law: Literal["monotone", "maximal", "independent", "race"]
     partners: Callable[..., np.ndarray] | None = None  # of (x, y, v): a new order for y's moves
+    # For a random scan in which y may move at another site. Of the states, it gives the move of y
+    # for each x, y and move of x, with the moves of all sites numbered in order.
+    exchanges: Callable[[np.ndarray], np.ndarray] | None = None
 
 
 class Enumerable(Chain):

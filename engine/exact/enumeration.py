@@ -113,6 +113,11 @@ class EnumeratedModel(Model):
         if pairing is None:
             return super()._pair_stages(coupling)
         rows = self.states()
+        if pairing.exchanges:
+            pairs.require_few(len(rows) ** 2 * self.chain.state_size * len(self.chain.site_values))
+            targets, probabilities = map(np.hstack, zip(*self._site_moves(), strict=True))
+            moves = targets, probabilities / self.chain.state_size
+            return [pairs.exchanged(moves, pairing.exchanges(rows))]
         stages = []
         for v, moves in enumerate(self._site_moves()):
             pairs.require_few(moves[0].size ** 2 * (self.chain.state_size // 4 + 1))

@@ -75,6 +75,14 @@ def coupled(
     return from_moves(to_x[:, :, None] * n + to_y[:, None, :], joint)
 
 
+def exchanged(moves: MoveTable, order: np.ndarray) -> Sparse:
+    """The matrix on pairs in which move k of x goes with the equally likely `order[x, y, k]`."""
+    targets, probabilities = moves
+    n = len(targets)
+    joint = targets[:, None] * n + targets[np.arange(n)[:, None], order]
+    return from_moves(joint.reshape(n * n, -1), np.repeat(probabilities, n, axis=0))
+
+
 def race_joint(mu: np.ndarray, nu: np.ndarray) -> np.ndarray:
     """The joint law of two draws by an exponential race, with a shared E_k for each outcome.
 

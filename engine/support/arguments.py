@@ -13,7 +13,7 @@ LARGEST = 2**62  # leaves room to add two counts in 64 bits
 # Options that several public calls share. A type checker refuses any other word.
 Scan: TypeAlias = Literal["random", "systematic"]
 Coupling: TypeAlias = Literal[  # of a pair, and then of all starts; each chain has a few
-    "identity", "cyclic", "swap", "maximal", "independent", "monotone",
+    "identity", "cyclic", "swap", "paired", "maximal", "independent", "monotone",
     "automatic", "replay", "custom",
     "bounding", "pooled", "reserve", "steered", "vertex sets", "race", "worst pair",
 ]  # fmt: skip

@@ -119,6 +119,7 @@ JOBS = {
     "reserve-forward": carried(engine.Colorings(TORUS, 9)),
     "pooled-hub": worst(engine.Colorings(HUB, 100, "heat-bath"), "pooled", main=False),
     "matchings": pair(engine.Matchings(TORUS, 0.3)),
+    "matchings-paired": pair(engine.Matchings(TORUS, 1.0)),
     "matchings-worst": worst(engine.Matchings(TORUS, 0.3)),
     "matchings-slides": worst(engine.Matchings(TORUS).exact_sampler().chain),
     "potts": worst(engine.Potts(TORUS, 3, 0.4), main=False),

@@ -258,12 +258,47 @@ class Packing(Sites):
         return then(coin, lambda b: {(self.attempt(x, v, b), self.attempt(y, v, b)): 1})
 
 
-def matchings(graph, fugacity=1.0, scan="random"):
-    conflicts = nx.empty_graph(graph.edges)
-    conflicts.add_edges_from(
-        (a, b) for a, b in itertools.combinations(graph.edges, 2) if set(a) & set(b)
-    )
-    return Packing(conflicts, fugacity, scan)
+class Matchings(Packing):
+    def __init__(self, graph, fugacity=1.0, scan="random"):
+        self.edges = list(nx.convert_node_labels_to_integers(graph).edges)
+        conflicts = nx.empty_graph(self.edges)
+        conflicts.add_edges_from(
+            (a, b) for a, b in itertools.combinations(self.edges, 2) if set(a) & set(b)
+        )
+        super().__init__(conflicts, fugacity, scan)
+
+    def removed_together(self, x, y):
+        differing = nx.Graph()
+        differing.add_edges_from((*e, {"i": i}) for i, e in enumerate(self.edges) if x[i] != y[i])
+        for part in nx.connected_components(differing):
+            origin = min(part, key=lambda v: (differing.degree[v], v))
+            walk = [differing.edges[e]["i"] for e in nx.edge_dfs(differing, origin)]
+            yield from zip(walk[::2], walk[1::2], strict=False)
+
+    def added_together(self, x, y):
+        in_x, in_y = (set().union(*itertools.compress(self.edges, z)) for z in (x, y))
+        for u in set().union(*self.edges) - in_x - in_y:
+            lists = (
+                [i for i, e in enumerate(self.edges) if u in e and covered & set(e)]
+                for covered in (in_y - in_x, in_x - in_y)
+            )
+            yield from zip(*lists, strict=False)
+
+    @functools.cache  # noqa: B019
+    def partners(self, x, y):
+        """The edge that y takes, for an edge of x and a coin."""
+        found = {0: self.removed_together(x, y), 1: self.added_together(x, y)}
+        return {(e, b): f for b in found for both in found[b] for e, f in (both, both[::-1])}
+
+    def coupled_update(self, name, x, y, v):
+        partners = self.partners(x, y) if name == "paired" else {}
+        return then(
+            {1: self.chance, 0: 1 - self.chance},
+            lambda b: {(self.attempt(x, v, b), self.attempt(y, partners.get((v, b), v), b)): 1},
+        )
+
+
+matchings = Matchings
 
 
 class Spins(Sites):

@@ -51,7 +51,7 @@ class Comparison:
         """Yield both copies at each time, from their states at `now`."""
         chain = self.chain
         if not isinstance(chain, Unverified):
-            return batch.follow(chain.pair_kernel(chain.couplings[0]), x, y, t, now)
+            return batch.follow(chain.compared_kernel(), x, y, t, now)
         # Each copy steps alone on the same draws, so nothing rests on the user's coupling.
         paths = [batch.follow(chain.single_kernel(), copy, copy, t, now) for copy in (x, y)]
         return ((ours[0], theirs[0]) for ours, theirs in zip(*paths, strict=True))
