@@ -13,7 +13,7 @@ from engine.chains.protocols import Unverified
 from engine.estimators.ranges import Range
 from engine.exact.choice import exact_model
 from engine.jobs.claim import scope_of, stationarity_from
-from engine.methods.base import Curve, Finding, Question
+from engine.methods.base import Curve, Figure, Finding, Question
 from engine.methods.computation import computed
 from engine.runtime.context import Context
 from engine.runtime.scheduling import Resources
@@ -35,6 +35,13 @@ class MixingTime(Range):
     ----------
     slowest_start : state or None
         The start behind the lower bound and the estimate, in a form that `x0=` takes.
+    slowest_start_upper : int or None
+        Where there is no upper bound: a certified one on the time from `slowest_start` alone. It
+        needs exact draws, and is no bound on the mixing time, since another start may be slower.
+    slowest_start_upper_standard_error : float or None
+    slowest_start_upper_status : Status
+    slowest_start_upper_method : str
+        How that bound was found, or why it was not; empty if it was not tried.
     opposites_meet : int or None
         Where there is no upper bound: the median time that two opposite starts take to meet.
     eps : float
@@ -44,11 +51,16 @@ class MixingTime(Range):
     """
 
     slowest_start: Any
+    slowest_start_upper: int | None
+    slowest_start_upper_standard_error: float | None
+    slowest_start_upper_status: Status
+    slowest_start_upper_method: str
     opposites_meet: int | None
     eps: float
     scope: str
     subject: str
     _obstacle: str  # to an exact answer for a user's chain, whose size its user may not know
+    _from_slowest: Figure
     _curves: tuple[Curve, ...]
     _call: tuple[Question, Context] | None  # of an exact answer, whose curves are made on demand
 
@@ -60,7 +72,7 @@ class MixingTime(Range):
         """
         ax = axes.given_or_new(ax)
         bands = self._curves
-        upper = self.upper
+        upper = self.upper or self.slowest_start_upper
         if self._call is not None:
             question, context = self._call
             simulated = methods.answer(replace(question, exact=False), context)
@@ -73,6 +85,8 @@ class MixingTime(Range):
             if band.side == "upper":
                 style = "--" if band.status is Status.PROVEN else "-"
                 axes.above(ax, t, band.at(t), linestyle=style, label=band.label)
+            elif band.side == "slowest_start_upper":
+                axes.above(ax, t, band.at(t), linestyle=":", label=band.label)
             elif band.side == "lower":
                 ax.step(t, band.at(t), where="pre", label=band.label)
         curves = curves_of(self, t)
@@ -94,6 +108,9 @@ class MixingTime(Range):
         if self.exact:
             del rows["estimate"]
             return wording.lines(f"Mixing time of {self.chain}", **rows)
+        if self.slowest_start_upper is not None:
+            line = self._from_slowest.line("at most", self.unit, self.confidence_level, ",")
+            rows["one start"] = f"no bound on the mixing time, but from slowest_start alone {line}"
         if self.opposites_meet is not None:
             met = f"{self.opposites_meet:,} {self.unit}"
             rows["meeting"] = f"two opposite starts meet in about {met}, which bounds nothing"
@@ -125,6 +142,8 @@ def mixing_time(
     runs of `lower_bound`, from the slowest of the starts that it tries. The error probability is
     split evenly among the simulations, whose sizes are fixed beforehand. There is an estimate only
     if a difference from stationarity was seen to fall, and coupled copies meet not very much later.
+    Where nothing bounds all starts, the slowest one found is coupled with exact draws, if there are
+    any, for a bound on the time from that start alone.
 
     `check`, `max_steps`, `rng`, `workers`, `executor` and `progress` are as for `meeting_times`.
 
@@ -167,15 +186,20 @@ def mixing_time(
     lacks_curves = fields["exact"] and not found.curves
     if fields["exact"] and x0 is None and exact_model(chain).coverage:
         subject += " that it can reach"
-    starts = [figure.start for figure in (found.lower, found.estimate) if figure is not None]
+    from_slowest = found.slowest_start_upper or Figure.missing("")
     return MixingTime(
         **fields,
-        slowest_start=next((start for start in starts if start is not None), None),
+        slowest_start=found.slowest_start,
+        slowest_start_upper=from_slowest.value,
+        slowest_start_upper_standard_error=from_slowest.standard_error,
+        slowest_start_upper_status=from_slowest.status,
+        slowest_start_upper_method=from_slowest.method,
         opposites_meet=found.opposites_meet,
         eps=eps,
         scope=scope_of(x0),
         subject=subject,
         _obstacle=obstacle,
+        _from_slowest=from_slowest,
         _curves=found.curves,
         _call=(question, replace(context, resources=Resources())) if lacks_curves else None,
     )
@@ -193,13 +217,14 @@ def _answer(question: Question, context: Context) -> tuple[Finding, str]:
 
 
 def curves_of(result: MixingTime, t: np.ndarray) -> dict[str, np.ndarray]:
-    """The curves behind a result: "exact", or those of "upper", "estimate" and "lower" it has."""
+    """The curves behind a result: "exact", or the best on each `Curve.side` that it has."""
     curves = {}
     if result._call is not None:
         question, _ = result._call
         with contextlib.suppress(TooLargeError):
             curves["exact"] = engine.exact.tv(question.chain, t, question.x0)
-    for side, best in {"upper": np.minimum, "lower": np.fmax, "estimate": np.maximum}.items():
+    uppers = dict.fromkeys(["upper", "slowest_start_upper"], np.minimum)
+    for side, best in (uppers | {"lower": np.fmax, "estimate": np.maximum}).items():
         if values := [curve.at(t) for curve in result._curves if curve.side == side]:
             curves[side] = np.nan_to_num(best.reduce(values))  # NaN was not computed
     if "estimate" in curves:

@@ -56,11 +56,12 @@ class Range(Result):
         """Return the attributes that every range has."""
         figures = {name: getattr(found, name) for name in ("lower", "estimate", "upper")}
         fields: dict[str, Any] = {}
-        caveat = ""
-        for name, figure in reversed(figures.items()):
+        for name, figure in figures.items():
             fields[name] = figure.value
             fields[f"{name}_standard_error"] = figure.standard_error
             fields[f"{name}_method"] = figure.method
+        caveat = ""
+        for figure in filter(None, [found.slowest_start_upper, *reversed(figures.values())]):
             if figure.caveat not in caveat:
                 caveat = " and ".join(filter(None, [caveat, figure.caveat]))
         return fields | {

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from engine.methods import autocorrelation, computation, coupling, events, theorems
+from engine.methods import autocorrelation, computation, coupling, events, slowest_start, theorems
 from engine.methods.base import Finding, Known, Method, Plan, Question, best
 from engine.methods.matrices import gap, mixing
 from engine.runtime.context import Context
@@ -18,6 +18,7 @@ METHODS: dict[str, Method] = {
     "all starts": coupling.all_starts,
     "one start": coupling.one_start,
     "events": events.plan,
+    "slowest start": slowest_start.plan,
     "autocorrelation": autocorrelation.plan,
 }
 

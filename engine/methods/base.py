@@ -68,7 +68,7 @@ class Curve(NamedTuple):
     """A bound on the distance to stationarity over time, or an estimate of it."""
 
     label: str
-    side: Literal["lower", "estimate", "upper"]
+    side: Literal["lower", "estimate", "upper", "slowest_start_upper"]
     status: Status
     at: Callable[[np.ndarray], np.ndarray]
 
@@ -81,6 +81,13 @@ class Finding(NamedTuple):
     upper: Figure | None = None
     curves: tuple[Curve, ...] = ()
     opposites_meet: int | None = None  # the median time that two distant starts took to meet
+    slowest_start_upper: Figure | None = None  # a bound from its `start` alone, and not from all
+
+    @property
+    def slowest_start(self) -> Any:
+        """The start behind the lower bound, or else behind another figure."""
+        figures = filter(None, [self.lower, self.estimate, self.slowest_start_upper])
+        return next((figure.start for figure in figures if figure.start is not None), None)
 
 
 @dataclass
@@ -91,6 +98,7 @@ class Known:
     best_upper: float = np.inf  # the least upper bound on the answer that is proven
     coalescence: float = np.inf  # the median time of a coupling whose pilot runs all met
     pilot: "Observed | None" = None  # runs from the slowest start, beside stationary ones
+    slowest_start: np.ndarray | None = None  # of those runs, unless some starts seem to be stuck
     findings: list[Finding] = field(default_factory=list)  # those that needed no runs
     meet_by_rounding: bool = False  # whether coupled copies were seen to
     is_spent: bool = False  # whether a method has used up its budget, so that others must be brief
@@ -120,7 +128,15 @@ def best(findings: list[Finding]) -> Finding:
         estimate = estimate._replace(value=upper.value, error=upper.standard_error)
     curves = tuple(curve for each in findings for curve in each.curves)
     meeting = next((each.opposites_meet for each in findings if each.opposites_meet), None)
-    return Finding(lower, estimate, upper, curves, meeting if upper.value is None else None)
+    from_one = next(filter(None, (each.slowest_start_upper for each in findings)), None)
+    found = Finding(lower, estimate, upper, curves, meeting, from_one)
+    if upper.value is not None:
+        found = found._replace(opposites_meet=None)
+    # Runs may have bounded all starts after all, or shown that another start is slower.
+    if from_one and (upper.value is not None or from_one.start != found.slowest_start):
+        curves = tuple(curve for curve in curves if curve.side != "slowest_start_upper")
+        return found._replace(curves=curves, slowest_start_upper=None)
+    return found
 
 
 def _extreme(figures: list[Figure | None], sign: int) -> Figure:

@@ -7,16 +7,22 @@ from typing import Any
 import numpy as np
 
 from engine.studies import drawing
+from engine.studies.outcomes import FROM_SLOWEST
 from engine.studies.points import SIZE, Point, grouped, varying
 from engine.support.axes import DISTANCE
 
 _LINES: dict[str, dict[str, Any]] = {
     "upper": {"drawstyle": "steps-post"},  # a step function that stays above a falling curve
+    FROM_SLOWEST: {"drawstyle": "steps-post", "linestyle": (0, (8, 2, 1, 2, 1, 2))},
     "lower": {"drawstyle": "steps-pre", "linestyle": ":"},
     "exact": {"linestyle": "--"},
     "estimate": {"linestyle": "-."},
 }
-_NAMES = {"upper": "upper bound", "lower": "lower bound", "exact": "exact", "estimate": "estimate"}
+_NAMES = {
+    "upper": "upper bound",
+    FROM_SLOWEST: "upper bound, one start only",
+    "lower": "lower bound",
+}
 _MOST_NAMED = 12  # colors in the legend
 
 
@@ -68,7 +74,7 @@ def _draw(figure: Any, points: list[Point], xlabel: str, factor: Callable[[Point
             for name in (name for name in _LINES if name in found):
                 ax.plot(t, found[name], color=color_of[id(point)], **_LINES[name])
                 is_lagged = name == "upper" and point.outcome.estimated
-                words = "L-lag estimate, not certified" if is_lagged else _NAMES[name]
+                words = "L-lag estimate, not certified" if is_lagged else _NAMES.get(name, name)
                 marks[words] = {"color": "black", "linestyle": _LINES[name].get("linestyle", "-")}
                 falls.append(_fall(t, np.array(found[name])))
         for eps in {point.case.eps for point in points}:
@@ -84,6 +90,8 @@ def _draw(figure: Any, points: list[Point], xlabel: str, factor: Callable[[Point
         marks[name.replace(SIZE, "n", 1)] = {"color": palette[name], "linewidth": 3}
     drawing.finish(figure, points, xlabel, DISTANCE, marks)
     caption = f"Curves of {shown[0].outcome.row['subject']}. The gray line is eps."
+    if _NAMES[FROM_SLOWEST] in marks:
+        caption += f" A curve for one start {drawing.ONE_START}"
     if any(len(point.rows) > 1 for point in shown):
         caption += " An ensemble shows its first member."
     if missing := len(distinct) - len(shown):

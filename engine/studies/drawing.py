@@ -16,6 +16,7 @@ _PAGE = 7.0
 _MOST_ACROSS = 4  # panels
 _MOST_PANELS = 60  # Matplotlib's time grows with the square of the number that share axes
 _WIDEST_LINEAR = 30  # the ratio of the ends of a linear axis
+ONE_START = "bounds only the slowest start that was found, and so not the mixing time."
 STYLE: Any = {
     "font.size": 8,
     "axes.titlesize": 8,

@@ -29,6 +29,8 @@ _SURE = Status.EXACT, Status.PROVEN, Status.CERTIFIED
 _POINTS = 200  # on a curve
 QUANTITIES = "lower", "estimate", "upper"
 ERRORS = tuple(f"{name}_standard_error" for name in QUANTITIES)
+FROM_SLOWEST = "slowest_start_upper"  # it bounds one start, and not the mixing time
+SLOWEST_COLUMNS = FROM_SLOWEST, f"{FROM_SLOWEST}_standard_error", f"{FROM_SLOWEST}_status"
 _ALWAYS_SAVED = "status", "lower", "upper", "unit", "subject", "method", "lower_method", "note"
 JOURNAL = ".journal"  # the suffix of the file that holds an unfinished case's runs
 
@@ -167,10 +169,12 @@ def _saved(case: Case, path: Path) -> Outcome | None:
 def _is_whole(row: dict[str, Any], curves: dict[str, Any]) -> bool:
     """Whether a saved case has all that its release wrote, with numbers where numbers belong."""
     since_0_2 = {"estimate", "lower_status", "upper_status", *ERRORS}
+    numbers = *QUANTITIES, *ERRORS, *SLOWEST_COLUMNS[:2]
     return (
         row.keys() >= set(_ALWAYS_SAVED)
         and (row.keys() >= since_0_2 or since_0_2.isdisjoint(row))
-        and all(isinstance(row.get(name), int | float | None) for name in (*QUANTITIES, *ERRORS))
+        and all(isinstance(row.get(name), int | float | None) for name in numbers)
+        and (row.get(FROM_SLOWEST) is None or row.keys() >= set(SLOWEST_COLUMNS))
         and all(len(values) == len(curves["t"]) for values in curves.values())
     )
 
@@ -179,6 +183,8 @@ def _range_row(result: Any) -> dict[str, Any]:
     """The row of a mixing time or a relaxation time."""
     names = "unit", "lower_status", "upper_status", "lower_method", "estimate_method"
     row = {name: getattr(result, name) for name in (*QUANTITIES, *ERRORS, *names)}
+    if getattr(result, FROM_SLOWEST, None) is not None:
+        row |= {name: getattr(result, name) for name in SLOWEST_COLUMNS}
     note = "exact" if result.exact else result.caveat or None
     return row | {
         "status": "not established" if result.upper is None else "ok",
@@ -206,7 +212,8 @@ def _count_row(result: Any) -> dict[str, Any]:
 def _curves(result: Any) -> dict[str, list[float]]:
     """The curves behind a mixing time."""
     # The limits can be far apart, so each has times of its own.
-    ends = [min(2.5 * steps, 2.0**62) for steps in (result.lower, result.upper) if steps]
+    limits = result.lower, result.upper, result.slowest_start_upper
+    ends = [min(2.5 * steps, 2.0**62) for steps in limits if steps]
     t = np.unique(np.linspace(0, ends or [2], _POINTS).astype(np.int64))
     curves = {"t": t.tolist()}
     with contextlib.suppress(ValueError):  # the answer stands without its curves

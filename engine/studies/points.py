@@ -8,10 +8,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from engine.studies.cases import Case, describe
-from engine.studies.outcomes import QUANTITIES, Outcome
+from engine.studies.outcomes import FROM_SLOWEST, QUANTITIES, Outcome
 from engine.support.result import Status
 
 SIZE = "size"  # among a point's keys, it stands for whichever of the file's keys sets the size
+SHOWN = *QUANTITIES, FROM_SLOWEST  # what is averaged and drawn
 _SIZE_KEYS = "n", "graph", "file", "script"
 
 Member = tuple[Case, Outcome]
@@ -59,11 +60,16 @@ class Point:
     def value(self, quantity: str) -> Value | None:
         """The mean over the members. If one has none, so has the mean: it may be the slowest."""
         rows = [outcome.row for _, outcome in self.members]
-        values: list[Any] = [row.get(quantity) for row in rows]
+        names = [quantity] * len(rows)
+        if quantity == FROM_SLOWEST and any(quantity in row for row in rows):
+            # A member's bound on all of its starts holds for its slowest one too.
+            names = [quantity if quantity in row else "upper" for row in rows]
+        named = list(zip(rows, names, strict=True))
+        values: list[Any] = [row.get(name) for row, name in named]
         if None in values:
             return None
-        statuses = {_status(row, quantity) for row in rows}
-        errors = [row.get(f"{quantity}_standard_error") for row in rows]
+        statuses = {_status(row, name) for row, name in named}
+        errors = [row.get(f"{name}_standard_error") for row, name in named]
         error = errors[0]
         if len(rows) > 1:  # a few members may happen to agree, so their own errors are a floor
             among = float(np.std(values, ddof=1)) / math.sqrt(len(rows))
@@ -115,13 +121,13 @@ def grouped(points: list[Point], keys: list[str]) -> dict[str, list[Point]]:
 
 def averages(sweeps: dict[int, list[Point]], columns: list[str]) -> list[list[Any]]:
     """The table of the points, with its header. `columns` are the keys that the study sets."""
-    figures = [name + end for name in QUANTITIES for end in ("", "_standard_error", "_status")]
+    figures = [name + end for name in SHOWN for end in ("", "_standard_error", "_status")]
     table: list[list[Any]] = [["sweep", *columns, "size", "members", "unit", *figures]]
     for sweep, points in sweeps.items():
         for point in points:
             row = [sweep, *map(point.written.get, columns), point.case.size, len(point.rows)]
             row.append(point.outcome.row.get("unit"))
-            for quantity in QUANTITIES:
+            for quantity in SHOWN:
                 row += point.value(quantity) or (None, None, "not established")
             table.append(row)
     return table

@@ -15,7 +15,7 @@ from engine.runtime.scheduling import Resources
 from engine.studies import cluster, figures, fits, outcomes, points, reading
 from engine.studies.cases import Case
 from engine.studies.folder import Folder, opened
-from engine.studies.outcomes import ERRORS, QUANTITIES
+from engine.studies.outcomes import ERRORS, FROM_SLOWEST, QUANTITIES, SLOWEST_COLUMNS
 from engine.support.arguments import Device
 from engine.support.files import PathLike, write_rows
 from engine.support.progress import Progress, shown_as
@@ -30,9 +30,9 @@ _GROWTH = 1.1  # the table is rewritten when it has grown by this factor, so wri
 _COLUMNS = (
     *("task", "eps", "status", *QUANTITIES, "unit", "scope", "lower_status", "upper_status"),
     *("certified", "confidence_level", "subject", "method", "lower_method", "estimate_method"),
-    *("size", "runs", "n_unmet", "mean", *ERRORS, "seed", "saved", "note"),
+    *("size", "runs", "n_unmet", "mean", *ERRORS, *SLOWEST_COLUMNS, "seed", "saved", "note"),
 )
-_COUNTS = "n", "q", "max_steps", "member", *QUANTITIES, "runs", "n_unmet"
+_COUNTS = "n", "q", "max_steps", "member", *QUANTITIES, FROM_SLOWEST, "runs", "n_unmet"
 
 
 @shown_as("study")  # which reads `progress`
@@ -97,7 +97,7 @@ def study(
 
     # Going through objects keeps whole numbers exact in columns that have gaps.
     table = pd.DataFrame(rows, columns=columns, dtype=object)
-    types = dict.fromkeys(["mean", *ERRORS], "float64")
+    types = dict.fromkeys(["mean", *ERRORS, f"{FROM_SLOWEST}_standard_error"], "float64")
     for column in (column for column in _COUNTS if column in columns):
         is_whole = all(value is None or isinstance(value, int) for value in table[column])
         types[column] = "Int64" if is_whole else "Float64"

@@ -6,8 +6,8 @@ import numpy as np
 
 from engine.studies import drawing
 from engine.studies.fits import fit
-from engine.studies.outcomes import QUANTITIES
-from engine.studies.points import SIZE, Point, Value, grouped, varying
+from engine.studies.outcomes import FROM_SLOWEST, QUANTITIES
+from engine.studies.points import SHOWN, SIZE, Point, Value, grouped, varying
 from engine.support import wording
 from engine.support.axes import Axes
 from engine.support.result import Status
@@ -16,6 +16,7 @@ from engine.support.result import Status
 _MARKS: dict[str, dict[str, Any]] = {
     "upper limit": {"marker": "v", "color": "#D55E00"},
     "L-lag estimate, not certified": {"marker": "v", "color": "#D55E00", "fillstyle": "none"},
+    "upper limit, one start only": {"marker": "s", "color": "#CC79A7", "fillstyle": "none"},
     "estimate": {"marker": "o", "color": "black", "fillstyle": "none"},
     "exact": {"marker": "o", "color": "black"},
     "lower limit": {"marker": "^", "color": "#0072B2"},
@@ -33,7 +34,7 @@ def scaling(figure: Any, points: list[Point]) -> str:
     heights = [
         value.mean * drawing.factor(point.case, sweeps)
         for point in points
-        for value in filter(None, map(point.value, QUANTITIES))
+        for value in filter(None, map(point.value, SHOWN))
     ]
     if not numeric or not heights:
         return ""
@@ -62,6 +63,8 @@ def _kind(point: Point, quantity: str, value: Value) -> str:
         return "exact"
     if quantity == "upper":
         return "L-lag estimate, not certified" if point.outcome.estimated else "upper limit"
+    if quantity == FROM_SLOWEST:
+        return "upper limit, one start only"
     if quantity == "lower":
         return "lower limit" if point.value("upper") else "lower limit, with no upper"
     return "estimate"
@@ -70,7 +73,7 @@ def _kind(point: Point, quantity: str, value: Value) -> str:
 def _draw_point(ax: Axes, point: Point, x: float, factor: float) -> set[str]:
     """Draw each quantity with its standard error, and return the kinds of mark."""
     kinds = set()
-    for quantity in QUANTITIES:
+    for quantity in SHOWN:
         if (value := point.value(quantity)) is not None:
             kinds.add(kind := _kind(point, quantity, value))
             error = (value.error or 0) * factor or None
@@ -140,4 +143,6 @@ def _caption(points: list[Point], is_fitted: bool) -> str:
         parts.append(
             f"No upper limit in {missing} of {len(points)} cases, which its fit leaves out."
         )
+    if any(point.value(FROM_SLOWEST) for point in points):
+        parts.append(f"A square {drawing.ONE_START}")
     return " ".join(parts)

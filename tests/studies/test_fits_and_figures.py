@@ -185,3 +185,17 @@ def test_members_that_tie_keep_their_own_errors():
     sweeps = made_up(lambda case: {"upper": 10, "upper_standard_error": 3}, **COLORINGS)
     (ensemble, *_) = (point for point in sweeps[1] if len(point.members) == 2)
     assert ensemble.value("upper").error == pytest.approx(3 / math.sqrt(2))
+
+
+def test_a_limit_from_one_start_is_not_drawn_or_fitted_as_an_upper_limit():
+    def one_start(case):
+        found = zip(outcomes.SLOWEST_COLUMNS, (9 * case.size, 1.0, "certified"), strict=True)
+        return {"lower": case.size, **dict(found)}
+
+    (sweep,) = made_up(one_start, curve=outcomes.FROM_SLOWEST).values()
+    for draw in scaling.scaling, curves.curves:
+        figure = Figure()
+        assert "not the mixing time" in draw(figure, sweep)
+        names = [text.get_text() for text in figure.legends[0].get_texts()]
+        assert {name.endswith("one start only") for name in names if name[:5] == "upper"} == {True}
+    assert not fits.fit(sweep, "upper").coefficients

@@ -41,6 +41,7 @@ def plan(question: Question, context: Context, known: Known) -> Plan | Finding |
     except NoRoomError as error:
         return Finding(lower=Figure.missing(str(error)), estimate=Figure.missing(str(error)))
     known.pilot = design.pilot
+    known.slowest_start = None if design.has_modes else design.pairs.origin[0]
     doubt = trust.doubt(question, design, context, known)
     meeting = None if doubt else trust.opposites_meet(question, design, context, known)
     return functools.partial(_run, question, design, doubt, meeting)
