@@ -14,6 +14,7 @@ from engine._kernels.chains.custom import automatic
 from engine._kernels.driver import UNMET, Span
 from engine.chains.custom.step_work import CHECK_WORK, HELD_VALUES
 from engine.runtime.batch import Batch
+from engine.runtime.budget import PILOT_SHARE
 from engine.runtime.kernel import Kernel
 from engine.runtime.scheduling import on_pilot
 
@@ -36,9 +37,10 @@ RULES = {
 }
 ADVICE = (
     "The chain may be periodic or slow, or its step spelt in a way that no rule couples. Draw a "
-    "move with rng.integers or rng.choice, and not by comparing rng.random(); choose an item with "
-    "rng.choice(x), and not its position; draw a proposal as one vector, rng.normal(x, scale); and "
-    "end a deterministic move, as in HMC, with a small random-walk one. Or write a coupled_step."
+    "move with rng.integers or rng.choice, and not by comparing rng.random(). Choose an item with "
+    "rng.choice(x), and not its position. Draw a proposal as one vector around the state, as in "
+    "rng.normal(x, scale) or rng.multivariate_normal(x, cov), and do not reuse its noise. End a "
+    "deterministic move, as in HMC, with a small random-walk one. Or write a coupled_step."
 )
 _PAIRS = 8, 256  # for each rule, at the least and where they are cheap
 _FIRST_STEPS = 16
@@ -73,14 +75,14 @@ def with_cost(chain: "FittedChain", kernel: Kernel) -> Kernel:
 def best_rule(chain: "FittedChain", pairs: Callable[[Batch], Any], limit: int) -> str:
     """Return the rule whose pairs meet soonest, with an allowance for what its steps cost.
 
-    All rules together wait as long as one run of `limit` steps would.
+    All rules together wait for a part of the work of one run of `limit` steps.
     """
     # Real numbers that replay their draws can only meet by rounding, and cannot look ahead.
     names = list(RULES)[: None if chain.state_dtype is np.int64 else automatic.REPLAY]
     kernels = {name: chain.pair_kernel(name) for name in names}
     costs = {name: chain.work(1, each) for name, each in kernels.items() if each.update_work != 0}
     fewest, most = _PAIRS
-    share = max(chain.work(limit), CHECK_WORK) / len(costs)
+    share = max(PILOT_SHARE * chain.work(limit), 4 * CHECK_WORK) / len(costs)
 
     def scores(batch: Batch, steps: int) -> dict[str, tuple[float, float]]:
         """Each rule's share of unmet pairs, and its mean time with the allowance."""

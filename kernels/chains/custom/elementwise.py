@@ -43,9 +43,7 @@ def elementwise(dtype: Any, fill: Any = None) -> Callable[[Callable[..., Any]], 
         filled = register_jitable(**ALLOCATING)(fill or each)
 
         def many(rng: Any, a: Any, b: Any, size: Any) -> Any:
-            values = np.empty(_shape(a, b, size), dtype)
-            _require_shape(a, values)
-            _require_shape(b, values)
+            values = np.empty(shape_of(a, b, size), dtype)
             filled(rng, a, b, values)
             return values
 
@@ -64,20 +62,31 @@ def _is_array(kind: Any) -> bool:
     return isinstance(kind, types.Array)
 
 
+@register_jitable(**ALLOCATING)
+def shape_of(a: Any, b: Any, size: Any) -> Any:
+    """The one shape of `size` and of any arrays, or None if there is just a number to draw."""
+    shape = _first_shape(a, b, size)
+    _require_shape(a, shape)
+    _require_shape(b, shape)
+    return shape
+
+
 @by_types
-def _shape(a: Any, b: Any, size: Any) -> Any:
-    if size != types.none:
+def _first_shape(a: Any, b: Any, size: Any) -> Any:
+    if isinstance(size, types.Integer):
+        return lambda a, b, size: (size,)
+    if size != types.none or not (_is_array(a) or _is_array(b)):
         return lambda a, b, size: size
     return (lambda a, b, size: a.shape) if _is_array(a) else (lambda a, b, size: b.shape)
 
 
 @by_types
-def _require_shape(a: Any, values: Any) -> Any:
-    def require(a: Any, values: np.ndarray) -> None:
-        if a.shape != values.shape:
+def _require_shape(a: Any, shape: Any) -> Any:
+    def require(a: Any, shape: Any) -> None:
+        if a.shape != shape:
             raise ValueError("rng needs its array arguments and size to have one shape")
 
-    return require if _is_array(a) else lambda a, values: None
+    return require if _is_array(a) else lambda a, shape: None
 
 
 def entry(a: Any, i: int) -> Any:

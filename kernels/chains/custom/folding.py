@@ -13,9 +13,11 @@ from numba import types
 from numba.extending import register_jitable
 
 from . import laws
-from .elementwise import ALLOCATING, by_types, entry
+from .elementwise import ALLOCATING, by_types, entry, shape_of
+from .variates import require_scale, require_width
 
 _compilable = register_jitable(**ALLOCATING)
+_dividing = register_jitable(**ALLOCATING | {"error_model": "python"})  # as the user's code does
 
 
 # Arrays in the parts are always new ones, since the user's may change before the draw is made.
@@ -23,16 +25,18 @@ _compilable = register_jitable(**ALLOCATING)
 
 @_compilable
 def _normal(loc: Any = -0.0, scale: Any = 1.0, size: Any = None) -> Any:
-    if _is_negative(scale):
-        raise ValueError("rng.normal(loc, scale) was called with scale < 0")
-    return 1.0 * loc, 1.0 * scale, _size_of(loc, scale, size)
+    for i in range(np.size(scale)):
+        require_scale(entry(scale, i))
+    return 1.0 * loc, 1.0 * scale, shape_of(loc, scale, size)
 
 
 @_compilable
 def _uniform(low: Any = 0.0, high: Any = 1.0, size: Any = None) -> Any:
-    if _is_negative(high - low):
-        raise ValueError("rng.uniform(low, high) was called with high < low")
-    return 1.0 * low, 1.0 * (high - low), _size_of(low, high, size)
+    shape = shape_of(low, high, size)
+    width = 1.0 * (high - low)
+    for i in range(np.size(width)):
+        require_width(entry(width, i))
+    return 1.0 * low, width, shape
 
 
 @_compilable
@@ -40,23 +44,23 @@ def _standard(size: Any = None) -> Any:
     return -0.0, 1.0, size
 
 
-@by_types
-def _is_negative(a: Any) -> Any:
-    return (lambda a: (a < 0).any()) if isinstance(a, types.Array) else (lambda a: a < 0)
+@_compilable
+def _correlated(mean: Any, cov: Any) -> Any:
+    """The covariance stands in the place of the size."""
+    return 1.0 * np.asarray(mean), 1.0, 1.0 * np.asarray(cov)
 
 
 @by_types
-def _size_of(a: Any, b: Any, size: Any) -> Any:
-    if size != types.none or not any(isinstance(each, types.Array) for each in (a, b)):
-        return lambda a, b, size: size
-    return (
-        (lambda a, b, size: a.shape) if isinstance(a, types.Array) else lambda a, b, size: b.shape
-    )
+def _times(loc: Any, c: Any) -> Any:
+    """A mean of 0 stays so, even if the factor is infinite."""
+    if isinstance(loc, types.Float) and isinstance(c, types.Float):
+        return lambda loc, c: loc * c if loc else loc
+    return lambda loc, c: loc * c
 
 
 # By the operator, and by whether the draw is its left operand.
 _PLUS = _compilable(lambda parts, c: (parts[0] + c, parts[1], parts[2]))
-_TIMES = _compilable(lambda parts, c: (parts[0] * c, parts[1] * c, parts[2]))
+_TIMES = _compilable(lambda parts, c: (_times(parts[0], c), parts[1] * c, parts[2]))
 OPERATIONS = {
     (operator.add, True): _PLUS,
     (operator.add, False): _PLUS,
@@ -64,7 +68,7 @@ OPERATIONS = {
     (operator.sub, False): _compilable(lambda parts, c: (c - parts[0], -parts[1], parts[2])),
     (operator.mul, True): _TIMES,
     (operator.mul, False): _TIMES,
-    (operator.truediv, True): _compilable(lambda parts, c: (parts[0] / c, parts[1] / c, parts[2])),
+    (operator.truediv, True): _dividing(lambda parts, c: (parts[0] / c, parts[1] / c, parts[2])),
 }
 
 
@@ -77,10 +81,12 @@ def _drawing(law: Any, family: int) -> Any:
     def vector(rng: Any, parts: Any) -> Any:
         loc, scale, size = parts
         n = _length(size)
-        values = np.empty(max(n, np.size(loc), np.size(scale)))
-        for length in n, np.size(loc), np.size(scale):
-            if length != 1 and length != len(values):
+        broadcast = n
+        for length in np.size(loc), np.size(scale):
+            if length != 1 and broadcast != 1 and length != broadcast:
                 raise ValueError("a draw of rng meets an array of another length")
+            broadcast = broadcast if length == 1 else length
+        values = np.empty(broadcast)
         if n == len(values):
             fill(rng, loc, scale, values)
             return values
@@ -120,12 +126,25 @@ def _length(size: Any) -> Any:
     return (lambda size: size[0]) if isinstance(size, types.BaseTuple) else (lambda size: size)
 
 
+@by_types
+def _draw_correlated(rng: Any, parts: Any) -> Any:
+    def folded(rng: Any, parts: Any) -> Any:
+        return rng.multivariate_normal(parts[0], parts[1] ** 2 * parts[2])
+
+    def unfolded(rng: Any, parts: Any) -> Any:
+        return parts[0] + parts[1] * rng.multivariate_normal(np.zeros(len(parts[2])), parts[2])
+
+    is_plain = parts[0].ndim == 1 and parts[0].dtype == parts[1] == types.float64
+    return folded if is_plain else unfolded
+
+
 _NORMAL = _drawing(laws.Normal, laws.NORMAL)
 _UNIFORM = _drawing(laws.Uniform, laws.UNIFORM)
 # For each method of `rng`: the functions that begin the parts, and that draw from them.
 DRAWS = {
     "normal": (_normal, _NORMAL),
     "standard_normal": (_standard, _NORMAL),
+    "multivariate_normal": (_correlated, _draw_correlated),
     "uniform": (_uniform, _UNIFORM),
     "random": (_standard, _UNIFORM),
 }
@@ -136,10 +155,10 @@ def stored(target: Any, values: Any) -> Any:
     """The result of `target += ...`, which changes an array in place. Integers cannot hold it."""
 
     def in_place(target: Any, values: Any) -> Any:
-        if target.shape != values.shape:
+        if target.shape != np.shape(values):
             raise ValueError("a draw of rng is added to an array of another shape")
         for i in range(target.size):
-            target.flat[i] = values.flat[i]
+            target.flat[i] = entry(values, i)
         return target
 
     if not isinstance(target, types.Array):

@@ -117,6 +117,8 @@ class _Function:
         # The two copies' laws can differ in location only if something is added that may differ.
         if not any(self._is_shift(*step) for step in steps):
             return draw
+        if name == "multivariate_normal" and len(draw.value.list_vars()) != 3:  # it has a size
+            return draw
         begin, finish = folding.DRAWS[name or ""]
         call = draw.value
         function = self._insert(block, draw, ir.Global("begin", begin, draw.loc))

@@ -21,12 +21,13 @@ from .elementwise import ALLOCATING, by_types, elementwise, entry
 OFFERED = (
     "random, integers, uniform, normal, standard_normal, exponential, gamma, beta, poisson, "
     "binomial, dirichlet, multivariate_normal, choice, shuffle and permutation, "
-    "with NumPy's arguments"
+    "with NumPy's usual arguments"
 )
 _SLACK = 2.0**-26  # that NumPy allows the sum of `p`
 _ROUNDED = 2.0**-50  # a conditional variance this small, for each entry, is 0
 _NO_COVARIANCE = "rng.multivariate_normal needs a cov that is symmetric and positive semidefinite"
 _NUMBERS = {types.boolean, *types.integer_domain, *types.real_domain}
+_SMALL_SHAPE = 0.1
 _LARGEST_MEAN = 1e18  # of a count
 
 
@@ -190,8 +191,7 @@ def _random(rng: Any, unused: int, also_unused: int) -> float:
 
 @elementwise(np.float64)
 def _uniform(rng: Any, low: float, high: float) -> float:
-    if not low <= high:
-        raise ValueError("rng.uniform(low, high) was called with high < low, or with NaN")
+    require_width(high - low)
     return rng.variate(laws.Uniform(laws.UNIFORM, float(low), float(high - low)))
 
 
@@ -203,18 +203,24 @@ def _integer(rng: Any, low: int, high: int) -> int:
 
 def _normals(rng: Any, loc: Any, scale: Any, values: np.ndarray) -> None:
     for i in range(np.size(scale)):
-        _require_scale(entry(scale, i))
+        require_scale(entry(scale, i))
     rng.fill_normals(loc, scale, values)
 
 
 @elementwise(np.float64, _normals)
 def _normal(rng: Any, loc: float, scale: float) -> float:
-    _require_scale(scale)
+    require_scale(scale)
     return rng.variate(laws.Normal(laws.NORMAL, float(loc), float(scale)))
 
 
 @inline
-def _require_scale(scale: float) -> None:
+def require_width(width: float) -> None:
+    if not width >= 0:
+        raise ValueError("rng.uniform(low, high) was called with high < low, or with NaN")
+
+
+@inline
+def require_scale(scale: float) -> None:
     if scale < 0:
         raise ValueError("rng.normal(loc, scale) was called with scale < 0")
 
@@ -292,6 +298,8 @@ def _copied(x: Any) -> Any:
     """A new array with the items of x, or with the integers below it."""
     if isinstance(x, types.Integer):
         return lambda x: np.arange(x)
+    if isinstance(x, types.RangeType):
+        return lambda x: np.arange(x.start, x.stop, x.step)
     return lambda x: np.asarray(x).copy()
 
 
@@ -315,19 +323,27 @@ def _rows(draw: Callable[..., Any]) -> Callable[..., Any]:
 
 @_rows
 def _dirichlet(rng: Any, alpha: Any, unused: int) -> np.ndarray:
-    """Each entry takes a beta share of what is left. Gamma numbers could all underflow."""
+    """Gamma numbers over their sum. Where all could underflow, each takes a beta share instead."""
     values = np.empty(len(alpha))
     later = 0.0
     for i in range(len(alpha) - 1, -1, -1):
-        if not 0 < alpha[i] < np.inf:
-            raise ValueError("rng.dirichlet(alpha) needs finite numbers above 0")
+        if not 0 <= alpha[i] < np.inf:
+            raise ValueError("rng.dirichlet(alpha) needs finite numbers, none negative")
         values[i] = later
         later += alpha[i]
+    if not later:
+        raise ValueError("rng.dirichlet(alpha) needs a number above 0")
+    if alpha.max() >= _SMALL_SHAPE:
+        for i in range(len(alpha)):
+            values[i] = _gamma(rng, alpha[i], 1.0, None)
+        return values / values.sum()
     left = 1.0
     for i in range(len(alpha)):
-        kept = _beta(rng, values[i], alpha[i], None) if values[i] else 0.0
-        values[i] = left * (1 - kept)
-        left *= kept
+        share = (
+            _beta(rng, alpha[i], values[i], None) if alpha[i] * values[i] else 1.0 * (alpha[i] > 0)
+        )
+        values[i] = left * share
+        left *= 1 - share
     return values
 
 
@@ -340,33 +356,41 @@ def _multivariate_normal(rng: Any, mean: Any, cov: Any) -> np.ndarray:
     n = len(mean)
     if cov.shape != (n, n):
         raise ValueError("rng.multivariate_normal needs a square cov, as wide as the mean")
-    factor = np.zeros((n, n))
-    variances = np.empty(n)
-    scales = np.empty(n)
+    factor = np.zeros((n, n))  # column k belongs to the k-th entry that is taken
+    rest = np.empty(n)  # each entry's variance, given those that were taken
+    values = np.empty(n)  # at first, each entry's mean less its part from those
     loc = np.empty(n)
+    scales = np.empty(n)
     for i in range(n):
-        loc[i] = mean[i]
-        variances[i] = cov[i, i]
-        for j in range(i):
-            rest = float(cov[i, j])
-            for k in range(j):
-                rest -= factor[i, k] * factor[j, k] * variances[k]
-            slack = _SLACK * np.sqrt(abs(cov[i, i] * cov[j, j]))
-            if abs(cov[i, j] - cov[j, i]) > slack or (not variances[j] and abs(rest) > slack):
-                raise ValueError(_NO_COVARIANCE)
-            factor[i, j] = rest / variances[j] if variances[j] else 0.0
-            variances[i] -= factor[i, j] * rest
-            loc[i] -= factor[i, j] * loc[j]
-        if not variances[i] >= -_SLACK * abs(cov[i, i]):
+        rest[i] = cov[i, i]
+        values[i] = mean[i]
+    for k in range(n):
+        # Taking the largest variance first keeps rounding small, and no factor above 1.
+        taken = rest.argmax()
+        variance = rest[taken] if rest[taken] > _ROUNDED * n * cov[taken, taken] else 0.0
+        if not rest[taken] >= -_SLACK * abs(cov[taken, taken]):
             raise ValueError(_NO_COVARIANCE)
-        if variances[i] < _ROUNDED * n * cov[i, i]:
-            variances[i] = 0.0
-        scales[i] = np.sqrt(variances[i])
-    values = np.empty(n)
-    rng.fill_normals(loc, scales, values)
-    for i in range(n - 1, 0, -1):
-        for j in range(i):
-            values[i] += factor[i, j] * values[j]
+        scales[k] = np.sqrt(variance)
+        loc[k] = values[taken]
+        factor[taken, k] = 1.0
+        rest[taken] = -np.inf
+        for i in range(n):
+            if rest[i] == -np.inf:
+                continue
+            shared = float(cov[i, taken])
+            for j in range(k):
+                shared -= factor[i, j] * factor[taken, j] * scales[j] ** 2
+            slack = _SLACK * np.sqrt(abs(cov[i, i] * cov[taken, taken]))
+            if abs(cov[i, taken] - cov[taken, i]) > slack or (abs(shared) > slack and not variance):
+                raise ValueError(_NO_COVARIANCE)
+            factor[i, k] = shared / variance if variance else 0.0
+            rest[i] -= factor[i, k] * shared
+            values[i] -= factor[i, k] * loc[k]
+    rng.fill_normals(loc, scales, rest)
+    for i in range(n):
+        values[i] = 0.0
+        for k in range(n):
+            values[i] += factor[i, k] * rest[k]
     return values
 
 

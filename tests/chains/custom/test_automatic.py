@@ -232,7 +232,7 @@ def spellings(x, rng, params):
     x[4:7] = noise * 2 - mean
     x[7:10] = mean
     x[7:10] += rng.normal(0, 2, 3)
-    x[10:13] = rng.multivariate_normal(mean, params[0])
+    x[10:13] = mean + rng.multivariate_normal(np.zeros(3), params[0] / 4) * 2
     x[13:16] = mean + rng.standard_normal()  # one number, which must not become three
     twice = rng.standard_normal(3)
     x[16:19] = mean + twice - twice / 2
@@ -274,6 +274,36 @@ def test_shuffles_and_shares_have_their_laws():
         for shares, alpha in zip(states.T[6:9], [0.5, 2, 1 + k], strict=True):
             assert_continuous_law(shares, stats.beta(alpha, 3.5 + k - alpha))
         assert_law(states[:, 9].tolist(), {v: stats.binom.pmf(v, 7, 0.25) for v in range(8)})
+
+
+def odd_cases(x, rng, params):
+    case, v = params
+    if case == 0:
+        x[:3] = rng.normal(v[:1], v[0] * np.ones(3)) + x[:3]
+    elif case == 1:
+        x[0] = x[0] + rng.uniform(0, np.sqrt(-v[0])) > 3
+    elif case == 2:
+        x[0] = x[0] + rng.random() / (v[0] - 1) > 3
+    else:
+        x[0] = len(x[:0] + 0.5 * rng.standard_normal(0))
+        x[1] = x[1] + rng.normal() * np.exp(1e3 * v[0]) > 0
+        x[2] = rng.dirichlet(np.full(5, 0.1)).min()
+        gaps = np.linspace(0, 1, 20).reshape(20, 1) - np.linspace(0, 1, 20)
+        x[3] = rng.multivariate_normal(np.zeros(20), np.exp(-2 * gaps**2))[7]
+
+
+def test_folding_keeps_errors_and_edge_cases():
+    def chain(case):
+        return CustomChain(odd_cases, params=(case, np.ones(3)))
+
+    for case, cause in enumerate(["one shape", "NaN", "ZeroDivisionError"]):
+        with pytest.raises(ValueError, match=cause):
+            one_step(chain(case), np.zeros(4), np.ones(4), MAXIMAL, 1)
+    xs, _ = one_step(chain(3), np.zeros(4), np.ones(4), MAXIMAL, 5000)
+    assert not xs[:, 0].any()
+    assert_mean(xs[:, 1], 0.5)
+    assert xs[:, 2].min() > 0
+    assert_continuous_law(xs[:, 3], stats.norm())
 
 
 # Looking ahead
