@@ -110,7 +110,7 @@ class MixingTime(Range):
             return wording.lines(f"Mixing time of {self.chain}", **rows)
         if self.slowest_start_upper is not None:
             line = self._from_slowest.line("at most", self.unit, self.confidence_level, ",")
-            rows["one start"] = f"no bound on the mixing time, but from slowest_start alone {line}"
+            rows["slowest"] = f"no bound on the mixing time, but from slowest_start alone {line}"
         if self.opposites_meet is not None:
             met = f"{self.opposites_meet:,} {self.unit}"
             rows["meeting"] = f"two opposite starts meet in about {met}, which bounds nothing"

@@ -34,7 +34,7 @@ def test_it_holds_for_its_start_and_is_kept_apart_from_the_upper_bound(no_theore
     saved = json.loads(json.dumps(result.to_dict()))
     assert saved["slowest_start_upper"] == result.slowest_start_upper
     assert saved["slowest_start_upper_status"] == "certified"
-    assert "no bound on the mixing time, but from slowest_start alone at most" in str(result)
+    assert " no bound on the mixing time, but from slowest_start alone at most" in str(result)
     assert any("slowest start found only" in line.get_label() for line in result.plot().lines)
 
 
