@@ -35,6 +35,7 @@ _OPTIONS = (
         "lag", "with x0 alone: an L-lag estimate; steps, or 'auto'", _parse_lag, check=read_lag
     ),
     Parameter("coupling", "how the two copies, or all starts, move together"),
+    Parameter("grouped", "let runs share their random sites, which is faster", bool, default=False),
     Parameter(
         "runs",
         "independent coupled runs, such as 1e7",
@@ -99,7 +100,7 @@ TASKS = {
         _bound,
         "bound the total variation distance from coupled runs",
         "mixing time",
-        ("runs", "eps", "x0", "y0", "lag", "coupling"),
+        ("runs", "eps", "x0", "y0", "lag", "coupling", "grouped"),
     ),
     "time": Call(
         mixing_time,

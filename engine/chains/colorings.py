@@ -208,7 +208,10 @@ class Colorings(SiteChain):
         scheme = reserve.reserve(rule, self.graph.indptr, self.graph.indices, systematic)
         work = _RESERVE_WORK[name] * self.update_work
         forward = Kernel(scheme.with_copy(), replayable=False, update_work=work)
-        return Kernel(scheme, replayable=False, update_work=work, forward=forward)
+        in_groups = None if systematic else scheme.in_groups
+        return Kernel(
+            scheme, replayable=False, update_work=work, forward=forward, in_groups=in_groups
+        )
 
     def list_states(self, limit: int) -> np.ndarray | None:
         states = super().list_states(limit)

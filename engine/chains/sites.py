@@ -1,12 +1,13 @@
 """What the chains that update one site of a graph at a time have in common."""
 
 import copy
+import functools
 from abc import abstractmethod
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from engine._kernels.sites.choice import scheme_for
+from engine._kernels.sites.choice import group_scheme, scheme_for
 from engine._kernels.sites.lanes import Sweeps
 from engine._kernels.sites.neighbors import Neighbors, neighbors
 from engine._kernels.sites.sliced import Sliced
@@ -228,7 +229,9 @@ class SiteChain(HasWorstStart, Enumerable):
         scheme = scheme_for(rule, self.state_size, systematic=self.scan == "systematic")
         if isinstance(scheme, Sweeps | Sliced):
             return Kernel(scheme, update_work=_SWEEP_WORK * self.update_work / scheme.min_batch)
-        return Kernel(scheme)
+        if self.scan == "systematic":
+            return Kernel(scheme)
+        return Kernel(scheme, in_groups=functools.partial(group_scheme, rule, self.state_size))
 
     def _first_edge(self, wrong: np.ndarray) -> str:
         """Name the ends of the first edge that is marked, if there is one."""

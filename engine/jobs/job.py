@@ -7,11 +7,13 @@ from typing import Any, cast
 
 import numpy as np
 
+from engine._kernels.driver import UNMET
 from engine.chains.base import Chain
 from engine.chains.from_the_past import Sampler
 from engine.chains.protocols import HasWorstStart, Unverified, WorstStart
 from engine.chains.starts import Start
 from engine.jobs.claim import Claim, coupling_in_words, stationarity_from
+from engine.jobs.groups import ranked
 from engine.runtime.batch import LANES, Batch, Stream, streams_of
 from engine.runtime.budget import Budget
 from engine.runtime.kernel import Kernel
@@ -30,6 +32,7 @@ class Job:
     starts: tuple[Start, ...]  # of the two copies; none for the worst start
     coupling: str  # of the pair, or of all starts
     lag: int = 0
+    group_size: int = 1  # of the runs that share their sites; its tallies are then `groups.ranked`
 
     @classmethod
     def from_worst_start(cls, chain: Chain, coupling: str | None = None) -> "Job":
@@ -40,7 +43,13 @@ class Job:
     @property
     def identity(self) -> tuple[Any, ...]:
         """A key that two jobs of one chain share if and only if they have the same runs."""
-        return self.scope, *(start.identity for start in self.starts), self.coupling, self.lag
+        return (
+            self.scope,
+            *(start.identity for start in self.starts),
+            self.coupling,
+            self.lag,
+            self.group_size,
+        )
 
     @property
     def worst_start(self) -> WorstStart:
@@ -110,6 +119,8 @@ class Job:
 
     def tally(self, max_steps: int, batch: Batch) -> Tally:
         """Count the meeting times. A run whose partner could not be drawn is unmet."""
+        if self.group_size > 1:
+            return ranked(self._times_in_groups(max_steps, batch), self.group_size)
         if not self.starts:
             kernel, x, y, _ = self.worst_start
             return batch.tally(kernel, x, y, max_steps)
@@ -119,13 +130,28 @@ class Job:
         meeting = self.chain.meeting(self.coupling, batch.spread(x)[drawn], y[drawn])
         return batch.only(drawn).tally(*meeting, max_steps) + Tally(n_unmet=int((~drawn).sum()))
 
+    def grouped(self) -> "Job":
+        """The job with its runs in groups, if the chain can make them so and there is no lag."""
+        kernel = None if self.lag else self.kernel.grouped
+        return self if kernel is None else replace(self, group_size=kernel.scheme.group_size)
+
+    def _times_in_groups(self, max_steps: int, batch: Batch) -> np.ndarray:
+        if (kernel := self.kernel.grouped) is None or kernel.scheme.group_size != self.group_size:
+            raise NoScopeError(f"{self.chain!r} has no groups of {self.group_size} runs")
+        if not self.starts:
+            return batch.meet(kernel, self.worst_start.x, self.worst_start.y, max_steps)
+        x, y, drawn = self.pairs(batch)
+        y = y if drawn.all() else np.where(drawn[:, None], y, x)
+        return np.where(drawn, batch.meet(kernel, x, y, max_steps), UNMET)
+
     def task(self, key: int, max_steps: int) -> Task[Tally]:
         """The task that counts meeting times."""
         count = functools.partial(self.tally, max_steps)
         rate = self.chain.memory.get(("rate", self.identity), 0.0)  # runs a second, in the pilot
+        min_batch = self.kernel.min_batch if self.group_size == 1 else self.group_size
         if not self.lag and all(start.kind == "state" for start in self.starts):
-            return Task(count, key, self.kernel.min_batch, 1, rate)  # all runs share their starts
-        return Task(count, key, max(self.kernel.min_batch, LANES), self.chain.state_size, rate)
+            return Task(count, key, min_batch, 1, rate)  # all runs share their starts
+        return Task(count, key, max(min_batch, LANES), self.chain.state_size, rate)
 
 
 def with_worst_start(chain: Chain) -> HasWorstStart:

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from engine.jobs.claim import Claim
+from engine.jobs.groups import Groups
 from engine.jobs.job import Job
 from engine.meeting.tv_bound import TVBound
 from engine.runtime.batch import MOST_RUNS
@@ -22,7 +23,7 @@ from engine.support.result import Result, Status, as_json
 
 @dataclass(frozen=True, eq=False, repr=False)
 class MeetingTimes(Result):
-    """The meeting times of independent coupled runs, as counts.
+    """The meeting times of coupled runs, as counts.
 
     A meeting time counts coupled steps: it is 0 for equal starts, and does not include a lag.
 
@@ -56,6 +57,7 @@ class MeetingTimes(Result):
     _job: Job | None = None  # how to make more runs
     _streams: dict[str, int] | None = None  # the versions in a file; None for today's
     _recipe: tuple[dict[str, Any], dict[str, Any]] = ({}, {})  # the job as it was read from a file
+    _groups: Groups | None = None  # if the runs are not independent
 
     def __post_init__(self) -> None:
         for name in ("values", "counts"):
@@ -74,6 +76,8 @@ class MeetingTimes(Result):
                 f"from 0 to max_steps={self.max_steps}"
             )
         arguments.whole("n_runs", self.n_runs, low=1)
+        if self._groups is not None and self._groups.tally.n_runs != self.n_runs:
+            raise ValueError("its groups and its counts differ")
 
     @classmethod
     def from_array(cls, times: ArrayLike, *, lag: int, includes_lag: bool) -> "MeetingTimes":
@@ -134,6 +138,11 @@ class MeetingTimes(Result):
     def scope(self) -> str:
         """What the tail bounds: "worst", "start" or "pair"."""
         return self.claim.scope
+
+    @property
+    def grouped(self) -> bool:
+        """Whether the runs shared their sites in groups. Otherwise they are independent."""
+        return self._groups is not None
 
     def mean(self) -> float:
         """Return the mean meeting time.
@@ -213,6 +222,7 @@ class MeetingTimes(Result):
             "n_unmet": self.n_unmet,
             "max_steps": self.max_steps,
             "seed": self.seed,
+            "grouped": self.grouped,
             "mean": None if self.n_unmet else self.mean(),
         }
         return as_json(vars(self.claim) | runs)
@@ -230,6 +240,8 @@ class MeetingTimes(Result):
         else:
             met = f"all met, mean {self.mean():,.1f} and longest {self.values[-1]:,} {unit}"
         source = "" if self.seed is None else f" from seed {self.seed}"
+        if self._groups is not None:
+            source += f", grouped by {self._groups.size}"
         runs = f"{self.n_runs:,}{source}; {met}"
         return {"method": self.claim.method_with_lag, "runs": runs}
 

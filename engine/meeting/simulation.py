@@ -8,6 +8,7 @@ from typing import Any
 
 from engine.chains.base import Chain, as_chain
 from engine.jobs import pilot
+from engine.jobs.groups import Groups
 from engine.jobs.job import Job
 from engine.jobs.planning import plan
 from engine.meeting import storage
@@ -33,6 +34,7 @@ def meeting_times(
     y0: Any = None,
     lag: Lag | None = None,
     coupling: Coupling | None = None,
+    grouped: bool = False,
     check: bool = True,
     max_steps: int | None = None,
     rng: Any = None,
@@ -64,6 +66,10 @@ def meeting_times(
     coupling : str, optional
         One of ``chain.couplings``, or with no `x0` of ``chain.worst_couplings``; the first by
         default.
+    grouped : bool
+        True lets 32 or 64 runs share their random sites, which is several times as fast for
+        thousands of runs. The band allows for that, but stops further above 0. It applies to
+        single-site updates under random scan, with no lag; the result's `grouped` says if it did.
     check : bool
         False skips the quick checks of a `CustomChain`, and the result says so.
     max_steps : int, optional
@@ -117,11 +123,15 @@ def meeting_times(
             raise ValueError(
                 f"device='cuda' runs only the built-in chains, not {chain!r}: use device='cpu'"
             )
+        single = job
+        job = job.grouped() if grouped else job
+        if device == "cuda" and job.group_size > 1:
+            raise ValueError("a GPU gives each run a thread of its own: leave out grouped=True")
         asked_seed = None if rng is None else context.seed
         saved = _resume(path, job, n_runs, context.max_steps, asked_seed) if path else None
         if saved is not None:
             return saved if saved.n_runs == n_runs else extend(saved, n_runs, resources, path)
-        return run(job, n_runs, pilot.step_cap(job, context), context.seed, resources, path)
+        return run(job, n_runs, pilot.step_cap(single, context), context.seed, resources, path)
 
 
 def extend(
@@ -136,7 +146,9 @@ def extend(
         raise ValueError(f"this result {change}: it can be used as it is, but not extended")
     if n_runs == times.n_runs:
         return times
-    return run(times._job, n_runs, times.max_steps, times.seed, resources, path, times._tally)
+    # A group that is not whole is run again, since its runs cannot begin apart.
+    earlier = times._tally if times._groups is None else times._groups.whole()
+    return run(times._job, n_runs, times.max_steps, times.seed, resources, path, earlier)
 
 
 def run(
@@ -155,8 +167,17 @@ def run(
     def result(tally: Tally) -> MeetingTimes:
         if earlier.n_runs:
             tally = earlier + tally
+        groups = Groups(job.group_size, tally) if job.group_size > 1 else None
+        tally = tally if groups is None else groups.runs()
         times = MeetingTimes(
-            tally.values, tally.counts, tally.n_unmet, max_steps, seed, job.claim(), job
+            tally.values,
+            tally.counts,
+            tally.n_unmet,
+            max_steps,
+            seed,
+            job.claim(),
+            job,
+            _groups=groups,
         )
         if path:
             times.save(path)
@@ -195,6 +216,7 @@ def _resume(
     differences = {
         "other starts or coupling": saved._job is None or not _is_same(saved._job, job),
         f"a lag of {lag:,}, not {job.lag:,}": lag != job.lag,
+        f"grouped={saved.grouped}": saved.grouped != (job.group_size > 1),
         f"seed {saved.seed}": seed not in (None, saved.seed),
         f"max_steps={saved.max_steps}": max_steps not in (None, saved.max_steps),
         f"{saved.n_runs:,} runs already": saved.n_runs > n_runs,

@@ -12,14 +12,16 @@ import numpy as np
 from engine.chains.base import KINDS, Chain, Record
 from engine.chains.starts import RANDOM, Start
 from engine.jobs.claim import Claim
+from engine.jobs.groups import Groups
 from engine.jobs.job import Job
 from engine.meeting.result import MeetingTimes
-from engine.support import files
+from engine.runtime.summaries import Tally
+from engine.support import arguments, files
 from engine.support.progress import shown_as
 from engine.support.result import Status
 
 FORMAT = "coupling-engine meeting times"
-VERSION = 2
+VERSION = 3
 
 Arrays = dict[str, np.ndarray]
 _BAD_ARCHIVE = zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, OSError
@@ -39,7 +41,9 @@ def save(times: MeetingTimes, path: files.PathLike) -> None:
         "n_unmet": times.n_unmet,
         "max_steps": times.max_steps,
         "claim": asdict(times.claim),
+        "group_size": times._groups.size if times._groups else 1,
     }
+    ranks = times._groups.tally if times._groups else Tally()
     described, job_arrays = times._recipe if job is None else _recipe(job)
     text = json.dumps({**header, **described}, default=_plain_label)
     with files.atomic(path) as file:
@@ -49,6 +53,8 @@ def save(times: MeetingTimes, path: files.PathLike) -> None:
             allow_pickle=False,
             values=times.values,
             counts=times.counts,
+            rank_values=ranks.values,
+            rank_counts=ranks.counts,
             **job_arrays,
         )
 
@@ -138,6 +144,11 @@ def _result(header: dict[str, Any], arrays: Arrays, chain: Chain | None) -> Meet
         claim = header["claim"]
         claim["status"] = Status.ESTIMATE if claim["lag"] else Status.CERTIFIED
         header["streams"] = {}  # format 1 gave no scheme a version, so its runs are never extended
+    if header["version"] < 3:
+        header["group_size"] = 1
+    names = "rank_values", "rank_counts"
+    values, counts = (arguments.whole_numbers(name, arrays.pop(name, [])) for name in names)
+    groups = Groups(header["group_size"], Tally(values, counts)) if header["group_size"] > 1 else None
     return MeetingTimes(
         values=arrays.pop("values"),
         counts=arrays.pop("counts"),
@@ -146,6 +157,7 @@ def _result(header: dict[str, Any], arrays: Arrays, chain: Chain | None) -> Meet
         seed=None if header["seed"] is None else int(header["seed"]),
         claim=Claim(**header["claim"]),
         _job=_job(header, arrays, chain) if "job" in header else None,
+        _groups=groups,
         _streams=header["streams"],
         _recipe=({name: header[name] for name in ("chain", "job") if name in header}, arrays),
     )
@@ -166,7 +178,12 @@ def _job(header: dict[str, Any], arrays: Arrays, chain: Chain | None) -> Job | N
         for i, kind in enumerate(options["starts"])
     )
     return Job(
-        _fitted(chain, starts), options["scope"], starts, options["coupling"], options["lag"]
+        _fitted(chain, starts),
+        options["scope"],
+        starts,
+        options["coupling"],
+        options["lag"],
+        header["group_size"],
     )
 
 

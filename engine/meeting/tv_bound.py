@@ -29,7 +29,8 @@ class TVBound(Result):
     """A bound on total variation distance at every time; `MeetingTimes.tv_bound` makes one.
 
     By the coupling lemma the distance after t steps is at most P(T > t), for the meeting time T.
-    `upper` is a confidence band on that tail. Unmet runs count as apart for ever.
+    `upper` is a confidence band on that tail. Unmet runs count as apart for ever. For grouped runs
+    the band comes from bets on whole groups, and its floor is about 12 over their number.
 
     With `extrapolate`, the largest distance between two starts, D, is bounded by the band and is
     submultiplicative, so D(t) <= band(s) ** (t // s) for every block length s.
@@ -43,7 +44,8 @@ class TVBound(Result):
     confidence_level : float
     extrapolate : bool
     focus : float or None
-        A distance, chosen beforehand, that the band spends most of its error probability to reach.
+        A distance, chosen beforehand, that the band spends most of its error probability to reach,
+        if the runs are independent.
 
     References
     ----------
@@ -137,6 +139,8 @@ class TVBound(Result):
         if (lag := self.times.claim.lag) is not None:
             variance = lagged.moments(self.times._tally, lag, as_steps(steps))[1]
         error = float(np.sqrt(variance / self.times.n_runs))
+        if self.times._groups is not None:
+            error = self.times._groups.standard_error(steps)
         early = first_below(self.estimate, share + error, steps)
         late = first_below(self.estimate, max(share - error, 0), self._last_meeting)
         return None if early is None or late is None else (late - early) / 2
@@ -221,6 +225,8 @@ class TVBound(Result):
         return int(self.times.values[-1]) if self.times.values.size else 0
 
     def _band(self, steps: NDArray[np.int64]) -> NDArray[np.float64]:
+        if self.times._groups is not None:
+            return self.times._groups.band(steps, self._alpha)
         distinct, where = np.unique(self.times.n_apart(steps), return_inverse=True)
         return self._limits(distinct)[where.reshape(steps.shape)]
 

@@ -1,7 +1,9 @@
 """A scheme with its compiled driver."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 from engine._kernels import driver
@@ -25,6 +27,8 @@ class Kernel:
     forward : Kernel or None
         For a bounding chain that is not replayable, because its draws depend on its own bounds: the
         kernel that moves one real copy through the steps that this kernel takes over the same span.
+    in_groups : function or None
+        Returns a faster scheme whose runs share their sites in groups, if it finds one.
     """
 
     scheme: Any
@@ -32,12 +36,19 @@ class Kernel:
     portable: bool = True
     update_work: float | None = None
     forward: "Kernel | None" = None
+    in_groups: Callable[[], Any] | None = None
     _function: Any = field(default=None, init=False)
 
     @property
     def min_batch(self) -> int:
         """The fewest runs that keep it busy."""
         return getattr(self.scheme, "min_batch", self.scheme.max_runs)
+
+    @cached_property
+    def grouped(self) -> "Kernel | None":
+        """The kernel of `in_groups`. Its scheme has a `group_size`."""
+        scheme = self.in_groups and self.in_groups()
+        return None if scheme is None else Kernel(scheme)
 
     def check_memory(self, threads: int) -> None:
         """Refuse a workspace that so many threads cannot have. Its pages are not touched."""

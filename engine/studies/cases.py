@@ -39,6 +39,7 @@ class Case:
     y0: Any
     lag: int | str | None
     coupling: str | None
+    grouped: bool
     max_steps: int | None
     effort: float
     rel_error: float
@@ -90,6 +91,7 @@ class Case:
             chain.choose_coupling(self.coupling) if starts else self.coupling,
             self.lag,
             self.max_steps,
+            *["grouped"] * self.grouped,
         )
         return int(_digest(content), 16) % SHORT_SEEDS
 

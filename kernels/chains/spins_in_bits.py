@@ -1,11 +1,11 @@
 """The updates of `spins.py` as logic on words, for `sites/sliced.py`."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..intrinsics.scalar import as_array, load_item, load_packed, stack
-from ..intrinsics.simd import Vec, bitcast, convert, load, splat, store, zeros_like
+from ..intrinsics.simd import Vec, bitcast, convert, iota, load, splat, store, zeros_like
 from ..jit import Constant, constant, inline, method
 from ..rng.planes import BLOCK, Code, code
 from ..sites.neighbors import Neighbors, fold_rest
@@ -31,13 +31,13 @@ class SpinBits(NamedTuple):
     low: int = -1
 
     @method
-    def update_sites(self, cells: np.ndarray, masks: np.ndarray, first: int, count: int) -> None:
+    def update_sites(self, cells: np.ndarray, masks: np.ndarray, sites: Any, count: int) -> None:
         if len(self.offsets):
-            _add_offsets(masks, self.offsets, first)
+            _add_offsets(masks, self.offsets, sites)
         if self.sign < 0:  # each sign gets a loop of its own
-            _turn_spins(self, cells, masks, first, count, True)
+            _turn_spins(self, cells, masks, sites, count, True)
         else:
-            _turn_spins(self, cells, masks, first, count, False)
+            _turn_spins(self, cells, masks, sites, count, False)
 
 
 def spin_bits(
@@ -75,22 +75,23 @@ class OccupyBits(NamedTuple):
     low: int = 0
 
     @method
-    def update_sites(self, cells: np.ndarray, masks: np.ndarray, first: int, count: int) -> None:
-        cell = load(cells, 2 * max(first - 1, 0), 2)
-        for v in range(first, first + count):
+    def update_sites(self, cells: np.ndarray, masks: np.ndarray, sites: Any, count: int) -> None:
+        cell = load(cells, 2 * max(sites.site_before(0), 0), 2)
+        for update in range(count):
+            v = sites.site_to_update(cells, update)
             near = fold_rest(self.graph, v, _either, zeros_like(cell), cells, True)
             for j in range(len(self.graph.width) - 1):
                 near |= _early(self.graph, cells, v, j, cell)
-            near |= _last(self.graph, cells, v, cell)
+            near |= _last(self.graph, cells, v, sites.site_before(update), cell)
             free = (exchanged(near) if self.bounding else near) ^ -1
-            cell = free & load_item(masks, v - first)
+            cell = free & load_item(masks, update)
             store(cells, 2 * v, cell)
 
 
 @inline
-def _add_offsets(masks: np.ndarray, offsets: np.ndarray, first: int) -> None:
+def _add_offsets(masks: np.ndarray, offsets: np.ndarray, sites: Any) -> None:
     for j in range(0, BLOCK, _SITES):
-        rest = bitcast(convert(load(offsets, first + j, _SITES), np.int64), np.uint64)
+        rest = bitcast(convert(sites.at_sites(offsets, j, iota(_SITES)), np.int64), np.uint64)
         carry = zeros_like(rest)
         for place in range(j, len(masks), BLOCK):
             total, carry = _added(load(masks, place, _SITES), 0 - (rest & 1), carry)
@@ -100,16 +101,17 @@ def _add_offsets(masks: np.ndarray, offsets: np.ndarray, first: int) -> None:
 
 @inline
 def _turn_spins(
-    rule: SpinBits, cells: np.ndarray, masks: np.ndarray, first: int, count: int, negative: bool
+    rule: SpinBits, cells: np.ndarray, masks: np.ndarray, sites: Any, count: int, negative: bool
 ) -> None:
     graph = rule.graph
     size = len(rule.total_bits)
     total = as_array(stack(np.uint64, _TOTAL_WORDS), 2 * size)  # in registers, once loops unroll
     lowest = len(masks) - size * BLOCK
-    cell = load(cells, 2 * max(first - 1, 0), 2)
-    for v in range(first, first + count):
+    cell = load(cells, 2 * max(sites.site_before(0), 0), 2)
+    for update in range(count):
+        v = sites.site_to_update(cells, update)
         for b in range(size):
-            mask = load_item(masks, lowest + b * BLOCK + v - first)
+            mask = load_item(masks, lowest + b * BLOCK + update)
             store(total, 2 * b, splat(mask, np.uint64, 2))
         if len(graph.spills):
             for start in range(load_item(graph.starts, v), load_item(graph.starts, v + 1), 4):
@@ -132,7 +134,9 @@ def _turn_spins(
         carry = load(total, 0, 2)
         for b in range(1, size - 1):
             carry &= load(total, 2 * b, 2)
-        cell = load(total, 2 * size - 2, 2) ^ (carry & _last(graph, cells, v, cell))
+        cell = load(total, 2 * size - 2, 2) ^ (
+            carry & _last(graph, cells, v, sites.site_before(update), cell)
+        )
         if not negative:
             cell = cell ^ -1
         elif rule.bounding:
@@ -169,10 +173,10 @@ def _early(graph: Neighbors, cells: np.ndarray, v: int, j: int, like: Vec) -> Ve
 
 
 @inline
-def _last(graph: Neighbors, cells: np.ndarray, v: int, previous: Vec) -> Vec:
-    """The cell of the last entry. If that is v - 1, it is `previous`, which saves a load."""
+def _last(graph: Neighbors, cells: np.ndarray, v: int, before: int, previous: Vec) -> Vec:
+    """The cell of the last entry. If that is `before`, it is `previous`, which saves a load."""
     w = load_packed(graph.table, v * len(graph.width), len(graph.width) - 1)
-    if w == v - 1:
+    if w == before:
         return previous
     return load(cells, 2 * w, 2)
 

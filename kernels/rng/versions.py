@@ -12,6 +12,7 @@ VERSIONS = {
     "SiteScan": 2,
     "Sweeps": 2,
     "Sliced": 1,
+    "Group": 1,
     "Scattered": 2,
     "Slides": 2,
     "Bounding": 2,

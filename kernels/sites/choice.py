@@ -2,7 +2,10 @@
 
 from typing import Any
 
+from ..driver import MOST_LANES
 from ..rng.draws import uniform
+from .bit_cells import RUNS
+from .groups import GroupInBits, GroupInLanes
 from .lanes import Scattered, Sweeps
 from .neighbors import SMALL
 from .serial import site_scan
@@ -23,3 +26,11 @@ def scheme_for(rule: Any, n: int, *, systematic: bool) -> Any:
         return Scattered(rule, n, picks=uniform(n))
     dense = hasattr(rule, "graph") and bool(rule.graph.dense)
     return site_scan(rule, n, systematic=systematic, dense=dense)
+
+
+def group_scheme(rule: Any, n: int) -> Any:
+    """The scheme for random scan in groups, or None if a sweep of `rule` cannot share vectors."""
+    sweeps = scheme_for(rule, n, systematic=True)
+    if isinstance(sweeps, Sliced):
+        return GroupInBits(sweeps, RUNS)
+    return GroupInLanes(sweeps, MOST_LANES) if isinstance(sweeps, Sweeps) else None

@@ -35,7 +35,7 @@ _RAW = 2 * BLOCK * _LANES
 
 # Sections of `work.words`, with an entry for each lane: its run's number, row in `runs`,
 # steps taken, meeting time if it has now met, and the position of the draws being made.
-_ID, _PLACE, _STEPS, _MET_AT, _POSITION = range(0, 5 * _LANES, _LANES)
+ID, PLACE, _STEPS, _MET_AT, POSITION = range(0, 5 * _LANES, _LANES)
 # Entries of `work.notes`: a bit for each lane in use, and how many runs have been started.
 _LIVE, _TAKEN = range(2)
 
@@ -81,7 +81,7 @@ class Sweeps(Lanes):
                 return DONE
             count = min(UPDATES, self.n - v)
             sweeps = simd.load(work.words, _STEPS, _LANES)
-            simd.store(work.words, _POSITION, (sweeps + span.begin) * self.n + v)
+            simd.store(work.words, POSITION, (sweeps + span.begin) * self.n + v)
             _sweep(self.rule, work, span.key, v, count)
             v = v + count
             done = done + count
@@ -114,8 +114,8 @@ class _LaneDraws(NamedTuple):
 
     @method
     def more_bits(self, slot: int) -> np.uint64:
-        position = i64(load_item(self.words, _POSITION + slot)) + self.offset
-        return word(self.key + EXTRA_DRAWS, position, i64(load_item(self.words, _ID + slot)))
+        position = i64(load_item(self.words, POSITION + slot)) + self.offset
+        return word(self.key + EXTRA_DRAWS, position, i64(load_item(self.words, ID + slot)))
 
 
 @inline
@@ -127,22 +127,24 @@ def _scatter(scheme: Scattered, work: Work, span: Span) -> None:
     skipped = (steps + span.begin) & (BLOCK - 1)
     count = lesser(BLOCK - skipped, span.end - span.begin - steps)
     count = simd.where((work.notes[_LIVE] >> simd.iota(_LANES)) & 1 == 1, count, 0)
-    simd.store(words, _POSITION, steps + span.begin - skipped)
+    simd.store(words, POSITION, steps + span.begin - skipped)
     first = simd.convert(skipped, np.uint8)
     size = simd.convert(count, np.uint8)
-    state = _seed(work, span.key)
+    state = seed(work, span.key)
     last = first
     for j in range(0, BLOCK, 4):
         if not simd.bitmask(first + size > j):
             break
-        state = _draw(scheme.rule.draw, work, state, span.key + VALUE_REDRAWS, j, j * _LANES)
-        state = _draw(scheme.picks, work, state, span.key + SITE_REDRAWS, j, _SITES + j * _LANES)
+        state = draw_values(scheme.rule.draw, work, state, span.key + VALUE_REDRAWS, j, j * _LANES)
+        state = draw_values(
+            scheme.picks, work, state, span.key + SITE_REDRAWS, j, _SITES + j * _LANES
+        )
     for j in range(BLOCK):
         v = simd.convert(simd.load(work.values, _SITES + j * _LANES, _LANES), np.uint8)
         # These bytes are unsigned, so `j - first` wraps round to a large number if j is skipped.
         v = simd.where(j - first < size, v, NOWHERE)
         if simd.bitmask(v != NOWHERE):
-            x, y = simd.halves(_update(scheme.rule, work, simd.join(v, v), j * _LANES, span.key, j))
+            x, y = simd.halves(update(scheme.rule, work, simd.join(v, v), j * _LANES, span.key, j))
             last = simd.where(x != y, j + 1, last)
     simd.store(words, _STEPS, steps + count)
     simd.store(words, _MET_AT, steps + simd.convert(last - first, np.uint64))
@@ -155,20 +157,20 @@ def _change_runs(scheme: Lanes, work: Work, span: Span, runs: Runs) -> bool:
     live = work.notes[_LIVE]
     while True:
         ended = live & simd.bitmask(simd.load(words, _STEPS, _LANES) == span.end - span.begin)
-        met = _met(scheme, work, live) if span.until_met else 0
+        met = met_among(scheme, work, live) if span.until_met else 0
         if ended and not span.until_met:
             _copy(scheme, work, runs, ended, False)
         live &= ~(ended | met)
         for slot in set_bits(met):
-            row = load_item(words, _PLACE + slot)
+            row = load_item(words, PLACE + slot)
             store_item(runs.times, row, load_item(words, _MET_AT + slot))
         free = ~live & ((1 << _LANES) - 1)
         fresh = 0
         place = work.notes[_TAKEN]
         while free and place < len(runs.ids):
             slot = lowest_bit(free)
-            store_item(words, _ID + slot, load_item(runs.ids, place))
-            store_item(words, _PLACE + slot, place)
+            store_item(words, ID + slot, load_item(runs.ids, place))
+            store_item(words, PLACE + slot, place)
             store_item(words, _STEPS + slot, 0)
             store_item(words, _MET_AT + slot, 0)
             free = free & (free - 1)
@@ -178,11 +180,11 @@ def _change_runs(scheme: Lanes, work: Work, span: Span, runs: Runs) -> bool:
         work.notes[_TAKEN] = place
         if not fresh:
             return live != 0
-        _start(scheme, work, runs, fresh)
+        start(scheme, work, runs, fresh)
 
 
 @inline
-def _met(scheme: Lanes, work: Work, candidates: int) -> int:
+def met_among(scheme: Lanes, work: Work, candidates: int) -> int:
     """Those of the `candidates`, a bit for each lane, whose copies agree at every site."""
     like = simd.splat(0, work.cells.dtype, _CELL)
     for first in range(0, scheme.n, _CHECKED):
@@ -197,7 +199,7 @@ def _met(scheme: Lanes, work: Work, candidates: int) -> int:
 
 
 @inline
-def _start(scheme: Lanes, work: Work, runs: Runs, fresh: int) -> None:
+def start(scheme: Lanes, work: Work, runs: Runs, fresh: int) -> None:
     """Put the starts in the lanes that have a bit in `fresh`."""
     cells = work.cells
     if len(runs.x) > 1:
@@ -222,7 +224,7 @@ def _copy(scheme: Lanes, work: Work, runs: Runs, slots: int, inward: bool) -> No
     """Move the states of some lanes from their rows in `runs` if `inward`, or else to them."""
     for first in range(0, scheme.n, _TILE):
         for slot in set_bits(slots):
-            row = i64(load_item(work.words, _PLACE + slot)) * scheme.n
+            row = i64(load_item(work.words, PLACE + slot)) * scheme.n
             for v in range(first, min(first + _TILE, scheme.n)):
                 if inward:
                     store_item(work.cells, v * _CELL + slot, load_item(runs.x, row + v))
@@ -233,15 +235,15 @@ def _copy(scheme: Lanes, work: Work, runs: Runs, slots: int, inward: bool) -> No
 
 
 @inline
-def _seed(work: Work, key: int) -> tuple[Vec, Vec]:
-    """The generators of lanes 0, 4, 8 and so on, then those of 1, 5, 9, which suits `_draw`."""
-    positions = simd.transposed(simd.load(work.words, _POSITION, _LANES), _QUARTER)
-    ids = simd.transposed(simd.load(work.words, _ID, _LANES), _QUARTER)
+def seed(work: Work, key: int) -> tuple[Vec, Vec]:
+    """The generators of lanes 0, 4, 8 and so on, then those of 1, 5, 9, for `draw_values`."""
+    positions = simd.transposed(simd.load(work.words, POSITION, _LANES), _QUARTER)
+    ids = simd.transposed(simd.load(work.words, ID, _LANES), _QUARTER)
     return philox(key + VALUES, positions, ids)
 
 
 @inline
-def _draw(draw: Any, work: Work, state: Any, key: int, j: int, place: int) -> tuple[Vec, Vec]:
+def draw_values(draw: Any, work: Work, state: Any, key: int, j: int, place: int) -> tuple[Vec, Vec]:
     """Put the values of four updates from number j on at `place`. Redraws use `key`."""
     bits, state = xoroshiro(state)
     # Each run's word has 16 bits for each of four updates. Four words trade these until each has
@@ -281,14 +283,14 @@ def _refine(
     for k in range(4):
         bits = simd.load(values, _RAW + k * _LANES, _LANES)
         for slot in set_bits(simd.bitmask(draw.decode(bits)[1])):
-            position = i64(load_item(words, _POSITION + slot)) + first + k
-            run = i64(load_item(words, _ID + slot))
+            position = i64(load_item(words, POSITION + slot)) + first + k
+            run = i64(load_item(words, ID + slot))
             value = draw.refine(simd.lane(bits, slot), word(key, position, run))
             store_item(values, place + k * _LANES + slot, value)
 
 
 @inline
-def _update(rule: Any, work: Work, v: Any, place: int, key: int, j: int) -> Vec:
+def update(rule: Any, work: Work, v: Any, place: int, key: int, j: int) -> Vec:
     values = simd.convert(simd.load(work.values, place, _LANES), work.cells.dtype)
     return rule.update(work, v, simd.join(values, values), _LaneDraws(key, work.words, j))
 
@@ -297,8 +299,8 @@ def _update(rule: Any, work: Work, v: Any, place: int, key: int, j: int) -> Vec:
 def _sweep(rule: Any, work: Work, key: int, v: int, count: int) -> None:
     """Update `count` sites from v on. Draws are made in between, to hide the updates' latency."""
     no_inline()
-    state = _seed(work, key)
+    state = seed(work, key)
     for j in range(0, count, 4):
-        state = _draw(rule.draw, work, state, key + VALUE_REDRAWS, j, i64(0))
+        state = draw_values(rule.draw, work, state, key + VALUE_REDRAWS, j, i64(0))
         for k in range(min(count - j, 4)):
-            _update(rule, work, v + j + k, k * _LANES, key, j + k)
+            update(rule, work, v + j + k, k * _LANES, key, j + k)

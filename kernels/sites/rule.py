@@ -25,7 +25,7 @@ from numpy.typing import DTypeLike
 
 # Substreams. A redraw decides what a draw's first bits left undecided. Extra draws take as many
 # substreams as they need, so they come last.
-VALUES, SITE_REDRAWS, VALUE_REDRAWS, EXTRA_DRAWS = range(4)
+GROUP_SITES, VALUES, SITE_REDRAWS, VALUE_REDRAWS, EXTRA_DRAWS = range(-1, 4)
 
 
 class Needs(NamedTuple):

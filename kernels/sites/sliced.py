@@ -10,9 +10,9 @@ A rule of `sites/rule.py` can be run so if its `in_bits(n)` gives a `NamedTuple`
     What an update needs to know of its draw.
 `low`
     The value of a site whose bit is 0. The other value is 1.
-`update_sites(cells, masks, first, count)`
-    Update those sites in order. `masks[b * BLOCK + j]` has the runs whose code has bit b at site
-    `first + j`, and may be overwritten. The cell of the padding vertex n is 0.
+`update_sites(cells, masks, sites, count)`
+    Update the first `count` of `sites`, such as `InOrder`. `masks[b * BLOCK + j]` has the runs
+    whose code has bit b in update j, and may be overwritten. The cell of the padding vertex n is 0.
 """
 
 from typing import Any, NamedTuple
@@ -21,7 +21,7 @@ import numpy as np
 
 from ..driver import DONE, Runs, Span, Work, workspace
 from ..intrinsics.scalar import i64, load_item, lowest_bit, no_inline, rarely, set_bits, store_item
-from ..intrinsics.simd import bitmask, load, store
+from ..intrinsics.simd import Vec, bitmask, load, store
 from ..jit import inline, method
 from ..rng import planes
 from ..rng.planes import BLOCK, GENERATORS, TABLES, Code, crossed
@@ -36,12 +36,32 @@ _GROUP = 0x0303030303030303  # the slots of the first vector of generators
 # Sections of `work.words` after the tables, with an entry for each generator: its run's number, the
 # position at which that run's sweep began, its state, and its undecided draws.
 # `work.trace` has the masks.
-_ID, _POSITION, _STATE, _MORE_STATE, _UNDECIDED, _WORDS = range(TABLES, TABLES + 6 * RUNS, RUNS)
+ID, POSITION, _STATE, _MORE_STATE, _UNDECIDED, _WORDS = range(TABLES, TABLES + 6 * RUNS, RUNS)
 # `work.ints` has each slot's row in `runs`, and then the count of sweeps when its run began.
 _BEGAN = RUNS
 # Entries of `work.notes`: a bit for each slot in use, how many runs have been started, the count of
 # sweeps, and a count before which no run reaches the end of the span.
 _LIVE, _TAKEN, _SWEEPS, _DUE = range(4)
+
+
+class InOrder(NamedTuple):
+    """A block of consecutive sites."""
+
+    first: int
+
+    @method
+    def site_to_update(self, cells: np.ndarray, j: int) -> int:
+        return self.first + j
+
+    @method
+    def site_before(self, j: int) -> int:
+        """The site that was updated just before, if that is cheap to know, or else -1."""
+        return self.first + j - 1
+
+    @method
+    def at_sites(self, values: np.ndarray, j: int, like: Vec) -> Vec:
+        """The `values` of as many sites as `like` has lanes, from that of update j on."""
+        return load(values, self.first + j, like)
 
 
 class Sliced(NamedTuple):
@@ -75,11 +95,11 @@ class Sliced(NamedTuple):
         for _ in range(_STRETCH):
             if v == 0 and not _change_runs(self, work, span, runs):
                 return DONE
-            _draw(self.bits.code, work.words, work.trace, span.key, work.notes[_LIVE], v)
-            self.bits.update_sites(work.cells, work.trace, v, min(BLOCK, self.n - v))
+            draw_block(self.bits.code, work.words, work.trace, span.key, work.notes[_LIVE], v)
+            self.bits.update_sites(work.cells, work.trace, InOrder(v), min(BLOCK, self.n - v))
             v = v + BLOCK
             if v >= self.n:
-                store(work.words, _POSITION, load(work.words, _POSITION, RUNS) + self.n)
+                store(work.words, POSITION, load(work.words, POSITION, RUNS) + self.n)
                 work.notes[_SWEEPS] += 1
                 v = 0
         return v + 1
@@ -90,7 +110,9 @@ class Sliced(NamedTuple):
 
 
 @inline
-def _draw(wanted: Code, words: np.ndarray, masks: np.ndarray, key: int, live: int, v: int) -> None:
+def draw_block(
+    wanted: Code, words: np.ndarray, masks: np.ndarray, key: int, live: int, v: int
+) -> None:
     """Make the masks of the block of sites that begins at v."""
     no_inline()
     for group in range(RUNS // GENERATORS):
@@ -98,8 +120,8 @@ def _draw(wanted: Code, words: np.ndarray, masks: np.ndarray, key: int, live: in
             continue
         first = group * GENERATORS
         if v % SEEDING == 0:
-            positions = load(words, _POSITION + first, GENERATORS) + v
-            state = philox(key + VALUES, positions, load(words, _ID + first, GENERATORS))
+            positions = load(words, POSITION + first, GENERATORS) + v
+            state = philox(key + VALUES, positions, load(words, ID + first, GENERATORS))
         else:
             state = (
                 load(words, _STATE + first, GENERATORS),
@@ -122,8 +144,8 @@ def _refine(
 ) -> None:
     for i in set_bits(generators):
         for place in set_bits(i64(load_item(words, _UNDECIDED + i))):
-            position = i64(load_item(words, _POSITION + i)) + v + crossed(place)
-            bits = word(key, position, i64(load_item(words, _ID + i)))
+            position = i64(load_item(words, POSITION + i)) + v + crossed(place)
+            bits = word(key, position, i64(load_item(words, ID + i)))
             planes.refine(wanted, masks, i, place, bits)
 
 
@@ -175,8 +197,8 @@ def _take_runs(work: Work, runs: np.ndarray, position: int) -> int:
         while free and place < len(runs):
             slot = lowest_bit(free)
             free = free & (free - 1)
-            store_item(work.words, _ID + crossed(slot), load_item(runs, place))
-            store_item(work.words, _POSITION + crossed(slot), position)
+            store_item(work.words, ID + crossed(slot), load_item(runs, place))
+            store_item(work.words, POSITION + crossed(slot), position)
             store_item(work.ints, slot, place)
             store_item(work.ints, _BEGAN + slot, work.notes[_SWEEPS])
             fresh |= 1 << slot

@@ -8,13 +8,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...driver import DONE, UNMET, Runs, Span, Work, live_runs, locate, workspace
+from ...driver import DONE, MOST_LANES, UNMET, Runs, Span, Work, live_runs, locate, workspace
 from ...intrinsics import scalar
 from ...intrinsics.processor import fitted
 from ...intrinsics.scalar import i64, load_item, store_item
 from ...intrinsics.simd import Vec, bitmask, convert, iota, lanes, load, store, where, zeros_like
 from ...jit import Constant, constant, inline, method
 from ...rng.streams import below, philox, xoroshiro
+from ...sites.groups import draw_sites
 from ...sites.neighbors import pad_lists
 from .reserve_update import Rule, State, every_color, update
 from .spares import COPY, NOTES, PARTS, SETS, entry, several
@@ -35,6 +36,7 @@ class Reserve(NamedTuple):
     `work.cells` has n + 1 sets for each run, and then as many colors of its real copy. `work.trace`
     is the table of `spares.py`, whose last row has the vertex itself. `work.sites` has two vectors
     over the runs: the vertex that each is updating, and how many of its vertices are open.
+    A group's sites follow.
     `work.words` has the runs' numbers.
     """
 
@@ -47,15 +49,20 @@ class Reserve(NamedTuple):
     systematic: bool
     width: Constant  # the runs that move as one vector
     max_runs: int
+    group_size: int = 1  # of the runs that share their random sites: see `sites/groups.py`
 
     def workspace(self) -> Work:
         return workspace(
             self.rule.word.dtype,
             cells=(1 + len(self.rule.tracks_copy)) * (len(self.degrees) + 1) * self.max_runs,
             trace=PARTS * (self.row + 2) * self.max_runs,
-            sites=2 * self.max_runs,
+            sites=2 * self.max_runs + UPDATES * (self.group_size > 1),
             words=self.max_runs,
         )
+
+    def in_groups(self) -> "Reserve":
+        """The scheme whose runs share their sites in groups, however wide its vectors are."""
+        return self._replace(group_size=MOST_LANES)
 
     def with_copy(self) -> "Reserve":
         """The scheme that also moves a real copy x, by the same random maps as these runs."""
@@ -89,8 +96,13 @@ class Reserve(NamedTuple):
         end = min(cursor + UPDATES, total)
         state = philox(span.key, position, load(work.words, 0, self.width))
         v = cursor % stride - 1
+        shared = work.sites[2 * len(self.width) :]
+        if self.group_size > 1:
+            draw_sites(shared, span.key, position, runs.ids[0] // self.group_size, n)
         while live and cursor < end:
-            if self.systematic:
+            if self.group_size > 1:
+                store_item(work.sites, 0, load_item(shared, cursor % UPDATES))
+            elif self.systematic:
                 v = scalar.pick(v + 1 < n, v + 1, 0)
                 store_item(work.sites, 0, v)
             else:
@@ -141,7 +153,7 @@ def _others(neighbors: np.ndarray) -> np.ndarray:
 @inline
 def _together(chain: Reserve) -> bool:
     """Whether all runs update the same vertex. Their cells of it are then adjacent."""
-    return len(chain.width) > 1 and chain.systematic
+    return len(chain.width) > 1 and (chain.systematic or chain.group_size > 1)
 
 
 @inline

@@ -19,7 +19,7 @@ from ...intrinsics.simd import Vec
 from ...jit import by_site, inline, method
 from ...rng.draws import Bits
 from ...rng.streams import lesser, philox, xoroshiro
-from ...sites.lanes import _ID, _POSITION
+from ...sites.lanes import ID, POSITION
 from ...sites.rule import EXTRA_DRAWS, Needs
 from ...sites.site_pairs import read, write
 from .costs import RealCosts, RoundedCosts
@@ -155,8 +155,8 @@ def _one_stream(v: int, extra: Any, like: Vec) -> tuple[int, Vec, Vec]:
 @inline
 def _lane_streams(v: np.ndarray, extra: Any, like: Vec) -> tuple[int, Vec, Vec]:
     """The same under `Sweeps`. `v` is `extra[1]`, whose type selects this version."""
-    positions = simd.load(extra.words, _POSITION, like) + extra.offset
-    return extra.key + EXTRA_DRAWS, positions, simd.load(extra.words, _ID, like)
+    positions = simd.load(extra.words, POSITION, like) + extra.offset
+    return extra.key + EXTRA_DRAWS, positions, simd.load(extra.words, ID, like)
 
 
 _streams = by_site(_one_stream, _lane_streams)
