@@ -50,7 +50,7 @@ def surety(status: Status, level: float, caveat: str = "", span: str = "") -> st
 
 def lines(title: str, **rows: str) -> str:
     """Lay out a result as a title and a few named rows."""
-    return "\n".join([title, *(f"  {name + ':':<10}{text}" for name, text in rows.items())])
+    return "\n".join([title, *(f"  {name + ':':<9} {text}" for name, text in rows.items())])
 
 
 def listed(items: Sequence[Any] | np.ndarray, text: Callable[[Any], str] = str) -> str:
