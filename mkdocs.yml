@@ -70,6 +70,7 @@ nav:
       - docs/proofs/reserve-colors.md
       - docs/proofs/pooled-colors.md
       - docs/proofs/paired-edges.md
+      - docs/proofs/forest-colorings.md
       - docs/proofs/vertex-sets.md
       - docs/proofs/ratio-bound.md
       - docs/proofs/matchings-gap.md

@@ -11,6 +11,7 @@ from engine._kernels.chains.colorings.bounding import bounding
 from engine._kernels.chains.colorings.reserve_update import make_rule
 from engine._kernels.rng.draws import uniform
 from engine.chains.base import remembered
+from engine.chains.forest_colorings import ForestSampler
 from engine.chains.from_the_past import Sampler
 from engine.chains.protocols import Moves, Pairing, WorstStart
 from engine.chains.sites import SiteChain, with_value
@@ -121,7 +122,7 @@ class Colorings(SiteChain):
         degree = self.graph.max_degree
         if 6 * self.q >= degree * (degree + 14) or "reserve" not in sweeps.worst_couplings:
             return [Sampler(sweeps, "bounding")]
-        return super().exact_samplers()
+        return [*super().exact_samplers(), ForestSampler(sweeps)]
 
     def _settings(self) -> dict[str, Any]:
         return {"q": self.q, "dynamics": self.dynamics}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
@@ -21,6 +22,9 @@ class Sampler:
     Saved results store its `name`, so that must never change.
     """
 
+    head_start = 16  # this one is not tried if the usual one coalesces with so many sweeps' work
+    patience = math.inf  # the most steps of its pilot, at an effort of 1
+
     def __init__(self, chain: HasWorstStart, coupling: str) -> None:
         self.chain = chain
         self.coupling = coupling
@@ -33,7 +37,7 @@ class Sampler:
     def applies(self) -> bool:
         """Whether the chain's settings allow this sampler. If not, `draw` says why."""
         try:
-            self.chain.worst_start(self.coupling)
+            _ = self.worst_start
         except NoScopeError:
             return False
         return True

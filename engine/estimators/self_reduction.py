@@ -104,23 +104,28 @@ class _Stage:
     chain: Colorings
     sites: list[int]
     name: str
+    sampler: str
     first: int  # the sweeps of the first try of a draw, and of the last
     last: int
 
     @classmethod
     def of(cls, chain: Colorings, new_edges: np.ndarray, name: str, context: Context) -> "_Stage":
+        sampler = ""
         first = _FIRST_SWEEPS
         # With blocks, a short try is costly, since a whole state must then be run through it.
         if chain.exact_sampler().worst_start.kernel.forward is not None:
             try:
-                first, _ = exact_draws(chain, context).tries
+                start = exact_draws(chain, context)
             except NoMeetingError:
                 raise _no_draws(name, "in a pilot run") from None
+            sampler = start.sampler
+            first, _ = start.tries
         last = context.max_steps or chain.step_limit(context.budget)
-        return cls(chain, new_edges.ravel().tolist(), name, first, last)
+        return cls(chain, new_edges.ravel().tolist(), name, sampler, first, last)
 
     def __call__(self, batch: Batch) -> np.ndarray:
-        states, drawn = self.chain.exact_sampler().draw(batch, self.first, self.last, self.sites)
+        sampler = self.chain.exact_sampler(self.sampler)
+        states, drawn = sampler.draw(batch, self.first, self.last, self.sites)
         if not drawn.all():  # leaving out a slow draw would bias the count
             raise _no_draws(self.name, f"after {self.last:,} sweeps")
         colors = states[:, self.sites]

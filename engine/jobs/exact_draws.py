@@ -1,20 +1,19 @@
 """Chooses how a chain's perfect samples are drawn."""
 
 import contextlib
+from dataclasses import dataclass
 
 import numpy as np
 
 from engine.chains.base import Chain
 from engine.chains.from_the_past import Sampler
-from engine.chains.protocols import HasWorstStart, Unverified
+from engine.chains.protocols import HasWorstStart, Unverified, WorstStart
 from engine.chains.starts import Start
 from engine.jobs import checks, pilot
 from engine.jobs.job import Job
 from engine.runtime.context import Context
 from engine.support import arguments
 from engine.support.errors import NoMeetingError, NoScopeError
-
-_SHORT_SWEEPS = 16  # no other sampler is tried if the first coalesces within this much work
 
 
 def sweeps_in(chain: Chain, steps: int | None) -> int | None:
@@ -54,8 +53,9 @@ def exact_draws(
         if wait and sweeps is not None and sweeps > limit:
             return Start.from_past(limit, sweeps, sampler.name)
         raise NoMeetingError(
-            f"no exact draws from {chain!r}: coupling from the past had not coalesced after "
-            f"{limit:,} {sampler.chain.unit}. To wait longer, pass a larger max_steps. {advice}"
+            f"no exact draws from {chain!r}: coupling from the past had not coalesced in a pilot "
+            f"of up to {limit:,} {sampler.chain.unit}. To wait longer, pass a larger max_steps. "
+            f"{advice}"
         )
     # Begin a little beyond what nine runs in ten needed, so that few have to go back again.
     usual = np.quantile(np.repeat(trial.values, trial.counts), 0.9) * 1.2
@@ -90,16 +90,18 @@ def _fastest_sampler(chain: HasWorstStart, context: Context) -> tuple[Sampler, i
 
     def limit_of(sampler: Sampler) -> int:
         job = _job(sampler)
-        return min(pilot.step_limit(job, context.budget), pilot.default_limit(job, context.budget))
+        budget = context.budget
+        patience = max(sampler.patience * budget.effort, 1)
+        return int(min(pilot.step_limit(job, budget), pilot.default_limit(job, budget), patience))
 
     def first_within(work: float) -> int | None:
         """The steps that this work buys, if the first sampler coalesces within them."""
         if not first.applies():
             return None
-        steps = min(max(int(work / first.work(1)), _SHORT_SWEEPS), limit_of(first))
+        steps = min(max(int(work / first.work(1)), Sampler.head_start), limit_of(first))
         return None if pilot.attempt(_job(first), context, steps) is None else steps
 
-    if others and (steps := first_within(first.chain.work(_SHORT_SWEEPS))):
+    if others and (steps := first_within(first.chain.work(others[0].head_start))):
         return first, steps
     second = next(filter(Sampler.applies, others), None)
     if second is None:
@@ -111,5 +113,16 @@ def _fastest_sampler(chain: HasWorstStart, context: Context) -> tuple[Sampler, i
     return second, limit
 
 
+@dataclass(frozen=True, eq=False, kw_only=True)
+class _SamplerJob(Job):
+    """Runs a sampler's kernel forward. It need not be one of the chain's `worst_couplings`."""
+
+    sampler: Sampler
+
+    @property
+    def worst_start(self) -> WorstStart:
+        return self.sampler.worst_start
+
+
 def _job(sampler: Sampler) -> Job:
-    return Job.from_worst_start(sampler.chain, sampler.coupling)
+    return _SamplerJob(sampler.chain, "worst", (), sampler.coupling, sampler=sampler)

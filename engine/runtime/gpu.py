@@ -89,6 +89,8 @@ class GpuBatch(Batch):
         return total
 
     def _launch(self, kernel: Kernel, span: Span, x: np.ndarray, y: np.ndarray) -> np.ndarray:
+        if kernel.cpu_only:
+            return super()._launch(kernel, span, x, y)
         resident = self.card.resident(kernel)
         if kernel in self.card.checked:
             return super()._launch(resident, span, x, y)

@@ -22,6 +22,8 @@ class Kernel:
         So a span may be run in pieces, or begun further in the past.
     portable : bool
         All of its code is in kernels/, so it runs on a GPU and can be cached on disk.
+    cpu_only : bool
+        It has no form for a GPU, so it runs on the CPU even in a job with `device="cuda"`.
     update_work : float or None
         The work of one update of one run, if that is far from its chain's `update_work`.
     forward : Kernel or None
@@ -34,6 +36,7 @@ class Kernel:
     scheme: Any
     replayable: bool = True
     portable: bool = True
+    cpu_only: bool = False
     update_work: float | None = None
     forward: "Kernel | None" = None
     in_groups: Callable[[], Any] | None = None

@@ -18,6 +18,7 @@ VERSIONS = {
     "Bounding": 2,
     "Reserve": 2,
     "Pooled": 1,
+    "Forest": 1,
     "Jumps": 2,
     "Pairs": 2,
     "Race": 2,

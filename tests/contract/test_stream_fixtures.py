@@ -38,6 +38,7 @@ JOBS = {
     "colorings-reserve": (engine.Colorings(TORUS, 8), {}),
     "colorings-steered": (engine.Colorings(TORUS, 7, "heat-bath"), {}),
     "colorings-blocks": (engine.Colorings(TORUS, 9), START),
+    "colorings-forest": (engine.Colorings(nx.grid_2d_graph(11, 11, periodic=True), 6), START),
     "colorings-start": (engine.Colorings(TORUS, 17), START),
     "colorings-swap": (engine.Colorings(TORUS, 17), PAIR),
     "colorings-identity": (engine.Colorings(TORUS, 17), PAIR | {"coupling": "identity"}),
