@@ -7,11 +7,11 @@ from collections import Counter
 import networkx as nx
 import numpy as np
 import pytest
+from engine._kernels.chains.colorings import forest
+from engine._kernels.jit import call
 from support import assert_law, batch, outcomes, same_counts
 
 import engine
-from engine._kernels.chains.colorings import forest
-from engine._kernels.jit import call
 from engine.chains import forest_colorings
 from engine.chains.starts import Start
 from engine.jobs.exact_draws import exact_draws
