@@ -9,7 +9,9 @@ from engine._kernels.chains.colorings import couplings as colorings
 from engine._kernels.chains.colorings import flips, greedy, pooled, reserve
 from engine._kernels.chains.colorings.bounding import bounding
 from engine._kernels.chains.colorings.reserve_update import make_rule
+from engine._kernels.chains.look_back.rules import Recolor
 from engine._kernels.rng.draws import uniform
+from engine.chains import look_back
 from engine.chains.base import remembered
 from engine.chains.forest_colorings import ForestSampler
 from engine.chains.from_the_past import Sampler
@@ -34,7 +36,7 @@ _METHODS = {
     "reserve": "the bounding chain with reserve colors",
     "steered": "the bounding chain with steered reserve colors",
 }
-_RESERVE_WORK = {"reserve": 3, "steered": 4}  # an update costs as much as so many of a pair
+_WORK = {"reserve": 3, "steered": 4, "look-back": 120}  # of an update, in updates of a pair
 _AMPLE_COLORS = 6  # times the degree: with so many, reserve colors hardly help heat-bath
 
 
@@ -54,7 +56,7 @@ class Colorings(SiteChain):
         and "identity". Heat-bath takes a uniform unblocked color; its coupling is "maximal".
         Vigoda's flip dynamics exchanges two colors on a small component; it has the couplings of
         Metropolis, and no bound from the worst start. The other two couple all starts by
-        "reserve", "steered", "pooled" or "bounding" (see docs/chains.md).
+        "reserve", "steered", "pooled", "bounding" or "look-back" (see docs/chains.md).
     scan : {"random", "systematic"}
         A step updates one uniform vertex, or every vertex in order.
 
@@ -110,7 +112,7 @@ class Colorings(SiteChain):
             names.insert(0 if self.q < 2 * degree else len(names), "steered")
         if can_pool:
             names.append("pooled")
-        return tuple(names)
+        return (*names, *look_back.names(self))
 
     def _sweeps(self) -> Self:
         return self._with_settings(dynamics="heat-bath", scan="systematic")
@@ -190,6 +192,12 @@ class Colorings(SiteChain):
     def _worst_start(self, name: str) -> WorstStart:
         if self.q <= self.graph.max_degree:  # or else a greedy coloring cannot fail
             self._base("there may be none, and no bounding chain can coalesce; raise q")
+        if name == look_back.NAME:
+            graph = self.graph
+            metropolis = self.dynamics == "metropolis"
+            rule = Recolor(self.q, metropolis, graph.indptr, graph.indices, graph.max_degree)
+            sets = look_back.as_sets(np.ones((self.state_size, self.q), bool))
+            return look_back.worst_start(self, rule, sets, _WORK[name] * self.update_work)
         if name in ("reserve", "steered"):
             kernel = self._reserve_kernel(name)
         else:
@@ -207,7 +215,7 @@ class Colorings(SiteChain):
         rule = make_rule(self.q, self.dynamics == "metropolis", steered=name == "steered")
         systematic = self.scan == "systematic"
         scheme = reserve.reserve(rule, self.graph.indptr, self.graph.indices, systematic)
-        work = _RESERVE_WORK[name] * self.update_work
+        work = _WORK[name] * self.update_work
         forward = Kernel(scheme.with_copy(), replayable=False, update_work=work)
         in_groups = None if systematic else scheme.in_groups
         return Kernel(

@@ -9,7 +9,7 @@ import numpy as np
 from scipy.special import softmax
 
 from engine._kernels.chains.color_sets import MOST_IN_SET
-from engine._kernels.chains.gumbel.costs import real_costs, rounded_costs
+from engine._kernels.chains.gumbel.costs import RealCosts, real_costs, rounded_costs
 from engine._kernels.chains.gumbel.rule import gumbel_max
 from engine._kernels.chains.gumbel.swept import swept_gumbel_max
 from engine._kernels.chains.local_fields import local_fields
@@ -120,14 +120,7 @@ class GumbelMax(Dynamics):
         """The kernel for these terms, whose zeros must be those of the model."""
         model = self.model
         graph = model.graph
-        sites, pairs, kinds, strengths = terms
-        require_memory(f"the tables of {model!r}", 100 * pairs.size + 160 * graph.n_edges)
-        sites = np.where(model._constraints().allowed, sites, -np.inf)
-        # An arc's table has a row for each value of its head.
-        pairs = np.concatenate([pairs.swapaxes(1, 2), pairs])
-        kinds = np.append(kinds, kinds + len(terms.pairs))[graph.arcs]
-        strengths = np.tile(strengths, 2)[graph.arcs]
-        costs = real_costs(graph.indptr, graph.indices, sites, pairs, kinds, strengths)
+        costs = as_costs(model, terms)
         rounded = rounded_costs(costs)
         n = model.state_size
         systematic = model.scan == "systematic"
@@ -160,3 +153,16 @@ class GumbelMax(Dynamics):
         greatest = (model.q - 1 - allowed[:, ::-1].argmax(axis=1)).astype(model.state_dtype)[None]
         kernel = self.kernel(model.terms(), bounding=True)
         return WorstStart(kernel, least, greatest, "the bounding chain")
+
+
+def as_costs(model: Pairwise, terms: Terms) -> RealCosts:
+    """These terms as kernels take them. Their zeros must be those of the model."""
+    graph = model.graph
+    sites, pairs, kinds, strengths = terms
+    require_memory(f"the tables of {model!r}", 100 * pairs.size + 160 * graph.n_edges)
+    sites = np.where(model._allowed_values(), sites, -np.inf)
+    # An arc's table has a row for each value of its head.
+    pairs = np.concatenate([pairs.swapaxes(1, 2), pairs])
+    kinds = np.append(kinds, kinds + len(terms.pairs))[graph.arcs]
+    strengths = np.tile(strengths, 2)[graph.arcs]
+    return real_costs(graph.indptr, graph.indices, sites, pairs, kinds, strengths)

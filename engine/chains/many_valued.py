@@ -34,6 +34,9 @@ class ManyValued(Pairwise):
     def _constraints(self) -> constraints.Constraints:
         return constraints.constraints(self.graph, self.terms())
 
+    def _allowed_values(self) -> np.ndarray:
+        return self._constraints().allowed
+
     @remembered
     def _destination(self) -> np.ndarray | None:
         return constraints.common_destination(self._constraints())

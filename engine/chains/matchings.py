@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from engine._kernels.chains.look_back.rules import cover
 from engine._kernels.chains.matchings import AddOrRemove
 from engine._kernels.chains.paired_edges import PairedEdges, list_draws
 from engine._kernels.chains.slides import LARGEST_DEGREE, slides, slot_counts
@@ -13,6 +14,7 @@ from engine._kernels.intrinsics.scalar import PACKED_PADDING
 from engine._kernels.jit import call
 from engine._kernels.rng.draws import Thresholds, thresholds
 from engine._kernels.sites.serial import site_scan
+from engine.chains import look_back
 from engine.chains.base import remembered
 from engine.chains.edges import EdgeChain
 from engine.chains.from_the_past import Sampler
@@ -28,6 +30,7 @@ _SLIDES_ABOVE = 2.2
 # two that touch an edge, is this. Below it, they are not worth their slower updates.
 _PAIRED_ABOVE = 1.5
 _SLIDE_WORK = 2.0  # for each edge of one run's sweep
+_LOOK_BACK_WORK = 120.0  # for each update
 _VERTEX_SETS = "the bounding chain of vertex sets"
 
 
@@ -131,12 +134,19 @@ class Matchings(EdgeChain, Occupancy):
     @property
     def worst_couplings(self) -> tuple[str, ...]:  # type: ignore[override]
         # Vertex sets need updates that clear a vertex, which a sweep over the edges lacks.
-        return ("vertex sets", "bounding") if self.scan == "random" else ("bounding",)
+        if self.scan != "random":
+            return ("bounding",)
+        return ("vertex sets", "bounding", *look_back.names(self))
 
     def _worst_start(self, name: str) -> WorstStart:
         if name == "bounding":
             return super()._worst_start(name)
-        scheme = vertex_scan(incidence(self.graph.edges), thresholds(self._p_occupy))
+        graph = incidence(self.graph.edges)
+        coin = thresholds(self._p_occupy)
+        if name == look_back.NAME:
+            rule, sets = cover(graph, coin.cuts[0])
+            return look_back.worst_start(self, rule, sets, _LOOK_BACK_WORK, 2 * graph.n_edges)
+        scheme = vertex_scan(graph, coin)
         return WorstStart(Kernel(in_bytes(scheme)), *self._constant_states(), _VERTEX_SETS)
 
     def exact_samplers(self) -> list[Sampler]:

@@ -5,8 +5,10 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from engine._kernels.chains.look_back.rules import LeastCost
+from engine.chains import look_back
 from engine.chains.base import remembered
-from engine.chains.dynamics import Dynamics
+from engine.chains.dynamics import Dynamics, as_costs
 from engine.chains.ferromagnets import ClusterSampler
 from engine.chains.from_the_past import Sampler
 from engine.chains.protocols import Moves, Pairing, WorstStart
@@ -17,6 +19,7 @@ from engine.runtime.kernel import Kernel
 from engine.support import arguments
 
 _STRONGEST = 1e9  # beside a greater coupling, a field or a random draw would be lost to rounding
+_LOOK_BACK_WORK = 50  # of an update, in updates of a pair
 
 
 class Terms(NamedTuple):
@@ -141,7 +144,26 @@ class Pairwise(SiteChain):
     def pair_kernel(self, coupling: str) -> Kernel:
         return self._dynamics.pair_kernel()
 
+    @property
+    def worst_couplings(self) -> tuple[str, ...]:  # type: ignore[override]
+        return ("bounding", *(look_back.names(self) if self._looks_back() else ()))
+
+    @remembered
+    def _looks_back(self) -> bool:
+        """Whether updates are heat-bath and not monotone, so that sets may be wider than need be."""
+        spins = self.as_spins()
+        return self.dynamics == "heat-bath" and (spins is None or bool((spins.couplings < 0).any()))
+
+    def _allowed_values(self) -> np.ndarray:
+        """For each site and value, whether some state may have it."""
+        return np.ones((self.state_size, len(self.site_values)), bool)
+
     def _worst_start(self, name: str) -> WorstStart:
+        if name == look_back.NAME:
+            self.worst_start("bounding")  # it refuses a model that may have no states
+            rule = LeastCost(as_costs(self, self.terms()))
+            sets = look_back.as_sets(self._allowed_values())
+            return look_back.worst_start(self, rule, sets, _LOOK_BACK_WORK * self.update_work)
         return self._dynamics.worst_start()
 
     def pairing(self, coupling: str) -> Pairing | None:

@@ -15,7 +15,7 @@ Scan: TypeAlias = Literal["random", "systematic"]
 Coupling: TypeAlias = Literal[  # of a pair, and then of all starts; each chain has a few
     "identity", "cyclic", "swap", "paired", "maximal", "independent", "monotone",
     "automatic", "replay", "custom",
-    "bounding", "pooled", "reserve", "steered", "vertex sets", "race", "worst pair",
+    "bounding", "pooled", "reserve", "steered", "vertex sets", "look-back", "race", "worst pair",
 ]  # fmt: skip
 Device: TypeAlias = Literal["cpu", "cuda"]
 Lag: TypeAlias = int | Literal["auto"]

@@ -19,6 +19,7 @@ VERSIONS = {
     "Reserve": 2,
     "Pooled": 1,
     "Forest": 1,
+    "LookBack": 1,
     "Jumps": 2,
     "Pairs": 2,
     "Race": 2,

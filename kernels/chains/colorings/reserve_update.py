@@ -13,11 +13,11 @@ from ...intrinsics.simd import Vec, bitmask, convert, where, zeros_like
 from ...jit import Constant, constant, inline
 from ...rng.streams import below, xoroshiro
 from .spares import (
-    COPY,
     NOTES,
     SETS,
     Near,
-    charge,
+    copy_holds,
+    copy_takes,
     entry,
     find_spares,
     held_spares,
@@ -99,10 +99,8 @@ def update(
     blocked = moving = held = none
     if len(rule.tracks_copy):
         held = held_spares(near, spares, spares)
-        blocked = charge(near, held)
-        # A spare moves the copy only if it is not blocked, and no other proposal leads to it.
-        ends = reach(near, COPY, spares, without(blocked, sure | spares))
-        moving = without(allowed, spares & (blocked | ends))
+        blocked, holding = copy_holds(near, spares, held)
+        moving = without(allowed, holding)
     tried = color
     first_moving = color & moving
     if not rule.metropolis:
@@ -117,7 +115,7 @@ def update(
         new = where(last != 0, new, new | old)
     taken = none
     if len(rule.tracks_copy):
-        taken = without(reach(near, COPY, spares, first_moving), blocked)
+        taken = copy_takes(near, spares, blocked, first_moving)
     return new, taken, state
 
 

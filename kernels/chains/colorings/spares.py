@@ -214,3 +214,20 @@ def charge(near: Near, held: Vec) -> Vec:
         _put(near.table, COPY, u, where(holds, color, without(color, charged)))
         charged |= color
     return charged
+
+
+@inline
+def copy_holds(near: Near, spares: Vec, held: Vec) -> tuple[Vec, Vec]:
+    """The colors that the real copy has blocked, and the spares that make it hold if proposed.
+
+    A spare moves the copy only if it is not blocked, and no other proposal leads to it.
+    """
+    blocked = charge(near, held)
+    ends = reach(near, COPY, spares, without(blocked, near.sure | spares))
+    return blocked, spares & (blocked | ends)
+
+
+@inline
+def copy_takes(near: Near, spares: Vec, blocked: Vec, color: Vec) -> Vec:
+    """Where the real copy's walk from a proposed color ends. It follows `copy_holds`."""
+    return without(reach(near, COPY, spares, color), blocked)
