@@ -36,7 +36,7 @@ _METHODS = {
     "reserve": "the bounding chain with reserve colors",
     "steered": "the bounding chain with steered reserve colors",
 }
-_WORK = {"reserve": 3, "steered": 4, "look-back": 120}  # of an update, in updates of a pair
+_RESERVE_WORK = {"reserve": 3, "steered": 4}  # an update costs as much as so many of a pair
 _AMPLE_COLORS = 6  # times the degree: with so many, reserve colors hardly help heat-bath
 
 
@@ -80,6 +80,7 @@ class Colorings(SiteChain):
     dynamics: str
     kind = "Colorings"
     state_dtype = np.uint16
+    look_back_cost = 110
 
     def __init__(
         self,
@@ -197,7 +198,7 @@ class Colorings(SiteChain):
             metropolis = self.dynamics == "metropolis"
             rule = Recolor(self.q, metropolis, graph.indptr, graph.indices, graph.max_degree)
             sets = look_back.as_sets(np.ones((self.state_size, self.q), bool))
-            return look_back.worst_start(self, rule, sets, _WORK[name] * self.update_work)
+            return look_back.worst_start(self, rule, sets)
         if name in ("reserve", "steered"):
             kernel = self._reserve_kernel(name)
         else:
@@ -215,7 +216,7 @@ class Colorings(SiteChain):
         rule = make_rule(self.q, self.dynamics == "metropolis", steered=name == "steered")
         systematic = self.scan == "systematic"
         scheme = reserve.reserve(rule, self.graph.indptr, self.graph.indices, systematic)
-        work = _WORK[name] * self.update_work
+        work = _RESERVE_WORK[name] * self.update_work
         forward = Kernel(scheme.with_copy(), replayable=False, update_work=work)
         in_groups = None if systematic else scheme.in_groups
         return Kernel(

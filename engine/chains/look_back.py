@@ -23,10 +23,9 @@ def as_sets(allowed: np.ndarray) -> np.ndarray:
     return allowed @ (1 << np.arange(allowed.shape[1]))
 
 
-def worst_start(
-    chain: SiteChain, rule: Any, sets: np.ndarray, update_work: float, choices: int = 0
-) -> WorstStart:
+def worst_start(chain: SiteChain, rule: Any, sets: np.ndarray, choices: int = 0) -> WorstStart:
     """Begin with these sets. An update picks a site, or else one of so many `choices`."""
     scheme = look_back(rule, sets, choices or len(sets), chain.scan == "systematic")
-    kernel = Kernel(scheme, replayable=False, has_gpu_form=False, update_work=update_work)
+    work = chain.look_back_cost * chain.update_work
+    kernel = Kernel(scheme, replayable=False, has_gpu_form=False, update_work=work)
     return WorstStart(kernel, sets[None], (sets & -sets)[None], "the bounding chain with look-back")

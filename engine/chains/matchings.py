@@ -30,7 +30,6 @@ _SLIDES_ABOVE = 2.2
 # two that touch an edge, is this. Below it, they are not worth their slower updates.
 _PAIRED_ABOVE = 1.5
 _SLIDE_WORK = 2.0  # for each edge of one run's sweep
-_LOOK_BACK_WORK = 120.0  # for each update
 _VERTEX_SETS = "the bounding chain of vertex sets"
 
 
@@ -45,7 +44,7 @@ class Matchings(EdgeChain, Occupancy):
     with an edge of the other. That is the default, except where edges seldom block each other.
 
     All starts are coupled by "vertex sets", for random scan only, or by "bounding", which tracks
-    edges and stalls at a third of the fugacity.
+    edges and stalls at a third of the fugacity. "look-back" goes further than vertex sets.
 
     Parameters
     ----------
@@ -63,6 +62,7 @@ class Matchings(EdgeChain, Occupancy):
 
     kind = "Matchings"
     counted = "matchings"
+    look_back_cost = 15
 
     def __init__(self, graph: Any, fugacity: float = 1.0, scan: Scan = "random") -> None:
         super().__init__(graph, fugacity, scan)
@@ -145,7 +145,7 @@ class Matchings(EdgeChain, Occupancy):
         coin = thresholds(self._p_occupy)
         if name == look_back.NAME:
             rule, sets = cover(graph, coin.cuts[0])
-            return look_back.worst_start(self, rule, sets, _LOOK_BACK_WORK, 2 * graph.n_edges)
+            return look_back.worst_start(self, rule, sets, 2 * graph.n_edges)
         scheme = vertex_scan(graph, coin)
         return WorstStart(Kernel(in_bytes(scheme)), *self._constant_states(), _VERTEX_SETS)
 

@@ -19,7 +19,6 @@ from engine.runtime.kernel import Kernel
 from engine.support import arguments
 
 _STRONGEST = 1e9  # beside a greater coupling, a field or a random draw would be lost to rounding
-_LOOK_BACK_WORK = 50  # of an update, in updates of a pair
 
 
 class Terms(NamedTuple):
@@ -150,7 +149,7 @@ class Pairwise(SiteChain):
 
     @remembered
     def _looks_back(self) -> bool:
-        """Whether updates are heat-bath and not monotone, so that sets may be wider than need be."""
+        """Whether updates are heat-bath and not monotone, so that sets may be too wide."""
         spins = self.as_spins()
         return self.dynamics == "heat-bath" and (spins is None or bool((spins.couplings < 0).any()))
 
@@ -163,7 +162,7 @@ class Pairwise(SiteChain):
             self.worst_start("bounding")  # it refuses a model that may have no states
             rule = LeastCost(as_costs(self, self.terms()))
             sets = look_back.as_sets(self._allowed_values())
-            return look_back.worst_start(self, rule, sets, _LOOK_BACK_WORK * self.update_work)
+            return look_back.worst_start(self, rule, sets)
         return self._dynamics.worst_start()
 
     def pairing(self, coupling: str) -> Pairing | None:

@@ -27,6 +27,7 @@ class HasWorstStart(Chain):
     """It couples all starts at once, which gives the scope "worst" and coupling from the past."""
 
     worst_couplings: tuple[str, ...] = ("bounding",)  # a job names one; the default is first
+    look_back_cost = 50  # if that is one of them: its update, in updates of a pair
 
     def require_worst_start(self) -> None:
         """Raise a `NoScopeError` if this chain's settings leave `worst_couplings` empty."""

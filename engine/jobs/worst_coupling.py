@@ -23,37 +23,42 @@ def chosen(usual: Job, context: Context) -> Job:
     """Return the job with look-back if a pilot shows that it meets far sooner, or else `usual`.
 
     1. If one run of the usual coupling meets soon, that stays, and look-back is not even compiled.
-    2. One run of look-back gets a share of a pilot's work. It gets twice as much, again and again,
-       as long as that halves its undecided sites. So a hopeless chain costs little.
+    2. One run of look-back gets as many steps, and then twice as many, again and again, as long as
+       each try leaves a quarter fewer sites undecided. So a hopeless chain costs little.
     3. If that run settles, a few runs of each coupling are compared.
+
+    Nothing is tried on a GPU, or where the first of those tries would cost more than pilots may.
     """
     chain = with_worst_start(usual.chain)
     if look_back.NAME not in chain.worst_couplings or context.resources.device != "cpu":
         return usual
     limit = pilot.step_limit(usual, context.budget)
     easy = _EASY_SWEEPS * chain.sweep_steps
-    work = PILOT_SHARE * PILOT_WORK * context.budget.effort
+    affordable = PILOT_SHARE * PILOT_WORK * context.budget.effort
+    if limit <= easy or chain.look_back_cost * chain.work(easy) > affordable:
+        return usual
 
-    def choose() -> Job:
-        # Where the work would not even buy an easy run of the usual coupling, nothing is tried.
-        if limit <= easy or usual.work(easy) > work or _times(usual, context, 1, easy)[0] < easy:
-            return usual
+    def choose() -> str:
+        if _mean_time(usual, context, 1, easy) < easy:
+            return usual.coupling
         rival = Job.from_worst_start(chain, look_back.NAME)
-        if not (steps := _settles_within(rival, context, int(work / rival.work(1)), limit)):
-            return usual
-        needed = _GAIN * _times(rival, context, _RUNS, 2 * steps).mean()
-        is_slow = _times(usual, context, _RUNS, int(2 * needed)).mean() > needed
-        return rival if is_slow else usual
+        longest = min(limit, pilot.default_limit(rival, context.budget))
+        if not (steps := _settles_within(rival, context, easy, longest)):
+            return usual.coupling
+        needed = _GAIN * _mean_time(rival, context, _RUNS, 2 * steps)
+        is_slow = _mean_time(usual, context, _RUNS, int(2 * needed) + 1) > needed
+        return (rival if is_slow else usual).coupling
 
-    return chain.remember(("worst coupling", limit, work), choose)
+    key = "worst coupling", limit, context.budget.effort
+    return Job.from_worst_start(chain, chain.remember(key, choose))
 
 
-def _times(job: Job, context: Context, n_runs: int, limit: int) -> np.ndarray:
-    """The meeting times of a few pilot runs, cut off at `limit`."""
+def _mean_time(job: Job, context: Context, n_runs: int, limit: int) -> float:
+    """The mean meeting time of a few pilot runs, each cut off at `limit`."""
     kernel, x, y, _ = job.worst_start
     meet = functools.partial(Batch.meet, kernel=kernel, x=x, y=y, max_steps=limit)
     times = _on_pilot(Task(meet, PILOT_KEY, kernel.min_batch), context, n_runs)
-    return np.where(times == UNMET, limit, times)
+    return float(np.where(times == UNMET, limit, times).mean())
 
 
 def _settles_within(job: Job, context: Context, steps: int, limit: int) -> int:
@@ -69,7 +74,7 @@ def _settles_within(job: Job, context: Context, steps: int, limit: int) -> int:
         (left,) = _on_pilot(Task(functools.partial(undecided, steps), PILOT_KEY), context, 1)
         if not left:
             return steps
-        if steps == limit or 2 * left > before:
+        if steps == limit or 4 * left > 3 * before:
             return 0
         before = left
         steps *= 2
