@@ -72,5 +72,6 @@ nav:
       - docs/proofs/paired-edges.md
       - docs/proofs/forest-colorings.md
       - docs/proofs/vertex-sets.md
+      - docs/proofs/look-back.md
       - docs/proofs/ratio-bound.md
       - docs/proofs/matchings-gap.md

@@ -21,8 +21,11 @@ class Coupling:
     same_law: bool = True  # False: a tighter bounding chain may finish in fewer steps
 
     def in_engine(self, count: int, seed: int, workers: int = 1) -> Any:
+        options = self.options
+        if not options:  # C has the usual coupling of all starts, so no pilot may choose another
+            options = {"coupling": self.chain.for_starts().worst_couplings[0]}
         return engine.meeting_times(
-            self.chain, count, rng=seed, workers=workers, progress=False, **self.options
+            self.chain, count, rng=seed, workers=workers, progress=False, **options
         )
 
     def in_c(self, count: int, seed: int) -> int:

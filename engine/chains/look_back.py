@@ -27,5 +27,5 @@ def worst_start(chain: SiteChain, rule: Any, sets: np.ndarray, choices: int = 0)
     """Begin with these sets. An update picks a site, or else one of so many `choices`."""
     scheme = look_back(rule, sets, choices or len(sets), chain.scan == "systematic")
     work = chain.look_back_cost * chain.update_work
-    kernel = Kernel(scheme, replayable=False, has_gpu_form=False, update_work=work)
+    kernel = Kernel(scheme, replayable=False, cpu_only=True, update_work=work)
     return WorstStart(kernel, sets[None], (sets & -sets)[None], "the bounding chain with look-back")

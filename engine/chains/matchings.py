@@ -62,7 +62,7 @@ class Matchings(EdgeChain, Occupancy):
 
     kind = "Matchings"
     counted = "matchings"
-    look_back_cost = 15
+    look_back_cost = 10
 
     def __init__(self, graph: Any, fugacity: float = 1.0, scan: Scan = "random") -> None:
         super().__init__(graph, fugacity, scan)

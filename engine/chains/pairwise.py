@@ -145,13 +145,15 @@ class Pairwise(SiteChain):
 
     @property
     def worst_couplings(self) -> tuple[str, ...]:  # type: ignore[override]
-        return ("bounding", *(look_back.names(self) if self._looks_back() else ()))
+        return ("bounding", *(look_back.names(self) if self.dynamics == "heat-bath" else ()))
 
     @remembered
-    def _looks_back(self) -> bool:
-        """Whether updates are heat-bath and not monotone, so that sets may be too wide."""
-        spins = self.as_spins()
-        return self.dynamics == "heat-bath" and (spins is None or bool((spins.couplings < 0).any()))
+    def has_exact_sets(self) -> bool:
+        if (spins := self.as_spins()) is None:
+            return False
+        # With no frustration, flipping some spins makes the model monotone.
+        negative = spins.couplings < 0
+        return not negative.any() or self.graph.sides_across(negative) is not None
 
     def _allowed_values(self) -> np.ndarray:
         """For each site and value, whether some state may have it."""

@@ -27,7 +27,7 @@ class HasWorstStart(Chain):
     """It couples all starts at once, which gives the scope "worst" and coupling from the past."""
 
     worst_couplings: tuple[str, ...] = ("bounding",)  # a job names one; the default is first
-    look_back_cost = 50  # if that is one of them: its update, in updates of a pair
+    look_back_cost = 30  # if that is one of them: its update, in updates of a pair
 
     def require_worst_start(self) -> None:
         """Raise a `NoScopeError` if this chain's settings leave `worst_couplings` empty."""
@@ -44,6 +44,10 @@ class HasWorstStart(Chain):
     @abstractmethod
     def _worst_start(self, name: str) -> WorstStart:
         """Build one of `worst_couplings`."""
+
+    def has_exact_sets(self) -> bool:
+        """Whether its default coupling is known to end just when all starts have met."""
+        return False
 
     def worst_start_meter(self) -> tuple[Kernel, int] | None:
         """If steps differ in cost: a kernel that counts look-ups, and those of its first step."""

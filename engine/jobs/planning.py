@@ -10,7 +10,7 @@ from engine.chains.custom import movement
 from engine.chains.custom.fitted import FittedChain
 from engine.chains.protocols import Unverified
 from engine.chains.starts import Start
-from engine.jobs import checks, pilot
+from engine.jobs import checks, pilot, worst_coupling
 from engine.jobs.claim import scope_of
 from engine.jobs.exact_draws import exact_draws, sweeps_in
 from engine.jobs.job import Job, with_worst_start
@@ -56,6 +56,8 @@ def plan(
             )
         job = Job.from_worst_start(chain, coupling)
         job.claim()  # refuses settings that have no worst start
+        if coupling is None and bounds_tv:
+            job = worst_coupling.chosen(job, context)
         checks.require_valid(job, context, n_runs, bounds_tv=bounds_tv)
         return job
     if y0 is not None and lag is not None:

@@ -16,7 +16,7 @@ from engine.runtime.seeds import PILOT_KEY
 
 _EASY_SWEEPS = 100  # a coupling that meets within so many has no rival
 _GAIN = 1.5  # look-back must meet so many times as soon
-_RUNS = 4  # of each coupling, that are compared
+_FEWEST_RUNS = 4  # of each coupling, that are compared
 
 
 def chosen(usual: Job, context: Context) -> Job:
@@ -25,7 +25,7 @@ def chosen(usual: Job, context: Context) -> Job:
     1. If one run of the usual coupling meets soon, that stays, and look-back is not even compiled.
     2. One run of look-back gets as many steps, and then twice as many, again and again, as long as
        each try leaves a quarter fewer sites undecided. So a hopeless chain costs little.
-    3. If that run settles, a few runs of each coupling are compared.
+    3. If that run settles, the mean times of some runs of each coupling are compared.
 
     Nothing is tried on a GPU, or where the first of those tries would cost more than pilots may.
     """
@@ -39,14 +39,15 @@ def chosen(usual: Job, context: Context) -> Job:
         return usual
 
     def choose() -> str:
-        if _mean_time(usual, context, 1, easy) < easy:
+        if chain.has_exact_sets() or _mean_time(usual, context, 1, easy) < easy:
             return usual.coupling
         rival = Job.from_worst_start(chain, look_back.NAME)
         longest = min(limit, pilot.default_limit(rival, context.budget))
         if not (steps := _settles_within(rival, context, easy, longest)):
             return usual.coupling
-        needed = _GAIN * _mean_time(rival, context, _RUNS, 2 * steps)
-        is_slow = _mean_time(usual, context, _RUNS, int(2 * needed) + 1) > needed
+        n_runs = min(max(int(affordable / rival.work(steps)), _FEWEST_RUNS), pilot.n_runs(usual))
+        needed = _GAIN * _mean_time(rival, context, n_runs, longest)
+        is_slow = _mean_time(usual, context, n_runs, int(2 * needed) + 1) > needed
         return (rival if is_slow else usual).coupling
 
     key = "worst coupling", limit, context.budget.effort

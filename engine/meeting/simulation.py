@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from engine.chains import look_back
 from engine.chains.base import Chain, as_chain
 from engine.jobs import pilot
 from engine.jobs.groups import Groups
@@ -65,7 +66,7 @@ def meeting_times(
         none if `x0` does not meet a distant start.
     coupling : str, optional
         One of ``chain.couplings``, or with no `x0` of ``chain.worst_couplings``; the first by
-        default.
+        default. With no `x0`, a pilot takes "look-back" instead if that meets far sooner.
     grouped : bool
         True lets 32 or 64 runs share their random sites, which is several times as fast for
         thousands of runs. The band allows for that, but stops further above 0. It applies to
@@ -123,12 +124,17 @@ def meeting_times(
             raise ValueError(
                 f"device='cuda' runs only the built-in chains, not {chain!r}: use device='cpu'"
             )
+        if device == "cuda" and job.kernel.cpu_only:
+            raise ValueError(
+                f"coupling={job.coupling!r} runs only on the CPU: use device='cpu', or leave it out"
+            )
         single = job
         job = job.grouped() if grouped else job
         if device == "cuda" and job.group_size > 1:
             raise ValueError("a GPU gives each run a thread of its own: leave out grouped=True")
         asked_seed = None if rng is None else context.seed
-        saved = _resume(path, job, n_runs, context.max_steps, asked_seed) if path else None
+        names = _accepted_couplings(job, coupling)
+        saved = _resume(path, job, names, n_runs, context.max_steps, asked_seed) if path else None
         if saved is not None:
             return saved if saved.n_runs == n_runs else extend(saved, n_runs, resources, path)
         return run(job, n_runs, pilot.step_cap(single, context), context.seed, resources, path)
@@ -199,8 +205,18 @@ def run(
         raise
 
 
+def _accepted_couplings(job: Job, asked: str | None) -> set[str]:
+    """The couplings that a checkpoint of this job may have, since another pilot may choose another.
+
+    Format 1 named no coupling of all starts. A pilot's choice of a rule follows a colon.
+    """
+    if job.scope == "worst" and asked is None:
+        return {"", Job.from_worst_start(job.chain).coupling, look_back.NAME}
+    return {"", job.coupling.partition(":")[0]}
+
+
 def _resume(
-    path: Path, job: Job, n_runs: int, max_steps: int | None, seed: int | None
+    path: Path, job: Job, couplings: set[str], n_runs: int, max_steps: int | None, seed: int | None
 ) -> MeetingTimes | None:
     """Return the runs of this job that the checkpoint holds, if there is such a file.
 
@@ -214,7 +230,7 @@ def _resume(
         raise ValueError(f"the checkpoint is left as it is; use another path. {error}") from None
     lag = saved.claim.lag or 0
     differences = {
-        "other starts or coupling": saved._job is None or not _is_same(saved._job, job),
+        "other starts or coupling": saved._job is None or not _is_same(saved._job, job, couplings),
         f"a lag of {lag:,}, not {job.lag:,}": lag != job.lag,
         f"grouped={saved.grouped}": saved.grouped != (job.group_size > 1),
         f"seed {saved.seed}": seed not in (None, saved.seed),
@@ -232,11 +248,9 @@ def _resume(
     return replace(saved, claim=saved._job.claim())  # its caveats follow this call's `check`
 
 
-def _is_same(saved: Job, job: Job) -> bool:
-    """Whether the saved job is the one asked for. Format 1 named no coupling of all starts."""
-    # A pilot on another machine may choose another rule, which follows the colon.
-    names = [each.coupling.partition(":")[0] for each in (saved, job)]
-    return _asked(saved) == _asked(job) and names[0] in ("", names[1])
+def _is_same(saved: Job, job: Job, couplings: set[str]) -> bool:
+    """Whether the saved job is the one asked for, under one of these couplings."""
+    return _asked(saved) == _asked(job) and saved.coupling.partition(":")[0] in couplings
 
 
 def _asked(job: Job) -> tuple[object, ...]:

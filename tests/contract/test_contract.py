@@ -114,14 +114,23 @@ def test_equal_starts_have_met(case):
     assert (times.values.tolist(), times.n_unmet) == ([0], 0)
 
 
-@for_cases([case for case in REPLAYABLE if case.has_worst])
-def test_the_worst_tail_is_never_below_the_distance_between_two_starts(case):
-    times = engine.meeting_times(case.chain, RUNS, rng=0)
+@pytest.mark.parametrize(
+    ("case", "coupling"),
+    [
+        pytest.param(case, coupling, id=f"{case.name}-{coupling}")
+        for case in REPLAYABLE
+        for coupling in (None, "look-back")
+        if case.has_worst and coupling in (None, *getattr(case.chain, "worst_couplings", ()))
+    ],
+)
+def test_the_worst_tail_is_never_below_the_distance_between_two_starts(case, coupling):
+    n_runs = RUNS // 5 if coupling else RUNS
+    times = engine.meeting_times(case.chain, n_runs, coupling=coupling, rng=0)
     bound = times.tv_bound(1 - FALSE_ALARM)
     power = np.eye(len(case.model.P))
     for t in range(case.horizon):
         farthest = max(abs(power - row).sum(axis=1).max() / 2 for row in power)
-        assert times.tail(t) >= farthest - margin(RUNS)
+        assert times.tail(t) >= farthest - margin(n_runs)
         assert bound.upper(t) >= farthest - 1e-12
         power = power @ case.model.P
     assert (times.scope, bound.certified) == ("worst", True)

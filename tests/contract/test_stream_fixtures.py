@@ -26,6 +26,7 @@ CLIQUE = nx.complete_graph(40)
 PAIR = {"x0": engine.RANDOM, "y0": engine.RANDOM}
 START = {"x0": engine.RANDOM}
 BOUNDING = {"coupling": "bounding"}
+LOOK_BACK = {"coupling": "look-back"}
 LAG = {"x0": engine.RANDOM, "lag": 7}
 
 JOBS = {
@@ -81,6 +82,9 @@ JOBS = {
     "custom-keyed": (examples.exclusion(7, 5, 0.7), START),
     "potts-worst": (engine.Potts(TORUS, 3, 0.4), {}),
     "potts-sweeps": (engine.Potts(TORUS, 3, 0.4, "systematic"), PAIR),
+    "look-back-colorings": (engine.Colorings(TORUS, 8), LOOK_BACK),
+    "look-back-matchings": (engine.Matchings(TORUS, 1.0), LOOK_BACK),
+    "look-back-potts": (engine.Potts(TORUS, 3, 0.6), LOOK_BACK),
     "bonds-worst": (engine.RandomCluster(TORUS, 0.55, 2), {}),
     "bonds-repelling": (engine.RandomCluster(HUB, 0.4, 0.5, "systematic"), {}),
     "clusters-worst": (engine.Potts(TORUS, 3, 0.4, dynamics="swendsen-wang"), {}),

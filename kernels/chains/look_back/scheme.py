@@ -92,14 +92,14 @@ class LookBack(NamedTuple):
         run = splat(load_item(runs.ids, 0), np.uint64, 1)
         for j in range(min(left, _UPDATES)):
             bits, state = xoroshiro(philox(span.key, position + j, run))
-            pick = np.int64(lane(below(bits, self.choices), 0))
+            pick = scalar.i64(lane(below(bits, self.choices), 0))
             if self.stride > 1:
                 pick = (position + j) % self.stride
             _update(self, work, pick, state)
             if span.until_met and not load_item(work.notes, _OPEN):
                 store_item(runs.times, 0, (cursor + j) // self.stride + 1)
                 return DONE
-        return cursor + _UPDATES if _UPDATES < left else DONE
+        return cursor + _UPDATES if left > _UPDATES else DONE
 
     @method
     def unload(self, work: Work, runs: Runs) -> None:
@@ -128,7 +128,7 @@ def _update(scheme: LookBack, work: Work, pick: int, state: Any) -> None:
     for k in range(n_changes):
         sites[k], numbers[k], sets[k] = _make(scheme, work, move, k)
     for k in range(n_changes):
-        opened = np.int64(several(sets[k])) - several(load_item(work.cells, sites[k]))
+        opened = scalar.i64(several(sets[k])) - several(load_item(work.cells, sites[k]))
         store_item(work.notes, _OPEN, load_item(work.notes, _OPEN) + opened)
         store_item(work.cells, sites[k], sets[k])
         store_item(work.cells, scheme.n + sites[k], numbers[k])
