@@ -33,10 +33,10 @@ def sample(
 ) -> np.ndarray:
     """Return n independent states, one a row: exact stationary draws unless `steps` is given.
 
-    Exact draws come by coupling from the past (Propp and Wilson) where there is no direct way, and
-    for a cold ferromagnet through its random-cluster model. A slow run is extended, never restarted
-    or dropped, since that would bias the draws. A matching is 0 or 1 for each edge; a matrix gives
-    a vector of labels, or of row indices.
+    Exact draws come by coupling from the past (Propp and Wilson) where there is no direct way: for
+    a cold ferromagnet through its random-cluster model, and with few colors by summing out a
+    forest. A slow run is extended, never restarted or dropped, since that would bias the draws. A
+    matching is 0 or 1 for each edge; a matrix gives a vector of labels, or of row indices.
 
     `check`, `rng`, `workers`, `executor` and `progress` are as for `meeting_times`.
 

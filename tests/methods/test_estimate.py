@@ -95,10 +95,11 @@ def test_with_no_upper_limit_there_is_an_estimate_and_a_meeting_time():
     assert result.upper is None
     assert result.lower <= result.estimate <= result.opposites_meet
     lines = str(result).splitlines()
-    assert [line.split(":")[0].strip() for line in lines[2:6]] == [
+    assert [line.split(":")[0].strip() for line in lines[2:7]] == [
         "lower",
         "estimate",
         "upper",
+        "slowest",
         "meeting",
     ]
     assert "certified" not in lines[3]
