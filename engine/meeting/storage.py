@@ -148,7 +148,9 @@ def _result(header: dict[str, Any], arrays: Arrays, chain: Chain | None) -> Meet
         header["group_size"] = 1
     names = "rank_values", "rank_counts"
     values, counts = (arguments.whole_numbers(name, arrays.pop(name, [])) for name in names)
-    groups = Groups(header["group_size"], Tally(values, counts)) if header["group_size"] > 1 else None
+    groups = (
+        Groups(header["group_size"], Tally(values, counts)) if header["group_size"] > 1 else None
+    )
     return MeetingTimes(
         values=arrays.pop("values"),
         counts=arrays.pop("counts"),
