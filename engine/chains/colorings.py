@@ -80,7 +80,7 @@ class Colorings(SiteChain):
     dynamics: str
     kind = "Colorings"
     state_dtype = np.uint16
-    look_back_cost = 110
+    look_back_cost = 100
 
     def __init__(
         self,
@@ -196,7 +196,10 @@ class Colorings(SiteChain):
         if name == look_back.NAME:
             graph = self.graph
             metropolis = self.dynamics == "metropolis"
-            rule = Recolor(self.q, metropolis, graph.indptr, graph.indices, graph.max_degree)
+            steered = "steered" in self.worst_couplings
+            rule = Recolor(
+                self.q, metropolis, steered, graph.indptr, graph.indices, graph.max_degree
+            )
             sets = look_back.as_sets(np.ones((self.state_size, self.q), bool))
             return look_back.worst_start(self, rule, sets)
         if name in ("reserve", "steered"):

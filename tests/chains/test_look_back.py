@@ -6,7 +6,7 @@ import networkx as nx
 import numpy as np
 import pytest
 from engine._kernels.chains.look_back import nodes
-from naive_reserve import Plan, stream
+from naive_reserve import Plan, stream, votes
 from support import batch
 
 import engine
@@ -48,7 +48,9 @@ def move_spins(chain, copies, v, words, sets):
 
 def move_colors(chain, copies, v, words, sets):
     near = chain._near(v)
-    plan = Plan([{c for c in range(chain.q) if sets[w] >> c & 1} for w in near])
+    sets = [{c for c in range(chain.q) if colors >> c & 1} for colors in sets]
+    graph = [chain._near(u) for u in range(len(sets))]
+    plan = Plan([sets[w] for w in near], votes(graph, sets, v))
     proposals = [next(words) * chain.q >> 64]
     while chain.dynamics == "heat-bath" and (
         set(proposals) <= plan.sure | plan.spares and len({*proposals} | plan.sure) < chain.q

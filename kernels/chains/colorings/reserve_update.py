@@ -58,10 +58,10 @@ def every_color(rule: Rule) -> int:
 
 
 @inline
-def _votes(rule: Rule, table: np.ndarray, count: int, like: Vec) -> Any:
-    """The sets of colors whose counts of votes have the bit 4, 2 and 1. Unsteered, none has."""
+def votes(table: np.ndarray, n_voters: int, like: Vec) -> Any:
+    """The sets of colors whose counts of votes have the bit 4, 2 and 1."""
     fours = twos = ones = zeros_like(like)
-    for u in range(count * len(rule.steered)):
+    for u in range(n_voters):
         colors = entry(table, NOTES, u, like)
         carry = ones & colors
         ones = ones ^ colors
@@ -93,7 +93,7 @@ def update(
         offers = where((color & offers) != 0, offers, 0)
         if not bitmask(offers != 0):
             return where(color != 0, color, old), color, state
-    near = Near(table, count, sure, _votes(rule, table, count, old))
+    near = Near(table, count, sure, votes(table, count * len(rule.steered), old))
     spares = find_spares(near, offers)
 
     blocked = moving = held = none

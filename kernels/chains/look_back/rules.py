@@ -10,6 +10,7 @@ from ...intrinsics.simd import Vec, lane, splat, zeros_like
 from ...jit import inline, method
 from ...rng.streams import below, xoroshiro
 from ..colorings import spares
+from ..colorings.reserve_update import votes
 from ..gumbel import noise
 from ..gumbel.costs import RealCosts
 from ..vertex_sets import Incidence
@@ -115,6 +116,7 @@ class Recolor(NamedTuple):
 
     q: int
     metropolis: bool
+    steered: bool
     starts: np.ndarray
     heads: np.ndarray
     max_degree: int
@@ -141,7 +143,11 @@ class Recolor(NamedTuple):
             if self.metropolis:
                 break
         store_item(work.words, 0, color)
-        near = spares.Near(table, degree if color & maybe else 0, none + sure, (none, none, none))
+        size = degree if color & maybe else 0
+        for i in range(size * self.steered):
+            ballot = _ballot(self, work.cells, pick, i64(load_item(self.heads, first + i)))
+            store_item(table, spares.PARTS * i + spares.NOTES, ballot)
+        near = spares.Near(table, size, none + sure, votes(table, size * self.steered, none))
         if not near.size:
             return i64(color != 0), _Recoloring(pick, near, none, none, 1)
         reserved = spares.find_spares(near, none + (maybe & allowed))
@@ -190,6 +196,16 @@ class Recolor(NamedTuple):
         colors = spares.reach(near, spares.SETS, reserved, last) | spares.without(tried, held)
         may_hold = self.metropolis and not lane(last, 0)
         return i64(lane(colors, 0)) | (seen[near.size] if may_hold else 0)
+
+
+@inline
+def _ballot(rule: Recolor, sets: np.ndarray, v: int, voter: int) -> int:
+    """A neighbor of v votes for the colors that its other neighbors may have."""
+    colors = 0
+    for arc in range(load_item(rule.starts, voter), load_item(rule.starts, voter + 1)):
+        other = load_item(rule.heads, arc)
+        colors |= load_item(sets, other) if other != v else 0
+    return colors
 
 
 @inline
