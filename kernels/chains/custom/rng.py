@@ -5,8 +5,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba import types
 
+from ...intrinsics.promises import nothing_raised
 from ...intrinsics.scalar import as_array, i64, no_inline, scale
-from ...intrinsics.simd import bitcast, iota, load, splat, store
+from ...intrinsics.simd import Vec, bitcast, halves, iota, join, load, splat, store
 from ...jit import inline, method
 from ...rng.streams import philox
 from .normal import gaussian
@@ -18,6 +19,7 @@ LANES = 8
 LOW = 0xFFFFFFFF
 NARROW = 1 << 28  # outcomes, up to which 32 bits nearly always settle a draw
 _HALVES = 16
+_BLOCKS = BUFFER // 4  # of Philox
 
 
 class Buffers(NamedTuple):
@@ -102,12 +104,25 @@ def _take(rng: Rng, count: int) -> int:
 @inline
 def refill(words: Any, first: int, key: int, position: int, run: int) -> None:
     """Write a buffer of the stream from `position` on, at `words[first]`."""
+    _refill(words, first, key, position, run)
+    nothing_raised()
+
+
+@inline
+def _refill(words: Any, first: int, key: int, position: int, run: int) -> None:
     no_inline()
     buffer = as_array(words, first + BUFFER)
-    for j in range(0, BUFFER, 4 * LANES):
-        a, b = philox(key, iota(LANES) + ((position + j) >> 2), splat(run, np.uint64, LANES))
-        store(buffer, first + j, bitcast(a, np.uint32))
-        store(buffer, first + j + 2 * LANES, bitcast(b, np.uint32))
+    # Philox is fastest with all of the buffer's blocks under way at once.
+    a, b = philox(key, iota(_BLOCKS) + (position >> 2), splat(run, np.uint64, _BLOCKS))
+    _interleave(buffer, first, halves(a)[0], halves(b)[0])
+    _interleave(buffer, first + BUFFER // 2, halves(a)[1], halves(b)[1])
+
+
+@inline
+def _interleave(buffer: np.ndarray, first: int, a: Vec, b: Vec) -> None:
+    """The stream has the first 64-bit words of `LANES` blocks, and then their second words."""
+    store(buffer, first, bitcast(join(halves(a)[0], halves(b)[0]), np.uint32))
+    store(buffer, first + 4 * LANES, bitcast(join(halves(a)[1], halves(b)[1]), np.uint32))
 
 
 @inline

@@ -14,6 +14,7 @@ import numba
 import numpy as np
 
 from ...driver import DONE, UNMET, Runs, Span, Work, workspace
+from ...intrinsics.promises import unaliased
 from ...intrinsics.scalar import (
     as_array,
     load_item,
@@ -86,6 +87,7 @@ class Custom(NamedTuple):
     @method
     def take_steps(self, work: Work, span: Span, runs: Runs, cursor: int) -> int:
         no_inline()
+        unaliased("work")  # so a step of x changes nothing that y's step reads in `params`
         small = len(self.small)
         params = uncounted(self.params)
         site = work.notes[1]
@@ -96,39 +98,42 @@ class Custom(NamedTuple):
             stack(np.int64, SITES),
         )
         rng = self.generator(room, work, span.key, span.begin, runs.ids[0])
-        # LLVM can now see that the copies have one length, so it checks an index once.
-        size = len(work.cells)
+        # LLVM can now see that the copies have one positive length, so it checks an index once.
+        size = max(len(work.cells), 1)
         x = subarray(work.cells, 0, size, work.cells[0])
         y = subarray(work.trace, 0, size, work.cells[0])
         if small:
             x, y = as_array(stack(x.dtype, _SMALL), small), as_array(stack(y.dtype, _SMALL), small)
             copy_state(work.cells, x)
             copy_state(work.trace, y)
-        steps = span.end - span.begin
-        end = min(steps, cursor + _STRETCH * (1 + len(x) // 16))
+        step = span.begin + cursor
+        end = step + min(span.end - step, _STRETCH * (1 + len(x) // 16))
         stop = uncounted(self.stop)
-        while site >= 0 and cursor < end and not poll(stop):
-            self.begin_step(rng, span.begin + cursor)
+        coupled_end = end if site >= 0 else step
+        while step < coupled_end and not poll(stop):
+            self.begin_step(rng, step)
             self.step_both(x, y, rng, params)
-            cursor += 1
+            step += 1
             if small or rarely(load_item(x, site) == load_item(y, site)):
                 site = differing(x, y, small - 1 if small else site)
+                if site < 0:
+                    break
         if site < 0 and span.until_met:
             if small:
                 copy_state(x, work.cells)
-            runs.times[0] = cursor
+            runs.times[0] = step - span.begin
             return DONE
         # Copies that have met move as one, whatever the coupling would do.
-        while cursor < end and not poll(stop):
-            self.begin_step(rng, span.begin + cursor)
+        while step < end and not poll(stop):
+            self.begin_step(rng, step)
             self.step_one(x, rng, params)
-            cursor += 1
+            step += 1
         if small:
             copy_state(x, work.cells)
             copy_state(y, work.trace)
         self.save_place(work, rng)
         work.notes[1] = site
-        return cursor if cursor < steps else DONE
+        return step - span.begin if step < span.end else DONE
 
     @method
     def unload(self, work: Work, runs: Runs) -> None:
