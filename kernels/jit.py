@@ -16,7 +16,7 @@ from numba.core.caching import FunctionCache
 from numba.core.registry import cpu_target
 from numba.extending import overload, overload_method, register_jitable
 
-from .parts import PartCompiler
+from .parts import PartCompiler, collector_paused
 
 F = TypeVar("F", bound=Callable[..., Any])
 Constant = tuple[tuple[()], ...]
@@ -135,7 +135,8 @@ def _dispatcher(function: Any, signature: tuple[Any, ...], cache: bool) -> Any:
     if cache:
         with contextlib.suppress(RuntimeError, OSError):  # no writable folder
             dispatcher._cache = _Cache(renamed)
-    dispatcher.compile(signature)
+    with collector_paused():
+        dispatcher.compile(signature)
     dispatcher.disable_compile()
     return dispatcher
 

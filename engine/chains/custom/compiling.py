@@ -16,6 +16,7 @@ from engine._kernels.chains.custom.rng import RNG_TYPE
 from engine._kernels.chains.custom.scheme import RunawayError, jit
 from engine._kernels.chains.custom.variates import OFFERED
 from engine._kernels.jit import require_jit
+from engine._kernels.parts import collector_paused
 from engine.chains.custom.freezing import digest, freeze
 from engine.chains.custom.rebinding import REMEDY, lost_assignments
 
@@ -101,7 +102,8 @@ class Compiled:
 
     def _compile(self, *signature: Any) -> Any:
         try:
-            self.dispatcher.compile(signature)
+            with collector_paused():
+                self.dispatcher.compile(signature)
         except Exception as error:  # Numba lets errors of many classes through
             text = re.sub(r"\x1b\[[0-9;]*m", "", str(error))
             refusal = self._error("cannot be compiled", _cause(text), self._faulty_line(text))
