@@ -79,12 +79,11 @@ def workspace(cell: DTypeLike = np.int32, **sizes: int) -> Work:
     fields = zip(Work._fields, dtypes, strict=True)
     lengths = [sizes.get(name, 0) * np.dtype(dtype).itemsize for name, dtype in fields]
     arena = np.zeros(sum(lengths) + 64 * (len(lengths) + 2), np.uint8)
-    offset = 0
+    offset = -arena.ctypes.data % 64  # vectors must not straddle cache lines
     arrays = []
     for length, dtype in zip(lengths, dtypes, strict=True):
-        offset += -(arena.ctypes.data + offset) % 64  # vectors must not straddle cache lines
         arrays.append(arena[offset : offset + length].view(dtype))
-        offset += length
+        offset += length + -length % 64
     return Work(*arrays)
 
 

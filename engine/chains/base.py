@@ -17,6 +17,7 @@ from engine.runtime.kernel import Kernel
 from engine.support import arguments
 
 T = TypeVar("T")
+_LONG_STATE = 8192  # numbers, which take longer to compare than a call from Python does
 KINDS: dict[str, type["Chain"]] = {}  # each class of chain, by the name that saved results give
 
 
@@ -168,7 +169,11 @@ class Chain(ABC):
         return states if states.dtype.kind == "f" else states.astype(np.int64, copy=False)
 
     def distance(self, x: np.ndarray, y: np.ndarray) -> np.ndarray:
-        return np.count_nonzero(x != y, axis=1)
+        # Both ways are several times faster than `count_nonzero` along an axis.
+        if x.shape[1] > _LONG_STATE:
+            rows = zip(*np.broadcast_arrays(x, y), strict=True)
+            return np.array([np.count_nonzero(a != b) for a, b in rows], np.int64)
+        return np.bitwise_count(np.packbits(x != y, axis=1)).sum(axis=1, dtype=np.int64)
 
     def statistics(self, origin: np.ndarray) -> list[Statistic]:
         """What may tell runs that began at `origin` from stationary ones."""

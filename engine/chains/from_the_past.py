@@ -79,14 +79,14 @@ def _by_doubling(
     kernel, low, high, method = worst
     if not kernel.replayable:
         raise NoScopeError(f"{method} cannot replay its steps, so its draws would be biased")
-    states = batch.spread(low)
-    waiting = np.ones(len(batch), bool)
+    states, y = batch.evolve(kernel, low, high, -next(lengths), 0)
+    waiting = (states[:, sites] != y[:, sites]).any(axis=1)
     for length in lengths:
+        if not waiting.any():
+            break
         x, y = batch.only(waiting).evolve(kernel, low, high, -length, 0)
         states[waiting] = x
         waiting[waiting] = (x[:, sites] != y[:, sites]).any(axis=1)
-        if not waiting.any():
-            break
     return states, ~waiting
 
 

@@ -136,6 +136,8 @@ class SiteChain(HasWorstStart, Enumerable):
         """A copy with other settings."""
         changed = copy.copy(self)
         changed._set(**changes)
+        if "graph" not in changes:
+            changed.memory["tables"] = self.remember("tables", dict)
         return changed
 
     def _constant_states(self) -> tuple[np.ndarray, np.ndarray]:
@@ -216,11 +218,13 @@ class SiteChain(HasWorstStart, Enumerable):
             return self
         return self.remember(tuple(settings.items()), lambda: self._replace(**settings))
 
-    @remembered
     def _neighbors(self) -> Neighbors:
-        entries = len(self.graph.indices) + 2 * self.graph.n_vertices
-        require_memory(f"the tables of {self!r}", 24 * entries)
-        return neighbors(self.graph.indptr, self.graph.indices, self._layout)
+        tables: dict[str, Neighbors] = self.remember("tables", dict)  # shared with its copies
+        if not tables:
+            entries = len(self.graph.indices) + 2 * self.graph.n_vertices
+            require_memory(f"the tables of {self!r}", 24 * entries)
+            tables["neighbors"] = neighbors(self.graph.indptr, self.graph.indices, self._layout)
+        return tables["neighbors"]
 
     def _near(self, v: int) -> np.ndarray:
         return self.graph.indices[self.graph.indptr[v] : self.graph.indptr[v + 1]]

@@ -9,6 +9,8 @@ from argparse import Namespace
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
+
 from engine.estimators.sample import sample
 from engine.meeting.result import MeetingTimes
 from engine.meeting.tv_bound import TVBound
@@ -51,7 +53,20 @@ def run_sample(args: Namespace) -> None:
         return
     kind = "exact draws" if args.steps is None else f"states after {args.steps:,} {chain.unit}"
     print(f"{args.draws:,} {kind} of {chain!r}, from seed {args.seed}", file=sys.stderr)
-    write_rows(sys.stdout, (row.tolist() for row in states.reshape(args.draws, -1)))
+    rows = states.reshape(args.draws, -1)
+    if rows.dtype.kind == "i" and int(rows.max()) - int(rows.min()) < rows.shape[1]:
+        _print_small_integers(rows)
+    else:
+        write_rows(sys.stdout, (row.tolist() for row in rows))
+
+
+def _print_small_integers(rows: np.ndarray) -> None:
+    """Print CSV from a table of each value's text, which is many times faster than formatting."""
+    least = int(rows.min())
+    cells = np.array([f"{value},".encode() for value in range(least, int(rows.max()) + 1)])
+    for row in rows:
+        text = cells.take(row - least).tobytes().translate(None, b"\0")  # short cells are padded
+        print(text[:-1].decode())
 
 
 def run_study(args: Namespace) -> None:

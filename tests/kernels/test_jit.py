@@ -6,9 +6,11 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import engine
+from engine._kernels import jit
 
 ROOT = Path(engine.__file__).parents[1]
 MEAN = "import engine; print(engine.meeting_times(engine.Hypercube(5), 1000, rng=0).mean())"
@@ -105,3 +107,16 @@ def test_two_threads_may_call_with_numbas_plainest_threading_layer():
     """
     serial = engine.meeting_times(engine.Hypercube(64), 10**6, rng=0, workers=1).mean()
     assert run(script, NUMBA_THREADING_LAYER="workqueue").split() == [str(serial)] * 2
+
+
+def _corner(values, more):
+    return values[0, 1] + more[0]
+
+
+def test_arguments_of_another_type_get_another_kernel():
+    square = np.arange(4).reshape(2, 2)
+    frozen = square.copy()
+    frozen.flags.writeable = False
+    for values in square, square.T, square[:, ::-1], square.astype(np.int32), frozen:
+        assert jit.compiled(_corner, values, (1,), cache=False)(values, (1,)) == values[0, 1] + 1
+    assert jit.compiled(_corner, square, (0.5,), cache=False)(square, (0.5,)) == 1.5
