@@ -210,7 +210,8 @@ def wasserstein_bound(
     chain = as_chain(chain, x0, check=check)
     job = plan_lagged(chain, context, x0, lag, coupling, n_runs)
     cap = step_cap(job, context)
-    walk = LaggedRuns(job, Window(job.lag, 0, job.lag, 1, cap), _observer(job, metric))
+    power = None if callable(metric) else _POWERS[metric]
+    walk = LaggedRuns(job, Window(job.lag, 0, job.lag, 1, cap), _observer(job, metric), power)
     # Each run records its distances in a row of this width, which an automatic lag makes enough
     # for nearly all. A block with a longer run is simulated again.
     width = min(max(job.lag, _SHORTEST_ROW), _LONGEST_ROW, cap)
@@ -245,6 +246,7 @@ def _hamming(x: np.ndarray, y: np.ndarray, params: Any) -> int:
 
 
 _METRICS = {"euclidean": _euclidean, "l1": _l1, "hamming": _hamming}
+_POWERS = {"euclidean": 2, "l1": 1, "hamming": 0}
 
 
 def _observer(job: Job, metric: Any) -> StateFunction:

@@ -2,6 +2,7 @@
 
 A compiled custom chain does a whole run in one loop. The runs of any other chain step together,
 and are observed between launches. Both ways use the observations of `walks.py` in the kernels.
+A random scan needs neither for a built-in metric, which it can update with each site.
 """
 
 import contextlib
@@ -15,6 +16,7 @@ import numpy as np
 from engine._kernels.chains.custom import walks
 from engine._kernels.chains.custom.walks import Window
 from engine._kernels.driver import UNMET
+from engine._kernels.sites.watched import can_watch, watched
 from engine.chains.custom.compiling import blaming
 from engine.chains.custom.fitted import FittedChain
 from engine.chains.custom.plain import PlainProgram, takes
@@ -26,8 +28,9 @@ from engine.chains.custom.program import (
 )
 from engine.jobs import pilot
 from engine.jobs.job import Job, draw
-from engine.runtime.batch import LANES, Batch, Stream, pilot_run
+from engine.runtime.batch import LANES, MOST_RUNS, Batch, Stream, pilot_run
 from engine.runtime.context import Context
+from engine.runtime.kernel import Kernel
 
 _OBSERVATIONS = {"h": walks.averaging, "metric": walks.recording}
 _VALUES = 4096  # of states, in a launch that is worth its call from Python
@@ -101,6 +104,7 @@ class LaggedRuns:
     job: Job
     window: Window
     observer: StateFunction
+    power: int | None = None  # the observer is this norm of the copies' difference; 0 is Hamming
 
     @property
     def min_batch(self) -> int:
@@ -134,9 +138,23 @@ class LaggedRuns:
                     rows,
                 )
             batch.raise_if_stopped()
+        elif self.power is not None and can_watch(self.job.kernel.scheme):
+            times = self._watch(batch, x, y, self.power, rows)
         else:
             self._step_together(batch, x, y, times, rows)
         return times, rows
+
+    def _watch(
+        self, batch: Batch, x: np.ndarray, y: np.ndarray, power: int, rows: np.ndarray
+    ) -> np.ndarray:
+        """Fill in `rows` by one launch, which takes the steps that `_step_together` would."""
+        lag = self.window.lag
+        x = self.job.chain.advance(batch.on(Stream.LAG), x, 0, lag)
+        first_run = int(batch.runs.min(initial=MOST_RUNS))
+        kernel = Kernel(watched(self.job.kernel.scheme, power, first_run, x, y, rows))
+        times = batch.meet(kernel, x, y, self.window.max_steps, begin=lag)
+        rows[:, : times.max(initial=0)] **= 1 / max(power, 1)
+        return times
 
     def _step_together(
         self, batch: Batch, x: np.ndarray, y: np.ndarray, times: np.ndarray, rows: np.ndarray

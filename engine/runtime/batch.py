@@ -53,11 +53,13 @@ class Batch:
         """Some of the runs."""
         return replace(self, runs=self.runs[which])
 
-    def meet(self, kernel: Kernel, x: np.ndarray, y: np.ndarray, max_steps: int) -> np.ndarray:
-        """Return each run's meeting time, or `UNMET`."""
+    def meet(
+        self, kernel: Kernel, x: np.ndarray, y: np.ndarray, max_steps: int, begin: int = 0
+    ) -> np.ndarray:
+        """Return each run's meeting time, or `UNMET`. The first step has the number `begin`."""
         if len(x) != len(y):
             x, y = self.spread(x), self.spread(y)
-        return self._launch(kernel, driver.Span(self.key, 0, max_steps, True), x, y)
+        return self._launch(kernel, driver.Span(self.key, begin, begin + max_steps, True), x, y)
 
     def tally(self, kernel: Kernel, x: np.ndarray, y: np.ndarray, max_steps: int) -> Tally:
         """Return the counts of the meeting times."""
@@ -74,14 +76,20 @@ class Batch:
     def follow(
         self, kernel: Kernel, x: np.ndarray, y: np.ndarray, times: np.ndarray, now: int = 0
     ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """Yield both copies at each of the ascending `times`, from their states at `now`."""
+        """Yield both copies at each of the ascending `times`, from their states at `now`.
+
+        They are the same two arrays each time, so a caller must copy what it wants to keep.
+        """
+        x, y = self.spread(x), self.spread(y)
         for begin, end in itertools.pairwise([now, *times.tolist()]):
-            x, y = self.evolve(kernel, x, y, begin, end)
+            self._launch(kernel, driver.Span(self.key, begin, end, False), x, y)
             yield x, y
 
     def spread(self, states: np.ndarray) -> np.ndarray:
         """Return a copy of `states` with a row for each run."""
-        return np.broadcast_to(states, (len(self), states.shape[1])).copy()
+        copy = np.empty((len(self), states.shape[1]), states.dtype)
+        copy[:] = states
+        return copy
 
     def words(self, count: int) -> np.ndarray:
         """Return `count` random 64-bit words for each run."""

@@ -45,7 +45,13 @@ class OpenOrClose(NamedTuple):
 
     def needs(self, n: int) -> Needs:
         nodes = len(self.closed) // _ROW
-        return Needs(self.rows.dtype, cells=CHUNK + 6 * nodes + 4, notes=1, few_registers=False)
+        return Needs(
+            self.rows.dtype,
+            cells=CHUNK + 6 * nodes + 4,
+            notes=1,
+            one_site=True,
+            few_registers=False,
+        )
 
     @method
     def prefetch_site(self, v: int) -> None:

@@ -25,7 +25,8 @@ class _CubeRule(NamedTuple):
     n: int
 
     def needs(self, n: int) -> Needs:
-        return Needs(np.uint8, cell_by_cell=isinstance(self, Lazy))
+        is_lazy = isinstance(self, Lazy)
+        return Needs(np.uint8, one_site=is_lazy, cell_by_cell=is_lazy)
 
     @method
     def prefetch_site(self, v: int) -> None:

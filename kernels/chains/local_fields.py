@@ -56,7 +56,9 @@ class LocalFields(NamedTuple):
     def needs(self, n: int) -> Needs:
         tables = self.heads.nbytes if self.heads.nbytes > _CACHED else 0
         cell = self.weights.dtype
-        return Needs(cell, cells=n + 1, tables=tables, cell_by_cell=True, few_registers=False)
+        return Needs(
+            cell, cells=n + 1, tables=tables, one_site=True, cell_by_cell=True, few_registers=False
+        )
 
     @method
     def prefetch_site(self, v: int) -> None:

@@ -29,7 +29,9 @@ class AddOrRemove(NamedTuple):
 
     def needs(self, n: int) -> Needs:
         cell = np.min_scalar_type(self.max_degree)
-        return Needs(cell, cells=self.n_vertices, tables=self.ends.nbytes, cell_by_cell=True)
+        return Needs(
+            cell, cells=self.n_vertices, tables=self.ends.nbytes, one_site=True, cell_by_cell=True
+        )
 
     @method
     def prefetch_site(self, v: int) -> None:

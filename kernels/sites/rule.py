@@ -37,6 +37,7 @@ class Needs(NamedTuple):
     notes: int = 0
     tables: int = 0  # bytes that `prefetch_site` fetches from
     own_cell_only: bool = False  # an update writes no cell but its site's, and reads a `graph`
+    one_site: bool = False  # of the n sites an update changes only its own, whatever else it writes
     extra: bool = False  # most updates need extra draws, so make their first word in bulk
     cell_by_cell: bool = False  # it moves single cells, by `intrinsics/`: a GPU may stripe them
     few_registers: bool = True  # a GPU thread needs at most 64

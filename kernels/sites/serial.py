@@ -70,7 +70,7 @@ class SiteScan(NamedTuple):
     @method
     def load(self, work: Work, runs: Runs) -> None:
         for slot in range(len(runs.times)):
-            own = _own(self, work, slot)
+            own = own_arrays(self, work, slot)
             differs = False
             first = self.n * slot * (len(runs.x) > 1)
             for v in range(self.n):
@@ -94,7 +94,7 @@ class SiteScan(NamedTuple):
             draw_block(self, work, span.key, base, end)
             _update(self, work, span.key, live, base, first, end)
         for slot in scalar.set_bits(live if span.until_met else 0):
-            own = _own(self, work, slot)
+            own = own_arrays(self, work, slot)
             if not still_apart(own, self.n):
                 updates = cursor - first + _last_apart(own.trace, end)
                 steps = updates // self.stride if self.stride > 1 else updates
@@ -105,7 +105,7 @@ class SiteScan(NamedTuple):
     @method
     def unload(self, work: Work, runs: Runs) -> None:
         for slot in range(len(runs.x)):
-            cells = _own(self, work, slot).cells
+            cells = own_arrays(self, work, slot).cells
             for v in range(self.n):
                 store_item(runs.x, self.n * slot + v, load_item(cells, 2 * v))
                 store_item(runs.y, self.n * slot + v, load_item(cells, 2 * v + 1))
@@ -130,7 +130,7 @@ def site_scan(
 
 
 @inline
-def _own(scan: SiteScan, work: Work, slot: int) -> Work:
+def own_arrays(scan: SiteScan, work: Work, slot: int) -> Work:
     """The arrays of the run in `slot`. Draws are not in them, but in the whole of `work`."""
     return share(work, slot, LANES) if len(scan.interleaved) else work
 
@@ -215,7 +215,7 @@ def _update(scan: SiteScan, work: Work, key: int, live: int, base: int, j: int, 
         if len(scan.prefetches):
             scan.rule.prefetch_site(i64(load_item(work.sites, j + _AHEAD)))
         for slot in scalar.set_bits(live if len(scan.interleaved) else 1):
-            own = _own(scan, work, slot)
+            own = own_arrays(scan, work, slot)
             v = i64(load_item(work.sites, _place(scan, j, slot, _SITES_A_WORD)))
             drawn = load_item(work.values, _place(scan, j, slot, _VALUES_A_WORD))
             value = splat(drawn, own.cells.dtype, 2)

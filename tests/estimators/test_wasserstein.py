@@ -6,6 +6,7 @@ import pickle
 from concurrent.futures import ThreadPoolExecutor
 
 import matplotlib
+import networkx as nx
 import numpy as np
 import pytest
 from samplers import FINITE, METROPOLIS, THREE_STATES, autoregression, mean_size, on_a_grid, sampler
@@ -106,6 +107,29 @@ def test_each_metric_and_a_function():
     np.testing.assert_allclose(estimate(lambda x, y: abs(x - y).sum() / 2), sites)
     assert (estimate("euclidean") >= 2 * sites / math.sqrt(3)).all()
     assert estimate("euclidean")[0] < 2 * sites[0]
+
+
+RING = nx.cycle_graph(34)
+
+
+@pytest.mark.parametrize(
+    ("chain", "metric", "options"),
+    [
+        (engine.Ising(RING, 0.2), "euclidean", {"lag": 300}),
+        (engine.Ising(RING, 0.2), "hamming", {"lag": 7}),
+        (engine.Ising(RING, 0.2), "l1", {"lag": 7, "max_steps": 50}),
+        (engine.Hypercube(5), "euclidean", {"lag": 3}),
+    ],
+    ids=str,
+)
+def test_a_running_distance_is_the_one_that_is_measured_afresh(chain, metric, options, monkeypatch):
+    def run():
+        options.update(x0=engine.RANDOM, metric=metric, rng=0)
+        return engine.wasserstein_bound(chain, 40, **options)
+
+    running = run()
+    monkeypatch.setattr("engine.jobs.walks.can_watch", lambda scheme: False)
+    assert running.to_dict() == run().to_dict()
 
 
 @pytest.mark.parametrize("route", ["built-in", "compiled"])

@@ -68,7 +68,7 @@ class GumbelMax(NamedTuple):
     def needs(self, n: int) -> Needs:
         messages = (n + 1) * len(self.shared) * len(self.width) * self.rounded.own.itemsize // 4
         words = _offsets(len(self.width))[-1] + self.code_words + messages
-        return Needs(np.uint16, ints=words + 8 - words % 8, few_registers=False)
+        return Needs(np.uint16, ints=words + 8 - words % 8, one_site=True, few_registers=False)
 
     @method
     def prefetch_site(self, v: int) -> None:
