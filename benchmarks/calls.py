@@ -198,6 +198,11 @@ def _large_ising() -> Any:
     return engine.Ising(graph("torus:316x316"), 0.2)
 
 
+def _on_torus(call: str, kind: Any, setting: float, *args: Any, **options: Any) -> Job:
+    adjacency = graph("torus:32x32")
+    return _answer(call, lambda: kind(adjacency, setting), *args, **options)
+
+
 def _sweeps(name: str, **starts: Any) -> Job:
     return _meeting(_CHAINS[name]("large", "systematic"), **starts)
 
@@ -221,5 +226,17 @@ JOBS: dict[str, Callable[[], Job]] = {
     ),
     "command: study": _study,
     "exact: path of 1,000": lambda: _exact("mixing_time", engine.FiniteChain, (_lazy_path(),)),
+    "count: colorings, 1e3 vertices": lambda: _on_torus("count", engine.Colorings, 17),
+    "count: hard-core, 1e3 vertices": lambda: _on_torus("count", engine.HardCore, 1),
+    "wasserstein_bound: ising": lambda: _on_torus(
+        "wasserstein_bound", engine.Ising, 0.2, 100, x0=1
+    ),
+    "check_coupling: ising": lambda: _on_torus("check_coupling", engine.Ising, 0.2, 1, -1),
+    "lower_bound: hypercube": lambda: _answer(
+        "lower_bound", lambda: engine.Hypercube(sized(100_000, 4)), sized(1000, 20)
+    ),
+    "command: sample, wide rows": lambda: _command(
+        f"sample hypercube {sized(1000, 4)} -n {sized(10_000, 20)} --seed {{seed}}"
+    ),
     "mixing_time: ising, 1e5 vertices": lambda: _answer("mixing_time", _large_ising),
 }

@@ -4,10 +4,12 @@ import numpy as np
 
 from .jit import compiled
 
+_PIECE = np.iinfo(np.uint32).max // np.iinfo(np.uint8).max  # weights, which are bytes
+
 
 def weighted_matches(states: np.ndarray, patterns: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """For each state and each row of `patterns`: the sum of that row's weights where they agree."""
-    totals = np.empty((len(states), len(patterns)), np.int64)
+    totals = np.zeros((len(states), len(patterns)), np.int64)
     args = states, patterns, weights, totals
     compiled(_fill_matches, *args)(*args)
     return totals
@@ -18,10 +20,15 @@ def _fill_matches(
 ) -> None:
     for i in range(len(states)):
         for j in range(len(patterns)):
-            total = 0
-            for v in range(states.shape[1]):
-                total += weights[j, v] * (states[i, v] == patterns[j, v])
-            totals[i, j] = total
+            # Narrow sums fill a vector with more terms. Each is of a piece too short to overflow.
+            for first in range(0, states.shape[1], _PIECE):
+                piece = states[i, first : first + _PIECE]
+                pattern = patterns[j, first:]
+                weight = weights[j, first:]
+                total = np.uint32(0)
+                for v in range(len(piece)):
+                    total = np.uint32(total + np.uint8(weight[v] * (piece[v] == pattern[v])))
+                totals[i, j] += total
 
 
 def energies(
@@ -83,3 +90,23 @@ def _fill_counts(indices: np.ndarray, parts: np.ndarray, counts: np.ndarray) -> 
     for i in range(len(indices)):
         for v in range(len(parts)):
             counts[i, parts[v], indices[i, v]] += 1
+
+
+def free_colors(states: np.ndarray, starts: np.ndarray, sites: np.ndarray, q: int) -> np.ndarray:
+    """For each coloring and each list `sites[starts[j] : starts[j + 1]]`: the colors not on it."""
+    counts = np.full((len(states), len(starts) - 1), q, np.int32)
+    args = states, starts, sites, np.full(q, -1), counts
+    compiled(_subtract_used, *args)(*args)
+    return counts
+
+
+def _subtract_used(
+    states: np.ndarray, starts: np.ndarray, sites: np.ndarray, seen: np.ndarray, counts: np.ndarray
+) -> None:
+    turn = 0  # `seen` holds the last turn at which each color was on a list
+    for i in range(len(states)):
+        for j in range(len(starts) - 1):
+            for v in sites[starts[j] : starts[j + 1]]:
+                counts[i, j] -= seen[states[i, v]] != turn
+                seen[states[i, v]] = turn
+            turn += 1

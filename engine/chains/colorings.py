@@ -142,13 +142,12 @@ class Colorings(SiteChain):
         return colors
 
     @remembered
-    def _greedy(self) -> tuple[np.ndarray, int]:
-        """A coloring with few colors, and the graph's degeneracy."""
+    def _greedy(self) -> greedy.Greedy:
         return greedy.smallest_last(self.graph.indptr, self.graph.indices)
 
     def _base(self, remedy: str = "raise q, or pass a proper coloring as the start") -> np.ndarray:
         """The greedy coloring as a state. If it needs over q colors, the error gives `remedy`."""
-        colors = self._greedy()[0]
+        colors = self._greedy().colors
         if colors.max() >= self.q:
             raise NoScopeError(
                 f"no proper coloring with q={self.q} was found (a greedy one needs "
@@ -172,7 +171,7 @@ class Colorings(SiteChain):
         return self._sweeps()._replace(graph=graph, _layout=self._neighbors())
 
     def require_convergence(self) -> None:
-        if self.q < (enough := self._greedy()[1] + 2):
+        if self.q < (enough := self._greedy().degeneracy + 2):
             raise ValueError(
                 f"with q={self.q} the chain may be reducible, and runs that stay in one class of "
                 f"colorings would look mixed to an estimate: use q >= {enough} (the degeneracy + 2)"

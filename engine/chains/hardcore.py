@@ -52,7 +52,7 @@ class HardCore(Occupancy):
 
     def slow_starts(self, steps: int, work: float) -> list[np.ndarray]:
         # A filled part of the graph can keep a heavier part out for very long.
-        colors, _ = greedy.smallest_last(self.graph.indptr, self.graph.indices)
+        colors = greedy.smallest_last(self.graph.indptr, self.graph.indices).colors
         largest = np.argsort(-np.bincount(colors), kind="stable")[:_PARTS]
         parts = (colors == largest[:, None]).astype(self.state_dtype)
         return [*super().slow_starts(steps, work), *(self._packed(part[None]) for part in parts)]

@@ -3,19 +3,25 @@
 import math
 from bisect import bisect_left
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
-from scipy import special
+from scipy import sparse, special
 
+from engine._kernels.statistics import free_colors
 from engine.chains.colorings import Colorings
+from engine.chains.spin_system import SpinSystem
+from engine.estimators.partition.elimination import summed
 from engine.estimators.partition.interval import Interval
 from engine.estimators.partition.stages import FIRST_POINTS, PILOT_DRAWS
 from engine.jobs.exact_draws import exact_draws
-from engine.runtime.batch import LANES, Batch
+from engine.runtime.batch import LANES, Batch, Stream
+from engine.runtime.budget import SLIGHT_WORK
 from engine.runtime.context import Context
 from engine.runtime.scheduling import Resources, Task
 from engine.runtime.seeds import PILOT_KEY
+from engine.runtime.summaries import Sums
 from engine.support.errors import NoMeetingError
 from engine.support.progress import Progress
 
@@ -33,41 +39,83 @@ def count_colorings(
 ) -> Interval:
     """Return limits of the count's logarithm, at most `width` apart, with error `alpha`.
 
-    The graph is built up a few edges at a time, and each stage changes the count by a factor r: the
-    probability that a coloring of the earlier edges is proper on the new ones. Exact draws are made
-    until k succeed. If that takes n draws and g is Gamma(n), then r * g is exactly Gamma(k)
-    (Huber), so Chernoff's bound gives an interval for the product with no asymptotics.
+    The graph is built up a few vertices at a time. A vertex with d earlier neighbors is left at
+    least q - d colors by them. A stage's draw is a coloring of all vertices so far, and it succeeds
+    with the product, over the new ones, of q - d over the number of colors left. So the rate r of
+    success is the count before the stage, times each q - d, over the count after it.
+
+    Exact draws are made until k succeed. If that takes n draws and g is Gamma(n), then r * g is
+    exactly Gamma(k) (Huber), so Chernoff's bound gives an interval for the product with no
+    asymptotics. Where there are no exact draws, a small graph is summed exactly.
     """
-    chain._base()  # refuses a graph with no known coloring, where a stage might never succeed
-    generator = np.random.default_rng(context.seed)
-    edges = generator.permutation(chain.graph.edges)
-    log_count = chain.state_size * math.log(chain.q)  # with no edges
-    # The ends of a new edge agree with probability at most 1 / (q - max_degree + 1). So a stage can
-    # add this many edges and still succeed at least once in e**2 draws, which is near the rate
-    # that costs the least.
-    size = max(2 * (chain.q - chain.graph.max_degree), 1)
-    m = -(-len(edges) // size)
-    if not m:
-        return Interval(log_count, log_count, log_count, 0, 0.0)
+    chain._base()  # refuses a graph with no known coloring
+    if chain._greedy().degeneracy >= max(chain.q - 1, 2) and (found := _summed(chain)):
+        return found  # the chain may be frozen, which a pilot is slow to find out
+    try:
+        return _by_stages(chain, width, alpha, context, announce)
+    except NoMeetingError:
+        if found := _summed(chain):
+            return found
+        raise
+
+
+def _summed(chain: Colorings) -> Interval | None:
+    """The exact count, if that is cheap."""
+    if chain.q * (chain.q + chain.state_size) > SLIGHT_WORK:
+        return None
+    sites = np.ones((chain.state_size, chain.q))
+    return summed(SpinSystem(chain.graph, sites, 1 - np.eye(chain.q)))
+
+
+def _by_stages(
+    chain: Colorings,
+    width: float,
+    alpha: float,
+    context: Context,
+    announce: Callable[[float], None],
+) -> Interval:
+    _, degeneracy, order = chain._greedy()
+    if chain.q <= degeneracy:
+        raise NoMeetingError(
+            f"counting needs exact draws, and with q={chain.q} the neighbors of a vertex can block "
+            f"every color: use q > {degeneracy} (the degeneracy)"
+        )
+    # Row i lists the places in the order of the earlier neighbors of the vertex at place i.
+    earlier = sparse.tril(chain.graph.adjacency()[order][:, order], format="csr")
+    degrees = np.diff(earlier.indptr)
+    log_count = math.fsum(np.log(chain.q - degrees))
+    # A vertex with fewer than two earlier neighbors is always left exactly q - d colors.
+    if not len(places := np.flatnonzero(degrees > 1)):
+        rounding = 4 * math.ulp(log_count)
+        return Interval(log_count, log_count - rounding, log_count + rounding, 0, 0.0)
+
+    def stage_of(new: np.ndarray, name: str) -> _Stage:
+        edges = order[np.column_stack(earlier[: new[-1] + 1].nonzero())]
+        lists = earlier[new]
+        starts = lists.indptr.astype(np.int64)
+        return _Stage.of(chain.on_subgraph(edges), starts, order[lists.indices], name, context)
 
     def stage(i: int) -> _Stage:
-        earlier, new = np.split(edges[: (i + 1) * size], [i * size])
-        return _Stage.of(chain.on_subgraph(earlier), new, f"stage {i + 1:,} of {m:,}", context)
+        return stage_of(parts[i], f"stage {i + 1:,} of {m:,}")
 
+    # A rate of success near e**-2 costs the least. A pilot shows how far each vertex lowers it.
+    losses = np.cumsum(stage_of(places, "the last stage").losses(context.resources))
+    parts = np.split(places, np.flatnonzero(np.diff(losses // 2)) + 1)
+    m = len(parts)
     k = successes_needed(m, alpha, width)
     n_draws = [0] * m
     with Progress(None, "stages", m) as bar:
-        # The last stages are the hardest, so they go first: a count that must fail does so early.
-        timed = np.linspace(m - 1, 0, FIRST_POINTS).astype(int).tolist()
+        timed = set(np.linspace(0, m - 1, FIRST_POINTS).astype(int).tolist())
         announce(m * float(np.median([stage(i).seconds(k, context.resources) for i in timed])))
-        for i in reversed(range(m)):
+        for i in range(m):
             n_draws[i] = stage(i).draws_until(k, context.key(i), context.resources)
             bar.update(1)
-    log_count -= sum(math.log(generator.gamma(n)) for n in n_draws)
+    generator = np.random.default_rng(context.seed)
+    log_count += sum(math.log(generator.gamma(n)) for n in n_draws)
     low, high = gamma_interval(m, k, alpha)
-    estimate = log_count + m * float(special.digamma(k))
+    estimate = log_count - m * float(special.digamma(k))
     error = math.sqrt(m * special.polygamma(1, k))
-    return Interval(estimate, log_count + low, log_count + high, sum(n_draws), error)
+    return Interval(estimate, log_count - high, log_count - low, sum(n_draws), error)
 
 
 def gamma_interval(m: int, k: int, alpha: float) -> tuple[float, float]:
@@ -99,17 +147,20 @@ def successes_needed(m: int, alpha: float, width: float) -> int:
 
 @dataclass(frozen=True)
 class _Stage:
-    """A draw from `chain` succeeds if it is proper on the new edges, whose ends are `sites`."""
+    """The graph so far. New vertex j has the earlier neighbors `sites[starts[j]:starts[j + 1]]`."""
 
     chain: Colorings
-    sites: list[int]
+    starts: np.ndarray
+    sites: np.ndarray
     name: str
     sampler: str
     first: int  # the sweeps of the first try of a draw, and of the last
     last: int
 
     @classmethod
-    def of(cls, chain: Colorings, new_edges: np.ndarray, name: str, context: Context) -> "_Stage":
+    def of(
+        cls, chain: Colorings, starts: np.ndarray, sites: np.ndarray, name: str, context: Context
+    ) -> "_Stage":
         sampler = ""
         first = _FIRST_SWEEPS
         # With blocks, a short try is costly, since a whole state must then be run through it.
@@ -121,17 +172,32 @@ class _Stage:
             sampler = start.sampler
             first, _ = start.tries
         last = context.max_steps or chain.step_limit(context.budget)
-        return cls(chain, new_edges.ravel().tolist(), name, sampler, first, last)
+        return cls(chain, starts, sites, name, sampler, first, last)
 
     def __call__(self, batch: Batch) -> np.ndarray:
+        """Whether each run's draw succeeds."""
+        uniforms = batch.on(Stream.LAG).words(1)[:, 0] / 2.0**64
+        return uniforms < self._shares(batch).prod(axis=1)
+
+    def losses(self, resources: Resources) -> np.ndarray:
+        """The mean of minus the logarithm of each new vertex's share, in a pilot."""
+
+        def logs(batch: Batch) -> Sums:
+            return Sums.of([np.log(self._shares(batch))])
+
+        task = replace(self.task(PILOT_KEY), function=logs)
+        return -resources.local().total(task, PILOT_DRAWS, "pilot").total.ravel() / PILOT_DRAWS
+
+    def _shares(self, batch: Batch) -> np.ndarray:
+        """For each run and each new vertex: q - d over the number of colors that it is left."""
         sampler = self.chain.exact_sampler(self.sampler)
         states, drawn = sampler.draw(batch, self.first, self.last, self.sites)
         if not drawn.all():  # leaving out a slow draw would bias the count
             raise _no_draws(self.name, f"after {self.last:,} sweeps")
-        colors = states[:, self.sites]
-        return (colors[:, ::2] != colors[:, 1::2]).all(axis=1)
+        q = self.chain.q
+        return (q - np.diff(self.starts)) / free_colors(states, self.starts, self.sites, q)
 
-    def task(self, key: int) -> Task[np.ndarray]:
+    def task(self, key: int) -> Task[Any]:
         return Task(self, key, LANES, self.chain.state_size)
 
     def seconds(self, k: int, resources: Resources) -> float:

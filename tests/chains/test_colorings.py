@@ -151,7 +151,7 @@ def test_colors_are_uniform_where_sixteen_bits_are_not_enough(n):
 @pytest.mark.parametrize("seed", range(3))
 def test_the_greedy_coloring_is_proper_and_within_the_degeneracy(seed):
     graph = nx.gnm_random_graph(60, 300, seed=seed)
-    colors, degeneracy = engine.Colorings(graph, 50)._greedy()
+    colors, degeneracy, _ = engine.Colorings(graph, 50)._greedy()
     assert degeneracy == max(nx.core_number(graph).values()) >= colors.max()
     assert all(colors[u] != colors[v] for u, v in graph.edges)
 

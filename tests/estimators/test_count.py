@@ -33,6 +33,13 @@ def weighted(model, fugacity):
         (engine.Matchings(KITE, 2.5), weighted(naive.matchings(KITE), 2.5)),
         (engine.HardCore(PETERSEN, 0.7), weighted(naive.Packing(PETERSEN, 0.7), 0.7)),
         (engine.Colorings(nx.empty_graph(900), 5), 5**900),
+        (engine.Colorings(nx.star_graph(50), 2), 2),
+        (engine.Colorings(nx.cycle_graph(8), 2), 2),
+        (engine.Colorings(nx.complete_graph(6), 6), 720),
+        (
+            engine.Colorings(nx.disjoint_union_all([PETERSEN] * 30), 7),
+            COLORINGS["petersen_q7"] ** 30,
+        ),
     ],
     ids=str,
 )
@@ -68,7 +75,8 @@ def test_the_expected_time_comes_before_a_long_job(monkeypatch, capsys):
     [
         (engine.Hypercube(3), "nothing to count"),
         (engine.Colorings(nx.complete_graph(4), 3), "no proper coloring"),
-        (engine.Colorings(nx.complete_graph(6), 6), "had not coalesced"),
+        (engine.Colorings(nx.complete_graph(12), 12), "had not coalesced"),
+        (engine.Colorings(nx.complete_bipartite_graph(40, 40), 3), "can block every color"),
     ],
 )
 def test_what_cannot_be_counted_is_refused(chain, message):
@@ -77,16 +85,34 @@ def test_what_cannot_be_counted_is_refused(chain, message):
 
 
 def test_a_stage_with_no_exact_draws_is_named():
-    graph = nx.disjoint_union(nx.path_graph(30), nx.complete_graph(8))
+    graph = nx.disjoint_union(nx.path_graph(30), nx.complete_graph(10))
     graph.add_edge(29, 30)
-    with pytest.raises(engine.NoMeetingError, match=r"at stage \d+ of \d+"):
-        engine.count(engine.Colorings(graph, 8), 0.9, rng=0)
+    with pytest.raises(engine.NoMeetingError, match="at the last stage"):
+        engine.count(engine.Colorings(graph, 10), 0.9, rng=0)
+
+
+def test_a_small_graph_with_no_exact_draws_is_summed():
+    result = engine.count(engine.Colorings(nx.complete_graph(6), 7), max_steps=1)
+    assert result.status == "exact"
+    assert result.log_low <= math.log(math.perm(7, 6)) <= result.log_high
 
 
 def test_a_stage_that_hardly_ever_succeeds_is_given_up(monkeypatch):
     monkeypatch.setattr(self_reduction._Stage, "__call__", lambda _, runs: runs.runs < 0)
     with pytest.raises(ValueError, match=r"at stage 1 of 1 of the count, only 0 of \d\d,\d{3},"):
-        engine.count(engine.Colorings(nx.path_graph(2), 3), 0.5, rng=0)
+        engine.count(engine.Colorings(nx.cycle_graph(4), 9), 0.5, rng=0)
+
+
+def test_stages_that_pool_their_draws_hold_the_count():
+    n = 300  # the independent sets of a cycle are counted by a Lucas number
+    chain = engine.HardCore(nx.cycle_graph(n), 1)
+    result = engine.count(chain, 0.2, confidence_level=1 - FALSE_ALARM, rng=0)
+    truth = n * math.log((1 + math.sqrt(5)) / 2)
+    assert result.on_target
+    assert result.log_low <= truth <= result.log_high
+    assert (
+        abs(result.log_estimate - truth) <= stats.norm.isf(FALSE_ALARM / 2) * result.standard_error
+    )
 
 
 @pytest.mark.parametrize("fugacity", [1e-300, 1e-3, 1e15])

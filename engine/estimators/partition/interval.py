@@ -12,7 +12,7 @@ from engine.chains.ferromagnets import ClusterSampler
 from engine.chains.occupancy import Occupancy
 from engine.chains.pairwise import Pairwise
 from engine.estimators.partition.paths import Path, TermsPath, path_to
-from engine.estimators.partition.stages import Stages, Survey, marginals, survey
+from engine.estimators.partition.stages import Averages, Stages, Survey, marginals, survey
 from engine.jobs.exact_draws import exact_draws, uncapped
 from engine.runtime.batch import LANES
 from engine.runtime.context import Context
@@ -24,6 +24,7 @@ _SHARES = 0.9, 0.09, 0.01  # of the error probability, for each attempt
 _SLACK = 0.002  # of the width, for a path whose start is not known exactly
 _MARGIN = 1.15  # a plan takes this many times the stages that its survey asks for
 _MOST_DRAWS = 1e13
+_POOLING = 8  # m stages are merged into this many times the root of m
 
 
 class Interval(NamedTuple):
@@ -69,35 +70,38 @@ def simulated(
         markov = math.log(2 / (share * alpha)) / k
         cuts = plan.cuts((width - 2 * markov - (most - least)) / _MARGIN)
         stages = _stages(plan, cuts, k)
-        announce(k * float(cuts @ [point.seconds for point in plan.points[1:]]))
+        cuts = np.diff(stages.numbers)
+        announce(stages.n_draws * float(cuts @ [point.seconds for point in plan.points[1:]]))
         task = Task(stages, context.key(number), 1, chain.state_size)
         chunks = context.resources.chunks(task, len(stages.times), label="stages")
-        means, variances = np.concatenate(list(chunks)).T
-        attempts.append(found := _interval(stages, means, variances, markov))
+        averages = Averages(*np.concatenate(list(chunks)).T)
+        attempts.append(found := _interval(stages, averages, markov))
         if found.high - found.low <= width:
             break
         # This attempt is a far closer survey than the pilot was.
-        seen = cuts * np.add.reduceat(np.diff(stages.times) * np.diff(means), stages.numbers[:-1])
+        gaps = np.diff(stages.times) * np.diff(averages.mean)
+        seen = cuts * np.add.reduceat(gaps, stages.numbers[:-1])
         plan = replace(plan, spreads=_MARGIN * np.maximum(plan.spreads, seen))
     best = min(attempts, key=lambda each: each.high - each.low)
     return best._replace(n_draws=sum(each.n_draws for each in attempts))
 
 
-def _interval(stages: Stages, means: np.ndarray, variances: np.ndarray, markov: float) -> Interval:
+def _interval(stages: Stages, averages: Averages, markov: float) -> Interval:
     """The result of one attempt. `markov` is the term that Markov's inequality adds to a limit."""
     lengths = np.diff(stages.times)
     least, most = stages.path.known
-    low = least + math.fsum(lengths * means[:-1]) - markov
-    high = most + math.fsum(lengths * means[1:]) + markov
-    # The midpoint is the trapezoid rule for the integral of the mean of S. It is taken before any
-    # limit is tightened, since tightening only one would move it.
+    low = least + math.fsum(averages.after) - markov
+    high = most + math.fsum(averages.before) + markov
+    # The midpoint is nearly the trapezoid rule for the integral of the mean of S. It is taken
+    # before any limit is tightened, since tightening only one would move it.
     weights = np.convolve(lengths, [0.5, 0.5])
-    error = math.hypot(math.sqrt(weights**2 @ variances / stages.n_draws), (most - least) / 2)
+    noise = math.sqrt(weights**2 @ averages.variance / stages.n_draws)
+    error = math.hypot(noise, (most - least) / 2)
     floor, ceiling = stages.path.bounds
     values = np.clip([low, (low + high) / 2, high], floor, ceiling)
     low, estimate, high = sorted(values.tolist())  # limits that cross have missed already
     error = min(error, (ceiling - floor) / 2)
-    return Interval(estimate, low, high, stages.n_draws * len(means), error)
+    return Interval(estimate, low, high, stages.n_draws * len(stages.times), error)
 
 
 def _draws_a_stage(width: float, alpha: float) -> int:
@@ -123,12 +127,19 @@ def _survey(path: Path, width: float, alpha: float, context: Context) -> Survey:
 
 
 def _stages(plan: Survey, cuts: np.ndarray, k: int) -> Stages:
-    """Cut each piece of a survey into its number of equal stages, of k draws each."""
+    """Cut each piece of a survey into its number of equal stages, of k draws each.
+
+    Building a stage's model costs more than k draws. So j stages are merged into one, with k pools
+    of j draws, which leaves the same width while the weights within a pool are much alike.
+    """
     if not k * cuts.sum() <= _MOST_DRAWS:
         raise ValueError(
             f"rel_error needs about {cuts.sum():.1e} stages of {k:,} exact draws each: raise it"
         )
+    pool = max(math.isqrt(int(cuts.sum())) // _POOLING, 1)
+    cuts = np.ceil(cuts / pool)
     require_memory("the stages that rel_error needs", 100 * cuts.sum())
     numbers = np.concatenate([[0], np.cumsum(cuts)]).astype(np.int64)
     times = np.interp(np.arange(numbers[-1] + 1), numbers, [point.t for point in plan.points])
-    return Stages(plan.path, times, numbers, [point.start for point in plan.points], k)
+    starts = [point.start for point in plan.points]
+    return Stages(plan.path, times, numbers, starts, k * pool, pool)

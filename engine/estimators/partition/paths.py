@@ -79,7 +79,7 @@ class FugacityPath(Path):
         return self.chain.at_fugacity(self.chain.fugacity * math.exp(self.rise * (t - 1)))
 
     def energies(self, indices: np.ndarray) -> np.ndarray:
-        return self.rise * np.count_nonzero(indices, axis=1)
+        return self.rise * self.chain.distance(indices, np.zeros_like(indices[:1]))
 
 
 @dataclass(frozen=True, eq=False)

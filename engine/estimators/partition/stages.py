@@ -3,7 +3,7 @@
 import functools
 import math
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -24,7 +24,7 @@ PILOT_DRAWS = 128  # at each point
 FIRST_POINTS = 9  # evenly spaced, which every pilot visits
 _MOST_POINTS = 40
 _PILOT_SHARE = 0.1  # of the planned work, after which a pilot adds no more points
-_HELD_VALUES = 1 << 21  # the most sites, over all draws, that a stage holds at once
+_HELD_VALUES = 1 << 19  # the most sites, over all draws, that a stage holds at once
 
 
 class PilotPoint(NamedTuple):
@@ -110,20 +110,43 @@ class Survey:
         return np.maximum(np.ceil(self.loads / self.works * self.loads.sum() / width), 1)
 
 
+class Averages(NamedTuple):
+    """What the draws of a stage show of S, and of the rise of ln Z on either side of the stage."""
+
+    mean: Any
+    variance: Any
+    before: Any  # the rise from the stage before, which this overestimates on average
+    after: Any  # the rise to the next stage, which this underestimates
+
+
 @dataclass(frozen=True, eq=False)
 class Stages:
-    """A task whose runs are stages. Each gives the mean and the variance of S over its draws."""
+    """A task whose runs are stages. Each gives the `Averages` of its draws."""
 
     path: Path
     times: np.ndarray
     numbers: np.ndarray  # of the stages at the points of a survey
     starts: list[Start]  # of those points; a stage draws in the way of the next point above it
     n_draws: int
+    pool: int  # draws whose ratios of weights are averaged before the logarithm is taken
 
-    def __call__(self, batch: Batch) -> list[tuple[float, float]]:
-        return [self._moments(i, batch) for i in batch.runs.tolist()]
+    def __call__(self, batch: Batch) -> list[Averages]:
+        return [self._averages(i, batch) for i in batch.runs.tolist()]
 
-    def _moments(self, i: int, batch: Batch) -> tuple[float, float]:
+    def _averages(self, i: int, batch: Batch) -> Averages:
+        seen = self._draw(i, batch)
+        mean = math.fsum(seen) / self.n_draws
+        pools = (seen - mean).reshape(self.pool, -1)
+
+        def rise_to(other: int) -> float:
+            length = self.times[min(max(other, 0), len(self.times) - 1)] - self.times[i]
+            logs = np.logaddexp.reduce(length * pools) - math.log(self.pool)
+            return length * mean + logs.mean()
+
+        return Averages(mean, seen.var(), -rise_to(i - 1), rise_to(i + 1))
+
+    def _draw(self, i: int, batch: Batch) -> np.ndarray:
+        """S for each draw of stage i."""
         stage = self.path.stage(float(self.times[i]))
         start = self.starts[np.searchsorted(self.numbers, i)]
         if start.sampler != ClusterSampler.name:  # the usual sampler changes with the fugacity
@@ -134,13 +157,13 @@ class Stages:
         for first in range(0, self.n_draws, size):
             runs = np.arange(first, min(first + size, self.n_draws))
             energies.append(_energies(self.path, stage, start, Batch(key, runs, batch.stop)))
-        seen = np.concatenate(energies)
-        return math.fsum(seen) / self.n_draws, float(seen.var())
+        return np.concatenate(energies)
 
 
 def _indices(stage: SiteChain, start: Start, batch: Batch) -> np.ndarray:
     states = all_drawn(*draw(stage, start, batch, Stream.X_START))
-    return (states - stage.site_values.start) // stage.site_values.step
+    values = stage.site_values
+    return (states - values.start) // values.step if values.start else states
 
 
 def _energies(path: Path, stage: SiteChain, start: Start, batch: Batch) -> np.ndarray:

@@ -1,12 +1,22 @@
 """A proper coloring to start from."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from ...jit import call
 
 
-def smallest_last(indptr: np.ndarray, indices: np.ndarray) -> tuple[np.ndarray, int]:
-    """Return a coloring of a CSR graph with at most degeneracy + 1 colors, and the degeneracy.
+class Greedy(NamedTuple):
+    """A coloring with at most degeneracy + 1 colors."""
+
+    colors: np.ndarray
+    degeneracy: int
+    order: np.ndarray  # of the vertices: none has more earlier neighbors than the degeneracy
+
+
+def smallest_last(indptr: np.ndarray, indices: np.ndarray) -> Greedy:
+    """Color a CSR graph in the reverse of an order that removes vertices of least degree.
 
     NetworkX has this ordering too, but takes minutes on a million vertices.
     """
@@ -15,7 +25,7 @@ def smallest_last(indptr: np.ndarray, indices: np.ndarray) -> tuple[np.ndarray, 
     firsts = np.searchsorted(degrees[order], np.arange(degrees.max() + 2))
     colors = np.full(len(degrees), -1)
     call(_peel_and_color, indptr, indices, degrees, order, np.argsort(order), firsts, colors)
-    return colors, int(degrees.max())
+    return Greedy(colors, int(degrees.max()), order[::-1])
 
 
 def _peel_and_color(
