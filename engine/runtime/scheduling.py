@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import itertools
+import math
 import time
 from collections import deque
 from collections.abc import Callable, Generator, Iterator
@@ -25,7 +26,7 @@ R = TypeVar("R")
 _NUMBA_THREADS: int = numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
 _SECONDS = 0.1  # that a chunk should take
 _SHORTEST = 0.02  # as a share of that; shorter chunks cost more to hand out than they save
-_REMOTE_STRETCH = 8  # chunks that are sent away are this much longer
+_REMOTE_STRETCH = 8  # chunks that are sent away, or to a GPU, are this much longer
 BACKLOG = 3  # chunks or cases in flight for each worker
 # An adaptive Dask cluster grows only while each worker has over 5 seconds of work in sight.
 _DASK_BACKLOG = 20
@@ -118,7 +119,8 @@ class Resources:
         self, task: Task[R], end: int, first: int = 0, label: str = "runs"
     ) -> Generator[tuple[R, float]]:
         """Yield each chunk's result with the seconds that it took."""
-        compute = functools.partial(self._compute, task, end, label)
+        method = _compute_on_gpu if self.device == "cuda" else self._compute
+        compute = functools.partial(method, task, end, label)
         kept = journal.current.get()
         chunks = compute(first) if kept is None else kept.resume(task.key, first, end, compute)
         with contextlib.closing(chunks):
@@ -130,9 +132,6 @@ class Resources:
         length = stretch * _SECONDS
         most = max(min(stretch**2 * _MOST_RUNS, _MOST_VALUES // task.values_per_run), 1)
         backlog = _DASK_BACKLOG if executors.is_dask(self.executor) else BACKLOG
-        if self.device == "cuda":
-            min_batch = gpu.min_batch(task.values_per_run)
-            task = replace(task, function=gpu.on_gpu(task.function), min_batch=min_batch)
         # Each chunk's time sets the size of later ones. With no rate yet, they are minimal.
         rate = task.rate
         size = int(rate * length)
@@ -160,6 +159,23 @@ class Resources:
         if self.executor is None:
             return _threads(task, self.size())
         return executors.pool(self.executor, task, self.size())
+
+
+def _compute_on_gpu(task: Task[R], end: int, label: str, first: int) -> Generator[journal.Chunk]:
+    task = replace(task, function=gpu.on_gpu(task.function))
+    rate = 0.0
+    shortest = math.inf
+    done = first
+    with Progress(None, label, end, first) as bar, _threads(task, 1) as submit:
+        while done < end:
+            size = gpu.chunk_size(task.values_per_run, rate, shortest, _REMOTE_STRETCH * _SECONDS)
+            count = min(size + -size % task.min_batch, end - done)
+            result, seconds = submit(done, done + count)()
+            rate = count / max(seconds, 1e-6)
+            shortest = min(shortest, seconds)
+            done += count
+            bar.update(count)
+            yield done, result, seconds
 
 
 def on_pilot(function: Callable[[Batch], R], n_runs: int = 1) -> R:

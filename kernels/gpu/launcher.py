@@ -6,11 +6,9 @@ needs numba-cuda.
 
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba import cuda as _cuda
 from numba import uint64
 from numba.cuda.extending import overload_method  # type: ignore[attr-defined]
 
@@ -18,20 +16,19 @@ from .. import driver, jit
 from ..driver import UNMET, LaunchHints, Runs, Span
 from ..intrinsics.scalar import i64
 from ..jit import Constant, constant
+from .card import ALIGNMENT, Card, cuda
+from .deferred import Deferred
 from .layout import MOST_SHARED, Pool, lay_out, own_work
 from .registers import i32
 from .schemes import per_thread
 from .striped import WARP, rows
 
-cuda: Any = _cuda  # type checkers see Numba's own module, which numba-cuda replaces
-
 MOST_THREADS = 1 << 18  # if each can take many runs; they fill any card
 _BLOCK = 4 * WARP  # threads, at most
 _LIMITED_BLOCKS = 8  # that share the 65,536 registers of a multiprocessor, which leaves a thread 64
 _LEAST_BLOCKS = 128  # a small launch is spread over the multiprocessors too
-_MEMORY_SHARE = 0.5  # of what is free; the rest is left for the driver and other programs
+LEAST_RUNS = _LEAST_BLOCKS * WARP  # fewer would take about as long
 _BINS = 1 << 14
-_WATCH_SECONDS = 0.02
 _declared: set[str] = set()
 _lock = threading.Lock()
 
@@ -86,9 +83,11 @@ def histogram(times: np.ndarray, bins: np.ndarray) -> None:
         cuda.atomic.add(bins, min(times[i] - UNMET, len(bins) - 1), 1)
 
 
-def available() -> bool:
-    """Whether there is a GPU, with a driver and a compiler for it."""
-    return bool(cuda.is_available() and len(cuda.gpus))
+@cuda.jit
+def tile(source: np.ndarray, target: np.ndarray) -> None:
+    """Fill `target` with copies of `source`."""
+    for i in range(cuda.grid(1), len(target), cuda.gridsize(1)):
+        target[i] = source[i % len(source)]
 
 
 def fit(run_bytes: int, memory: float) -> int:
@@ -96,8 +95,8 @@ def fit(run_bytes: int, memory: float) -> int:
     if memory < WARP * run_bytes:
         raise ValueError(
             f"{WARP} runs, the fewest that a GPU takes, need {WARP * run_bytes / 1e6:,.1f} MB on "
-            f"it, and it can spare {memory / 1e6:,.1f} MB: free some of its memory, or use "
-            "device='cpu'"
+            f"it, and it can spare {max(memory, 0) / 1e6:,.1f} MB: free some of its memory, or "
+            "use device='cpu'"
         )
     return WARP * int(memory // (WARP * run_bytes))
 
@@ -115,20 +114,22 @@ def each_leaf(function: Callable[[Any], Any], value: Any) -> Any:
 
 
 class Resident:
-    """A scheme whose tables are on the first visible GPU. Call it like `driver.simulate`."""
+    """A scheme whose tables are on a card. Call it like `driver.simulate`.
 
-    def __init__(self, scheme: Any) -> None:
+    When meeting times are wanted, either start may be one row for all runs, or `Deferred`.
+    """
+
+    def __init__(self, scheme: Any, card: Card) -> None:
         _declare_methods()
         scheme = per_thread(scheme)
         hints = getattr(scheme, "launch_hints", LaunchHints)()
         self._kernel = limited_kernel if hints.few_registers else kernel
         self.layout = lay_out(scheme.workspace(), hints.stripes or {}, hints.in_step)
-        self._gpu = cuda.gpus[0]
-        with self._gpu:
-            self._stream = cuda.stream()
-            self._side_stream = cuda.stream()
-            self._scheme = each_leaf(self._upload, scheme)
-            self._memory = _MEMORY_SHARE * _free_memory()
+        self._card = card
+        self._stream = card.stream
+        with card.gpu:
+            self._scheme = each_leaf(card.keep, scheme)
+            self._bins = card.keep(np.zeros(_BINS, np.int32))
 
     def __call__(
         self,
@@ -139,7 +140,7 @@ class Resident:
         times: np.ndarray,
         stop: np.ndarray,
     ) -> None:
-        with self._gpu:
+        with self._card.gpu:
             for part, launch in self._launches(span, runs, x, y, stop):
                 if span.until_met:
                     launch.times.copy_to_host(times[part], stream=self._stream)
@@ -152,17 +153,17 @@ class Resident:
         self, span: Span, runs: np.ndarray, x: np.ndarray, y: np.ndarray, stop: np.ndarray
     ) -> list[tuple[np.ndarray, np.ndarray]]:
         """The distinct meeting times of each launch, ascending, and their counts."""
-        with self._gpu:
+        with self._card.gpu:
             return [self._count(launch) for _, launch in self._launches(span, runs, x, y, stop)]
 
-    def arguments(self, span: Span, runs: np.ndarray, x: np.ndarray, y: np.ndarray) -> Launch:
-        """Allocate and upload what one launch needs."""
+    def arguments(self, span: Span, runs: np.ndarray, x: Any, y: Any) -> Launch:
+        """Put in the pool what one launch needs, besides the starts that are there."""
         share = min(max(-(-len(runs) // MOST_THREADS), 1), self._scheme.max_runs)
         threads = -(-len(runs) // share)
-        pool = self._allocate(_whole_warps(threads) * self.layout.main_bytes, np.uint8)
-        ids, xs, ys, flag = map(self._upload, (runs, x, y, np.zeros(1, np.uint8)))
-        times = self._allocate(len(runs), np.int64)
-        arrays = ids, xs, ys, times, flag
+        pool = self._card.empty((_whole_warps(threads) * self.layout.main_bytes,), np.uint8)
+        ids, flag = map(self._card.upload, (runs, np.zeros(1, np.uint8)))
+        times = self._card.empty(runs.shape, np.int64)
+        arrays = ids, x, y, times, flag
         single = constant(self._scheme.max_runs == 1)
         parts = self.layout.parts
         return Launch(self._scheme, parts, pool, span, *arrays, threads, share, single)
@@ -177,71 +178,74 @@ class Resident:
         self, span: Span, runs: np.ndarray, x: np.ndarray, y: np.ndarray, stop: np.ndarray
     ) -> Iterator[tuple[slice, Any]]:
         """Do as many runs at a time as fit, and yield which they are with their finished launch."""
-        row_bytes = x[:1].nbytes + y[:1].nbytes
-        run_bytes = 2 * runs.itemsize + (row_bytes if len(x) > 1 else 0)  # its number and its time
-        size = fit(run_bytes + self.layout.main_bytes, self._memory - row_bytes)
+        fixed = self._bytes(0, span, x, y)
+        size = fit(self._bytes(1, span, x, y) - fixed, self._card.pool.size - fixed)
         for lo in range(0, max(len(runs), 1), size):  # a launch of no runs compiles the kernel
             part = slice(lo, lo + size)
-            starts = part if len(x) > 1 else slice(1)
-            launch = self.arguments(span, runs[part], x[starts], y[starts])
-            self._run(launch, stop)
+            self._card.clear()
+            launch = self._run(span, runs, x, y, part, stop)
             if stop[0] or not len(runs):
                 return
             yield part, launch
 
-    def _run(self, launch: Launch, stop: np.ndarray) -> None:
+    def _bytes(self, count: int, span: Span, x: Any, y: Any) -> int:
+        """The most that `_run` takes of the pool, for so many runs in whole warps."""
+        row = x.shape[1] * x.dtype.itemsize
+        n_rows = 2 if _shares_starts(span, x, y) else 2 + 2 * count
+        padding = len(Launch._fields) * ALIGNMENT
+        number_and_time = 2 * np.dtype(np.int64).itemsize
+        total = count * (number_and_time + self.layout.main_bytes) + n_rows * row + padding
+        for start in (x,) if y is x else (x, y):
+            if isinstance(start, Deferred):
+                total += start.resident._bytes(count, start.span, *start.starts)
+        return total
+
+    def _run(
+        self, span: Span, runs: np.ndarray, x: Any, y: Any, part: slice, stop: np.ndarray
+    ) -> Launch:
+        """Run the span for a part of the runs, and leave the results in the pool."""
+        runs = runs[part]
+        xs = self._place(x, part, stop)
+        ys = xs if y is x else self._place(y, part, stop)
+        if not _shares_starts(span, x, y):
+            xs = xs if len(xs) == len(runs) else self._spread(xs, len(runs))
+            ys = ys if len(ys) == len(runs) and y is not x else self._spread(ys, len(runs))
+        launch = self.arguments(span, runs, xs, ys)
         blocks, block = self.grid(launch.threads)
         self._stream.synchronize()  # or the upload of the flag could undo a stop
-        with self._relaying(stop, launch.stop):
+        with self._card.relaying(stop, launch.stop):
             self._kernel[blocks, block, self._stream, block * self.layout.shared_bytes](launch)
             self._stream.synchronize()
+        return launch
+
+    def _place(self, start: Any, part: slice, stop: np.ndarray) -> Any:
+        """The starts of a part of the runs, or one row for all, in the pool."""
+        if not isinstance(start, Deferred):
+            return self._card.upload(start[part] if len(start) > 1 else start)
+        launch = start.resident._run(start.span, start.runs, *start.starts, part, stop)
+        return (launch.x, launch.y)[start.side]
+
+    def _spread(self, states: Any, count: int) -> Any:
+        """A copy of states in the pool, with a row for each of so many runs."""
+        copy = self._card.empty((count, states.shape[1]), states.dtype)
+        source, target = (each.reshape(each.size).view(np.uint8) for each in (states, copy))
+        tile[self.grid(min(copy.size, MOST_THREADS))[0], _BLOCK, self._stream](source, target)
+        return copy
 
     def _count(self, launch: Any) -> tuple[np.ndarray, np.ndarray]:
-        bins = self._upload(np.zeros(_BINS, np.int32))
-        histogram[_LEAST_BLOCKS, _BLOCK, self._stream](launch.times, bins)
-        counts = bins.copy_to_host(stream=self._stream)
+        self._bins.copy_to_device(np.zeros(_BINS, np.int32), stream=self._stream)
+        histogram[_LEAST_BLOCKS, _BLOCK, self._stream](launch.times, self._bins)
+        counts = self._bins.copy_to_host(stream=self._stream)
         self._stream.synchronize()
         if counts[-1]:  # runs that long cost far more than counting them here
             return np.unique(launch.times.copy_to_host(), return_counts=True)
         used = np.flatnonzero(counts)
         return used + UNMET, counts[used].astype(np.int64)
 
-    @contextmanager
-    def _relaying(self, stop: np.ndarray, flag: Any) -> Iterator[None]:
-        """Copy `stop`, once it is set, to the flag that a running kernel polls."""
-        ended = threading.Event()
 
-        def watch() -> None:
-            while not stop[0]:
-                if ended.wait(_WATCH_SECONDS):
-                    return
-            with self._gpu:
-                flag.copy_to_device(stop, stream=self._side_stream)
-                self._side_stream.synchronize()
-
-        watcher = threading.Thread(target=watch, daemon=True)
-        watcher.start()
-        try:
-            yield
-        finally:
-            ended.set()
-            watcher.join()
-
-    # No device array is empty: the launcher cannot pass a null pointer.
-    def _allocate(self, length: int, dtype: type) -> Any:
-        return cuda.device_array(max(length, 1), dtype, stream=self._stream)
-
-    def _upload(self, value: Any) -> Any:
-        if not isinstance(value, np.ndarray):
-            return value
-        if not value.size:
-            value = np.zeros((1, *value.shape[1:]), value.dtype)
-        # Reshaping clears a stride of 0, with which the array would not be typed as contiguous.
-        return cuda.to_device(value.ravel().reshape(value.shape), stream=self._stream)
-
-
-def _free_memory() -> float:
-    return cuda.current_context().get_memory_info().free
+def _shares_starts(span: Span, x: Any, y: Any) -> bool:
+    """Whether all runs can read the same two rows, since none is written."""
+    return span.until_met and all(isinstance(each, np.ndarray) and len(each) < 2 for each in (x, y))
 
 
 def _declare_methods() -> None:

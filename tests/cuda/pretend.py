@@ -4,6 +4,7 @@ import contextlib
 import ctypes
 import functools
 import re
+import weakref
 from types import SimpleNamespace
 from typing import NamedTuple
 from unittest import mock
@@ -15,13 +16,13 @@ from ptx_machine import PAGE, WARP, Outcome, run_warp
 
 pytest.importorskip("numba_cuda")
 from cuda.bindings import nvjitlink
-from engine._kernels.gpu import launcher
+from engine._kernels.gpu import card, launcher
 from numba import cuda
 from numba.cuda import codegen, dispatcher
 from numba.cuda.cudadrv import devicearray, devices
 
 ARCHITECTURES = {"sm_80": (8, 0, ""), "sm_90": (9, 0, "a")}
-HAS_GPU = launcher.available()
+HAS_GPU = card.capability() is not None
 _MEMORY = 1 << 26  # bytes
 _JUNK = 0xA5  # in memory that has not been written
 
@@ -65,25 +66,51 @@ def _build(compiled, architecture):
     return Build(ptx, Program(ptx), *(int(re.search(rb"(\d+) " + unit, log)[1]) for unit in units))
 
 
-class _Array(devicearray.DeviceNDArray):
-    """An array in the pretended card's memory, where `values` is a view of it."""
+class _Gpu(contextlib.nullcontext):
+    compute_capability = 9, 0
 
-    def copy_to_host(self, target=None, stream=0):
-        if target is None:
-            return self.values.copy()
-        target[...] = self.values
-        return target
 
-    def copy_to_device(self, source, stream=0):
-        self.values[...] = source
+class _Pointer:
+    """The start of an array in the pretended card's memory."""
+
+    def __init__(self, address):
+        self.device_ctypes_pointer = ctypes.c_void_p(address)
+
+
+class _Pool:
+    """An allocation that is only used in slices, so it can be as large as a real card's.
+
+    Each slice gets memory of its own, where an access beyond its end is a fault. So is any access
+    to a slice that a later one overlaps.
+    """
+
+    def __init__(self, card):
+        self._card = card
+        self._slices = []
+
+    def view(self, start, stop):
+        for first, end, address in self._slices:
+            if first < stop and start < end:
+                self._card.revoke(address)
+        address = self._card.allocate(stop - start)
+        self._slices.append((start, stop, address))
+        return _Pointer(address)
+
+
+def resident(kernel):
+    return launcher.Resident(kernel.scheme, card.Card())
 
 
 class Card:
-    """It notes each launch in `launches`, and counts the sectors touched in each allocation."""
+    """It notes launches, allocations and copies, and counts the sectors touched in each array."""
 
-    def __init__(self, architecture, monkeypatch):
+    def __init__(self, architecture, monkeypatch, free=80 << 30):
         self.architecture = architecture
+        self.free = free  # bytes
         self.launches = []
+        self.pools = []  # the size of each allocation that no array of the host fills
+        self.n_tables = 0  # the other allocations
+        self.copies = []  # the shape of each array that is copied, either way
         self._memory = np.zeros(_MEMORY, np.uint8)
         self._owners = np.zeros(_MEMORY // PAGE, np.int32)
         self._ends = np.zeros(_MEMORY // PAGE, np.int64)
@@ -95,13 +122,17 @@ class Card:
     def _install(self, monkeypatch):
         """Take the place of the CUDA driver."""
         stream = SimpleNamespace(synchronize=lambda: None)
-        free = SimpleNamespace(get_memory_info=lambda: SimpleNamespace(free=_MEMORY))
+        context = SimpleNamespace(get_memory_info=lambda: SimpleNamespace(free=self.free))
+        array = devicearray.DeviceNDArray
         monkeypatch.setattr(cuda, "is_available", lambda: True)
-        monkeypatch.setattr(cuda, "gpus", [contextlib.nullcontext()])
-        monkeypatch.setattr(cuda, "current_context", lambda: free)
+        monkeypatch.setattr(cuda, "gpus", [_Gpu()])
+        monkeypatch.setattr(cuda, "current_context", lambda: context)
+        monkeypatch.setattr(devices._runtime, "ensure_context", contextlib.nullcontext)
         monkeypatch.setattr(cuda, "stream", lambda: stream)
-        monkeypatch.setattr(cuda, "device_array", self.device_array)
-        monkeypatch.setattr(cuda, "to_device", self._to_device)
+        monkeypatch.setattr(cuda, "device_array", self._pool)
+        monkeypatch.setattr(cuda, "to_device", self.to_device)
+        monkeypatch.setattr(array, "copy_to_host", lambda *args, stream=0: self._to_host(*args))
+        monkeypatch.setattr(array, "copy_to_device", lambda *args, stream: self._fill(*args))
         monkeypatch.setattr(
             dispatcher.CUDADispatcher,
             "__getitem__",
@@ -110,9 +141,9 @@ class Card:
 
     def sectors(self, array):
         """How many sectors of a device array the warps have touched, access by access."""
-        return int(self._sectors[self._owners[array.address // PAGE]])
+        return int(self._sectors[self._owners[address_of(array) // PAGE]])
 
-    def _allocate(self, size, content=b""):
+    def allocate(self, size, content=b""):
         """The address of new memory. A page that belongs to nothing follows it."""
         address = self._top
         pages = -(-size // PAGE)
@@ -124,20 +155,42 @@ class Card:
         self._memory[address : address + len(content)] = np.frombuffer(content, np.uint8)
         return address
 
-    def device_array(self, shape, dtype, stream):
-        """An array full of junk."""
-        like = np.empty(shape, dtype)
-        address = self._allocate(like.nbytes)
-        pointer = SimpleNamespace(device_ctypes_pointer=ctypes.c_void_p(address))
-        array = _Array(like.shape, like.strides, like.dtype, gpu_data=pointer)
-        array.address = address
-        array.values = self._memory[address : address + like.nbytes].view(dtype).reshape(shape)
+    def revoke(self, address):
+        """Make any later access to an array a fault."""
+        self._ends[self._owners[address // PAGE]] = 0
+
+    def _pool(self, size, dtype, stream):
+        assert size <= self.free, "out of memory"
+        self.pools.append(size)
+        self.free -= size
+        pool = _Pool(self)
+        weakref.finalize(pool, lambda: setattr(self, "free", self.free + size))
+        return devicearray.DeviceNDArray((size,), (1,), dtype, gpu_data=pool)
+
+    def to_device(self, source, stream=0):
+        self.n_tables += 1
+        pointer = _Pointer(self.allocate(source.nbytes))
+        array = devicearray.DeviceNDArray(source.shape, source.strides, source.dtype, 0, pointer)
+        self._fill(array, source)
         return array
 
-    def _to_device(self, source, stream):
-        array = self.device_array(source.shape, source.dtype, stream)
-        array.copy_to_device(source)
-        return array
+    def _values(self, array):
+        """A view of a device array, which is about to be copied."""
+        first = address_of(array)
+        assert first + array.nbytes <= self._ends[self._owners[first // PAGE]]
+        self.copies.append(array.shape)
+        return self._memory[first : first + array.nbytes].view(array.dtype).reshape(array.shape)
+
+    def _fill(self, array, source):
+        devicearray.check_array_compatibility(array, source)
+        self._values(array)[...] = source
+
+    def _to_host(self, array, target=None):
+        if target is None:
+            return self._values(array).copy()
+        devicearray.check_array_compatibility(array, target)
+        target[...] = self._values(array)
+        return target
 
     def _launch(self, kernel, grid, *args):
         blocks, block, _, shared = (*grid, 0)[:4]
@@ -155,15 +208,15 @@ class Card:
         parameters = [variable for variable in program.variables if variable.space == "param"]
         for variable, value in zip(parameters, map(_as_bytes, values), strict=True):
             assert len(value) == variable.size
-            start[variable.register] = self._allocate(variable.size, value)
-        pool = self._allocate(shared)
+            start[variable.register] = self.allocate(variable.size, value)
+        pool = self.allocate(shared)
         for space, register, size, content in program.variables:
             if space == "local":
-                start[register] = [self._allocate(size) for _ in range(WARP)]
+                start[register] = [self.allocate(size) for _ in range(WARP)]
             elif space == "shared":
                 start[register] = pool
             elif space != "param":
-                start[register] = self._allocate(size, content.ljust(size, b"\0"))
+                start[register] = self.allocate(size, content.ljust(size, b"\0"))
         start[program.special["%ntid.x"]] = block
         start[program.special["%nctaid.x"]] = blocks
         start[program.special["%dynamic_smem_size"]] = shared
@@ -188,6 +241,10 @@ class Launched(NamedTuple):
     blocks: int
     block: int  # threads
     shared: int  # bytes of a block
+
+
+def address_of(array):
+    return array.device_ctypes_pointer.value
 
 
 def _as_bytes(value):

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from pretend import Card
+from pretend import Card, address_of
 from ptx_decoder import Program
 
 # Thread i writes i at byte i * stride. Odd threads first take a detour, and must be waited for.
@@ -29,8 +29,8 @@ $detour:
 
 
 def scatter(card, stride):
-    array = card.device_array(256, np.uint32, None)
-    card.execute(Program(SCATTER), [array.address, stride], blocks=1, block=32, shared=0)
+    array = card.to_device(np.zeros(256, np.uint32))
+    card.execute(Program(SCATTER), [address_of(array), stride], blocks=1, block=32, shared=0)
     return array
 
 
@@ -38,7 +38,7 @@ def scatter(card, stride):
 def test_sectors_are_counted_for_the_whole_warp(stride, monkeypatch):
     card = Card("sm_90", monkeypatch)
     array = scatter(card, stride)
-    assert array.values[:: stride // 4][:32].tolist() == list(range(32))
+    assert array.copy_to_host()[:: stride // 4][:32].tolist() == list(range(32))
     assert card.sectors(array) == stride
 
 

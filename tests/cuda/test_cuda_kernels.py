@@ -4,22 +4,24 @@ import re
 
 import numpy as np
 import pytest
-from gpu_jobs import BATCH, JOBS
-from pretend import ARCHITECTURES, HAS_GPU, Card, launcher
+from gpu_jobs import BATCH, JOBS, TORUS, pair
+from pretend import ARCHITECTURES, HAS_GPU, Card, resident
+
+import engine
 
 MOST_STEPS = 10**5
 
 
 def assert_same_runs(kernel, x, y):
-    resident = launcher.Resident(kernel.scheme)
+    on_card = resident(kernel)
     times = BATCH.meet(kernel, x, y, MOST_STEPS)
     assert len(set(times)) > 1
-    np.testing.assert_array_equal(BATCH.meet(resident, x, y, MOST_STEPS), times)
+    np.testing.assert_array_equal(BATCH.meet(on_card, x, y, MOST_STEPS), times)
     cap = int(np.median(times))
-    np.testing.assert_array_equal(*(BATCH.meet(each, x, y, cap) for each in (resident, kernel)))
+    np.testing.assert_array_equal(*(BATCH.meet(each, x, y, cap) for each in (on_card, kernel)))
     length = min(cap, 300) + 1
     for begin, end in (0, 0), (0, 1), (-2 - length, -2), (101, 101 + length):
-        states = (BATCH.evolve(each, x, y, begin, end) for each in (resident, kernel))
+        states = (BATCH.evolve(each, x, y, begin, end) for each in (on_card, kernel))
         np.testing.assert_array_equal(*states)
 
 
@@ -35,13 +37,23 @@ def assert_nothing_is_fused(ptx):
 def test_interpreted_ptx(name, architecture, monkeypatch):
     card = Card(architecture, monkeypatch)
     assert_same_runs(*JOBS[name].make())
-    build = card.launches[0].build
+    build = card.launches[-1].build
     assert_nothing_is_fused(build.ptx)
     assert "ld.volatile.u8" in build.ptx  # the stop flag
     assert build.spilled == 0
     if JOBS[name].main:
         assert build.registers <= 64
         assert build.stack == 0
+
+
+def test_potts_with_many_values_spills_as_the_manual_says(monkeypatch):
+    card = Card("sm_90", monkeypatch)
+    kernel, x, y = pair(engine.Potts(TORUS, 100, 0.4)).make()
+    states = (BATCH.evolve(each, x, y, 0, 50) for each in (resident(kernel), kernel))
+    np.testing.assert_array_equal(*states)
+    build = card.launches[-1].build
+    assert build.registers == 255
+    assert 2000 < build.stack < 8000
 
 
 @pytest.mark.skipif(not HAS_GPU, reason="needs an NVIDIA GPU")

@@ -20,8 +20,8 @@ pytestmark = pytest.mark.skipif(not HAS_GPU, reason="needs an NVIDIA GPU")
 def test_ctrl_c_ends_a_job_that_would_never_end():
     script = """
 import numpy as np, engine
-from engine._kernels.gpu import launcher as cuda
-relaying = cuda.Resident._relaying
+from engine._kernels.gpu import card
+relaying = card.Card.relaying
 def announce(*args):
     print(flush=True)
     return relaying(*args)
@@ -29,7 +29,7 @@ def run(max_steps):
     engine.meeting_times(chain, 10**7, x0=0, y0=1, max_steps=max_steps, device="cuda")
 chain = engine.FiniteChain(np.eye(2))
 run(1)
-cuda.Resident._relaying = announce
+card.Card.relaying = announce
 try:
     run(1 << 50)
 except KeyboardInterrupt:
@@ -47,8 +47,8 @@ except KeyboardInterrupt:
 
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
 def test_every_contract_case(case):
-    if isinstance(case.chain, engine.CustomChain):
-        pytest.skip("a GPU runs only the built-in chains")
+    if isinstance(case.chain, engine.CustomChain | engine.Shuffle):
+        pytest.skip("a GPU cannot run these chains")
     x0, y0 = case.start(case.x), case.start(case.y)
     for coupling in case.chain.couplings:
         assert_same_counts(plan(case.chain, Context(), x0, y0, coupling=coupling), 20_000, 1000)

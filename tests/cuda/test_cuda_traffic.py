@@ -1,14 +1,15 @@
 """Threads, shared memory, and the sectors that a warp touches for each update.
 
-`PYTHONPATH=tests/helpers python tests/cuda/test_cuda_traffic.py` prints the table of docs/gpu.md.
+`PYTHONPATH=tests/helpers python tests/cuda/test_cuda_traffic.py` prints them for the main kernels.
 """
 
 from typing import NamedTuple
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
 from gpu_jobs import JOBS, LARGE, WIDE_ROWS, pair, torus, worst
-from pretend import Card, launcher
+from pretend import Card, launcher, resident
 from ptx_machine import WARP
 
 import engine
@@ -30,12 +31,12 @@ def traffic(card, job, steps, updates_a_step=1):
     kernel, x, y = job.make()
     totals = []
     for cap in steps // 2, steps:
-        times = ONE_WARP.meet(launcher.Resident(kernel.scheme), x[:WARP], y[:WARP], cap)
+        times = ONE_WARP.meet(resident(kernel), x[:WARP], y[:WARP], cap)
         assert (times < 0).all()  # so every run did every update
         launch = card.launches[-1].args[0]
         leaves = []
         launcher.each_leaf(leaves.append, launch.scheme)
-        tables = sum(card.sectors(leaf) for leaf in leaves if hasattr(leaf, "address"))
+        tables = sum(card.sectors(leaf) for leaf in leaves if hasattr(leaf, "gpu_data"))
         totals.append(np.array([card.sectors(launch.pool), tables]))
     return Traffic(*(totals[1] - totals[0]) / (steps // 2 * updates_a_step))
 
@@ -66,20 +67,19 @@ def test_the_clocks_of_a_large_race_coalesce(card):
     n = len(WIDE_ROWS)
     # The first step reads a clock for each entry, and a warp's clocks fill eight sectors.
     kernel, x, y = JOBS["matrix-worst-large"].make()
-    ONE_WARP.meet(launcher.Resident(kernel.scheme), x, y, 1)
+    ONE_WARP.meet(resident(kernel), x, y, 1)
     assert 0 < card.sectors(card.launches[-1].args[0].pool) <= 8 * n * (n + 2)
 
 
 @pytest.mark.parametrize("name", JOBS)
 def test_each_run_has_a_thread_and_each_block_whole_warps(name, card, monkeypatch):
-    monkeypatch.setattr(launcher.Resident, "_allocate", lambda *_: None)
-    kernel, x, y = JOBS[name].make()
-    resident = launcher.Resident(kernel.scheme)
-    threads = resident.arguments(None, np.arange(10_000), x[:1], y[:1]).threads
-    blocks, block = resident.grid(threads)
+    on_card = resident(JOBS[name].make()[0])
+    monkeypatch.setattr(launcher.Card, "empty", lambda *_: Mock())
+    threads = on_card.arguments(None, np.arange(10_000), None, None).threads
+    blocks, block = on_card.grid(threads)
     assert threads == 10_000 <= blocks * block
     assert block % WARP == 0
-    assert block * resident.layout.shared_bytes <= 48 << 10
+    assert block * on_card.layout.shared_bytes <= 48 << 10
 
 
 def _rows():
