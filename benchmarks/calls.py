@@ -231,6 +231,9 @@ JOBS: dict[str, Callable[[], Job]] = {
     "wasserstein_bound: ising": lambda: _on_torus(
         "wasserstein_bound", engine.Ising, 0.2, 100, x0=1
     ),
+    "wasserstein_bound: ising, unwatched": lambda: _on_torus(
+        "meeting_times", engine.Ising, 0.2, 100, x0=1, lag="auto"
+    ),
     "check_coupling: ising": lambda: _on_torus("check_coupling", engine.Ising, 0.2, 1, -1),
     "lower_bound: hypercube": lambda: _answer(
         "lower_bound", lambda: engine.Hypercube(sized(100_000, 4)), sized(1000, 20)

@@ -37,7 +37,7 @@ def agreement_at(origin: np.ndarray, sites: np.ndarray) -> Statistic:
 
 
 def _agreement_at(values: np.ndarray, sites: np.ndarray, states: np.ndarray) -> np.ndarray:
-    return (states[:, sites] == values).sum(axis=1)
+    return (states.take(sites, axis=1) == values).sum(axis=1, dtype=np.int32)
 
 
 def weighted_agreement(patterns: np.ndarray, weights: np.ndarray) -> Statistic:

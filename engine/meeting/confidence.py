@@ -29,17 +29,31 @@ def upper_limit(k: ArrayLike, n: int, alpha: ArrayLike) -> NDArray[np.float64]:
     0.0295
     """
     k, alpha = _arguments(k, n, alpha)
+    # SciPy's inverse can be far off on the unsafe side for large n, so it is only a guess. It is
+    # kept where the root is seen to lie right beside it.
+    guess = special.betainccinv(k + 1, np.maximum(n - k, 1), alpha)
+    limit = np.asarray(guess * (1 + _SLACK))
+    is_root = _is_safe(k, n, alpha, limit) & ~_is_safe(k, n, alpha, guess * (1 - _SLACK))
+    if (doubtful := ~is_root | (limit < k / n)).any():
+        limit[doubtful] = _bisected(k[doubtful], n, alpha[doubtful])
+    return np.minimum(limit * (1 + _SLACK), 1.0)
+
+
+def _is_safe(k: NDArray, n: int, alpha: NDArray, p: NDArray) -> NDArray[np.bool]:
+    return special.betaincc(k + 1, np.maximum(n - k, 1), p) <= alpha
+
+
+def _bisected(k: NDArray, n: int, alpha: NDArray) -> NDArray[np.float64]:
     share = k / n
     cost = -np.log(alpha) / n
     # Chernoff's bound brackets the root, so a few rounds give full relative precision.
     outer = np.minimum(share + np.sqrt(2 * share * cost) + 2 * cost, 1.0)
     inner = share
-    # SciPy's inverse, `beta.isf`, can be far off on the unsafe side for large n.
     for _ in range(_BISECTIONS):
         middle = (inner + outer) / 2
-        safe = special.betaincc(k + 1, np.maximum(n - k, 1), middle) <= alpha
+        safe = _is_safe(k, n, alpha, middle)
         inner, outer = np.where(safe, inner, middle), np.where(safe, middle, outer)
-    return np.minimum(outer * (1 + _SLACK), 1.0)
+    return outer
 
 
 def band(k: ArrayLike, n: int, alpha: float) -> NDArray[np.float64]:
