@@ -29,13 +29,11 @@ _results: dict[Any, Any] = {}
 @contextlib.contextmanager
 def collector_paused() -> Iterator[None]:
     """Compiling makes millions of objects, which the garbage collector would search in vain."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
+    with contextlib.ExitStack() as stack:
+        if gc.isenabled():  # else the user has paused it, or another thread
+            gc.disable()
+            stack.callback(gc.enable)
         yield
-    finally:
-        if was_enabled:
-            gc.enable()
 
 
 class _Part(JITCodeLibrary):
@@ -68,6 +66,10 @@ class _Part(JITCodeLibrary):
             is_part = isinstance(library, _Part)
             module = library._own_module() if is_part else library._get_module_for_linking()
             whole.link_in(module, preserve=True)
+        # Variables go into registers now, while each part is there only once.
+        passes = binding.create_new_module_pass_manager()
+        passes.add_sroa_pass()
+        passes.run(whole, self._codegen._pass_builder())
         return whole
 
     def _own_module(self) -> Any:
@@ -103,6 +105,17 @@ def _passing_whole(context: Any) -> Any:
     return context.subtarget(get_arg_packer=functools.partial(_WholeArguments, context))
 
 
+def _declare(target: Any, address: Any, fndesc: Any, libraries: Any) -> None:
+    """Tell Numba how to call a part."""
+    call = imputils.user_function(fndesc, libraries)
+
+    @functools.wraps(call)
+    def call_whole(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return call(_passing_whole(context), builder, signature, args)
+
+    target.insert_func_defn([(call_whole, address, call.signature)])
+
+
 class _PartLower(Lower):
     """Numba's translation to LLVM IR, with less copying of tuples and arrays."""
 
@@ -136,22 +149,13 @@ class PartCompiler(Compiler):
     def __init__(self, typing: Any, target: Any, library: Any, *rest: Any) -> None:
         super().__init__(typing, target, _Part(target.codegen(), "part"), *rest)
         self.state.flags.no_cfunc_wrapper = True
-        self.state.targetctx = self.state.targetctx.subtarget(insert_user_function=self._declare)
-
-    def _declare(self, address: Any, fndesc: Any, libraries: Any) -> None:
-        """Tell Numba how to call this part."""
-        call = imputils.user_function(fndesc, libraries)
-
-        @functools.wraps(call)
-        def call_whole(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-            return call(_passing_whole(context), builder, signature, args)
-
-        self.state.targetctx.insert_func_defn([(call_whole, address, call.signature)])
+        declare = functools.partial(_declare, target)
+        self.state.targetctx = self.state.targetctx.subtarget(insert_user_function=declare)
 
     def compile_extra(self, function: Any) -> Any:
         """Compile it once. Numba asks again for each caller that has other options."""
         captured = [cell.cell_contents for cell in function.__closure__ or ()]
-        identity = tuple(map(id, [function.__code__, *captured]))
+        identity = tuple(map(id, [function.__code__, function.__globals__, *captured]))
         key = identity, self.state.args, self.state.flags
         if key not in _results:  # the function is kept, so that those ids stay in use
             _results[key] = function, super().compile_extra(function)
@@ -162,15 +166,16 @@ class PartCompiler(Compiler):
 
 
 class _Pipeline(PassManager):
+    """Runs passes without describing each to listeners, and checking the IR after it."""
+
     def _runPass(self, index: int, stage: Any, state: Any) -> None:  # noqa: N802
-        """Run a pass, without describing it to listeners and checking the IR afterwards."""
         stage.analysis = self._analysis
         stage.run_pass(state)
 
 
 @functools.cache
 def _pipeline(allocates: bool) -> _Pipeline:
-    """Those of Numba's passes that parts need."""
+    """Those of Numba's passes that parts need. They use no inner functions or comprehensions."""
     stages: list[Any] = [
         untyped_passes.TranslateByteCode,
         untyped_passes.FixupArgs,

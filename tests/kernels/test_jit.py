@@ -1,11 +1,13 @@
 """Compiling in other surroundings: the cache, threading layers and Numba's switches."""
 
+import gc
 import os
 import shutil
 import subprocess
 import sys
 from pathlib import Path
 
+import numba
 import numpy as np
 import pytest
 
@@ -120,3 +122,27 @@ def test_arguments_of_another_type_get_another_kernel():
     for values in square, square.T, square[:, ::-1], square.astype(np.int32), frozen:
         assert jit.compiled(_corner, values, (1,), cache=False)(values, (1,)) == values[0, 1] + 1
     assert jit.compiled(_corner, square, (0.5,), cache=False)(square, (0.5,)) == 1.5
+
+
+@pytest.mark.parametrize("enabled", [True, False])
+def test_compiling_leaves_the_garbage_collector_as_it_was(enabled):
+    (gc.enable if enabled else gc.disable)()
+    try:
+        assert jit.compiled(lambda n: n + 1, 1, cache=False)(1) == 2
+        with pytest.raises(numba.TypingError):
+            jit.compiled(lambda n: n.missing, 1, cache=False)
+        assert gc.isenabled() == enabled
+    finally:
+        gc.enable()
+
+
+def test_a_part_takes_tuples_arrays_and_defaults():
+    @jit.inline
+    def total(pair, values, flag, extra=100):
+        return pair[0] + pair[1] + values[1] + flag + extra
+
+    def kernel(n, values):
+        return total((n, 10), values, True) + total((1, 2), values, n < 0, 0)
+
+    values = np.array([0, 1000])
+    assert numba.njit(kernel)(5, values) == kernel(5, values)

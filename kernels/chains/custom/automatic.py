@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from ...driver import Work, workspace
-from ...intrinsics.scalar import i64, load_item, no_inline, uncounted
+from ...intrinsics.scalar import i64, load_item, no_inline, section, uncounted
 from ...jit import inline, method
 from . import tape
 from .rng import below, new_rng
@@ -159,14 +159,15 @@ def _assignment(costs: np.ndarray, n: int, room: np.ndarray, wanted: int) -> int
     Rows join one at a time, each along a shortest path. Column n stands for the joining row.
     """
     width = n + 1
-    for k in range(6 * width):
+    room = room[: 6 * width]
+    for k in range(len(room)):
         room[k] = 0
-    row_prices = room[:width]
-    column_prices = room[width:]
-    owners = room[2 * width :]  # one more than the row that has each column, or 0
-    slack = room[3 * width :]
-    came_from = room[4 * width :]
-    is_reached = room[5 * width :]
+    row_prices = section(room, 0, 6)
+    column_prices = section(room, 1, 6)
+    owners = section(room, 2, 6)  # one more than the row that has each column, or 0
+    slack = section(room, 3, 6)
+    came_from = section(room, 4, 6)
+    is_reached = section(room, 5, 6)
     for joining in range(n):
         for k in range(width):
             slack[k] = _NO_COST
