@@ -30,6 +30,7 @@ def scheme_for(rule: Any, n: int, *, systematic: bool) -> Any:
 
 def group_scheme(rule: Any, n: int) -> Any:
     """The scheme for random scan in groups, or None if a sweep of `rule` cannot share vectors."""
+    rule = rule.for_group() if hasattr(rule, "for_group") else rule
     sweeps = scheme_for(rule, n, systematic=True)
     if isinstance(sweeps, Sliced):
         return GroupInBits(sweeps, RUNS)

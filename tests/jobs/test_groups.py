@@ -3,11 +3,14 @@
 import networkx as nx
 import numpy as np
 import pytest
+from engine._kernels.chains.colorings.couplings import Swap
 from scipy import stats
 from support import FALSE_ALARM, assert_near
 
 import engine
 from engine.jobs.groups import Groups, ranked
+from engine.runtime.batch import Batch
+from engine.runtime.kernel import Kernel
 
 RING = nx.cycle_graph(50)
 HUBS = nx.barabasi_albert_graph(60, 2, seed=1)
@@ -113,3 +116,18 @@ def test_runs_that_cannot_share_sites_stay_independent():
     assert not engine.meeting_times(engine.Hypercube(8), 100, grouped=True).grouped
     chain, _ = JOBS["hard-core in bits"]
     assert not engine.meeting_times(chain, 100, x0=STRIPES, lag=5, grouped=True).grouped
+
+
+@pytest.mark.parametrize("q", [14, 32])
+def test_a_group_swaps_the_colors_that_one_run_would(q):
+    chain = engine.Colorings(nx.wheel_graph(7), q)
+    in_lanes = chain.pair_kernel("swap").grouped
+    sweeps = in_lanes.scheme.sweeps
+    run_by_run = in_lanes.scheme._replace(sweeps=sweeps._replace(rule=Swap(*sweeps.rule)))
+    x = np.arange(7, dtype=chain.state_dtype)[None]
+    y = q - 1 - x
+    times = [
+        Batch(0, np.arange(3200)).meet(kernel, x, y, 10_000)
+        for kernel in (in_lanes, Kernel(run_by_run))
+    ]
+    np.testing.assert_array_equal(*times)

@@ -64,6 +64,31 @@ class Swap(ColorRule):
         write(work.cells, v, simd.where(stuck, old, colors))
         return old
 
+    def for_group(self) -> "Swap":
+        """The same updates, in the form that is fastest for a group of runs."""
+        return SwapInLanes(*self) if self.draw.q <= np.iinfo(np.uint32).bits else self
+
+
+class SwapInLanes(Swap):
+    """With a set of colors in each lane, all the runs find their partners at once."""
+
+    @method
+    def update(self, work: Work, v: int, color: Vec, extra: ExtraDraws) -> Vec:
+        old = read(work.cells, v, color)
+        stuck = blocked(self.graph, work.cells, v, color)
+        in_x, in_y = simd.halves(stuck)
+        x, y = simd.halves(old)
+        swaps = (in_x != in_y) & (x == y)
+        if simd.bitmask(swaps):
+            c = simd.halves(color)[0]
+            partner = _partners(self.graph, work.cells, v, color, in_x, swaps)
+            swaps &= partner != 0
+            places = simd.convert(simd.popcounts(partner - 1), work.cells.dtype)
+            color = simd.join(c, simd.where(swaps, places, c))
+            stuck = simd.join(in_x, simd.where(swaps, in_x, in_y))
+        write(work.cells, v, simd.where(stuck, old, color))
+        return old
+
 
 class HeatBath(ColorRule):
     """Each copy takes a uniform unblocked color, the same one as often as possible."""
@@ -139,6 +164,30 @@ def swapped(rule: Any, work: Work, v: int, color: Vec) -> tuple[Vec, Vec]:
             color = simd.with_lane(color, runs + run, partner)
             stuck = simd.with_lane(stuck, runs + run, side == 0)
     return color, stuck
+
+
+@inline
+def _partners(
+    graph: Neighbors, cells: np.ndarray, v: int, color: Vec, in_x: Vec, swaps: Vec
+) -> Vec:
+    """For the runs that swap, the set of just the color that `swapped` finds, or the empty set."""
+    tried = simd.bit(simd.convert(color, np.uint32))
+    near_x, near_y = simd.halves(
+        fold(graph, v, _mark_lanes, simd.zeros_like(tried), (cells, color))
+    )
+    own = simd.where(in_x, near_x, near_y)
+    lower = simd.where(swaps, (near_x ^ near_y) & own & (simd.halves(tried)[0] - 1), 0)
+    others = (near_x | near_y) ^ own
+    while simd.bitmask(lower != 0):
+        others = simd.where(lower != 0, others & (others - 1), others)
+        lower &= lower - 1
+    return others & (0 - others)
+
+
+@inline
+def _mark_lanes(sets: Vec, w: int, context: tuple[np.ndarray, Vec]) -> Vec:
+    cells, like = context
+    return sets | simd.bit(simd.convert(read(cells, w, like), np.uint32))
 
 
 @inline

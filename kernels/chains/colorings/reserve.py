@@ -26,6 +26,7 @@ MOST_VOTERS = 7  # the largest degree that can be steered, since votes are count
 UPDATES = 256  # in one call of `advance`, which draws from one seeding
 _VECTOR_BYTES = 128  # two registers, to hide the latency of the search for spares
 _GROUP = 4  # neighbors that are read together
+_AHEAD = 2  # updates by which a group prefetches
 
 
 class Reserve(NamedTuple):
@@ -102,6 +103,7 @@ class Reserve(NamedTuple):
         while live and cursor < end:
             if self.group_size > 1:
                 store_item(work.sites, 0, load_item(shared, cursor % UPDATES))
+                _prefetch(self, work, i64(load_item(shared, (cursor + _AHEAD) % UPDATES)))
             elif self.systematic:
                 v = scalar.pick(v + 1 < n, v + 1, 0)
                 store_item(work.sites, 0, v)
@@ -221,6 +223,15 @@ def _first(chain: Reserve, slot: int) -> int:
 @inline
 def _in_table(chain: Reserve, part: int, u: int, slot: int) -> int:
     return (PARTS * u + part) * len(chain.width) + slot
+
+
+@inline
+def _prefetch(chain: Reserve, work: Work, v: int) -> None:
+    """Start fetching a group's sets of v and of its first neighbors."""
+    for k in range(_GROUP + 1):
+        w = i64(load_item(chain.neighbors, _row(chain) * v + k)) if k < _GROUP else v
+        scalar.prefetch(work.cells, w * len(chain.width))
+        scalar.prefetch(work.cells, (w + 1) * len(chain.width) - 1)
 
 
 @inline
