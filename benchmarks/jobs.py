@@ -3,9 +3,9 @@
 Jobs use only the engine's public names, so that they run on other revisions too.
 """
 
-from benchmarks import calls, overheads, peers, rivals, samplers
+from benchmarks import calls, groups, overheads, peers, rivals, samplers
 
-TARGETED = rivals.JOBS | samplers.JOBS | peers.JOBS | overheads.JOBS
+TARGETED = rivals.JOBS | groups.JOBS | samplers.JOBS | peers.JOBS | overheads.JOBS
 JOBS = TARGETED | calls.JOBS
 
 # What `make compare` times by default: a job for each scheme, and then for each public call.

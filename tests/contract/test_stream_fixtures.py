@@ -27,6 +27,7 @@ PAIR = {"x0": engine.RANDOM, "y0": engine.RANDOM}
 START = {"x0": engine.RANDOM}
 BOUNDING = {"coupling": "bounding"}
 LOOK_BACK = {"coupling": "look-back"}
+GROUPED = {"grouped": True}
 LAG = {"x0": engine.RANDOM, "lag": 7}
 
 JOBS = {
@@ -69,6 +70,10 @@ JOBS = {
     "matchings-start": (engine.Matchings(TORUS, 0.3), START),
     "matchings-slides": (engine.Matchings(TORUS, 2.0), START | {"coupling": "identity"}),
     "matchings-paired": (engine.Matchings(TORUS, 2.0), PAIR),
+    "grouped-bits": (engine.Ising(nx.grid_2d_graph(9, 9), 0.2, 0.1), GROUPED),
+    "grouped-lanes": (engine.Ising(TORUS, 0.2, 0.1), GROUPED),
+    "grouped-swap": (engine.Colorings(TORUS, 17), PAIR | GROUPED),
+    "grouped-reserve": (engine.Colorings(TORUS, 8), GROUPED),
     "matrix-worst": (engine.FiniteChain(DENSE), {}),
     "matrix-maximal": (engine.FiniteChain(DENSE), PAIR),
     "matrix-sparse": (engine.FiniteChain(SPARSE), PAIR),
