@@ -167,10 +167,10 @@ def exclusion(n: int, k: int, p: float = 0.5) -> CustomChain:
 
 
 def _hop(x: np.ndarray, particle: int, right: int, n: int) -> None:
-    # Past either end of the list a particle looks at the last one, which never blocks it. There is
-    # no branch on a random number, since the processor would guess half of them wrong.
+    # A particle at an end of the list looks at itself, which never blocks. There is no branch on a
+    # random number, since the processor would guess half of them wrong.
     sign = 2 * right - 1
-    ahead = x[min(np.uint64(particle + sign), np.uint64(len(x) - 1))]
+    ahead = x[np.uint64(min(max(particle + sign, 0), len(x) - 1))]
     target = x[np.uint64(particle)] + sign
     x[np.uint64(particle)] += sign * ((target != ahead) & _is_below(target, n))
 
