@@ -121,9 +121,7 @@ def meeting_times(
         chain = as_chain(chain, x0, y0, check=check)
         job = plan(chain, context, x0, y0, lag, coupling, n_runs=n_runs)
         if device == "cuda" and not job.kernel.portable:
-            raise ValueError(
-                f"device='cuda' runs only the built-in chains, not {chain!r}: use device='cpu'"
-            )
+            raise ValueError(f"device='cuda' cannot run {chain!r}: use device='cpu'")
         if device == "cuda" and job.kernel.cpu_only:
             raise ValueError(
                 f"coupling={job.coupling!r} runs only on the CPU: use device='cpu', or leave it out"
