@@ -34,7 +34,7 @@ from engine.readers import read_graph, read_matrix, read_model
 from engine.studies import study
 from engine.support.errors import NoMeetingError
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 __all__ = [
     "RANDOM",

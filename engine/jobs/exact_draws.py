@@ -91,7 +91,7 @@ def _fastest_sampler(chain: HasWorstStart, context: Context) -> tuple[Sampler, i
     def limit_of(sampler: Sampler) -> int:
         job = _job(sampler)
         budget = context.budget
-        patience = max(sampler.patience * budget.effort, 1)
+        patience = sampler.patience * max(budget.effort, 1)
         return int(min(pilot.step_limit(job, budget), pilot.default_limit(job, budget), patience))
 
     def first_within(work: float) -> int | None:

@@ -275,6 +275,7 @@ def shortfall(bound: TVBound) -> str:
     remedy = "raise max_steps" if bound.times.n_unmet else "use more runs"
     if bound.times.n_unmet and bound.times.seed is None:
         remedy = "run every pair until it meets"
-    if bound.scope == "worst" and not bound.extrapolate and bound.times.values.size:
+    floor = bound.upper(arguments.LARGEST)
+    if bound.scope == "worst" and not bound.extrapolate and floor < 1:
         remedy += " or extrapolate"
-    return f"the bound stops at {wording.round_up(bound.upper(arguments.LARGEST))}; {remedy}"
+    return f"the bound stops at {wording.round_up(floor)}; {remedy}"

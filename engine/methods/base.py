@@ -133,7 +133,8 @@ def best(findings: list[Finding]) -> Finding:
     if upper.value is not None:
         found = found._replace(opposites_meet=None)
     # Runs may have bounded all starts after all, or shown that another start is slower.
-    if from_one and (upper.value is not None or from_one.start != found.slowest_start):
+    is_beaten = from_one and upper.value is not None and upper.value <= (from_one.value or np.inf)
+    if from_one and (is_beaten or from_one.start != found.slowest_start):
         curves = tuple(curve for curve in curves if curve.side != "slowest_start_upper")
         return found._replace(curves=curves, slowest_start_upper=None)
     return found

@@ -5,16 +5,20 @@ from dataclasses import replace
 from typing import Any
 
 from engine.methods import coupling
-from engine.methods.base import Figure, Finding, Known, Plan, Question
+from engine.methods.base import Figure, Finding, Known, Plan, Question, best
 from engine.runtime.context import Context
+
+_USEFUL = 100  # a theorem for all starts will do if it is within this factor of what runs show
 
 
 def plan(question: Question, context: Context, known: Known) -> Plan | Finding | None:
     """Couple that start with exact draws, as if the user had passed it."""
     if question.eps is None or question.x0 is not None or known.is_spent:
         return None
-    is_found = any(each.upper and each.upper.value is not None for each in known.findings)
-    if is_found or known.coalescence < math.inf or known.slowest_start is None:
+    if known.coalescence < math.inf or known.slowest_start is None or known.pilot is None:
+        return None
+    upper = best(known.findings).upper
+    if upper and upper.value is not None and upper.value <= _USEFUL * known.pilot.experiment.t[-1]:
         return None
     start = question.chain.label(known.slowest_start)
     try:

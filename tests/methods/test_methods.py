@@ -103,3 +103,10 @@ def test_runs_follow_their_cost_and_the_curve_and_never_vanish():
     assert budget.n_runs(1e6, 0.99, 0.1) < budget.n_runs(1e6, 0.99, 0.5)
     assert budget.n_runs(1e5, 0.99, 0.01, tail=0.01) >= 100 / 0.01
     assert budget.n_runs(1e15, 0.99) == 2 * budget.fewest_runs(0.99) < budget.n_runs(1e15, 1 - 1e-9)
+
+
+def test_a_useless_theorem_does_not_hide_the_bound_from_the_slowest_start():
+    chain = engine.Matchings(nx.grid_2d_graph(16, 16, periodic=True), 3.5)
+    result = engine.mixing_time(chain, effort=0.2, rng=0)
+    assert result.upper_status == "proven"
+    assert result.lower <= result.slowest_start_upper < result.upper / 100
