@@ -71,7 +71,7 @@ def test_the_joint_step_is_the_named_coupling(case, coupling):
 )
 def test_runs_that_go_alone_as_on_a_large_graph_have_the_exact_law(name):
     case = named(name)
-    coupling = case.chain.couplings[0]
+    coupling = case.couplings[0]
     scheme = case.fitted.pair_kernel(coupling).scheme
     if isinstance(scheme, Scattered):
         scheme = site_scan(scheme.rule, scheme.n)
@@ -157,19 +157,21 @@ def test_samples_after_some_steps_follow_the_chain(case):
 
 @each_case
 def test_the_start_scope_couples_with_an_exact_partner(case):
-    times = engine.meeting_times(case.chain, RUNS, x0=case.start(case.x), rng=0)
+    options = {"x0": case.start(case.x), "coupling": case.couplings[0]}
+    times = engine.meeting_times(case.chain, RUNS, rng=0, **options)
     pairs = {
         (case.x, y): chance for y, chance in zip(case.model.states, case.model.pi, strict=True)
     }
-    assert_tail(times, case.model.tail(case.chain.couplings[0], pairs, case.horizon))
+    assert_tail(times, case.model.tail(case.couplings[0], pairs, case.horizon))
     assert (times.scope, times.tv_bound().certified) == ("start", True)
 
 
 @each_case
 def test_a_lag_couples_with_a_copy_that_is_ahead(case):
-    times = engine.meeting_times(case.chain, RUNS, x0=case.start(case.x), lag=3, rng=0)
+    options = {"x0": case.start(case.x), "coupling": case.couplings[0]}
+    times = engine.meeting_times(case.chain, RUNS, lag=3, rng=0, **options)
     pairs = {(x, case.x): chance for x, chance in case.model.law(case.x, 3).items()}
-    assert_tail(times, case.model.tail(case.chain.couplings[0], pairs, case.horizon))
+    assert_tail(times, case.model.tail(case.couplings[0], pairs, case.horizon))
     assert (times.scope, times.tv_bound().certified) == ("start", False)
 
 
@@ -203,7 +205,7 @@ def test_the_range_holds_the_mixing_time_with_the_exact_route_off(case, given):
     assert not result.exact
     assert 1 <= result.lower <= truth
     # Times are whole numbers, so a distance within the runs' noise of eps may count as either side.
-    noise = margin(runs_of(result))
+    noise = 0 if result.lower_status == "proven" else margin(runs_of(result))
     earliest, latest = (np.argmax(exact <= 0.2 + sign * noise) for sign in (1, -1))
     assert min(0.85 * truth, earliest) <= result.estimate <= max(1.15 * truth, latest)
     assert result.upper >= truth if case.has_worst or given else result.upper is None
@@ -235,7 +237,7 @@ def test_counts_depend_on_the_seed_alone(case):
 
 def times_of_each_run(case, runs):
     x, y = case.row(case.x), case.row(case.y)
-    yield runs.meet(*case.fitted.meeting(case.chain.couplings[0], x, y), 10**4)
+    yield runs.meet(*case.fitted.meeting(case.couplings[0], x, y), 10**4)
     if case.has_worst:
         yield runs.meet(*case.fitted.worst_start()[:3], 10**4)
 

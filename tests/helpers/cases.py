@@ -136,7 +136,7 @@ def for_couplings(cases):
     pairs = [
         pytest.param(case, coupling, id=f"{case.name}-{coupling}")
         for case in cases
-        for coupling in case.chain.couplings
+        for coupling in case.couplings
     ]
     return pytest.mark.parametrize(("case", "coupling"), pairs)
 
