@@ -9,12 +9,18 @@ theme:
   font: false
   features: [navigation.sections]
 
+hooks: [docs/site/hooks.py]
+extra_css: [docs/site/style.css]
+exclude_docs: docs/site/*.py
+
 validation:
   omitted_files: warn
   unrecognized_links: warn
   anchors: warn
 
 markdown_extensions:
+  - attr_list
+  - pymdownx.arithmatex: { generic: true, inline_syntax: [dollar], block_syntax: [dollar] }
   - pymdownx.superfences
   - toc: { permalink: true, toc_depth: 3 }
 
@@ -57,6 +63,16 @@ nav:
       - docs/saved-results.md
       - docs/clusters.md
       - docs/gpu.md
+  - Notebooks:
+      - notebooks/coupling-lemma.ipynb
+      - notebooks/networks.ipynb
+      - notebooks/hypercube-cutoff.ipynb
+      - notebooks/colorings-thresholds.ipynb
+      - notebooks/matchings.ipynb
+      - notebooks/ising-l-lag.ipynb
+      - notebooks/critical-dynamics.ipynb
+      - notebooks/your-own-chain.ipynb
+      - notebooks/mcmc.ipynb
   - Reference:
       - docs/api.md
       - docs/reference.md
