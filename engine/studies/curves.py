@@ -1,6 +1,5 @@
 """A sweep's distances against time. Color is the size, and line style the kind of curve."""
 
-import math
 from collections.abc import Callable
 from typing import Any
 
@@ -9,14 +8,14 @@ import numpy as np
 from engine.studies import drawing
 from engine.studies.outcomes import FROM_SLOWEST
 from engine.studies.points import SIZE, Point, grouped, varying
-from engine.support.axes import DISTANCE
+from engine.support.axes import DISTANCE, positive
 
 _LINES: dict[str, dict[str, Any]] = {
     "upper": {"drawstyle": "steps-post"},  # a step function that stays above a falling curve
-    FROM_SLOWEST: {"drawstyle": "steps-post", "linestyle": (0, (8, 2, 1, 2, 1, 2))},
+    FROM_SLOWEST: {"drawstyle": "steps-post", "linestyle": (0, (7, 2))},
     "lower": {"drawstyle": "steps-pre", "linestyle": ":"},
     "exact": {"linestyle": "--"},
-    "estimate": {"linestyle": "-."},
+    "estimate": {"linestyle": "-.", "linewidth": 0.6},
 }
 _NAMES = {
     "upper": "upper bound",
@@ -34,18 +33,16 @@ def curves(figure: Any, points: list[Point]) -> str:
 
 
 def rescaled(figure: Any, points: list[Point]) -> str:
-    """The same against time over n ln n, or where n says little, over the upper limit."""
-    sizes = {point.case.size for point in points}
-    by_size = len(sizes) > 1 and min(sizes) > 1 and points[0].case.size_noun == "sites"
+    """The same against time over n ln n, or where n says little, over the upper bound."""
+    by_size = drawing.has_n_ln_n(points)
 
     def factor(point: Point) -> float:
-        n = point.case.size
         if by_size:
-            return point.case.chain.updates_per_step / (n * math.log(n))
+            return drawing.over_n_ln_n(point.case)
         return 1 / upper if (upper := point.outcome.row.get("upper")) else 0
 
     unit = "updates" if drawing.in_sweeps(points) else points[0].case.chain.unit
-    label = f"{unit} / (n ln n)" if by_size else "time / upper limit"
+    label = f"{unit} / (n ln n)" if by_size else "time / upper bound"
     caption = _draw(figure, points, label, factor)
     return caption and f"{caption} A sharp drop in a bound is not a cutoff of the chain."
 
@@ -61,9 +58,14 @@ def _draw(figure: Any, points: list[Point], xlabel: str, factor: Callable[[Point
     by_color = [keys.pop(keys.index(SIZE) if SIZE in keys else 0)] if keys else []
     # Numbers go in ascending order, and other values stay in that of the file.
     ordered = sorted(shown, key=lambda p: [p.number(key) or 0 for key in by_color])
-    colored = grouped(ordered, by_color)
-    palette = dict(zip(colored, drawing.colors(len(colored)), strict=True))
-    color_of = {id(point): palette[name] for name in colored for point in colored[name]}
+    has_files = len({point.file for point in shown}) > 1
+    labels = {
+        id(point): ", ".join(filter(None, [point.file * has_files, name.replace(SIZE, "n", 1)]))
+        for name, members in grouped(ordered, by_color).items()
+        for point in members
+    }
+    names = dict.fromkeys(labels.values())
+    palette = dict(zip(names, drawing.colors(len(names)), strict=True))
     groups = grouped(shown, keys)
     marks: dict[str, Any] = {}
     falls = []
@@ -72,11 +74,13 @@ def _draw(figure: Any, points: list[Point], xlabel: str, factor: Callable[[Point
             found = point.outcome.curves
             t = np.array(found["t"], float) * factor(point)
             for name in (name for name in _LINES if name in found):
-                ax.plot(t, found[name], color=color_of[id(point)], **_LINES[name])
+                values = np.array(found[name])
+                drawn = positive(values) if name == "lower" else values  # 0 says nothing
+                ax.plot(t, drawn, color=palette[labels[id(point)]], **_LINES[name])
                 is_lagged = name == "upper" and point.outcome.estimated
                 words = "L-lag estimate, not certified" if is_lagged else _NAMES.get(name, name)
-                marks[words] = {"color": "black", "linestyle": _LINES[name].get("linestyle", "-")}
-                falls.append(_fall(t, np.array(found[name])))
+                marks[words] = _LINES[name] | {"color": "black", "drawstyle": "default"}
+                falls.append(_fall(t, values))
         for eps in {point.case.eps for point in points}:
             ax.axhline(eps, color="gray", linewidth=0.5)
     first, last = min(begin for begin, _ in falls), max(end for _, end in falls)
@@ -87,9 +91,19 @@ def _draw(figure: Any, points: list[Point], xlabel: str, factor: Callable[[Point
         ax.set_xlim(0, 1.05 * last)
     named = np.unique(np.linspace(0, len(palette) - 1, _MOST_NAMED).round().astype(int))
     for name in (name for i, name in enumerate(palette) if name and i in named):
-        marks[name.replace(SIZE, "n", 1)] = {"color": palette[name], "linewidth": 3}
+        marks[name] = {"color": palette[name], "linewidth": 3}
     drawing.finish(figure, points, xlabel, DISTANCE, marks)
     caption = f"Curves of {shown[0].outcome.row['subject']}. The gray line is eps."
+    if set(marks) & set(_NAMES.values()):
+        caption += f" {drawing.confidence(shown)}"
+    if _NAMES["lower"] in marks:
+        caption += " A lower bound is computed at chosen times, and ends at its last value above 0."
+    methods = str([point.outcome.row.get("lower_method") for point in shown])
+    if "older runs" in methods or "a second start" in methods:
+        caption += (
+            " One that starts at 1/2 compares runs with other runs instead of perfect samples,"
+            " and the triangle inequality then gives only half of their distance."
+        )
     if _NAMES[FROM_SLOWEST] in marks:
         caption += f" A curve for one start {drawing.ONE_START}"
     if any(len(point.rows) > 1 for point in shown):

@@ -2,13 +2,15 @@
 
 import math
 import textwrap
+from string import ascii_lowercase
 from typing import Any
 
 import numpy as np
 
 from engine.chains.sites import SiteChain
 from engine.studies.cases import Case, describe
-from engine.studies.points import Point, varying
+from engine.studies.points import Point
+from engine.support import wording
 from engine.support.axes import VERBATIM, Axes
 
 _COLUMN = 3.4  # the width of a journal's column, in inches
@@ -17,6 +19,18 @@ _MOST_ACROSS = 4  # panels
 _MOST_PANELS = 60  # Matplotlib's time grows with the square of the number that share axes
 _WIDEST_LINEAR = 30  # the ratio of the ends of a linear axis
 ONE_START = "bounds only the slowest start that was found, and so not the mixing time."
+_MODELS = {
+    "Colorings": "Proper colorings",
+    "HardCore": "Hard-core model",
+    "Hypercube": "Walk on the hypercube",
+    "Ising": "Ising model",
+    "Matchings": "Matchings",
+    "Potts": "Potts model",
+    "RandomCluster": "Random-cluster model",
+    "RandomWalk": "Random walk",
+    "Shuffle": "Card shuffle",
+    "SpinSystem": "Spin system",
+}
 STYLE: Any = {
     "font.size": 8,
     "axes.titlesize": 8,
@@ -33,9 +47,9 @@ STYLE: Any = {
 
 
 def panels(
-    figure: Any, groups: dict[str, list[Point]], keys: list[str]
+    figure: Any, groups: dict[str, list[Point]], keys: list[str], sharey: bool = True
 ) -> list[tuple[Axes, list[Point]]]:
-    """Give each group a titled panel. The last of two or more `keys` runs along the rows."""
+    """Give each group a lettered panel. The last of two or more `keys` runs along the rows."""
     count = min(len(groups), _MOST_PANELS)
     across = 2 if count == 4 else min(count, 3)
     if len(keys) > 1:
@@ -43,12 +57,15 @@ def panels(
         across = values if values <= _MOST_ACROSS and count % values == 0 else across
     down = math.ceil(count / across)
     figure.set_size_inches(_COLUMN if count == 1 else _PAGE, 1.2 + 1.7 * down)
-    grid = figure.subplots(down, across, sharex=True, sharey=True, squeeze=False).ravel().tolist()
+    grid = list(figure.subplots(down, across, sharex=True, sharey=sharey, squeeze=False).flat)
     for i, ax in enumerate(grid[count:], start=count):
         grid[i - across].tick_params(labelbottom=True)
         ax.remove()
-    for ax, name in zip(grid[:count], groups, strict=False):
-        ax.set_title(textwrap.fill(name, 120 // max(across, 2), max_lines=2), **VERBATIM)
+    for i, name in enumerate(list(groups)[:count]):
+        letter = ascii_lowercase[i % len(ascii_lowercase)] * (1 + i // len(ascii_lowercase))
+        words = f"({letter}) {name}" if count > 1 else name
+        grid[i].set_title(textwrap.fill(words, 108 // max(across, 2), max_lines=2), **VERBATIM)
+        grid[i].locator_params(axis="x", nbins=4)  # long numbers would overprint
     return list(zip(grid[:count], groups.values(), strict=False))
 
 
@@ -71,7 +88,7 @@ def finish(
             ax.set_xlabel(xlabel, **VERBATIM)
         if ax.get_subplotspec().is_first_col():
             ax.set_ylabel(ylabel, **VERBATIM)
-    figure.suptitle(textwrap.shorten(title(points), 48 if is_narrow else 96), **VERBATIM)
+    figure.suptitle(textwrap.fill(title(points), 48 if is_narrow else 96, max_lines=2), **VERBATIM)
     lines = [Line2D([], [], **style) for style in marks.values()]
     longest = max(map(len, marks))
     columns = max(min(int(figure.get_figwidth() * 18 / (longest + 8)), len(marks)), 1)
@@ -82,14 +99,43 @@ def finish(
 
 
 def title(points: list[Point]) -> str:
-    """The chain, and those of its settings that the sweep holds fixed."""
+    """The model, its graph, and the settings that the sweep holds fixed, as a phrase."""
     first = points[0]
-    changing = varying(points)
-    fixed = {key: first.written[key] for key in first.case.built_from if key not in changing}
-    if "family" in changing or "size" in changing:
-        fixed = {key: value for key, value in fixed.items() if key in first.keys}
-    family = first.case.family if "size" in changing and "family" not in changing else ""
-    return ", ".join(filter(None, [first.written["chain"], family, describe(fixed, " = ")]))
+    fixed = {
+        key: first.written[key]
+        for key in first.case.built_from
+        if all(point.written.get(key) == first.written[key] for point in points)
+    }
+    words = _MODELS.get(first.case.chain.kind, "Markov chain")
+    for key, preposition in ("graph", "on"), ("file", "from"), ("script", "from"):
+        if key in fixed:
+            words += " " + describe({preposition: fixed.pop(key)}, " ")
+    if " on " not in words and first.case.family and len({p.case.family for p in points}) == 1:
+        words += f" on {first.case.family} graphs"
+    dynamics = f"{fixed.pop('dynamics')} dynamics" if "dynamics" in fixed else ""
+    settings = ", ".join(filter(None, [dynamics, describe(fixed, " = ")]))
+    return f"{words} with {settings}" if settings else words
+
+
+def confidence(points: list[Point]) -> str:
+    """The sentence of a caption that says how surely the bounds hold."""
+    levels = dict.fromkeys(wording.percent(point.case.confidence_level) for point in points)
+    return (
+        f"Simulated bounds hold with {' or '.join(levels)} confidence, for each case separately; "
+        "estimates have no guarantee."
+    )
+
+
+def has_n_ln_n(points: list[Point]) -> bool:
+    """Whether mixing times at several numbers of sites can be compared with n ln n updates."""
+    sizes = {point.case.size for point in points}
+    first = points[0].case
+    return len(sizes) > 1 and min(sizes) > 1 and first.size_noun == "sites" and first.call.has_curve
+
+
+def over_n_ln_n(case: Case) -> float:
+    """One of the case's steps, in units of n ln n updates."""
+    return case.chain.updates_per_step / (case.size * math.log(case.size))
 
 
 def in_sweeps(points: list[Point]) -> bool:

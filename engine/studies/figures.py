@@ -25,7 +25,7 @@ def render(points: list[Point]) -> Iterator[tuple[str, bytes]]:
 
     first = points[0].case
     assumed = first.chain.caveat_of(first.chain.couplings[0])
-    caveat = assumed and f" Limits hold {assumed}."
+    caveat = assumed and f" Bounds hold {assumed}."
     captions = []
     for kind, draw in _DRAWINGS.items():
         images = {}

@@ -52,6 +52,12 @@ class Point:
         others = {key: value for key, value in self.written.items() if key not in sizing}
         return {"family": self.case.family, **others, SIZE: self.case.size}
 
+    @property
+    def file(self) -> str:
+        """The file of its graph or matrix, cut short, or "" if it has none."""
+        name = "" if self.case.family else self.written.get("graph", self.written.get("file", ""))
+        return describe({"": name}, "")
+
     def number(self, key: str) -> Any:
         """The value of one of its `keys` if that is a number, or else None."""
         value = self.keys.get(key)

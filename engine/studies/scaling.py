@@ -1,12 +1,14 @@
-"""A sweep's limits and estimates against size, with their fits; or else against a parameter."""
+"""A sweep's bounds and estimates against size, with their fits; or else against a parameter."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from engine.studies import drawing
+from engine.studies.cases import Case
 from engine.studies.fits import fit
-from engine.studies.outcomes import FROM_SLOWEST, QUANTITIES
+from engine.studies.outcomes import FROM_SLOWEST
 from engine.studies.points import SHOWN, SIZE, Point, Value, grouped, varying
 from engine.support import wording
 from engine.support.axes import Axes
@@ -14,59 +16,70 @@ from engine.support.result import Status
 
 # Colors of Okabe and Ito's palette, and a marker for each as well.
 _MARKS: dict[str, dict[str, Any]] = {
-    "upper limit": {"marker": "v", "color": "#D55E00"},
+    "upper bound": {"marker": "v", "color": "#D55E00"},
     "L-lag estimate, not certified": {"marker": "v", "color": "#D55E00", "fillstyle": "none"},
-    "upper limit, one start only": {"marker": "s", "color": "#CC79A7", "fillstyle": "none"},
+    "upper bound, one start only": {"marker": "s", "color": "#CC79A7", "fillstyle": "none"},
     "estimate": {"marker": "o", "color": "black", "fillstyle": "none"},
     "exact": {"marker": "o", "color": "black"},
-    "lower limit": {"marker": "^", "color": "#0072B2"},
-    "lower limit, with no upper": {"marker": r"$\uparrow$", "color": "#0072B2", "markersize": 8},
-    "no limit found": {"marker": "$?$", "color": "gray", "markersize": 7},
+    "lower bound": {"marker": "^", "color": "#0072B2"},
+    "no upper bound, or one start only": {
+        "marker": r"$\uparrow$",
+        "color": "gray",
+        "markersize": 7,
+    },
+    "no bound found": {"marker": "$?$", "color": "gray", "markersize": 7},
 }
 _MOST_TICKS = 6
+_HEADROOM = 0.4  # above the highest point, as a share of the points' range, for arrows and text
 
 
 def scaling(figure: Any, points: list[Point]) -> str:
     """Draw the figure and return its caption, or "" if there is nothing to draw."""
     keys = varying(points)
     numeric = [key for key in keys if all(point.number(key) is not None for point in points)]
-    sweeps = drawing.in_sweeps(points)
-    heights = [
-        value.mean * drawing.factor(point.case, sweeps)
-        for point in points
-        for value in filter(None, map(point.value, SHOWN))
-    ]
-    if not numeric or not heights:
+    if not numeric or not any(point.value(name) for point in points for name in SHOWN):
         return ""
     along = SIZE if SIZE in numeric else numeric[0]
     keys.remove(along)
+    first = points[0].case
+    is_divided = along == SIZE and drawing.has_n_ln_n(points)
+    sweeps = along != SIZE and drawing.in_sweeps(points)  # a fit is in the table's unit
+
+    def factor(case: Case) -> float:
+        return drawing.over_n_ln_n(case) if is_divided else drawing.factor(case, sweeps)
+
     groups = grouped(points, keys)
     shown = set()
-    for ax, members in drawing.panels(figure, groups, keys):
+    lines: dict[str, Any] = {}
+    for ax, members in drawing.panels(figure, groups, keys, sharey=False):
         for point in members:
-            shown |= _draw_point(ax, point, point.keys[along], drawing.factor(point.case, sweeps))
+            shown |= _draw_point(ax, point, point.keys[along], factor(point.case))
+        _set_heights(ax, members, factor)
         if along == SIZE:
-            _draw_fits(ax, members, sweeps)
-    _set_scales(ax, points, along, heights)
-    first = points[0].case
+            lines |= _draw_fits(ax, members, factor, is_divided)
+    if along == SIZE:
+        _set_sizes(ax, sorted({point.case.size for point in points}))
     what = {point.case.call.quantity for point in points}
     noun = "time" if len(what) > 1 or first.scope == "pair" else what.pop()
     unit = "" if noun == "ln Z" else f" ({'sweeps' if sweeps else first.chain.unit})"
-    xlabel = f"{first.size_noun}, n" if along == SIZE else along
+    ylabel = f"{noun} / (n ln n)" if is_divided else noun + unit
+    counted = first.size_key.rpartition(".")[2] or f"number of {first.size_noun}, n"
+    xlabel = counted if along == SIZE else along
     marks = {name: style | {"linestyle": ""} for name, style in _MARKS.items() if name in shown}
-    drawing.finish(figure, points, xlabel, noun + unit, marks)
-    return _caption(points, along == SIZE) + drawing.omitted(groups)
+    drawing.finish(figure, points, xlabel, ylabel, marks | lines)
+    scales = " Each panel has its own vertical scale." if len(groups) > 1 else ""
+    return _caption(points, shown, bool(lines), is_divided) + scales + drawing.omitted(groups)
 
 
 def _kind(point: Point, quantity: str, value: Value) -> str:
     if Status.EXACT in (value.status, getattr(point.value("upper"), "status", "")):
         return "exact"
     if quantity == "upper":
-        return "L-lag estimate, not certified" if point.outcome.estimated else "upper limit"
+        return "L-lag estimate, not certified" if point.outcome.estimated else "upper bound"
     if quantity == FROM_SLOWEST:
-        return "upper limit, one start only"
+        return "upper bound, one start only"
     if quantity == "lower":
-        return "lower limit" if point.value("upper") else "lower limit, with no upper"
+        return "lower bound"
     return "estimate"
 
 
@@ -78,71 +91,92 @@ def _draw_point(ax: Axes, point: Point, x: float, factor: float) -> set[str]:
             kinds.add(kind := _kind(point, quantity, value))
             error = (value.error or 0) * factor or None
             ax.errorbar(x, value.mean * factor, error, elinewidth=0.7, capsize=2, **_MARKS[kind])
-    if not kinds:
-        ax.plot(x, 0.95, transform=ax.get_xaxis_transform(), **_MARKS["no limit found"])
-    return kinds or {"no limit found"}
+    if not point.value("upper"):
+        kinds.add(kind := "no upper bound, or one start only" if kinds else "no bound found")
+        ax.plot(x, 0.82, transform=ax.get_xaxis_transform(), **_MARKS[kind])
+    return kinds
 
 
-def _draw_fits(ax: Axes, points: list[Point], sweeps: bool) -> None:
-    """Draw each quantity's power law over the sizes that it used, and give the exponents."""
-    lines = {}
-    for quantity in reversed(QUANTITIES):
+def _draw_fits(
+    ax: Axes, points: list[Point], factor: Callable[[Case], float], is_divided: bool
+) -> dict[str, Any]:
+    """Draw the laws that fit the best quantity, give its exponent, and return the lines' styles."""
+    for quantity in "estimate", "upper", "lower":
         found = fit(points, quantity)
-        if not found.coefficients or (value := found.used[-1].value(quantity)) is None:
-            continue
-        n = np.array([point.case.size for point in found.used], float)
-        factors = np.array([drawing.factor(point.case, sweeps) for point in found.used])
-        exponent = found.coefficients["exponent"]
-        kind = _kind(found.used[-1], quantity, value)
-        law = found.coefficients["constant"].value * n**exponent.value * factors
-        ax.plot(n, law, color=_MARKS[kind]["color"], linewidth=0.6)
-        margin = "" if exponent.high is None else f" ± {exponent.high - exponent.value:.2f}"
-        lines["exact" if kind == "exact" else quantity] = f"{exponent.value:.2f}{margin}"
-    if lines:
-        name = next((name for name in ("exact", "estimate") if name in lines), next(iter(lines)))
-        unit = " in updates" if sweeps and points[0].case.chain.updates_per_step == 1 else ""
-        words = f"{name}: exponent {lines[name]}{unit}"
-        ax.text(0.03, 1, words, transform=ax.transAxes, va="top", fontsize="x-small")
+        if found.coefficients and (value := found.used[-1].value(quantity)):
+            break
+    else:
+        return {}
+    cases = [point.case for point in found.used]
+    n = np.array([case.size for case in cases], float)
+    fitted = {name: each.value for name, each in found.coefficients.items()}
+    laws = {}
+    if not is_divided:
+        laws["power law, fitted"] = fitted["constant"] * n ** fitted["exponent"], "-"
+    if cases[0].call.has_curve:
+        steps = n * np.log(n) / [case.chain.updates_per_step for case in cases]
+        laws["c n ln n, fitted"] = fitted["n_ln_n_constant"] * steps, "--"
+    styles: dict[str, Any] = {}
+    for name, (law, dashes) in laws.items():
+        styles[name] = {"color": "gray", "linewidth": 0.8, "linestyle": dashes}
+        ax.plot(n, law * [factor(case) for case in cases], zorder=1, **styles[name])
+    exponent = found.coefficients["exponent_with_log" if is_divided else "exponent"]
+    margin = "" if exponent.high is None else f" ± {exponent.high - exponent.value:.2f}"
+    unit = "" if cases[0].chain.updates_per_step == 1 else f" {cases[0].chain.unit}"
+    form = f"$n^a$ ln n{unit}" if is_divided else "$n^a$"
+    kind = _kind(found.used[-1], quantity, value).partition(",")[0]
+    words = f"{kind} ∝ {form}, a = {exponent.value:.2f}{margin}"
+    ax.text(0.03, 1, words, transform=ax.transAxes, va="top", fontsize="x-small")
+    return styles
 
 
-def _set_scales(ax: Axes, points: list[Point], along: str, heights: list[float]) -> None:
-    """The panels share their axes, so setting those of one sets all."""
-    if drawing.needs_log_axis(min(heights), max(heights)):
+def _set_heights(ax: Axes, points: list[Point], factor: Callable[[Case], float]) -> None:
+    values = [(v, factor(p.case)) for p in points for v in filter(None, map(p.value, SHOWN))]
+    least = min((value.mean * scale for value, scale in values), default=0)
+    most = max(((value.mean + (value.error or 0)) * scale for value, scale in values), default=0)
+    if drawing.needs_log_axis(least, most):
         ax.set_yscale("log")
-        ax.set_ylim(min(heights) / 1.5, max(heights) * 3)
-    elif min(heights) >= 0 and max(heights):
-        ax.set_ylim(0, 1.25 * max(heights))
-    if along == SIZE:
-        sizes = sorted({point.case.size for point in points})
-        ax.set_xscale("log")
-        ax.set_xlim(sizes[0] / 1.3, sizes[-1] * 1.3)
-        if len(sizes) <= _MOST_TICKS or sizes[-1] < 10 * sizes[0]:
-            ticks = sizes[:: 1 + (len(sizes) - 1) // _MOST_TICKS]
-            ax.set_xticks(ticks, [f"{size:,}" for size in ticks])
-            ax.set_xticks([], minor=True)
+        ax.set_ylim(least / 1.5, most * (most / least) ** _HEADROOM)
+    elif least >= 0 and most:
+        ax.set_ylim(0, most * (1 + _HEADROOM))
 
 
-def _caption(points: list[Point], is_fitted: bool) -> str:
+def _set_sizes(ax: Axes, sizes: list[int]) -> None:
+    """Put ticks at sizes that are far enough apart to be read. All panels share this axis."""
+    ax.set_xscale("log")
+    ax.set_xlim(sizes[0] / 1.3, sizes[-1] * 1.3)
+    least_ratio = (1.3**2 * sizes[-1] / sizes[0]) ** (1 / _MOST_TICKS)
+    ticks = sizes[:1]
+    for size in sizes:
+        if size >= least_ratio * ticks[-1]:
+            ticks.append(size)
+    ax.set_xticks(ticks, [f"{size:,}" for size in ticks])
+    ax.set_xticks([], minor=True)
+
+
+def _caption(points: list[Point], shown: set[str], is_fitted: bool, is_divided: bool) -> str:
     first = points[0].case
     subjects = dict.fromkeys(filter(None, (point.outcome.row.get("subject") for point in points)))
-    level = wording.percent(first.confidence_level)
-    parts = [f"Limits and estimates for {' or '.join(subjects)}."]
+    parts = [f"Bounds and estimates for {' or '.join(subjects)}."]
     if first.call.has_curve:
         reached = ", ".join(map(str, dict.fromkeys(point.case.eps for point in points)))
         parts = [f"Time until {' or '.join(subjects)} is at most {reached}."]
-    parts.append(f"Each case's simulated limits hold with {level} confidence; an estimate may not.")
-    parts.append("Bars are one standard error.")
+    if is_divided:
+        parts.append("It is in single updates over n ln n, so growth as n ln n is level.")
+    if shown != {"exact"}:
+        parts += [drawing.confidence(points), "Bars are one standard error."]
     if (members := max(len(point.rows) for point in points)) > 1:
         parts.append(f"A random model's point is the mean of {members} members.")
     if is_fitted:
         parts.append(
-            f"Lines are power laws. An exponent is that of the table's unit, with a {level} "
-            "interval, and a limit's need not be the chain's."
+            "Lines are fitted to the quantity that a panel names, whose exponent has a "
+            f"{wording.percent(first.confidence_level)} interval if there are three sizes or more. "
+            "A bound's growth need not be the chain's."
         )
     if missing := sum(point.value("upper") is None for point in points):
-        parts.append(
-            f"No upper limit in {missing} of {len(points)} cases, which its fit leaves out."
-        )
+        parts.append(f"No upper bound in {missing} of {len(points)} cases, marked at the top.")
     if any(point.value(FROM_SLOWEST) for point in points):
         parts.append(f"A square {drawing.ONE_START}")
+    if len(files := {point.file: point.case.size for point in points if point.file}) > 1:
+        parts.append(f"Files: {', '.join(f'{name} (n = {n:,})' for name, n in files.items())}.")
     return " ".join(parts)

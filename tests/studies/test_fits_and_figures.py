@@ -129,7 +129,8 @@ def drawn(draw, row_of, **sweep):
 
 def test_a_panel_for_each_second_parameter_with_ordered_colors_and_time_in_sweeps():
     figure, legend, _ = drawn(curves.curves, lambda case: {}, **COLORINGS)
-    assert [ax.get_title() for ax in figure.axes[:2]] == ["2-D torus, q = 6", "2-D torus, q = 7"]
+    titles = [ax.get_title() for ax in figure.axes[:2]]
+    assert titles == ["(a) 2-D torus, q = 6", "(b) 2-D torus, q = 7"]
     assert (len(figure.axes), legend) == (6, ["upper bound", "n = 16", "n = 36"])
     small, large, _ = figure.axes[0].lines
     assert sum(small.get_color()) < sum(large.get_color())
@@ -151,11 +152,54 @@ def test_cases_with_no_upper_limit_are_drawn_with_the_rest():
     )
     (ax,) = figure.axes
     assert figure.get_figwidth() == 3.4
-    assert {"exact", "upper limit", "lower limit, with no upper", "no limit found"} <= set(legend)
-    marks = {tuple(point) for line in ax.lines for point in line.get_xydata()}
+    assert {"exact", "upper bound", "no upper bound, or one start only", "no bound found"} <= set(
+        legend
+    )
+    marks = {(n, round(y * n * math.log(n))) for line in ax.lines for n, y in line.get_xydata()}
     assert {(64, 700), (64, 702)} <= marks  # the mark, and the cap of its error bar
     assert set(SIZES) <= {n for n, _ in marks}
-    assert "No upper limit in 2 of 5 cases" in caption
+    assert "No upper bound in 2 of 5 cases" in caption
+
+
+def test_times_that_grow_as_n_ln_n_are_level_with_their_line():
+    figure, legend, _ = drawn(
+        scaling.scaling, lambda case: {"upper": 3 * case.size * math.log(case.size)}, **COLORINGS
+    )
+    ax = figure.axes[0]
+    assert np.concatenate([line.get_ydata() for line in ax.lines]) == pytest.approx(3)
+    assert "c n ln n, fitted" in legend
+    assert "ln n" in ax.texts[0].get_text()
+    assert figure.get_suptitle() == "Proper colorings"
+
+
+def test_close_sizes_share_a_tick():
+    figure, _, _ = drawn(scaling.scaling, lambda case: {"upper": 5}, n=[100, 101, 1000])
+    assert figure.axes[0].get_xticks().tolist() == [100, 1000]
+    assert figure.axes[0].get_xlabel() == "number of sites, n"
+
+
+def test_a_size_that_is_a_parameter_names_its_axis_once(tmp_path):
+    (tmp_path / "own.py").write_text("import engine\nchain = lambda n: engine.Hypercube(n)\n")
+    sweep = {"chain": "custom", "n": None, "script": str(tmp_path / "own.py")}
+    figure, legend, _ = drawn(
+        scaling.scaling, lambda case: {"upper": case.size}, params={"n": [4, 8]}, **sweep
+    )
+    assert figure.axes[0].get_xlabel() == "n"
+    assert {"power law, fitted", "c n ln n, fitted"} <= set(legend)
+
+
+def test_curves_name_their_files_and_explain_their_lower_bounds(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    names = ["a$^$.txt", "b.txt"]
+    for name in names:
+        (tmp_path / name).write_text("0 1\n1 2\n")
+    sweep = {"chain": "hardcore", "fugacity": 1, "n": None, "graph": names, "curve": "lower"}
+    row = {"lower_method": "against older runs"}
+    figure, legend, caption = drawn(curves.curves, lambda case: row, **sweep)
+    figure.draw_without_rendering()
+    assert legend == ["lower bound", *names]
+    assert "txt" not in figure.get_suptitle()
+    assert all(words in caption for words in ("99% confidence", "starts at 1/2", "ends at"))
 
 
 def test_each_script_has_fits_of_its_own(tmp_path):
