@@ -102,7 +102,7 @@ def _draw(figure: Any, points: list[Point], xlabel: str, factor: Callable[[Point
     if "older runs" in methods or "a second start" in methods:
         caption += (
             " One that starts at 1/2 compares runs with other runs instead of perfect samples,"
-            " and the triangle inequality then gives only half of their distance."
+            " and the triangle inequality at first gives only half of their distance."
         )
     if _NAMES[FROM_SLOWEST] in marks:
         caption += f" A curve for one start {drawing.ONE_START}"
