@@ -76,7 +76,11 @@ nav:
   - Reference:
       - docs/api.md
       - docs/reference.md
+      - docs/troubleshooting.md
+      - docs/glossary.md
       - docs/performance.md
+      - docs/benchmarking.md
+      - docs/internals.md
       - docs/architecture.md
       - CHANGELOG.md
   - Theory:

@@ -1,1 +1,1 @@
-"""Benchmarks: see docs/performance.md."""
+"""Benchmarks: see docs/benchmarking.md."""

@@ -76,7 +76,7 @@ def run_study(args: Namespace) -> None:
     shown = table.drop(columns=[*_UNPRINTED.split(), *table.filter(like="_standard_error")])
     shown = shown.astype(object)
     print(shown.where(shown.notna(), "-").to_string(index=False, max_colwidth=32))
-    print(f"\nlower and upper are limits, in the row's unit. Fits and figures are in {args.out}.")
+    print(f"\nlower and upper are bounds, in the row's unit. Fits and figures are in {args.out}.")
     if (table["scope"] == "pair").any():
         print("Rows of the scope 'pair' compare two copies, and give no mixing time.")
     if n_old := table["estimate_method"].tolist().count(migration.OLD_ESTIMATE):

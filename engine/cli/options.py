@@ -37,10 +37,10 @@ def add_commands(parser: Parser, argv: Sequence[str]) -> None:
     for task, call in TASKS.items():
         for each in on_chains(task, call.help, functools.partial(commands.run_task, task)):
             _add_task(each, task)
-    words = "draw exact samples from the stationary law, a state a line"
+    words = "draw perfect samples from the stationary law, a state a line"
     for each in on_chains("sample", words, commands.run_sample):
         _add_sample(each)
-    words = "run the sweeps of a TOML file; running it again resumes"
+    words = "run or resume a TOML study; its file can run a Python script, so trust it first"
     _add_study(command("study", words, commands.run_study))
     words = "estimate a total variation bound from a file of lagged meeting times"
     _add_from_csv(command("from-csv", words, commands.run_from_csv))

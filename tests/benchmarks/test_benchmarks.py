@@ -88,7 +88,7 @@ def test_the_jobs_use_only_public_names():
 def test_custom_chains_have_the_target_that_the_manual_gives():
     (target,) = {case.target for name, case in cases.CASES.items() if name.startswith("custom")}
     row = f"| `custom` | the chains of `engine.examples` | {target}x C |"
-    assert row in (ROOT / "docs" / "performance.md").read_text("utf-8")
+    assert row in (ROOT / "docs" / "benchmarking.md").read_text("utf-8")
 
 
 def test_the_sign_test_needs_28_slow_rounds_of_36():
