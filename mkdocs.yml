@@ -51,6 +51,7 @@ nav:
       - docs/exact.md
       - docs/counting.md
       - docs/mcmc.md
+      - docs/reporting.md
   - Chains:
       - docs/chains.md
       - docs/networks.md
@@ -84,6 +85,7 @@ nav:
       - docs/architecture.md
       - CHANGELOG.md
   - Theory:
+      - docs/how-it-works.md
       - docs/mathematics.md
       - docs/proofs/large-matrices.md
       - docs/proofs/automatic-coupling.md
@@ -95,3 +97,4 @@ nav:
       - docs/proofs/look-back.md
       - docs/proofs/ratio-bound.md
       - docs/proofs/matchings-gap.md
+      - docs/proofs/counting.md

@@ -1,7 +1,8 @@
-"""The table in docs/mathematics.md: what it names exists, and its remaining statements hold."""
+"""What docs/mathematics.md names exists, and the statements with no other test hold."""
 
 import functools
 import re
+import tomllib
 from pathlib import Path
 
 import naive
@@ -14,21 +15,27 @@ from engine import distributions, exact
 
 ROOT = Path(__file__).parents[2]
 PAGE = (ROOT / "docs" / "mathematics.md").read_text(encoding="utf-8")
-ROWS = [re.split(r"(?<!\\)\|", line)[1:-1] for line in PAGE.splitlines() if line.startswith("| ")]
+STATEMENTS = re.findall(r"^- \*\*(.+?)\.\*\*(.*(?:\n  .*)*)", PAGE, re.M)
+TESTS = tomllib.loads(Path(__file__).with_name("statements.toml").read_text(encoding="utf-8"))
 
 
 def test_every_statement_names_calls_and_tests_that_exist():
-    statements = [row for row in ROWS[1:] if not row[0].startswith(" **")]
-    assert statements
-    for statement, call, test in statements:
-        calls = re.findall(r"`engine\.([\w.]+)`", call)
-        tests = re.findall(r"`(tests/[\w/]+\.py)::(\w+)`", test)
-        assert calls, statement
-        assert len(tests) == test.count("`") / 2 > 0, statement
+    assert STATEMENTS
+    assert sorted(title for title, _ in STATEMENTS) == sorted(TESTS)
+    for title, text in STATEMENTS:
+        calls = re.findall(r"`engine\.([\w.]+)`", text)
+        assert calls, title
+        assert TESTS[title], title
         for name in calls:
             assert functools.reduce(getattr, name.split("."), engine), name
-        for file, name in tests:
-            assert f"\ndef {name}(" in (ROOT / file).read_text(encoding="utf-8"), (file, name)
+        for test in TESTS[title]:
+            file, name = test.split("::")
+            assert f"\ndef {name}(" in (ROOT / "tests" / file).read_text(encoding="utf-8"), test
+
+
+def test_every_statement_is_standard_or_links_to_our_proof():
+    for title, text in STATEMENTS:
+        assert "*Standard" in text or ("*Ours," in text and "](proofs/" in text), title
 
 
 def test_no_coupling_of_two_coins_beats_their_distance():
