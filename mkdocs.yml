@@ -33,8 +33,9 @@ plugins:
           options:
             docstring_style: numpy
             docstring_section_style: list
+            extensions: [docs/site/docstrings.py]
             filters: ["!^_"]
-            heading_level: 3
+            heading_level: 2
             separate_signature: true
             show_bases: false
             show_root_heading: true
@@ -76,6 +77,12 @@ nav:
       - notebooks/mcmc.ipynb
   - Reference:
       - docs/api.md
+      - docs/api/calls.md
+      - docs/api/chains.md
+      - docs/api/files.md
+      - docs/api/results.md
+      - docs/api/exact.md
+      - docs/api/couplings.md
       - docs/reference.md
       - docs/troubleshooting.md
       - docs/glossary.md

@@ -32,6 +32,7 @@ from engine.meeting.storage import load
 from engine.meeting.tv_bound import TVBound
 from engine.readers import read_graph, read_matrix, read_model
 from engine.studies import study
+from engine.support.docstrings import fill_in as _fill_in
 from engine.support.errors import NoMeetingError
 
 __version__ = "0.3.0"
@@ -75,3 +76,5 @@ __all__ = [
     "unbiased",
     "wasserstein_bound",
 ]
+
+_fill_in(globals()[name] for name in __all__)

@@ -31,6 +31,8 @@ from numpy.typing import ArrayLike
 from engine.data.matrices import Labels, distinct_labels
 from engine.support import arguments
 
+__all__ = ["is_coupling", "optimal_coupling", "sample_coupling", "tv_distance", "tv_event"]
+
 _TOLERANCE = 1e-6  # on a total of 1; float32 input passes
 
 
@@ -135,6 +137,11 @@ def maximal_joint(mu: np.ndarray, nu: np.ndarray, same: np.ndarray) -> np.ndarra
 def is_coupling(joint: ArrayLike, mu: ArrayLike, nu: ArrayLike, *, atol: float = 1e-9) -> bool:
     """Return whether `joint` is non-negative, with row sums mu and column sums nu within `atol`.
 
+    Parameters
+    ----------
+    atol : float
+        How far a sum may be from its probability.
+
     Returns
     -------
     bool
@@ -157,6 +164,11 @@ def is_coupling(joint: ArrayLike, mu: ArrayLike, nu: ArrayLike, *, atol: float =
 
 def sample_coupling(joint: ArrayLike, n: int, *, rng: Any = None) -> tuple[np.ndarray, np.ndarray]:
     """Return n independent pairs with P(X = x, Y = y) = joint[x, y], as the arrays X and Y.
+
+    Parameters
+    ----------
+    n : int
+        The number of pairs.
 
     Returns
     -------

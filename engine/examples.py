@@ -97,6 +97,11 @@ def lozenge_tilings(a: int, b: int, c: int) -> CustomChain:
     coin adds a cube or removes one, if that is allowed. The chain is monotone, and its stationary
     law is uniform.
 
+    Parameters
+    ----------
+    a, b, c : int
+        The sides of the hexagon.
+
     Returns
     -------
     CustomChain
@@ -141,6 +146,13 @@ def exclusion(n: int, k: int, p: float = 0.5) -> CustomChain:
     chain is monotone. A state's stationary weight is p / (1 - p) to the power of its sum, and at
     p = 1/2 the spectral gap is (1 - cos(pi / n)) / k.
 
+    Parameters
+    ----------
+    k : int
+        The number of particles.
+    p : float
+        The probability of trying to move right.
+
     Returns
     -------
     CustomChain
@@ -179,7 +191,7 @@ def metropolis(dimension: int = 1, scale: float = 1.0, log_density: Any = None) 
     """Return random-walk Metropolis, with proposals N(x, scale^2 I).
 
     The target is given by ``log_density(x)``, up to a constant, and by default is standard normal.
-    `engine.RANDOM` is standard normal too, so only the default target has exact draws.
+    `engine.RANDOM` is standard normal too, so only the default target has perfect samples.
 
     Returns
     -------
@@ -236,6 +248,11 @@ def hmc(
 
     A shared momentum brings two copies close, but never makes them equal. So each step ends with a
     random-walk Metropolis move, at a tenth of `scale`. The two together are not reversible.
+
+    Parameters
+    ----------
+    n_leapfrog : int
+        The leapfrog steps in one proposal.
 
     Returns
     -------

@@ -48,7 +48,6 @@ class Colorings(SiteChain):
 
     Parameters
     ----------
-    graph : NetworkX graph, sparse adjacency matrix or the result of `read_graph`
     q : int
         The number of colors, at most 65,535.
     dynamics : {"metropolis", "heat-bath", "flip"}
@@ -58,7 +57,6 @@ class Colorings(SiteChain):
         Metropolis, and no bound from the worst start. The other two couple all starts by
         "reserve", "steered", "pooled", "bounding" or "look-back" (see docs/chains.md).
     scan : {"random", "systematic"}
-        A step updates one uniform vertex, or every vertex in order.
 
     References
     ----------

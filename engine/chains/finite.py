@@ -48,6 +48,7 @@ class FiniteChain(HasWorstStart):
     ----------
     P : scipy.sparse.csr_array
     labels : tuple or None
+        The states in the order of the rows of `P`, if they have names.
     n_states : int
 
     Examples

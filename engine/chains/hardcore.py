@@ -23,10 +23,7 @@ class HardCore(Occupancy):
 
     Parameters
     ----------
-    graph : NetworkX graph, sparse adjacency matrix or the result of `read_graph`
-    fugacity : float
     scan : {"random", "systematic"}
-        A step updates one uniform vertex, or every vertex in order.
 
     Examples
     --------

@@ -34,13 +34,11 @@ class Ising(Pairwise):
 
     Parameters
     ----------
-    graph : NetworkX graph, sparse adjacency matrix or the result of `read_graph`
     beta : float
         Of either sign, as the weights may be.
     field : float, or one for each vertex
         A sequence in the graph's order, or a dict or a Series by label.
     scan : {"random", "systematic"}
-        A step updates one uniform vertex, or every vertex in order.
     dynamics : {"heat-bath", "metropolis", "swendsen-wang"}
         Metropolis proposes a uniform spin, which may be the present one: always proposing a flip
         gives a chain that need not converge. A step of Swendsen-Wang updates every vertex.

@@ -48,8 +48,6 @@ class Matchings(EdgeChain, Occupancy):
 
     Parameters
     ----------
-    graph : NetworkX graph, sparse adjacency matrix or the result of `read_graph`
-    fugacity : float
     scan : {"random", "systematic"}
         A step updates one uniform edge, or every edge in order.
 

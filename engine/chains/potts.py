@@ -20,13 +20,11 @@ class Potts(ManyValued):
 
     Parameters
     ----------
-    graph : NetworkX graph, sparse adjacency matrix or the result of `read_graph`
     q : int
         From 2 to 256. The worst start of heat-bath updates takes at most 64.
     beta : float
         Of either sign, as the weights may be. With q=2 this is `Ising` at beta / 2.
     scan : {"random", "systematic"}
-        A step updates one uniform vertex, or every vertex in order.
     dynamics : {"heat-bath", "swendsen-wang"}
         A step of Swendsen-Wang updates every vertex.
     weight : str or None

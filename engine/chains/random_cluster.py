@@ -33,7 +33,6 @@ class RandomCluster(EdgeChain):
 
     Parameters
     ----------
-    graph : NetworkX graph, sparse adjacency matrix or the result of `read_graph`
     p : float, or one for each edge
         From 0 to 1: a sequence in the graph's order, or a dict or a Series by edge.
     q : float

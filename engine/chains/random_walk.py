@@ -44,6 +44,7 @@ class RandomWalk(FiniteChain):
         The vertices in the order of the rows of `P`, or None if they are 0 to n-1 in order.
     n_states : int
     laziness : float
+        The probability of holding.
 
     Examples
     --------

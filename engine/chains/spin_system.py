@@ -34,7 +34,6 @@ class SpinSystem(ManyValued):
         The tables are in the order of `graph.edges`, or in a dict by pair of labels. A table has a
         row for each value of the end that is named first. No weight is negative, but any may be 0.
     scan : {"random", "systematic"}
-        A step updates one uniform vertex, or every vertex in order.
 
     Raises
     ------

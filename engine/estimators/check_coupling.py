@@ -45,10 +45,13 @@ class Discrepancy(Result):
     x, y : state
         The pair that the step was taken from.
     copy : {"x", "y"}
+        The copy that moved wrongly.
     event : str
+        The event, in words.
     coupled, single : float
         The event's share of `n_draws` coupled steps, and of as many single ones.
     n_draws : int
+        The steps that were drawn of each kind.
     p_value : float
         Of Fisher's exact test, two-sided.
     """
@@ -82,8 +85,6 @@ class CouplingCheck(Result):
         The pairs that were tested, and the steps that were drawn from each.
     false_alarm : float
         The probability, at most, that a valid coupling fails.
-    chain, coupling : str
-    seed : int
     """
 
     evidence: tuple[Discrepancy, ...]
@@ -137,9 +138,14 @@ def check_coupling(
     each pair, coupled steps are compared with independent single steps on many events, and the most
     suspicious events get Fisher's exact test on fresh draws. docs/own-chain.md gives its power.
 
-    `max_steps` is how far the paths are followed. If the copies never differ, nothing can be tested
-    and that is an error. ``check=False`` skips only the quick test of a monotone chain's order.
-    The other arguments are those of `meeting_times`.
+    If the copies never differ, nothing can be tested and that is an error.
+
+    Parameters
+    ----------
+    check : bool
+        False skips only the quick test of a monotone chain's order.
+    max_steps : int, optional
+        How far the paths are followed.
 
     Returns
     -------

@@ -31,8 +31,7 @@ class Contraction(Result):
     Attributes
     ----------
     t, mean, standard_error : arrays
-    chain, unit, coupling : str
-    n_runs, seed : int
+        The times that were observed, the mean distance at each, and its standard error.
     """
 
     t: np.ndarray
@@ -99,9 +98,12 @@ def contraction(
 ) -> Contraction:
     """Estimate the mean distance between coupled copies started at `x0` and `y0`, over time.
 
-    The distance is the number of sites that differ, or Euclidean for real states. It is followed
-    for `max_steps`; by default, as long as the slowest run of a short pilot took to meet. The other
-    arguments are those of `meeting_times`.
+    The distance is the number of sites that differ, or Euclidean for real states.
+
+    Parameters
+    ----------
+    max_steps : int, optional
+        How long to follow the copies; by default, until the slowest run of a short pilot met.
 
     Returns
     -------

@@ -29,11 +29,13 @@ class Count(Result):
     Attributes
     ----------
     log_estimate, log_low, log_high : float
-    confidence_level : float
-    counted, chain : str
-    n_draws, seed : int
+        The estimate of ln Z, and the ends of its interval.
+    counted : str
+        What was counted, in words.
+    n_draws : int
+        The number of perfect samples that were used.
     status : {"certified", "exact"}
-        The limits of an exact answer differ by no more than rounding.
+        The bounds of an exact answer differ by no more than rounding.
     on_target : bool
         Whether the interval is as narrow as `rel_error` asked. It holds either way.
     standard_error : float
@@ -113,11 +115,8 @@ def count(
     For `Matchings`, `Colorings` and `HardCore` that is their number, weighted by any fugacity. For
     `Ising`, `Potts` and `SpinSystem` it is the partition function Z, with the weights that their
     documentation gives, whatever the dynamics. Z is summed exactly where the graph is small or
-    narrow enough. All else takes exact draws. The expected time of a long job is written to stderr
-    first, unless `progress` is False.
-
-    `max_steps`, `rng`, `workers`, `executor` and `progress` are as for `sample`, but by default a
-    draw of a coloring may go only as far back as a pilot run.
+    narrow enough. All else takes perfect samples. The expected time of a long job is written to
+    stderr first, unless `progress` is False.
 
     Parameters
     ----------
@@ -125,17 +124,18 @@ def count(
     rel_error : float
         The interval's ends have a ratio of at most (1 + rel_error) / (1 - rel_error). Except for
         colorings that is a target, and the result says so if three attempts all miss it.
-    confidence_level : float
+    max_steps : int, optional
+        As for `sample`, but by default a coloring may go only as far back as a pilot run.
 
     Returns
     -------
     Count
-        The natural logarithm of the total weight, with its limits.
+        The natural logarithm of the total weight, with its bounds.
 
     Raises
     ------
     NoMeetingError
-        If exact draws are needed, and coupling from the past does not coalesce.
+        If perfect samples are needed, and coupling from the past does not coalesce.
 
     References
     ----------

@@ -29,10 +29,8 @@ class LowerBound(Result):
     t, values : arrays
         The times that were observed, and the bound at each.
     scope : {"worst", "start"}
-    status : Status
-    chain, unit, subject, method, caveat : str
-    confidence_level : float
-    n_runs, seed : int
+    method : str
+        How the bound was found.
     """
 
     t: np.ndarray
@@ -96,10 +94,14 @@ def lower_bound(
     """Bound the distance to stationarity from below, from `x0` or from the worst start.
 
     Two laws are at least as far apart as the probabilities that they give any event. Each run is
-    coupled with a partner: an exact stationary draw or, where those are missing or dear, a much
+    coupled with a partner: a perfect sample or, where those are missing or dear, a much
     older run, whose own distance is allowed for. The start, the events and the times, up to
-    `max_steps`, are chosen by pilot runs on streams of their own. The other arguments are those of
-    `meeting_times`.
+    `max_steps`, are chosen by pilot runs on streams of their own.
+
+    Parameters
+    ----------
+    x0 : state or engine.RANDOM, optional
+        The start. By default, the slowest one that the pilots find.
 
     Returns
     -------

@@ -37,17 +37,18 @@ class MixingTime(Range):
         The start behind the lower bound and the estimate, in a form that `x0=` takes.
     slowest_start_upper : int or None
         Where there is no upper bound: a certified one on the time from `slowest_start` alone. It
-        needs exact draws, and is no bound on the mixing time, since another start may be slower.
+        needs perfect samples, and is no bound on the mixing time: another start may be slower.
     slowest_start_upper_standard_error : float or None
+        About how much that bound varies with the seed.
     slowest_start_upper_status : Status
+        How surely that bound holds.
     slowest_start_upper_method : str
         How that bound was found, or why it was not; empty if it was not tried.
     opposites_meet : int or None
         Where there is no upper bound: the median time that two opposite starts take to meet.
     eps : float
+        The total variation distance to reach.
     scope : {"worst", "start"}
-    subject : str
-        The distance that is bounded, in words.
     """
 
     slowest_start: Any
@@ -142,23 +143,17 @@ def mixing_time(
     runs of `lower_bound`, from the slowest of the starts that it tries. The error probability is
     split evenly among the simulations, whose sizes are fixed beforehand. There is an estimate only
     if a difference from stationarity was seen to fall, and coupled copies meet not very much later.
-    Where nothing bounds all starts, the slowest one found is coupled with exact draws, if there are
-    any, for a bound on the time from that start alone.
-
-    `check`, `max_steps`, `rng`, `workers`, `executor` and `progress` are as for `meeting_times`.
+    Where nothing bounds all starts, the slowest one found is coupled with perfect samples, if there
+    are any, for a bound on the time from that start alone.
 
     Parameters
     ----------
-    chain : Chain
     eps : float
+        The total variation distance to reach.
     x0 : state or engine.RANDOM, optional
         The start. By default, the worst one.
     confidence_level : float
         The chance, at least, that both bounds hold.
-    exact : bool
-        False skips the exact computation.
-    effort : float
-        Multiplies the number of runs and how long pilots wait, for a narrower range.
 
     Returns
     -------

@@ -25,11 +25,6 @@ class Range(Result):
         How each figure was found, or why it was not.
     exact : bool
         Whether the time was computed, so that no chance is involved.
-    confidence_level : float
-    chain, unit : str
-    caveat : str
-        What the figures assume.
-    seed : int
     """
 
     lower: Any

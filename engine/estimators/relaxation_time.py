@@ -45,10 +45,8 @@ def relaxation_time(
 
     It is computed where the chain is small enough. Otherwise, with lambda = 1 - gap, lambda^t is at
     most the distance between two starts after t steps, which a theorem or a coupling bounds, and at
-    least the correlation of any statistic over t steps from an exact draw. The estimate is the rate
-    at which runs from a slow start approach stationarity in the end.
-
-    The arguments are those of `mixing_time`.
+    least the correlation of any statistic over t steps from a perfect sample. The estimate is the
+    rate at which runs from a slow start approach stationarity in the end.
 
     Returns
     -------

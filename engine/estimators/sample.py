@@ -31,26 +31,24 @@ def sample(
     executor: Any = None,
     progress: bool | None = None,
 ) -> np.ndarray:
-    """Return n independent states, one a row: exact stationary draws unless `steps` is given.
+    """Return n independent states, one a row: perfect samples unless `steps` is given.
 
-    Exact draws come by coupling from the past (Propp and Wilson) where there is no direct way: for
-    a cold ferromagnet through its random-cluster model, and with few colors by summing out a
+    Perfect samples come by coupling from the past (Propp and Wilson) where there is no direct way:
+    for a cold ferromagnet through its random-cluster model, and with few colors by summing out a
     forest. A slow run is extended, never restarted or dropped, since that would bias the draws. A
     matching is 0 or 1 for each edge; a matrix gives a vector of labels, or of row indices.
 
-    `check`, `rng`, `workers`, `executor` and `progress` are as for `meeting_times`.
-
     Parameters
     ----------
-    chain : Chain
     n : int
+        The number of samples.
     steps : int, optional
         Return the states after this many steps of the chain: approximate draws.
     x0 : state or engine.RANDOM, optional
         Where those steps begin; `engine.RANDOM` by default.
     max_steps : int, optional
         The longest try of coupling from the past, in sweeps for a chain on a graph. By default
-        there is no limit, once a short pilot has coalesced.
+        there is no cap, once a short pilot has coalesced.
 
     Returns
     -------

@@ -78,7 +78,13 @@ class UnbiasedEstimate(Result):
     status: Status = Status.ESTIMATE
 
     def interval(self, confidence_level: float = 0.99) -> tuple[Any, Any]:
-        """Return the ends of Student's interval, for each entry on its own."""
+        """Return the ends of Student's interval, for each entry on its own.
+
+        Parameters
+        ----------
+        confidence_level : float
+            About how often the interval holds the stationary mean.
+        """
         level = arguments.fraction("confidence_level", confidence_level)
         margin = float(-special.stdtrit(self.n_runs - 1, (1 - level) / 2)) * self.standard_error
         return self.mean - margin, self.mean + margin
@@ -124,12 +130,8 @@ def unbiased(
     `lag` steps behind, until the two meet. Its expectation is the stationary mean, if the coupling
     is valid, the meeting time has light tails, and `h` has a bounded moment above the second.
 
-    `coupling`, `check`, `max_steps`, `rng`, `workers`, `executor` and `progress` are as for
-    `meeting_times`.
-
     Parameters
     ----------
-    chain : Chain
     n_runs : int
         At least 2. Choose it beforehand.
     x0 : state or engine.RANDOM

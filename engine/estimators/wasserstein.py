@@ -42,6 +42,7 @@ class WassersteinBound(Result):
     times : MeetingTimes
         Those of the same runs, so ``times.tv_bound()`` gives their total variation bound.
     metric : str
+        The distance between two states.
     confidence_level : float
         That of the margin in `upper`, at each time on its own.
     status : Status
@@ -173,19 +174,15 @@ def wasserstein_bound(
     That mean is of an unbounded term, so no number of runs certifies it: a distant state that is
     too rare for any run to reach can put the truth above `upper`.
 
-    `coupling`, `check`, `max_steps`, `rng`, `workers`, `executor` and `progress` are as for
-    `meeting_times`.
-
     Parameters
     ----------
-    chain : Chain
-    n_runs : int
-    x0 : state or engine.RANDOM
     lag : int or "auto"
+        The steps by which one copy leads. "auto" leaves it to a pilot.
     metric : {"euclidean", "l1", "hamming"} or function
         A function is ``metric(x, y, params)`` or ``metric(x, y)``, and must obey the triangle
         inequality. Use one to leave out a part of the state, such as a cached log density.
     confidence_level : float
+        That of the margin for sampling error, at each time on its own.
 
     Returns
     -------

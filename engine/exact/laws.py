@@ -70,7 +70,6 @@ def tv(chain: Chain, t: ArrayLike, x0: Any = None) -> Any:
     ----------
     chain : Chain
         With one closed class.
-    t : int or array
     x0 : state, optional
         Or a vector of probabilities, for a `FiniteChain`. Without it, the result is the largest
         distance over all starts, d(t): for a `CustomChain`, over the states of `matrix(chain)`.
@@ -103,6 +102,11 @@ def mixing_time(chain: Chain, eps: float = 0.25, x0: Any = None) -> int:
     the rounding error. A distance that steps to within 13 digits of eps, and that rounding cannot
     tell from it, counts as equal.
 
+    Parameters
+    ----------
+    x0 : state, optional
+        The start. By default, the worst one.
+
     Returns
     -------
     int
@@ -133,7 +137,6 @@ def meeting_tail(
     ----------
     chain : Chain
         A hypercube, or a chain of a few hundred states: all pairs of states are listed.
-    t : int or array
     x0, y0 : states
         Starts that are laws are drawn independently. Without `y0`, the partner is stationary.
     coupling : str, optional
@@ -172,7 +175,7 @@ def disagreement(
     Parameters
     ----------
     chain, other : FiniteChain
-    t : int or array
+        The chains that X and Y follow.
     x0, y0 : states or vectors of probabilities
         Without `y0`, both copies start in the same state.
     coupling : {"maximal", "independent", "monotone"}

@@ -194,6 +194,11 @@ class MeetingTimes(Result):
         """Return a new result with n more runs: the counts that one longer call would have given.
 
         Decide on n without looking at the bound, or its confidence no longer holds.
+
+        Parameters
+        ----------
+        n : int
+            The number of runs to add.
         """
         from engine.meeting import simulation
 

@@ -56,13 +56,13 @@ def meeting_times(
 
     Parameters
     ----------
-    chain : Chain
     n_runs : int
         Choose it beforehand: stopping when the bound looks good voids its confidence.
     x0, y0 : state or engine.RANDOM, optional
+        The starts of the two copies. `engine.RANDOM` draws a fresh one for each run.
     lag : int or "auto", optional
-        With `x0` alone: couple with a copy that is `lag` steps ahead, in place of an exact
-        stationary draw. The result is then an estimate, and never certified. "auto" gives
+        With `x0` alone: couple with a copy that is `lag` steps ahead, in place of a perfect
+        sample. The result is then an estimate, and never certified. "auto" gives
         none if `x0` does not meet a distant start.
     coupling : str, optional
         One of ``chain.couplings``, or with no `x0` of ``chain.worst_couplings``; the first by
@@ -71,22 +71,14 @@ def meeting_times(
         True lets 32 or 64 runs share their random sites, which is several times as fast for
         thousands of runs. The band allows for that, but stops further above 0. It applies to
         single-site updates under random scan, with no lag; the result's `grouped` says if it did.
-    check : bool
-        False skips the quick checks of a `CustomChain`, and the result says so.
     max_steps : int, optional
         Runs that have not met by then count as unmet. By default, at least 50 times the slowest
-        run of a short pilot. It is also how long exact draws and the choice of a lag may take.
+        run of a short pilot. It is also the cap on perfect samples and on the choice of a lag.
     rng : int or numpy.random.Generator, optional
         The seed. The counts depend on nothing else but the chain and the options above.
-    workers : int, optional
-        Threads; all cores by default. With an executor, how many chunks it can run at once.
-    device : {"cpu", "cuda"}
-    executor : dask.distributed.Client or concurrent.futures.Executor, optional
     checkpoint : str or path, optional
         A file that holds the runs so far, and at the end the saved result. The same call resumes
         from it, and adopts its seed if `rng` is None. A second job on it is refused meanwhile.
-    progress : bool, optional
-        Show a bar on long work; by default, only in a terminal or a notebook.
 
     Returns
     -------

@@ -65,7 +65,6 @@ def load(path: files.PathLike, chain: Chain | None = None) -> MeetingTimes:
 
     Parameters
     ----------
-    path : str or path
     chain : CustomChain, optional
         A file holds no code. Without its custom chain a result can be used, but not extended.
 

@@ -41,8 +41,9 @@ class TVBound(Result):
     Attributes
     ----------
     times : MeetingTimes
-    confidence_level : float
+        The runs behind the bound.
     extrapolate : bool
+        Whether submultiplicativity carries the bound below 1/n_runs.
     focus : float or None
         A distance, chosen beforehand, that the band spends most of its error probability to reach,
         if the runs are independent.
@@ -207,7 +208,13 @@ class TVBound(Result):
         return axes.finish(ax, claim.unit, axes.DISTANCE, *title, yscale="log")
 
     def grid(self, points: int) -> NDArray[np.int64]:
-        """Return times that show the curve: `points` even ones, and as many where it falls."""
+        """Return times that show the curve: `points` even ones, and as many where it falls.
+
+        Parameters
+        ----------
+        points : int
+            How many times to take of each kind.
+        """
         end = self.times.max_steps if self.times.n_unmet else self._last_meeting
         end = max(2 * end if self.extrapolate else end, 1)
         even = as_steps(np.linspace(0, end, points).round())

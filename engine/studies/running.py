@@ -59,13 +59,13 @@ def study(
     out : path
         The folder to write to. Files there that no study wrote are left alone. A finished study
         can be read back from a read-only folder.
-    workers, executor, device, progress
-        As for `meeting_times`. Only cases with ``task = "bound"`` use a GPU.
+    device : {"cpu", "cuda"}
+        Only cases with ``task = "bound"`` use a GPU.
 
     Returns
     -------
     pandas.DataFrame
-        The rows of results.csv, one for each case. `lower` and `upper` are limits on the steps
+        The rows of results.csv, one for each case. `lower` and `upper` are bounds on the steps
         until the distance that `subject` names is at most `eps`, and `lower_status` and
         `upper_status` say how surely each holds. Where `status` is not "ok", `note` says why. The
         confidence holds for each row, not for all rows at once.

@@ -8,10 +8,10 @@ import numpy as np
 
 
 class Status(StrEnum):
-    """How surely a limit holds. The code that makes a limit says which; nothing infers it.
+    """How surely a bound holds.
 
     Each member equals its text: "exact" is computed, "proven" comes from a theorem, "certified" is
-    simulated and true at a stated confidence, an "estimate" has no guarantee, and a limit that is
+    simulated and true at a stated confidence, an "estimate" has no guarantee, and a bound that is
     "not established" is None.
     """
 

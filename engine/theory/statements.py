@@ -24,7 +24,6 @@ def doeblin(chain: FiniteChain, eps: float = 0.25, *, block: int = 1) -> int:
     Parameters
     ----------
     chain : FiniteChain
-    eps : float
     block : int
         Above 1, the matrix is made dense, and may have at most 2,000 states.
 
@@ -46,7 +45,6 @@ def contraction(rate: float, diameter: float, eps: float = 0.25) -> int:
         1 - `rate`. It lies in (0, 1].
     diameter : float
         The largest distance between two states, in units in which the least is 1 or more.
-    eps : float
 
     References
     ----------
@@ -79,7 +77,6 @@ def boosting(steps: int, eps: float, *, distance: float = 1 / (2 * math.e)) -> i
     ----------
     steps : int
         After this many steps, every start is within `distance` of stationarity.
-    eps : float
     distance : float
         Below 1/2.
 

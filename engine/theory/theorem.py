@@ -23,6 +23,7 @@ class Theorem(Result):
     Attributes
     ----------
     name : str
+        The theorem, in words.
 
     Examples
     --------

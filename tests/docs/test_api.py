@@ -1,5 +1,6 @@
-"""The API reference has every public name, and the release has one number."""
+"""The API reference describes every public name, and the release has one number."""
 
+import enum
 import inspect
 import re
 import tomllib
@@ -7,21 +8,39 @@ from pathlib import Path
 
 import engine
 from engine import cli
+from engine.support.docstrings import public
 
 ROOT = Path(__file__).parents[2]
-PAGE = (ROOT / "docs" / "api.md").read_text("utf-8")
-LISTED = re.findall(r"^::: engine\.(\w+)", PAGE, re.M)
+PAGES = "\n".join(page.read_text("utf-8") for page in ROOT.glob("docs/api/*.md"))
+LISTED = re.findall(r"^::: engine\.(\w+)", PAGES, re.M)
+PUBLIC = list(dict.fromkeys(public(getattr(engine, name) for name in engine.__all__)))
 
 
-def public_functions():
-    for name in engine.__all__:
-        value = getattr(engine, name)
-        members = [value]
-        if inspect.ismodule(value):
-            # The page names the members of a module that has no __all__.
-            names = getattr(value, "__all__", re.findall(r"\w+", PAGE))
-            members = [getattr(value, each, None) for each in dict.fromkeys(names)]
-        yield from filter(inspect.isfunction, members)
+def section(value, title):
+    """Return the description of each name in a section of a docstring, empty if it has none."""
+    body = inspect.getdoc(value).partition(f"{title}\n{'-' * len(title)}\n")[2].split("\n\n")[0]
+    entries = re.findall(r"^(\w+(?:, \w+)*).*((?:\n .*)*)", body, re.M)
+    return {name: text.strip() for names, text in entries for name in names.split(", ")}
+
+
+def test_every_parameter_and_attribute_is_described():
+    assert {engine.Ising, engine.TVBound.upper, engine.couplings.normal} <= set(PUBLIC)
+    missing = []
+    for value in PUBLIC:
+        if inspect.isclass(value) and issubclass(value, Exception | enum.Enum):
+            continue
+        described = {}
+        if value in vars(engine.results).values():
+            for base in filter(PUBLIC.__contains__, value.__mro__):
+                described |= section(base, "Attributes")
+        else:
+            described = section(value, "Parameters")
+            assert set(described) <= set(inspect.signature(value).parameters), value
+        names = [name for name in inspect.signature(value).parameters if name != "self"]
+        entries = [(name, described.get(name)) for name in names if not name.startswith("_")]
+        entries += section(value, "Attributes").items()
+        missing += [f"{value.__qualname__}: {name}" for name, text in entries if not text]
+    assert missing == []
 
 
 def test_the_page_has_every_public_name():
@@ -30,7 +49,7 @@ def test_the_page_has_every_public_name():
 
 
 def test_every_public_function_says_what_it_returns():
-    functions = list(public_functions())
+    functions = [f for f in filter(inspect.isfunction, PUBLIC) if "." not in f.__qualname__]
     assert engine.distributions.tv_distance in functions
     for function in functions:
         text = inspect.getdoc(function)

@@ -50,8 +50,8 @@ class CustomChain(Unverified):
         distance from the start, the coordinates' moments and, in a permutation, the descents.
     bottom, top : states, optional
         The least and the greatest state. They declare that `step` is monotone: on shared draws,
-        x <= y in every coordinate stays so. That gives the worst start and exact draws. A quick
-        check tests it, and results name the assumption.
+        x <= y in every coordinate stays so. That gives the worst start and perfect samples. A
+        quick check tests it, and results name the assumption.
     compile : bool
         False runs any callables as they are, such as ones that use SciPy or JAX. `rng` is then a
         `numpy.random.Generator`, `params` may be anything, and nothing is copied. With no
