@@ -32,9 +32,14 @@ paper: $(VENV)/.product
 test: $(VENV)/.group-test
 	$(ONE_THREAD) $(BIN)/python $(PYTEST) --ignore tests/cuda $(addprefix --ignore ,$(SCRIPT_TESTS))
 
-# Every notebook and every benchmark runs, at a small size.
+# Every notebook prints what is stored in it, and every benchmark runs at a small size.
 test-scripts: $(VENV)/.group-test $(VENV)/.group-notebooks
 	$(ONE_THREAD) $(BIN)/python $(PYTEST) $(SCRIPT_TESTS)
+
+# Run the notebooks and store their output. ONLY='notebooks/NAME.ipynb ...' picks some.
+.PHONY: notebooks
+notebooks: $(VENV)/.group-test $(VENV)/.group-notebooks
+	$(ONE_THREAD) $(BIN)/python tests/docs/test_notebooks.py $(ONLY)
 
 # The tests that compile little.
 test-fast: $(VENV)/.group-test
