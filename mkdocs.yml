@@ -46,25 +46,27 @@ not_in_nav: docs/benchmarks*.md  # docs/performance.md links to them
 nav:
   - README.md
   - docs/tutorial.md
+  - Your chain:
+      - docs/networks.md
+      - docs/spin-systems.md
+      - docs/own-chain.md
+      - docs/studies.md
+      - docs/chains.md
+      - docs/random-cluster.md
+      - docs/files.md
   - Answers:
-      - docs/answers.md
       - docs/bounds.md
+      - docs/answers.md
       - docs/exact.md
       - docs/counting.md
       - docs/mcmc.md
+      - docs/troubleshooting.md
       - docs/reporting.md
-  - Chains:
-      - docs/chains.md
-      - docs/networks.md
-      - docs/spin-systems.md
-      - docs/random-cluster.md
-      - docs/own-chain.md
-      - docs/files.md
   - Large jobs:
-      - docs/studies.md
       - docs/saved-results.md
       - docs/clusters.md
       - docs/gpu.md
+      - docs/performance.md
   - Notebooks:
       - notebooks/coupling-lemma.ipynb
       - notebooks/networks.ipynb
@@ -84,12 +86,7 @@ nav:
       - docs/api/exact.md
       - docs/api/couplings.md
       - docs/reference.md
-      - docs/troubleshooting.md
       - docs/glossary.md
-      - docs/performance.md
-      - docs/benchmarking.md
-      - docs/internals.md
-      - docs/architecture.md
       - CHANGELOG.md
   - Theory:
       - docs/how-it-works.md
@@ -105,3 +102,7 @@ nav:
       - docs/proofs/ratio-bound.md
       - docs/proofs/matchings-gap.md
       - docs/proofs/counting.md
+  - For maintainers:
+      - docs/architecture.md
+      - docs/internals.md
+      - docs/benchmarking.md

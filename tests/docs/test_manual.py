@@ -95,6 +95,9 @@ def test_examples_run(page, tmp_path, monkeypatch, capsys):
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
 def test_links_lead_somewhere(page):
     assert [target for target in links(page) if not (page.parent / target).exists()] == []
-    indexes = ROOT / "README.md", ROOT / "docs/mathematics.md", ROOT / "docs/performance.md"
+    indexes = (
+        PAGES[0],
+        *(ROOT / f"docs/{name}.md" for name in ("api", "mathematics", "performance")),
+    )
     listed = {(index.parent / link).resolve() for index in indexes for link in links(index)}
     assert page == PAGES[0] or page.resolve() in listed
