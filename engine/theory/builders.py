@@ -1,6 +1,7 @@
 """Which theorems apply to a chain. Outside its assumptions, a builder raises `NoScopeError`."""
 
 import contextlib
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,8 @@ from engine.chains.hardcore import HardCore
 from engine.chains.hypercube import Hypercube
 from engine.chains.ising import Ising
 from engine.chains.matchings import Matchings
-from engine.chains.pairwise import Pairwise
+from engine.chains.potts import Potts
+from engine.chains.spin_system import SpinSystem
 from engine.data.matrices import MAX_SPECTRAL
 from engine.support import arguments
 from engine.support.errors import NoScopeError
@@ -34,8 +36,8 @@ def proven(chain: Any) -> list[Theorem]:
     the theorem for q > 2 x largest degree 209
     path coupling on this graph 34
     """
+    for_colorings = partial(many_colors, factor=4), partial(many_colors, factor=2), graph_paths
     theorems = []
-    for_colorings = four_delta, two_delta, graph_paths
     for build in minorization, cube, *for_colorings, dobrushin, ratio, graph_influences, gap:
         with contextlib.suppress(NoScopeError):
             theorems.append(build(chain))
@@ -72,24 +74,26 @@ def cube(chain: Any) -> Theorem:
     return geometric(name, float(2 * (1 - chain.hold) / chain.n), chain.n)
 
 
-def four_delta(chain: Any) -> Theorem:
-    """The contraction of colorings when both copies try the same color."""
-    spare = _spare_colors(chain, 4)
-    n = chain.graph.n_vertices
-    return geometric("the theorem for q > 4 x largest degree", spare / (n * chain.q), n)
+def many_colors(chain: Any, factor: int) -> Theorem:
+    """The contraction of colorings if q exceeds `factor` times the largest degree.
 
-
-def two_delta(chain: Any) -> Theorem:
-    """The contraction of colorings under Jerrum's swap, or the maximal heat-bath coupling."""
-    spare = _spare_colors(chain, 2)
+    For 4, both copies try the same color. For 2, they use Jerrum's swap, or the maximal coupling.
+    """
+    _require(chain, Colorings, dynamics=["metropolis", "heat-bath"], scan=["random"])
     n = chain.graph.n_vertices
-    choices = chain.q - chain.graph.max_degree if chain.dynamics == "heat-bath" else chain.q
-    return geometric("the theorem for q > 2 x largest degree", spare / (n * choices), n)
+    degree = chain.graph.max_degree
+    if (spare := chain.q - factor * degree) <= 0:
+        raise NoScopeError(
+            f"q={chain.q} is not above {factor} times the largest degree, which is "
+            f"{factor * degree}: raise q, or try engine.theory.path_coupling"
+        )
+    choices = chain.q - degree if factor == 2 and chain.dynamics == "heat-bath" else chain.q
+    return geometric(f"the theorem for q > {factor} x largest degree", spare / (n * choices), n)
 
 
 def graph_paths(chain: Any) -> Theorem:
     """Path coupling with the degree and neighbors of each vertex."""
-    _require_glauber(chain)
+    _require(chain, Colorings, dynamics=["metropolis", "heat-bath"], scan=["random"])
     if (curve := paths.disagreements(chain)) is None:
         raise NoScopeError(
             f"path coupling is not shown to contract with q={chain.q}: q must exceed the largest "
@@ -115,11 +119,7 @@ def ratio(chain: Any) -> Theorem:
 
 def graph_influences(chain: Any) -> Theorem:
     """Dobrushin's bound with the influence across each edge, for either scan."""
-    if not isinstance(chain, Pairwise) or chain.dynamics != "heat-bath":
-        raise NoScopeError(
-            f"Dobrushin's bound does not cover {chain!r}: pass an Ising, Potts or SpinSystem chain "
-            "with heat-bath dynamics"
-        )
+    _require(chain, Ising, Potts, SpinSystem, dynamics=["heat-bath"])
     if (curve := influences.curve(chain)) is None:
         raise _too_strong(chain)
     return Theorem("Dobrushin's bound on this graph", curve)
@@ -127,14 +127,12 @@ def graph_influences(chain: Any) -> Theorem:
 
 def gap(chain: Any) -> Theorem:
     """The spectral gap of matchings, which holds for every graph and fugacity."""
-    _require(chain, Matchings)
-    _require_random_scan(chain)
+    _require(chain, Matchings, scan=["random"])
     return Theorem("the spectral gap of matchings", matchings.curve(chain.graph, chain.fugacity))
 
 
 def _weak_interaction(chain: Any) -> ratios.Bounds:
-    _require(chain, Ising, HardCore)
-    _require_random_scan(chain)
+    _require(chain, Ising, HardCore, scan=["random"])
     if (bounds := _ratios(chain)) is None:
         raise _too_strong(chain)
     return bounds
@@ -177,35 +175,14 @@ def _shared_mass(chain: FiniteChain, block: int) -> float:
         return float(np.linalg.matrix_power(P.toarray(), block).min(axis=0).sum())
 
 
-def _spare_colors(chain: Any, factor: int) -> int:
-    """By how much q exceeds `factor` times the largest degree."""
-    _require_glauber(chain)
-    needed = factor * chain.graph.max_degree
-    if chain.q <= needed:
-        raise NoScopeError(
-            f"q={chain.q} is not above {factor} times the largest degree, which is {needed}: "
-            "raise q, or try engine.theory.path_coupling"
-        )
-    return chain.q - needed
-
-
-def _require_glauber(chain: Any) -> None:
-    _require(chain, Colorings)
-    if chain.dynamics not in ("metropolis", "heat-bath") or chain.scan != "random":
-        raise NoScopeError(
-            f"the theorem covers Metropolis and heat-bath dynamics with random scan, not {chain!r}:"
-            " call engine.meeting_times instead"
-        )
-
-
-def _require_random_scan(chain: Any) -> None:
-    if chain.scan != "random":
-        raise NoScopeError(
-            f"the theorem covers random scan, not {chain!r}: call engine.meeting_times instead"
-        )
-
-
-def _require(chain: Any, *kinds: type) -> None:
+def _require(chain: Any, *kinds: type, **settings: list[str]) -> None:
+    """Refuse a chain that is of none of these kinds, or whose settings are not among these."""
     if not isinstance(chain, kinds):
         wanted = " or ".join(f"an engine.{kind.__name__}" for kind in kinds)
         raise NoScopeError(f"chain is a {type(chain).__name__}: pass {wanted}")
+    for name, covered in settings.items():
+        if getattr(chain, name) not in covered:
+            raise NoScopeError(
+                f"the theorem does not cover {chain!r}, but only {' or '.join(covered)} {name}: "
+                "call engine.meeting_times instead"
+            )

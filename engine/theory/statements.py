@@ -144,7 +144,7 @@ def colorings_4delta(chain: Colorings, eps: float = 0.25) -> int:
     >>> colorings_4delta(Colorings(nx.petersen_graph(), q=13))
     478
     """
-    return _steps(builders.four_delta(chain), eps)
+    return _steps(builders.many_colors(chain, 4), eps)
 
 
 def colorings_2delta(chain: Colorings, eps: float = 0.25) -> int:
@@ -164,7 +164,7 @@ def colorings_2delta(chain: Colorings, eps: float = 0.25) -> int:
     >>> colorings_2delta(Colorings(nx.petersen_graph(), q=13))
     67
     """
-    return _steps(builders.two_delta(chain), eps)
+    return _steps(builders.many_colors(chain, 2), eps)
 
 
 def path_coupling(chain: Colorings, eps: float = 0.25) -> int:
