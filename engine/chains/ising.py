@@ -9,8 +9,9 @@ from scipy.special import expit
 from engine._kernels.chains.spins import Spin
 from engine._kernels.rng.draws import thresholds
 from engine.chains.base import remembered
-from engine.chains.dynamics import Dynamics, Metropolis, TwoValued
 from engine.chains.pairwise import Pairwise, Spins, Terms
+from engine.chains.protocols import Moves
+from engine.chains.sites import with_value
 from engine.chains.starts import real_vector, vector_state
 from engine.runtime.batch import Batch, pilot_run
 from engine.runtime.kernel import Kernel
@@ -68,6 +69,7 @@ class Ising(Pairwise):
     beta: float
     field: Any  # a float, or an array if the fields differ
     kind = "Ising"
+    setting_names = ("beta", "field")
     state_dtype = np.int8
     site_values = range(-1, 2, 2)
 
@@ -95,9 +97,6 @@ class Ising(Pairwise):
         if np.abs(self.field).max() > _STRONGEST_FIELD:
             raise ValueError(f"a field is too large: keep it within {_STRONGEST_FIELD}")
         self._set_dynamics(dynamics, ("heat-bath", "metropolis", "swendsen-wang"))
-
-    def _settings(self) -> dict[str, Any]:
-        return {"beta": self.beta, "field": self.field} | self._dynamics_setting()
 
     @remembered
     def terms(self) -> Terms:
@@ -145,29 +144,30 @@ class Ising(Pairwise):
         # With no field, a state and its flip are equally slow.
         return [first, flipped, *others] if np.any(self.field) else [first, *others]
 
-    def _site_dynamics(self) -> Dynamics:
-        return Metropolis(self) if self.dynamics == "metropolis" else _HeatBath(self)
-
-
-class _HeatBath(TwoValued):
-    """With equal couplings and fields, an update needs only the sum of the neighbors' spins."""
-
-    model: Ising
-
-    def _kernel(self, *, bounding: bool) -> Kernel:
-        model = self.model
-        coupling = model.common_coupling
+    def _site_kernel(self, *, bounding: bool) -> Kernel:
+        """With equal couplings and fields, heat-bath needs only the sum of the neighbors' spins."""
+        coupling = self.common_coupling if self.dynamics == "heat-bath" else None
         if coupling is None or len(sums := self._sums(coupling)) > _MOST_LEVELS:
-            return super()._kernel(bounding=bounding)
+            return super()._site_kernel(bounding=bounding)
         sign = -1 if coupling < 0 else 1
-        draw = thresholds(expit(2 * (abs(coupling) * np.array(sums) + model.field)))
-        return model._kernel(Spin(model._neighbors(), draw, bounding, sums.start, sums.step, sign))
+        draw = thresholds(expit(2 * (abs(coupling) * np.array(sums) + self.field)))
+        return self._kernel(Spin(self._neighbors(), draw, bounding, sums.start, sums.step, sign))
 
     def _sums(self, coupling: float) -> range:
         """The sums of neighbors that need a threshold of their own."""
-        graph = self.model.graph
+        graph = self.graph
         largest = graph.max_degree
-        decisive = _SATURATED + abs(self.model.field)
+        decisive = _SATURATED + abs(self.field)
         if abs(coupling) * largest > decisive:
             largest -= (largest - math.ceil(decisive / abs(coupling))) // 2 * 2
         return range(-largest, largest + 1, 1 if np.ptp(graph.degrees % 2) else 2)
+
+    def moves(self, states: np.ndarray, v: int) -> Moves:
+        return self._flips(states, v) if self.dynamics == "metropolis" else super().moves(states, v)
+
+    def _flips(self, states: np.ndarray, v: int) -> Moves:
+        """The Metropolis update. The proposal is uniform, so half of them hold."""
+        down, up = self._local_logs(states, v).T
+        flips = np.exp(np.minimum(states[:, v] * (down - up), 0)) / 2
+        yield with_value(states, v, 1), np.where(states[:, v] < 0, flips, 1 - flips)
+        yield with_value(states, v, -1), np.where(states[:, v] > 0, flips, 1 - flips)

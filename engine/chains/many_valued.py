@@ -1,22 +1,30 @@
-"""A pairwise model on the values 0 to q - 1: its feasible states, and its starts."""
+"""A pairwise model on the values 0 to q - 1: its feasible states, starts and kernels."""
 
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
+from engine._kernels.chains.color_sets import MOST_IN_SET
+from engine._kernels.chains.gumbel.costs import rounded_costs
+from engine._kernels.chains.gumbel.rule import gumbel_max
+from engine._kernels.chains.gumbel.swept import swept_gumbel_max
+from engine._kernels.sites.lanes import Sweeps
+from engine._kernels.sites.serial import site_scan
 from engine.chains import constraints
 from engine.chains.base import remembered
-from engine.chains.dynamics import Dynamics, GumbelMax, TwoValued
 from engine.chains.ising import Ising
 from engine.chains.pairwise import Pairwise, Terms
+from engine.chains.protocols import WorstStart
 from engine.chains.starts import vector_state
 from engine.runtime.batch import Batch, pilot_run
+from engine.runtime.kernel import Kernel
 from engine.support.errors import NoScopeError
 
 MOST_VALUES = 256
 _COLD = 30.0  # a term this large nearly always decides an update
 _QUENCH_SWEEPS = 4
+_EXACT_WORK = 40  # for each value, of an update that is decided in full precision
 
 
 class ManyValued(Pairwise):
@@ -131,7 +139,7 @@ class ManyValued(Pairwise):
 
     def _quenched(self, terms: Terms, start: np.ndarray) -> np.ndarray:
         """The state after a few sweeps under other terms, which must have the same zeros."""
-        kernel = GumbelMax(self._sweeps()).kernel(terms, bounding=False)
+        kernel = self._sweeps()._gumbel_max(terms, bounding=False)
         return pilot_run().evolve(kernel, start, start, 0, _QUENCH_SWEEPS)[0]
 
     def opposite(self, state: np.ndarray) -> np.ndarray:
@@ -169,5 +177,43 @@ class ManyValued(Pairwise):
         cold = strengths / abs(strengths).max() * _COLD
         return self._quenched(Terms(np.zeros_like(sites), pairs, kinds, cold), start)
 
-    def _site_dynamics(self) -> Dynamics:
-        return GumbelMax(self) if self.as_spins() is None else TwoValued(self)
+    # Running
+
+    def _site_kernel(self, *, bounding: bool) -> Kernel:
+        if self.as_spins() is not None:
+            return super()._site_kernel(bounding=bounding)
+        return self._gumbel_max(self.terms(), bounding=bounding)
+
+    def _gumbel_max(self, terms: Terms, *, bounding: bool) -> Kernel:
+        """Heat-bath by the Gumbel-max trick with shared noise, for terms with the model's zeros."""
+        costs = self._costs(terms)
+        rounded = rounded_costs(costs)
+        n = self.state_size
+        systematic = self.scan == "systematic"
+        degree = 2 * self.graph.n_edges / n
+        if systematic and (swept := swept_gumbel_max(costs, rounded, bounding)) is not None:
+            scheme: Any = Sweeps(swept, n)
+            work = self.q * (1 + degree * swept.height / 16)
+        else:
+            scheme = site_scan(gumbel_max(costs, rounded, bounding), n, systematic=systematic)
+            work = 4 + self.q + degree * (1 + self.q / 16)
+        # If the neighbors' sets can forbid every value, the rounded costs decide few updates.
+        if bounding and self._destination() is None:
+            work += self.q * (_EXACT_WORK + degree * self.q)
+        return Kernel(scheme, update_work=work)
+
+    def _site_bounds(self) -> WorstStart:
+        if self.as_spins() is not None:
+            return super()._site_bounds()
+        if self.q > MOST_IN_SET:
+            raise NoScopeError(
+                f"the bounding chain of heat-bath updates takes at most {MOST_IN_SET} values, and "
+                f"q={self.q}: pass x0, with y0 for a pair, lag='auto' for an estimate, or steps= "
+                "for approximate draws"
+            )
+        self.feasible_state()  # refuses a model with no states, whose sets could still coalesce
+        allowed = self._constraints().allowed
+        least = allowed.argmax(axis=1).astype(self.state_dtype)[None]
+        greatest = (self.q - 1 - allowed[:, ::-1].argmax(axis=1)).astype(self.state_dtype)[None]
+        kernel = self._site_kernel(bounding=True)
+        return WorstStart(kernel, least, greatest, "the bounding chain")

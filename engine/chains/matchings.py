@@ -148,16 +148,15 @@ class Matchings(EdgeChain, Occupancy):
         return WorstStart(Kernel(in_bytes(scheme)), *self._constant_states(), _VERTEX_SETS)
 
     def exact_samplers(self) -> list[Sampler]:
-        slides = self._with_slides()
-        return super().exact_samplers() if slides is None else [Sampler(slides, "slides")]
-
-    @remembered
-    def _with_slides(self) -> "_WithSlides | None":
-        """The chain with slides, if it draws faster than plain sweeps."""
         touching = int(self._touching().max())
         if self.fugacity * touching <= _SLIDES_ABOVE or self.graph.max_degree > LARGEST_DEGREE:
-            return None
-        return _WithSlides(self.graph, self.fugacity, "systematic")
+            return super().exact_samplers()
+        return [_Slides(self._sweeps(), "slides")]
+
+    @remembered
+    def _slides(self) -> Kernel:
+        scheme = slides(incidence(self.graph.edges), self.fugacity, slot_counts(self.graph.degrees))
+        return Kernel(scheme, update_work=_SLIDE_WORK)
 
     def advice(self, scope: str) -> str:
         if scope != "worst":
@@ -168,14 +167,11 @@ class Matchings(EdgeChain, Occupancy):
         return f"With scan='random' the worst start reaches about 3 times the fugacity. {advice}"
 
 
-class _WithSlides(Matchings):
-    """Sweeps over the vertices, in which an edge may also slide. Only exact draws use it."""
+class _Slides(Sampler):
+    """Sweeps over the vertices, in which an edge may also slide."""
 
-    worst_couplings = ("slides", "bounding")
+    chain: Matchings
 
-    def _worst_start(self, name: str) -> WorstStart:
-        if name == "bounding":
-            return super()._worst_start(name)
-        scheme = slides(incidence(self.graph.edges), self.fugacity, slot_counts(self.graph.degrees))
-        kernel = Kernel(scheme, update_work=_SLIDE_WORK)
-        return WorstStart(kernel, *self._constant_states(), _VERTEX_SETS)
+    @property
+    def worst_start(self) -> WorstStart:
+        return WorstStart(self.chain._slides(), *self.chain._constant_states(), _VERTEX_SETS)

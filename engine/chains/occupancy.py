@@ -1,5 +1,6 @@
 """What matchings and independent sets have in common."""
 
+import functools
 import math
 from abc import abstractmethod
 from collections.abc import Sequence
@@ -26,13 +27,11 @@ class Occupancy(SiteChain):
 
     fugacity: float
     counted: str  # what the states are, as a plural noun
+    setting_names = ("fugacity",)
 
     def __init__(self, graph: Any, fugacity: float, scan: Scan = "random") -> None:
         self._set_graph(graph, scan)
         self._set(fugacity=arguments.positive("fugacity", fugacity))
-
-    def _settings(self) -> dict[str, Any]:
-        return {"fugacity": self.fugacity}
 
     def at_fugacity(self, fugacity: float) -> Self:
         """The chain on the same sets, with another fugacity."""
@@ -66,7 +65,7 @@ class Occupancy(SiteChain):
         return self._packed(empty), empty
 
     def _weight_statistics(self) -> list[Statistic]:
-        return [Statistic("the size", _sizes, self.state_size)]
+        return [Statistic("the size", functools.partial(np.sum, axis=1), self.state_size)]
 
     def _annealing_stages(self) -> list[Self]:
         return [self._sweeps().at_fugacity(min(self.fugacity, 1e3) * 2**k) for k in range(1, 9)]
@@ -95,7 +94,3 @@ class Occupancy(SiteChain):
         if scope == "worst":
             return "A bounding chain stalls at a lower fugacity than a pair: try x0 and y0."
         return "The chain may be slow: try a lower fugacity."
-
-
-def _sizes(states: np.ndarray) -> np.ndarray:
-    return states.sum(axis=1)

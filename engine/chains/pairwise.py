@@ -1,24 +1,29 @@
 """What the models with a term for each site and each edge have in common."""
 
 from abc import abstractmethod
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self, cast
 
 import numpy as np
+from scipy.special import softmax
 
+from engine._kernels.chains.gumbel.costs import RealCosts, real_costs
+from engine._kernels.chains.local_fields import local_fields
 from engine._kernels.chains.look_back.rules import LeastCost
+from engine._kernels.statistics import energies
 from engine.chains import look_back
 from engine.chains.base import remembered
-from engine.chains.dynamics import Dynamics, as_costs
-from engine.chains.ferromagnets import ClusterSampler
+from engine.chains.clusters import ClusterSampler, SwendsenWang
 from engine.chains.from_the_past import Sampler
 from engine.chains.protocols import Moves, Pairing, WorstStart
-from engine.chains.sites import SiteChain, Step
-from engine.chains.statistics import Statistic, energy, value_indices
-from engine.chains.swendsen_wang import SwendsenWang
+from engine.chains.sites import SiteChain, Step, with_value
+from engine.chains.statistics import Statistic, value_indices
+from engine.data.graphs import as_graph
 from engine.runtime.kernel import Kernel
 from engine.support import arguments
+from engine.support.memory import require_memory
 
 _STRONGEST = 1e9  # beside a greater coupling, a field or a random draw would be lost to rounding
+_IGNORE = "weight=None (the option --ignore-weights, or ignore_weights = true in a study)"
 
 
 class Terms(NamedTuple):
@@ -43,9 +48,35 @@ class Spins(NamedTuple):
 
 
 class Pairwise(SiteChain):
-    """A model whose weight is a product over vertices and edges, with a `Dynamics` to move it."""
+    """A model whose weight is a product over vertices and edges.
+
+    It updates single sites, or hands its steps to `SwendsenWang`. The kernels here are for a model
+    that has `as_spins`, and `ManyValued` has those for the others.
+    """
 
     dynamics = "heat-bath"
+
+    def _set_weighted_graph(
+        self, graph: Any, scan: str, weight: str | None, loops: str, remedies: dict[str, str]
+    ) -> None:
+        """`remedies` says what each value of `loops` other than "refuse" would do."""
+        arguments.choice("loops", loops, ("refuse", *remedies))
+        if not isinstance(weight, str | None):
+            raise ValueError(f"weight={weight!r} is not valid: pass an attribute's name, or None")
+        self._set_graph(graph if weight is None else as_graph(graph, weight), scan)
+        try:
+            self._set(weight=weight, weights=None if weight is None else self.graph.weights)
+        except ValueError as error:
+            raise ValueError(f"{error}, or ignore all weights with {_IGNORE}") from None
+        if weight is not None and loops == "refuse" and self.graph.has_weighted_loops:
+            offers = (f'loops="{name}" (--loops {name}) {does}' for name, does in remedies.items())
+            raise ValueError(
+                "the graph has loops with weights (entries on the diagonal, or nodes with a "
+                f"'bias'), which is how Ising files hold fields: pass {', or '.join(offers)}"
+            )
+
+    def _edge_weights(self) -> np.ndarray:
+        return np.ones(self.graph.n_edges) if self.weights is None else self.weights
 
     def _set_beta(self, beta: float) -> None:
         self._set(beta=(beta := arguments.finite("beta", beta)))
@@ -58,12 +89,16 @@ class Pairwise(SiteChain):
 
     def _set_dynamics(self, dynamics: str, offered: tuple[str, ...]) -> None:
         self._set(dynamics=arguments.choice("dynamics", dynamics, offered))
-        if self.dynamics == "swendsen-wang":
-            SwendsenWang(self).require_valid()
+        self._clusters()  # it refuses a model that it does not fit
 
-    def _dynamics_setting(self) -> dict[str, Any]:
-        """The default is left out. Stored fingerprints depend on that."""
-        return {} if self.dynamics == "heat-bath" else {"dynamics": self.dynamics}
+    def _clusters(self) -> SwendsenWang | None:
+        """The dynamics, unless it updates single sites."""
+        return SwendsenWang(self) if self.dynamics == "swendsen-wang" else None
+
+    def _settings(self) -> dict[str, Any]:
+        """The default dynamics is left out. Stored fingerprints depend on that."""
+        dynamics = {} if self.dynamics == "heat-bath" else {"dynamics": self.dynamics}
+        return super()._settings() | dynamics
 
     # The model
 
@@ -99,17 +134,20 @@ class Pairwise(SiteChain):
     def _local_logs(self, states: np.ndarray, v: int) -> Any:
         """For each state and each value at v, the sum of the terms that hold v."""
         sites, pairs, kinds, strengths = self.terms()
+        indices = value_indices(states, self.site_values)
         logs = np.tile(sites[v], (len(states), 1))
         for e, end in np.argwhere(self.graph.edges == v).tolist():
             by_other = pairs[kinds[e]] if end else pairs[kinds[e]].T
-            logs += (
-                strengths[e]
-                * by_other[value_indices(states[:, self.graph.edges[e, 1 - end]], self.site_values)]
-            )
+            logs += strengths[e] * by_other[indices[:, self.graph.edges[e, 1 - end]]]
         return logs
 
     def _weight_statistics(self) -> list[Statistic]:
-        return [energy(self.graph.edges, self.terms(), self.site_values)]
+        work = 4 * self.graph.n_edges + 2 * self.state_size
+        return [Statistic("the energy", self._energies, work)]
+
+    def _energies(self, states: np.ndarray) -> np.ndarray:
+        """The log weight of each state, and the sum of the squares of its local energies."""
+        return energies(value_indices(states, self.site_values), self.graph.edges, *self.terms())
 
     def _annealing_stages(self) -> list[Self]:
         if not hasattr(self, "beta") or (self.terms().strengths >= 0).all():
@@ -122,26 +160,26 @@ class Pairwise(SiteChain):
     def exact_samplers(self) -> list[Sampler]:
         return [*super().exact_samplers(), ClusterSampler(self)]
 
-    def _model_advice(self, scope: str) -> str:
-        return "At this temperature the chain may mix very slowly: try a beta nearer 0."
-
     # Its dynamics
-
-    @abstractmethod
-    def _site_dynamics(self) -> Dynamics:
-        """The dynamics that updates one site at a time."""
-
-    @property
-    def _dynamics(self) -> Dynamics:
-        return SwendsenWang(self) if self.dynamics == "swendsen-wang" else self._site_dynamics()
 
     @remembered
     def _step(self) -> Step:
-        return self._dynamics.step()
+        return clusters.step() if (clusters := self._clusters()) else super()._step()
 
     @remembered
     def pair_kernel(self, coupling: str) -> Kernel:
-        return self._dynamics.pair_kernel()
+        clusters = self._clusters()
+        return clusters.pair_kernel() if clusters else self._site_kernel(bounding=False)
+
+    def _site_kernel(self, *, bounding: bool) -> Kernel:
+        """Updates of two values, by one shared uniform that gives the greater if it is small."""
+        graph = self.graph
+        couplings, fields, _ = cast(Spins, self.as_spins())
+        by_arc = np.tile(couplings, 2)[graph.arcs]
+        least = self.site_values[0]
+        metropolis = self.dynamics == "metropolis"
+        rule = local_fields(graph.indptr, graph.indices, by_arc, fields, least, metropolis)
+        return self._kernel(rule._replace(bounding=bounding))
 
     @property
     def worst_couplings(self) -> tuple[str, ...]:  # type: ignore[override]
@@ -159,25 +197,51 @@ class Pairwise(SiteChain):
         """For each site and value, whether some state may have it."""
         return np.ones((self.state_size, len(self.site_values)), bool)
 
+    def _costs(self, terms: Terms) -> RealCosts:
+        """These terms as kernels take them. Their zeros must be those of the model."""
+        graph = self.graph
+        sites, pairs, kinds, strengths = terms
+        require_memory(f"the tables of {self!r}", 100 * pairs.size + 160 * graph.n_edges)
+        sites = np.where(self._allowed_values(), sites, -np.inf)
+        # An arc's table has a row for each value of its head.
+        pairs = np.concatenate([pairs.swapaxes(1, 2), pairs])
+        kinds = np.append(kinds, kinds + len(terms.pairs))[graph.arcs]
+        strengths = np.tile(strengths, 2)[graph.arcs]
+        return real_costs(graph.indptr, graph.indices, sites, pairs, kinds, strengths)
+
     def _worst_start(self, name: str) -> WorstStart:
         if name == look_back.NAME:
             self.worst_start("bounding")  # it refuses a model that may have no states
-            rule = LeastCost(as_costs(self, self.terms()))
-            sets = look_back.as_sets(self._allowed_values())
-            return look_back.worst_start(self, rule, sets)
-        return self._dynamics.worst_start()
+            rule = LeastCost(self._costs(self.terms()))
+            return look_back.worst_start(self, rule, look_back.as_sets(self._allowed_values()))
+        return clusters.worst_start() if (clusters := self._clusters()) else self._site_bounds()
+
+    def _site_bounds(self) -> WorstStart:
+        """The usual coupling of all starts, for updates of single sites."""
+        ends = self._constant_states()
+        if (cast(Spins, self.as_spins()).couplings < 0).any():
+            return WorstStart(self._site_kernel(bounding=True), *ends, "the bounding chain")
+        names = "all spins up and all down" if self.site_values[0] else "all zeros and all ones"
+        return WorstStart(self.pair_kernel("identity"), *ends, f"the monotone coupling of {names}")
 
     def pairing(self, coupling: str) -> Pairing | None:
-        return self._dynamics.pairing
+        return None if self._clusters() else Pairing("monotone" if self.as_spins() else "race")
 
     def moves(self, states: np.ndarray, v: int) -> Moves:
-        return self._dynamics.moves(states, v)
+        """The heat-bath update, from the greatest value down."""
+        logs = self._local_logs(states, v)
+        law = softmax(logs, axis=1)
+        for index, value in reversed(list(enumerate(self.site_values))):
+            possible = np.isfinite(logs[:, index])
+            yield with_value(states, v, np.where(possible, value, states[:, v])), law[:, index]
 
     def step_matrix(self, states: np.ndarray) -> np.ndarray | None:
-        return self._dynamics.step_matrix(states)
-
-    def advice(self, scope: str) -> str:
-        return self._dynamics.advice(scope)
+        return clusters.step_matrix(states) if (clusters := self._clusters()) else None
 
     def contrasts(self, state: np.ndarray) -> list[np.ndarray]:
-        return self._dynamics.contrasts(state)
+        return clusters.contrasts(state) if (clusters := self._clusters()) else []
+
+    def advice(self, scope: str) -> str:
+        if clusters := self._clusters():
+            return clusters.advice(scope)
+        return "At this temperature the chain may mix very slowly: try a beta nearer 0."

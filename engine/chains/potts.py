@@ -48,6 +48,7 @@ class Potts(ManyValued):
 
     beta: float
     kind = "Potts"
+    setting_names = ("q", "beta")
 
     def __init__(
         self,
@@ -65,19 +66,16 @@ class Potts(ManyValued):
         self._set_beta(beta)
         self._set_dynamics(dynamics, ("heat-bath", "swendsen-wang"))
 
-    def _settings(self) -> dict[str, Any]:
-        return {"q": self.q, "beta": self.beta} | self._dynamics_setting()
-
     @remembered
     def terms(self) -> Terms:
         sites = np.broadcast_to(0.0, (self.state_size, self.q))
         kinds = np.zeros(self.graph.n_edges, np.intp)
         return Terms(sites, np.eye(self.q)[None], kinds, self.beta * self._edge_weights())
 
-    def _model_advice(self, scope: str) -> str:
-        if scope == "worst" and self.q > 2:
+    def advice(self, scope: str) -> str:
+        if scope == "worst" and self.q > 2 and self.dynamics == "heat-bath":
             return (
                 "The bounding chain stalls before the chain itself is slow: pass x0, for a bound "
                 "from that start, or try a beta nearer 0."
             )
-        return super()._model_advice(scope)
+        return super().advice(scope)

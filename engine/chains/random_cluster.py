@@ -6,7 +6,8 @@ import numpy as np
 from scipy.special import xlog1py, xlogy
 
 from engine._kernels.chains.bonds import OpenOrClose, bond_scan, open_or_close
-from engine.chains import statistics
+from engine._kernels.chains.forests import measure_clusters, packed
+from engine._kernels.jit import call
 from engine.chains.base import remembered
 from engine.chains.edges import EdgeChain
 from engine.chains.protocols import Moves, WorstStart
@@ -55,6 +56,7 @@ class RandomCluster(EdgeChain):
     p: Any  # a float, or an array if the edges differ
     q: float
     kind = "RandomCluster"
+    setting_names = ("p", "q")
 
     def __init__(self, graph: Any, p: Any, q: float, scan: Scan = "random") -> None:
         self._set_graph(graph, scan)
@@ -62,9 +64,6 @@ class RandomCluster(EdgeChain):
         if (wrong := np.extract((p < 0) | (p > 1), p)).size:
             raise ValueError(f"p={wrong[0]} is not valid: pass probabilities from 0 to 1")
         self._set(p=p, q=arguments.positive("q", q))
-
-    def _settings(self) -> dict[str, Any]:
-        return {"p": self.p, "q": self.q}
 
     @remembered
     def _step(self) -> Step:
@@ -83,7 +82,16 @@ class RandomCluster(EdgeChain):
         return batch.bits(self.state_size)
 
     def _weight_statistics(self) -> list[Statistic]:
-        return [statistics.clusters(self.graph.edges, self.graph.n_vertices)]
+        return [Statistic("the clusters", self._clusters, 6 * self.state_size)]
+
+    def _clusters(self, states: np.ndarray) -> np.ndarray:
+        """The number of open edges, the number of their clusters, and the size of the largest."""
+        linked = self.graph.degrees > 0  # any other vertex is always a cluster of its own
+        edges = packed((np.cumsum(linked, dtype=np.int32) - 1)[self.graph.edges])
+        totals = np.tile([0, np.sum(~linked), 0], (len(states), 1))
+        room = np.empty_like(edges), np.empty((2, linked.sum()), np.uint32)
+        call(measure_clusters, edges, states, *room, totals)
+        return totals
 
     def extremes(self) -> tuple[np.ndarray, np.ndarray]:
         empty, full = self._constant_states()
@@ -118,26 +126,13 @@ class RandomCluster(EdgeChain):
 
     # Exact answers
 
-    def _clusters(self, states: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """For each state: the cluster of both ends of each edge, and the number of clusters."""
-        from scipy.sparse import coo_array, csgraph
-
-        used, ends = np.unique(self.graph.edges, return_inverse=True)
-        ends = ends.reshape(-1, 2) + len(used) * np.arange(len(states))[:, None, None]
-        first, second = ends[states == 1].T
-        size = len(states) * len(used)
-        copies = coo_array((np.ones(len(first), bool), (first, second)), shape=(size, size))
-        labels = csgraph.connected_components(copies, directed=False)[1]
-        owners = np.unique(labels, return_index=True)[1] // len(used)
-        return labels[ends], np.bincount(owners) + self.graph.n_vertices - len(used)
-
     def moves(self, states: np.ndarray, v: int) -> Moves:
         p = self._p_open()[0][v]
-        first, second = self._clusters(with_value(states, v, 0))[0][:, v].T
-        closing = (1 - p) * np.where(first == second, 1, self.q)
+        without, within = (self._clusters(with_value(states, v, value))[:, 1] for value in (0, 1))
+        closing = (1 - p) * np.where(without == within, 1, self.q)
         yield with_value(states, v, p > 0), p / (p + closing)
         yield with_value(states, v, p == 1), closing / (p + closing)
 
     def log_weights(self, states: np.ndarray) -> np.ndarray:
         edges = xlogy(states.astype(float), self.p) + xlog1py(1.0 - states, -self.p)
-        return edges.sum(axis=1) + self._clusters(states)[1] * np.log(self.q)
+        return edges.sum(axis=1) + self._clusters(states)[:, 1] * np.log(self.q)

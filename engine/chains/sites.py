@@ -2,7 +2,6 @@
 
 import copy
 import functools
-from abc import abstractmethod
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -11,20 +10,20 @@ from engine._kernels.sites.choice import group_scheme, scheme_for
 from engine._kernels.sites.lanes import Sweeps
 from engine._kernels.sites.neighbors import Neighbors, neighbors
 from engine._kernels.sites.sliced import Sliced
+from engine._kernels.statistics import weighted_matches
 from engine.chains.base import Record, remembered
 from engine.chains.from_the_past import Sampler
 from engine.chains.protocols import Enumerable, HasWorstStart, Pairing
-from engine.chains.slow_starts import annealed
-from engine.chains.statistics import Statistic, order_parameter, weighted_agreement
+from engine.chains.statistics import Statistic, order_parameter
 from engine.data.graphs import Graph, as_graph
-from engine.runtime.batch import pilot_run
+from engine.runtime.batch import LANES, Batch, pilot_run
 from engine.runtime.kernel import Kernel
+from engine.runtime.seeds import pilot_key
 from engine.support import arguments
 from engine.support.memory import require_memory
 
 _SWEEP_WORK = 2  # updating all the runs in a vector or a word costs this many single updates
 _ARGUMENT = "argument_"  # in a record, the prefix of a setting that is an array
-_IGNORE = "weight=None (the option --ignore-weights, or ignore_weights = true in a study)"
 
 
 class Step(NamedTuple):
@@ -39,6 +38,7 @@ class SiteChain(HasWorstStart, Enumerable):
     """A chain whose step is the update of a random site, or a sweep over all sites in order."""
 
     graph: Graph
+    setting_names: tuple[str, ...]  # the constructor's arguments, other than the graph and the scan
     site_name = "site"
     couplings: tuple[str, ...] = ("identity",)
     state_dtype: Any = np.uint8
@@ -50,31 +50,8 @@ class SiteChain(HasWorstStart, Enumerable):
         self._set(graph=as_graph(graph))
         self._set(scan=arguments.choice("scan", scan, ("random", "systematic")))
 
-    def _set_weighted_graph(
-        self, graph: Any, scan: str, weight: str | None, loops: str, remedies: dict[str, str]
-    ) -> None:
-        """`remedies` says what each value of `loops` other than "refuse" would do."""
-        arguments.choice("loops", loops, ("refuse", *remedies))
-        if not isinstance(weight, str | None):
-            raise ValueError(f"weight={weight!r} is not valid: pass an attribute's name, or None")
-        self._set_graph(graph if weight is None else as_graph(graph, weight), scan)
-        try:
-            self._set(weight=weight, weights=None if weight is None else self.graph.weights)
-        except ValueError as error:
-            raise ValueError(f"{error}, or ignore all weights with {_IGNORE}") from None
-        if weight is not None and loops == "refuse" and self.graph.has_weighted_loops:
-            offers = (f'loops="{name}" (--loops {name}) {does}' for name, does in remedies.items())
-            raise ValueError(
-                "the graph has loops with weights (entries on the diagonal, or nodes with a "
-                f"'bias'), which is how Ising files hold fields: pass {', or '.join(offers)}"
-            )
-
-    def _edge_weights(self) -> np.ndarray:
-        return np.ones(self.graph.n_edges) if self.weights is None else self.weights
-
-    @abstractmethod
     def _settings(self) -> dict[str, Any]:
-        """The constructor's arguments, other than the graph and the scan. Some may be arrays."""
+        return {name: getattr(self, name) for name in self.setting_names}
 
     def __repr__(self) -> str:
         settings = self._settings() | ({} if self.scan == "random" else {"scan": self.scan})
@@ -86,9 +63,9 @@ class SiteChain(HasWorstStart, Enumerable):
     def to_record(self) -> Record:
         graph = self.graph
         settings = self._settings()
-        arrays = {"edges": graph.edges} | (
-            {} if self.weights is None else {"weights": self.weights}
-        )
+        arrays = {"edges": graph.edges}
+        if self.weights is not None:
+            arrays["weights"] = self.weights
         for name in [name for name, value in settings.items() if isinstance(value, np.ndarray)]:
             arrays[_ARGUMENT + name] = settings.pop(name)
         shared = {"scan": self.scan, "n_vertices": graph.n_vertices, "labels": graph.labels}
@@ -168,7 +145,12 @@ class SiteChain(HasWorstStart, Enumerable):
         # Near a first-order transition, disorder is as slow to leave as order.
         starts = [*self.extremes(), self._random(pilot_run())]
         if stages := self._annealing_stages():
-            states = annealed(stages, starts[0], int(work / stages[0].work(4)))
+            sweeps = int(work / stages[0].work(4))
+            batch = Batch(pilot_key("annealing"), np.arange(min(max(sweeps // 16, 1), LANES)))
+            each = max(sweeps // len(stages), 1)
+            states = starts[0]
+            for number, stage in enumerate(stages):
+                states = stage.advance(batch, states, number * each, (number + 1) * each)
             (weight,) = self._weight_statistics()
             starts.append(states[[weight(states)[:, 0].argmax()]])
         return starts
@@ -189,7 +171,8 @@ class SiteChain(HasWorstStart, Enumerable):
         profiles = self._profiles()
         patterns = np.array([pattern for pattern, _ in counts for _ in profiles])
         weights = np.array([sites * each for _, sites in counts for each in profiles], np.uint8)
-        return weighted_agreement(patterns, weights)
+        count = functools.partial(weighted_matches, patterns=patterns, weights=weights)
+        return Statistic("the agreement with the start", count, patterns.size / 8)
 
     @remembered
     def _profiles(self) -> list[np.ndarray]:

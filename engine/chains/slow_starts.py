@@ -1,6 +1,4 @@
-"""Searches for starts that are slow to mix from. Each finds only true states of its chain."""
-
-from collections.abc import Sequence
+"""A search for starts that are slow to mix from. It finds only true states of its chain."""
 
 import numpy as np
 
@@ -9,16 +7,6 @@ from engine.runtime.batch import LANES, Batch
 from engine.runtime.seeds import pilot_key
 
 _ROUNDS = 128  # of selection
-
-
-def annealed(stages: Sequence[Chain], start: np.ndarray, sweeps: int) -> np.ndarray:
-    """Return the states of some runs that go through ever colder chains, in so many sweeps."""
-    batch = Batch(pilot_key("annealing"), np.arange(min(max(sweeps // 16, 1), LANES)))
-    each = max(sweeps // len(stages), 1)
-    states = start
-    for number, stage in enumerate(stages):
-        states = stage.advance(batch, states, number * each, (number + 1) * each)
-    return states
 
 
 def selected(chain: Chain, start: np.ndarray, steps: int, work: float) -> list[np.ndarray]:

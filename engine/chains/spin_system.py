@@ -53,6 +53,7 @@ class SpinSystem(ManyValued):
     site_weights: np.ndarray  # of shape (q,) or (n, q)
     edge_weights: np.ndarray  # of shape (q, q) or (m, q, q)
     kind = "SpinSystem"
+    setting_names = ("site_weights", "edge_weights")
 
     def __init__(
         self, graph: Any, site_weights: Any, edge_weights: Any, scan: Scan = "random"
@@ -66,23 +67,16 @@ class SpinSystem(ManyValued):
         self._set(q=sites.shape[-1], site_weights=_merged(sites), edge_weights=_merged(edges))
         self._require_states()
 
-    def _settings(self) -> dict[str, Any]:
-        return {"site_weights": self.site_weights, "edge_weights": self.edge_weights}
-
-    def _log_tables(self) -> tuple[np.ndarray, np.ndarray]:
-        with np.errstate(divide="ignore"):
-            return np.log(self.site_weights), np.log(self.edge_weights)
-
     @remembered
     def terms(self) -> Terms:
-        sites, pairs = self._log_tables()
-        sites = np.broadcast_to(sites, (self.state_size, self.q))
-        pairs = pairs.reshape(-1, self.q, self.q)
+        with np.errstate(divide="ignore"):
+            sites = np.broadcast_to(np.log(self.site_weights), (self.state_size, self.q))
+            pairs = np.log(self.edge_weights).reshape(-1, self.q, self.q)
         m = self.graph.n_edges
         kinds = np.zeros(m, np.intp) if len(pairs) == 1 else np.arange(m)
         return Terms(sites, pairs, kinds, np.ones(m))
 
-    def _model_advice(self, scope: str) -> str:
+    def advice(self, scope: str) -> str:
         if not self._converges():
             return "With these zeros in edge_weights the chain may be reducible, and never mix."
         if scope == "worst" and self._destination() is None:
@@ -109,13 +103,9 @@ def _site_tables(graph: Graph, given: Any) -> tuple[np.ndarray, np.ndarray]:
         given = by_label("site_weights", given, graph.labels)
     elif (whole := _numbers(given)) is not None and whole.ndim == 1:
         given = np.broadcast_to(whole, (n, len(whole)))
-    rows = _listed(given, 1, n)
-    if rows is None:
-        raise ValueError(
-            f"site_weights has {_described(given)}: pass a weight for each value, or a row of "
-            f"them for each of the {n:,} vertices"
-        )
-    sizes = _shapes(rows, 1)[:, 0]
+    wanted = f"a weight for each value, or a row of them for each of the {n:,} vertices"
+    rows, shapes = _listed("site_weights", given, 1, n, wanted)
+    sizes = shapes[:, 0]
     if not 1 <= sizes.max() <= MOST_VALUES:
         raise ValueError(
             f"site_weights gives a vertex {sizes.max():,} values: give it 1 to {MOST_VALUES}"
@@ -131,15 +121,11 @@ def _edge_tables(graph: Graph, given: Any, sizes: np.ndarray) -> np.ndarray:
         given = _by_edge(graph, given)
     elif (whole := _numbers(given)) is not None and whole.shape == (q, q):
         return _stacked("edge_weights", whole[None], (q, q))
-    tables = _listed(given, 2, m)
-    if tables is None:
-        raise ValueError(
-            f"edge_weights has {_described(given)}: pass one {q} by {q} table, since site_weights "
-            f"has {q} values, or a table for each of the {m:,} edges"
-        )
+    shared = f"one {q} by {q} table, since site_weights has {q} values"
+    wanted = f"{shared}, or a table for each of the {m:,} edges"
+    tables, shapes = _listed("edge_weights", given, 2, m, wanted)
     if not m:
         return np.ones((1, q, q))
-    shapes = _shapes(tables, 2)
     wrong = (shapes != sizes[graph.edges]).any(axis=1) & (shapes != q).any(axis=1)
     if wrong.any():
         e = wrong.argmax()
@@ -186,28 +172,17 @@ def _numbers(value: Any) -> np.ndarray | None:
     return array if array.dtype.kind in "biuf" else None
 
 
-def _listed(given: Any, ndim: int, count: int) -> Any:
-    """`count` arrays of `ndim` dimensions, as one array if they are alike; or None."""
+def _listed(name: str, given: Any, ndim: int, count: int, wanted: str) -> tuple[Any, np.ndarray]:
+    """`count` arrays of `ndim` dimensions, as one array if they are alike, and their shapes."""
     if (whole := _numbers(given)) is not None:
-        fits = whole.shape[:1] == (count,) and (whole.ndim == ndim + 1 or not count)
-        return whole if fits else None
-    if not np.iterable(given):
-        return None
-    parts = [_numbers(part) for part in given]
-    fits = len(parts) == count and all(part is not None and part.ndim == ndim for part in parts)
-    return parts if fits else None
-
-
-def _described(given: Any) -> str:
-    if (whole := _numbers(given)) is not None:
-        return f"shape {whole.shape}"
-    return "entries of the wrong number, shape or type"
-
-
-def _shapes(tables: Any, ndim: int) -> np.ndarray:
-    if isinstance(tables, np.ndarray):
-        return np.broadcast_to(tables.shape[1:], (len(tables), ndim))
-    return np.array([table.shape for table in tables])
+        if whole.shape[:1] != (count,) or (count and whole.ndim != ndim + 1):
+            raise ValueError(f"{name} has shape {whole.shape}: pass {wanted}")
+        return whole, np.tile(whole.shape[1:], (count, 1))
+    parts = [_numbers(part) for part in given] if np.iterable(given) else [None]
+    shapes = [part.shape for part in parts if part is not None and part.ndim == ndim]
+    if not len(shapes) == len(parts) == count:
+        raise ValueError(f"{name} has entries of the wrong number, shape or type: pass {wanted}")
+    return parts, np.array(shapes)
 
 
 def _stacked(name: str, tables: Any, shape: tuple[int, ...]) -> np.ndarray:

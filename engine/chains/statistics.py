@@ -10,9 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from engine._kernels import statistics as kernels
-from engine._kernels.chains.forests import measure_clusters, packed
-from engine._kernels.jit import compiled
+from engine._kernels.statistics import value_counts
 
 _MOST_CLASSES = 64  # of values, and of sites, that an order parameter tells apart
 
@@ -40,12 +38,6 @@ def _agreement_at(values: np.ndarray, sites: np.ndarray, states: np.ndarray) -> 
     return (states.take(sites, axis=1) == values).sum(axis=1, dtype=np.int32)
 
 
-def weighted_agreement(patterns: np.ndarray, weights: np.ndarray) -> Statistic:
-    """For each row of `patterns`, the total of that row's `weights` where a state matches it."""
-    count = functools.partial(kernels.weighted_matches, patterns=patterns, weights=weights)
-    return Statistic("the agreement with the start", count, patterns.size / 8)
-
-
 def order_parameter(ordered: np.ndarray, values: range) -> Statistic:
     """How far the values are from evenly used, and from independent of those of an ordered state.
 
@@ -59,9 +51,7 @@ def order_parameter(ordered: np.ndarray, values: range) -> Statistic:
 
 def _order(parts: np.ndarray, values: range, states: np.ndarray) -> np.ndarray:
     n_values = min(len(values), _MOST_CLASSES)
-    counts = kernels.value_counts(
-        value_indices(states, values) & _MOST_CLASSES - 1, parts, n_values
-    )
+    counts = value_counts(value_indices(states, values) & _MOST_CLASSES - 1, parts, n_values)
     totals = counts.sum(axis=1, keepdims=True)
     uneven = totals - len(parts) / n_values
     dependent = counts - totals * np.bincount(parts)[:, None] / len(parts)
@@ -96,28 +86,3 @@ def descents(origin: np.ndarray, states: np.ndarray) -> np.ndarray:
         runs = (np.logical_and.accumulate(~each, axis=1) for each in (falls, falls[:, ::-1]))
         columns += [each.sum(axis=1) for each in (falls, *runs)]
     return np.column_stack(columns)
-
-
-def energy(edges: np.ndarray, terms: tuple[np.ndarray, ...], values: range) -> Statistic:
-    """The log weight of a pairwise model, and the sum of the squares of its local energies."""
-    work = 4 * len(edges) + 2 * len(terms[0])
-    return Statistic("the energy", functools.partial(_energy, edges, terms, values), work)
-
-
-def _energy(
-    edges: np.ndarray, terms: tuple[np.ndarray, ...], values: range, states: np.ndarray
-) -> np.ndarray:
-    return kernels.energies(value_indices(states, values), edges, *terms)
-
-
-def clusters(edges: np.ndarray, n_vertices: int) -> Statistic:
-    """The number of open edges, the number of their clusters, and the size of the largest."""
-    measure = functools.partial(_clusters, packed(edges), n_vertices)
-    return Statistic("the clusters", measure, 6 * len(edges))
-
-
-def _clusters(edges: np.ndarray, n_vertices: int, states: np.ndarray) -> np.ndarray:
-    totals = np.zeros((len(states), 3), np.int64)
-    args = edges, states, np.empty_like(edges), np.empty((2, n_vertices), np.uint32), totals
-    compiled(measure_clusters, *args)(*args)
-    return totals

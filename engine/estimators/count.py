@@ -10,6 +10,7 @@ from engine.chains.base import Chain, as_chain
 from engine.chains.colorings import Colorings
 from engine.chains.occupancy import Occupancy
 from engine.chains.pairwise import Pairwise
+from engine.estimators.partition import Request
 from engine.estimators.partition.elimination import summed
 from engine.estimators.partition.interval import simulated
 from engine.estimators.self_reduction import count_colorings
@@ -168,16 +169,16 @@ def count(
             with Progress(progress, "counting") as bar:
                 bar.say(f"counting will take about {wording.duration(seconds)}")
 
-    options = width, 1 - level, context, announce
+    request = Request(width, 1 - level, context, announce)
     if isinstance(chain, Occupancy):
         counted = chain.counted
-        found = simulated(chain, *options)
+        found = simulated(chain, request)
     elif isinstance(chain, Colorings):
         counted = "proper colorings"
-        found = count_colorings(chain, *options)
+        found = count_colorings(chain, request)
     elif isinstance(chain, Pairwise):
         counted = _Z
-        found = summed(chain) or simulated(chain, *options)
+        found = summed(chain) or simulated(chain, request)
     else:
         raise ValueError(
             f"{chain!r} has nothing to count: pass Matchings, Colorings, HardCore, Ising, Potts "

@@ -2,9 +2,6 @@
 
 import math
 from bisect import bisect_left
-from collections.abc import Callable
-from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 from scipy import sparse, special
@@ -12,9 +9,9 @@ from scipy import sparse, special
 from engine._kernels.statistics import free_colors
 from engine.chains.colorings import Colorings
 from engine.chains.spin_system import SpinSystem
+from engine.data.matrices import Sparse
+from engine.estimators.partition import FIRST_POINTS, PILOT_DRAWS, Interval, Request
 from engine.estimators.partition.elimination import summed
-from engine.estimators.partition.interval import Interval
-from engine.estimators.partition.stages import FIRST_POINTS, PILOT_DRAWS
 from engine.jobs.exact_draws import exact_draws
 from engine.runtime.batch import LANES, Batch, Stream
 from engine.runtime.budget import SLIGHT_WORK
@@ -30,13 +27,7 @@ _MOST = 10**10  # successes in a stage; beyond this, rounding would spoil `gamma
 _RAREST = 1e-6  # a stage that succeeds less often would take too many draws
 
 
-def count_colorings(
-    chain: Colorings,
-    width: float,
-    alpha: float,
-    context: Context,
-    announce: Callable[[float], None],
-) -> Interval:
+def count_colorings(chain: Colorings, request: Request) -> Interval:
     """Return limits of the count's logarithm, at most `width` apart, with error `alpha`.
 
     The graph is built up a few vertices at a time. A vertex with d earlier neighbors is left at
@@ -52,7 +43,7 @@ def count_colorings(
     if chain._greedy().degeneracy >= max(chain.q - 1, 2) and (found := _summed(chain)):
         return found  # the chain may be frozen, which a pilot is slow to find out
     try:
-        return _by_stages(chain, width, alpha, context, announce)
+        return _by_stages(chain, request)
     except NoMeetingError:
         if found := _summed(chain):
             return found
@@ -67,13 +58,8 @@ def _summed(chain: Colorings) -> Interval | None:
     return summed(SpinSystem(chain.graph, sites, 1 - np.eye(chain.q)))
 
 
-def _by_stages(
-    chain: Colorings,
-    width: float,
-    alpha: float,
-    context: Context,
-    announce: Callable[[float], None],
-) -> Interval:
+def _by_stages(chain: Colorings, request: Request) -> Interval:
+    width, alpha, context, announce = request
     _, degeneracy, order = chain._greedy()
     if chain.q <= degeneracy:
         raise NoMeetingError(
@@ -87,19 +73,14 @@ def _by_stages(
     # A vertex with fewer than two earlier neighbors is always left exactly q - d colors.
     if not len(places := np.flatnonzero(degrees > 1)):
         rounding = 4 * math.ulp(log_count)
-        return Interval(log_count, log_count - rounding, log_count + rounding, 0, 0.0)
-
-    def stage_of(new: np.ndarray, name: str) -> _Stage:
-        edges = order[np.column_stack(earlier[: new[-1] + 1].nonzero())]
-        lists = earlier[new]
-        starts = lists.indptr.astype(np.int64)
-        return _Stage.of(chain.on_subgraph(edges), starts, order[lists.indices], name, context)
+        return Interval(log_count, log_count - rounding, log_count + rounding)
 
     def stage(i: int) -> _Stage:
-        return stage_of(parts[i], f"stage {i + 1:,} of {m:,}")
+        return _Stage(chain, earlier, parts[i], f"stage {i + 1:,} of {m:,}", context)
 
     # A rate of success near e**-2 costs the least. A pilot shows how far each vertex lowers it.
-    losses = np.cumsum(stage_of(places, "the last stage").losses(context.resources))
+    whole = _Stage(chain, earlier, places, "the last stage", context)
+    losses = np.cumsum(whole.losses(context.resources))
     parts = np.split(places, np.flatnonzero(np.diff(losses // 2)) + 1)
     m = len(parts)
     k = successes_needed(m, alpha, width)
@@ -145,34 +126,35 @@ def successes_needed(m: int, alpha: float, width: float) -> int:
     return 1 + bisect_left(range(1, _MOST), True, key=enough)
 
 
-@dataclass(frozen=True)
 class _Stage:
     """The graph so far. New vertex j has the earlier neighbors `sites[starts[j]:starts[j + 1]]`."""
 
-    chain: Colorings
-    starts: np.ndarray
-    sites: np.ndarray
-    name: str
-    sampler: str
-    first: int  # the sweeps of the first try of a draw, and of the last
-    last: int
-
-    @classmethod
-    def of(
-        cls, chain: Colorings, starts: np.ndarray, sites: np.ndarray, name: str, context: Context
-    ) -> "_Stage":
-        sampler = ""
-        first = _FIRST_SWEEPS
+    def __init__(
+        self, chain: Colorings, earlier: Sparse, new: np.ndarray, name: str, context: Context
+    ) -> None:
+        """The stage that adds the vertices at the places `new` in the order."""
+        order = chain._greedy().order
+        self.chain = chain.on_subgraph(order[np.column_stack(earlier[: new[-1] + 1].nonzero())])
+        self.starts = earlier[new].indptr.astype(np.int64)
+        self.sites = order[earlier[new].indices]
+        self.name = name
+        self.sampler = ""
+        self.first = _FIRST_SWEEPS  # the sweeps of the first try of a draw, and of the last
+        self.last = context.max_steps or self.chain.step_limit(context.budget)
         # With blocks, a short try is costly, since a whole state must then be run through it.
-        if chain.exact_sampler().worst_start.kernel.forward is not None:
+        if self.chain.exact_sampler().worst_start.kernel.forward is not None:
             try:
-                start = exact_draws(chain, context)
+                start = exact_draws(self.chain, context)
             except NoMeetingError:
-                raise _no_draws(name, "in a pilot run") from None
-            sampler = start.sampler
-            first, _ = start.tries
-        last = context.max_steps or chain.step_limit(context.budget)
-        return cls(chain, starts, sites, name, sampler, first, last)
+                raise self._no_draws("in a pilot run") from None
+            self.sampler = start.sampler
+            self.first, _ = start.tries
+
+    def _no_draws(self, when: str) -> NoMeetingError:
+        return NoMeetingError(
+            f"counting needs exact draws, and at {self.name} coupling from the past had not "
+            f"coalesced {when}. To wait longer, pass a larger max_steps."
+        )
 
     def __call__(self, batch: Batch) -> np.ndarray:
         """Whether each run's draw succeeds."""
@@ -185,7 +167,7 @@ class _Stage:
         def logs(batch: Batch) -> Sums:
             return Sums.of([np.log(self._shares(batch))])
 
-        task = replace(self.task(PILOT_KEY), function=logs)
+        task = Task(logs, PILOT_KEY, LANES, self.chain.state_size)
         return -resources.local().total(task, PILOT_DRAWS, "pilot").total.ravel() / PILOT_DRAWS
 
     def _shares(self, batch: Batch) -> np.ndarray:
@@ -193,11 +175,11 @@ class _Stage:
         sampler = self.chain.exact_sampler(self.sampler)
         states, drawn = sampler.draw(batch, self.first, self.last, self.sites)
         if not drawn.all():  # leaving out a slow draw would bias the count
-            raise _no_draws(self.name, f"after {self.last:,} sweeps")
+            raise self._no_draws(f"after {self.last:,} sweeps")
         q = self.chain.q
         return (q - np.diff(self.starts)) / free_colors(states, self.starts, self.sites, q)
 
-    def task(self, key: int) -> Task[Any]:
+    def task(self, key: int) -> Task[np.ndarray]:
         return Task(self, key, LANES, self.chain.state_size)
 
     def seconds(self, k: int, resources: Resources) -> float:
@@ -223,10 +205,3 @@ class _Stage:
                 )
             # Ask for a little more than the successes so far suggest, but at most tenfold.
             end += min(int(1.05 * (k - seen) * done / (seen + 1)), 10 * done) + 4 * LANES
-
-
-def _no_draws(stage: str, when: str) -> NoMeetingError:
-    return NoMeetingError(
-        f"counting needs exact draws, and at {stage} coupling from the past had not coalesced "
-        f"{when}. To wait longer, pass a larger max_steps."
-    )

@@ -121,7 +121,7 @@ JOBS = {
     "matchings": pair(engine.Matchings(TORUS, 0.3)),
     "matchings-paired": pair(engine.Matchings(TORUS, 1.0)),
     "matchings-worst": worst(engine.Matchings(TORUS, 0.3)),
-    "matchings-slides": worst(engine.Matchings(TORUS).exact_sampler().chain),
+    "matchings-slides": Job(lambda: engine.Matchings(TORUS).exact_sampler().worst_start[:3], True),
     "potts": worst(engine.Potts(TORUS, 3, 0.4), main=False),
     "potts-sweeps": worst(engine.Potts(LONG, 3, 0.4, "systematic"), main=False),
     "bonds": worst(engine.RandomCluster(TORUS, 0.5, 2), main=False),

@@ -6,7 +6,7 @@ import math
 import numpy as np
 
 from engine.chains.pairwise import Pairwise
-from engine.estimators.partition.interval import Interval
+from engine.estimators.partition import Interval
 from engine.support.memory import require_memory
 from engine.support.progress import Progress
 
@@ -40,7 +40,7 @@ def summed(chain: Pairwise) -> Interval | None:
     operations = len(factors) + 4 * sum(sizes)
     rounding = float(operations * largest * math.ulp(1))
     log_z = _eliminate(factors, sizes, order)
-    return Interval(log_z, log_z - rounding, log_z + rounding, 0, 0.0)
+    return Interval(log_z, log_z - rounding, log_z + rounding)
 
 
 def _order(

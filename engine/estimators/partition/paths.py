@@ -11,31 +11,27 @@ from scipy.special import logsumexp
 
 from engine._kernels.chains.energies import sum_terms
 from engine.chains.ising import Ising
+from engine.chains.many_valued import ManyValued
 from engine.chains.occupancy import Occupancy
 from engine.chains.pairwise import Pairwise, Spins, Terms
-from engine.chains.potts import Potts
 from engine.chains.sites import SiteChain
 from engine.chains.spin_system import SpinSystem
 from engine.data.graphs import Graph
-from engine.support.arguments import Scan
 
 _SIGNS = np.array([-1.0, 1.0])
 _DECISIVE = 400  # a field this far beyond the couplings decides a spin, in floating point
-_SCAN: Scan = "systematic"
 
 
-class _FromLogs(SpinSystem):
+class _FromTerms(ManyValued):
     """A model from the logarithms of its weights. A weight that underflowed would bar a value."""
 
-    _logs: tuple[np.ndarray, np.ndarray]
+    _terms: Terms
 
-    def __init__(self, graph: Graph, sites: np.ndarray, pairs: np.ndarray) -> None:
-        self._set(_logs=(sites, pairs))
-        fits = np.isfinite(pairs)
-        super().__init__(graph, np.isfinite(sites), fits[0] if len(fits) == 1 else fits, _SCAN)
+    def __init__(self, graph: Graph, terms: Terms) -> None:
+        self._set(graph=graph, scan="systematic", q=terms.sites.shape[1], _terms=terms)
 
-    def _log_tables(self) -> tuple[np.ndarray, np.ndarray]:
-        return self._logs
+    def terms(self) -> Terms:
+        return self._terms
 
     def __repr__(self) -> str:
         return "a stage of the model"
@@ -87,31 +83,25 @@ class TermsPath(Path):
     """S is the sum of the terms of `slope`."""
 
     graph: Graph
-    kind: type[Pairwise]  # of the stages
     first: np.ndarray  # the terms of the sites at t = 0
-    slope: Terms
-    pairs: np.ndarray | None = None  # the terms of the edges, if they are the same at every t
+    slope: Terms  # with two values and no `fixed` terms, it is that of an Ising model
+    fixed: Terms | None = None  # it has the terms of the edges, if they are the same at every t
+    can_be_fitted: bool = False  # another product law may lie nearer; with symmetry none does
 
     def stage(self, t: float) -> Pairwise:
         sites = self.first + t * self.slope.sites
+        if self.fixed is not None:
+            return _FromTerms(self.graph, self.fixed._replace(sites=sites))
         strengths = self.slope.strengths
-        if self.kind is Potts:
-            return Potts(self.graph.with_weights(strengths), sites.shape[1], t, _SCAN)
-        if self.kind is Ising:
-            most = abs(strengths).sum() + _DECISIVE
-            fields = ((sites[:, 1] - sites[:, 0]) / 2).clip(-most, most)
-            return Ising(self.graph.with_weights(strengths), t, fields, _SCAN)
-        pairs = t * self.slope.pairs if self.pairs is None else self.pairs
-        return _FromLogs(self.graph, sites, pairs)
+        if sites.shape[1] > 2:
+            return _FromTerms(self.graph, self.slope._replace(sites=sites, strengths=t * strengths))
+        most = abs(strengths).sum() + _DECISIVE
+        fields = ((sites[:, 1] - sites[:, 0]) / 2).clip(-most, most)
+        return Ising(self.graph.with_weights(strengths), t, fields, "systematic")
 
     def energies(self, indices: np.ndarray) -> np.ndarray:
         sites, pairs, kinds, strengths = self.slope
         return sum_terms(indices, sites, self.graph.edges, pairs, kinds, strengths)
-
-    @property
-    def can_be_fitted(self) -> bool:
-        """Whether another product law may lie nearer the model. With symmetry none does."""
-        return self.pairs is None and (self.kind is SpinSystem or bool(np.ptp(self.first)))
 
     def fitted(self, counts: np.ndarray) -> "TermsPath":
         """The path that starts at the product of smoothed marginals, from counts of each value."""
@@ -136,19 +126,20 @@ def path_to(chain: Pairwise | Occupancy, slack: float) -> Path:
         if (zeros[kinds] & allowed[tails, :, None] & allowed[heads, None, :]).any():
             return _from_one_state(chain, slack)
         pairs = np.where(zeros, pairs.max(axis=(1, 2), keepdims=True), pairs)  # no state has these
-    kind: type[Pairwise] = Potts if isinstance(chain, Potts) else SpinSystem
+    is_uneven = isinstance(chain, SpinSystem)
     constant = 0.0
     if sites.shape[1] == 2:  # the Ising model has the fastest draws
         if chain.as_spins() is None:  # the zeros come back as infinite fields
-            chain = _FromLogs(chain.graph, np.where(allowed, sites, 0), pairs)
+            finite = Terms(np.where(allowed, sites, 0), pairs, kinds, strengths)
+            chain = _FromTerms(chain.graph, finite)
         strengths, fields, constant = cast(Spins, chain.as_spins())
         sites = np.where(allowed, np.outer(fields, _SIGNS), -np.inf)
         pairs = np.outer(_SIGNS, _SIGNS)[None]
         kinds = np.zeros_like(kinds)
-        kind = Ising
+        is_uneven = bool(np.ptp(sites))
     known = constant + _log_total(sites)
     slope = Terms(np.zeros(sites.shape), pairs, kinds, strengths)
-    return TermsPath((known, known), chain.graph, kind, sites, slope)
+    return TermsPath((known, known), chain.graph, sites, slope, can_be_fitted=is_uneven)
 
 
 def _from_nearly_empty(chain: Occupancy, slack: float) -> Path:
@@ -187,7 +178,7 @@ def _from_one_state(chain: SpinSystem, slack: float) -> Path:
     slope = Terms(penalties, np.zeros((1, q, q)), np.zeros_like(terms.kinds), terms.strengths)
     least = float(at_sites.sum() + at_edges.sum())
     first = terms.sites - penalties
-    return TermsPath((least, least + slack), chain.graph, SpinSystem, first, slope, terms.pairs)
+    return TermsPath((least, least + slack), chain.graph, first, slope, terms)
 
 
 def _log_total(sites: np.ndarray) -> float:

@@ -14,7 +14,7 @@ from support import FALSE_ALARM, log_weights
 import engine
 from engine import Potts, SpinSystem
 from engine.estimators import count
-from engine.estimators.partition import elimination, interval, paths, stages
+from engine.estimators.partition import elimination, interval, paths
 
 SURE = 1 - FALSE_ALARM
 EDGES = [(0, 1), (1, 2), (2, 3), (3, 0), (0, 2)]
@@ -148,7 +148,7 @@ def test_a_path_joins_a_known_total_to_the_model(q, edge_zeros):
 def test_the_result_depends_on_the_seed_alone(no_sums, monkeypatch):
     chain = engine.Ising(SIGNED, 1, FIELDS)
     first = engine.count(chain, rng=1, workers=1)
-    monkeypatch.setattr(stages, "_HELD_VALUES", 1)
+    monkeypatch.setattr(interval, "_HELD_VALUES", 1)
     with ThreadPoolExecutor(3) as executor:
         assert engine.count(chain, rng=1, executor=executor) == first
     assert engine.count(chain, rng=2).log_estimate != first.log_estimate
