@@ -9,12 +9,10 @@ import numpy as np
 import engine.exact
 from engine import methods
 from engine.chains.base import Chain, as_chain
-from engine.chains.protocols import Unverified
 from engine.estimators.ranges import Range
 from engine.exact.choice import exact_model
-from engine.jobs.claim import scope_of, stationarity_from
-from engine.methods.base import Curve, Figure, Finding, Question
-from engine.methods.computation import computed
+from engine.jobs.job import scope_of, stationarity_from
+from engine.methods.base import Curve, Question
 from engine.runtime.context import Context
 from engine.runtime.scheduling import Resources
 from engine.support import arguments, axes, wording
@@ -60,8 +58,7 @@ class MixingTime(Range):
     eps: float
     scope: str
     subject: str
-    _obstacle: str  # to an exact answer for a user's chain, whose size its user may not know
-    _from_slowest: Figure
+    _obstacle: str  # to an exact answer
     _curves: tuple[Curve, ...]
     _call: tuple[Question, Context] | None  # of an exact answer, whose curves are made on demand
 
@@ -110,7 +107,7 @@ class MixingTime(Range):
             del rows["estimate"]
             return wording.lines(f"Mixing time of {self.chain}", **rows)
         if self.slowest_start_upper is not None:
-            line = self._from_slowest.line("at most", self.unit, self.confidence_level, ",")
+            line = self._line("slowest_start_upper", "at most", ",")
             rows["slowest"] = f"no bound on the mixing time, but from slowest_start alone {line}"
         if self.opposites_meet is not None:
             met = f"{self.opposites_meet:,} {self.unit}"
@@ -176,39 +173,23 @@ def mixing_time(
     chain = as_chain(chain, x0, check=check)
     question = Question(chain, level, eps, x0, exact)
     subject = stationarity_from(question.start)
-    found, obstacle = _answer(question, context)
-    fields = Range.fields_of(question, found, context.seed)
-    lacks_curves = fields["exact"] and not found.curves
-    if fields["exact"] and x0 is None and exact_model(chain).coverage:
+    found = methods.answer(question, context)
+    lacks_curves = found.is_exact and not found.curves
+    if found.is_exact and x0 is None and exact_model(chain).coverage:
         subject += " that it can reach"
-    from_slowest = found.slowest_start_upper or Figure.missing("")
-    return MixingTime(
-        **fields,
+    return MixingTime._of(
+        question,
+        found,
+        context.seed,
         slowest_start=found.slowest_start,
-        slowest_start_upper=from_slowest.value,
-        slowest_start_upper_standard_error=from_slowest.standard_error,
-        slowest_start_upper_status=from_slowest.status,
-        slowest_start_upper_method=from_slowest.method,
         opposites_meet=found.opposites_meet,
         eps=eps,
         scope=scope_of(x0),
         subject=subject,
-        _obstacle=obstacle,
-        _from_slowest=from_slowest,
+        _obstacle=found.obstacle,
         _curves=found.curves,
         _call=(question, replace(context, resources=Resources())) if lacks_curves else None,
     )
-
-
-def _answer(question: Question, context: Context) -> tuple[Finding, str]:
-    """The best figures, and why a user's chain has no exact answer if it has none."""
-    if not (question.exact and isinstance(question.chain, Unverified)):
-        return methods.answer(question, context), ""
-    try:
-        return computed(question), ""
-    except TooLargeError as error:
-        cause = str(error).removeprefix("no exact answer: ").rsplit("; ", 1)[0]
-    return methods.answer(replace(question, exact=False), context), cause
 
 
 def curves_of(result: MixingTime, t: np.ndarray) -> dict[str, np.ndarray]:

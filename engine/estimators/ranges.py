@@ -1,9 +1,10 @@
 """What the ranges for a mixing time and for a relaxation time have in common."""
 
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, fields
+from typing import Any, Self
 
 from engine.methods.base import Figure, Finding, Question
+from engine.support import wording
 from engine.support.result import Result, Status
 
 
@@ -46,35 +47,39 @@ class Range(Result):
     seed: int
     _figures: dict[str, Figure]
 
-    @staticmethod
-    def fields_of(question: Question, found: Finding, seed: int) -> dict[str, Any]:
-        """Return the attributes that every range has."""
+    @classmethod
+    def _of(cls, question: Question, found: Finding, seed: int, **own: Any) -> Self:
+        """The result that has these figures, and the attributes of its `own`."""
         figures = {name: getattr(found, name) for name in ("lower", "estimate", "upper")}
-        fields: dict[str, Any] = {}
-        for name, figure in figures.items():
-            fields[name] = figure.value
-            fields[f"{name}_standard_error"] = figure.standard_error
-            fields[f"{name}_method"] = figure.method
+        figures["slowest_start_upper"] = found.slowest_start_upper or Figure.missing("")
         caveat = ""
-        for figure in filter(None, [found.slowest_start_upper, *reversed(figures.values())]):
+        for name, figure in reversed(figures.items()):
+            own[name] = figure.value
+            for part in "standard_error", "status", "method":
+                own[f"{name}_{part}"] = getattr(figure, part)
             if figure.caveat not in caveat:
                 caveat = " and ".join(filter(None, [caveat, figure.caveat]))
-        return fields | {
-            "lower_status": figures["lower"].status,
-            "upper_status": figures["upper"].status,
-            "exact": figures["upper"].status is Status.EXACT,
-            "confidence_level": question.confidence_level,
-            "chain": repr(question.chain),
-            "unit": question.chain.unit,
-            "caveat": caveat,
-            "seed": seed,
-            "_figures": figures,
-        }
+        return cls(
+            **{each.name: own[each.name] for each in fields(cls) if each.name in own},
+            exact=found.is_exact,
+            confidence_level=question.confidence_level,
+            chain=repr(question.chain),
+            unit=question.chain.unit,
+            caveat=caveat,
+            seed=seed,
+            _figures=figures,
+        )
+
+    def _line(self, name: str, words: str, style: str) -> str:
+        """The printed line of a figure, whose number has this format."""
+        figure = self._figures[name]
+        sure = wording.surety(figure.status, self.confidence_level, figure.caveat)
+        if figure.status is Status.ESTIMATE:  # it has no confidence to state
+            sure = ", ".join(filter(None, [figure.status, figure.caveat]))
+        if figure.value is None:
+            return f"{sure}: {figure.method}"
+        return f"{words} {figure.value:{style}} {self.unit} ({sure}): {figure.method}"
 
     def _rows(self, style: str) -> dict[str, str]:
-        """The printed line of each figure, whose number has this format."""
         words = {"lower": "at least", "estimate": "about", "upper": "at most"}
-        return {
-            name: figure.line(words[name], self.unit, self.confidence_level, style)
-            for name, figure in self._figures.items()
-        }
+        return {name: self._line(name, words[name], style) for name in words}

@@ -77,6 +77,4 @@ def relaxation_time(
             "it mixes: call mixing_time, or for a chain on a graph use scan='random'"
         )
     question = Question(chain, level, exact=exact)
-    return RelaxationTime(
-        **Range.fields_of(question, methods.answer(question, context), context.seed)
-    )
+    return RelaxationTime._of(question, methods.answer(question, context), context.seed)

@@ -2,23 +2,22 @@
 
 from dataclasses import replace
 
-from engine.methods import autocorrelation, computation, coupling, events, slowest_start, theorems
+from engine.methods import autocorrelation, computation, coupling, events
 from engine.methods.base import Finding, Known, Method, Plan, Question, best
 from engine.methods.matrices import gap, mixing
 from engine.runtime.context import Context
 from engine.runtime.seeds import SHORT_SEEDS
-from engine.support.result import Status
 
 # A method may read in `Known` what those before it have learnt. Its name fixes its random streams.
 METHODS: dict[str, Method] = {
     "exact": computation.whole_chain,
-    "theorems": theorems.plan,
+    "theorems": computation.by_theorem,
     "sketch": mixing.plan,
     "gap": gap.plan,
-    "all starts": coupling.all_starts,
+    "all starts": coupling.couple,
     "one start": coupling.one_start,
     "events": events.plan,
-    "slowest start": slowest_start.plan,
+    "slowest start": coupling.slowest_start,
     "autocorrelation": autocorrelation.plan,
 }
 
@@ -34,7 +33,7 @@ def answer(question: Question, context: Context) -> Finding:
     for name, method in METHODS.items():
         outcome = method(question, context, known)
         if isinstance(outcome, Finding):
-            if outcome.upper is not None and outcome.upper.status is Status.EXACT:
+            if outcome.is_exact:
                 return outcome
             known.findings.append(outcome)
         elif outcome is not None:

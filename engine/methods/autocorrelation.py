@@ -8,7 +8,8 @@ is at least lambda^t / 2, so that bounds a mixing time too.
 import contextlib
 import functools
 import math
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
@@ -17,13 +18,11 @@ from engine.chains.base import Chain
 from engine.chains.protocols import Unverified
 from engine.methods import base
 from engine.methods.base import Figure, Finding, Known, Plan, Question
+from engine.methods.events.design import SMALL_EPS
 from engine.methods.events.experiment import Experiment, Observed
-from engine.methods.events.fitting import Event
-from engine.methods.events.search import SMALL_EPS
 from engine.runtime.batch import Batch
 from engine.runtime.budget import PILOT_SHARE
 from engine.runtime.context import Context
-from engine.runtime.scheduling import Resources
 from engine.runtime.seeds import pilot_key
 from engine.support.errors import TooLargeError
 from engine.support.result import Status
@@ -49,30 +48,49 @@ def plan(question: Question, context: Context, known: Known) -> Plan | Finding |
         return Finding(lower=Figure.missing(_NOT_SHOWN)) if is_relaxation else None
     if not (is_relaxation or is_reversible(question.chain)):
         return None
-    scores = _Scores.of(known.pilot)
-    n_runs = context.budget.n_runs(scores.work, question.confidence_level, flatness=1, tail=0)
+    experiment, scores = _chosen(known.pilot)
+    n_runs = context.budget.n_runs(experiment.work, question.confidence_level, flatness=1, tail=0)
     n_trial = min(max(int(n_runs * PILOT_SHARE / 4), 32), 1024)
-    trials = scores.collect(n_trial, pilot_key("autocorrelation"), context.resources.local())
+    observe = functools.partial(_observe, experiment, scores)
+    key = pilot_key("autocorrelation")
+    trials = experiment.collect(observe, n_trial, key, context.resources.local())
     correlations = [np.corrcoef(each)[0, 1] if each.std(axis=1).all() else 0 for each in trials]
     best = int(np.argmax(correlations))
-    scores = replace(scores, events=[scores.events[best]])
-    return functools.partial(_run, question, scores, trials[best], n_runs)
+
+    def run(alpha: float, context: Context) -> Finding:
+        observe = functools.partial(_observe, experiment, [scores[best]])
+        (values,) = experiment.collect(observe, n_runs, context.key(), context.resources)
+        rho, error = _certified(trials[best], values, alpha)
+        return _bound(question, rho, error, int(experiment.t[-1]), n_runs)
+
+    return run
 
 
-def _run(
-    question: Question,
-    scores: "_Scores",
-    trial: np.ndarray,
-    n_runs: int,
-    alpha: float,
-    context: Context,
-) -> Finding:
-    """Make the runs, and turn the correlation that they certify into a bound."""
-    (values,) = scores.collect(n_runs, context.key(), context.resources)
-    rho, error = _certified(trial, values, alpha)
+def _chosen(pilot: Observed) -> tuple[Experiment, list[Callable]]:
+    """The pilot's experiment at the times 0 and a lag, and the score of each of its events."""
+    t = pilot.experiment.t
+    # An event is fitted best while its difference is still clear.
+    times = [int(t[np.searchsorted(t[:-1], decay.time_to(0.1))]) for decay in pilot.decays]
+    scores = [each[time].score for each, time in zip(pilot.experiment.events, times, strict=True)]
+    # Half a relaxation time is about best. An even lag makes a negative eigenvalue count too.
+    relaxation = 1 / max(pilot.decays[pilot.slowest].rate, 1 / (t[-1] + 1))
+    lag = 2 * math.ceil(relaxation / 4) or 2
+    return replace(pilot.experiment, t=np.array([0, lag])), scores
+
+
+def _observe(experiment: Experiment, scores: list[Callable], batch: Batch) -> np.ndarray:
+    """The scores of exact draws, whose axes are score, time and run; NaN with no draw."""
+    starts, draws, drawn = experiment.comparison.begin(batch)
+    path = experiment.comparison.follow(batch, starts, draws, experiment.t)
+    rows = [experiment.observer(y) for _, y in path]
+    return np.where(drawn, [[score(each) for each in rows] for score in scores], np.nan)
+
+
+def _bound(question: Question, rho: float, error: float, lag: int, n_runs: int) -> Finding:
+    """Turn a certified correlation, with its standard error, into a bound on the time."""
     if not rho > 0:
         return Finding(lower=None if question.eps else Figure.missing(_NOT_SHOWN))
-    rate = -math.log(rho) / scores.lag  # -ln(lambda) is at most this
+    rate = -math.log(rho) / lag  # -ln(lambda) is at most this
     noise = error / rho / -math.log(rho)
     method = f"the autocorrelation of exact draws, in {n_runs:,} runs"
     caveat = question.chain.draw_caveat
@@ -128,40 +146,3 @@ def least_correlation(values: np.ndarray, bet: float, alpha: float) -> float:
 def _terms(values: np.ndarray, rho: float, squared_mean: float) -> np.ndarray:
     a, b = values
     return a * b - rho * (a * a + b * b) / 2 - (1 - rho) * squared_mean
-
-
-@dataclass(frozen=True, eq=False)
-class _Scores:
-    """Some events' scores, at an exact draw and `lag` steps later; NaN with no draw."""
-
-    experiment: Experiment
-    events: list[tuple[Event, int]]  # each with the time of the fit that is used
-    lag: int
-
-    @classmethod
-    def of(cls, pilot: Observed) -> "_Scores":
-        """The scores of all of a pilot's events."""
-        t = pilot.experiment.t
-        # An event is fitted best while its difference is still clear.
-        times = [int(t[np.searchsorted(t[:-1], decay.time_to(0.1))]) for decay in pilot.decays]
-        # Half a relaxation time is about best. An even lag makes a negative eigenvalue count too.
-        relaxation = 1 / max(pilot.decays[pilot.slowest].rate, 1 / (t[-1] + 1))
-        events = list(zip(pilot.experiment.events, times, strict=True))
-        return cls(pilot.experiment, events, 2 * math.ceil(relaxation / 4) or 2)
-
-    @property
-    def work(self) -> float:
-        return self.experiment.comparison.work(self.lag, 2, self.experiment.observer.work)
-
-    def collect(self, n_runs: int, key: int, resources: Resources) -> np.ndarray:
-        """Return the scores, whose axes are event, time and run."""
-        task = self.experiment.comparison.task(self, key, self.work / 2)
-        return np.concatenate(list(resources.chunks(task, n_runs, label="correlation")), axis=2)
-
-    def __call__(self, batch: Batch) -> np.ndarray:
-        comparison = self.experiment.comparison
-        starts, draws, drawn = comparison.begin(batch)
-        path = comparison.follow(batch, starts, draws, np.array([0, self.lag]))
-        rows = [self.experiment.observer(y) for _, y in path]
-        scores = [[event.score(time, each) for each in rows] for event, time in self.events]
-        return np.where(drawn, scores, np.nan)

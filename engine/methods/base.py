@@ -10,7 +10,6 @@ import numpy as np
 from engine.chains.base import Chain
 from engine.chains.starts import Start
 from engine.runtime.context import Context
-from engine.support import wording
 from engine.support.result import Status
 
 if TYPE_CHECKING:
@@ -54,15 +53,6 @@ class Figure(NamedTuple):
     def standard_error(self) -> float | None:
         return 0.0 if self.status in (Status.EXACT, Status.PROVEN) else self.error
 
-    def line(self, words: str, unit: str, level: float, style: str) -> str:
-        """The figure as a result prints it."""
-        sure = wording.surety(self.status, level, self.caveat)
-        if self.status is Status.ESTIMATE:  # it has no confidence to state
-            sure = ", ".join(filter(None, [self.status, self.caveat]))
-        if self.value is None:
-            return f"{sure}: {self.method}"
-        return f"{words} {self.value:{style}} {unit} ({sure}): {self.method}"
-
 
 class Curve(NamedTuple):
     """A bound on the distance to stationarity over time, or an estimate of it."""
@@ -82,6 +72,11 @@ class Finding(NamedTuple):
     curves: tuple[Curve, ...] = ()
     opposites_meet: int | None = None  # the median time that two distant starts took to meet
     slowest_start_upper: Figure | None = None  # a bound from its `start` alone, and not from all
+    obstacle: str = ""  # to an exact answer for a user's chain, whose size its user may not know
+
+    @property
+    def is_exact(self) -> bool:
+        return self.upper is not None and self.upper.status is Status.EXACT
 
     @property
     def slowest_start(self) -> Any:
@@ -129,7 +124,8 @@ def best(findings: list[Finding]) -> Finding:
     curves = tuple(curve for each in findings for curve in each.curves)
     meeting = next((each.opposites_meet for each in findings if each.opposites_meet), None)
     from_one = next(filter(None, (each.slowest_start_upper for each in findings)), None)
-    found = Finding(lower, estimate, upper, curves, meeting, from_one)
+    obstacle = "".join(each.obstacle for each in findings)
+    found = Finding(lower, estimate, upper, curves, meeting, from_one, obstacle)
     if upper.value is not None:
         found = found._replace(opposites_meet=None)
     # Runs may have bounded all starts after all, or shown that another start is slower.

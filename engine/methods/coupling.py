@@ -1,4 +1,4 @@
-"""Upper bounds from the meeting times of a coupling: of all starts, or of x0 and an exact draw."""
+"""Upper bounds from the meeting times of a coupling: of all starts, or of one and an exact draw."""
 
 import functools
 from dataclasses import replace
@@ -14,26 +14,22 @@ from engine.jobs.planning import plan
 from engine.meeting import simulation
 from engine.meeting.tv_bound import TVBound, shortfall
 from engine.methods import base
-from engine.methods.base import Curve, Figure, Finding, Known, Plan, Question
+from engine.methods.base import Curve, Figure, Finding, Known, Plan, Question, best
 from engine.runtime.context import Context
 from engine.support.errors import NoMeetingError, NoRoomError, NoScopeError
 
 _SLOWER = 16  # a coupling that is this many times slower than a theorem is not waited for
 _RESAMPLES = 24
+_USEFUL = 100  # a theorem for all starts will do if it is within this factor of what runs show
 
 
-def all_starts(question: Question, context: Context, known: Known) -> Plan | Finding | None:
-    """Couple all starts at once, which bounds the distance from any."""
-    return _plan(None, question, context, known)
+def couple(
+    question: Question, context: Context, known: Known, x0: Any = None
+) -> Plan | Finding | None:
+    """Couple all starts at once, which bounds the distance from any, or `x0` with an exact draw.
 
-
-def one_start(question: Question, context: Context, known: Known) -> Plan | Finding | None:
-    """Couple the user's start with an exact stationary draw."""
-    return None if question.x0 is None else _plan(question.x0, question, context, known)
-
-
-def _plan(x0: Any, question: Question, context: Context, known: Known) -> Plan | Finding | None:
-    """Run a pilot of the coupling, and plan its runs unless a theorem will be better."""
+    Run a pilot of the coupling, and plan its runs unless a theorem will be better.
+    """
     budget = context.budget
     useful = max(_SLOWER * known.proven, 1)
     try:
@@ -111,3 +107,36 @@ def _resampled(band: TVBound, rng: np.random.Generator) -> TVBound:
     seen = np.flatnonzero(drawn[:-1])
     times = replace(times, values=times.values[seen], counts=drawn[seen], n_unmet=drawn[-1])
     return replace(band, times=times, extrapolate=False)
+
+
+def one_start(question: Question, context: Context, known: Known) -> Plan | Finding | None:
+    """Couple the user's start with an exact stationary draw."""
+    return None if question.x0 is None else couple(question, context, known, question.x0)
+
+
+def slowest_start(question: Question, context: Context, known: Known) -> Plan | Finding | None:
+    """Where nothing bounds all starts, couple the slowest that pilots found, as if it were `x0`."""
+    if question.eps is None or question.x0 is not None or known.is_spent:
+        return None
+    if known.coalescence < np.inf or known.slowest_start is None or known.pilot is None:
+        return None
+    upper = best(known.findings).upper
+    if upper and upper.value is not None and upper.value <= _USEFUL * known.pilot.experiment.t[-1]:
+        return None
+    start = question.chain.label(known.slowest_start)
+    try:
+        # What these pilots show holds for one start only, so later methods must not learn it.
+        outcome = couple(question, context, Known(), start)
+    except ValueError as error:  # a user's coupling failed a test, and no other figure rests on it
+        outcome = Finding(upper=Figure.missing(str(error)))
+    if callable(outcome):
+        return lambda alpha, context: _of_one_start(outcome(alpha, context), start)
+    return outcome and _of_one_start(outcome, start)
+
+
+def _of_one_start(found: Finding, start: Any) -> Finding:
+    """Move an upper bound and its band to where nothing takes them for bounds on all starts."""
+    label = "upper band, from the slowest start found only"
+    curves = tuple(each._replace(label=label, side="slowest_start_upper") for each in found.curves)
+    upper = found.upper and found.upper._replace(start=start)
+    return Finding(curves=curves, slowest_start_upper=upper)

@@ -9,8 +9,8 @@ from support import FALSE_ALARM
 
 import engine
 from engine.methods.autocorrelation import least_correlation
-from engine.methods.events.comparison import Comparison
 from engine.methods.events.decay import Decay
+from engine.methods.events.experiment import Comparison
 
 
 def older_runs(burn_in):

@@ -3,8 +3,10 @@
 Any event gives a true lower bound, so the fitting affects only how sharp it is.
 """
 
-from collections.abc import Callable
+import functools
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from scipy import special
@@ -35,35 +37,14 @@ class Observer:
         return np.column_stack([*columns, _names(states)])
 
 
-@dataclass(frozen=True, eq=False)
-class Threshold:
-    """The states whose weighted row, times a sign, is above a threshold. Both vary with time."""
+class Cut(NamedTuple):
+    """The states whose row has a score above a threshold."""
 
-    weights: np.ndarray
-    signs: dict[int, float]
-    thresholds: dict[int, float]
-
-    def score(self, t: int, rows: np.ndarray) -> np.ndarray:
-        return self.signs[t] * _weighted(rows, self.weights)
-
-    def holds(self, t: int, scores: np.ndarray) -> np.ndarray:
-        return scores > self.thresholds[t]
+    score: Callable[[np.ndarray], np.ndarray]
+    threshold: float
 
 
-@dataclass(frozen=True, eq=False)
-class StateList:
-    """The states whose hashes are listed for the time. It suits a chain with few states."""
-
-    hashes: dict[int, np.ndarray]
-
-    def score(self, t: int, rows: np.ndarray) -> np.ndarray:
-        return np.isin(rows[:, -1], self.hashes[t]).astype(float)
-
-    def holds(self, t: int, scores: np.ndarray) -> np.ndarray:
-        return scores > 0
-
-
-Event = Threshold | StateList
+Event = dict[int, Cut]  # it varies with time
 
 
 def fitted(t: np.ndarray, ours: np.ndarray, theirs: np.ndarray, level: float) -> list[Event]:
@@ -92,20 +73,18 @@ def fitted(t: np.ndarray, ours: np.ndarray, theirs: np.ndarray, level: float) ->
     if ours[..., -2].any():
         # The slow sites stand alone, since the noise of all the others would drown them.
         cuts.append((np.eye(ours.shape[2])[-2], _midpoint))
-    events: list[Event] = [_threshold(t, ours, theirs, *cut) for cut in cuts]
+    events = [_threshold(t, ours, theirs, *cut) for cut in cuts]
     if n_runs >= MANY_RUNS and 1 < len(np.unique(theirs[-1, :, -1])) < 0.9 * n_runs:
-        favored = map(_favored, ours[..., -1], theirs[..., -1])
-        events.append(StateList(dict(zip(t.tolist(), favored, strict=True))))
+        lists = map(_state_list, ours[..., -1], theirs[..., -1])
+        events.append(dict(zip(t.tolist(), lists, strict=True)))
     return events
 
 
 def list_shift(x: np.ndarray, y: np.ndarray) -> tuple[float, float]:
     """Return the shift, and its error, of the list of states that half of the runs suggest."""
     half = len(x) // 2
-    ours = _names(x)
-    theirs = _names(y)
-    favored = _favored(ours[:half], theirs[:half])
-    size, error = shifts(*(1.0 * np.isin(each[half:, None], favored) for each in (ours, theirs)))
+    score = _state_list(_names(x[:half]), _names(y[:half])).score
+    size, error = shifts(*(score(_names(each[half:])[:, None])[:, None] for each in (x, y)))
     return size[0], error[0]
 
 
@@ -131,7 +110,7 @@ def normal_shift(distance: float) -> float:
 
 
 def differences(
-    events: list[Event], t: int, ours: np.ndarray, theirs: np.ndarray, drawn: np.ndarray
+    events: Sequence[Event], t: int, ours: np.ndarray, theirs: np.ndarray, drawn: np.ndarray
 ) -> np.ndarray:
     """Return four columns for each event, with a row for each run.
 
@@ -139,11 +118,11 @@ def differences(
     their scores; and its square. A run whose partner could not be drawn counts against the bound.
     """
     columns = []
-    for event in events:
-        x = event.score(t, ours)
-        y = event.score(t, theirs)
-        has_x = event.holds(t, x)
-        has_y = event.holds(t, y)
+    for score, threshold in (event[t] for event in events):
+        x = score(ours)
+        y = score(theirs)
+        has_x = x > threshold
+        has_y = y > threshold
         columns += [has_x & ~has_y & drawn, has_y & ~has_x | ~drawn, x - y, (x - y) ** 2]
     return np.column_stack(columns)
 
@@ -170,7 +149,7 @@ def _discriminant(ours: np.ndarray, theirs: np.ndarray) -> np.ndarray:
 
 def _threshold(
     t: np.ndarray, ours: np.ndarray, theirs: np.ndarray, weights: np.ndarray, cut: Callable
-) -> Threshold:
+) -> Event:
     """The event on this weighted sum that `cut` chooses at each time.
 
     Once many runs no longer show a clear shift, a fit would be noise. The last fit then stays in
@@ -184,14 +163,15 @@ def _threshold(
     # copies share.
     means = y.mean(axis=1, keepdims=True)
     wander = (means - np.median(means)) * (cut is _midpoint)
-    by_parity: dict[int, tuple[float, float]] = {}
-    signs = {}
-    thresholds = {}
+    by_parity: dict[int, Cut] = {}
+    event = {}
     for i, time in enumerate(t.tolist()):
         if i <= last_clear or x.shape[1] < MANY_RUNS:
-            latest = by_parity[time % 2] = cut(x[i] - wander[i], y[i] - wander[i])
-        signs[time], thresholds[time] = by_parity.get(time % 2, latest)
-    return Threshold(weights, signs, thresholds)
+            sign, threshold = cut(x[i] - wander[i], y[i] - wander[i])
+            score = functools.partial(_weighted, weights=sign * weights)
+            latest = by_parity[time % 2] = Cut(score, threshold)
+        event[time] = by_parity.get(time % 2, latest)
+    return event
 
 
 def _midpoint(x: np.ndarray, y: np.ndarray) -> tuple[float, float]:
@@ -209,10 +189,14 @@ def _kolmogorov_smirnov(x: np.ndarray, y: np.ndarray) -> tuple[float, float]:
     return sign, sign * values[best : best + 2].mean()
 
 
-def _favored(x: np.ndarray, y: np.ndarray) -> np.ndarray:
-    """The values that are in x more often than in y."""
+def _state_list(x: np.ndarray, y: np.ndarray) -> Cut:
+    """The states whose hashes are in x more often than in y. It suits a chain with few states."""
     values, surplus = _surplus(x, y)
-    return values[surplus > 0]
+    return Cut(functools.partial(_is_listed, values[surplus > 0]), 0)
+
+
+def _is_listed(names: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    return np.isin(rows[:, -1], names).astype(float)
 
 
 def _surplus(x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -11,7 +11,7 @@ from scipy import special
 
 from engine._kernels.driver import UNMET
 from engine.chains.statistics import Statistic, agreement_at
-from engine.methods.events.comparison import Comparison
+from engine.methods.events.experiment import Comparison
 from engine.methods.events.fitting import MANY_RUNS, Observer, list_shift, normal_shift, shifts
 from engine.runtime.batch import Batch
 from engine.runtime.scheduling import Resources
@@ -27,6 +27,7 @@ Pair = tuple[np.ndarray, np.ndarray]
 class Survey(NamedTuple):
     """How long the runs from a start are told apart from their partners, and by what."""
 
+    pairs: "Pairs"
     time: float  # at which their distance falls to the level; infinite if it has not by the limit
     relaxation: float  # the steps in which it then falls by a factor of e
     observer: Observer
@@ -44,8 +45,7 @@ class Pairs:
 
     def begin(self, n_runs: int) -> Pair:
         """Both copies of each run at time 0."""
-        x, y = self._map(lambda batch: self.comparison.begin(batch)[:2], n_runs, 0)
-        return x, y
+        return self._map(lambda batch: self.comparison.begin(batch)[:2], n_runs, 0)
 
     def advance(self, pair: Pair, now: int, end: int) -> Pair:
         """The same at the time `end`, from their states at `now`."""
@@ -54,8 +54,7 @@ class Pairs:
             x, y = (states[batch.runs] for states in pair)
             return next(self.comparison.follow(batch, x, y, np.array([end]), now))
 
-        x, y = self._map(steps, len(pair[0]), end - now)
-        return x, y
+        return self._map(steps, len(pair[0]), end - now)
 
     def median_meeting(self, pair: Pair, limit: int) -> float:
         """The median time that the pairs take to meet; infinite if that is beyond the limit."""
@@ -116,11 +115,9 @@ class Pairs:
             n_runs = max(int(work / chain.work(end)), fewest)
             pair = self.advance((pair[0][:n_runs], pair[1][:n_runs]), now, end)
             now = end
-        kept = self._useful(last)
+        observer = Observer(self._useful(last), slow_part)
         time, relaxation = crossing(history, normal_shift(self.level))
-        return Survey(
-            math.inf if is_apart else time, relaxation, Observer(kept, slow_part), len(pair[0])
-        )
+        return Survey(self, math.inf if is_apart else time, relaxation, observer, len(pair[0]))
 
     @functools.cached_property
     def statistics(self) -> list[Statistic]:
@@ -161,12 +158,12 @@ class Pairs:
             return np.arange(0)
         return np.flatnonzero(surplus > 2 * top / 3)
 
-    def _map(self, function: Callable[[Batch], Any], n_runs: int, steps: int) -> list[np.ndarray]:
+    def _map(self, function: Callable[[Batch], Any], n_runs: int, steps: int) -> Any:
         """Call a function on batches of the runs, and join each of the arrays that it returns."""
         work = self.comparison.work(steps, 1, 0)
         task = self.comparison.task(function, pilot_key("survey"), work)
         chunks = self.resources.local().chunks(task, n_runs, label="pilot")
-        return [np.concatenate(arrays) for arrays in zip(*chunks, strict=True)]
+        return tuple(np.concatenate(arrays) for arrays in zip(*chunks, strict=True))
 
 
 def crossing(history: list[tuple[int, float]], level: float) -> tuple[float, float]:
