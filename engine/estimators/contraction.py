@@ -8,8 +8,7 @@ import numpy as np
 
 from engine.chains.base import Chain, as_chain
 from engine.jobs import pilot
-from engine.jobs.claim import coupling_in_words
-from engine.jobs.job import Job
+from engine.jobs.job import Job, coupling_in_words
 from engine.jobs.planning import plan
 from engine.runtime.batch import LANES, MOST_RUNS, Batch
 from engine.runtime.context import Context

@@ -7,11 +7,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from engine.chains.base import Chain, as_chain
-from engine.jobs.claim import scope_of, stationarity_from
+from engine.jobs.job import scope_of, stationarity_from
 from engine.methods.base import Question
 from engine.methods.events import band_at
-from engine.methods.events.design import design_for
-from engine.methods.events.search import Search
+from engine.methods.events.design import Search, design_for
 from engine.runtime.batch import MOST_RUNS
 from engine.runtime.context import Context
 from engine.support import arguments, axes, wording

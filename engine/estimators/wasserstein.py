@@ -1,5 +1,6 @@
 """`wasserstein_bound`: how far a chain is from stationarity, in the units of its states."""
 
+import contextlib
 import functools
 import math
 from collections.abc import Callable
@@ -15,7 +16,7 @@ from engine.chains.base import Chain, as_chain
 from engine.jobs.job import Job
 from engine.jobs.planning import plan_lagged
 from engine.jobs.walks import LaggedRuns, StateFunction, first_state, step_cap
-from engine.meeting import lagged
+from engine.meeting import confidence
 from engine.meeting.result import MeetingTimes
 from engine.runtime.batch import LANES, MOST_RUNS, Batch
 from engine.runtime.context import Context
@@ -31,6 +32,7 @@ from engine.support.result import Result, Status, as_json
 _ENOUGH = 30  # runs that have not met, to estimate the size of B_t in such a run
 _SHORTEST_ROW = 64
 _LONGEST_ROW = 1 << 18
+_POWERS = {"euclidean": 2, "l1": 1, "hamming": 0}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -147,7 +149,7 @@ class WassersteinBound(Result):
         unit[is_few] = np.maximum(unit[is_few], unit[known[-1]])
         variance = np.maximum(square - mean**2, 0)
         alpha = 1 - self.confidence_level
-        return mean + lagged.margin(variance, self.times.n_runs, alpha, unit)
+        return mean + confidence.margin(variance, self.times.n_runs, alpha, unit)
 
 
 @shown_as("Wasserstein bound")
@@ -202,7 +204,7 @@ def wasserstein_bound(
     n_runs = arguments.whole("n_runs", n_runs, low=1, high=MOST_RUNS)
     level = arguments.fraction("confidence_level", confidence_level)
     if not callable(metric):
-        arguments.choice("metric", metric, _METRICS)
+        arguments.choice("metric", metric, _POWERS)
     context = Context.of(rng, workers, executor, max_steps)
     chain = as_chain(chain, x0, check=check)
     job = plan_lagged(chain, context, x0, lag, coupling, n_runs)
@@ -214,36 +216,31 @@ def wasserstein_bound(
     width = min(max(job.lag, _SHORTEST_ROW), _LONGEST_ROW, cap)
     sums = functools.partial(_sums, walk, width)
     task = Task(sums, context.key(), max(walk.min_batch, LANES), chain.state_size + width)
-    found = context.resources.total(task, n_runs)
-    tally = found.tally
+    tally = Tally()
+    total = np.zeros((2, 1))
+    with contextlib.closing(context.resources.chunks(task, n_runs)) as chunks:
+        for met, blocks in chunks:
+            tally += met
+            for block in blocks:  # one by one, so that no total depends on the chunks
+                if (longer := block.shape[1] - total.shape[1]) > 0:
+                    total = np.pad(total, [(0, 0), (0, longer)])
+                total[:, : block.shape[1]] += block
     times = MeetingTimes(tally.values, tally.counts, tally.n_unmet, cap, context.seed, job.claim())
     name = getattr(metric, "__name__", "given") if callable(metric) else metric
-    return WassersteinBound(times, name, level, found.total / n_runs)
+    return WassersteinBound(times, name, level, total / n_runs)
 
 
-def _euclidean(x: np.ndarray, y: np.ndarray, params: Any) -> float:
-    total = 0.0
-    for i in range(len(x)):
-        total += (float(x[i]) - y[i]) ** 2
-    return math.sqrt(total)
+@functools.cache
+def _norm(power: int) -> Callable[..., float]:
+    """The metric that is this norm of the copies' difference; 0 gives the Hamming distance."""
 
+    def metric(x: np.ndarray, y: np.ndarray, params: Any) -> float:
+        total = 0.0
+        for i in range(len(x)):
+            total += abs(float(x[i]) - y[i]) ** power if power else x[i] != y[i]
+        return math.sqrt(total) if power == 2 else total
 
-def _l1(x: np.ndarray, y: np.ndarray, params: Any) -> float:
-    total = 0.0
-    for i in range(len(x)):
-        total += abs(float(x[i]) - y[i])
-    return total
-
-
-def _hamming(x: np.ndarray, y: np.ndarray, params: Any) -> int:
-    total = 0
-    for i in range(len(x)):
-        total += x[i] != y[i]
-    return total
-
-
-_METRICS = {"euclidean": _euclidean, "l1": _l1, "hamming": _hamming}
-_POWERS = {"euclidean": 2, "l1": 1, "hamming": 0}
+    return metric
 
 
 def _observer(job: Job, metric: Any) -> StateFunction:
@@ -254,31 +251,11 @@ def _observer(job: Job, metric: Any) -> StateFunction:
             f"states such as {state[0]!r} have no {metric} distance: pass metric='hamming', or a "
             "function"
         )
-    return StateFunction.own("metric", _METRICS[metric], sees_labels=metric != "hamming")
+    return StateFunction.own("metric", _norm(_POWERS[metric]), sees_labels=metric != "hamming")
 
 
-@dataclass(frozen=True)
-class _Sums:
-    """The sums of B_t and its square over each block of `LANES` runs, up to its last meeting.
-
-    Blocks are added one by one, so no total depends on the chunks.
-    """
-
-    blocks: list[np.ndarray]
-    tally: Tally
-
-    @property
-    def total(self) -> np.ndarray:
-        total = np.zeros((2, max(block.shape[1] for block in self.blocks)))
-        for block in self.blocks:
-            total[:, : block.shape[1]] += block
-        return total
-
-    def __add__(self, later: "_Sums") -> "_Sums":
-        return _Sums([self.total, *later.blocks], self.tally + later.tally)
-
-
-def _sums(walk: LaggedRuns, width: int, batch: Batch) -> _Sums:
+def _sums(walk: LaggedRuns, width: int, batch: Batch) -> tuple[Tally, list[np.ndarray]]:
+    """The meeting times, and the sums of B_t and its square over each block of `LANES` runs."""
     met, rows = walk(batch, width)
     blocks = []
     for first in range(0, len(batch), LANES):
@@ -289,7 +266,7 @@ def _sums(walk: LaggedRuns, width: int, batch: Batch) -> _Sums:
             require_memory("the distances along the runs", 24 * LANES * longest)
             _, distances = walk(batch.only(runs), longest)
         blocks.append(_block(distances, walk.window.lag))
-    return _Sums(blocks, Tally.of(met))
+    return Tally.of(met), blocks
 
 
 def _block(distances: np.ndarray, lag: int) -> np.ndarray:

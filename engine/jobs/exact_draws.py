@@ -1,13 +1,12 @@
 """Chooses how a chain's perfect samples are drawn."""
 
 import contextlib
-from dataclasses import dataclass
 
 import numpy as np
 
 from engine.chains.base import Chain
 from engine.chains.from_the_past import Sampler
-from engine.chains.protocols import HasWorstStart, Unverified, WorstStart
+from engine.chains.protocols import HasWorstStart, Unverified
 from engine.chains.starts import Start
 from engine.jobs import checks, pilot
 from engine.jobs.job import Job
@@ -113,16 +112,5 @@ def _fastest_sampler(chain: HasWorstStart, context: Context) -> tuple[Sampler, i
     return second, limit
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
-class _SamplerJob(Job):
-    """Runs a sampler's kernel forward. It need not be one of the chain's `worst_couplings`."""
-
-    sampler: Sampler
-
-    @property
-    def worst_start(self) -> WorstStart:
-        return self.sampler.worst_start
-
-
 def _job(sampler: Sampler) -> Job:
-    return _SamplerJob(sampler.chain, "worst", (), sampler.coupling, sampler=sampler)
+    return Job(sampler.chain, "worst", (), sampler.coupling, sampler=sampler)

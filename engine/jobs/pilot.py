@@ -3,17 +3,17 @@
 import contextlib
 import functools
 import math
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 
 from engine._kernels.driver import UNMET
-from engine.chains.base import Chain
 from engine.jobs.job import Job, draw_work, with_worst_start
 from engine.runtime.batch import LANES, Batch
 from engine.runtime.budget import PILOT_WORK, SLIGHT_WORK, Budget
 from engine.runtime.context import Context
-from engine.runtime.scheduling import Resources, Task
+from engine.runtime.scheduling import Task
 from engine.runtime.seeds import PILOT_KEY
 from engine.runtime.summaries import Tally
 from engine.support import arguments
@@ -56,7 +56,7 @@ def attempt(job: Job, context: Context, limit: int) -> Tally | None:
     chain = job.chain
 
     def run() -> Tally | None:
-        _metered_work(job, context.resources, allowed=max(limit / default_limit(job, Budget()), 1))
+        _metered_work(job, context, allowed=max(limit / default_limit(job, Budget()), 1))
         total = Tally()
         seconds = 0.0
         count = functools.partial(_tally_until_unmet, job, limit)
@@ -72,6 +72,12 @@ def attempt(job: Job, context: Context, limit: int) -> Tally | None:
         return total
 
     return chain.remember(("pilot", job.identity, limit), run)
+
+
+def collect(function: Callable, context: Context, n_runs: int, min_batch: int = 1) -> np.ndarray:
+    """Return the values that a function of a batch gives for a few of the pilot's runs."""
+    task = Task(function, PILOT_KEY, min_batch)
+    return np.concatenate(list(context.resources.local().chunks(task, n_runs, label="pilot")))
 
 
 def _tally_until_unmet(job: Job, limit: int, batch: Batch) -> Tally:
@@ -106,10 +112,10 @@ def work(job: Job, context: Context) -> float:
     chain = job.chain
     steps = int(trial(job, context).values[-1])
     draws = sum(draw_work(chain, start) for start in job.starts)
-    return _metered_work(job, context.resources, allowed=math.inf) or job.work(steps) + draws
+    return _metered_work(job, context, allowed=math.inf) or job.work(steps) + draws
 
 
-def _metered_work(job: Job, resources: Resources, *, allowed: float) -> int | None:
+def _metered_work(job: Job, context: Context, *, allowed: float) -> int | None:
     """Count the look-ups of the first pilot runs, if their steps differ in cost.
 
     A run gets a pilot's budget, or a margin over its first step, times `allowed`.
@@ -123,8 +129,7 @@ def _metered_work(job: Job, resources: Resources, *, allowed: float) -> int | No
 
     def measure() -> int:
         meet = functools.partial(Batch.meet, kernel=kernel, x=worst.x, y=worst.y, max_steps=most)
-        chunks = resources.local().chunks(Task(meet, PILOT_KEY), _METERED_RUNS, label="pilot")
-        spent = np.concatenate(list(chunks))
+        spent = collect(meet, context, _METERED_RUNS)
         if (spent == UNMET).any():
             raise _no_meeting(job, f"after {most:,} look-ups")
         return int(spent.max())
@@ -133,16 +138,13 @@ def _metered_work(job: Job, resources: Resources, *, allowed: float) -> int | No
 
 
 def _no_meeting(job: Job, when: str) -> NoMeetingError:
+    """The error, which ends with the best bound that a theorem gives, if any does."""
     chain = job.chain
+    proven = ""
+    if (found := builders.best(chain, 0.25)) is not None:
+        theorem, steps = found
+        proven = f" With no simulation, {theorem.name} gives 0.25 within {steps:,} {chain.unit}."
     return NoMeetingError(
         f"under {job.claim().method}, a pilot run of {chain!r} had not met {when}. "
-        f"{chain.advice(job.scope)} To wait longer, pass a larger max_steps.{_proven(chain)}"
+        f"{chain.advice(job.scope)} To wait longer, pass a larger max_steps.{proven}"
     )
-
-
-def _proven(chain: Chain) -> str:
-    """A sentence with the best bound that a theorem gives, if any does."""
-    if (found := builders.best(chain, 0.25)) is None:
-        return ""
-    theorem, steps = found
-    return f" With no simulation, {theorem.name} gives 0.25 within {steps:,} {chain.unit}."

@@ -1,4 +1,4 @@
-"""Exact binomial confidence limits, and a band that holds at all times at once."""
+"""Exact binomial limits, a band that holds at all times at once, and a margin for estimates."""
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -71,6 +71,15 @@ def band(k: ArrayLike, n: int, alpha: float) -> NDArray[np.float64]:
     successes, level = _arguments(k, n, alpha)
     harmonic = special.digamma(n + 1.0) + np.euler_gamma
     return upper_limit(successes, n, level / ((successes + 1) * harmonic))
+
+
+def margin(variance: NDArray, n_runs: int, alpha: float, unit: NDArray | float = 1.0) -> NDArray:
+    """Return z standard errors, widened as in Wilson's interval for terms of 0 or `unit`.
+
+    The widening leaves z^2 units / n_runs where no run is left.
+    """
+    spread = special.ndtri(alpha / 2) ** 2 / n_runs
+    return spread * unit / 2 + np.sqrt(spread * variance + (spread * unit) ** 2 / 4)
 
 
 def _arguments(k: ArrayLike, n: int, alpha: ArrayLike) -> tuple[NDArray, NDArray]:

@@ -7,9 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from engine.jobs.claim import Claim
 from engine.jobs.groups import Groups
-from engine.jobs.job import Job
+from engine.jobs.job import Claim, Job
 from engine.meeting.tv_bound import TVBound
 from engine.runtime.batch import MOST_RUNS
 from engine.runtime.scheduling import Resources
@@ -55,9 +54,9 @@ class MeetingTimes(Result):
     seed: int | None
     claim: Claim
     _job: Job | None = None  # how to make more runs
+    _groups: Groups | None = None  # if the runs are not independent
     _streams: dict[str, int] | None = None  # the versions in a file; None for today's
     _recipe: tuple[dict[str, Any], dict[str, Any]] = ({}, {})  # the job as it was read from a file
-    _groups: Groups | None = None  # if the runs are not independent
 
     def __post_init__(self) -> None:
         for name in ("values", "counts"):
@@ -249,10 +248,6 @@ class MeetingTimes(Result):
             source += f", grouped by {self._groups.size}"
         runs = f"{self.n_runs:,}{source}; {met}"
         return {"method": self.claim.method_with_lag, "runs": runs}
-
-    @property
-    def _tally(self) -> Tally:
-        return Tally(self.values, self.counts, self.n_unmet)
 
     def _changed_streams(self) -> str:
         """Say how today's runs would differ from those that were stored, if they would."""

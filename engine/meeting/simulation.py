@@ -111,21 +111,20 @@ def meeting_times(
     resources = context.resources
     with files.reserved(path) if path else contextlib.nullcontext():
         chain = as_chain(chain, x0, y0, check=check)
-        job = plan(chain, context, x0, y0, lag, coupling, n_runs=n_runs)
-        if device == "cuda" and not job.kernel.portable:
+        single = plan(chain, context, x0, y0, lag, coupling, n_runs=n_runs)
+        if device == "cuda" and not single.kernel.portable:
             raise ValueError(f"device='cuda' cannot run {chain!r}: use device='cpu'")
-        if device == "cuda" and job.kernel.cpu_only:
+        if device == "cuda" and single.kernel.cpu_only:
             raise ValueError(
-                f"coupling={job.coupling!r} runs only on the CPU: use device='cpu', or leave it out"
+                f"coupling={single.coupling!r} runs only on the CPU: use device='cpu', or leave "
+                "it out"
             )
-        single = job
-        job = job.grouped() if grouped else job
+        job = single.grouped() if grouped else single
         if device == "cuda" and job.group_size > 1:
             raise ValueError("a GPU gives each run a thread of its own: leave out grouped=True")
         asked_seed = None if rng is None else context.seed
-        names = _accepted_couplings(job, coupling)
-        saved = _resume(path, job, names, n_runs, context.max_steps, asked_seed) if path else None
-        if saved is not None:
+        saved = path and _resume(path, job, coupling, n_runs, context.max_steps, asked_seed)
+        if saved:
             return saved if saved.n_runs == n_runs else extend(saved, n_runs, resources, path)
         return run(job, n_runs, pilot.step_cap(single, context), context.seed, resources, path)
 
@@ -142,8 +141,9 @@ def extend(
         raise ValueError(f"this result {change}: it can be used as it is, but not extended")
     if n_runs == times.n_runs:
         return times
-    # A group that is not whole is run again, since its runs cannot begin apart.
-    earlier = times._tally if times._groups is None else times._groups.whole()
+    earlier = Tally(times.values, times.counts, times.n_unmet)
+    if times._groups is not None:  # one that is not whole is run again: its runs cannot begin apart
+        earlier = times._groups.whole()
     return run(times._job, n_runs, times.max_steps, times.seed, resources, path, earlier)
 
 
@@ -157,56 +157,36 @@ def run(
     earlier: Tally = Tally(),  # noqa: B008 (it is immutable)
 ) -> MeetingTimes:
     """Simulate a checked job, after the `earlier` runs, saving to `path` as it goes."""
-    latest = None
-    due = 0.0  # the first chunk is saved at once, which shows that the file can be written
 
     def result(tally: Tally) -> MeetingTimes:
-        if earlier.n_runs:
-            tally = earlier + tally
         groups = Groups(job.group_size, tally) if job.group_size > 1 else None
-        tally = tally if groups is None else groups.runs()
+        runs = tally if groups is None else groups.runs()
         times = MeetingTimes(
-            tally.values,
-            tally.counts,
-            tally.n_unmet,
-            max_steps,
-            seed,
-            job.claim(),
-            job,
-            _groups=groups,
+            runs.values, runs.counts, runs.n_unmet, max_steps, seed, job.claim(), job, groups
         )
         if path:
             times.save(path)
         return times
 
-    def watch(tally: Tally) -> None:
-        nonlocal latest, due
-        latest = tally
-        if path and time.monotonic() > due:
-            result(tally)
-            due = time.monotonic() + _CHECKPOINT_SECONDS
-
-    task = job.task(key_from(seed), max_steps)
+    tally = earlier
+    due = 0.0  # the first chunk is saved at once, which shows that the file can be written
+    chunks = resources.chunks(job.task(key_from(seed), max_steps), n_runs, earlier.n_runs)
     try:
-        return result(resources.total(task, n_runs, first=earlier.n_runs, watch=watch))
+        with contextlib.closing(chunks):
+            for chunk in chunks:
+                tally += chunk
+                if path and time.monotonic() > due:
+                    result(tally)
+                    due = time.monotonic() + _CHECKPOINT_SECONDS
+        return result(tally)
     except KeyboardInterrupt:
-        if latest is not None:
-            result(latest)
+        if tally is not earlier:
+            result(tally)
         raise
 
 
-def _accepted_couplings(job: Job, asked: str | None) -> set[str]:
-    """The couplings that a checkpoint of this job may have, since another pilot may choose another.
-
-    Format 1 named no coupling of all starts. A pilot's choice of a rule follows a colon.
-    """
-    if job.scope == "worst" and asked is None:
-        return {"", Job.from_worst_start(job.chain).coupling, look_back.NAME}
-    return {"", job.coupling.partition(":")[0]}
-
-
 def _resume(
-    path: Path, job: Job, couplings: set[str], n_runs: int, max_steps: int | None, seed: int | None
+    path: Path, job: Job, coupling: str | None, n_runs: int, max_steps: int | None, seed: int | None
 ) -> MeetingTimes | None:
     """Return the runs of this job that the checkpoint holds, if there is such a file.
 
@@ -220,7 +200,7 @@ def _resume(
         raise ValueError(f"the checkpoint is left as it is; use another path. {error}") from None
     lag = saved.claim.lag or 0
     differences = {
-        "other starts or coupling": saved._job is None or not _is_same(saved._job, job, couplings),
+        "other starts or coupling": saved._job is None or not _is_same(saved._job, job, coupling),
         f"a lag of {lag:,}, not {job.lag:,}": lag != job.lag,
         f"grouped={saved.grouped}": saved.grouped != (job.group_size > 1),
         f"seed {saved.seed}": seed not in (None, saved.seed),
@@ -238,12 +218,13 @@ def _resume(
     return replace(saved, claim=saved._job.claim())  # its caveats follow this call's `check`
 
 
-def _is_same(saved: Job, job: Job, couplings: set[str]) -> bool:
-    """Whether the saved job is the one asked for, under one of these couplings."""
-    return _asked(saved) == _asked(job) and saved.coupling.partition(":")[0] in couplings
-
-
-def _asked(job: Job) -> tuple[object, ...]:
-    """The scope and starts that the user gave. A computed partner may differ between machines."""
-    starts = job.starts[:1] if job.scope == "start" else job.starts
-    return job.scope, *(start.identity for start in starts)
+def _is_same(saved: Job, job: Job, asked: str | None) -> bool:
+    """Whether the saved job is the one asked for, apart from the choices that pilots make."""
+    # Format 1 named no coupling of all starts. A pilot's choice of a rule follows a colon.
+    couplings = {"", job.coupling.partition(":")[0]}
+    if job.scope == "worst" and asked is None:
+        couplings = {"", Job.from_worst_start(job.chain).coupling, look_back.NAME}
+    n_given = 1 if job.scope == "start" else 2  # a computed partner may differ between machines
+    ours, theirs = ([start.identity for start in each.starts[:n_given]] for each in (job, saved))
+    is_accepted = saved.coupling.partition(":")[0] in couplings
+    return is_accepted and saved.scope == job.scope and ours == theirs

@@ -11,9 +11,8 @@ import numpy as np
 
 from engine.chains.base import KINDS, Chain, Record
 from engine.chains.starts import RANDOM, Start
-from engine.jobs.claim import Claim
 from engine.jobs.groups import Groups
-from engine.jobs.job import Job
+from engine.jobs.job import Claim, Job
 from engine.meeting.result import MeetingTimes
 from engine.runtime.summaries import Tally
 from engine.support import arguments, files
@@ -114,11 +113,7 @@ def _recipe(job: Job) -> tuple[dict[str, Any], Arrays]:
     settings, arrays = chain.to_record()
     starts = {f"start{i}": s.array for i, s in enumerate(job.starts) if s.array is not None}
     kinds = [start.kind for start in job.starts]
-    stored = {
-        "kind": chain.kind,
-        "fingerprint": chain.fingerprint(),
-        "arguments": settings,
-    }
+    stored = {"kind": chain.kind, "fingerprint": chain.fingerprint(), "arguments": settings}
     options = {"scope": job.scope, "starts": kinds, "coupling": job.coupling, "lag": job.lag}
     for start in job.starts:
         if start.kind == "past":
@@ -147,9 +142,7 @@ def _result(header: dict[str, Any], arrays: Arrays, chain: Chain | None) -> Meet
         header["group_size"] = 1
     names = "rank_values", "rank_counts"
     values, counts = (arguments.whole_numbers(name, arrays.pop(name, [])) for name in names)
-    groups = (
-        Groups(header["group_size"], Tally(values, counts)) if header["group_size"] > 1 else None
-    )
+    size = header["group_size"]
     return MeetingTimes(
         values=arrays.pop("values"),
         counts=arrays.pop("counts"),
@@ -158,7 +151,7 @@ def _result(header: dict[str, Any], arrays: Arrays, chain: Chain | None) -> Meet
         seed=None if header["seed"] is None else int(header["seed"]),
         claim=Claim(**header["claim"]),
         _job=_job(header, arrays, chain) if "job" in header else None,
-        _groups=groups,
+        _groups=Groups(size, Tally(values, counts)) if size > 1 else None,
         _streams=header["streams"],
         _recipe=({name: header[name] for name in ("chain", "job") if name in header}, arrays),
     )
@@ -178,14 +171,16 @@ def _job(header: dict[str, Any], arrays: Arrays, chain: Chain | None) -> Job | N
         Start(kind, arrays.get(f"start{i}"), drawn_by if kind == "past" else "")
         for i, kind in enumerate(options["starts"])
     )
-    return Job(
-        _fitted(chain, starts),
-        options["scope"],
-        starts,
-        options["coupling"],
-        options["lag"],
-        header["group_size"],
-    )
+    # The starts are checked again, since kernels trust them.
+    rows = [start.array[0] for start in starts if start.kind == "state" and start.array is not None]
+    chain = chain.for_starts(*rows, *(RANDOM for start in starts if start.kind == "random"))
+    for row in rows:
+        chain.read_start("a start", chain.label(row))
+    for start in starts:
+        if start.kind == "law":
+            chain.read_start("a start", start.array)
+    group_size = header["group_size"]
+    return Job(chain, options["scope"], starts, options["coupling"], options["lag"], group_size)
 
 
 def _built(stored: dict[str, Any], arrays: Arrays) -> Chain | None:
@@ -200,15 +195,3 @@ def _built(stored: dict[str, Any], arrays: Arrays) -> Chain | None:
         if Record(stored["arguments"], own).fingerprint(stored["kind"]) == stored["fingerprint"]:
             return None
         raise
-
-
-def _fitted(chain: Chain, starts: tuple[Start, ...]) -> Chain:
-    """The chain for these starts, which are checked again since kernels trust them."""
-    rows = [start.array[0] for start in starts if start.kind == "state" and start.array is not None]
-    chain = chain.for_starts(*rows, *(RANDOM for start in starts if start.kind == "random"))
-    for row in rows:
-        chain.read_start("a start", chain.label(row))
-    for start in starts:
-        if start.kind == "law":
-            chain.read_start("a start", start.array)
-    return chain

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy import special
 
-from engine.meeting import confidence, lagged
+from engine.meeting import confidence
 from engine.support import arguments, axes, wording
 from engine.support.curves import as_steps, first_below, never_zero, plain
 from engine.support.result import Result, Status
@@ -105,10 +105,7 @@ class TVBound(Result):
         It estimates the coupling's bound, which can be well above the distance itself.
         A number gives a float, and an array an array of the same shape.
         """
-        if (lag := self.times.claim.lag) is None:
-            return self.times.tail(t)
-        mean, _ = lagged.moments(self.times._tally, lag, as_steps(t))
-        return plain(np.minimum(mean, 1.0))
+        return plain(np.minimum(self._moments(as_steps(t))[0], 1.0))
 
     def upper(self, t: ArrayLike) -> Any:
         """Return the upper confidence bound after `t` steps, which never rises with `t`.
@@ -116,8 +113,10 @@ class TVBound(Result):
         A number gives a float, and an array an array of the same shape.
         """
         steps = as_steps(t)
-        if (lag := self.times.claim.lag) is not None:
-            return plain(lagged.upper(self.times._tally, lag, steps, self._alpha))
+        if self.times.claim.lag is not None:
+            mean, variance = self._moments(steps)
+            margin = confidence.margin(variance, self.times.n_runs, self._alpha)
+            return plain(np.minimum(mean + margin, 1.0))  # this margin keeps the curve from rising
         bound = self._band(steps)
         if self.extrapolate:
             bound = np.minimum(bound, self._extrapolated(steps))
@@ -136,9 +135,7 @@ class TVBound(Result):
         steps = self.steps_to(eps)
         if steps is None or not (share := self.estimate(steps)):
             return None
-        variance = share * (1 - share)
-        if (lag := self.times.claim.lag) is not None:
-            variance = lagged.moments(self.times._tally, lag, as_steps(steps))[1]
+        _, variance = self._moments(as_steps(steps))
         error = float(np.sqrt(variance / self.times.n_runs))
         if self.times._groups is not None:
             error = self.times._groups.standard_error(steps)
@@ -161,9 +158,8 @@ class TVBound(Result):
         if self.extrapolate:
             evidence["method"] += ", extrapolated by submultiplicativity"
         title = f"Total variation bound for {claim.chain}"
-        return wording.lines(
-            title, bounding=claim.subject, result=result, status=status, **evidence
-        )
+        rows = {"bounding": claim.subject, "result": result, "status": status}
+        return wording.lines(title, **rows, **evidence)
 
     def to_dict(self, eps: float = 0.25) -> dict[str, Any]:
         """Return what ``mixing bound --json`` prints: the claim, the runs and `steps_to(eps)`.
@@ -189,9 +185,8 @@ class TVBound(Result):
         import pandas as pd
 
         steps = self.grid(2000) if t is None else as_steps(t).ravel()
-        return pd.DataFrame(
-            {"t": steps, "estimate": self.estimate(steps), "upper": self.upper(steps)}
-        )
+        columns = {"t": steps, "estimate": self.estimate(steps), "upper": self.upper(steps)}
+        return pd.DataFrame(columns)
 
     def plot(self, ax: axes.Axes | None = None) -> axes.Axes:
         """Draw `upper` and `estimate` against time on `ax`, or on new axes, and return the axes."""
@@ -230,6 +225,25 @@ class TVBound(Result):
     @property
     def _last_meeting(self) -> int:
         return int(self.times.values[-1]) if self.times.values.size else 0
+
+    def _moments(self, steps: NDArray[np.int64]) -> tuple[NDArray, NDArray]:
+        """The mean and variance of a run's term: J with a lag, or else 1 while the run is apart."""
+        times = self.times
+        if (lag := times.claim.lag) is None:
+            share = np.asarray(times.tail(steps))
+            return share, share * (1 - share)
+        mean = np.full(steps.shape, np.inf)
+        square = np.zeros(steps.shape)
+        if times.n_unmet:  # an unmet run's J has no bound
+            return mean, square
+        weights = times.counts / times.n_runs
+        for index, t in np.ndenumerate(steps):
+            first = np.searchsorted(times.values, t, "right")
+            J = ((times.values[first:] - (t + 1)) // lag).astype(float) + 1
+            terms = weights[first:] * J
+            mean[index] = terms.sum()
+            square[index] = (terms * J).sum()
+        return mean, np.maximum(square - mean**2, 0.0)
 
     def _band(self, steps: NDArray[np.int64]) -> NDArray[np.float64]:
         if self.times._groups is not None:

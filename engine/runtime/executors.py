@@ -49,6 +49,22 @@ def release(token: str) -> None:
         held.stop[0] = 1
 
 
+def _delivery(token: str, payload: bytes) -> Any:
+    """A plugin that gets a task to each Dask worker once, even one that joins or restarts later."""
+    from distributed import WorkerPlugin
+
+    class Delivery(WorkerPlugin):
+        def setup(self, worker: Any) -> None:
+            hold(token, payload)
+
+        def teardown(self, worker: Any) -> None:
+            # Workers that share a process share its tasks, so one that leaves must not stop them.
+            if worker.status.name != "closing":
+                release(token)
+
+    return Delivery()
+
+
 def require_streams(versions: dict[str, int]) -> None:
     """On a worker: refuse work from an installation whose seeds give other runs."""
     if versions != VERSIONS:
@@ -117,9 +133,7 @@ def pool(executor: Any, task: Any, workers: int) -> Iterator[Submit]:
 
     with contextlib.ExitStack() as stack:
         if is_dask(executor):
-            from engine.runtime.dask_plugin import Delivery
-
-            executor.register_plugin(Delivery(token, payload), name=token)
+            executor.register_plugin(_delivery(token, payload), name=token)
             stack.callback(executor.unregister_worker_plugin, token)
         else:
             unserved = workers

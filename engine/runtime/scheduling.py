@@ -2,8 +2,8 @@
 
 import contextlib
 import functools
-import itertools
 import math
+import operator
 import time
 from collections import deque
 from collections.abc import Callable, Generator, Iterator
@@ -89,25 +89,14 @@ class Resources:
         """This machine's threads, for work too short to send away."""
         return Resources(self.workers if self.executor is None else None)
 
-    def total(
-        self,
-        task: Task[R],
-        end: int,
-        label: str = "runs",
-        *,
-        first: int = 0,
-        watch: Callable[[R], None] | None = None,
-    ) -> R:
-        """Add up the summaries of runs `first` up to `end`, in order. `watch` sees each subtotal.
+    def total(self, task: Task[R], end: int, label: str = "runs", first: int = 0) -> R:
+        """Add up the summaries of runs `first` up to `end`, in order.
 
         A summary is anything with `+`: a `Tally`, an array of counts, or a list, which is joined.
         Real numbers go in `Sums`, so that no total depends on the chunks.
         """
         with contextlib.closing(self.chunks(task, end, first, label)) as chunks:
-            for total in itertools.accumulate(chunks):
-                if watch is not None:
-                    watch(total)
-        return total
+            return functools.reduce(operator.add, chunks)
 
     def chunks(self, task: Task[R], end: int, first: int = 0, label: str = "runs") -> Generator[R]:
         """Yield the results of runs `first` up to `end`, chunk by chunk and in order."""
@@ -119,8 +108,7 @@ class Resources:
         self, task: Task[R], end: int, first: int = 0, label: str = "runs"
     ) -> Generator[tuple[R, float]]:
         """Yield each chunk's result with the seconds that it took."""
-        method = _compute_on_gpu if self.device == "cuda" else self._compute
-        compute = functools.partial(method, task, end, label)
+        compute = functools.partial(self._compute, task, end, label)
         kept = journal.current.get()
         chunks = compute(first) if kept is None else kept.resume(task.key, first, end, compute)
         with contextlib.closing(chunks):
@@ -128,54 +116,45 @@ class Resources:
                 yield result, seconds
 
     def _compute(self, task: Task[R], end: int, label: str, first: int) -> Generator[journal.Chunk]:
-        stretch = 1 if self.executor is None else _REMOTE_STRETCH
+        """Each chunk's time sets the size of later ones. With no rate yet, they are minimal."""
+        on_gpu = self.device == "cuda"
+        stretch = _REMOTE_STRETCH if on_gpu or self.executor is not None else 1
         length = stretch * _SECONDS
         most = max(min(stretch**2 * _MOST_RUNS, _MOST_VALUES // task.values_per_run), 1)
-        backlog = _DASK_BACKLOG if executors.is_dask(self.executor) else BACKLOG
-        # Each chunk's time sets the size of later ones. With no rate yet, they are minimal.
-        rate = task.rate
+        backlog = 1 if on_gpu else _DASK_BACKLOG if executors.is_dask(self.executor) else BACKLOG
+        rate = 0.0 if on_gpu else task.rate
         size = int(rate * length)
+        shortest = math.inf
         done = submitted = first
         pending: deque[tuple[int, Callable[[], tuple[R, float]]]] = deque()
         with Progress(None, label, end, first) as bar, self._pool(task) as submit:
             while done < end:
                 workers = self.size()  # a cluster may grow
                 while submitted < end and len(pending) < (backlog * workers if rate else workers):
-                    # Chunks shrink towards the end, so that the workers finish together.
-                    share = max((end - submitted) // (2 * workers), int(rate * length * _SHORTEST))
-                    count = -(-max(min(size, share, most), 1) // task.min_batch) * task.min_batch
-                    count = min(count, end - submitted)
+                    left = end - submitted
+                    if on_gpu:
+                        count = gpu.chunk_size(task.values_per_run, rate, shortest, length)
+                    else:  # chunks shrink towards the end, so that the workers finish together
+                        share = max(left // (2 * workers), int(rate * length * _SHORTEST))
+                        count = max(min(size, share, most), 1)
+                    count = min(count + -count % task.min_batch, left)
                     pending.append((count, submit(submitted, submitted + count)))
                     submitted += count
                 count, wait = pending.popleft()
                 result, seconds = wait()
                 rate = count / max(seconds, 1e-6)
                 size = min(int(rate * length), 256 * count)
+                shortest = min(shortest, seconds)
                 done += count
                 bar.update(count)
                 yield done, result, seconds
 
     def _pool(self, task: Task[Any]) -> contextlib.AbstractContextManager[executors.Submit]:
+        if self.device == "cuda":
+            task = replace(task, function=gpu.on_gpu(task.function))
         if self.executor is None:
             return _threads(task, self.size())
         return executors.pool(self.executor, task, self.size())
-
-
-def _compute_on_gpu(task: Task[R], end: int, label: str, first: int) -> Generator[journal.Chunk]:
-    task = replace(task, function=gpu.on_gpu(task.function))
-    rate = 0.0
-    shortest = math.inf
-    done = first
-    with Progress(None, label, end, first) as bar, _threads(task, 1) as submit:
-        while done < end:
-            size = gpu.chunk_size(task.values_per_run, rate, shortest, _REMOTE_STRETCH * _SECONDS)
-            count = min(size + -size % task.min_batch, end - done)
-            result, seconds = submit(done, done + count)()
-            rate = count / max(seconds, 1e-6)
-            shortest = min(shortest, seconds)
-            done += count
-            bar.update(count)
-            yield done, result, seconds
 
 
 def on_pilot(function: Callable[[Batch], R], n_runs: int = 1) -> R:
@@ -191,9 +170,8 @@ def on_pilot(function: Callable[[Batch], R], n_runs: int = 1) -> R:
 @contextlib.contextmanager
 def _threads(task: Task[Any], workers: int) -> Iterator[executors.Submit]:
     stop = np.zeros(1, np.uint8)
-    require_memory(
-        "the states of the runs", workers * task.min_batch * task.values_per_run * _COPIES
-    )
+    n_values = workers * task.min_batch * task.values_per_run
+    require_memory("the states of the runs", n_values * _COPIES)
     # An empty batch compiles on this thread, where Ctrl-C can reach it.
     with Progress(None, "preparing"):
         task.function(Batch(task.key, np.arange(0), stop, dry_run_threads=workers))

@@ -10,7 +10,7 @@ from engine._kernels.jit import source_hash
 from engine.chains.base import Chain, as_chain
 from engine.chains.protocols import Unverified
 from engine.chains.starts import RANDOM, Start
-from engine.jobs.claim import scope_of
+from engine.jobs.job import scope_of
 from engine.jobs.planning import plan
 from engine.readers.families import kind_of
 from engine.runtime.context import Context

@@ -14,7 +14,7 @@ import pytest
 
 import engine
 from engine.cli import main
-from engine.jobs.claim import Claim
+from engine.jobs.job import Claim
 from engine.meeting.result import MeetingTimes
 
 TIMES = MeetingTimes(

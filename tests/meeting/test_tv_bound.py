@@ -12,7 +12,7 @@ import pytest
 from matplotlib.figure import Figure
 from scipy import stats
 
-from engine.jobs.claim import Claim
+from engine.jobs.job import Claim
 from engine.meeting import confidence
 from engine.meeting.result import MeetingTimes
 from engine.meeting.tv_bound import TVBound
