@@ -45,6 +45,7 @@ class UnbiasedEstimate(Result):
     Attributes
     ----------
     mean, standard_error : float or array
+        The mean of the runs' estimates, and its standard error.
     inefficiency : float or array
         `cost` times the variance of one run's estimate. It nears the asymptotic variance of plain
         MCMC as k and m - k grow.

@@ -36,9 +36,11 @@ class Lanczos:
 
     def __init__(self, P: Sparse, law: np.ndarray, accuracy: float, seed: int) -> None:
         require_memory("the Lanczos iteration", 40 * P.nnz + 48 * len(law))
-        roots = P.sqrt()
+        # With the rows in order of length, the processor can predict where each one ends.
+        order = np.argsort(np.diff(P.indptr), kind="stable")
+        roots = P[order][:, order].sqrt().sorted_indices()
         self.matrix = roots.multiply(roots.T.tocsr())
-        self.top = np.sqrt(law)
+        self.top = np.sqrt(law[order])
         self.accuracy = accuracy
         self.first = np.random.default_rng(seed).standard_normal(len(law))
         self.first_norm = self._normalize(self.first)
