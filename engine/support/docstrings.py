@@ -5,6 +5,7 @@ that `help()` and the site show the same text. A key with a dot is for one modul
 """
 
 import dataclasses
+import enum
 import inspect
 import re
 from collections.abc import Iterable, Iterator
@@ -87,8 +88,8 @@ def fill_in(values: Iterable[Any]) -> None:
         parameters, attributes = [], []
         if dataclasses.is_dataclass(value):
             attributes = list(inspect.get_annotations(value))  # type: ignore[arg-type]
-        elif inspect.isfunction(call := value.__init__ if inspect.isclass(value) else value):
-            parameters = list(inspect.signature(call).parameters)
+        elif not (inspect.isclass(value) and issubclass(value, Exception | enum.Enum)):
+            parameters = list(inspect.signature(value).parameters)
         module = value.__module__.split(".")[1]
         text = inspect.cleandoc(value.__doc__ or "")
         text = _completed(text, "Parameters", parameters, PARAMETERS, module)
