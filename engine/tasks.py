@@ -17,40 +17,29 @@ from engine.meeting.simulation import meeting_times
 from engine.meeting.tv_bound import TVBound
 from engine.runtime.batch import MOST_RUNS
 from engine.runtime.budget import Budget
-from engine.support import arguments
+from engine.support.arguments import LARGEST, fraction, whole
 
 
 def _parse_lag(text: str) -> int | str:
     return text if text == "auto" else parse_whole(text)
 
 
-def _fraction(name: str, help: str, default: float) -> Parameter:
-    return Parameter(name, help, float, check=arguments.fraction, default=default)
+def whole_option(name: str, help: str, low: int = 1, high: int = LARGEST, **more: Any) -> Parameter:
+    """An option that is a whole number from `low` to `high`."""
+    check = functools.partial(whole, low=low, high=high)
+    return Parameter(name, help, parse_whole, check, **more)
 
 
 _OPTIONS = (
     Parameter("x0", "the start to measure from (default: the worst start)"),
     Parameter("y0", "a second start, to bound the distance between the two"),
-    Parameter(
-        "lag", "with x0 alone: an L-lag estimate; steps, or 'auto'", _parse_lag, check=read_lag
-    ),
+    Parameter("lag", "with x0 alone: an L-lag estimate; steps, or 'auto'", _parse_lag, read_lag),
     Parameter("coupling", "how the two copies, or all starts, move together"),
     Parameter("grouped", "let runs share their random sites, which is faster", bool, default=False),
-    Parameter(
-        "runs",
-        "independent coupled runs, such as 1e7",
-        parse_whole,
-        check=functools.partial(arguments.whole, low=1, high=MOST_RUNS),
-        default=10_000,
-    ),
-    _fraction("eps", "the distance to reach", 0.25),
-    _fraction("confidence_level", "the probability that the answer holds", 0.99),
-    Parameter(
-        "max_steps",
-        "the limit on the length of a run (default: set by a short pilot)",
-        parse_whole,
-        check=functools.partial(arguments.whole, low=1),
-    ),
+    whole_option("runs", "independent coupled runs, such as 1e7", high=MOST_RUNS, default=10_000),
+    Parameter("eps", "the distance to reach", float, fraction, 0.25),
+    Parameter("confidence_level", "the probability that the answer holds", float, fraction, 0.99),
+    whole_option("max_steps", "the limit on the length of a run (default: set by a short pilot)"),
     Parameter(
         "effort",
         "multiplies the runs and the pilots' step limits, for a narrower range",
@@ -58,10 +47,11 @@ _OPTIONS = (
         check=lambda _, effort: Budget(effort=effort).effort,
         default=1.0,
     ),
-    _fraction("rel_error", "the relative error to allow", 0.1),
+    Parameter("rel_error", "the relative error to allow", float, fraction, 0.1),
 )
 OPTIONS = {option.name: option for option in _OPTIONS}
 STARTS = "x0", "y0"  # how these are read depends on the chain
+_COMMON = "confidence_level", "max_steps"
 
 
 @dataclass(frozen=True)
@@ -71,17 +61,12 @@ class Call:
     run: Callable[..., Any]
     help: str
     quantity: str  # what its limits are on, for a figure's axis
-    own_options: tuple[str, ...]
-
-    @property
-    def options(self) -> tuple[str, ...]:
-        """The keys of `OPTIONS` that it takes."""
-        return *self.own_options, "confidence_level", "max_steps"
+    options: tuple[str, ...]  # the keys of `OPTIONS` that it takes
 
     @property
     def has_curve(self) -> bool:
         """Whether it is about a distance that falls with time, which can be plotted."""
-        return "eps" in self.own_options
+        return "eps" in self.options
 
 
 def _bound(
@@ -100,24 +85,24 @@ TASKS = {
         _bound,
         "bound the total variation distance from coupled runs",
         "mixing time",
-        ("runs", "eps", "x0", "y0", "lag", "coupling", "grouped"),
+        ("runs", "eps", "x0", "y0", "lag", "coupling", "grouped", *_COMMON),
     ),
     "time": Call(
         mixing_time,
         "find a range and an estimate for the mixing time",
         "mixing time",
-        ("eps", "x0", "effort"),
+        ("eps", "x0", "effort", *_COMMON),
     ),
     "relaxation": Call(
         relaxation_time,
         "find a range and an estimate for the relaxation time of a reversible chain",
         "relaxation time",
-        ("effort",),
+        ("effort", *_COMMON),
     ),
     "count": Call(
         count,
         "count matchings, proper colorings or independent sets, or find a model's ln Z",
         "ln Z",
-        ("rel_error",),
+        ("rel_error", *_COMMON),
     ),
 }

@@ -1,52 +1,53 @@
-"""What each command of ``mixing`` does with its parsed arguments."""
+"""The commands of ``mixing``: what each does with its parsed arguments, and which it takes."""
 
 import contextlib
+import functools
 import json
 import os
 import shlex
 import sys
 from argparse import Namespace
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from engine.catalog import Parameter
 from engine.estimators.sample import sample
 from engine.meeting.result import MeetingTimes
 from engine.meeting.tv_bound import TVBound
 from engine.readers.times import read_times
-from engine.runtime.seeds import seed_from
-from engine.studies import migration, study
-from engine.support import axes
+from engine.runtime.seeds import LONGEST_SEED, seed_from
+from engine.studies import outcomes, study
+from engine.support import arguments, axes
 from engine.support.errors import options_written
 from engine.support.files import write_rows
-from engine.tasks import STARTS, TASKS
+from engine.tasks import OPTIONS, STARTS, TASKS, whole_option
 
 _UNPRINTED = (  # columns of a study's table
     "certified confidence_level subject method lower_method estimate_method size runs n_unmet "
     "mean seed saved note"
 )
+_PLOT_SUFFIXES = (".png", ".pdf", ".svg", ".jpg", ".jpeg")
 
 
 def run_task(task: str, args: Namespace) -> None:
     """Run one of `TASKS`, and print its result."""
     names = TASKS[task].options
     if task == "bound":
-        names += "extrapolate", "checkpoint", "device"
+        names += tuple(each.name for each in _BOUND)
         if args.extrapolate and (args.x0 is not None or args.y0 is not None):
             raise ValueError("--extrapolate needs the worst start: leave it out, or --x0 and --y0")
-    with _prints_to_stderr():
-        chain = _chain(args)
-        result = TASKS[task].run(chain, **_keywords(args, chain, names))
+    _, result = _call_on_chain(TASKS[task].run, args, names)
     _print(args, result)
 
 
 def run_sample(args: Namespace) -> None:
     """Print the draws as CSV, and on stderr what they are."""
     args.seed = seed_from(args.seed)
-    with _prints_to_stderr():
-        chain = _chain(args)
-        states = sample(chain, args.draws, **_keywords(args, chain, ("steps", "x0", "max_steps")))
+    draw = functools.partial(sample, n=args.draws)
+    chain, states = _call_on_chain(draw, args, ("steps", "x0", "max_steps"))
     if args.json:
         about = {"chain": repr(chain), "exact": args.steps is None, "steps": args.steps}
         print(json.dumps({**about, "seed": args.seed, "samples": states.tolist()}, allow_nan=False))
@@ -79,8 +80,8 @@ def run_study(args: Namespace) -> None:
     print(f"\nlower and upper are bounds, in the row's unit. Fits and figures are in {args.out}.")
     if (table["scope"] == "pair").any():
         print("Rows of the scope 'pair' compare two copies, and give no mixing time.")
-    if n_old := table["estimate_method"].tolist().count(migration.OLD_ESTIMATE):
-        print(f"In {n_old} of the rows, the estimate was {migration.OLD_ESTIMATE}.")
+    if n_old := table["estimate_method"].tolist().count(outcomes.OLD_ESTIMATE):
+        print(f"In {n_old} of the rows, the estimate was {outcomes.OLD_ESTIMATE}.")
     failed = table[table["status"] == "failed"]
     if len(failed):
         sweep, note = failed.iloc[0][["sweep", "note"]]
@@ -109,25 +110,22 @@ def _prints_to_stderr() -> Iterator[None]:
         yield
 
 
-def _chain(args: Namespace) -> Any:
-    """Build the chain that `args` names; a parameter left out takes the chain's default."""
-    values = {parameter.name: getattr(args, parameter.name) for parameter in args.entry.parameters}
-    with options_written(_as_flag):
-        return args.entry.build(**{key: each for key, each in values.items() if each is not None})
+def _call_on_chain(call: Callable[..., Any], args: Namespace, names: tuple[str, ...]) -> Any:
+    """Return the chain that `args` names, and what `call` makes of it with the named options."""
+    values = {each.name: getattr(args, each.name) for each in args.entry.parameters}
+    options = {name: getattr(args, name) for name in names}
+    with _prints_to_stderr():
+        with options_written(_as_flag):
+            chain = args.entry.build(**{key: v for key, v in values.items() if v is not None})
+        for name in STARTS:
+            if options.get(name) is not None:
+                options[name] = args.entry.parse_start(chain, options[name])
+        return chain, call(chain, rng=args.seed, **options, **_resources(args))
 
 
 def _as_flag(name: str, value: Any) -> str:
     flag = ("--no-" if value is False else "--") + name.replace("_", "-")
     return f"{flag} {shlex.quote(value)}" if isinstance(value, str) else flag
-
-
-def _keywords(args: Namespace, chain: Any, names: tuple[str, ...]) -> dict[str, Any]:
-    """The library's keywords: the named options with their starts read, the seed and resources."""
-    given = {name: getattr(args, name) for name in names}
-    for name in STARTS:
-        if given.get(name) is not None:
-            given[name] = args.entry.parse_start(chain, given[name])
-    return {**given, "rng": args.seed, **_resources(args)}
 
 
 def _resources(args: Namespace) -> dict[str, Any]:
@@ -152,3 +150,87 @@ def _print(args: Namespace, result: Any) -> None:
         print(result.summary(args.eps) if is_bound else result)
     if args.plot:
         axes.save(result.plot, args.plot)
+
+
+def _plot_path(text: str) -> Path:
+    """Read the path of a figure, and prove it writable before any time is spent simulating."""
+    path = Path(text).expanduser()
+    if path.suffix.lower() not in _PLOT_SUFFIXES:
+        raise ValueError(f"{text!r} names no image format: end it in {', '.join(_PLOT_SUFFIXES)}")
+    existed = path.exists()
+    try:
+        path.open("ab").close()
+    except OSError as error:
+        raise ValueError(f"cannot write {text!r} ({error.strerror}): choose another path") from None
+    if not existed:
+        path.resolve().unlink()
+    return path
+
+
+class Command(NamedTuple):
+    """A command, the function that runs it, and its parameters besides those of a chain."""
+
+    help: str
+    run: Callable[[Namespace], None]
+    parameters: list[Parameter]
+    takes_chain: bool = True
+
+
+_JSON = Parameter("json", "print one JSON object", bool, default=False)
+_PLOT = Parameter("plot", "save a figure in this file", _plot_path)
+_SEED = whole_option("seed", "default: a fresh one, which is printed", 0, LONGEST_SEED)
+_RESOURCES = (
+    whole_option("workers", "threads (default: all cores); no result depends on them"),
+    Parameter("scheduler", "the address of a Dask scheduler to send runs to"),
+)
+_one_device = functools.partial(arguments.choice, options=["cpu", "cuda"])
+_DEVICE = Parameter("device", "cpu or cuda", check=_one_device, default="cpu")
+_BOUND = (  # the options of "bound" that a study sets for itself, or lacks
+    Parameter("extrapolate", "carry a worst-start bound below 1/runs", bool, default=False),
+    Parameter("checkpoint", "a file for the runs so far, and then the result; run again to resume"),
+    _DEVICE,
+)
+
+
+def _task_command(task: str) -> Command:
+    call = TASKS[task]
+    own = [OPTIONS[name] for name in call.options]
+    own += [_PLOT] if call.has_curve else []
+    own += _BOUND if task == "bound" else []
+    return Command(call.help, functools.partial(run_task, task), [*own, _JSON, _SEED, *_RESOURCES])
+
+
+COMMANDS = {task: _task_command(task) for task in TASKS} | {
+    "sample": Command(
+        "draw perfect samples from the stationary law, a state a line",
+        run_sample,
+        [
+            whole_option("draws", "how many", default=1),
+            whole_option("steps", "approximate draws: the states after this many steps"),
+            Parameter("x0", "where those steps begin (default: random)"),
+            *(OPTIONS["max_steps"], _JSON, _SEED, *_RESOURCES),
+        ],
+    ),
+    "study": Command(
+        "run or resume a TOML study; its file can run a Python script, so trust it first",
+        run_study,
+        [
+            Parameter("file", "the study, in TOML", required=True),
+            Parameter("out", "the folder for results and plots", Path, required=True),
+            *(_DEVICE, *_RESOURCES),
+        ],
+        takes_chain=False,
+    ),
+    "from-csv": Command(
+        "estimate a total variation bound from a file of lagged meeting times",
+        run_from_csv,
+        [
+            Parameter("file", "a time on each line, and Inf for an unmet run", Path, required=True),
+            Parameter("column", "the name or number of the column of times, if there are several"),
+            whole_option("lag", "the steps that one copy took alone", required=True),
+            Parameter("includes_lag", "whether times count them, as R's do", bool, required=True),
+            *(OPTIONS["eps"], OPTIONS["confidence_level"], _JSON, _PLOT),
+        ],
+        takes_chain=False,
+    ),
+}

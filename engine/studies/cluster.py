@@ -16,45 +16,41 @@ from engine._kernels.rng.versions import VERSIONS
 from engine.runtime import executors
 from engine.runtime.journal import OutOfTimeError
 from engine.runtime.scheduling import BACKLOG, Resources
-from engine.studies import outcomes
 from engine.studies.cases import Case
+from engine.studies.outcomes import Outcome, Work, find
 from engine.support import files
 
 _SECONDS = 20.0  # that a worker gives a case
 
 
-def attempts(
-    cases: list[tuple[Case, int, Path]], resources: Resources
-) -> Iterator[tuple[Case, outcomes.Outcome]]:
+def attempts(cases: list[Work], resources: Resources) -> Iterator[tuple[Case, Outcome]]:
     """Send out each case with its seed, save what comes back, and yield those that finish."""
     waiting = cases[::-1]
-    in_flight: dict[int, Any] = {}
-    ended: queue.SimpleQueue[int] = queue.SimpleQueue()
+    in_flight: dict[Any, tuple[Case, Path]] = {}  # by future
+    ended: queue.SimpleQueue[Any] = queue.SimpleQueue()
     try:
         while waiting or in_flight:
             while waiting and len(in_flight) < BACKLOG * resources.size():
-                number = len(cases) - len(waiting)
                 case, seed, path = waiting.pop()
                 payload = pickle.dumps((case, seed, path.name, _SECONDS))
-                in_flight[number] = resources.executor.submit(_attempt, VERSIONS, payload)
-                in_flight[number].add_done_callback(lambda _, number=number: ended.put(number))
+                future = resources.executor.submit(_attempt, VERSIONS, payload)
+                in_flight[future] = case, path
+                future.add_done_callback(ended.put)
             with contextlib.suppress(queue.Empty):
-                number = ended.get(timeout=executors.POLL_SECONDS)
-                case, _, path = cases[number]
-                outcome, written = in_flight.pop(number).result()
+                future = ended.get(timeout=executors.POLL_SECONDS)
+                case, path = in_flight.pop(future)
+                outcome, written = future.result()
                 for suffix, content in written.items():
                     with files.atomic(path.with_suffix(suffix)) as file:
                         file.write(content)
                 if outcome is not None:
                     yield case, outcome
     finally:
-        for future in in_flight.values():
+        for future in in_flight:
             future.cancel()
 
 
-def _attempt(
-    versions: dict[str, int], payload: bytes
-) -> tuple[outcomes.Outcome | None, dict[str, bytes]]:
+def _attempt(versions: dict[str, int], payload: bytes) -> tuple[Outcome | None, dict[str, bytes]]:
     """On a worker: the outcome if there was time for it, and the case's files by suffix."""
     executors.require_streams(versions)
     case, seed, name, seconds = pickle.loads(payload)
@@ -62,7 +58,6 @@ def _attempt(
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, name)
         with contextlib.suppress(OutOfTimeError):
-            outcome = outcomes.find(case, seed, path, "cpu", seconds, workers=1, progress=False)
-        return outcome, {
-            file.suffix: file.read_bytes() for file in path.parent.glob(f"{path.stem}.*")
-        }
+            outcome = find(case, seed, path, "cpu", seconds, workers=1, progress=False)
+        written = path.parent.glob(f"{path.stem}.*")
+        return outcome, {file.suffix: file.read_bytes() for file in written}

@@ -5,10 +5,9 @@ import textwrap
 from string import ascii_lowercase
 from typing import Any
 
-import numpy as np
-
 from engine.chains.sites import SiteChain
-from engine.studies.cases import Case, describe
+from engine.studies.cases import describe
+from engine.studies.outcomes import FROM_SLOWEST
 from engine.studies.points import Point
 from engine.support import wording
 from engine.support.axes import VERBATIM, Axes
@@ -19,6 +18,11 @@ _MOST_ACROSS = 4  # panels
 _MOST_PANELS = 60  # Matplotlib's time grows with the square of the number that share axes
 _WIDEST_LINEAR = 30  # the ratio of the ends of a linear axis
 ONE_START = "bounds only the slowest start that was found, and so not the mixing time."
+SWEEPS = "sweeps"  # this and the next two are the scales that time may be drawn in
+N_LN_N = "(n ln n)"
+UPPER = "upper bound"
+LAGGED = "L-lag estimate, not certified"
+NAMES = {"upper": UPPER, FROM_SLOWEST: "upper bound, one start only", "lower": "lower bound"}
 _MODELS = {
     "Colorings": "Proper colorings",
     "HardCore": "Hard-core model",
@@ -100,18 +104,18 @@ def finish(
 
 def title(points: list[Point]) -> str:
     """The model, its graph, and the settings that the sweep holds fixed, as a phrase."""
-    first = points[0]
+    first = points[0].case
     fixed = {
         key: first.written[key]
-        for key in first.case.built_from
-        if all(point.written.get(key) == first.written[key] for point in points)
+        for key in first.built_from
+        if all(point.case.written[key] == first.written[key] for point in points)
     }
-    words = _MODELS.get(first.case.chain.kind, "Markov chain")
-    for key, preposition in ("graph", "on"), ("file", "from"), ("script", "from"):
-        if key in fixed:
-            words += " " + describe({preposition: fixed.pop(key)}, " ")
-    if " on " not in words and first.case.family and len({p.case.family for p in points}) == 1:
-        words += f" on {first.case.family} graphs"
+    words = _MODELS.get(first.chain.kind, "Markov chain")
+    if first.family and len({point.case.family for point in points}) == 1:
+        words += f" on {first.family} graphs"
+        words += f" (n = {first.size:,})" if fixed.pop("graph", None) else ""
+    for key in fixed.keys() & {"graph", "file", "script"}:
+        words += " " + describe({"from": fixed.pop(key)}, " ")
     dynamics = f"{fixed.pop('dynamics')} dynamics" if "dynamics" in fixed else ""
     settings = ", ".join(filter(None, [dynamics, describe(fixed, " = ")]))
     return f"{words} with {settings}" if settings else words
@@ -133,27 +137,29 @@ def has_n_ln_n(points: list[Point]) -> bool:
     return len(sizes) > 1 and min(sizes) > 1 and first.size_noun == "sites" and first.call.has_curve
 
 
-def over_n_ln_n(case: Case) -> float:
-    """One of the case's steps, in units of n ln n updates."""
-    return case.chain.updates_per_step / (case.size * math.log(case.size))
+def plain_scale(points: list[Point]) -> str:
+    """`SWEEPS`, which are n updates of a site, for chains on graphs; or "" for their own steps."""
+    has_sites = all(isinstance(p.case.chain, SiteChain) and p.case.task != "count" for p in points)
+    return SWEEPS if has_sites else ""
 
 
-def in_sweeps(points: list[Point]) -> bool:
-    """Whether time is drawn in sweeps, which are n updates of a site."""
-    return all(isinstance(p.case.chain, SiteChain) and p.case.task != "count" for p in points)
+def factor(point: Point, scale: str) -> float:
+    """One of the point's steps in this scale, or 0 if it has no upper bound to divide by."""
+    chain = point.case.chain
+    if scale == SWEEPS:
+        return chain.updates_per_step / chain.state_size
+    if scale == N_LN_N:
+        return chain.updates_per_step / (point.case.size * math.log(point.case.size))
+    if scale == UPPER:
+        return 1 / upper if (upper := point.outcome.row.get("upper")) else 0
+    return 1
 
 
-def factor(case: Case, sweeps: bool) -> float:
-    """One of the case's steps, in the figure's unit."""
-    return case.chain.updates_per_step / case.chain.state_size if sweeps else 1
+def name_of(point: Point, quantity: str) -> str:
+    """What a legend calls one of a point's figures or curves."""
+    is_lagged = quantity == "upper" and point.outcome.estimated
+    return LAGGED if is_lagged else NAMES.get(quantity, quantity)
 
 
 def needs_log_axis(least: float, most: float) -> bool:
     return 0 < _WIDEST_LINEAR * least < most
-
-
-def colors(count: int) -> list[Any]:
-    """So many colors, from dark to light, which color-blind readers can also order."""
-    from matplotlib import colormaps
-
-    return list(colormaps["viridis"](np.linspace(0, 0.85, count)))

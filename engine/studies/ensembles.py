@@ -2,12 +2,13 @@
 
 import inspect
 import json
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from engine.catalog import Entry, from_script, take_graph
+from engine.catalog import Entry, take_graph
 from engine.chains.base import Chain, as_chain
 from engine.readers.families import with_seed
 from engine.support import scripts
@@ -19,31 +20,21 @@ PARAMS = "params."  # before the name of an argument of a script's function
 
 def members(entry: Entry, given: dict[str, Any], count: int, folder: Path | None) -> list[Chain]:
     """Build the chain of each member, or just one chain if nothing in it is random."""
-    count = count if count > 1 and _is_random(given, folder) else 1
     with options_written(_as_key):
+        if "script" in given:
+            return [as_chain(each) for each in _scripted(given, count, folder)]
+        graph = given.get("graph", "")
+        if "random_weights" not in given and with_seed(graph, 1) == with_seed(graph, 2):
+            count = 1
         return [_build(entry, given, member, folder) for member in range(1, count + 1)]
 
 
 def _as_key(name: str, value: Any) -> str:
-    return (
-        f"the key {name}" if value is None else f"{name} = {json.dumps(value, ensure_ascii=False)}"
-    )
-
-
-def _is_random(given: dict[str, Any], folder: Path | None) -> bool:
-    if "script" in given:
-        return _takes_seed(from_script(given["script"], folder))
-    graph = given.get("graph", "")
-    return "random_weights" in given or with_seed(graph, 1) != with_seed(graph, 2)
-
-
-def _takes_seed(function: Any) -> bool:
-    return callable(function) and "seed" in inspect.signature(function).parameters
+    written = json.dumps(value, ensure_ascii=False)
+    return f"the key {name}" if value is None else f"{name} = {written}"
 
 
 def _build(entry: Entry, given: dict[str, Any], member: int, folder: Path | None) -> Chain:
-    if "script" in given:
-        return as_chain(_scripted(given, member, folder))
     keys = dict(given)
     if "graph" in keys:
         keys["graph"] = with_seed(keys["graph"], member)
@@ -55,22 +46,24 @@ def _build(entry: Entry, given: dict[str, Any], member: int, folder: Path | None
         graph = take_graph(keys, folder)
         weights = np.random.default_rng([member, graph.n_edges]).normal(size=graph.n_edges)
         keys["graph"] = graph.with_weights(np.sign(weights) if law == "signs" else weights)
-    return as_chain(entry.build(folder=folder, **keys))
+    return entry.build(folder, **keys)
 
 
-def _scripted(given: dict[str, Any], member: int, folder: Path | None) -> Any:
-    """What a script defines, or what it returns for the sweep's `params`."""
-    found = from_script(given["script"], folder)
+def _scripted(given: dict[str, Any], count: int, folder: Path | None) -> Iterator[Any]:
+    """Yield what a script defines, or what it returns for the `params` and each member's seed."""
     named = {key.removeprefix(PARAMS): given[key] for key in given if key.startswith(PARAMS)}
-    if not callable(found):
-        if named:
+    path, _ = scripts.split(given["script"], folder)
+    for earlier in range(count):
+        found = scripts.load(given["script"], folder)  # afresh, so that members share no state
+        if named and not callable(found):
             raise ValueError(
                 f"params needs a function in the script: write def chain({', '.join(named)}), "
                 "and return the chain"
             )
-        return found
-    if _takes_seed(found):
-        named["seed"] = named.get("seed", 1) + member - 1
-    path, _ = scripts.split(given["script"], folder)
-    with scripts.as_script(path, "the script's function raised"):
-        return found(**named)
+        is_random = callable(found) and "seed" in inspect.signature(found).parameters
+        seed = {"seed": named.get("seed", 1) + earlier} if is_random else {}
+        with scripts.as_script(path, "the script's function raised"):
+            chain = found(**named | seed) if callable(found) else found
+        yield chain
+        if not is_random:
+            return

@@ -1,6 +1,5 @@
 """How a sweep's limits and estimates grow with size: straight lines in logarithms."""
 
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,21 +21,14 @@ class Coefficient(NamedTuple):
     """A fitted number. Its interval needs three sizes."""
 
     value: float
-    low: float | None
-    high: float | None
-
-    def exp(self) -> "Coefficient":
-        with np.errstate(over="ignore"):
-            value, low, high = (None if end is None else float(np.exp(end)) for end in self)
-        return Coefficient(value or 0.0, low, high)
+    low: float | None = None
+    high: float | None = None
 
 
-@dataclass(frozen=True)
-class Fit:
+class Fit(NamedTuple):
     """One quantity against size. It has `coefficients` if at least two sizes could be used."""
 
     used: list[Point]
-    left_out: list[Point]
     coefficients: dict[str, Coefficient]
     status: str
     note: str
@@ -66,13 +58,10 @@ def fit(points: list[Point], quantity: str) -> Fit:
         notes["several models share a size, and are fitted as one"] = None
     if n_sizes < 3:
         notes["an interval needs three sizes" if n_sizes == 2 else "a fit needs two sizes"] = None
-    return Fit(
-        used=used,
-        left_out=[point for i, point in enumerate(points) if i not in values],
-        coefficients=_coefficients(used, [*values.values()]) if n_sizes > 1 else {},
-        status=_status([*values.values()]) if n_sizes > 1 else Status.NOT_ESTABLISHED,
-        note="; ".join(notes),
-    )
+    if n_sizes < 2:
+        return Fit(used, {}, Status.NOT_ESTABLISHED, "; ".join(notes))
+    fitted = list(values.values())
+    return Fit(used, _coefficients(used, fitted), _status(fitted), "; ".join(notes))
 
 
 def _status(values: list[Value]) -> str:
@@ -82,6 +71,7 @@ def _status(values: list[Value]) -> str:
     return f"fitted to {' and '.join(sorted(kinds))}"
 
 
+@np.errstate(over="ignore")  # a wide interval may reach infinity
 def _coefficients(points: list[Point], values: list[Value]) -> dict[str, Coefficient]:
     level = points[0].case.confidence_level
     x = np.log([point.case.size for point in points])
@@ -90,20 +80,17 @@ def _coefficients(points: list[Point], values: list[Value]) -> dict[str, Coeffic
     line = np.column_stack([np.ones(len(x)), x])
     offset, exponent = _regression(line, y, errors, level)
     _, with_log = _regression(line, y - np.log(x), errors, level)
-    found = {"exponent": exponent, "constant": offset.exp(), "exponent_with_log": with_log}
+    found = {"exponent": exponent, "constant": np.exp(offset), "exponent_with_log": with_log}
     if points[0].case.task != "count":
         updates = y + np.log([point.case.chain.updates_per_step for point in points])
         (factor,) = _regression(line[:, :1], updates - x - np.log(x), errors, level)
-        found["n_ln_n_constant"] = factor.exp()
-    if len(set(x)) < 3:
-        return {name: Coefficient(each.value, None, None) for name, each in found.items()}
-    return found
+        found["n_ln_n_constant"] = np.exp(factor)
+    kept = 3 if len(set(x)) > 2 else 1
+    return {name: Coefficient(*row[:kept].tolist()) for name, row in found.items()}
 
 
-def _regression(
-    X: np.ndarray, y: np.ndarray, errors: np.ndarray, level: float
-) -> list[Coefficient]:
-    """Least squares, with the wider of two margins for each coefficient.
+def _regression(X: np.ndarray, y: np.ndarray, errors: np.ndarray, level: float) -> np.ndarray:
+    """Least squares: a row of each coefficient and its two ends, by the wider of two margins.
 
     Student's, from the residuals, grows where the law does not fit. The normal one, from the
     points' own standard errors, holds where a few noisy points happen to lie on a line.
@@ -113,13 +100,10 @@ def _regression(
     degrees_of_freedom = max(len(y) - X.shape[1], 1)
     scatter = np.sqrt(np.sum((y - X @ coefficients) ** 2) / degrees_of_freedom)
     tail = (1 - level) / 2
-    from_scatter = (
-        -special.stdtrit(degrees_of_freedom, tail) * scatter * np.linalg.norm(solver, axis=1)
-    )
+    student = -special.stdtrit(degrees_of_freedom, tail)
+    from_scatter = student * scatter * np.linalg.norm(solver, axis=1)
     from_errors = -special.ndtri(tail) * np.linalg.norm(solver * errors, axis=1)
-    margins = np.maximum(from_scatter, from_errors)
-    pairs = zip(coefficients.tolist(), margins.tolist(), strict=True)
-    return [Coefficient(value, value - margin, value + margin) for value, margin in pairs]
+    return coefficients[:, None] + np.outer(np.maximum(from_scatter, from_errors), [0, -1, 1])
 
 
 def table(sweeps: dict[int, list[Point]]) -> list[list[Any]]:
@@ -136,9 +120,8 @@ def table(sweeps: dict[int, list[Point]]) -> list[list[Any]]:
                     row += found.coefficients.get(name, [None] * 3)
                 sizes = " ".join(str(point.case.size) for point in found.used)
                 row += [members[0].case.confidence_level, found.status, sizes]
-                rows.append([*row, _numbers(found.used), _numbers(found.left_out), found.note])
+                used = {number for point in found.used for number in point.rows}
+                left_out = {number for point in members for number in point.rows} - used
+                row += [" ".join(map(str, sorted(numbers))) for numbers in (used, left_out)]
+                rows.append([*row, found.note])
     return rows
-
-
-def _numbers(points: list[Point]) -> str:
-    return " ".join(map(str, sorted(row for point in points for row in point.rows)))

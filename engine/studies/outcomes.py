@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import math
+import re
 import shutil
 import uuid
 from collections.abc import Iterable
@@ -13,12 +14,12 @@ from typing import Any
 import numpy as np
 
 from engine import exact
+from engine.chains.protocols import Unverified
 from engine.estimators.mixing_time import curves_of
 from engine.exact.choice import exact_method, exact_model
 from engine.meeting.storage import load
 from engine.meeting.tv_bound import TVBound, assurance, shortfall
 from engine.runtime import journal
-from engine.studies import migration
 from engine.studies.cases import Case
 from engine.studies.folder import read_json, write_json
 from engine.support import files
@@ -33,6 +34,16 @@ FROM_SLOWEST = "slowest_start_upper"  # it bounds one start, and not the mixing 
 SLOWEST_COLUMNS = FROM_SLOWEST, f"{FROM_SLOWEST}_standard_error", f"{FROM_SLOWEST}_status"
 _ALWAYS_SAVED = "status", "lower", "upper", "unit", "subject", "method", "lower_method", "note"
 JOURNAL = ".journal"  # the suffix of the file that holds an unfinished case's runs
+# Within these, the rounding that 0.1.0 left unchecked is far less than one step's fall.
+_SAFE_STEPS = 100_000
+_SAFE_EPS = 1e-6
+OLD_ESTIMATE = (
+    "saved by release 0.2.0, whose estimates can be far too low: "
+    "delete the row's saved file to compute it again"
+)
+
+
+Work = tuple[Case, int, Path]  # a case, its seed, and the file that holds its result
 
 
 @dataclass(frozen=True)
@@ -67,6 +78,8 @@ def find(
     for column in "lower_status", "upper_status":
         row[column] = str(row.get(column, Status.NOT_ESTABLISHED))
     row["certified"] = row["upper_status"] in _SURE
+    is_saved = row["status"] != "failed" and path.exists()
+    row.update(seed=seed, saved=case.file(seed) if is_saved else None)
     return outcome
 
 
@@ -161,7 +174,7 @@ def _saved(case: Case, path: Path) -> Outcome | None:
     saved = read_json(path, row=dict, curves=dict)
     with contextlib.suppress(KeyError, TypeError):
         if _is_whole(saved["row"], saved["curves"]):
-            row = migration.upgraded(case, saved["row"])
+            row = upgraded(case, saved["row"])
             return None if row is None else Outcome(row, saved["curves"])
     raise ValueError(f"{str(path)!r} is damaged: move it, or choose another folder")
 
@@ -177,6 +190,31 @@ def _is_whole(row: dict[str, Any], curves: dict[str, Any]) -> bool:
         and (row.get(FROM_SLOWEST) is None or row.keys() >= set(SLOWEST_COLUMNS))
         and all(len(values) == len(curves["t"]) for values in curves.values())
     )
+
+
+def upgraded(case: Case, row: dict[str, Any]) -> dict[str, Any] | None:
+    """Return an earlier release's row as it is written today, or None to compute it again."""
+    if "upper_status" in row:
+        is_simulated = row.get("estimate") is not None and row["upper_status"] != Status.EXACT
+        is_marked = is_simulated and case.task != "count"  # releases after 0.2.0 save their own
+        return {"estimate_method": OLD_ESTIMATE} | row if is_marked else row
+    # This is a "time" case of 0.1.0, which saved no statuses and no estimate.
+    if isinstance(case.chain, Unverified):
+        return None  # its steps and its stationary draws were not checked
+    lower = _old_status(row["lower"], row["lower_method"], Status.CERTIFIED)
+    otherwise = Status.CERTIFIED if re.match(r"[\d,]+ runs of ", row["method"]) else Status.PROVEN
+    upper = _old_status(row["upper"], row["method"], otherwise)
+    is_safe_eps = _SAFE_EPS <= case.eps <= 1 - _SAFE_EPS
+    if upper is Status.EXACT and (row["upper"] > _SAFE_STEPS or not is_safe_eps):
+        return None
+    note = row["method"] if row["upper"] is None else row["note"]
+    return row | {"lower_status": lower, "upper_status": upper, "note": note}
+
+
+def _old_status(steps: int | None, method: str, otherwise: Status) -> Status:
+    if steps is None:
+        return Status.NOT_ESTABLISHED
+    return Status.EXACT if method == "exact computation" else otherwise
 
 
 def _range_row(result: Any) -> dict[str, Any]:

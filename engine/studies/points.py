@@ -2,7 +2,6 @@
 
 import math
 from collections import defaultdict
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,8 +14,6 @@ SIZE = "size"  # among a point's keys, it stands for whichever of the file's key
 SHOWN = *QUANTITIES, FROM_SLOWEST  # what is averaged and drawn
 _SIZE_KEYS = "n", "graph", "file", "script"
 
-Member = tuple[Case, Outcome]
-
 
 class Value(NamedTuple):
     """A quantity, its standard error if that is known, and how surely it holds."""
@@ -26,37 +23,25 @@ class Value(NamedTuple):
     status: str
 
 
-@dataclass(frozen=True)
-class Point:
-    """The members of an ensemble, or a single case. `rows` numbers them in the table, from 1."""
+class Point(NamedTuple):
+    """The members of an ensemble, or a single case."""
 
-    members: list[Member]
-    rows: list[int]
-
-    @property
-    def case(self) -> Case:
-        return self.members[0][0]
-
-    @property
-    def outcome(self) -> Outcome:
-        return self.members[0][1]
-
-    @property
-    def written(self) -> dict[str, Any]:
-        return {key: value for key, value in self.case.written.items() if key != "member"}
+    case: Case  # the first member
+    outcome: Outcome  # of that member
+    rows: dict[int, dict[str, Any]]  # of all members, by their numbers in the table, from 1
 
     @property
     def keys(self) -> dict[str, Any]:
         """The values that distinguish it from the sweep's other points."""
-        sizing = (self.case.size_key,) if self.case.size_key else _SIZE_KEYS
-        others = {key: value for key, value in self.written.items() if key not in sizing}
+        skipped = "member", *([self.case.size_key] if self.case.size_key else _SIZE_KEYS)
+        others = {key: value for key, value in self.case.written.items() if key not in skipped}
         return {"family": self.case.family, **others, SIZE: self.case.size}
 
     @property
     def file(self) -> str:
         """The file of its graph or matrix, cut short, or "" if it has none."""
-        name = "" if self.case.family else self.written.get("graph", self.written.get("file", ""))
-        return describe({"": name}, "")
+        name = self.case.written.get("graph", self.case.written.get("file", ""))
+        return "" if self.case.family else describe({"": name}, "")
 
     def number(self, key: str) -> Any:
         """The value of one of its `keys` if that is a number, or else None."""
@@ -65,7 +50,7 @@ class Point:
 
     def value(self, quantity: str) -> Value | None:
         """The mean over the members. If one has none, so has the mean: it may be the slowest."""
-        rows = [outcome.row for _, outcome in self.members]
+        rows = self.rows.values()
         names = [quantity] * len(rows)
         if quantity == FROM_SLOWEST and any(quantity in row for row in rows):
             # A member's bound on all of its starts holds for its slowest one too.
@@ -90,18 +75,14 @@ def _status(row: dict[str, Any], quantity: str) -> str:
     return Status.EXACT if row["upper_status"] == Status.EXACT else Status.ESTIMATE
 
 
-def points_of(results: list[Member]) -> dict[int, list[Point]]:
+def points_of(results: dict[Case, Outcome]) -> dict[int, list[Point]]:
     """The points of each sweep, from all rows in their order."""
-    points: dict[tuple[int, str], Point] = {}
-    for row, result in enumerate(results, start=1):
-        name = result[0].sweep, repr(Point([result], []).written)
-        point = points.setdefault(name, Point([], []))
-        point.members.append(result)
-        point.rows.append(row)
-    sweeps = defaultdict(list)
-    for (sweep, _), point in points.items():
-        sweeps[sweep].append(point)
-    return sweeps
+    sweeps: dict[int, dict[str, Point]] = defaultdict(dict)
+    for number, (case, outcome) in enumerate(results.items(), start=1):
+        ensemble = repr(case.written | {"member": None})
+        point = sweeps[case.sweep].setdefault(ensemble, Point(case, outcome, {}))
+        point.rows[number] = outcome.row
+    return {sweep: list(points.values()) for sweep, points in sweeps.items()}
 
 
 def varying(points: list[Point]) -> list[str]:
@@ -131,7 +112,7 @@ def averages(sweeps: dict[int, list[Point]], columns: list[str]) -> list[list[An
     table: list[list[Any]] = [["sweep", *columns, "size", "members", "unit", *figures]]
     for sweep, points in sweeps.items():
         for point in points:
-            row = [sweep, *map(point.written.get, columns), point.case.size, len(point.rows)]
+            row = [sweep, *map(point.case.written.get, columns), point.case.size, len(point.rows)]
             row.append(point.outcome.row.get("unit"))
             for quantity in SHOWN:
                 row += point.value(quantity) or (None, None, "not established")

@@ -114,20 +114,16 @@ class _Sweep:
         self.size_key = _size_key(table, self.builds)
         self.n_members = arguments.whole("ensemble", table.get("ensemble", 1), low=1)
         own = _axes(table, _CHECKS, self.entry)
-        self.tasks = own.get("task", ["bound"])
-        _refuse_ignored(own, self.tasks)
-        self.options = shared | own
+        tasks = own.get("task", ["bound"])
+        _refuse_ignored(own, tasks)
+        self.options = [_taken(shared | own, task) for task in tasks]
 
     def count(self) -> int:
-        n_options = sum(
-            math.prod(len(self.options[key]) for key in self.options.keys() & TASKS[task].options)
-            for task in self.tasks
-        )
-        return math.prod(map(len, self.builds.values())) * self.n_members * n_options
+        return _count(self.builds) * self.n_members * sum(map(_count, self.options))
 
     def cases(self, number: int, folder: Path | None) -> list[Case]:
-        """Build the chains, and make a case of each with each point of the grid of options."""
-        grid = _distinct([_taken(point) for point in _grid(self.options)])
+        """Build the chains, and make a case of each with each point of the grids of options."""
+        grid = [point for axes in self.options for point in _grid(axes)]
         cases = []
         for given in _grid(self.builds):
             with prefixed(f"{describe(given)}: "):
@@ -168,10 +164,10 @@ def _refuse_ignored(own: dict[str, list[Any]], tasks: list[str]) -> None:
             raise ValueError(f"{key} would be ignored by task={ignoring[0]!r}: split the sweep")
 
 
-def _taken(point: dict[str, Any]) -> dict[str, Any]:
-    """The options that the point's task takes, since a shared one need not apply to all."""
-    taken = "task", *TASKS[point.get("task", "bound")].options
-    return {key: value for key, value in point.items() if key in taken}
+def _taken(axes: dict[str, list[Any]], task: str) -> dict[str, list[Any]]:
+    """The axes of one task, since a shared option need not apply to all."""
+    named = {"task": [task]} if "task" in axes else {}
+    return named | {key: values for key, values in axes.items() if key in TASKS[task].options}
 
 
 def _starts(entry: Entry, chain: Any, options: dict[str, Any]) -> dict[str, Any]:
@@ -196,7 +192,8 @@ def _axes(
             value = [value]
         if not value:
             raise ValueError(f"{key}=[] leaves no cases: list at least one value")
-        axes[key] = _distinct([checks[key](key, item) for item in value])
+        checked = [checks[key](key, item) for item in value]
+        axes[key] = list({repr(item): item for item in checked}.values())  # without repeats
     return axes
 
 
@@ -204,8 +201,8 @@ def _grid(axes: dict[str, list[Any]]) -> list[dict[str, Any]]:
     return [dict(zip(axes, point, strict=True)) for point in itertools.product(*axes.values())]
 
 
-def _distinct(items: list[Any]) -> list[Any]:
-    return list({repr(item): item for item in items}.values())
+def _count(axes: dict[str, list[Any]]) -> int:
+    return math.prod(map(len, axes.values()))
 
 
 def _refuse_unknown(table: dict[str, Any], known: Collection[str]) -> None:

@@ -7,7 +7,6 @@ import io
 import warnings
 from collections import defaultdict
 from collections.abc import Iterator
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from engine.catalog import CHAINS
@@ -15,10 +14,11 @@ from engine.runtime.scheduling import Resources
 from engine.studies import cluster, figures, fits, outcomes, points, reading
 from engine.studies.cases import Case
 from engine.studies.folder import Folder, opened
-from engine.studies.outcomes import ERRORS, FROM_SLOWEST, QUANTITIES, SLOWEST_COLUMNS
+from engine.studies.outcomes import ERRORS, FROM_SLOWEST, QUANTITIES, SLOWEST_COLUMNS, Outcome, Work
 from engine.support.arguments import Device
 from engine.support.files import PathLike, write_rows
 from engine.support.progress import Progress, shown_as
+from engine.tasks import STARTS
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -104,54 +104,46 @@ def study(
     return table.astype(types).infer_objects()
 
 
-def _run(cases: list[Case], seed: int, folder: Folder, **resources: Any) -> list[list[Any]]:
+def _run(cases: list[Case], study_seed: int, folder: Folder, **resources: Any) -> list[list[Any]]:
     """Find every outcome, write the tables and the figures, and return the main table's rows."""
     columns = _columns(cases)
-    seeds = {case: case.seed(seed) for case in cases}
-    saved = {case: case.file(seeds[case]) for case in cases}
     equal: dict[tuple[Any, ...], list[Case]] = defaultdict(list)  # cases that run as one
     for case in cases:
-        equal[saved[case], case.eps, case.confidence_level].append(case)
+        seed = case.seed(study_seed)
+        equal[seed, case.file(seed), case.eps, case.confidence_level].append(case)
     duplicates = {group[0]: group for group in equal.values()}
-    work = [(case, seeds[case], folder.path / saved[case]) for case in duplicates]
-    results: dict[Case, outcomes.Outcome] = {}
-    rows: dict[Case, list[Any]] = {}
+    work = [(group[0], seed, folder.path / file) for (seed, file, *_), group in equal.items()]
+    results: dict[Case, Outcome] = {}
 
-    def table() -> bytes:
-        return _csv([columns, *(rows[case] for case in cases if case in rows)])
+    def rows() -> list[list[Any]]:
+        return [_row(case, results[case], columns) for case in cases if case in results]
 
     def save_progress() -> None:
         # On Windows a spreadsheet that shows the table locks it, which need not stop the work.
         with contextlib.suppress(PermissionError):
-            if folder.is_writable and rows:
-                folder.write({_TABLE: table()})
+            if folder.is_writable and results:
+                folder.write({_TABLE: _csv([columns, *rows()])})
 
     due = 0.0
     with Progress(None, "cases", len(cases)) as bar, contextlib.ExitStack() as if_stopped:
         if_stopped.callback(save_progress)
         for first, outcome in _outcomes(work, resources):
-            is_saved = outcome.row["status"] != "failed" and (folder.path / saved[first]).exists()
-            for case in duplicates[first]:
-                results[case] = outcome
-                row = _about(case) | outcome.row
-                row.update(seed=seeds[case], saved=saved[case] if is_saved else None)
-                rows[case] = [row.get(column) for column in columns]
-                bar.update(1)
-            if len(rows) >= due:
+            results |= dict.fromkeys(duplicates[first], outcome)
+            bar.update(len(duplicates[first]))
+            if len(results) >= due:
                 save_progress()
-                due = _GROWTH * len(rows)
+                due = _GROWTH * len(results)
         if_stopped.pop_all()
+    table = _csv([columns, *rows()])
     if folder.is_writable:
-        folder.write({_TABLE: table()})
-        _write_summaries(folder, [(case, results[case]) for case in cases])
-    elif (folder.path / _TABLE).read_bytes() != table():
+        folder.write({_TABLE: table})
+        _write_summaries(folder, {case: results[case] for case in cases}, columns)
+    elif (folder.path / _TABLE).read_bytes() != table:
         warnings.warn(f"{folder.path} is read-only, and its tables are out of date", stacklevel=4)
-    return [rows[case] for case in cases]
+    return rows()
 
 
-def _outcomes(
-    work: list[tuple[Case, int, Path]], options: dict[str, Any]
-) -> Iterator[tuple[Case, outcomes.Outcome]]:
+def _outcomes(work: list[Work], options: dict[str, Any]) -> Iterator[tuple[Case, Outcome]]:
     """Yield each case's outcome. Saved ones go first, so a resumed table is soon full again."""
     done = set()
     for case, seed, path in [each for each in work if each[2].exists()]:
@@ -182,11 +174,14 @@ def _columns(cases: list[Case]) -> list[str]:
     return ["sweep", *keys, *_COLUMNS]
 
 
-def _about(case: Case) -> dict[str, Any]:
-    written = {k: str(v) if k in ("x0", "y0") else v for k, v in case.written.items()}
+def _row(case: Case, outcome: Outcome, columns: list[str]) -> list[Any]:
+    """A case's row of the table: what was asked, and what was found."""
+    row = {key: str(value) if key in STARTS else value for key, value in case.written.items()}
     named = "sweep", "task", "eps", "scope", "confidence_level", "size"
-    about = written | {name: getattr(case, name) for name in named} | {"runs": None}
-    return about if case.call.has_curve else about | {"eps": None, "scope": None}
+    row |= {name: getattr(case, name) for name in named} | {"runs": None} | outcome.row
+    if not case.call.has_curve:
+        row |= {"eps": None, "scope": None}
+    return [row.get(column) for column in columns]
 
 
 def _csv(rows: list[list[Any]]) -> bytes:
@@ -195,14 +190,13 @@ def _csv(rows: list[list[Any]]) -> bytes:
     return text.getvalue().encode(errors="backslashreplace")
 
 
-def _write_summaries(folder: Folder, results: list[points.Member]) -> None:
+def _write_summaries(folder: Folder, results: dict[Case, Outcome], columns: list[str]) -> None:
     """Write the fits, any averages and the figures, and remove those of an earlier study."""
-    cases = [case for case, _ in results]
     sweeps = points.points_of(results)
     tables = {_FITS: _csv(fits.table(sweeps))}
-    written = {key for case in cases for key in case.written}
+    written = {key for case in results for key in case.written}
     if "member" in written:
-        keys = [key for key in _columns(cases) if key in written and key != "member"]
+        keys = [key for key in columns if key in written and key != "member"]
         tables[_AVERAGES] = _csv(points.averages(sweeps, keys))
     folder.write(tables)
     plots = {name: content for sweep in sweeps.values() for name, content in figures.render(sweep)}

@@ -1,12 +1,10 @@
 """A sweep's bounds and estimates against size, with their fits; or else against a parameter."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from engine.studies import drawing
-from engine.studies.cases import Case
 from engine.studies.fits import fit
 from engine.studies.outcomes import FROM_SLOWEST
 from engine.studies.points import SHOWN, SIZE, Point, Value, grouped, varying
@@ -14,19 +12,16 @@ from engine.support import wording
 from engine.support.axes import Axes
 from engine.support.result import Status
 
+_UNBOUNDED = "no upper bound, or one start only"
 # Colors of Okabe and Ito's palette, and a marker for each as well.
 _MARKS: dict[str, dict[str, Any]] = {
     "upper bound": {"marker": "v", "color": "#D55E00"},
-    "L-lag estimate, not certified": {"marker": "v", "color": "#D55E00", "fillstyle": "none"},
+    drawing.LAGGED: {"marker": "v", "color": "#D55E00", "fillstyle": "none"},
     "upper bound, one start only": {"marker": "s", "color": "#CC79A7", "fillstyle": "none"},
     "estimate": {"marker": "o", "color": "black", "fillstyle": "none"},
     "exact": {"marker": "o", "color": "black"},
     "lower bound": {"marker": "^", "color": "#0072B2"},
-    "no upper bound, or one start only": {
-        "marker": r"$\uparrow$",
-        "color": "gray",
-        "markersize": 7,
-    },
+    _UNBOUNDED: {"marker": r"$\uparrow$", "color": "gray", "markersize": 7},
     "no bound found": {"marker": "$?$", "color": "gray", "markersize": 7},
 }
 _MOST_TICKS = 6
@@ -43,26 +38,24 @@ def scaling(figure: Any, points: list[Point]) -> str:
     keys.remove(along)
     first = points[0].case
     is_divided = along == SIZE and drawing.has_n_ln_n(points)
-    sweeps = along != SIZE and drawing.in_sweeps(points)  # a fit is in the table's unit
-
-    def factor(case: Case) -> float:
-        return drawing.over_n_ln_n(case) if is_divided else drawing.factor(case, sweeps)
-
+    scale = drawing.N_LN_N if is_divided else ""  # a fit is in the table's unit
+    if along != SIZE:
+        scale = drawing.plain_scale(points)
     groups = grouped(points, keys)
     shown = set()
     lines: dict[str, Any] = {}
     for ax, members in drawing.panels(figure, groups, keys, sharey=False):
         for point in members:
-            shown |= _draw_point(ax, point, point.keys[along], factor(point.case))
-        _set_heights(ax, members, factor)
+            shown |= _draw_point(ax, point, point.keys[along], drawing.factor(point, scale))
+        _set_heights(ax, members, scale)
         if along == SIZE:
-            lines |= _draw_fits(ax, members, factor, is_divided)
+            lines |= _draw_fits(ax, members, scale)
     if along == SIZE:
         _set_sizes(ax, sorted({point.case.size for point in points}))
     what = {point.case.call.quantity for point in points}
     noun = "time" if len(what) > 1 or first.scope == "pair" else what.pop()
-    unit = "" if noun == "ln Z" else f" ({'sweeps' if sweeps else first.chain.unit})"
-    ylabel = f"{noun} / (n ln n)" if is_divided else noun + unit
+    unit = "" if noun == "ln Z" else f" ({scale or first.chain.unit})"
+    ylabel = f"{noun} / {scale}" if is_divided else noun + unit
     counted = first.size_key.rpartition(".")[2] or f"number of {first.size_noun}, n"
     xlabel = counted if along == SIZE else along
     marks = {name: style | {"linestyle": ""} for name, style in _MARKS.items() if name in shown}
@@ -72,15 +65,8 @@ def scaling(figure: Any, points: list[Point]) -> str:
 
 
 def _kind(point: Point, quantity: str, value: Value) -> str:
-    if Status.EXACT in (value.status, getattr(point.value("upper"), "status", "")):
-        return "exact"
-    if quantity == "upper":
-        return "L-lag estimate, not certified" if point.outcome.estimated else "upper bound"
-    if quantity == FROM_SLOWEST:
-        return "upper bound, one start only"
-    if quantity == "lower":
-        return "lower bound"
-    return "estimate"
+    is_exact = Status.EXACT in (value.status, getattr(point.value("upper"), "status", ""))
+    return "exact" if is_exact else drawing.name_of(point, quantity)
 
 
 def _draw_point(ax: Axes, point: Point, x: float, factor: float) -> set[str]:
@@ -92,14 +78,12 @@ def _draw_point(ax: Axes, point: Point, x: float, factor: float) -> set[str]:
             error = (value.error or 0) * factor or None
             ax.errorbar(x, value.mean * factor, error, elinewidth=0.7, capsize=2, **_MARKS[kind])
     if not point.value("upper"):
-        kinds.add(kind := "no upper bound, or one start only" if kinds else "no bound found")
+        kinds.add(kind := _UNBOUNDED if kinds else "no bound found")
         ax.plot(x, 0.82, transform=ax.get_xaxis_transform(), **_MARKS[kind])
     return kinds
 
 
-def _draw_fits(
-    ax: Axes, points: list[Point], factor: Callable[[Case], float], is_divided: bool
-) -> dict[str, Any]:
+def _draw_fits(ax: Axes, points: list[Point], scale: str) -> dict[str, Any]:
     """Draw the laws that fit the best quantity, give its exponent, and return the lines' styles."""
     for quantity in "estimate", "upper", "lower":
         found = fit(points, quantity)
@@ -110,16 +94,17 @@ def _draw_fits(
     cases = [point.case for point in found.used]
     n = np.array([case.size for case in cases], float)
     fitted = {name: each.value for name, each in found.coefficients.items()}
+    is_divided = scale == drawing.N_LN_N
     laws = {}
     if not is_divided:
         laws["power law, fitted"] = fitted["constant"] * n ** fitted["exponent"], "-"
-    if cases[0].call.has_curve:
+    if cases[0].call.has_curve and cases[0].size_noun != "states":
         steps = n * np.log(n) / [case.chain.updates_per_step for case in cases]
         laws["c n ln n, fitted"] = fitted["n_ln_n_constant"] * steps, "--"
     styles: dict[str, Any] = {}
     for name, (law, dashes) in laws.items():
         styles[name] = {"color": "gray", "linewidth": 0.8, "linestyle": dashes}
-        ax.plot(n, law * [factor(case) for case in cases], zorder=1, **styles[name])
+        ax.plot(n, law * [drawing.factor(p, scale) for p in found.used], zorder=1, **styles[name])
     exponent = found.coefficients["exponent_with_log" if is_divided else "exponent"]
     margin = "" if exponent.high is None else f" ± {exponent.high - exponent.value:.2f}"
     unit = "" if cases[0].chain.updates_per_step == 1 else f" {cases[0].chain.unit}"
@@ -130,10 +115,10 @@ def _draw_fits(
     return styles
 
 
-def _set_heights(ax: Axes, points: list[Point], factor: Callable[[Case], float]) -> None:
-    values = [(v, factor(p.case)) for p in points for v in filter(None, map(p.value, SHOWN))]
-    least = min((value.mean * scale for value, scale in values), default=0)
-    most = max(((value.mean + (value.error or 0)) * scale for value, scale in values), default=0)
+def _set_heights(ax: Axes, points: list[Point], scale: str) -> None:
+    values = [(v, drawing.factor(p, scale)) for p in points for v in map(p.value, SHOWN) if v]
+    least = min((value.mean * factor for value, factor in values), default=0)
+    most = max(((value.mean + (value.error or 0)) * factor for value, factor in values), default=0)
     if drawing.needs_log_axis(least, most):
         ax.set_yscale("log")
         ax.set_ylim(least / 1.5, most * (most / least) ** _HEADROOM)

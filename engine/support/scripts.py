@@ -1,9 +1,11 @@
 """The setting in which a user's script runs."""
 
 import contextlib
+import runpy
 import sys
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 from engine.support.files import locate
 
@@ -14,6 +16,18 @@ def split(script: str, folder: Path | None) -> tuple[Path, str]:
     if ":" in script and not script.lower().endswith(".py"):
         script, name = script.rsplit(":", 1)
     return locate(script, folder), name
+
+
+def load(script: str, folder: Path | None = None) -> Any:
+    """Run ``FILE.py`` or ``FILE.py:NAME``, and return what it calls NAME, or ``chain``."""
+    path, name = split(script, folder)
+    with as_script(path, f"{path} could not be run:"):
+        names = runpy.run_path(str(path))
+    if name not in names:
+        raise ValueError(
+            f"{path} defines no {name!r}: write {name} = engine.CustomChain(...) in it"
+        )
+    return names[name]
 
 
 @contextlib.contextmanager

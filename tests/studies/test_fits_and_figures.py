@@ -15,12 +15,12 @@ SIZES = [8, 16, 32, 64, 128]
 
 def made_up(row_of, curve="upper", **sweep):
     """The points of a sweep whose rows are `row_of(case)`."""
-    results = []
+    results = {}
     for case in reading.read({"sweep": [{"chain": "hypercube", "n": SIZES} | sweep]})[1]:
         row = {"unit": "steps", "subject": "the distance", "upper_status": "certified"}
         row |= {"lower_status": "certified"} | row_of(case)
         shown = {"t": [0, case.size, 2 * case.size], curve: [1, 0.5, 0.1]}
-        results.append((case, outcomes.Outcome(row, shown, estimated=case.lag is not None)))
+        results[case] = outcomes.Outcome(row, shown, estimated=case.lag is not None)
     return points.points_of(results)
 
 
@@ -172,6 +172,24 @@ def test_times_that_grow_as_n_ln_n_are_level_with_their_line():
     assert figure.get_suptitle() == "Proper colorings"
 
 
+def test_a_case_keeps_its_color_where_another_has_no_curve():
+    def row(case):
+        return {"upper": None if case.chain.fugacity == 8 else 5}
+
+    sweep = {"chain": "hardcore", "n": None, "graph": "torus:4x4", "fugacity": [1, 2, 8]}
+    plain, _, _ = drawn(curves.curves, row, **sweep)
+    rescaled, legend, _ = drawn(curves.rescaled, row, **sweep)
+    assert legend == ["upper bound", "fugacity = 1.0", "fugacity = 2.0"]
+    assert (plain.axes[0].lines[1].get_color() == rescaled.axes[0].lines[1].get_color()).all()
+    assert plain.get_suptitle() == "Hard-core model on 2-D torus graphs (n = 16)"
+
+
+def test_states_are_not_compared_with_n_ln_n():
+    sweep = {"chain": "walk", "n": None, "graph": ["cycle:5", "cycle:9"]}
+    _, legend, _ = drawn(scaling.scaling, lambda case: {"upper": case.size**2}, **sweep)
+    assert legend == ["upper bound", "power law, fitted"]
+
+
 def test_close_sizes_share_a_tick():
     figure, _, _ = drawn(scaling.scaling, lambda case: {"upper": 5}, n=[100, 101, 1000])
     assert figure.axes[0].get_xticks().tolist() == [100, 1000]
@@ -227,7 +245,7 @@ def test_a_fit_of_several_models_says_so():
 
 def test_members_that_tie_keep_their_own_errors():
     sweeps = made_up(lambda case: {"upper": 10, "upper_standard_error": 3}, **COLORINGS)
-    (ensemble, *_) = (point for point in sweeps[1] if len(point.members) == 2)
+    (ensemble, *_) = (point for point in sweeps[1] if len(point.rows) == 2)
     assert ensemble.value("upper").error == pytest.approx(3 / math.sqrt(2))
 
 

@@ -17,7 +17,7 @@ from engine import tasks
 from engine.cli import main
 from engine.runtime.scheduling import Task
 from engine.runtime.seeds import PILOT_KEY
-from engine.studies import cluster, figures, migration, outcomes, reading
+from engine.studies import cluster, figures, outcomes, reading
 from engine.support.result import Status
 
 CUBE = {"chain": "hypercube", "n": 8}
@@ -221,7 +221,7 @@ def test_a_folder_of_the_last_release_opens_whole(out, monkeypatch):
 )
 def test_an_old_row_gets_its_status_unless_rounding_may_have_spoilt_it(eps, upper, method, status):
     old = {"lower": None, "upper": upper, "method": method, "lower_method": "", "note": None}
-    row = migration.upgraded(cases(**CUBE, eps=eps, task="time")[0], old)
+    row = outcomes.upgraded(cases(**CUBE, eps=eps, task="time")[0], old)
     assert (row and row["upper_status"]) == status
 
 
@@ -232,13 +232,13 @@ def test_the_simulated_estimates_of_0_2_0_are_marked_until_computed_again(out, c
     assert main(["study", str(out / "study.toml"), "--out", str(out)]) == 0
     assert "In 3 of the rows, the estimate was saved by release 0.2.0" in capsys.readouterr().out
     table = pd.read_csv(out / "results.csv")
-    marked = table[table["estimate_method"] == migration.OLD_ESTIMATE]
+    marked = table[table["estimate_method"] == outcomes.OLD_ESTIMATE]
     assert marked["task"].tolist() == ["time", "relaxation", "time"]
     assert marked["estimate"].iloc[-1] == 0  # from a random start, where it is far too low
     (out / marked["saved"].iloc[-1]).unlink()
     for _ in "computed", "read back":
         again = engine.study(out / "study.toml", out)
-        assert again["estimate_method"].tolist().count(migration.OLD_ESTIMATE) == 2
+        assert again["estimate_method"].tolist().count(outcomes.OLD_ESTIMATE) == 2
 
 
 def test_a_doubtful_old_answer_is_computed_again(out):
