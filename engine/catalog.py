@@ -1,7 +1,8 @@
 """The chains that can be named in text: their parameters, and how to read a start.
 
 Subcommands and studies take their options from `CHAINS`, so a new chain needs one entry here. Its
-parameters are those of its signature. Values are only parsed here: the chains validate them.
+parameters are those of its signature, and its help is its docstring's first sentence. Values are
+only parsed here: the chains validate them.
 """
 
 import contextlib
@@ -145,7 +146,7 @@ def _parameters(call: Callable[..., Any]) -> dict[str, Parameter]:
     for each in inspect.signature(call, eval_str=True).parameters.values():
         name = "file" if each.name == "path" else each.name
         values = get_args(each.annotation) if get_origin(each.annotation) is Literal else ()
-        words = "; ".join(filter(None, [" or ".join(values), _WORDS.get(name)]))
+        words = "; ".join(filter(None, [", ".join(values), _WORDS.get(name)]))
         parse = str if name == "graph" else _PARSERS.get(each.annotation, str)
         required = each.default is each.empty
         default = None if required else each.default
@@ -167,7 +168,6 @@ class Entry:
     """One kind of chain."""
 
     call: Callable[..., Any]  # its class, or the function that reads it
-    help: str
     start_help: str  # how a state is written
     parse_start: Callable[[Any, str], Any] = _vector_start  # (chain, text) to a state or RANDOM
     is_one_start: Callable[[list[Any]], bool] = _is_vector  # a study's list may hold several
@@ -182,7 +182,8 @@ class Entry:
         options = [_DIRECTED] if self.call is RandomWalk else []
         if own.pop("weight", None):
             options += [_IGNORE_WEIGHTS, _WEIGHT]
-        return [*own.values(), *options, *map(_parameters(read_graph).__getitem__, _FILE)]
+        options += [each for each in _parameters(read_graph).values() if each.name in _FILE]
+        return [*own.values(), *options]
 
     def build(self, folder: Path | None = None, **given: Any) -> Any:
         """Make the chain. File names are relative to `folder`, or to the working directory."""
@@ -201,62 +202,18 @@ class Entry:
 
 
 CHAINS = {
-    "hypercube": Entry(
-        Hypercube, "a random walk on the corners of the n-dimensional cube", "n bits with commas"
-    ),
-    "shuffle": Entry(
-        Shuffle, "shuffling a deck of cards", "the cards 0 to n-1 from the top, with commas"
-    ),
-    "colorings": Entry(
-        Colorings,
-        "Glauber dynamics on the proper colorings of a graph",
-        "a color from 0 to q-1 for each vertex, with commas",
-    ),
+    "hypercube": Entry(Hypercube, "n bits with commas"),
+    "shuffle": Entry(Shuffle, "the cards 0 to n-1 from the top, with commas"),
+    "colorings": Entry(Colorings, "a color from 0 to q-1 for each vertex, with commas"),
     "matchings": Entry(
-        Matchings,
-        "adding and removing the edges of a matching",
-        "edges such as 0-1,2-3, or 'empty'",
-        _matching_start,
-        _is_matching,
+        Matchings, "edges such as 0-1,2-3, or 'empty'", _matching_start, _is_matching
     ),
-    "hardcore": Entry(
-        HardCore,
-        "occupying and emptying the vertices of an independent set",
-        "0 or 1 for each vertex, with commas",
-    ),
-    "ising": Entry(
-        Ising,
-        "the Ising model, with a coupling of beta times each edge's weight",
-        "1 or -1 for each vertex, with commas, or one for all",
-    ),
-    "potts": Entry(
-        Potts,
-        "the Potts model, with a coupling of beta times each edge's weight",
-        "a value from 0 to q-1 for each vertex, with commas, or one for all",
-    ),
-    "random-cluster": Entry(
-        RandomCluster,
-        "opening and closing single edges in the random-cluster model",
-        "0 or 1 for each edge, with commas, or one for all",
-    ),
-    "model": Entry(
-        read_model,
-        "heat-bath dynamics for a pairwise graphical model, from a UAI file",
-        "a value from 0 for each variable, with commas, or one for all",
-    ),
-    "custom": Entry(
-        scripts.load, "your own chain, from a Python file, which is run", "numbers with commas"
-    ),
-    "walk": Entry(
-        RandomWalk,
-        "a random walk on a network, with its weights and directions",
-        "a vertex",
-        _matrix_start,
-    ),
-    "matrix": Entry(
-        read_matrix,
-        "any finite chain, from a file that holds its transition matrix",
-        "a state's label, or its row index from 0",
-        _matrix_start,
-    ),
+    "hardcore": Entry(HardCore, "0 or 1 for each vertex, with commas"),
+    "ising": Entry(Ising, "1 or -1 for each vertex, with commas, or one for all"),
+    "potts": Entry(Potts, "a value from 0 to q-1 for each vertex, with commas, or one for all"),
+    "random-cluster": Entry(RandomCluster, "0 or 1 for each edge, with commas, or one for all"),
+    "model": Entry(read_model, "a value from 0 for each variable, with commas, or one for all"),
+    "custom": Entry(scripts.load, "numbers with commas"),
+    "walk": Entry(RandomWalk, "a vertex", _matrix_start),
+    "matrix": Entry(read_matrix, "a state's label, or its row index from 0", _matrix_start),
 }

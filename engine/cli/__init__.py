@@ -88,11 +88,15 @@ def _parser(argv: Sequence[str]) -> _Parser:
         elif name in argv:  # all the chains of all the commands would take longer than a small job
             chains = added.add_subparsers(title="chains", metavar="CHAIN", required=True)
             for chain, entry in CHAINS.items():
-                each = _subparser(chains, chain, entry.help, entry=entry)
+                each = _subparser(chains, chain, _summary(entry.call), entry=entry)
                 starts = f"A start is {entry.start_help}, or 'random'."
                 _add(each.add_argument_group("the chain", starts), entry.parameters)
                 _add(each, command.parameters)
     return parser
+
+
+def _summary(call: Any) -> str:
+    return re.split(r"\.\s|\.$", call.__doc__ or "")[0]
 
 
 def _subparser(choices: Any, name: str, words: str, **defaults: Any) -> Any:
@@ -101,7 +105,7 @@ def _subparser(choices: Any, name: str, words: str, **defaults: Any) -> Any:
     return parser
 
 
-def _add(parser: Any, parameters: list[Parameter]) -> None:
+def _add(parser: Any, parameters: Sequence[Parameter]) -> None:
     """Add parameters, each under its own name. A first one that is required goes by position."""
     for each in parameters:
         settings: dict[str, Any] = {"help": each.help, "default": each.default}

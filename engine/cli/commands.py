@@ -7,7 +7,7 @@ import os
 import shlex
 import sys
 from argparse import Namespace
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -32,17 +32,82 @@ _UNPRINTED = (  # columns of a study's table
 _PLOT_SUFFIXES = (".png", ".pdf", ".svg", ".jpg", ".jpeg")
 
 
-def run_task(task: str, args: Namespace) -> None:
-    """Run one of `TASKS`, and print its result."""
-    names = TASKS[task].options
-    if task == "bound":
-        names += tuple(each.name for each in _BOUND)
-        if args.extrapolate and (args.x0 is not None or args.y0 is not None):
+def _plot_path(text: str) -> Path:
+    """Read the path of a figure, and prove it writable before any time is spent simulating."""
+    path = Path(text).expanduser()
+    if path.suffix.lower() not in _PLOT_SUFFIXES:
+        raise ValueError(f"{text!r} names no image format: end it in {', '.join(_PLOT_SUFFIXES)}")
+    existed = path.exists()
+    try:
+        path.open("ab").close()
+    except OSError as error:
+        raise ValueError(f"cannot write {text!r} ({error.strerror}): choose another path") from None
+    if not existed:
+        path.resolve().unlink()
+    return path
+
+
+_JSON = Parameter("json", "print one JSON object", bool, default=False)
+_PLOT = Parameter("plot", "save a figure in this file", _plot_path)
+_SEED = whole_option("seed", "default: a fresh one, which is printed", 0, LONGEST_SEED)
+_WORKERS = whole_option("workers", "threads (default: all cores); no result depends on them")
+_SCHEDULER = Parameter("scheduler", "the address of a Dask scheduler to send runs to")
+_ON_A_CHAIN = _JSON, _SEED, _WORKERS, _SCHEDULER
+_one_device = functools.partial(arguments.choice, options=["cpu", "cuda"])
+_DEVICE = Parameter("device", "cpu or cuda", check=_one_device, default="cpu")
+_BOUND = (  # the options of "bound" that a study sets for itself, or lacks
+    Parameter("extrapolate", "carry a worst-start bound below 1/runs", bool, default=False),
+    Parameter("checkpoint", "a file for the runs so far, and then the result; run again to resume"),
+    _DEVICE,
+)
+
+
+class Command(NamedTuple):
+    """A command, the function that runs it, and its parameters besides those of a chain."""
+
+    help: str
+    run: Callable[[Namespace], None]
+    parameters: Sequence[Parameter]
+    takes_chain: bool = True
+
+
+def _task_command(task: str) -> Command:
+    """The command that runs one of `TASKS`, and prints its result."""
+    call = TASKS[task]
+    options = [OPTIONS[name] for name in call.options]
+    options += _BOUND if task == "bound" else []
+
+    def run(args: Namespace) -> None:
+        if task == "bound" and args.extrapolate and (args.x0, args.y0) != (None, None):
             raise ValueError("--extrapolate needs the worst start: leave it out, or --x0 and --y0")
-    _, result = _call_on_chain(TASKS[task].run, args, names)
-    _print(args, result)
+        _, result = _call_on_chain(call.run, args, [each.name for each in options])
+        _print(args, result)
+
+    return Command(call.help, run, [*options, *([_PLOT] if call.has_curve else []), *_ON_A_CHAIN])
 
 
+COMMANDS = {task: _task_command(task) for task in TASKS}
+
+
+def _command(name: str, help: str, *parameters: Parameter, takes_chain: bool = True) -> Any:
+    """Add the decorated function to `COMMANDS`."""
+
+    def add(run: Callable[[Namespace], None]) -> Callable[[Namespace], None]:
+        COMMANDS[name] = Command(help, run, parameters, takes_chain)
+        return run
+
+    return add
+
+
+@_command(
+    "sample",
+    "draw perfect samples from the stationary law, a state a line",
+    whole_option("draws", "how many", default=1),
+    whole_option("steps", "approximate draws: the states after this many steps"),
+    Parameter("x0", "where those steps begin (default: random)"),
+    OPTIONS["max_steps"],
+    *_ON_A_CHAIN,
+)
 def run_sample(args: Namespace) -> None:
     """Print the draws as CSV, and on stderr what they are."""
     args.seed = seed_from(args.seed)
@@ -70,6 +135,16 @@ def _print_small_integers(rows: np.ndarray) -> None:
         print(text[:-1].decode())
 
 
+@_command(
+    "study",
+    "run or resume a TOML study; its file can run a Python script, so trust it first",
+    Parameter("file", "the study, in TOML", required=True),
+    Parameter("out", "the folder for results and plots", Path, required=True),
+    _DEVICE,
+    _WORKERS,
+    _SCHEDULER,
+    takes_chain=False,
+)
 def run_study(args: Namespace) -> None:
     """Run the study, and print the main columns of its table."""
     with _prints_to_stderr():
@@ -90,6 +165,19 @@ def run_study(args: Namespace) -> None:
         )
 
 
+@_command(
+    "from-csv",
+    "estimate a total variation bound from a file of lagged meeting times",
+    Parameter("file", "a time on each line, and Inf for an unmet run", Path, required=True),
+    Parameter("column", "the name or number of the column of times, if there are several"),
+    whole_option("lag", "the steps that one copy took alone", required=True),
+    Parameter("includes_lag", "whether the times count the lag, as R's do", bool, required=True),
+    OPTIONS["eps"],
+    OPTIONS["confidence_level"],
+    _JSON,
+    _PLOT,
+    takes_chain=False,
+)
 def run_from_csv(args: Namespace) -> None:
     """Print the L-lag estimate from meeting times that were made elsewhere."""
     values = read_times(args.file.expanduser(), args.column)
@@ -110,7 +198,7 @@ def _prints_to_stderr() -> Iterator[None]:
         yield
 
 
-def _call_on_chain(call: Callable[..., Any], args: Namespace, names: tuple[str, ...]) -> Any:
+def _call_on_chain(call: Callable[..., Any], args: Namespace, names: Sequence[str]) -> Any:
     """Return the chain that `args` names, and what `call` makes of it with the named options."""
     values = {each.name: getattr(args, each.name) for each in args.entry.parameters}
     options = {name: getattr(args, name) for name in names}
@@ -150,87 +238,3 @@ def _print(args: Namespace, result: Any) -> None:
         print(result.summary(args.eps) if is_bound else result)
     if args.plot:
         axes.save(result.plot, args.plot)
-
-
-def _plot_path(text: str) -> Path:
-    """Read the path of a figure, and prove it writable before any time is spent simulating."""
-    path = Path(text).expanduser()
-    if path.suffix.lower() not in _PLOT_SUFFIXES:
-        raise ValueError(f"{text!r} names no image format: end it in {', '.join(_PLOT_SUFFIXES)}")
-    existed = path.exists()
-    try:
-        path.open("ab").close()
-    except OSError as error:
-        raise ValueError(f"cannot write {text!r} ({error.strerror}): choose another path") from None
-    if not existed:
-        path.resolve().unlink()
-    return path
-
-
-class Command(NamedTuple):
-    """A command, the function that runs it, and its parameters besides those of a chain."""
-
-    help: str
-    run: Callable[[Namespace], None]
-    parameters: list[Parameter]
-    takes_chain: bool = True
-
-
-_JSON = Parameter("json", "print one JSON object", bool, default=False)
-_PLOT = Parameter("plot", "save a figure in this file", _plot_path)
-_SEED = whole_option("seed", "default: a fresh one, which is printed", 0, LONGEST_SEED)
-_RESOURCES = (
-    whole_option("workers", "threads (default: all cores); no result depends on them"),
-    Parameter("scheduler", "the address of a Dask scheduler to send runs to"),
-)
-_one_device = functools.partial(arguments.choice, options=["cpu", "cuda"])
-_DEVICE = Parameter("device", "cpu or cuda", check=_one_device, default="cpu")
-_BOUND = (  # the options of "bound" that a study sets for itself, or lacks
-    Parameter("extrapolate", "carry a worst-start bound below 1/runs", bool, default=False),
-    Parameter("checkpoint", "a file for the runs so far, and then the result; run again to resume"),
-    _DEVICE,
-)
-
-
-def _task_command(task: str) -> Command:
-    call = TASKS[task]
-    own = [OPTIONS[name] for name in call.options]
-    own += [_PLOT] if call.has_curve else []
-    own += _BOUND if task == "bound" else []
-    return Command(call.help, functools.partial(run_task, task), [*own, _JSON, _SEED, *_RESOURCES])
-
-
-COMMANDS = {task: _task_command(task) for task in TASKS} | {
-    "sample": Command(
-        "draw perfect samples from the stationary law, a state a line",
-        run_sample,
-        [
-            whole_option("draws", "how many", default=1),
-            whole_option("steps", "approximate draws: the states after this many steps"),
-            Parameter("x0", "where those steps begin (default: random)"),
-            *(OPTIONS["max_steps"], _JSON, _SEED, *_RESOURCES),
-        ],
-    ),
-    "study": Command(
-        "run or resume a TOML study; its file can run a Python script, so trust it first",
-        run_study,
-        [
-            Parameter("file", "the study, in TOML", required=True),
-            Parameter("out", "the folder for results and plots", Path, required=True),
-            *(_DEVICE, *_RESOURCES),
-        ],
-        takes_chain=False,
-    ),
-    "from-csv": Command(
-        "estimate a total variation bound from a file of lagged meeting times",
-        run_from_csv,
-        [
-            Parameter("file", "a time on each line, and Inf for an unmet run", Path, required=True),
-            Parameter("column", "the name or number of the column of times, if there are several"),
-            whole_option("lag", "the steps that one copy took alone", required=True),
-            Parameter("includes_lag", "whether times count them, as R's do", bool, required=True),
-            *(OPTIONS["eps"], OPTIONS["confidence_level"], _JSON, _PLOT),
-        ],
-        takes_chain=False,
-    ),
-}

@@ -36,6 +36,7 @@ NumberedFormat: TypeAlias = Literal["col", "dimacs", "clq", "mtx", "net", "coo",
 GraphFormat: TypeAlias = Literal[NumberedFormat, ListFormat, "gml", "graphml", "json", "adjlist"]
 MatrixFormat: TypeAlias = Literal[TableFormat, "mtx", "tra", "npy", "npz"]
 
+_LISTS = get_args(ListFormat)
 _EDGE_LIST_NAMES = re.compile(r"out\..*|g\d+|.*\.\d+", re.IGNORECASE)  # KONECT, Gset, Biq Mac
 _GRAPHS: dict[str, Callable[[str], Graph]] = {
     **dict.fromkeys(["col", "dimacs", "clq"], graph_formats.parse_dimacs),
@@ -108,17 +109,17 @@ def read_graph(
         suffix = _format(file, format, "graph", get_args(GraphFormat), options)
         text, options = _text(file, suffix, options)
         graph_formats.refuse_binary_model(text)
-        if suffix not in get_args(ListFormat):
-            graph = _parse_graph(suffix, text, weight or "weight", bool(directed))
-        elif graph_formats.SPIN_MARK.match(text) and options == NO_OPTIONS:
-            graph = _parse_graph("coo", text, weight or "weight")
-        else:
+        if suffix in _LISTS and graph_formats.SPIN_MARK.match(text) and options == NO_OPTIONS:
+            suffix = "coo"
+        if suffix in _LISTS:
             graph = parse_edge_list(text, n, weight or "weight", options, bool(directed))
+        else:
+            graph = _parse_graph(suffix, text, weight or "weight", bool(directed))
         if n not in (None, graph.n_vertices):
             raise ValueError(f"n={n}, but the file has {graph.n_vertices:,} vertices; omit n")
         arcs = graph._listed_arcs
         is_directed = arcs is not None and np.any(arcs.one_way)
-        if directed and not is_directed and suffix not in (*get_args(ListFormat), "mtx"):
+        if directed and not is_directed and suffix not in (*_LISTS, "mtx"):
             raise ValueError("directed=True, but the file's edges have no directions; leave it out")
     if is_directed and directed is False:
         arcs = None
@@ -128,16 +129,14 @@ def read_graph(
     return dataclasses.replace(graph, _listed_arcs=arcs)
 
 
-def _parse_graph(suffix: str, text: str, weight: str, directed: bool = False) -> Graph:
+def _parse_graph(suffix: str, text: str, weight: str, directed: bool) -> Graph:
     if suffix in get_args(NumberedFormat) and weight != "weight":
         raise ValueError(f"weight={weight!r}, but a .{suffix} file names no weights; leave it out")
     if suffix in _GRAPHS:
         return _GRAPHS[suffix](text)
-    from engine.readers.networks import PARSERS, parse_adjacency_list
+    from engine.readers.networks import parse_network
 
-    if suffix == "adjlist":
-        return parse_adjacency_list(text, weight, directed)
-    return PARSERS[suffix](text, weight)
+    return parse_network(suffix, text, weight, directed)
 
 
 @shown_as("reading")
@@ -258,6 +257,6 @@ def _format(file: Path, given: Any, kind: str, known: Sequence[str], options: Op
         option = "" if kind == "model" else ", or pass one without its dot as format= (--format)"
         listed = ", .".join(known)
         raise ValueError(f"'.{suffix}' names no {kind} format; use one of .{listed}{option}")
-    if options != NO_OPTIONS and suffix not in get_args(ListFormat):
+    if options != NO_OPTIONS and suffix not in _LISTS:
         raise ValueError(f"sep, header and columns are for tables, not .{suffix}; leave them out")
     return suffix

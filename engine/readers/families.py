@@ -96,7 +96,6 @@ _FAMILIES = {
     "regular": _Family(_regular, _SEEDED, "regular:DEGREExN:SEED"),
     "gnm": _Family(_gnm, _SEEDED, "gnm:NxEDGES:SEED"),
 }
-_USAGE = ", ".join(entry.usage for entry in _FAMILIES.values())
 
 
 @shown_as("building the graph")
@@ -113,8 +112,6 @@ def family(spec: str) -> Graph:
     Graph(n_vertices=64, n_edges=192, max_degree=6)
     """
     name = _name(spec)
-    if name not in _FAMILIES:
-        raise ValueError(f"{spec!r} is not a graph family; use one of {_USAGE}")
     entry = _FAMILIES[name]
     arguments = spec.strip().lower().removeprefix(name)
     if not re.fullmatch(entry.arguments, arguments):
@@ -130,10 +127,9 @@ def resolve_graph(text: str, folder: PathLike | None = None, **options: Any) -> 
         return family(text)
     path = locate(text, folder)
     if not path.is_file():
-        raise ValueError(
-            f"{str(path)!r} is neither a file nor a graph family; "
-            f"check the path, or use one of {_USAGE}"
-        )
+        usages = ", ".join(entry.usage for entry in _FAMILIES.values())
+        cause = "is neither a file nor a graph family"
+        raise ValueError(f"{str(path)!r} {cause}; check the path, or use one of {usages}")
     return read_graph(path, **options)
 
 

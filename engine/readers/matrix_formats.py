@@ -134,17 +134,14 @@ def read_npz(path: Path) -> tuple[Any, None]:
     """Return the one dense array, or the SciPy sparse matrix, in a ``.npz`` file."""
     remedy = "write it with numpy.savez or scipy.sparse.save_npz"
     errors = BadZipFile, KeyError, NotImplementedError
-    with opened(path) as stream, parsing("the archive", remedy, *errors):
-        with ZipFile(stream) as archive:
-            for name in archive.namelist():
-                with archive.open(name) as member:
-                    _check_header(member)
-        stream.seek(0)
-        with np.load(stream, allow_pickle=False) as arrays:
-            if not {"format", "shape", "data"} <= set(arrays):
-                if len(arrays) != 1:
-                    raise ValueError(f"the file holds the arrays {arrays.files}; save one alone")
-                return arrays[arrays.files[0]], None
+    with opened(path) as stream, parsing("the archive", remedy, *errors), ZipFile(stream) as saved:
+        for name in saved.namelist():
+            _check_header(saved.open(name))
+        names = [name.removesuffix(".npy") for name in saved.namelist()]
+        if len(names) == 1:
+            return np.load(saved.open(saved.namelist()[0]), allow_pickle=False), None
+        if not {"format", "shape", "data"} <= set(names):
+            raise ValueError(f"the file holds the arrays {names}; save one alone")
         stream.seek(0)
         matrix = sparse.load_npz(stream)
     check_matrix_size(max(matrix.shape), matrix.data.size)

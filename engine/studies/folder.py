@@ -25,26 +25,29 @@ class Folder:
         """Open the folder, unless someone else's file has one of the `wanted` names."""
         self.path = path
         self.is_writable = files.is_writable(path)
-        self._record: dict[str, Any] = {"fresh_seed": None, "files": []}
-        if os.path.lexists(self.path / _RECORD):
-            self._record = read_json(self.path / _RECORD, fresh_seed=int | None, files=list)
+        record: dict[str, Any] = {"fresh_seed": None, "files": []}
+        if os.path.lexists(path / _RECORD):
+            record = read_json(path / _RECORD, fresh_seed=int | None, files=list)
+        self._seed = record["fresh_seed"]
+        self._own = set(map(str, record["files"]))
         self._require_free(wanted)
         if self.is_writable:
             _make_folders(self.path / "cases", self.path / "plots")
-        elif not self._record["files"]:
+        elif not self._own:
             raise ValueError(f"{str(path)!r} is read-only: choose another folder")
 
     def fresh_seed(self) -> int:
         """Return the seed of a study that names none, drawn once for this folder."""
-        if self._record["fresh_seed"] is None:
-            self._update(fresh_seed=seed_from(None))
-        return arguments.whole("fresh_seed", self._record["fresh_seed"])
+        if self._seed is None:
+            self._seed = seed_from(None)
+            self._record(self._own)
+        return arguments.whole("fresh_seed", self._seed)
 
     def write(self, contents: dict[str, bytes]) -> None:
         """Write each file atomically. They are recorded first, so a kill leaves none unrecorded."""
-        if new := sorted(contents.keys() - self._own()):
+        if new := sorted(contents.keys() - self._own):
             self._require_free(new)
-            self._update(files=[*self._record["files"], *new])
+            self._record(self._own.union(new))
         for name, content in contents.items():
             with files.atomic(self.path / name) as file:
                 file.write(content)
@@ -54,27 +57,23 @@ class Folder:
         # Only what is found in the folder is removed, whatever paths the record holds.
         found = {f"plots/{path.name}" for path in (self.path / "plots").iterdir()}
         found |= {name for name in tables if (self.path / name).exists()}
-        stale = (found - set(current)) & self._own()
+        stale = (found - set(current)) & self._own
         for name in stale:
             (self.path / name).unlink()
-        self._update(files=[name for name in self._record["files"] if name not in stale])
-
-    def _own(self) -> set[str]:
-        return set(map(str, self._record["files"]))
+        self._record(self._own - stale)
 
     def _require_free(self, names: Iterable[str]) -> None:
-        own = self._own()
         for name in names:
             path = self.path / name
-            if path.is_symlink() or (path.exists() and name not in own):
+            if path.is_symlink() or (path.exists() and name not in self._own):
                 raise ValueError(
                     f"{str(path)!r} was not written by a study, and would be replaced: "
                     "move it, or choose another folder"
                 )
 
-    def _update(self, **fields: Any) -> None:
-        self._record.update(fields)
-        write_json(self.path / _RECORD, self._record)
+    def _record(self, own: set[str]) -> None:
+        write_json(self.path / _RECORD, {"fresh_seed": self._seed, "files": sorted(own)})
+        self._own = own
 
 
 @contextlib.contextmanager

@@ -2,24 +2,27 @@
 
 import difflib
 import functools
+import inspect
 import itertools
+import json
 import math
 import os
 import tomllib
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from engine.catalog import CHAINS, Entry, parse_whole
+from engine.catalog import CHAINS, Entry, parse_whole, take_graph
+from engine.chains.base import Chain, as_chain
 from engine.chains.starts import RANDOM
+from engine.readers.families import with_seed
 from engine.readers.text import read_text
 from engine.runtime.seeds import LONGEST_SEED
 from engine.studies.cases import Case, describe
-from engine.studies.ensembles import PARAMS, WEIGHTS, members
-from engine.support import arguments
-from engine.support.errors import prefixed
+from engine.support import arguments, scripts
+from engine.support.errors import options_written, prefixed
 from engine.tasks import OPTIONS, STARTS, TASKS
 
 Source = str | os.PathLike[str] | Mapping[str, Any]
@@ -54,6 +57,7 @@ _DEFAULTS = {"task": "bound"} | {name: option.default for name, option in OPTION
 _QUESTION = *STARTS, "lag", "coupling"  # options that change what a case is about
 # The other options may stand above the sweeps, as defaults for all of them.
 _SHARED = {name: _CHECKS[name] for name in OPTIONS if name not in _QUESTION}
+_PARAMS = "params."  # before the name of an argument of a script's function
 _MOST_CASES = 100_000
 _argument = _of_type("a number, text, or true or false", int, float, str, bool)
 
@@ -102,14 +106,16 @@ class _Sweep:
         self.entry = CHAINS[self.name]
         checks = {each.name: _BY_PARSER[each.parse] for each in self.entry.parameters}
         if "beta" in checks:  # the weights have either sign, so they suit spin models only
-            checks["random_weights"] = functools.partial(arguments.choice, options=WEIGHTS)
+            checks["random_weights"] = functools.partial(
+                arguments.choice, options=["signs", "normal"]
+            )
         by_script = ["params", "size"] if "script" in checks else []
         _refuse_unknown(table, ["chain", *checks, *by_script, "ensemble", *_CHECKS])
         for each in self.entry.parameters:
             if each.required and each.name not in table:
                 raise ValueError(f"the key {each.name!r} is missing: set it to {each.help}")
         params = _table("params", table.get("params", {}))
-        params = {PARAMS + key: value for key, value in params.items()}
+        params = {_PARAMS + key: value for key, value in params.items()}
         self.builds = _axes(table, checks) | _axes(params, dict.fromkeys(params, _argument))
         self.size_key = _size_key(table, self.builds)
         self.n_members = arguments.whole("ensemble", table.get("ensemble", 1), low=1)
@@ -127,7 +133,7 @@ class _Sweep:
         cases = []
         for given in _grid(self.builds):
             with prefixed(f"{describe(given)}: "):
-                chains = members(self.entry, given, self.n_members, folder)
+                chains = _members(self.entry, given, self.n_members, folder)
                 for options, (member, chain) in itertools.product(grid, enumerate(chains, start=1)):
                     written = {"chain": self.name, **given, **options}
                     written |= {"member": member} if len(chains) > 1 else {}
@@ -142,9 +148,60 @@ class _Sweep:
         return cases
 
 
+def _members(entry: Entry, given: dict[str, Any], count: int, folder: Path | None) -> list[Chain]:
+    """Build the chain of each member of an ensemble, or just one if nothing in it is random."""
+    with options_written(_as_key):
+        if "script" in given:
+            return [as_chain(each) for each in _scripted(given, count, folder)]
+        graph = given.get("graph", "")
+        if "random_weights" not in given and with_seed(graph, 1) == with_seed(graph, 2):
+            count = 1
+        return [_build(entry, given, member, folder) for member in range(1, count + 1)]
+
+
+def _as_key(name: str, value: Any) -> str:
+    written = json.dumps(value, ensure_ascii=False)
+    return f"the key {name}" if value is None else f"{name} = {written}"
+
+
+def _build(entry: Entry, given: dict[str, Any], member: int, folder: Path | None) -> Chain:
+    keys = dict(given)
+    if "graph" in keys:
+        keys["graph"] = with_seed(keys["graph"], member)
+    if law := keys.pop("random_weights", None):
+        if keys.get("ignore_weights"):
+            raise ValueError("random_weights would be ignored with ignore_weights: set one of them")
+        if keys.get("loops") == "field":
+            raise ValueError("random_weights would replace the fields that loops = 'field' reads")
+        graph = take_graph(keys, folder)
+        weights = np.random.default_rng([member, graph.n_edges]).normal(size=graph.n_edges)
+        keys["graph"] = graph.with_weights(np.sign(weights) if law == "signs" else weights)
+    return entry.build(folder, **keys)
+
+
+def _scripted(given: dict[str, Any], count: int, folder: Path | None) -> Iterator[Any]:
+    """Yield what a script defines, or what it returns for the `params` and each member's seed."""
+    named = {key.removeprefix(_PARAMS): given[key] for key in given if key.startswith(_PARAMS)}
+    path, _ = scripts.split(given["script"], folder)
+    for earlier in range(count):
+        found = scripts.load(given["script"], folder)  # afresh, so that members share no state
+        if named and not callable(found):
+            raise ValueError(
+                f"params needs a function in the script: write def chain({', '.join(named)}), "
+                "and return the chain"
+            )
+        is_random = callable(found) and "seed" in inspect.signature(found).parameters
+        seed = {"seed": named.get("seed", 1) + earlier} if is_random else {}
+        with scripts.as_script(path, "the script's function raised"):
+            chain = found(**named | seed) if callable(found) else found
+        yield chain
+        if not is_random:
+            return
+
+
 def _size_key(table: dict[str, Any], builds: dict[str, list[Any]]) -> str:
     """The parameter of a script's function that is the size: the one named, or n."""
-    key = PARAMS + _text("size", table.get("size", "n"))
+    key = _PARAMS + _text("size", table.get("size", "n"))
     if key in builds and all(type(value) in (int, float) and value > 0 for value in builds[key]):
         return key
     if "size" in table:

@@ -1,4 +1,4 @@
-"""The setting in which a user's script runs."""
+"""Running a user's script."""
 
 import contextlib
 import runpy
@@ -19,7 +19,7 @@ def split(script: str, folder: Path | None) -> tuple[Path, str]:
 
 
 def load(script: str, folder: Path | None = None) -> Any:
-    """Run ``FILE.py`` or ``FILE.py:NAME``, and return what it calls NAME, or ``chain``."""
+    """Run a Python file to get your own chain. It is NAME in ``FILE.py:NAME``, or ``chain``."""
     path, name = split(script, folder)
     with as_script(path, f"{path} could not be run:"):
         names = runpy.run_path(str(path))

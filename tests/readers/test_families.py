@@ -42,7 +42,7 @@ def test_families_match_networkx(spec, expected):
 )
 def test_bad_families_are_refused(spec, message):
     with pytest.raises(ValueError, match=message):
-        family(spec)
+        resolve_graph(spec)
 
 
 def test_resolve_graph_takes_a_family_or_a_file(tmp_path):

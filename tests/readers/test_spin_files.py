@@ -256,3 +256,10 @@ def test_dimod_terms_add_up_and_its_loops_are_fields(save, suffix):
 def test_models_of_zeros_and_ones_are_refused_as_such(save, suffix, start):
     with pytest.raises(ValueError, match=r"QUBO.*0 or 1"):
         engine.read_graph(save(suffix, f"{start}0 0 -1\n0 1 2\n"))
+
+
+def test_directed_is_refused_for_spins_whatever_the_suffix(tmp_path):
+    for name in "model.coo", "model.txt":
+        (tmp_path / name).write_text("# vartype=SPIN\n0 1 0.5\n")
+        with pytest.raises(ValueError, match="edges have no directions"):
+            engine.read_graph(tmp_path / name, directed=True)
