@@ -26,10 +26,15 @@ Parsed = tuple[Any, bool]  # a NetworkX graph, and whether the file marks it as 
 
 def parse_network(suffix: str, text: str, weight: str, directed: bool) -> Graph:
     """Return the graph. By default, a file with no attribute 'weight' may have it in 'value'."""
-    parsers = {"gml": _gml, "graphml": _graphml, "json": _json, "g6": _graph6, "graph6": _graph6}
-    parsers["adjlist"] = lambda text: _adjacency_list(text, directed)
-    with parsing(f"it as .{suffix}", "correct or export it again", json.JSONDecodeError, *_ERRORS):
-        source, is_marked = parsers[suffix](text)
+    name, parse = {
+        "gml": ("GML", _gml),
+        "graphml": ("GraphML", _graphml),
+        "json": ("JSON", _json),
+        "adjlist": ("an adjacency list", lambda text: _adjacency_list(text, directed)),
+        **dict.fromkeys(["g6", "graph6"], ("graph6", _graph6)),
+    }[suffix]
+    with parsing(f"it as {name}", "correct or export it again", json.JSONDecodeError, *_ERRORS):
+        source, is_marked = parse(text)
     fallbacks = ["value"] if weight == "weight" else []
     return Graph(*from_networkx(source, weight, fallbacks, is_marked=is_marked))
 

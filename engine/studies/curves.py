@@ -108,6 +108,6 @@ def _draw(figure: Any, points: list[Point], scale: str, xlabel: str) -> str:
 
 def _fall(t: np.ndarray, values: np.ndarray) -> tuple[float, float]:
     """When a curve begins to fall, and when it has done most of its falling."""
-    begun = t[values < values[0] - 0.1]
+    begun = t[values < values[:2].min() - 0.1]  # a lower bound drops right after time 0
     going = t[values > values[-1] + 0.02]
     return begun[0] if len(begun) else t[-1], going[-1] if len(going) else t[-1]
