@@ -208,11 +208,10 @@ class Job:
     def task(self, key: int, max_steps: int) -> Task[Tally]:
         """The task that counts meeting times."""
         count = functools.partial(self.tally, max_steps)
-        rate = self.chain.memory.get(("rate", self.identity), 0.0)  # runs a second, in the pilot
         min_batch = self.kernel.min_batch if self.group_size == 1 else self.group_size
         if not self.lag and all(start.kind == "state" for start in self.starts):
-            return Task(count, key, min_batch, 1, rate)  # all runs share their starts
-        return Task(count, key, max(min_batch, LANES), self.chain.state_size, rate)
+            return Task(count, key, min_batch)  # all runs share their starts
+        return Task(count, key, max(min_batch, LANES), self.chain.state_size)
 
 
 def with_worst_start(chain: Chain) -> HasWorstStart:

@@ -53,25 +53,21 @@ def trial(job: Job, context: Context) -> Tally:
 
 def attempt(job: Job, context: Context, limit: int) -> Tally | None:
     """Return the pilot's meeting times, or None once a run has not met within `limit` steps."""
-    chain = job.chain
 
     def run() -> Tally | None:
         _metered_work(job, context, allowed=max(limit / default_limit(job, Budget()), 1))
         total = Tally()
-        seconds = 0.0
         count = functools.partial(_tally_until_unmet, job, limit)
         task = replace(job.task(PILOT_KEY, limit), function=count)
-        chunks = context.resources.local().timed_chunks(task, n_runs(job), label="pilot")
+        chunks = context.resources.local().chunks(task, n_runs(job), label="pilot")
         with contextlib.closing(chunks):  # to stop the other runs, if one has not met
-            for tally, took in chunks:
+            for tally in chunks:
                 if tally.n_unmet:
                     return None
                 total += tally
-                seconds += took
-        chain.memory["rate", job.identity] = total.n_runs / seconds
         return total
 
-    return chain.remember(("pilot", job.identity, limit), run)
+    return job.chain.remember(("pilot", job.identity, limit), run)
 
 
 def collect(function: Callable, context: Context, n_runs: int, min_batch: int = 1) -> np.ndarray:

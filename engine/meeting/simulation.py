@@ -161,9 +161,8 @@ def run(
     def result(tally: Tally) -> MeetingTimes:
         groups = Groups(job.group_size, tally) if job.group_size > 1 else None
         runs = tally if groups is None else groups.runs()
-        times = MeetingTimes(
-            runs.values, runs.counts, runs.n_unmet, max_steps, seed, job.claim(), job, groups
-        )
+        counts = runs.values, runs.counts, runs.n_unmet
+        times = MeetingTimes(*counts, max_steps, seed, job.claim(), job, groups)
         if path:
             times.save(path)
         return times

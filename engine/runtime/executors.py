@@ -8,7 +8,6 @@ import pickle
 import threading
 import uuid
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
@@ -87,9 +86,6 @@ def run_chunk(
 
 def result_of(future: Any) -> Any:
     """Wait for a future, in a way that Ctrl-C can interrupt."""
-    if isinstance(future, Future):  # quicker than a callback, which matters to a small call
-        with contextlib.suppress(TimeoutError):
-            return future.result(POLL_SECONDS)
     done = threading.Event()
     future.add_done_callback(lambda _: done.set())
     while not done.wait(POLL_SECONDS):

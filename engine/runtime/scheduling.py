@@ -47,7 +47,6 @@ class Task(Generic[R]):
     key: int
     min_batch: int = 1  # chunks are multiples of this many runs, which a kernel makes together
     values_per_run: int = 1  # held in memory while a chunk runs
-    rate: float = 0.0  # runs a second, if known: a small job is then a single chunk
 
     def __call__(self, first: int, end: int, stop: np.ndarray) -> tuple[R, float]:
         began = time.perf_counter()
@@ -122,8 +121,8 @@ class Resources:
         length = stretch * _SECONDS
         most = max(min(stretch**2 * _MOST_RUNS, _MOST_VALUES // task.values_per_run), 1)
         backlog = 1 if on_gpu else _DASK_BACKLOG if executors.is_dask(self.executor) else BACKLOG
-        rate = 0.0 if on_gpu else task.rate
-        size = int(rate * length)
+        rate = 0.0  # runs a second
+        size = 0
         shortest = math.inf
         done = submitted = first
         pending: deque[tuple[int, Callable[[], tuple[R, float]]]] = deque()
