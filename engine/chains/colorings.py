@@ -77,6 +77,7 @@ class Colorings(SiteChain):
     q: int
     dynamics: str
     kind = "Colorings"
+    setting_names = ("q", "dynamics")
     state_dtype = np.uint16
     look_back_cost = 100
 
@@ -124,9 +125,6 @@ class Colorings(SiteChain):
         if 6 * self.q >= degree * (degree + 14) or "reserve" not in sweeps.worst_couplings:
             return [Sampler(sweeps, "bounding")]
         return [*super().exact_samplers(), ForestSampler(sweeps)]
-
-    def _settings(self) -> dict[str, Any]:
-        return {"q": self.q, "dynamics": self.dynamics}
 
     def _read_state(self, name: str, value: Any) -> np.ndarray:
         colors = vector_state(

@@ -9,7 +9,7 @@ from typing import cast
 import numpy as np
 from scipy.special import logsumexp
 
-from engine._kernels.chains.energies import sum_terms
+from engine._kernels.statistics import energies
 from engine.chains.ising import Ising
 from engine.chains.many_valued import ManyValued
 from engine.chains.occupancy import Occupancy
@@ -37,7 +37,6 @@ class _FromTerms(ManyValued):
         return "a stage of the model"
 
 
-@dataclass(frozen=True, eq=False)
 class Path(ABC):
     """At t, a state's weight is that at 0 times exp(t * S), for a function S of the state.
 
@@ -45,11 +44,7 @@ class Path(ABC):
     """
 
     known: tuple[float, float]
-
-    @property
-    def bounds(self) -> tuple[float, float]:
-        """Limits of ln Z at t = 1 that need no draws."""
-        return -math.inf, math.inf
+    bounds = -math.inf, math.inf  # limits of ln Z at t = 1 that need no draws
 
     @abstractmethod
     def stage(self, t: float) -> SiteChain:
@@ -60,16 +55,16 @@ class Path(ABC):
         """S for each state, which is given by the indices of its values in `site_values`."""
 
 
-@dataclass(frozen=True, eq=False)
 class FugacityPath(Path):
     """The fugacity rises by a factor of exp(`rise`), to that of `chain`."""
 
-    chain: Occupancy
-    rise: float
-
-    @property
-    def bounds(self) -> tuple[float, float]:
-        return _fugacity_bounds(self.chain.state_size, self.chain.fugacity)
+    def __init__(self, chain: Occupancy, slack: float) -> None:
+        """Begin at a fugacity so low that `_fugacity_bounds` are within `slack`."""
+        n = chain.state_size
+        self.chain = chain
+        self.rise = max(math.log(chain.fugacity) + math.log(n / math.sqrt(slack)), 0.0)
+        self.known = _fugacity_bounds(n, chain.fugacity * math.exp(-self.rise))
+        self.bounds = _fugacity_bounds(n, chain.fugacity)
 
     def stage(self, t: float) -> SiteChain:
         return self.chain.at_fugacity(self.chain.fugacity * math.exp(self.rise * (t - 1)))
@@ -82,6 +77,7 @@ class FugacityPath(Path):
 class TermsPath(Path):
     """S is the sum of the terms of `slope`."""
 
+    known: tuple[float, float]
     graph: Graph
     first: np.ndarray  # the terms of the sites at t = 0
     slope: Terms  # with two values and no `fixed` terms, it is that of an Ising model
@@ -100,8 +96,7 @@ class TermsPath(Path):
         return Ising(self.graph.with_weights(strengths), t, fields, "systematic")
 
     def energies(self, indices: np.ndarray) -> np.ndarray:
-        sites, pairs, kinds, strengths = self.slope
-        return sum_terms(indices, sites, self.graph.edges, pairs, kinds, strengths)
+        return energies(indices, self.graph.edges, *self.slope)[:, 0]
 
     def fitted(self, counts: np.ndarray) -> "TermsPath":
         """The path that starts at the product of smoothed marginals, from counts of each value."""
@@ -117,7 +112,7 @@ class TermsPath(Path):
 def path_to(chain: Pairwise | Occupancy, slack: float) -> Path:
     """Return the path that turns the edges on, or else one whose start is known within `slack`."""
     if isinstance(chain, Occupancy):
-        return _from_nearly_empty(chain, slack)
+        return FugacityPath(chain, slack)
     sites, pairs, kinds, strengths = chain.terms()
     allowed = np.isfinite(sites)
     zeros = np.isneginf(pairs)
@@ -140,13 +135,6 @@ def path_to(chain: Pairwise | Occupancy, slack: float) -> Path:
     known = constant + _log_total(sites)
     slope = Terms(np.zeros(sites.shape), pairs, kinds, strengths)
     return TermsPath((known, known), chain.graph, sites, slope, can_be_fitted=is_uneven)
-
-
-def _from_nearly_empty(chain: Occupancy, slack: float) -> Path:
-    """The path from a fugacity so low that `_fugacity_bounds` are within `slack`."""
-    n = chain.state_size
-    rise = max(math.log(chain.fugacity) + math.log(n / math.sqrt(slack)), 0.0)
-    return FugacityPath(_fugacity_bounds(n, chain.fugacity * math.exp(-rise)), chain, rise)
 
 
 def _fugacity_bounds(n: int, f: float) -> tuple[float, float]:
