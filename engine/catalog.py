@@ -107,7 +107,9 @@ class Parameter:
 _FILE = "format", "sep", "header", "columns"
 _WEIGHT = Parameter("weight", "the file's column or attribute that holds the weights")
 _IGNORE_WEIGHTS = Parameter("ignore_weights", "give every edge the weight 1", bool, default=False)
-_DIRECTED = Parameter("directed", "whether edges lead one way (default: as the file says)", bool)
+_DIRECTED = Parameter(
+    "directed", "whether edges lead one way (default: only if the file declares it)", bool
+)
 _PARSERS: dict[Any, Any] = {
     int: parse_whole,
     float: float,

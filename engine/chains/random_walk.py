@@ -49,7 +49,7 @@ class RandomWalk(FiniteChain):
     Examples
     --------
     >>> RandomWalk([[0, 1, 0], [1, 0, 3], [0, 3, 0]])
-    RandomWalk(3 vertices, laziness=0.5)
+    RandomWalk(3 vertices, undirected, laziness=0.5)
     """
 
     laziness: float
@@ -87,8 +87,8 @@ class RandomWalk(FiniteChain):
         self._set(laziness=laziness, _degrees=None if is_directed else degrees)
 
     def __repr__(self) -> str:
-        directed = ", directed" if self._degrees is None else ""
-        return f"RandomWalk({self.n_states:,} vertices{directed}, laziness={self.laziness:g})"
+        kind = "directed" if self._degrees is None else "undirected"
+        return f"RandomWalk({self.n_states:,} vertices, {kind}, laziness={self.laziness:g})"
 
     def to_record(self) -> Record:
         settings, arrays = super().to_record()

@@ -9,6 +9,7 @@ import numpy as np
 import engine.exact
 from engine import methods
 from engine.chains.base import Chain, as_chain
+from engine.chains.finite import FiniteChain
 from engine.estimators.ranges import Range
 from engine.exact.choice import exact_model
 from engine.jobs.job import scope_of, stationarity_from
@@ -59,6 +60,7 @@ class MixingTime(Range):
     scope: str
     subject: str
     _obstacle: str  # to an exact answer
+    _has_labels: bool  # so that a start is short enough to print
     _curves: tuple[Curve, ...]
     _call: tuple[Question, Context] | None  # of an exact answer, whose curves are made on demand
 
@@ -93,7 +95,7 @@ class MixingTime(Range):
                 ax.plot(t, curves[name], style, color="black", linewidth=1, label=name)
         ax.axhline(self.eps, color="gray", linestyle=":", label=f"eps = {self.eps}")
         if self.lower is not None and self.upper is not None:
-            ax.axvspan(self.lower, self.upper, color="gray", alpha=0.25, label="mixing time")
+            ax.axvspan(self.lower, self.upper, color="purple", alpha=0.25, label="mixing time")
         if self.estimate is not None and not self.exact:
             ax.plot(self.estimate, self.eps, "o", color="black")
         ax.set_xlim(0, t[-1])
@@ -103,6 +105,9 @@ class MixingTime(Range):
 
     def __repr__(self) -> str:
         rows = {"until": f"{self.subject} is at most {self.eps}", **self._rows(",")}
+        if self._has_labels and self.scope == "worst" and self.slowest_start is not None:
+            among = "of all" if self.exact else "that was found"
+            rows["start"] = f"{self.slowest_start!r} is the slowest {among}"
         if self.exact:
             del rows["estimate"]
             return wording.lines(f"Mixing time of {self.chain}", **rows)
@@ -187,6 +192,7 @@ def mixing_time(
         scope=scope_of(x0),
         subject=subject,
         _obstacle=found.obstacle,
+        _has_labels=isinstance(chain, FiniteChain),
         _curves=found.curves,
         _call=(question, replace(context, resources=Resources())) if lacks_curves else None,
     )

@@ -74,7 +74,7 @@ def relaxation_time(
     if is_reversible(chain) is False:
         raise ValueError(
             f"{chain!r} is not known to be reversible, so its spectral gap does not tell how fast "
-            "it mixes: call mixing_time, or for a chain on a graph use scan='random'"
+            "it mixes: call mixing_time, or in place of a systematic scan use scan='random'"
         )
     question = Question(chain, level, exact=exact)
     return RelaxationTime._of(question, methods.answer(question, context), context.seed)

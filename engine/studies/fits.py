@@ -1,4 +1,4 @@
-"""How a sweep's limits and estimates grow with size: straight lines in logarithms."""
+"""How a sweep's bounds and estimates grow with size: straight lines in logarithms."""
 
 from typing import Any, NamedTuple
 
@@ -45,13 +45,13 @@ def fit(points: list[Point], quantity: str) -> Fit:
             notes["some figures or sizes have no logarithm"] = None
         else:
             values[i] = value
-    # An exact time and a limit on one follow different laws, so the largest size's kind is kept.
+    # An exact time and a bound on one follow different laws, so the largest size's kind is kept.
     is_exact = {i: value.status == Status.EXACT for i, value in values.items()}
-    is_limit = points[0].case.task != "count" and quantity != "estimate"
-    if is_limit and len(set(is_exact.values())) > 1:
+    is_bound = points[0].case.task != "count" and quantity != "estimate"
+    if is_bound and len(set(is_exact.values())) > 1:
         largest = is_exact[[*values][-1]]
         values = {i: value for i, value in values.items() if is_exact[i] == largest}
-        notes["exact figures and limits are not fitted together"] = None
+        notes["exact figures and bounds are not fitted together"] = None
     used = [points[i] for i in values]
     n_sizes = len({point.case.size for point in used})
     if n_sizes < len(used):
@@ -67,7 +67,7 @@ def fit(points: list[Point], quantity: str) -> Fit:
 def _status(values: list[Value]) -> str:
     """Say what was fitted. The fit itself has no guarantee, whatever its values have."""
     nouns = {Status.EXACT.value: "exact values", Status.ESTIMATE.value: "estimates"}
-    kinds = {nouns.get(part, "limits") for value in values for part in value.status.split(" or ")}
+    kinds = {nouns.get(part, "bounds") for value in values for part in value.status.split(" or ")}
     return f"fitted to {' and '.join(sorted(kinds))}"
 
 
@@ -79,8 +79,9 @@ def _coefficients(points: list[Point], values: list[Value]) -> dict[str, Coeffic
     errors = np.array([(value.error or 0) / value.mean for value in values])
     line = np.column_stack([np.ones(len(x)), x])
     offset, exponent = _regression(line, y, errors, level)
-    _, with_log = _regression(line, y - np.log(x), errors, level)
-    found = {"exponent": exponent, "constant": np.exp(offset), "exponent_with_log": with_log}
+    found = {"exponent": exponent, "constant": np.exp(offset)}
+    offset, exponent = _regression(line, y - np.log(x), errors, level)
+    found |= {"exponent_with_log": exponent, "constant_with_log": np.exp(offset)}
     if points[0].case.task != "count":
         updates = y + np.log([point.case.chain.updates_per_step for point in points])
         (factor,) = _regression(line[:, :1], updates - x - np.log(x), errors, level)

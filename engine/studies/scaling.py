@@ -96,7 +96,10 @@ def _draw_fits(ax: Axes, points: list[Point], scale: str) -> dict[str, Any]:
     fitted = {name: each.value for name, each in found.coefficients.items()}
     is_divided = scale == drawing.N_LN_N
     laws = {}
-    if not is_divided:
+    if is_divided:
+        law = fitted["constant_with_log"] * n ** fitted["exponent_with_log"] * np.log(n)
+        laws["c $n^a$ ln n, fitted"] = law, "-"
+    else:
         laws["power law, fitted"] = fitted["constant"] * n ** fitted["exponent"], "-"
     if cases[0].call.has_curve and cases[0].size_noun != "states":
         steps = n * np.log(n) / [case.chain.updates_per_step for case in cases]

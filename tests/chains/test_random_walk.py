@@ -33,7 +33,7 @@ def test_the_matrix_is_that_of_networkx(kind):
     for source in graph, nx.to_pandas_adjacency(graph), nx.to_scipy_sparse_array(graph):
         walk = RandomWalk(source, 0.2)
         np.testing.assert_allclose(walk.P.toarray(), expected(graph, 0.2))
-        assert ("directed" in repr(walk)) == graph.is_directed()
+        assert ("undirected" not in repr(walk)) == graph.is_directed()
     assert walk.labels is None
     assert RandomWalk(graph).labels == ("a", "b", "c")
     plain = RandomWalk(graph, weight=None)
@@ -150,3 +150,11 @@ def test_the_command_and_a_study_take_directions(tmp_path, capsys):
     keys = "\n".join(f"{key} = {value!r}".replace("True", "true") for key, value in sweep.items())
     (tmp_path / "s.toml").write_text(f"[[sweep]]\n{keys}\ndirected = [true, false]\n")
     assert engine.study(tmp_path / "s.toml", tmp_path / "out")["size"].tolist() == [3, 4]
+
+
+def test_a_result_prints_the_slowest_vertex_and_how_edges_were_taken():
+    walk = engine.RandomWalk(nx.relabel_nodes(nx.lollipop_graph(5, 4), {8: "tip"}))
+    assert "undirected" in str(engine.mixing_time(walk))
+    assert "'tip' is the slowest of all" in str(engine.mixing_time(walk))
+    assert "'tip' is the slowest that" in str(engine.mixing_time(walk, exact=False, rng=0))
+    assert "is the slowest" not in str(engine.mixing_time(walk, x0=0))

@@ -94,7 +94,7 @@ def test_a_fit_is_never_called_certified_nor_an_exact_time_an_estimate():
     header, *rows = points.averages(made_up(exact), [])
     assert {row[header.index("estimate_status")] for row in rows} == {"exact"}
     lower, estimate, upper = table(exact_when_small)
-    assert lower["status"] == upper["status"] == "fitted to limits"
+    assert lower["status"] == upper["status"] == "fitted to bounds"
     assert estimate["status"] == "fitted to estimates and exact values"
     assert estimate["left_out"] == ""
     assert table(patchy)[1]["status"] == "not established"
@@ -170,6 +170,16 @@ def test_times_that_grow_as_n_ln_n_are_level_with_their_line():
     assert "c n ln n, fitted" in legend
     assert "ln n" in ax.texts[0].get_text()
     assert figure.get_suptitle() == "Proper colorings"
+
+
+def test_the_law_whose_exponent_is_printed_is_drawn_through_its_points():
+    figure, _, _ = drawn(
+        scaling.scaling, lambda case: {"upper": case.size**1.5 * math.log(case.size)}, **COLORINGS
+    )
+    ax = figure.axes[0]
+    fitted = ax.lines[-2]
+    assert "a = 1.50" in ax.texts[0].get_text()
+    assert fitted.get_ydata() == pytest.approx(np.sqrt(fitted.get_xdata()))
 
 
 def test_a_case_keeps_its_color_where_another_has_no_curve():
