@@ -12,11 +12,9 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import models, register_model
 
-from ..intrinsics.emit import Typed, address, array_in_pool, primitive
+from ..intrinsics.emit import I64, Emitter, Value, operation
 
 WARP = 32
-
-_I64 = ir.IntType(64)
 
 
 class Striped(types.Array):
@@ -44,40 +42,36 @@ class Striped(types.Array):
         # even where that is never taken.
         if count > self.together:
             builder.asm(ir.FunctionType(ir.VoidType(), []), "trap;", "", [], side_effect=True)
-        stripe = builder.and_(index, _I64(-self.together))
-        within = builder.and_(index, _I64(self.together - 1))
-        return builder.add(builder.mul(stripe, _I64(WARP)), within)
+        stripe = builder.and_(index, I64(-self.together))
+        within = builder.and_(index, I64(self.together - 1))
+        return builder.add(builder.mul(stripe, I64(WARP)), within)
 
 
 register_model(Striped)(models.ArrayModel)
 
 
-@primitive
-def zeros_at(_: Any, pool: Any, offset: Any, length: Any, like: Any, together: Any) -> Typed:
-    """Zeros of the type of `like` from byte `offset` on, in stripes of `len(together)` if any."""
+def _zeros_signature(pool: Any, offset: Any, length: Any, like: Any, together: Any) -> Any:
     result = Striped(like, len(together)) if len(together) else types.Array(like, 1, "C")
-
-    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        array = array_in_pool(context, builder, signature, args)
-        with cgutils.for_range(builder, args[2]) as loop:
-            item = address(context, builder, (result, types.int64), (array, loop.index))
-            builder.store(context.get_constant(like, 0), item)
-        return array
-
-    return result(pool, types.int64, types.int64, like, together), lower
+    return result(pool, types.int64, types.int64, like, together)
 
 
-@primitive
-def rows(_: Any, array: Any, first: Any, count: Any) -> Typed:
+@operation(_zeros_signature)
+def zeros_at(
+    code: Emitter, pool: Value, offset: Value, length: Value, like: Value, together: Value
+) -> Value:
+    """Zeros of the type of `like` from byte `offset` on, in stripes of `len(together)` if any."""
+    array = code.array_at(code.address(pool, offset), length)
+    with cgutils.for_range(code.builder, length) as loop:
+        code.store(like.type(0), code.address(array, loop.index, kind=code.result))
+    return array
+
+
+@operation(lambda array, first, count: array(array, types.int64, types.int64))
+def rows(code: Emitter, array: Value, first: Value, count: Value) -> Value:
     """`array[first : first + count]` with no clipping, so that a constant count stays one."""
-
-    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        part = context.make_array(array)(context, builder, args[0])
-        width = builder.extract_value(part.shape, 1) if array.ndim > 1 else _I64(1)
-        start = builder.mul(args[1], width)
-        part.data = address(context, builder, signature.args, (args[0], start))
-        part.nitems = builder.mul(args[2], width)
-        part.shape = cgutils.pack_array(builder, [args[2], width][: array.ndim])
-        return part._getvalue()
-
-    return array(array, types.int64, types.int64), lower
+    part = code.fields(code.result, array)
+    width = code.extract_value(part.shape, 1) if code.result.ndim > 1 else I64(1)
+    part.data = code.address(array, code.mul(first, width))
+    part.nitems = code.mul(count, width)
+    part.shape = cgutils.pack_array(code.builder, [count, width][: code.result.ndim])
+    return part._getvalue()

@@ -1,40 +1,29 @@
 """What a kernel may promise LLVM, which cannot see it for itself."""
 
-from typing import Any
-
-import numba
 from llvmlite import ir
-from numba import types
+from numba import config, types
 
-from .emit import Typed, primitive
+from .emit import Emitter, Value, operation
 
 
-@primitive
-def nothing_raised(_: Any) -> Typed:
+@operation(types.void())
+def nothing_raised(code: Emitter) -> None:
     """The calls above this line raise no exception. The function must not return above it.
 
     A call that is not inlined has a path for an exception, and LLVM then no longer sees that two
     copies get the same random numbers.
     """
-
-    def lower(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        if numba.config.BOUNDSCHECK:  # type: ignore[attr-defined]
-            return
-        for block in builder.function.blocks:
-            if isinstance(block.terminator, ir.Ret):
-                block.replace(block.terminator, ir.Unreachable(block))
-
-    return types.void(), lower
+    if config.BOUNDSCHECK:  # type: ignore[attr-defined]
+        return
+    for block in code.function.blocks:
+        if isinstance(block.terminator, ir.Ret):
+            block.replace(block.terminator, ir.Unreachable(block))
 
 
-@primitive
-def unaliased(_: Any, name: Any) -> Typed:
+@operation(types.void)
+def unaliased(code: Emitter, name: Value) -> None:
     """The arrays in the function's argument of this name overlap no others, as C's `restrict`."""
-
-    def lower(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        for part in builder.function.args:
-            is_named = part.name.startswith(f"arg.{name.literal_value}.")
-            if is_named and isinstance(part.type, ir.PointerType):
-                part.add_attribute("noalias")
-
-    return types.void(name), lower
+    prefix = f"arg.{code.kinds[0].literal_value}."
+    for part in code.function.args:
+        if part.name.startswith(prefix) and isinstance(part.type, ir.PointerType):
+            part.add_attribute("noalias")

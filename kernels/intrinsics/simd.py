@@ -5,28 +5,16 @@ booleans, as a comparison gives.
 """
 
 import math
-from collections.abc import Callable
 from typing import Any, TypeAlias
 
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
 
 from . import processor
-from .emit import Typed, address, on_cpu, primitive, unpredictable
-from .vector_type import VecType, operands, shuffle, spread
+from .emit import I32, I64, Emitter, Value, operation
+from .vector_type import VecType, filled, operands, spread
 
 Vec: TypeAlias = Any  # exists only in compiled code
-
-_I32 = ir.IntType(32)
-_I64 = ir.IntType(64)
-
-
-def _alignment(context: Any, vec: VecType, in_rows: bool) -> int:
-    # A GPU faults on a misaligned access, so with no promise it would move a byte at a time.
-    # There, every array begins at a multiple of 4 bytes.
-    item = vec.dtype.bitwidth // 8
-    return 1 if on_cpu(context) else max(item, math.gcd(item * vec.width, 4) * in_rows)
 
 
 def _width(width: Any) -> int:
@@ -35,294 +23,254 @@ def _width(width: Any) -> int:
     return width.width if isinstance(width, VecType) else width.literal_value
 
 
-@primitive
-def splat(_: Any, value: Any, dtype: Any, width: Any) -> Typed:
+@operation(lambda value, dtype, width: VecType(dtype.dtype, _width(width)))
+def splat(code: Emitter, value: Value, dtype: Value, width: Value) -> Value:
     """`value` in every lane."""
-    vec = VecType(dtype.dtype, _width(width))
-    return vec(value, dtype, width), lambda c, b, s, args: spread(c, b, args[0], value, vec)
+    return spread(code, value, code.kinds[0], code.result)
 
 
-@primitive
-def zeros_like(_: Any, vec: Any) -> Typed:
+@operation(lambda vec: vec)
+def zeros_like(code: Emitter, vec: Value) -> Value:
     """Zeros, of the type and width of `vec`."""
-    return vec(vec), lambda c, b, s, args: args[0].type([0] * vec.width)
+    return filled(vec, 0)
 
 
-@primitive
-def iota(_: Any, width: Any) -> Typed:
+@operation(lambda width: VecType(types.uint64, _width(width)))
+def iota(code: Emitter, width: Value) -> Value:
     """0, 1, 2, ... as unsigned 64-bit integers."""
-    vec = VecType(types.uint64, _width(width))
-    return vec(width), lambda c, b, s, a: ir.Constant(c.get_value_type(vec), list(range(vec.width)))
+    return code.result_type(list(range(code.result.width)))
 
 
 def _accessors(in_rows: bool) -> tuple[Any, Any]:
-    def load(_: Any, array: Any, index: Any, width: Any) -> Typed:
+    def locate(code: Emitter, array: Value, index: Value, kind: Any) -> tuple[Value, int]:
+        """A pointer to a vector of this type, and the alignment to promise."""
+        pointer = code.bitcast(code.address(array, index, kind.count), kind.as_pointer())
+        # A GPU faults on a misaligned access, so with no promise it would move a byte at a time.
+        # There, every array begins at a multiple of 4 bytes.
+        item = code.kinds[0].dtype.bitwidth // 8
+        return pointer, 1 if code.on_cpu else max(item, math.gcd(item * kind.count, 4) * in_rows)
+
+    @operation(lambda array, index, width: VecType(array.dtype, _width(width)))
+    def load(code: Emitter, array: Value, index: Value, width: Value) -> Value:
         """`array[index : index + width]`."""
-        vec = VecType(array.dtype, _width(width))
+        pointer, alignment = locate(code, array, index, code.result_type)
+        return code.load(pointer, align=alignment)
 
-        def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-            first = address(context, builder, signature.args, args, vec.width)
-            pointer = builder.bitcast(first, context.get_value_type(vec).as_pointer())
-            return builder.load(pointer, align=_alignment(context, vec, in_rows))
-
-        return vec(array, index, width), lower
-
-    def store(_: Any, array: Any, index: Any, vec: Any) -> Typed | None:
+    @operation(types.void)
+    def store(code: Emitter, array: Value, index: Value, vec: Value) -> None:
         """`array[index : index + width] = vec`, for items of the same size."""
+        if code.kinds[0].dtype.bitwidth != code.kinds[2].dtype.bitwidth:
+            raise TypeError(f"{code.kinds[2]} does not fit {code.kinds[0]}")
+        code.store(vec, *locate(code, array, index, vec.type))
 
-        def lower(context: Any, builder: Any, signature: Any, args: Any) -> None:
-            first = address(context, builder, signature.args, args, vec.width)
-            pointer = builder.bitcast(first, args[2].type.as_pointer())
-            builder.store(args[2], pointer, align=_alignment(context, vec, in_rows))
-
-        fits = array.dtype.bitwidth == vec.dtype.bitwidth
-        return (types.void(array, index, vec), lower) if fits else None
-
-    return primitive(load), primitive(store)
+    return load, store
 
 
 load, store = _accessors(in_rows=False)
 load_row, store_row = _accessors(in_rows=True)  # the index is a multiple of the width
 
 
-@primitive
-def gather(_: Any, array: Any, indices: Any) -> Typed:
+@operation(lambda array, indices: VecType(array.dtype, indices.width))
+def gather(code: Emitter, array: Value, indices: Value) -> Value:
     """`array[indices]`."""
-    vec = VecType(array.dtype, indices.width)
+    result = code.result_type(ir.Undefined)
+    for j in map(I32, range(code.result.width)):
+        index = code.extract_element(indices, j)
+        index = code.context.cast(code.builder, index, code.kinds[1].dtype, types.int64)
+        result = code.insert_element(result, code.load(code.address(array, index)), j)
+    return result
 
-    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        result = ir.Constant(context.get_value_type(vec), ir.Undefined)
-        for j in map(_I32, range(vec.width)):
-            place = args[0], builder.extract_element(args[1], j)
-            item = builder.load(address(context, builder, (array, indices.dtype), place))
-            result = builder.insert_element(result, item, j)
+
+@operation(lambda table, indices: table)
+def lookup(code: Emitter, table: Value, indices: Value) -> Value:
+    """`table[indices]`, for two vectors of 32 bytes. An index of 255 gives 0."""
+    result = filled(table, 0)
+    if code.on_cpu and processor.REGISTER_BITS >= 256:
+        # AVX2 looks up in 16 bytes, and gives 0 for an index whose top bit is set.
+        for first in 0, 16:
+            half = code.shuffle(table, table, [*range(first, first + 16)] * 2)
+            places = code.sub(indices, filled(table, first))
+            outside = code.icmp_unsigned(">=", places, filled(table, 16))
+            places = code.or_(places, code.sext(outside, table.type))
+            result = code.or_(result, code.llvm("x86.avx2.pshuf.b", table.type, half, places))
         return result
+    places = code.and_(indices, filled(table, 31))
+    for j in map(I32, range(32)):
+        item = code.extract_element(table, code.extract_element(places, j))
+        result = code.insert_element(result, item, j)
+    return code.select(code.icmp_unsigned("==", places, indices), result, filled(table, 0))
 
-    return vec(array, indices), lower
 
-
-@primitive
-def convert(_: Any, vec: Any, dtype: Any) -> Typed:
+@operation(lambda vec, dtype: VecType(dtype.dtype, vec.width))
+def convert(code: Emitter, vec: Value, dtype: Value) -> Value:
     """Integers widened or truncated to another integer type."""
-    result = VecType(dtype.dtype, vec.width)
-
-    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        growth = result.dtype.bitwidth - vec.dtype.bitwidth
-        widen = builder.sext if vec.dtype.signed else builder.zext
-        change = widen if growth > 0 else builder.trunc if growth else builder.bitcast
-        return change(args[0], context.get_value_type(result))
-
-    return result(vec, dtype), lower
+    growth = code.result.dtype.bitwidth - vec.type.element.width
+    widen = code.sext if code.kinds[0].dtype.signed else code.zext
+    change = widen if growth > 0 else code.trunc if growth else code.bitcast
+    return change(vec, code.result_type)
 
 
-@primitive
-def cast(_: Any, vec: Any, dtype: Any) -> Typed:
+@operation(lambda vec, dtype: VecType(dtype.dtype, vec.width))
+def cast(code: Emitter, vec: Value, dtype: Value) -> Value:
     """Signed integers as floats, or floats as signed integers, rounded toward 0."""
-    result = VecType(dtype.dtype, vec.width)
-
-    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        change = builder.fptosi if isinstance(vec.dtype, types.Float) else builder.sitofp
-        return change(args[0], context.get_value_type(result))
-
-    return result(vec, dtype), lower
+    change = code.sitofp if isinstance(code.result.dtype, types.Float) else code.fptosi
+    return change(vec, code.result_type)
 
 
-@primitive
-def bitcast(_: Any, vec: Any, dtype: Any) -> Typed:
+@operation(lambda vec, to: VecType(to.dtype, vec.width * vec.dtype.bitwidth // to.dtype.bitwidth))
+def bitcast(code: Emitter, vec: Value, to: Value) -> Value:
     """The same bits as lanes of another type."""
-    result = VecType(dtype.dtype, vec.width * vec.dtype.bitwidth // dtype.dtype.bitwidth)
-    return result(vec, dtype), lambda c, b, s, args: b.bitcast(args[0], c.get_value_type(result))
+    return code.bitcast(vec, code.result_type)
 
 
-@primitive
-def resized(_: Any, vec: Any, width: Any) -> Typed:
+@operation(lambda vec, width: VecType(vec.dtype, _width(width)))
+def resized(code: Emitter, vec: Value, width: Value) -> Value:
     """The first `width` lanes of `vec` repeated."""
-    result = VecType(vec.dtype, _width(width))
-    order = [j % vec.width for j in range(result.width)]
-    return result(vec, width), lambda c, b, s, args: shuffle(b, args[0], args[0], order)
+    return code.shuffle(vec, vec, (j % vec.type.count for j in range(code.result.width)))
 
 
-@primitive
-def to_float(_: Any, vec: Any) -> Typed:
+@operation(lambda vec: VecType(types.float64, vec.width))
+def to_float(code: Emitter, vec: Value) -> Value:
     """Integers below 2**53 as floats."""
-    result = VecType(types.float64, vec.width)
-
-    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        # AVX2 converts signed integers a lane at a time, but LLVM has a trick for unsigned ones.
-        change = builder.uitofp if vec.width > 1 else builder.sitofp
-        return change(args[0], context.get_value_type(result))
-
-    return result(vec), lower
+    # AVX2 converts signed integers a lane at a time, but LLVM has a trick for unsigned ones.
+    change = code.uitofp if vec.type.count > 1 else code.sitofp
+    return change(vec, code.result_type)
 
 
-@primitive
-def join(_: Any, x: Any, y: Any) -> Typed:
+@operation(lambda x, y: VecType(x.dtype, 2 * x.width))
+def join(code: Emitter, x: Value, y: Value) -> Value:
     """`x` followed by `y`."""
-    vec = VecType(x.dtype, 2 * x.width)
-    return vec(x, y), lambda c, b, s, args: shuffle(b, args[0], args[1], range(vec.width))
+    return code.shuffle(x, y, range(code.result.width))
 
 
-def _splitter(first: Callable[[int], range], second: Callable[[int], range]) -> Any:
-    def split(_: Any, vec: Any) -> Typed:
-        pair = types.UniTuple(VecType(vec.dtype, vec.width // 2), 2)
-
-        def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-            parts = [
-                shuffle(builder, args[0], args[0], part(vec.width)) for part in (first, second)
-            ]
-            return context.make_tuple(builder, pair, parts)
-
-        return pair(vec), lower
-
-    return primitive(split)
+@operation(lambda vec: types.UniTuple(VecType(vec.dtype, vec.width // 2), 2))
+def halves(code: Emitter, vec: Value) -> list[Value]:
+    """The low lanes, and the high ones."""
+    half = vec.type.count // 2
+    return [code.shuffle(vec, vec, range(first, first + half)) for first in (0, half)]
 
 
-halves = _splitter(lambda n: range(n // 2), lambda n: range(n // 2, n))  # low, high
-unzip = _splitter(lambda n: range(0, n, 2), lambda n: range(1, n, 2))  # even, odd
+@operation(lambda vec: types.UniTuple(VecType(vec.dtype, vec.width // 2), 2))
+def unzip(code: Emitter, vec: Value) -> list[Value]:
+    """The even lanes, and the odd ones."""
+    return [code.shuffle(vec, vec, range(first, vec.type.count, 2)) for first in (0, 1)]
 
 
-@primitive
-def lane(_: Any, vec: Any, index: Any) -> Typed:
+@operation(lambda vec, index: vec.dtype)
+def lane(code: Emitter, vec: Value, index: Value) -> Value:
     """`vec[index]`."""
-
-    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        if on_cpu(context):
-            return builder.extract_element(*args)
-        item = builder.extract_element(args[0], _I32(0))  # a GPU cannot index its registers
-        for j in range(1, vec.width):
-            wanted = builder.icmp_unsigned("==", args[1], args[1].type(j))
-            item = builder.select(wanted, builder.extract_element(args[0], _I32(j)), item)
-        return item
-
-    return vec.dtype(vec, index), lower
+    if code.on_cpu:
+        return code.extract_element(vec, index)
+    item = code.extract_element(vec, I32(0))  # a GPU cannot index its registers
+    for j in range(1, vec.type.count):
+        wanted = code.icmp_unsigned("==", index, index.type(j))
+        item = code.select(wanted, code.extract_element(vec, I32(j)), item)
+    return item
 
 
-@primitive
-def with_lane(_: Any, vec: Any, index: Any, value: Any) -> Typed:
+@operation(lambda vec, index, value: vec(vec, types.int64, vec.dtype))
+def with_lane(code: Emitter, vec: Value, index: Value, value: Value) -> Value:
     """A copy of `vec` with one lane changed."""
-    signature = vec(vec, types.int64, vec.dtype)
-
-    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        places = ir.Constant(ir.VectorType(ir.IntType(16), vec.width), list(range(vec.width)))
-        wanted = spread(context, builder, args[1], types.int64, VecType(types.uint16, vec.width))
-        values = spread(context, builder, args[2], vec.dtype, vec)
-        return builder.select(builder.icmp_unsigned("==", places, wanted), values, args[0])
-
-    return signature, lower
+    wanted = spread(code, index, types.int64, VecType(types.uint16, vec.type.count))
+    chosen = code.icmp_unsigned("==", wanted.type(list(range(vec.type.count))), wanted)
+    return code.select(chosen, spread(code, value, code.result.dtype, code.result), vec)
 
 
-@primitive
-def lanes(_: Any, vec: Any) -> Typed:
+@operation(types.int64)
+def lanes(code: Emitter, vec: Value) -> Value:
     """The width of `vec`."""
-    return types.int64(vec), lambda c, b, s, args: _I64(vec.width)
+    return I64(vec.type.count)
 
 
-@primitive
-def where(_: Any, mask: Any, yes: Any, no: Any) -> Typed:
+@operation(lambda mask, yes, no: yes if isinstance(yes, VecType) else no)
+def where(code: Emitter, mask: Value, yes: Value, no: Value) -> Value:
     """`yes` in the lanes where `mask` holds, else `no`."""
-
-    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        choices = operands(context, builder, (yes, no), args[1:])[1]
-        if mask.width > 1:
-            return builder.select(args[0], *choices)
-        scalars = [builder.extract_element(vec, _I32(0)) for vec in (args[0], *choices)]
-        return builder.insert_element(choices[0], unpredictable(builder, *scalars), _I32(0))
-
-    return (yes if isinstance(yes, VecType) else no)(mask, yes, no), lower
+    choices = operands(code, yes, no)
+    if mask.type.count > 1:
+        return code.select(mask, *choices)
+    scalars = [code.extract_element(vec, I32(0)) for vec in (mask, *choices)]
+    return code.insert_element(choices[0], code.unpredictable(*scalars), I32(0))
 
 
-# A GPU keeps a lane of a mask in a byte, and its compiler can mistake a cast between a mask and
-# packed bits for a cast of those bytes. So there the next two take the lanes one by one.
+def packed(code: Emitter, mask: Value, first: int, count: int) -> Value:
+    """Emit the `bitmask` of `count` lanes from `first` on."""
+    if code.on_cpu:
+        bits = code.bitcast(mask, ir.IntType(mask.type.count))
+        return code.zext(code.trunc(code.lshr(bits, bits.type(first)), ir.IntType(count)), I64)
+    # A GPU keeps a lane of a mask in a byte, and its compiler can mistake a cast between a mask and
+    # packed bits for a cast of those bytes. So there the lanes are taken one by one.
+    word = I32 if count <= 32 else I64
+    bits = word(0)
+    for j in range(count):
+        holds = code.extract_element(mask, I32(first + j))
+        bits = code.or_(bits, code.select(holds, word(1 << j), word(0)))
+    return code.zext(bits, I64)
 
 
-@primitive
-def bitmask(_: Any, mask: Any) -> Typed:
+@operation(types.int64)
+def bitmask(code: Emitter, mask: Value) -> Value:
     """An integer whose bit j is lane j of `mask`, for at most 64 lanes."""
-
-    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        if on_cpu(context):
-            return builder.zext(builder.bitcast(args[0], ir.IntType(mask.width)), _I64)
-        word = _I32 if mask.width <= 32 else _I64
-        bits = word(0)
-        for j in range(mask.width):
-            holds = builder.extract_element(args[0], _I32(j))
-            bits = builder.or_(bits, builder.select(holds, word(1 << j), word(0)))
-        return builder.zext(bits, _I64)
-
-    return types.int64(mask), lower
+    return packed(code, mask, 0, mask.type.count)
 
 
-@primitive
-def as_mask(_: Any, vec: Any) -> Typed:
+@operation(lambda vec: VecType(types.boolean, vec.width * vec.dtype.bitwidth))
+def as_mask(code: Emitter, vec: Value) -> Value:
     """A mask with a lane for each bit of `vec`, whose bits 2j and 2j + 1 must be equal."""
-    size = vec.dtype.bitwidth
-    mask = VecType(types.boolean, vec.width * size)
-
-    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        if on_cpu(context) and processor.REGISTER_BITS == 512:
-            return builder.bitcast(args[0], context.get_value_type(mask))
-        # With no mask registers, each pair of lanes tests its bit in a copy of the word.
-        evens = range(0, mask.width, 2)
-        words = shuffle(builder, args[0], args[0], (j // size for j in evens))
-        probes = words.type([1 << j % size for j in evens])
-        pairs = builder.icmp_unsigned("==", builder.and_(words, probes), probes)
-        if not on_cpu(context):
-            return shuffle(builder, pairs, pairs, (j // 2 for j in range(mask.width)))
-        halved = ir.VectorType(ir.IntType(size // 2), mask.width)
-        both = builder.bitcast(builder.sext(pairs, words.type), halved)
-        return builder.icmp_signed("<", both, halved([0] * mask.width))
-
-    return mask(vec), lower
+    if code.on_cpu and processor.REGISTER_BITS == 512:
+        return code.bitcast(vec, code.result_type)
+    # With no mask registers, each pair of lanes tests its bit in a copy of the word.
+    size = vec.type.element.width
+    width = code.result.width
+    words = code.shuffle(vec, vec, (j // size for j in range(0, width, 2)))
+    probes = words.type([1 << j % size for j in range(0, width, 2)])
+    pairs = code.icmp_unsigned("==", code.and_(words, probes), probes)
+    if not code.on_cpu:  # see `packed`
+        return code.shuffle(pairs, pairs, (j // 2 for j in range(width)))
+    both = code.bitcast(code.sext(pairs, words.type), ir.VectorType(ir.IntType(size // 2), width))
+    return code.icmp_signed("<", both, filled(both, 0))
 
 
-@primitive
-def popcounts(_: Any, vec: Any) -> Typed:
-    """The number of set bits in each lane."""
-    return vec(vec), lambda c, b, s, args: _call(c, b, "ctpop", s.args, args)
-
-
-@primitive
-def bit(_: Any, places: Any) -> Typed:
+@operation(lambda places: places)
+def bit(code: Emitter, places: Value) -> Value:
     """In each lane, the word with just that bit set; 0 if the word has no such bit."""
-
-    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        zero, one, size = (args[0].type([k] * places.width) for k in (0, 1, places.dtype.bitwidth))
-        inside = builder.icmp_unsigned("<", args[0], size)
-        return builder.select(inside, builder.shl(one, args[0]), zero)
-
-    return places(places), lower
+    inside = code.icmp_unsigned("<", places, filled(places, places.type.element.width))
+    return code.select(inside, code.shl(filled(places, 1), places), filled(places, 0))
 
 
-@primitive
-def transposed(_: Any, vec: Any, height: Any) -> Typed:
+@operation(lambda vec, height: vec)
+def transposed(code: Emitter, vec: Value, height: Value) -> Value:
     """A matrix with `height` rows, read by columns."""
-    length = vec.width // _width(height)
-    order = [j for k in range(length) for j in range(k, vec.width, length)]
-    return vec(vec, height), lambda c, b, s, args: shuffle(b, args[0], args[0], order)
+    width = vec.type.count
+    length = width // _width(code.kinds[1])
+    return code.shuffle(vec, vec, (j for k in range(length) for j in range(k, width, length)))
 
 
-def _call(context: Any, builder: Any, name: str, kinds: Any, args: Any) -> Any:
+def _in_each_lane(code: Emitter, name: str, *args: Value) -> Value:
     """Emit a call of LLVM's intrinsic `name`, which works lane by lane."""
-    vec, values = operands(context, builder, kinds, args)
-    kind = ir.FunctionType(values[0].type, [value.type for value in values])
+    vec = code.result
     element = ("f" if isinstance(vec.dtype, types.Float) else "i") + str(vec.dtype.bitwidth)
-    name = f"llvm.{name}.v{vec.width}{element}"
-    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), values)
+    return code.llvm(f"{name}.v{vec.width}{element}", code.result_type, *operands(code, *args))
 
 
-@primitive
-def fma(_: Any, x: Any, y: Any, z: Any) -> Typed:
+@operation(lambda vec: vec)
+def popcounts(code: Emitter, vec: Value) -> Value:
+    """The number of set bits in each lane."""
+    return _in_each_lane(code, "ctpop", vec)
+
+
+@operation(lambda x, y, z: x)
+def fma(code: Emitter, x: Value, y: Value, z: Value) -> Value:
     """`x * y + z`, rounded once. Devices differ on whether they fuse the two-step form."""
-    return x(x, y, z), lambda c, b, s, args: _call(c, b, "fma", s.args, args)
+    return _in_each_lane(code, "fma", x, y, z)
 
 
-@primitive
-def floor(_: Any, vec: Any) -> Typed:
+@operation(lambda vec: vec)
+def floor(code: Emitter, vec: Value) -> Value:
     """Each lane rounded down."""
-    return vec(vec), lambda c, b, s, args: _call(c, b, "floor", s.args, args)
+    return _in_each_lane(code, "floor", vec)
 
 
-@primitive
-def sqrt(_: Any, vec: Any) -> Typed:
+@operation(lambda vec: vec)
+def sqrt(code: Emitter, vec: Value) -> Value:
     """The square root of each lane."""
-    return vec(vec), lambda c, b, s, args: _call(c, b, "sqrt", s.args, args)
+    return _in_each_lane(code, "sqrt", vec)

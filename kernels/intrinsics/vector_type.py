@@ -5,14 +5,13 @@ Arithmetic keeps the element type and wraps; a scalar operand is converted to it
 """
 
 import operator
-from collections.abc import Iterable
 from typing import Any
 
 from llvmlite import ir
 from numba import types
 from numba.extending import lower_builtin, models, register_model, type_callable
 
-_I32 = ir.IntType(32)
+from .emit import I32, Emitter, Value
 
 
 class VecType(types.Type):
@@ -29,25 +28,25 @@ class _VecModel(models.PrimitiveModel):
         super().__init__(manager, vec, ir.VectorType(element, vec.width))
 
 
-def shuffle(builder: Any, a: Any, b: Any, order: Iterable[int]) -> Any:
-    """Emit the vector of the lanes in `order`, where those of `b` are numbered after `a`'s."""
-    places = list(order)
-    return builder.shuffle_vector(a, b, ir.Constant(ir.VectorType(_I32, len(places)), places))
-
-
-def spread(context: Any, builder: Any, value: Any, source: Any, vec: VecType) -> Any:
+def spread(code: Emitter, value: Value, source: Any, vec: VecType) -> Value:
     """Emit a scalar of type `source` in every lane of a `vec`. A vector stays as it is."""
     if isinstance(source, VecType):
         return value
-    blank = ir.Constant(context.get_value_type(vec), ir.Undefined)
-    first = builder.insert_element(blank, context.cast(builder, value, source, vec.dtype), _I32(0))
-    return shuffle(builder, first, blank, [0] * vec.width)
+    blank = code.context.get_value_type(vec)(ir.Undefined)
+    item = code.context.cast(code.builder, value, source, vec.dtype)
+    return code.shuffle(code.insert_element(blank, item, I32(0)), blank, [0] * vec.width)
 
 
-def operands(context: Any, builder: Any, kinds: Any, values: Any) -> tuple[VecType, list[Any]]:
-    """The vector type among `kinds`, and each value as such a vector."""
+def operands(code: Emitter, *values: Value) -> list[Value]:
+    """The operation's last arguments, each as a vector of the type that one of them has."""
+    kinds = code.kinds[-len(values) :]
     vec = next(kind for kind in kinds if isinstance(kind, VecType))
-    return vec, [spread(context, builder, *pair, vec) for pair in zip(values, kinds, strict=True)]
+    return [spread(code, *pair, vec) for pair in zip(values, kinds, strict=True)]
+
+
+def filled(like: Value, number: int) -> Value:
+    """A constant vector of the type of `like`, with this number in every lane."""
+    return like.type([number] * like.type.count)
 
 
 def _define(symbol: str, functions: list[Any], names: tuple[str, str, str] | None = None) -> None:
@@ -61,7 +60,8 @@ def _define(symbol: str, functions: list[Any], names: tuple[str, str, str] | Non
         return vec if names else VecType(types.boolean, vec.width)
 
     def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        vec, pair = operands(context, builder, signature.args, args)
+        pair = operands(Emitter(context, builder, signature), *args)
+        vec = next(kind for kind in signature.args if isinstance(kind, VecType))
         kind = 2 if isinstance(vec.dtype, types.Float) else getattr(vec.dtype, "signed", 0)
         if names:
             return getattr(builder, names[kind])(*pair)

@@ -10,34 +10,30 @@ from llvmlite import ir
 from numba import types
 
 from ..intrinsics import processor
-from ..intrinsics.emit import Typed, on_cpu, primitive
-from ..intrinsics.vector_type import operands, shuffle
+from ..intrinsics.emit import Emitter, Value, operation
+from ..intrinsics.vector_type import filled, operands
 
 _LOW = 0xFFFFFFFF
-
-
-def _same(vec: Any, value: int) -> Any:
-    return vec.type([value] * vec.type.count)
 
 
 class _Spaced:
     """Each word is the low half of a 64-bit lane, with junk above it."""
 
-    def __init__(self, builder: Any) -> None:
-        self.builder = builder
+    def __init__(self, code: Emitter) -> None:
+        self.code = code
 
     def split(self, whole: Any, side: int) -> tuple[Any, Any]:
         """The low and high words of 64-bit lanes. `side` is 0 for a and b, and 1 for c and d."""
-        return whole, self.builder.lshr(whole, _same(whole, 32))
+        return whole, self.code.lshr(whole, filled(whole, 32))
 
     def product(self, words: Any, factor: int) -> tuple[Any, Any]:
         """The low and high words of each product."""
-        return self.split(_times(self.builder, words, factor), 0)
+        return self.split(_times(self.code, words, factor), 0)
 
     def joined(self, low: Any, high: Any, side: int) -> Any:
         """The inverse of `split`."""
-        builder = self.builder
-        return builder.or_(builder.and_(low, _same(low, _LOW)), builder.shl(high, _same(high, 32)))
+        code = self.code
+        return code.or_(code.and_(low, filled(low, _LOW)), code.shl(high, filled(high, 32)))
 
 
 class _Packed(_Spaced):
@@ -56,58 +52,50 @@ class _Packed(_Spaced):
 
     def _view(self, vec: Any, bits: int) -> Any:
         count = vec.type.count * vec.type.element.width // bits
-        return self.builder.bitcast(vec, ir.VectorType(ir.IntType(bits), count))
+        return self.code.bitcast(vec, ir.VectorType(ir.IntType(bits), count))
 
     def split(self, whole: Any, side: int) -> tuple[Any, Any]:
         words = self._view(whole, 32)
         order = self._order(side, whole.type.count)
-        low, high = (
-            shuffle(self.builder, words, words, (2 * j + k for j in order)) for k in (0, 1)
-        )
+        low, high = (self.code.shuffle(words, words, (2 * j + k for j in order)) for k in (0, 1))
         return low, high
 
     def product(self, words: Any, factor: int) -> tuple[Any, Any]:
         count = words.type.count
         lanes = super().split(self._view(words, 64), 0)
-        even, odd = (self._view(_times(self.builder, part, factor), 32) for part in lanes)
+        even, odd = (self._view(_times(self.code, part, factor), 32) for part in lanes)
         order = [first + j for first in range(0, count, 4) for j in (0, 2, count, count + 2)]
-        low, high = (shuffle(self.builder, even, odd, (j + k for j in order)) for k in (0, 1))
+        low, high = (self.code.shuffle(even, odd, (j + k for j in order)) for k in (0, 1))
         return low, high
 
     def joined(self, low: Any, high: Any, side: int) -> Any:
         count = low.type.count
         order = self._order(side, count)
         places = (order.index(j) + k for j in range(count) for k in (0, count))
-        return self._view(shuffle(self.builder, low, high, places), 64)
+        return self._view(self.code.shuffle(low, high, places), 64)
 
 
-def _times(builder: Any, lanes: Any, factor: int) -> Any:
+def _times(code: Emitter, lanes: Any, factor: int) -> Any:
     """The low word of each 64-bit lane, times `factor`."""
-    return builder.mul(builder.and_(lanes, _same(lanes, _LOW)), _same(lanes, factor))
+    return code.mul(code.and_(lanes, filled(lanes, _LOW)), filled(lanes, factor))
 
 
-@primitive
-def philox(_: Any, key: Any, position: Any, run: Any) -> Typed:
+@operation(lambda key, position, run: types.UniTuple(run, 2))
+def philox(code: Emitter, key: Value, position: Value, run: Value) -> list[Value]:
     """Two random 64-bit words a lane. `run` is a vector; the others may be scalars."""
-    result = types.UniTuple(run, 2)
-
-    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        packs = on_cpu(context) and processor.REGISTER_BITS == 256 and run.width % 16 == 0
-        layout = (_Packed if packs else _Spaced)(builder)
-        keys, positions, runs = operands(context, builder, signature.args, args)[1]
-        # The counter is (a, b, c, d) and the key is (k, m), low words first.
-        a, b = layout.split(positions, 0)
-        c, d = layout.split(runs, 1)
-        k = layout.split(keys, 0)[0]
-        m = layout.split(keys, 1)[1]
-        for r in range(10):
-            first = builder.xor(b, builder.add(k, _same(k, r * 0x9E3779B9 & _LOW)))
-            second = builder.xor(d, builder.add(m, _same(m, r * 0xBB67AE85 & _LOW)))
-            d, high_of_a = layout.product(a, 0xD2511F53)
-            b, high_of_c = layout.product(c, 0xCD9E8D57)
-            a = builder.xor(high_of_c, first)
-            c = builder.xor(high_of_a, second)
-        words = layout.joined(a, b, 0), layout.joined(c, d, 1)
-        return context.make_tuple(builder, result, words)
-
-    return result(key, position, run), lower
+    packs = code.on_cpu and processor.REGISTER_BITS == 256 and run.type.count % 16 == 0
+    layout = (_Packed if packs else _Spaced)(code)
+    keys, positions, runs = operands(code, key, position, run)
+    # The counter is (a, b, c, d) and the key is (k, m), low words first.
+    a, b = layout.split(positions, 0)
+    c, d = layout.split(runs, 1)
+    k = layout.split(keys, 0)[0]
+    m = layout.split(keys, 1)[1]
+    for r in range(10):
+        first = code.xor(b, code.add(k, filled(k, r * 0x9E3779B9 & _LOW)))
+        second = code.xor(d, code.add(m, filled(m, r * 0xBB67AE85 & _LOW)))
+        d, high_of_a = layout.product(a, 0xD2511F53)
+        b, high_of_c = layout.product(c, 0xCD9E8D57)
+        a = code.xor(high_of_c, first)
+        c = code.xor(high_of_a, second)
+    return [layout.joined(a, b, 0), layout.joined(c, d, 1)]

@@ -12,9 +12,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..intrinsics import simd
 from ..intrinsics.scalar import PACKED_PADDING, i64, keep_serial, load_item, load_packed, prefetch
-from ..intrinsics.simd import Vec, as_mask, bitcast, halves, join, lanes, load, resized, where
-from ..intrinsics.tables import lookup
+from ..intrinsics.simd import Vec
 from ..jit import Constant, by_site, constant, inline
 from .site_pairs import GROUP, read, visited
 
@@ -177,27 +177,27 @@ def _merged_one(
     graph: Neighbors, v: int, cells: np.ndarray, merge: Any, none: Vec, key: Vec, needed: bool
 ) -> Vec:
     """`merged` for a site that all lanes share."""
-    if not len(graph.dense) or lanes(key) > 2:
+    if not len(graph.dense) or simd.lanes(key) > 2:
         context = cells, merge, key
         total = fold_table(graph, v, _merge_cell, none, context)
         return fold_rest(graph, v, _merge_cell, total, context, needed)
     # One run on a dense graph: read all its cells, `SPAN` at a time, and let row v of the adjacency
     # matrix mask out those that are not neighbors.
-    wide = resized(none, _SPAN_LANES)
-    keys = resized(key, _SPAN_LANES)
+    wide = simd.resized(none, _SPAN_LANES)
+    keys = simd.resized(key, _SPAN_LANES)
     words = -(-(len(graph.starts) - 1) // SPAN)
     for j in range(words):
-        first = 2 * (v * words + j)
-        near = join(as_mask(load(graph.masks, first, 1)), as_mask(load(graph.masks, first + 1, 1)))
-        wide = where(near, merge(wide, read(cells, j, keys) ^ keys), wide)
+        low = simd.as_mask(simd.load(graph.masks, 2 * (v * words + j), 1))
+        high = simd.as_mask(simd.load(graph.masks, 2 * (v * words + j) + 1, 1))
+        wide = simd.where(simd.join(low, high), merge(wide, read(cells, j, keys) ^ keys), wide)
     # Five halvings leave one cell. Lanes of x stay even and lanes of y odd, so they never mix.
     eight = _halved(merge, _halved(merge, _halved(merge, wide)))
-    return resized(_halved(merge, _halved(merge, eight)), key)
+    return simd.resized(_halved(merge, _halved(merge, eight)), key)
 
 
 @inline
 def _halved(merge: Any, total: Vec) -> Vec:
-    low, high = halves(total)
+    low, high = simd.halves(total)
     return merge(low, high)
 
 
@@ -213,12 +213,12 @@ def _merged_each(
     # Two totals alternate, so that a merge does not depend on the one just before.
     even = odd = none
     for first in range(0, visited(cells, key), GROUP):
-        table = bitcast(load(graph.masks, first // GROUP * _TABLE_WORDS, _TABLE_WORDS), np.uint8)
-        adjacent = lookup(table, halves(v)[0])
+        table = simd.load(graph.masks, first // GROUP * _TABLE_WORDS, _TABLE_WORDS)
+        adjacent = simd.lookup(simd.bitcast(table, np.uint8), simd.halves(v)[0])
         for k in range(GROUP):
-            near = join(adjacent, adjacent) & (1 << k) != 0
+            near = simd.join(adjacent, adjacent) & (1 << k) != 0
             more = _merge_cell(even, first + k, (cells, merge, key))
-            even, odd = odd, where(near, more, even)
+            even, odd = odd, simd.where(near, more, even)
     return merge(even, odd)
 
 
