@@ -151,7 +151,7 @@ class LaggedRuns:
         lag = self.window.lag
         x = self.job.chain.advance(batch.on(Stream.LAG), x, 0, lag)
         first_run = int(batch.runs.min(initial=MOST_RUNS))
-        kernel = Kernel(watched(self.job.kernel.scheme, power, first_run, x, y, rows))
+        kernel = Kernel(watched(self.job.kernel.scheme, power, first_run, lag, x, y, rows))
         times = batch.meet(kernel, x, y, self.window.max_steps, begin=lag)
         rows[:, : times.max(initial=0)] **= 1 / max(power, 1)
         return times

@@ -1,18 +1,18 @@
 """The updates of `spins.py` as logic on words, for `sites/sliced.py`."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from ..intrinsics.scalar import as_array, load_item, load_packed, stack
-from ..intrinsics.simd import Vec, bitcast, convert, iota, load, splat, store, zeros_like
+from ..intrinsics.simd import Vec, load, splat, store, zeros_like
 from ..jit import Constant, constant, inline, method
 from ..rng.planes import BLOCK, Code, code
 from ..sites.neighbors import Neighbors, fold_rest
 from ..sites.site_pairs import exchanged
+from ..sites.sliced import added
 
 _TOTAL_WORDS = 64  # a cell for each bit of a total
-_SITES = 16  # whose offsets are added at once
 
 
 class SpinBits(NamedTuple):
@@ -26,18 +26,41 @@ class SpinBits(NamedTuple):
     code: Code
     total_bits: Constant  # the highest bits of the code; one more below them counts halves
     offsets: np.ndarray  # empty if they are all alike, and so part of the code
-    sign: int
+    flip: int  # -1 if the spin is up where the total's sign bit is clear, else 0
     bounding: bool
     low: int = -1
 
     @method
-    def update_sites(self, cells: np.ndarray, masks: np.ndarray, sites: Any, count: int) -> None:
-        if len(self.offsets):
-            _add_offsets(masks, self.offsets, sites)
-        if self.sign < 0:  # each sign gets a loop of its own
-            _turn_spins(self, cells, masks, sites, count, True)
-        else:
-            _turn_spins(self, cells, masks, sites, count, False)
+    def new_cell(self, cells: np.ndarray, v: int, masks: np.ndarray, j: int, last: Vec) -> Vec:
+        graph = self.graph
+        size = len(self.total_bits)
+        total = as_array(stack(np.uint64, _TOTAL_WORDS), 2 * size)  # registers, once loops unroll
+        for b in range(size):
+            mask = load_item(masks, len(masks) - (size - b) * BLOCK + j)
+            store(total, 2 * b, splat(mask, np.uint64, 2))
+        if len(graph.spills):
+            for start in range(load_item(graph.starts, v), load_item(graph.starts, v + 1), 4):
+                _add_four(
+                    total,
+                    load(cells, 2 * load_packed(graph.rest, start, 0), 2),
+                    load(cells, 2 * load_packed(graph.rest, start, 1), 2),
+                    load(cells, 2 * load_packed(graph.rest, start, 2), 2),
+                    load(cells, 2 * load_packed(graph.rest, start, 3), 2),
+                )
+        for four in range((len(graph.width) + 2) // 4):
+            _add_four(
+                total,
+                _early(graph, cells, v, 4 * four, last),
+                _early(graph, cells, v, 4 * four + 1, last),
+                _early(graph, cells, v, 4 * four + 2, last),
+                _early(graph, cells, v, 4 * four + 3, last),
+            )
+        # The last neighbor is ready late, so it is not added. It changes only the sign of a -1.
+        carry = load(total, 0, 2)
+        for b in range(1, size - 1):
+            carry &= load(total, 2 * b, 2)
+        cell = load(total, 2 * size - 2, 2) ^ self.flip ^ (carry & last)
+        return exchanged(cell) if self.bounding else cell
 
 
 def spin_bits(
@@ -63,7 +86,9 @@ def spin_bits(
     else:
         wanted = code(cuts, numbers, total_bits + 1)
     offsets = offsets if offsets.any() else offsets[:0]
-    return SpinBits(graph, wanted, constant(total_bits), offsets, sign, bounding)
+    return SpinBits(
+        graph, wanted, constant(total_bits), offsets, -(sign > 0), bounding and sign < 0
+    )
 
 
 class OccupyBits(NamedTuple):
@@ -72,83 +97,24 @@ class OccupyBits(NamedTuple):
     graph: Neighbors
     code: Code
     bounding: bool
+    offsets: np.ndarray = np.zeros(0, np.int32)
     low: int = 0
 
     @method
-    def update_sites(self, cells: np.ndarray, masks: np.ndarray, sites: Any, count: int) -> None:
-        cell = load(cells, 2 * max(sites.site_before(0), 0), 2)
-        for update in range(count):
-            v = sites.site_to_update(cells, update)
-            near = fold_rest(self.graph, v, _either, zeros_like(cell), cells, True)
-            for j in range(len(self.graph.width) - 1):
-                near |= _early(self.graph, cells, v, j, cell)
-            near |= _last(self.graph, cells, v, sites.site_before(update), cell)
-            free = (exchanged(near) if self.bounding else near) ^ -1
-            cell = free & load_item(masks, update)
-            store(cells, 2 * v, cell)
-
-
-@inline
-def _add_offsets(masks: np.ndarray, offsets: np.ndarray, sites: Any) -> None:
-    for j in range(0, BLOCK, _SITES):
-        rest = bitcast(convert(sites.at_sites(offsets, j, iota(_SITES)), np.int64), np.uint64)
-        carry = zeros_like(rest)
-        for place in range(j, len(masks), BLOCK):
-            total, carry = _added(load(masks, place, _SITES), 0 - (rest & 1), carry)
-            store(masks, place, total)
-            rest = rest >> 1
-
-
-@inline
-def _turn_spins(
-    rule: SpinBits, cells: np.ndarray, masks: np.ndarray, sites: Any, count: int, negative: bool
-) -> None:
-    graph = rule.graph
-    size = len(rule.total_bits)
-    total = as_array(stack(np.uint64, _TOTAL_WORDS), 2 * size)  # in registers, once loops unroll
-    lowest = len(masks) - size * BLOCK
-    cell = load(cells, 2 * max(sites.site_before(0), 0), 2)
-    for update in range(count):
-        v = sites.site_to_update(cells, update)
-        for b in range(size):
-            mask = load_item(masks, lowest + b * BLOCK + update)
-            store(total, 2 * b, splat(mask, np.uint64, 2))
-        if len(graph.spills):
-            for start in range(load_item(graph.starts, v), load_item(graph.starts, v + 1), 4):
-                _add_four(
-                    total,
-                    load(cells, 2 * load_packed(graph.rest, start, 0), 2),
-                    load(cells, 2 * load_packed(graph.rest, start, 1), 2),
-                    load(cells, 2 * load_packed(graph.rest, start, 2), 2),
-                    load(cells, 2 * load_packed(graph.rest, start, 3), 2),
-                )
-        for four in range((len(graph.width) + 2) // 4):
-            _add_four(
-                total,
-                _early(graph, cells, v, 4 * four, cell),
-                _early(graph, cells, v, 4 * four + 1, cell),
-                _early(graph, cells, v, 4 * four + 2, cell),
-                _early(graph, cells, v, 4 * four + 3, cell),
-            )
-        # The last neighbor is ready late, so it is not added. It changes only the sign of a -1.
-        carry = load(total, 0, 2)
-        for b in range(1, size - 1):
-            carry &= load(total, 2 * b, 2)
-        cell = load(total, 2 * size - 2, 2) ^ (
-            carry & _last(graph, cells, v, sites.site_before(update), cell)
-        )
-        if not negative:
-            cell = cell ^ -1
-        elif rule.bounding:
-            cell = exchanged(cell)
-        store(cells, 2 * v, cell)
+    def new_cell(self, cells: np.ndarray, v: int, masks: np.ndarray, j: int, last: Vec) -> Vec:
+        near = fold_rest(self.graph, v, _either, zeros_like(last), cells, True)
+        for k in range(len(self.graph.width) - 1):
+            near |= _early(self.graph, cells, v, k, last)
+        near |= last
+        free = (exchanged(near) if self.bounding else near) ^ -1
+        return free & load_item(masks, j)
 
 
 @inline
 def _add_four(total: np.ndarray, a: Vec, b: Vec, c: Vec, d: Vec) -> None:
-    ones, first_two = _added(load(total, 0, 2), a, b)
-    ones, second_two = _added(ones, c, d)
-    twos, carry = _added(load(total, 2, 2), first_two, second_two)
+    ones, first_two = added(load(total, 0, 2), a, b)
+    ones, second_two = added(ones, c, d)
+    twos, carry = added(load(total, 2, 2), first_two, second_two)
     store(total, 0, ones)
     store(total, 2, twos)
     for k in range(2, len(total) // 2):
@@ -158,27 +124,11 @@ def _add_four(total: np.ndarray, a: Vec, b: Vec, c: Vec, d: Vec) -> None:
 
 
 @inline
-def _added(a: Vec, b: Vec, c: Vec) -> tuple[Vec, Vec]:
-    """The sum of three bits, and its carry. Pass the operand that is ready last as c."""
-    odd = a ^ b
-    return odd ^ c, (a & b) | (odd & c)
-
-
-@inline
 def _early(graph: Neighbors, cells: np.ndarray, v: int, j: int, like: Vec) -> Vec:
     """The cell of entry j in v's row of the table, or 0 from the last entry on."""
     if j >= len(graph.width) - 1:
         return zeros_like(like)
     return load(cells, 2 * load_packed(graph.table, v * len(graph.width), j), 2)
-
-
-@inline
-def _last(graph: Neighbors, cells: np.ndarray, v: int, before: int, previous: Vec) -> Vec:
-    """The cell of the last entry. If that is `before`, it is `previous`, which saves a load."""
-    w = load_packed(graph.table, v * len(graph.width), len(graph.width) - 1)
-    if w == before:
-        return previous
-    return load(cells, 2 * w, 2)
 
 
 @inline

@@ -15,6 +15,7 @@ from ..intrinsics.simd import Vec, bitmask, halves, join, lane, load, splat, sto
 from ..jit import inline, method
 from ..rng.streams import ExtraDraws, extra_draws, philox, word, xoroshiro
 from ..sites import lanes as sweeps
+from ..sites.many_runs import UPDATES
 from ..sites.neighbors import Neighbors
 from ..sites.rule import EXTRA_DRAWS, SITE_REDRAWS, VALUE_REDRAWS, VALUES
 from ..sites.serial import LANES, SiteScan, site_scan
@@ -135,7 +136,7 @@ class ThreadSweeps(ThreadSites):
     def run_block(self, work: Work, key: int, run: int, position: int, most: int) -> Outcome:
         scan = self.scan
         v = position % scan.n
-        count = i32(min(sweeps.UPDATES, scan.n - v))
+        count = i32(min(UPDATES, scan.n - v))
         state = _seed(key, position, run)
         values = np.uint64(0)
         last = i32(-1)

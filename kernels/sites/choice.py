@@ -2,14 +2,13 @@
 
 from typing import Any
 
-from ..driver import MOST_LANES
+from ..jit import constant
 from ..rng.draws import uniform
-from .bit_cells import RUNS
-from .groups import GroupInBits, GroupInLanes
+from .groups import Group
 from .lanes import Scattered, Sweeps
 from .neighbors import SMALL
 from .serial import site_scan
-from .sliced import Sliced
+from .sliced import Sliced, sliced
 
 _FEWEST_SLICED = 48  # sites: draws are made for 64 at a time
 
@@ -19,7 +18,7 @@ def scheme_for(rule: Any, n: int, *, systematic: bool) -> Any:
     needs = rule.needs(n)
     has_bits = systematic and n >= _FEWEST_SLICED and hasattr(rule, "in_bits")
     if has_bits and (bits := rule.in_bits(n)):
-        return Sliced(rule, bits, n)
+        return sliced(rule, bits, n)
     if systematic and not needs.extra:
         return Sweeps(rule, n)
     if needs.own_cell_only and not needs.extra and n <= SMALL:
@@ -32,6 +31,6 @@ def group_scheme(rule: Any, n: int) -> Any:
     """The scheme for random scan in groups, or None if a sweep of `rule` cannot share vectors."""
     rule = rule.for_group() if hasattr(rule, "for_group") else rule
     sweeps = scheme_for(rule, n, systematic=True)
-    if isinstance(sweeps, Sliced):
-        return GroupInBits(sweeps, RUNS)
-    return GroupInLanes(sweeps, MOST_LANES) if isinstance(sweeps, Sweeps) else None
+    if not isinstance(sweeps, Sliced | Sweeps):
+        return None
+    return Group(sweeps._replace(grouped=constant(1)), len(sweeps.width))

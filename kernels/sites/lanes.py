@@ -1,9 +1,8 @@
-"""The schemes that update many runs at once, one in each vector lane.
+"""The schemes that update many runs at once, one in each vector lane (see `many_runs.py`).
 
 In a sweep every run visits the same site, so runs can share vectors and stay independent. On a
 small graph they can even with random sites of their own, since it costs little to visit every cell.
-When a run ends, the next one takes its lane. The rules are those of `sites/rule.py` that need no
-extra draws, except for `more_bits`.
+The rules are those of `sites/rule.py` that need no extra draws, except for `more_bits`.
 """
 
 from typing import Any, NamedTuple
@@ -12,19 +11,19 @@ import numpy as np
 
 from ..driver import DONE, MOST_LANES, Runs, Span, Work, workspace
 from ..intrinsics import simd
-from ..intrinsics.scalar import i64, load_item, lowest_bit, no_inline, rarely, set_bits, store_item
+from ..intrinsics.scalar import i64, load_item, no_inline, rarely, set_bits, store_item
 from ..intrinsics.simd import Vec
 from ..jit import inline, method
 from ..rng.streams import lesser, philox, word, xoroshiro
+from . import many_runs
+from .many_runs import ID, LIVE, MET_AT, POSITION, ROW, STEPS, Slots, change_runs
 from .rule import EXTRA_DRAWS, SITE_REDRAWS, VALUE_REDRAWS, VALUES
-from .site_pairs import GROUP, NOWHERE, exchanged, read, write
+from .site_pairs import GROUP, NOWHERE, apart, exchanged, read, write
 
 _LANES = MOST_LANES
 _QUARTER = _LANES // 4
 _CELL = 2 * _LANES
-UPDATES = 128  # updates of a sweep that draw from one seeding
-BLOCK = 16  # the same for random sites
-_STRETCH = 4096  # updates in one call of `advance`
+BLOCK = 16  # updates of random sites that draw from one seeding
 
 _CHECKED = 32  # sites that are compared before asking whether any run may still have met
 _TILE = 256  # cells that stay in the cache while every lane is copied
@@ -33,21 +32,9 @@ _TILE = 256  # cells that stay in the cache while every lane is copied
 _SITES = BLOCK * _LANES
 _RAW = 2 * BLOCK * _LANES
 
-# Sections of `work.words`, with an entry for each lane: its run's number, row in `runs`,
-# steps taken, meeting time if it has now met, and the position of the draws being made.
-ID, PLACE, _STEPS, _MET_AT, POSITION = range(0, 5 * _LANES, _LANES)
-# Entries of `work.notes`: a bit for each lane in use, and how many runs have been started.
-_LIVE, _TAKEN = range(2)
 
-
-class Lanes(NamedTuple):
-    """What the schemes share."""
-
-    rule: Any
-    n: int
-    picks: Any = ()  # the draw of a site, if there is one
-    max_runs: int = 1 << 16
-    min_batch: int = _LANES
+class Lanes(Slots):
+    """The layout of the states, which the schemes share."""
 
     def workspace(self) -> Work:
         needs = self.rule.needs(self.n)
@@ -55,41 +42,56 @@ class Lanes(NamedTuple):
             needs.cell,
             cells=_CELL * (self.n + -self.n % GROUP + needs.cells),
             values=_RAW + 4 * _LANES,
-            words=5 * _LANES,
+            words=many_runs.WORDS,
             ints=needs.ints,
-            notes=2,
+            notes=many_runs.NOTES,
         )
 
     @method
-    def load(self, work: Work, runs: Runs) -> None:
-        work.notes[_LIVE] = work.notes[_TAKEN] = 0
+    def start_runs(self, work: Work, runs: Runs, slots: int) -> None:
+        cells = work.cells
+        if len(runs.x) > 1:
+            _copy(self, work, runs, slots, True)
+        else:
+            chosen = (slots >> simd.iota(_LANES)) & 1 == 1
+            for v in range(self.n):
+                x = simd.splat(load_item(runs.x, v), cells.dtype, _LANES)
+                y = simd.splat(load_item(runs.y, v), cells.dtype, _LANES)
+                old = simd.load(cells, v * _CELL, _CELL)
+                write(cells, v, simd.where(simd.join(chosen, chosen), simd.join(x, y), old))
+        self.rule.prepare(work, self.n, simd.splat(0, cells.dtype, _CELL))
 
     @method
-    def unload(self, work: Work, runs: Runs) -> None:
-        pass  # each run is written out as it ends
+    def write_runs(self, work: Work, runs: Runs, slots: int) -> None:
+        _copy(self, work, runs, slots, False)
+
+    @method
+    def runs_that_agree(self, work: Work, slots: int) -> int:
+        like = simd.splat(0, work.cells.dtype, _CELL)
+        for first in range(0, self.n, _CHECKED):
+            differences = like
+            for v in range(first, min(first + _CHECKED, self.n)):
+                cell = read(work.cells, v, like)
+                differences |= cell ^ exchanged(cell)
+            slots &= ~simd.bitmask(simd.halves(differences)[0] != 0)
+            if not slots:
+                break
+        return slots
 
 
 class Sweeps(Lanes):
-    """Sweeps over n sites in order. The cursor is the next site, plus one."""
+    """Sweeps over n sites in order. Draws are made between updates, to hide their latency."""
 
     @method
-    def advance(self, work: Work, span: Span, runs: Runs, cursor: int) -> int:
-        v = max(cursor - 1, 0)
-        done = 0
-        while done < _STRETCH:
-            if v == 0 and not _change_runs(self, work, span, runs):
-                return DONE
-            count = min(UPDATES, self.n - v)
-            sweeps = simd.load(work.words, _STEPS, _LANES)
-            simd.store(work.words, POSITION, (sweeps + span.begin) * self.n + v)
-            _sweep(self.rule, work, span.key, v, count)
-            v = v + count
-            done = done + count
-            if v == self.n:
-                simd.store(work.words, _STEPS, sweeps + 1)
-                simd.store(work.words, _MET_AT, sweeps + 1)
-                v = 0
-        return v + 1
+    def update_block(self, work: Work, key: int, first: int, count: int) -> None:
+        no_inline()
+        state = _seed(work, key)
+        for j in range(0, count, 4):
+            state = _draw_values(self.rule.draw, work, state, key + VALUE_REDRAWS, j, i64(0))
+            for k in range(min(count - j, 4)):
+                v = many_runs.site_to_update(self, work, first + j + k)
+                old = _update(self.rule, work, v, k * _LANES, key, j + k)
+                many_runs.record_apart(self, work, first + j + k, apart(old))
 
 
 class Scattered(Lanes):
@@ -98,8 +100,8 @@ class Scattered(Lanes):
     @method
     def advance(self, work: Work, span: Span, runs: Runs, cursor: int) -> int:
         no_inline()
-        for _ in range(_STRETCH // BLOCK):
-            if not _change_runs(self, work, span, runs):
+        for _ in range(many_runs.STRETCH // BLOCK):
+            if not change_runs(self, work, span, runs):
                 return DONE
             _scatter(self, work, span)
         return cursor
@@ -122,101 +124,31 @@ class _LaneDraws(NamedTuple):
 def _scatter(scheme: Scattered, work: Work, span: Span) -> None:
     """Take each run to the end of its block of updates, or of the span."""
     words = work.words
-    steps = simd.load(words, _STEPS, _LANES)
+    key = span.key
+    steps = simd.load(words, STEPS, _LANES)
     # Blocks begin at multiples of BLOCK, so a run skips the updates that lie before its step.
     skipped = (steps + span.begin) & (BLOCK - 1)
     count = lesser(BLOCK - skipped, span.end - span.begin - steps)
-    count = simd.where((work.notes[_LIVE] >> simd.iota(_LANES)) & 1 == 1, count, 0)
+    count = simd.where((work.notes[LIVE] >> simd.iota(_LANES)) & 1 == 1, count, 0)
     simd.store(words, POSITION, steps + span.begin - skipped)
     first = simd.convert(skipped, np.uint8)
     size = simd.convert(count, np.uint8)
-    state = seed(work, span.key)
+    state = _seed(work, key)
     last = first
     for j in range(0, BLOCK, 4):
         if not simd.bitmask(first + size > j):
             break
-        state = draw_values(scheme.rule.draw, work, state, span.key + VALUE_REDRAWS, j, j * _LANES)
-        state = draw_values(
-            scheme.picks, work, state, span.key + SITE_REDRAWS, j, _SITES + j * _LANES
-        )
+        state = _draw_values(scheme.rule.draw, work, state, key + VALUE_REDRAWS, j, j * _LANES)
+        state = _draw_values(scheme.picks, work, state, key + SITE_REDRAWS, j, _SITES + j * _LANES)
     for j in range(BLOCK):
         v = simd.convert(simd.load(work.values, _SITES + j * _LANES, _LANES), np.uint8)
         # These bytes are unsigned, so `j - first` wraps round to a large number if j is skipped.
         v = simd.where(j - first < size, v, NOWHERE)
         if simd.bitmask(v != NOWHERE):
-            x, y = simd.halves(update(scheme.rule, work, simd.join(v, v), j * _LANES, span.key, j))
+            x, y = simd.halves(_update(scheme.rule, work, simd.join(v, v), j * _LANES, key, j))
             last = simd.where(x != y, j + 1, last)
-    simd.store(words, _STEPS, steps + count)
-    simd.store(words, _MET_AT, steps + simd.convert(last - first, np.uint64))
-
-
-@inline
-def _change_runs(scheme: Lanes, work: Work, span: Span, runs: Runs) -> bool:
-    """Write out the runs that have ended, start others, and say whether any is left."""
-    words = work.words
-    live = work.notes[_LIVE]
-    while True:
-        ended = live & simd.bitmask(simd.load(words, _STEPS, _LANES) == span.end - span.begin)
-        met = met_among(scheme, work, live) if span.until_met else 0
-        if ended and not span.until_met:
-            _copy(scheme, work, runs, ended, False)
-        live &= ~(ended | met)
-        for slot in set_bits(met):
-            row = load_item(words, PLACE + slot)
-            store_item(runs.times, row, load_item(words, _MET_AT + slot))
-        free = ~live & ((1 << _LANES) - 1)
-        fresh = 0
-        place = work.notes[_TAKEN]
-        while free and place < len(runs.ids):
-            slot = lowest_bit(free)
-            store_item(words, ID + slot, load_item(runs.ids, place))
-            store_item(words, PLACE + slot, place)
-            store_item(words, _STEPS + slot, 0)
-            store_item(words, _MET_AT + slot, 0)
-            free = free & (free - 1)
-            fresh = fresh | (1 << slot)
-            place = place + 1
-        work.notes[_LIVE] = live = live | fresh
-        work.notes[_TAKEN] = place
-        if not fresh:
-            return live != 0
-        start(scheme, work, runs, fresh)
-
-
-@inline
-def met_among(scheme: Lanes, work: Work, candidates: int) -> int:
-    """Those of the `candidates`, a bit for each lane, whose copies agree at every site."""
-    like = simd.splat(0, work.cells.dtype, _CELL)
-    for first in range(0, scheme.n, _CHECKED):
-        differences = like
-        for v in range(first, min(first + _CHECKED, scheme.n)):
-            cell = read(work.cells, v, like)
-            differences |= cell ^ exchanged(cell)
-        candidates &= ~simd.bitmask(simd.halves(differences)[0] != 0)
-        if not candidates:
-            break
-    return candidates
-
-
-@inline
-def start(scheme: Lanes, work: Work, runs: Runs, fresh: int) -> None:
-    """Put the starts in the lanes that have a bit in `fresh`."""
-    cells = work.cells
-    if len(runs.x) > 1:
-        _copy(scheme, work, runs, fresh, True)
-    else:
-        chosen = (fresh >> simd.iota(_LANES)) & 1 == 1
-        for v in range(scheme.n):
-            x = simd.splat(load_item(runs.x, v), cells.dtype, _LANES)
-            y = simd.splat(load_item(runs.y, v), cells.dtype, _LANES)
-            write(
-                cells,
-                v,
-                simd.where(
-                    simd.join(chosen, chosen), simd.join(x, y), simd.load(cells, v * _CELL, _CELL)
-                ),
-            )
-    scheme.rule.prepare(work, scheme.n, simd.splat(0, cells.dtype, _CELL))
+    simd.store(words, STEPS, steps + count)
+    simd.store(words, MET_AT, steps + simd.convert(last - first, np.uint64))
 
 
 @inline
@@ -224,7 +156,7 @@ def _copy(scheme: Lanes, work: Work, runs: Runs, slots: int, inward: bool) -> No
     """Move the states of some lanes from their rows in `runs` if `inward`, or else to them."""
     for first in range(0, scheme.n, _TILE):
         for slot in set_bits(slots):
-            row = i64(load_item(work.words, PLACE + slot)) * scheme.n
+            row = i64(load_item(work.words, ROW + slot)) * scheme.n
             for v in range(first, min(first + _TILE, scheme.n)):
                 if inward:
                     store_item(work.cells, v * _CELL + slot, load_item(runs.x, row + v))
@@ -235,15 +167,15 @@ def _copy(scheme: Lanes, work: Work, runs: Runs, slots: int, inward: bool) -> No
 
 
 @inline
-def seed(work: Work, key: int) -> tuple[Vec, Vec]:
-    """The generators of lanes 0, 4, 8 and so on, then those of 1, 5, 9, for `draw_values`."""
+def _seed(work: Work, key: int) -> tuple[Vec, Vec]:
+    """The generators of lanes 0, 4, 8 and so on, then those of 1, 5, 9, for `_draw_values`."""
     positions = simd.transposed(simd.load(work.words, POSITION, _LANES), _QUARTER)
     ids = simd.transposed(simd.load(work.words, ID, _LANES), _QUARTER)
     return philox(key + VALUES, positions, ids)
 
 
 @inline
-def draw_values(draw: Any, work: Work, state: Any, key: int, j: int, place: int) -> tuple[Vec, Vec]:
+def _draw_values(draw: Any, work: Work, state: Any, key: int, j: int, place: int) -> Any:
     """Put the values of four updates from number j on at `place`. Redraws use `key`."""
     bits, state = xoroshiro(state)
     # Each run's word has 16 bits for each of four updates. Four words trade these until each has
@@ -290,17 +222,6 @@ def _refine(
 
 
 @inline
-def update(rule: Any, work: Work, v: Any, place: int, key: int, j: int) -> Vec:
+def _update(rule: Any, work: Work, v: Any, place: int, key: int, j: int) -> Vec:
     values = simd.convert(simd.load(work.values, place, _LANES), work.cells.dtype)
     return rule.update(work, v, simd.join(values, values), _LaneDraws(key, work.words, j))
-
-
-@inline
-def _sweep(rule: Any, work: Work, key: int, v: int, count: int) -> None:
-    """Update `count` sites from v on. Draws are made in between, to hide the updates' latency."""
-    no_inline()
-    state = seed(work, key)
-    for j in range(0, count, 4):
-        state = draw_values(rule.draw, work, state, key + VALUE_REDRAWS, j, i64(0))
-        for k in range(min(count - j, 4)):
-            update(rule, work, v + j + k, k * _LANES, key, j + k)

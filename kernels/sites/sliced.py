@@ -1,208 +1,198 @@
-"""Sweeps over two-valued sites for 64 runs at once, one in each bit of a word.
+"""Sweeps over two-valued sites for 64 runs at once, one in each bit of a word (see `many_runs.py`).
 
 A cell is a word of x and a word of y. Each run's own generator draws a word with a bit for each of
-64 sites (see `rng/planes.py`), and these words are transposed into one for each site. When a run
-ends, the next one takes its *slot*: bit `slot` of the cells, and generator `crossed(slot)`.
+64 sites (see `rng/planes.py`), and these words are transposed into one for each site. A run has bit
+`slot` of the cells, and generator `crossed(slot)`.
 
 A rule of `sites/rule.py` can be run so if its `in_bits(n)` gives a `NamedTuple` with:
 
 `code`
     What an update needs to know of its draw.
+`offsets`
+    A number for each site, which is added to its code. It is empty if there are none.
 `low`
     The value of a site whose bit is 0. The other value is 1.
-`update_sites(cells, masks, sites, count)`
-    Update the first `count` of `sites`, such as `InOrder`. `masks[b * BLOCK + j]` has the runs
-    whose code has bit b in update j, and may be overwritten. The cell of the padding vertex n is 0.
+`new_cell(cells, v, masks, j, last)`
+    The cell of site v after update j of a block. `masks[b * BLOCK + j]` has the runs whose code has
+    bit b. `last` is the cell of the last neighbor in v's row of the table of the rule's `graph`.
+    The cell of the padding vertex n is 0.
 """
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from ..driver import DONE, Runs, Span, Work, workspace
-from ..intrinsics.scalar import i64, load_item, lowest_bit, no_inline, rarely, set_bits, store_item
-from ..intrinsics.simd import Vec, bitmask, load, store
-from ..jit import inline, method
+from ..driver import Runs, Work, workspace
+from ..intrinsics import simd
+from ..intrinsics.scalar import i64, load_item, load_packed, no_inline, rarely, set_bits, store_item
+from ..intrinsics.simd import Vec, load, store
+from ..jit import constant, inline, method
 from ..rng import planes
-from ..rng.planes import BLOCK, GENERATORS, TABLES, Code, crossed
+from ..rng.planes import BLOCK, GENERATORS, crossed
 from ..rng.streams import philox, word
-from .bit_cells import CHECKED, RUNS, SCRATCH, agreeing, pack, unpack
+from . import many_runs
+from .many_runs import ID, LIVE, POSITION, ROW, Slots
 from .rule import VALUE_REDRAWS, VALUES
 
 SEEDING = 1024  # sites that draw from one seeding; each sweep also begins with a seeding
-_STRETCH = 256  # blocks in one call of `advance`
-_GROUP = 0x0303030303030303  # the slots of the first vector of generators
+_RUNS = 64
+_VECTORS = tuple(i64(np.uint64(0x0303030303030303 << 2 * k)) for k in range(_RUNS // GENERATORS))
+_CHECKED = 64  # cells that are compared before asking whether any run may still have met
+_TILE = 1024  # cells that stay in the cache while every slot is copied
+_ADDED = 16  # sites whose offsets are added at once
 
-# Sections of `work.words` after the tables, with an entry for each generator: its run's number, the
-# position at which that run's sweep began, its state, and its undecided draws.
+# Further sections of `work.words`: the two words of each generator's state, and the tables.
 # `work.trace` has the masks.
-ID, POSITION, _STATE, _MORE_STATE, _UNDECIDED, _WORDS = range(TABLES, TABLES + 6 * RUNS, RUNS)
-# `work.ints` has each slot's row in `runs`, and then the count of sweeps when its run began.
-_BEGAN = RUNS
-# Entries of `work.notes`: a bit for each slot in use, how many runs have been started, the count of
-# sweeps, and a count before which no run reaches the end of the span.
-_LIVE, _TAKEN, _SWEEPS, _DUE = range(4)
+_STATE, _MORE_STATE, _TABLES = (many_runs.WORDS + k * _RUNS for k in range(3))
 
 
-class InOrder(NamedTuple):
-    """A block of consecutive sites."""
-
-    first: int
-
-    @method
-    def site_to_update(self, cells: np.ndarray, j: int) -> int:
-        return self.first + j
-
-    @method
-    def site_before(self, j: int) -> int:
-        """The site that was updated just before, if that is cheap to know, or else -1."""
-        return self.first + j - 1
-
-    @method
-    def at_sites(self, values: np.ndarray, j: int, like: Vec) -> Vec:
-        """The `values` of as many sites as `like` has lanes, from that of update j on."""
-        return load(values, self.first + j, like)
-
-
-class Sliced(NamedTuple):
-    """Sweeps over n sites in order. The cursor is the next site, plus one."""
-
-    rule: Any  # the same update for one run
-    bits: Any
-    n: int
-    max_runs: int = 1 << 16
-    min_batch: int = RUNS // 2  # idle generators are skipped
+class Sliced(Slots):
+    """The loops that copy states are plain enough for LLVM to vectorize."""
 
     def workspace(self) -> Work:
         return workspace(
             np.uint64,
-            cells=2 * (self.n + CHECKED),
+            cells=2 * (self.n + _CHECKED),
             trace=BLOCK * len(self.bits.code.ends),
-            values=SCRATCH,
-            words=_WORDS,
-            ints=2 * RUNS,
-            notes=4,
+            words=_TABLES + planes.TABLES,
+            notes=many_runs.NOTES,
         )
 
     @method
-    def load(self, work: Work, runs: Runs) -> None:
-        work.notes[:] = 0
-        planes.prepare(work.words)
+    def start_runs(self, work: Work, runs: Runs, slots: int) -> None:
+        no_inline()
+        planes.prepare(work.words[_TABLES:])
+        if len(runs.x) == 1:
+            _put_row(work.cells, slots, runs, i64(0), i64(0), self.n)
+            return
+        for first in range(0, self.n, _TILE):
+            for slot in set_bits(slots):
+                row = i64(load_item(work.words, ROW + slot)) * self.n
+                _put_row(work.cells, 1 << slot, runs, row, first, min(first + _TILE, self.n))
 
     @method
-    def advance(self, work: Work, span: Span, runs: Runs, cursor: int) -> int:
-        v = max(cursor - 1, 0)
-        for _ in range(_STRETCH):
-            if v == 0 and not _change_runs(self, work, span, runs):
-                return DONE
-            draw_block(self.bits.code, work.words, work.trace, span.key, work.notes[_LIVE], v)
-            self.bits.update_sites(work.cells, work.trace, InOrder(v), min(BLOCK, self.n - v))
-            v = v + BLOCK
-            if v >= self.n:
-                store(work.words, POSITION, load(work.words, POSITION, RUNS) + self.n)
-                work.notes[_SWEEPS] += 1
-                v = 0
-        return v + 1
+    def write_runs(self, work: Work, runs: Runs, slots: int) -> None:
+        no_inline()
+        for first in range(0, self.n, _TILE):
+            for slot in set_bits(slots):
+                row = i64(load_item(work.words, ROW + slot)) * self.n
+                for v in range(first, min(first + _TILE, self.n)):
+                    x = i64(load_item(work.cells, 2 * v)) & 1 << slot
+                    y = i64(load_item(work.cells, 2 * v + 1)) & 1 << slot
+                    store_item(runs.x, row + v, 1 if x else self.bits.low)
+                    store_item(runs.y, row + v, 1 if y else self.bits.low)
 
     @method
-    def unload(self, work: Work, runs: Runs) -> None:
-        pass  # each run is written out as it ends
+    def runs_that_agree(self, work: Work, slots: int) -> int:
+        for first in range(0, self.n, _CHECKED):
+            if not slots:
+                break
+            differences = simd.splat(0, np.uint64, 4)
+            for v in range(first, first + _CHECKED, 4):
+                x, y = simd.unzip(load(work.cells, 2 * v, 8))
+                differences |= x ^ y
+            low, high = simd.halves(differences)
+            slots &= ~i64(simd.lane(low | high, 0) | simd.lane(low | high, 1))
+        return slots
+
+    @method
+    def update_block(self, work: Work, key: int, first: int, count: int) -> None:
+        for done in range(0, count, BLOCK):
+            _draw_masks(self.bits.code, work.words, work.trace, key, work.notes[LIVE], done)
+            if len(self.bits.offsets):
+                _add_offsets(self, work, first + done)
+            _update_sites(self, work, first + done, min(BLOCK, count - done))
+
+
+def sliced(rule: Any, bits: Any, n: int) -> Sliced:
+    """The scheme for a rule and its `in_bits(n)`."""
+    return Sliced(rule, n, bits=bits, width=constant(_RUNS), vectors=_VECTORS, seeding=SEEDING)
 
 
 @inline
-def draw_block(
-    wanted: Code, words: np.ndarray, masks: np.ndarray, key: int, live: int, v: int
+def _put_row(cells: np.ndarray, slots: int, runs: Runs, row: int, first: int, end: int) -> None:
+    """Give the slots the values of some sites, from the states that begin at item `row`."""
+    for v in range(first, end):
+        x = slots if load_item(runs.x, row + v) > 0 else 0
+        y = slots if load_item(runs.y, row + v) > 0 else 0
+        store_item(cells, 2 * v, (i64(load_item(cells, 2 * v)) & ~slots) | x)
+        store_item(cells, 2 * v + 1, (i64(load_item(cells, 2 * v + 1)) & ~slots) | y)
+
+
+@inline
+def _draw_masks(
+    wanted: planes.Code, words: np.ndarray, masks: np.ndarray, key: int, live: int, done: int
 ) -> None:
-    """Make the masks of the block of sites that begins at v."""
+    """Make the masks of the block that follows `done` updates. Idle generators are skipped."""
     no_inline()
-    for group in range(RUNS // GENERATORS):
-        if not live & (_GROUP << 2 * group):
+    for first in range(0, _RUNS, GENERATORS):
+        if not live & (_VECTORS[0] << crossed(first)):
             continue
-        first = group * GENERATORS
-        if v % SEEDING == 0:
-            positions = load(words, POSITION + first, GENERATORS) + v
-            state = philox(key + VALUES, positions, load(words, ID + first, GENERATORS))
-        else:
-            state = (
-                load(words, _STATE + first, GENERATORS),
-                load(words, _MORE_STATE + first, GENERATORS),
-            )
-        undecided, state = planes.draw_masks(wanted, words, masks, first, state)
+        state = (
+            load(words, _STATE + first, GENERATORS),
+            load(words, _MORE_STATE + first, GENERATORS),
+        )
+        if not done:
+            positions = _by_generator(words, POSITION, first)
+            state = philox(key + VALUES, positions, _by_generator(words, ID, first))
+        undecided, state = planes.draw_masks(wanted, words[_TABLES:], masks, first, state)
         store(words, _STATE + first, state[0])
         store(words, _MORE_STATE + first, state[1])
-        pending = bitmask(undecided != 0)
-        if rarely(pending != 0):
-            store(words, _UNDECIDED + first, undecided)
-            _refine(wanted, words, masks, key + VALUE_REDRAWS, pending << first, v)
+        if rarely(simd.bitmask(undecided != 0) != 0):
+            for i in set_bits(simd.bitmask(undecided != 0)):
+                position = i64(load_item(words, POSITION + crossed(first + i))) + done
+                run = i64(load_item(words, ID + crossed(first + i)))
+                for place in set_bits(simd.lane(undecided, i)):
+                    bits = word(key + VALUE_REDRAWS, position + crossed(place), run)
+                    planes.refine(wanted, masks, first + i, place, bits)
     for b in range(len(wanted.ends)):
         planes.transpose(masks, b * BLOCK)
 
 
 @inline
-def _refine(
-    wanted: Code, words: np.ndarray, masks: np.ndarray, key: int, generators: int, v: int
-) -> None:
-    for i in set_bits(generators):
-        for place in set_bits(i64(load_item(words, _UNDECIDED + i))):
-            position = i64(load_item(words, POSITION + i)) + v + crossed(place)
-            bits = word(key, position, i64(load_item(words, ID + i)))
-            planes.refine(wanted, masks, i, place, bits)
+def _by_generator(words: np.ndarray, section: int, first: int) -> Vec:
+    """The entries of a section for the slots of the generators from `first` on."""
+    return simd.gather(words, crossed(simd.iota(GENERATORS)) + (section + crossed(first)))
 
 
 @inline
-def _change_runs(scheme: Sliced, work: Work, span: Span, runs: Runs) -> bool:
-    """Write out the runs that have ended, start others, and say whether any is left."""
-    notes = work.notes
-    unchecked = notes[_LIVE]
-    while True:
-        met = agreeing(work.cells, scheme.n, unchecked) if span.until_met else 0
-        notes[_LIVE] &= ~met
-        for slot in set_bits(met):
-            steps = notes[_SWEEPS] - load_item(work.ints, _BEGAN + slot)
-            store_item(runs.times, load_item(work.ints, slot), steps)
-        if notes[_SWEEPS] >= notes[_DUE]:
-            ended = _ended(work, span.end - span.begin)
-            notes[_LIVE] &= ~ended
-            if ended and not span.until_met:
-                unpack(work, runs, ended, scheme.bits.low)
-        unchecked = _take_runs(work, runs.ids, span.begin * scheme.n)
-        if not unchecked:
-            return notes[_LIVE] != 0
-        pack(work, runs, unchecked)
-
-
-@inline
-def _ended(work: Work, steps: int) -> int:
-    """The slots whose runs have taken all their `steps`. It also updates `_DUE`."""
-    now = work.notes[_SWEEPS]
-    ended = 0
-    longest = 0
-    for slot in set_bits(work.notes[_LIVE]):
-        taken = now - load_item(work.ints, _BEGAN + slot)
-        if taken == steps:
-            ended |= 1 << slot
+def _add_offsets(scheme: Sliced, work: Work, first: int) -> None:
+    """Add each site's offset to its code, in the block from update `first` on."""
+    masks = work.trace
+    for j in range(0, BLOCK, _ADDED):
+        if len(scheme.grouped):
+            sites = load(work.sites, (first + j) % many_runs.SHARED_SITES, _ADDED)
+            offsets = simd.gather(scheme.bits.offsets, sites)
         else:
-            longest = max(longest, taken)
-    work.notes[_DUE] = now + min(steps - longest, 1 << 32)
-    return ended
+            offsets = load(scheme.bits.offsets, first + j, _ADDED)
+        rest = simd.convert(offsets, np.uint64)
+        carry = simd.zeros_like(rest)
+        for place in range(j, len(masks), BLOCK):
+            total, carry = added(load(masks, place, _ADDED), 0 - (rest & 1), carry)
+            store(masks, place, total)
+            rest = rest >> 1
 
 
 @inline
-def _take_runs(work: Work, runs: np.ndarray, position: int) -> int:
-    """Give free slots to the next runs, a vector of generators at a time, and return them."""
-    place = work.notes[_TAKEN]
-    fresh = 0
-    for group in range(RUNS // GENERATORS):
-        free = ~work.notes[_LIVE] & (_GROUP << 2 * group)
-        while free and place < len(runs):
-            slot = lowest_bit(free)
-            free = free & (free - 1)
-            store_item(work.words, ID + crossed(slot), load_item(runs, place))
-            store_item(work.words, POSITION + crossed(slot), position)
-            store_item(work.ints, slot, place)
-            store_item(work.ints, _BEGAN + slot, work.notes[_SWEEPS])
-            fresh |= 1 << slot
-            place += 1
-    work.notes[_TAKEN] = place
-    work.notes[_LIVE] |= fresh
-    return fresh
+def added(a: Vec, b: Vec, c: Vec) -> tuple[Vec, Vec]:
+    """The sum of three bits, and its carry. Pass the operand that is ready last as c."""
+    odd = a ^ b
+    return odd ^ c, (a & b) | (odd & c)
+
+
+@inline
+def _update_sites(scheme: Sliced, work: Work, first: int, count: int) -> None:
+    cells = work.cells
+    graph = scheme.rule.graph
+    width = len(graph.width)
+    cell = load(cells, 0, 2)
+    before = i64(0)  # the site whose cell that is. In a sweep it is often the last neighbor.
+    for j in range(count):
+        v = many_runs.site_to_update(scheme, work, first + j)
+        apart = load_item(cells, 2 * v) ^ load_item(cells, 2 * v + 1)
+        many_runs.record_apart(scheme, work, first + j, apart)
+        w = load_packed(graph.table, v * width, width - 1)
+        last = cell if w == before else load(cells, 2 * w, 2)
+        cell = scheme.bits.new_cell(cells, v, work.trace, j, last)
+        store(cells, 2 * v, cell)
+        before = v

@@ -9,7 +9,7 @@ from engine._kernels.chains.spins import Occupy
 from engine._kernels.gpu.schemes import per_thread
 from engine._kernels.rng.draws import thresholds
 from engine._kernels.rng.planes import PLANES, events
-from engine._kernels.sites.sliced import Sliced
+from engine._kernels.sites.sliced import Sliced, sliced
 from support import assert_law, assert_near, batch, outcomes
 
 import engine
@@ -49,7 +49,7 @@ def often_undecided(chain):
     rule = Occupy(chain._neighbors(), thresholds(probs[0]), False)
     bits = rule.in_bits(chain.state_size)
     wanted = bits.code._replace(events=events(thresholds(probs).cuts, np.arange(1)))
-    return Kernel(Sliced(rule, bits._replace(code=wanted), chain.state_size)), probs[0]
+    return Kernel(sliced(rule, bits._replace(code=wanted), chain.state_size)), probs[0]
 
 
 def test_redraws_have_the_right_law_at_every_site_of_a_block_and_are_independent():
