@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .jit import compiled
+from .jit import call
 
 _PIECE = np.iinfo(np.uint32).max // np.iinfo(np.uint8).max  # weights, which are bytes
 
@@ -10,8 +10,7 @@ _PIECE = np.iinfo(np.uint32).max // np.iinfo(np.uint8).max  # weights, which are
 def weighted_matches(states: np.ndarray, patterns: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """For each state and each row of `patterns`: the sum of that row's weights where they agree."""
     totals = np.zeros((len(states), len(patterns)), np.int64)
-    args = states, patterns, weights, totals
-    compiled(_fill_matches, *args)(*args)
+    call(_fill_matches, states, patterns, weights, totals)
     return totals
 
 
@@ -31,35 +30,22 @@ def _fill_matches(
                 totals[i, j] += total
 
 
-def energies(
-    indices: np.ndarray,
-    edges: np.ndarray,
-    sites: np.ndarray,
-    pairs: np.ndarray,
-    kinds: np.ndarray,
-    strengths: np.ndarray,
-) -> np.ndarray:
+def energies(indices: np.ndarray, edges: np.ndarray, *terms: np.ndarray) -> np.ndarray:
     """For each state of a pairwise model: its log weight, and its sum of squared local energies.
 
-    `indices` holds the states as indices into the tables of terms. A vertex's local energy is the
-    sum of the terms of its edges, so the second number sees correlations across two edges.
+    `indices` holds the states as indices into the `terms`, which are the tables of the sites and of
+    the pairs, and each edge's kind and strength. A vertex's local energy is the sum of the terms of
+    its edges, so the second number sees correlations across two edges.
     """
     totals = np.empty((len(indices), 2))
-    args = indices, edges, sites, pairs, kinds, strengths, np.empty(indices.shape[1]), totals
-    compiled(_fill_energies, *args)(*args)
+    call(_fill_energies, indices, edges, terms, np.empty(indices.shape[1]), totals)
     return totals
 
 
 def _fill_energies(
-    indices: np.ndarray,
-    edges: np.ndarray,
-    sites: np.ndarray,
-    pairs: np.ndarray,
-    kinds: np.ndarray,
-    strengths: np.ndarray,
-    local: np.ndarray,
-    totals: np.ndarray,
+    indices: np.ndarray, edges: np.ndarray, terms: tuple, local: np.ndarray, totals: np.ndarray
 ) -> None:
+    sites, pairs, kinds, strengths = terms
     for i in range(len(indices)):
         state = indices[i]
         local[:] = 0
@@ -82,7 +68,7 @@ def _fill_energies(
 def value_counts(indices: np.ndarray, parts: np.ndarray, n_values: int) -> np.ndarray:
     """For each state, each part of the sites and each value: how many sites there have it."""
     counts = np.zeros((len(indices), int(parts.max()) + 1, n_values), np.int32)
-    compiled(_fill_counts, indices, parts, counts)(indices, parts, counts)
+    call(_fill_counts, indices, parts, counts)
     return counts
 
 
@@ -95,8 +81,7 @@ def _fill_counts(indices: np.ndarray, parts: np.ndarray, counts: np.ndarray) -> 
 def free_colors(states: np.ndarray, starts: np.ndarray, sites: np.ndarray, q: int) -> np.ndarray:
     """For each coloring and each list `sites[starts[j] : starts[j + 1]]`: the colors not on it."""
     counts = np.full((len(states), len(starts) - 1), q, np.int32)
-    args = states, starts, sites, np.full(q, -1), counts
-    compiled(_subtract_used, *args)(*args)
+    call(_subtract_used, states, starts, sites, np.full(q, -1), counts)
     return counts
 
 

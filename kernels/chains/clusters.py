@@ -21,7 +21,7 @@ from .forests import ends_of, flatten, number, packed, separate, unite
 _LANES = 8  # generators side by side
 _SHORTS = 4 * _LANES  # 16-bit draws in a vector of their words
 _SEEDING = 128 * _SHORTS  # such draws from one seeding
-_WORD = 64  # edges in one mask
+_PADDED = 64  # the coins are padded to a multiple of this, which fixes the colors' draws
 _PIECES = 7
 _DROPPED = 0xFFFF  # no two colors differ by this
 _LOW = 0xFFFFFFFF
@@ -52,7 +52,7 @@ class Clusters(NamedTuple):
         return workspace(
             np.uint16,
             cells=n,  # each vertex's color in x, and in the next byte its color in y
-            trace=max(len(self.heads), n),  # the XOR of each edge's ends; that of each part
+            trace=n,  # the XOR that recolors each part
             sites=4 * n,  # each vertex's part; each part's root, leader and cluster
             values=len(self.heads) + _padded(n),  # each edge's coin, then each vertex's color
             words=3 * (self.m + 1),  # lists of edges
@@ -97,17 +97,7 @@ class Clusters(NamedTuple):
     def step_apart(self, work: Work, is_first: bool) -> bool:
         """Take a step of copies that differ, and return whether they still do."""
         scalar.no_inline()
-        _compare_ends(self, work)
-        both = scalar.section(work.words, 0, 3)
-        only_x = scalar.section(work.words, 1, 3)
-        only_y = scalar.section(work.words, 2, 3)
-        n_both = n_x = n_y = 0
-        for first in range(0, self.m, _WORD):
-            in_x = _kept(work, first, 0)
-            in_y = _kept(work, first, 1)
-            n_both = _list(self, first, in_x & in_y, both, n_both)
-            n_x = _list(self, first, in_x & ~in_y, only_x, n_x)
-            n_y = _list(self, first, in_y & ~in_x, only_y, n_y)
+        n_both, n_x, n_y = _list_kept(self, work, True)
         parts = _find_parts(self, work, n_both)
         _rank(self, work, parts)
         for copy in range(2):
@@ -148,7 +138,7 @@ def clusters(
 
 
 def _padded(count: int) -> int:
-    return (count // _WORD + 1) * _WORD
+    return (count // _PADDED + 1) * _PADDED
 
 
 @inline
@@ -189,39 +179,31 @@ def _toss(
 
 
 @inline
-def _compare_ends(scheme: Clusters, work: Work) -> None:
-    """Store the XOR of the colors of each edge's ends, in both copies."""
+def _list_kept(scheme: Clusters, work: Work, apart: bool) -> tuple[int, int, int]:
+    """List the edges that both copies keep, only x, and only y, and return how many there are."""
+    n_both = n_x = n_y = 0
     for e in range(scheme.m):
-        scalar.keep_serial()
-        u, v = ends_of(load_item(scheme.edges, e))
-        store_item(work.trace, e, load_item(work.cells, u) ^ load_item(work.cells, v))
-
-
-@inline
-def _kept(work: Work, first: int, copy: int) -> int:
-    """A bit for each edge from `first` on that the copy keeps."""
-    differences = load(work.trace, first, _WORD) >> 8 * copy & 0xFF
-    return bitmask(differences == load(work.values, first, _WORD))
-
-
-@inline
-def _list(scheme: Clusters, first: int, mask: int, listed: np.ndarray, count: int) -> int:
-    """Add the marked edges from `first` on to a list of `count`, and return its new length."""
-    for j in scalar.set_bits(mask):
-        store_item(listed, count, load_item(scheme.edges, first + j))
-        count += 1
-    return count
+        edge = load_item(scheme.edges, e)
+        u, v = ends_of(edge)
+        differences = i64(load_item(work.cells, u) ^ load_item(work.cells, v))
+        in_x = differences & 0xFF == load_item(work.values, e)
+        in_y = differences >> 8 == load_item(work.values, e) if apart else in_x
+        # Each list is written to, and the next edge writes over it unless this one belongs there.
+        store_item(work.words, n_both, edge)
+        n_both += in_x & in_y
+        if apart:
+            store_item(scalar.section(work.words, 1, 3), n_x, edge)
+            store_item(scalar.section(work.words, 2, 3), n_y, edge)
+            n_x += in_x > in_y
+            n_y += in_y > in_x
+    return n_both, n_x, n_y
 
 
 @inline
 def _step_alone(scheme: Clusters, work: Work) -> None:
     """Take a step of equal copies."""
     scalar.no_inline()
-    _compare_ends(scheme, work)
-    count = 0
-    for first in range(0, scheme.m, _WORD):
-        count = _list(scheme, first, _kept(work, first, 0), work.words, count)
-    parts = _find_parts(scheme, work, count)
+    parts = _find_parts(scheme, work, _list_kept(scheme, work, False)[0])
     _choose(scheme, work, scalar.section(work.sites, 1, 4), parts, 0)
     _recolor(scheme, work, 0x101)
 
@@ -284,9 +266,8 @@ def _choose(scheme: Clusters, work: Work, leaders: np.ndarray, parts: int, copy:
         for v in range(scheme.n):
             leader = i64(load_item(leaders, load_item(work.sites, v)))
             sign = 1 - 2 * (i64(load_item(cells, v) ^ load_item(cells, leader)) >> shift & 1)
-            store_item(
-                totals, leader, load_item(totals, leader) + sign * load_item(scheme.fields, v)
-            )
+            field = sign * load_item(scheme.fields, v)
+            store_item(totals, leader, load_item(totals, leader) + field)
     for part in range(parts):
         scalar.keep_serial()
         leader = i64(load_item(leaders, part))

@@ -1,15 +1,14 @@
 """Walks on the hypercube: both copies in full, or just their distance."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from ..driver import DONE, UNMET, LaunchHints, Runs, Span, Work, workspace
-from ..intrinsics.scalar import i64, load_item, lowest_bit, no_inline, rarely, store_item
-from ..intrinsics.simd import Vec, bitcast, bitmask, cast, convert, floor, load, splat, store, where
+from ..intrinsics.scalar import i64, load_item, lowest_bit, store_item
+from ..intrinsics.simd import Vec, bitcast, floor, load, splat, store, where
 from ..jit import Constant, constant, inline, method
 from ..rng.draws import Uniform
-from ..rng.geometric import rough_geometric
 from ..rng.streams import ExtraDraws, exponential, philox
 from ..sites.rule import Needs
 from ..sites.site_pairs import CHUNK, apart, apart_from, pair, read, write
@@ -124,19 +123,16 @@ class Jumps(NamedTuple):
         farthest = work.ints[0]
         end = min(farthest, cursor + _JUMPS * self.fall)
         # The waits are independent, so they are summed from distance 0 up, two for each Philox
-        # block. Distances are counted from the cursor, so that 32 bits hold them.
-        capped = where(distance < end, distance, end)
-        ahead = convert(where(capped > cursor, capped - cursor, 0), np.int32)
-        is_odd = (convert(distance, np.int32) & 1) == 1
-        for below in range(cursor, end, 2 * self.fall):
-            a, b = philox(span.key, below, ids)
-            above = below + self.fall
-            first, undecided = _rough_wait(self, a, is_odd, below, ahead > below - cursor)
-            second, also_undecided = _rough_wait(self, b, is_odd, above, ahead > above - cursor)
-            if rarely(bitmask(undecided | also_undecided) != 0):
-                total += _two_waits(self, work.words, span.key, below)
-            else:
-                total += cast(cast(first + second, np.int32), np.float64)
+        # block. A fall of 2 keeps the distance's parity; with a fall of 1, `odd` is `even`.
+        is_odd = (distance & 1) == 1
+        for first in range(cursor, end, 2 * self.fall):
+            below = first
+            for bits in philox(span.key, first, ids):
+                odd = splat(load_item(self.waits, below + 1), np.float64, bits)
+                even = load_item(self.waits, below + self.fall)
+                waits = floor(exponential(bits) * where(is_odd, odd, even)) + 1.0
+                total += where(distance > below, waits, 0.0)
+                below += self.fall
         if end < farthest:
             store(work.reals, 0, total)
             return end
@@ -150,35 +146,6 @@ class Jumps(NamedTuple):
     @method
     def unload(self, work: Work, runs: Runs) -> None:
         pass
-
-
-@inline
-def _means(jumps: Jumps, is_odd: Vec, below: int, dtype: Any) -> Vec:
-    """The entry of `waits` for each run's distance in (below, below + fall]."""
-    # A fall of 2 keeps the distance's parity. With a fall of 1 these two are the same entry.
-    odd = load_item(jumps.waits, below + 1)
-    even = load_item(jumps.waits, below + jumps.fall)
-    return where(is_odd, splat(odd, dtype, is_odd), even)
-
-
-@inline
-def _rough_wait(jumps: Jumps, words: Vec, is_odd: Vec, below: int, passes: Vec) -> tuple[Vec, Vec]:
-    """Each run's steps at that distance if it `passes` there, and which are undecided."""
-    draws, undecided = rough_geometric(words, _means(jumps, is_odd, below, np.float32))
-    return where(passes, draws + 1.0, 0.0), undecided
-
-
-@inline
-def _two_waits(jumps: Jumps, words: np.ndarray, key: int, below: int) -> Vec:
-    """The sum of a block's two waits, in full precision."""
-    no_inline()
-    distance = load(words, 0, jumps.width)
-    total = splat(0, np.float64, distance)
-    for bits in philox(key, below, load(words, len(jumps.width), jumps.width)):
-        means = _means(jumps, (distance & 1) == 1, below, np.float64)
-        total += where(distance > below, floor(exponential(bits) * means) + 1.0, 0.0)
-        below += jumps.fall
-    return total
 
 
 def jumps(n: int, lazy: bool) -> Jumps:

@@ -45,8 +45,7 @@ class LocalFields(NamedTuple):
     heads: np.ndarray
     weights: np.ndarray  # rounded, as are the next two
     biases: np.ndarray
-    ends: np.ndarray  # of each bin's levels: the lower, then the upper
-    paired_ends: np.ndarray  # the same, with both in one word
+    ends: np.ndarray  # of each bin's levels: the lower and the upper, in one word
     real_weights: np.ndarray
     real_biases: np.ndarray
     least: int  # the other value: -1 or 0
@@ -77,10 +76,10 @@ class LocalFields(NamedTuple):
         old = read(cells, v, value)
         total = _rounded_field(self, cells, v, value)
         bits = simd.convert(simd.halves(value)[0], np.uint16)
-        low, high = _ends(self, bits >> 4, value)
-        up = total > high
+        low, high = simd.unzip(simd.bitcast(simd.gather(self.ends, bits >> 4), cells.dtype))
+        up = total > simd.join(high, high)
         new = simd.where(up, simd.zeros_like(value) + 1, self.least)
-        undecided = simd.bitmask(up ^ (total > low))
+        undecided = simd.bitmask(up ^ (total > simd.join(low, low)))
         while rarely(undecided != 0):
             k = lowest_bit(undecided)
             undecided = undecided & (undecided - 1)
@@ -119,16 +118,6 @@ def _group(rule: LocalFields, cells: np.ndarray, first: int, like: Vec) -> Vec:
     d = read(cells, i64(load_item(rule.heads, first + 3)), like)
     near = simd.join(simd.join(a, b), simd.join(c, d))
     return near * simd.transposed(simd.resized(simd.load(rule.weights, first, _GROUP), near), like)
-
-
-@inline
-def _ends(rule: LocalFields, bins: Vec, like: Vec) -> tuple[Vec, Vec]:
-    if simd.lanes(bins) == 1:
-        place = 2 * i64(simd.lane(bins, 0))
-        low = simd.resized(simd.load(rule.ends, place, 1), like)
-        return low, simd.resized(simd.load(rule.ends, place + 1, 1), like)
-    low, high = simd.unzip(simd.bitcast(simd.gather(rule.paired_ends, bins), rule.ends.dtype))
-    return simd.join(low, low), simd.join(high, high)
 
 
 @inline
@@ -182,9 +171,8 @@ def local_fields(
     weights = pad_lists(abs(slopes), degrees, sizes, 0, float)
 
     reach = np.bincount(tails, abs(slopes), n)
-    clipped = biases.clip(
-        -reach - _BEYOND, reach + _BEYOND
-    )  # a stronger field would change no update
+    decisive = reach + _BEYOND  # a stronger field would change no update
+    clipped = biases.clip(-decisive, decisive)
     largest = max((reach + abs(clipped)).max(), _BEYOND)
     slack = degrees.max() / 2 + 2  # the largest rounding error of a field, in integer units
     is_fine = slack * largest < _COARSEST * (np.iinfo(np.int16).max - slack)
@@ -200,7 +188,6 @@ def local_fields(
         heads,
         np.rint(weights * scale).astype(kind.dtype),
         np.rint(clipped * scale).astype(kind.dtype),
-        ends,
         ends.view(f"u{kind.bits // 4}"),
         weights,
         biases,

@@ -163,32 +163,18 @@ def transpose(masks: np.ndarray, first: int) -> None:
 
     That order needs no shift between the lanes of a vector, but only one shuffle of its bytes.
     """
-    a, b, c, d = _four_rows(masks, first)
-    e, f, g, h = _four_rows(masks, first + 32)
-    _finish_rows(masks, first, a, e)
-    _finish_rows(masks, first + 8, b, f)
-    _finish_rows(masks, first + 16, c, g)
-    _finish_rows(masks, first + 24, d, h)
+    for shift, low in (1, 0x5555555555555555), (2, 0x3333333333333333), (4, 0x0F0F0F0F0F0F0F0F):
+        for k in range(4):  # each row of 8 words trades with the one that is `shift` rows away
+            row = first + 8 * (k + (k & -shift))
+            a, b = traded(load(masks, row, 8), load(masks, row + 8 * shift, 8), shift, low)
+            store(masks, row, a)
+            store(masks, row + 8 * shift, b)
+    for k in range(8):
+        octets = bitcast(load(masks, first + 8 * k, 8), np.uint8)
+        store(masks, first + 8 * k, bitcast(transposed(octets, 8), np.uint64))
 
 
 @inline
-def _four_rows(masks: np.ndarray, first: int) -> tuple[Vec, Vec, Vec, Vec]:
-    a, b = _traded(load(masks, first, 8), load(masks, first + 8, 8), 1, 0x5555555555555555)
-    c, d = _traded(load(masks, first + 16, 8), load(masks, first + 24, 8), 1, 0x5555555555555555)
-    a, c = _traded(a, c, 2, 0x3333333333333333)
-    b, d = _traded(b, d, 2, 0x3333333333333333)
-    return a, b, c, d
-
-
-@inline
-def _finish_rows(masks: np.ndarray, first: int, a: Vec, b: Vec) -> None:
-    a, b = _traded(a, b, 4, 0x0F0F0F0F0F0F0F0F)
-    store(masks, first, bitcast(transposed(bitcast(a, np.uint8), 8), np.uint64))
-    store(masks, first + 32, bitcast(transposed(bitcast(b, np.uint8), 8), np.uint64))
-
-
-@inline
-def _traded(a: Vec, b: Vec, shift: int, low: int) -> tuple[Vec, Vec]:
+def traded(a: Vec, b: Vec, shift: int, low: int) -> tuple[Vec, Vec]:
     """Exchange the `low` bits of b with the bits of a that lie `shift` places higher."""
-    changes = ((a >> shift) ^ b) & low
-    return a ^ (changes << shift), b ^ changes
+    return (a & low) | ((b << shift) & ~low), ((a >> shift) & low) | (b & ~low)

@@ -14,6 +14,7 @@ from ..intrinsics import simd
 from ..intrinsics.scalar import i64, load_item, no_inline, rarely, set_bits, store_item
 from ..intrinsics.simd import Vec
 from ..jit import inline, method
+from ..rng.planes import traded
 from ..rng.streams import lesser, philox, word, xoroshiro
 from . import many_runs
 from .many_runs import ID, LIVE, MET_AT, POSITION, ROW, STEPS, Slots, change_runs
@@ -181,21 +182,16 @@ def _draw_values(draw: Any, work: Work, state: Any, key: int, j: int, place: int
     # Each run's word has 16 bits for each of four updates. Four words trade these until each has
     # one update of four runs, so that nothing moves from one 64-bit lane to another.
     low, high = simd.halves(bits)
-    low, high = _traded(low, high, 32, 0x00000000FFFFFFFF)
+    low, high = traded(low, high, 32, 0x00000000FFFFFFFF)
     a, b = simd.halves(low)
-    a, b = _traded(a, b, 16, 0x0000FFFF0000FFFF)
+    a, b = traded(a, b, 16, 0x0000FFFF0000FFFF)
     c, d = simd.halves(high)
-    c, d = _traded(c, d, 16, 0x0000FFFF0000FFFF)
+    c, d = traded(c, d, 16, 0x0000FFFF0000FFFF)
     undecided = _decode(draw, work, a, place, 0) | _decode(draw, work, b, place, 1)
     undecided |= _decode(draw, work, c, place, 2) | _decode(draw, work, d, place, 3)
     if rarely(simd.bitmask(undecided) != 0):
         _refine(draw, work.values, work.words, key, j, place)
     return state
-
-
-@inline
-def _traded(a: Vec, b: Vec, shift: int, low: int) -> tuple[Vec, Vec]:
-    return (a & low) | ((b << shift) & ~low), ((a >> shift) & low) | (b & ~low)
 
 
 @inline

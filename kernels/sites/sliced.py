@@ -4,21 +4,17 @@ A cell is a word of x and a word of y. Each run's own generator draws a word wit
 64 sites (see `rng/planes.py`), and these words are transposed into one for each site. A run has bit
 `slot` of the cells, and generator `crossed(slot)`.
 
-A rule of `sites/rule.py` can be run so if its `in_bits(n)` gives a `NamedTuple` with:
+A rule of `sites/rule.py` can be run so if it has a `graph`, and:
 
-`code`
-    What an update needs to know of its draw.
-`offsets`
-    A number for each site, which is added to its code. It is empty if there are none.
-`low`
-    The value of a site whose bit is 0. The other value is 1.
-`new_cell(cells, v, masks, j, last)`
-    The cell of site v after update j of a block. `masks[b * BLOCK + j]` has the runs whose code has
-    bit b. `last` is the cell of the last neighbor in v's row of the table of the rule's `graph`.
-    The cell of the padding vertex n is 0.
+`in_bits(n)`
+    In Python: its `InBits` on n sites, or None if that would be slow.
+`new_cell(bits, work, v, j, last)`
+    The cell of site v after update j of a block. `work.trace[b * BLOCK + j]` has the runs whose
+    code has bit b. `last` is the cell of the last neighbor in v's row of the graph's table. The
+    cell of the padding vertex n is 0.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -26,13 +22,14 @@ from ..driver import Runs, Work, workspace
 from ..intrinsics import simd
 from ..intrinsics.scalar import i64, load_item, load_packed, no_inline, rarely, set_bits, store_item
 from ..intrinsics.simd import Vec, load, store
-from ..jit import constant, inline, method
+from ..jit import Constant, constant, inline, method
 from ..rng import planes
 from ..rng.planes import BLOCK, GENERATORS, crossed
 from ..rng.streams import philox, word
 from . import many_runs
 from .many_runs import ID, LIVE, POSITION, ROW, Slots
 from .rule import VALUE_REDRAWS, VALUES
+from .site_pairs import exchanged
 
 SEEDING = 1024  # sites that draw from one seeding; each sweep also begins with a seeding
 _RUNS = 64
@@ -44,6 +41,16 @@ _ADDED = 16  # sites whose offsets are added at once
 # Further sections of `work.words`: the two words of each generator's state, and the tables.
 # `work.trace` has the masks.
 _STATE, _MORE_STATE, _TABLES = (many_runs.WORDS + k * _RUNS for k in range(3))
+
+
+class InBits(NamedTuple):
+    """What a rule needs to run in bits."""
+
+    code: planes.Code  # what an update needs to know of its draw
+    low: int  # the value of a site whose bit is 0. The other value is 1.
+    exchanges: bool  # x and y of a new cell trade places, since each bound reads the other
+    offsets: np.ndarray = np.zeros(0, np.int32)  # if any, each site's is added to its code
+    total_bits: Constant = ()  # the highest bits of the code, if the rule adds to them
 
 
 class Sliced(Slots):
@@ -101,10 +108,13 @@ class Sliced(Slots):
             _draw_masks(self.bits.code, work.words, work.trace, key, work.notes[LIVE], done)
             if len(self.bits.offsets):
                 _add_offsets(self, work, first + done)
-            _update_sites(self, work, first + done, min(BLOCK, count - done))
+            if self.bits.exchanges:  # each case gets a loop of its own, with one branch fewer
+                _update_sites(self, work, first + done, min(BLOCK, count - done), True)
+            else:
+                _update_sites(self, work, first + done, min(BLOCK, count - done), False)
 
 
-def sliced(rule: Any, bits: Any, n: int) -> Sliced:
+def sliced(rule: Any, bits: InBits, n: int) -> Sliced:
     """The scheme for a rule and its `in_bits(n)`."""
     return Sliced(rule, n, bits=bits, width=constant(_RUNS), vectors=_VECTORS, seeding=SEEDING)
 
@@ -181,7 +191,7 @@ def added(a: Vec, b: Vec, c: Vec) -> tuple[Vec, Vec]:
 
 
 @inline
-def _update_sites(scheme: Sliced, work: Work, first: int, count: int) -> None:
+def _update_sites(scheme: Sliced, work: Work, first: int, count: int, exchanges: bool) -> None:
     cells = work.cells
     graph = scheme.rule.graph
     width = len(graph.width)
@@ -193,6 +203,7 @@ def _update_sites(scheme: Sliced, work: Work, first: int, count: int) -> None:
         many_runs.record_apart(scheme, work, first + j, apart)
         w = load_packed(graph.table, v * width, width - 1)
         last = cell if w == before else load(cells, 2 * w, 2)
-        cell = scheme.bits.new_cell(cells, v, work.trace, j, last)
+        cell = scheme.rule.new_cell(scheme.bits, work, v, j, last)
+        cell = exchanged(cell) if exchanges else cell
         store(cells, 2 * v, cell)
         before = v

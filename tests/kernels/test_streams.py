@@ -3,9 +3,8 @@
 import numba
 import numpy as np
 import pytest
-from engine._kernels.intrinsics import processor, scalar, simd
+from engine._kernels.intrinsics import scalar, simd
 from engine._kernels.rng import streams
-from engine._kernels.rng.geometric import rough_geometric
 from support import assert_law, batch
 
 
@@ -36,10 +35,7 @@ def test_philox_gives_the_published_answers(vector):
     assert list(philox(key, position, run)) == answer
 
 
-@pytest.mark.parametrize("register_bits", [256, 512])
-def test_philox_gives_the_same_words_in_each_lane_on_every_processor(register_bits, monkeypatch):
-    monkeypatch.setattr(processor, "REGISTER_BITS", register_bits)
-
+def test_philox_gives_the_same_words_in_each_lane():
     @numba.njit
     def in_place(lanes):
         keys, positions = simd.load(lanes, 0, 32), simd.load(lanes, 32, 32)
@@ -50,28 +46,6 @@ def test_philox_gives_the_same_words_in_each_lane_on_every_processor(register_bi
     expected = [philox(*counter) for counter in lanes.reshape(3, 32).T]
     in_place(lanes)
     np.testing.assert_array_equal(lanes[:64].reshape(2, 32).T, np.array(expected, np.uint64))
-
-
-def test_rough_geometric_draws_are_exact_unless_undecided():
-    @numba.njit
-    def draw(bits, means, draws, undecided):
-        for j in range(0, len(bits), 8):
-            some, flags = rough_geometric(simd.load(bits, j, 8), simd.load(means, j, 8))
-            simd.store(draws, j, some)
-            simd.store(undecided, j, simd.where(flags, simd.splat(1, np.uint8, 8), 0))
-
-    rng = np.random.default_rng(0)
-    count = 1 << 20
-    bits = batch(1).words(count)[0] >> rng.integers(0, 15, count, np.uint64)
-    bits[::4] = ~bits[::4]
-    means = 10 ** rng.uniform(-1, 6, count)
-    exact = -np.log(((bits >> 12) + 0.5) / 2**52) * means
-    draws, undecided = np.empty(count, np.float32), np.empty(count, np.uint8)
-    draw(bits, means.astype(np.float32), draws, undecided)
-    np.testing.assert_array_equal(draws[undecided == 0], np.floor(exact)[undecided == 0])
-    clear = (abs(exact - np.rint(exact)) > 2e-5 * means) & (bits >> 52 > 0)
-    assert clear.mean() > 0.5
-    assert not undecided[clear].any()
 
 
 def test_the_logarithm_is_right_to_the_last_bits():

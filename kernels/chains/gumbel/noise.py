@@ -16,7 +16,6 @@ from ...intrinsics import scalar
 from ...intrinsics.scalar import load_item, store_item
 from ...intrinsics.simd import Vec, bitcast, bitmask, cast, convert, fma, load, splat, store, where
 from ...jit import inline
-from ...rng.geometric import LN2, MANTISSA, split_uniform
 from ...rng.streams import exponential, horner, lesser
 
 LOWEST = -9.1  # `rough` holds for noise between these two
@@ -27,6 +26,9 @@ _LEAST_BITS = 1 << 10
 ORDINARY = (1 << 32) - (1 << 19) - _LEAST_BITS
 
 _ONE = 0x3F800000  # the bits of 1.0
+_ROOT_HALF = 0x3F3504F3  # the bits of sqrt(1/2)
+MANTISSA = (1 << 23) - 1
+LN2 = math.log(2)
 _OFFSET = math.log(LN2) - 127 * LN2 - LOWEST
 # -log2(1 + f) / f, for 1 + f from sqrt(1/2) to sqrt(2), to within 6e-5 of itself
 _RATIO = -0.2547551, 0.3908967, -0.485307, 0.7205548, -1.442646
@@ -43,10 +45,18 @@ def rarity(bits: Vec) -> Vec:
 
 
 @inline
+def _split_uniform(bits: Vec) -> tuple[Vec, Vec]:
+    """Write bits / 2**31 as (1 + f) * 2**power, with 1 + f from sqrt(1/2) to sqrt(2)."""
+    shifted = bitcast(cast(bits, np.float32), np.int32) - (_ROOT_HALF + (31 << 23))
+    f = bitcast((shifted & MANTISSA) + _ROOT_HALF, np.float32) - 1.0
+    return f, cast(shifted >> 23, np.float32)
+
+
+@inline
 def rough(bits: Vec, scale: float) -> Vec:
     """(noise - LOWEST) * scale, as 32-bit integers."""
     # u = (1 + f) * 2**power. This form keeps the relative error of -log2(u) small near u = 1.
-    f, power = split_uniform(bitcast(bits >> 1, np.int32))
+    f, power = _split_uniform(bitcast(bits >> 1, np.int32))
     draw = bitcast(fma(f, horner(_RATIO, f), power * -1.0), np.int32)
     # A float's bits, read as an integer, are its logarithm up to a correction in the mantissa m.
     m = bitcast((draw & MANTISSA) | _ONE, np.float32)
