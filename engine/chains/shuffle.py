@@ -16,7 +16,7 @@ from engine.chains.custom import automatic
 from engine.chains.custom.branches import Branches
 from engine.chains.custom.chain import CustomChain
 from engine.chains.custom.fitted import FittedChain
-from engine.chains.custom.program import CompiledProgram
+from engine.chains.custom.program import Program
 from engine.chains.from_the_past import Sampler
 from engine.chains.protocols import HasWorstStart, WorstStart
 from engine.chains.starts import Start, vector_state
@@ -243,11 +243,12 @@ class Shuffle(HasWorstStart):
 
     def branches(self) -> Branches:
         """What lists the decks and their transitions, for `engine.exact`."""
-        return Branches(self, _program(self._kind.step), {"x0": np.arange(self.n)})
+        return Branches(self, Program.of({"step": self._kind.step}, ()), {"x0": np.arange(self.n)})
 
     @remembered
     def _replay(self, step: Callable[..., None], size: int) -> Kernel:
-        return _program(step).kernel(np.zeros(size, np.int64), coupled=False, keyed=False)
+        program = Program.of({"step": step}, ())
+        return program.kernel(np.zeros(size, np.int64), coupled=False, keyed=False)
 
     @remembered
     def _as_custom(self) -> FittedChain:
@@ -285,11 +286,6 @@ class Shuffle(HasWorstStart):
         if automatic.AUTOMATIC not in self.couplings:
             return ""
         return "Only the reverse of this shuffle has a good coupling: leave out y0 and lag."
-
-
-@functools.cache
-def _program(step: Callable[..., None]) -> CompiledProgram:
-    return CompiledProgram.of({"step": step}, ())
 
 
 def _measure(statistic: Callable[..., Any], positions: np.ndarray, decks: np.ndarray) -> Any:

@@ -14,7 +14,8 @@ from engine.chains.custom.movement import first_move
 from engine.chains.custom.step_work import FEW_RUNS, HELD_VALUES
 from engine.chains.starts import Start
 from engine.jobs.checks import screening
-from engine.jobs.checks.marginals import Marginals, counting_work
+from engine.jobs.checks.events import hashes
+from engine.jobs.checks.marginals import counting_work, coupled_and_plain
 from engine.jobs.job import Job
 from engine.runtime.batch import LANES, Batch
 from engine.runtime.budget import PILOT_WORK
@@ -169,7 +170,8 @@ def check_coupling(
     n_pairs = int(np.clip(affordable / _DRAWS, FEW_RUNS, _PAIRS))
     n_draws = int(np.clip(affordable / FEW_RUNS, LANES, _DRAWS))
     pairs = _covering(_visited(job, max_steps, context), n_pairs, context.key("pairs"))
-    designs = [Marginals(job, pair[None], 1, n_draws) for pair in pairs]
+    samplers = (functools.partial(coupled_and_plain, job, pair[None]) for pair in pairs)
+    designs = [screening.Design(samples, 1, n_draws) for samples in samplers]
     evidence = []
     for i, copy, event, difference in screening.differences(chain, designs, _ROUNDS, context):
         x, y = map(chain.label, pairs[i])
@@ -240,12 +242,8 @@ def _covering(pairs: np.ndarray, most: int, key: int) -> np.ndarray:
     pairs = np.concatenate([pairs[:1], pairs[order]])
 
     def firsts(rows: np.ndarray) -> list[int]:
-        places: dict[bytes, int] = {}
-        for i, row in enumerate(rows):
-            places.setdefault(row.tobytes(), i)
-            if len(places) == most:
-                break
-        return list(places.values())
+        _, places = np.unique(hashes(rows.reshape(len(rows), -1)), return_index=True)
+        return np.sort(places)[:most].tolist()
 
     with np.errstate(over="ignore"):
         kinds = map(firsts, (pairs[:, 0], pairs[:, 1], pairs[:, 0] - pairs[:, 1]))

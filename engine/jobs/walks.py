@@ -13,19 +13,14 @@ from typing import Any
 
 import numpy as np
 
-from engine._kernels.chains.custom import walks
+from engine._kernels.chains.custom import scheme, walks
 from engine._kernels.chains.custom.walks import Window
-from engine._kernels.driver import UNMET
+from engine._kernels.driver import UNMET, Runs
 from engine._kernels.sites.watched import can_watch, watched
-from engine.chains.custom.compiling import blaming
+from engine.chains.custom.compiling import ROLES, blaming
 from engine.chains.custom.fitted import FittedChain
 from engine.chains.custom.plain import PlainProgram, takes
-from engine.chains.custom.program import (
-    ROLES,
-    CompiledProgram,
-    Program,
-    compiled_observer,
-)
+from engine.chains.custom.program import Program
 from engine.jobs import pilot
 from engine.jobs.job import Job, draw
 from engine.runtime.batch import LANES, MOST_RUNS, Batch, Stream, pilot_run
@@ -48,53 +43,27 @@ class StateFunction:
     def of(cls, job: Job, role: str, function: Any) -> "StateFunction":
         """A user's function. For a built-in chain it is compiled if it can be."""
         chain = job.chain
-        function = _with_params(role, function)
+        functions = {role: _with_params(role, function)}
+
+        def checked(kind: type[Program], params: Any, dtype: Any) -> "StateFunction":
+            program = kind.of(functions, params)
+            program.require(role, dtype)
+            return cls(role, program)
+
         if isinstance(chain, FittedChain):
-            params = chain.program.params
-            if chain.source.is_compiled:
-                return cls(role, compiled_observer(role, function, params, chain.state_dtype))
-            return cls(role, PlainProgram({role: function}, params))
+            return checked(type(chain.program), chain.program.params, chain.state_dtype)
         if (dtype := first_state(job).dtype) != np.object_:
             with contextlib.suppress(ValueError):
-                return cls(role, compiled_observer(role, function, (), dtype))
-        return cls(role, PlainProgram({role: function}, ()))
+                return checked(Program, (), dtype)
+        return checked(PlainProgram, (), dtype)
 
     @classmethod
     def own(cls, role: str, function: Any, *, sees_labels: bool = True) -> "StateFunction":
         """One of the engine's functions, which compile for any numbers."""
-        return cls(role, CompiledProgram.of({role: function}, ()), sees_labels)
+        return cls(role, Program.of({role: function}, ()), sees_labels)
 
     def __call__(self, *states: np.ndarray) -> Any:
         return self.program.functions[self.role](*states, self.program.params)
-
-    def observe(
-        self,
-        which: np.ndarray,
-        pair: tuple[np.ndarray, np.ndarray],
-        t: int,
-        is_coupled: bool,
-        window: Window,
-        rows: np.ndarray,
-    ) -> None:
-        """Evaluate it on the pairs of the runs that `which` numbers, and add to their `rows`."""
-        x, y = (states.view() for states in pair)
-        x.flags.writeable = y.flags.writeable = False
-        observation = _OBSERVATIONS[self.role]
-        program = self.program
-        guard: Any
-        if isinstance(program, PlainProgram):
-            loop = walks.observing(observation(program.functions[self.role]))
-            guard = program.lock
-        else:
-            loop = walks.compiled_observing(observation, self.dispatcher)
-            guard = blaming(self.role)
-        with guard:
-            loop(which, x, y, t, is_coupled, window, program.params, rows)
-
-    @property
-    def dispatcher(self) -> Any:
-        program: Any = self.program
-        return program.code[self.role].dispatcher
 
 
 @dataclass(frozen=True, eq=False)
@@ -111,7 +80,7 @@ class LaggedRuns:
         """The fewest runs that are worth taking at once."""
         chain = self.job.chain
         if isinstance(chain, FittedChain):
-            return 1 if chain.source.is_compiled else 4
+            return 1 if chain.program.is_compiled else 4
         return -(-_VALUES // (LANES * chain.state_size)) * LANES
 
     def __call__(self, batch: Batch, width: int) -> tuple[np.ndarray, np.ndarray]:
@@ -121,22 +90,14 @@ class LaggedRuns:
         y = batch.spread(draw(chain, self.job.starts[1], batch, Stream.Y_START)[0])
         times = np.full(len(batch), UNMET)
         rows = np.zeros((len(batch), width))
-        if isinstance(chain, FittedChain) and chain.source.is_compiled:
+        if isinstance(chain, FittedChain) and chain.program.is_compiled:
             role = self.observer.role
-            loop = walks.walking(_OBSERVATIONS[role], self.observer.dispatcher)
-            scheme = self.job.kernel.scheme._replace(stop=batch.stop)
+            function = self.observer.program.code[role].dispatcher
+            walk = scheme.wrapped(function, _OBSERVATIONS[role], walks.walking)
+            own = self.job.kernel.scheme._replace(stop=batch.stop)
+            runs = Runs(batch.runs, times, x, y)
             with blaming(f"step, coupled_step or {role}"):
-                loop(
-                    scheme,
-                    scheme.workspace(),
-                    batch.key,
-                    batch.runs,
-                    x,
-                    y,
-                    self.window,
-                    times,
-                    rows,
-                )
+                walk(own, own.workspace(), batch.key, runs, self.window, rows)
             batch.raise_if_stopped()
         elif self.power is not None and can_watch(self.job.kernel.scheme):
             times = self._watch(batch, x, y, self.power, rows)
@@ -163,6 +124,14 @@ class LaggedRuns:
         chain = self.job.chain
         k, m, lag, thin, max_steps = self.window
         seen = chain.as_values if self.observer.sees_labels else np.asarray
+        role = self.observer.role
+
+        def observe(which: np.ndarray, xs: np.ndarray, ys: np.ndarray, is_coupled: bool) -> None:
+            """Add to the rows of the runs that `which` numbers."""
+            xs.flags.writeable = ys.flags.writeable = False
+            loop = _OBSERVATIONS[role], walks.observing
+            self.observer.program.run(role, loop, which, xs, ys, t, is_coupled, self.window, rows)
+
         alone = batch.on(Stream.LAG)  # single steps get other draws than coupled ones
         t = min(k, lag)
         x = chain.advance(alone, x, 0, t)
@@ -179,11 +148,10 @@ class LaggedRuns:
                 coupled = coupled[~met]
             if len(single) and k <= t <= m:
                 states = seen(x[single])
-                self.observer.observe(single, (states, states), t, False, self.window, rows)
+                observe(single, states, states, False)
             if len(coupled) or is_dry:
                 pair = x[coupled], y[coupled]
-                shown = seen(pair[0]), seen(pair[1])
-                self.observer.observe(coupled, shown, t, True, self.window, rows)
+                observe(coupled, seen(pair[0]), seen(pair[1]), True)
                 if t - lag >= max_steps:
                     coupled = coupled[:0]
                 else:

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from engine.chains.custom.false_meetings import RoundedMeetingError
 from engine.chains.protocols import Unverified
 from engine.jobs import pilot
+from engine.jobs.checks.false_meetings import RoundedMeetingError
 from engine.jobs.job import Job
 from engine.jobs.planning import plan
 from engine.meeting import simulation

@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from engine._kernels.chains.custom import automatic
-from engine._kernels.driver import UNMET, Span
-from engine.chains.custom.step_work import CHECK_WORK, HELD_VALUES
+from engine._kernels.driver import UNMET
+from engine.chains.custom.step_work import CHECK_WORK, HELD_VALUES, notes_after
 from engine.runtime.batch import Batch
 from engine.runtime.budget import PILOT_SHARE
 from engine.runtime.kernel import Kernel
@@ -55,16 +55,12 @@ def with_cost(chain: "FittedChain", kernel: Kernel) -> Kernel:
         return kernel
 
     def most_outcomes(batch: Batch) -> int:
-        work = kernel.scheme.workspace()
-        times = np.empty(1, np.int64)
         most = 1
         for state in chain.known_states():
             x = state[None].copy()
             for step in range(_PROBES):
                 y = chain.advance(batch, x, step, step + 1)
-                span = Span(batch.key, step, step + 1, False)
-                kernel.run(kernel.scheme, work, span, batch.runs, x, y.copy(), times, batch.stop)
-                most = max(most, int(work.notes[2]))
+                most = max(most, int(notes_after(kernel, batch, x, y, step, step + 1)[2]))
         return most
 
     n = on_pilot(most_outcomes)

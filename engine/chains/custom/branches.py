@@ -3,7 +3,7 @@
 import contextlib
 import functools
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,8 +11,7 @@ from engine._kernels.chains.custom import branches
 from engine._kernels.chains.custom.branches import UnlistedError
 from engine._kernels.chains.custom.scheme import LARGEST_INTEGER
 from engine.chains.base import Chain
-from engine.chains.custom.compiling import blaming
-from engine.chains.custom.program import CompiledProgram
+from engine.chains.custom.program import Program
 from engine.chains.custom.step_work import CHECK_WORK
 from engine.chains.starts import Start
 from engine.runtime.batch import Batch
@@ -42,8 +41,12 @@ class Branches:
     """A fitted chain, with the `known` states of the call by name. It raises `UnlistedError`."""
 
     chain: Chain
-    program: CompiledProgram
+    program: Program
     known: dict[str, np.ndarray]
+
+    def __post_init__(self) -> None:
+        if not self.program.is_compiled:
+            raise UnlistedError("the branches of a step with compile=False cannot be followed")
 
     @functools.cached_property
     def origins(self) -> dict[str, np.ndarray]:
@@ -83,11 +86,8 @@ class Branches:
 
     def law_of(self, role: str) -> tuple[np.ndarray, np.ndarray]:
         """The state and the probability of each branch of `initial` or `stationary`."""
-        chain = self.chain
-        blank = np.zeros((1, chain.state_size), chain.state_dtype)
-        ends, probabilities = self._buffers(8 * MOST_STATES)
-        (count,) = self._follow(role, blank, branches.new_script(), ends, probabilities)
-        return ends[:count], probabilities[:count]
+        blank = np.zeros((1, self.chain.state_size), self.chain.state_dtype)
+        return self._follow(role, blank, branches.new_script(), self._buffers(8 * MOST_STATES))[1:]
 
     def listing(self) -> Listing:
         """Search outwards from the origins."""
@@ -103,49 +103,34 @@ class Branches:
             return numbers, _require_unrounded(states[first[distinct >= n_known]])
 
         script = branches.new_script()
-        ends, probabilities = self._buffers(_MOST_BRANCHES)
         layers = [visit(np.concatenate(list(self.origins.values())))[1]]
-        counts, targets = [], []
-        used = 0
+        buffers = self._buffers(_MOST_BRANCHES)
+        found = []
         while len(layers[-1]):
-            counts.append(
-                self._follow("step", layers[-1], script, ends[used:], probabilities[used:])
-            )
-            numbers, new = visit(ends[used : used + counts[-1].sum()])
-            used += len(numbers)
-            targets.append(numbers)
+            sources, ends, probs = self._follow("step", layers[-1], script, buffers)
+            buffers = [buffer[len(ends) :] for buffer in buffers]
+            first = len(places) - len(layers[-1])
+            targets, new = visit(ends)
+            found.append((first + sources, targets, probs))
             layers.append(new)
-        return Listing(
-            states=np.concatenate(layers),
-            sources=np.repeat(np.arange(len(places)), np.concatenate(counts)),
-            targets=np.concatenate(targets),
-            probabilities=probabilities[:used],
-            roundings=int(script.notes[branches.MOST_ROUNDINGS]),
-        )
+        sources, targets, probs = map(np.concatenate, zip(*found, strict=True))
+        roundings = int(script.notes[branches.MOST_ROUNDINGS])
+        return Listing(np.concatenate(layers), sources, targets, probs, roundings)
 
-    def _buffers(self, most: int) -> tuple[np.ndarray, np.ndarray]:
-        """Space for the ends and the probabilities of as many branches as are affordable."""
-        chain = self.chain
-        n = int(min(most, _VALUES / chain.state_size, PILOT_WORK / (2 * chain.update_work)))
-        return np.empty((n, chain.state_size), chain.state_dtype), np.empty(n)
+    def _buffers(self, most: int) -> list[np.ndarray]:
+        """Space for the sources, ends and probabilities of as many branches as are affordable."""
+        size = self.chain.state_size
+        n = int(min(most, _VALUES / size, PILOT_WORK / (2 * self.chain.update_work)))
+        return [np.empty(n, np.int64), np.empty((n, size), self.chain.state_dtype), np.empty(n)]
 
-    def _follow(
-        self,
-        role: str,
-        states: np.ndarray,
-        script: branches.ScriptedRng,
-        ends: np.ndarray,
-        probabilities: np.ndarray,
-    ) -> np.ndarray:
-        """Write the branches from each state to the buffers, and return how many each has."""
-        loop = branches.branching(self.program.code[role].dispatcher, is_step=role == "step")
-        counts = np.empty(len(states), np.int64)
+    def _follow(self, role: str, states: np.ndarray, script: Any, buffers: list[Any]) -> Any:
+        """Write the branches from each state to the buffers, and return the filled parts."""
+        loop = [branches.branching] if role == "step" else [branches.as_step, branches.branching]
         try:
-            with blaming(role):
-                loop(states, script, self.program.params, ends, probabilities, counts)
+            count = self.program.run(role, loop, script, states, *buffers)
         except UnlistedError as error:
             raise UnlistedError(f"{role} {error}") from None
-        return counts
+        return tuple(buffer[:count] for buffer in buffers)
 
 
 def _keys(states: np.ndarray) -> list[bytes]:

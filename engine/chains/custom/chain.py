@@ -8,10 +8,10 @@ import numpy as np
 
 from engine.chains.base import Record, remembered
 from engine.chains.custom.automatic import AUTOMATIC
-from engine.chains.custom.fitted import FittedChain, MonotoneChain
+from engine.chains.custom.fitted import FittedChain
+from engine.chains.custom.monotone import MonotoneChain, as_bounds
 from engine.chains.custom.plain import PlainProgram
-from engine.chains.custom.program import CompiledProgram, Program
-from engine.chains.custom.states import as_bounds, as_state, possible_dtypes
+from engine.chains.custom.program import Program, as_state
 from engine.chains.protocols import Unverified
 from engine.chains.starts import RANDOM
 from engine.runtime.batch import pilot_run
@@ -95,10 +95,9 @@ class CustomChain(Unverified):
             "statistic": statistic,
         }
         functions = {"step": step} | {role: f for role, f in optional.items() if f is not None}
-        make_program = CompiledProgram.of if compile else PlainProgram
         couplings = {"custom": coupled_step is not None, AUTOMATIC: compile, "replay": True}
         self._set(
-            program=make_program(functions, params),
+            program=(Program if compile else PlainProgram).of(functions, params),
             bounds=as_bounds(bottom, top),
             couplings=tuple(name for name, applies in couplings.items() if applies),
             is_checked=bool(check),
@@ -108,10 +107,6 @@ class CustomChain(Unverified):
     @property
     def params(self) -> tuple[Any, ...]:
         return self.program.params
-
-    @property
-    def is_compiled(self) -> bool:
-        return isinstance(self.program, CompiledProgram)
 
     def __repr__(self) -> str:
         steps = [self.program.functions[role] for role in self.program.steps]
@@ -125,11 +120,11 @@ class CustomChain(Unverified):
 
     def fingerprint(self) -> str:
         compute = functools.partial(self.program.fingerprint, *self.bounds.values())
-        return self.remember("fingerprint", compute) if self.is_compiled else compute()
+        return self.remember("fingerprint", compute) if self.program.is_compiled else compute()
 
     def for_starts(self, *starts: Any, check: bool = True) -> FittedChain:
         """Return the chain whose states can hold `starts`, the bounds and the user's draws."""
-        if not self.is_compiled:
+        if not self.program.is_compiled:
             self.memory.clear()  # code that is not copied may have changed since the last call
         known = {}
         for name, value in zip(("x0", "y0"), starts, strict=False):
@@ -141,7 +136,7 @@ class CustomChain(Unverified):
         known |= {f"a draw of {role}": self._first_draw(role) for role in self.program.sources}
         dtype = np.int64
         if states := list(known.values()):
-            dtypes = possible_dtypes(states)
+            dtypes = _possible_dtypes(states)
             choose = functools.partial(self.program.state_dtype, dtypes, states, bool(self.bounds))
             dtype = self.remember(dtypes, choose)
         fitted = MonotoneChain if self.bounds else FittedChain
@@ -164,12 +159,21 @@ class CustomChain(Unverified):
 
     @remembered
     def _first_draw(self, role: str) -> np.ndarray:
+        self.program.require(role)
         return self.program.draw(role, pilot_run())[0]
 
     def _unfitted(self, *args: Any, **keywords: Any) -> NoReturn:
         raise TypeError(f"the states of {self!r} have no shape yet: call for_starts first")
 
     _read_state = _random = extremes = pair_kernel = _unfitted
+
+
+def _possible_dtypes(states: list[np.ndarray]) -> tuple[Any, ...]:
+    """The types that can hold all of `states`, first the one that they were written in."""
+    if all(state.dtype.kind != "f" for state in states):
+        return np.int64, np.float64
+    whole = all((state == np.floor(state)).all() for state in states)
+    return (np.float64, np.int64) if whole else (np.float64,)
 
 
 def _brief(value: Any) -> str:

@@ -1,6 +1,8 @@
 """Compiles a user's frozen functions, and puts what goes wrong in the user's terms."""
 
 import contextlib
+import functools
+import itertools
 import linecache
 import operator
 import re
@@ -10,7 +12,8 @@ from typing import Any
 import numba
 import numpy as np
 from numba import types
-from numba.core import errors, ir
+from numba.core import compiler, errors, ir
+from numba.extending import is_jitted
 
 from engine._kernels.chains.custom.rng import RNG_TYPE
 from engine._kernels.chains.custom.scheme import RunawayError, jit
@@ -18,8 +21,16 @@ from engine._kernels.chains.custom.variates import OFFERED
 from engine._kernels.jit import require_jit
 from engine._kernels.parts import collector_paused
 from engine.chains.custom.freezing import digest, freeze
-from engine.chains.custom.rebinding import REMEDY, lost_assignments
 
+ROLES = {
+    "step": ("x", "rng", "params"),
+    "coupled_step": ("x", "y", "rng", "params"),
+    "initial": ("rng", "params"),
+    "stationary": ("rng", "params"),
+    "statistic": ("x", "params"),
+    "h": ("x", "params"),
+    "metric": ("x", "y", "params"),
+}
 _PLACE = re.compile(r'File "(.+?)", line (\d+)|(?:During: .* at|Raised from) (.+) \((\d+)')
 _NOISE = re.compile(r"Failed in |During:|File |Internal error|Invalid use of type|No implement")
 _MISUSED_RNG = re.compile(
@@ -29,6 +40,7 @@ _MISUSED_RNG = re.compile(
 _RNG_NAME = re.compile(r"\w*Rng\(.*?\)")
 _WRITERS = {"fill", "itemset", "put", "putmask", "place", "copyto", "put_along_axis"}
 _WAY_OUT = "Mend that line, or run it as plain Python with CustomChain(..., compile=False)."
+_MEND = "that makes a new array and leaves the state unchanged. Write {0}[:] = ... or {0}[i] = ..."
 _compiled: dict[tuple[str, str], "Compiled"] = {}
 
 
@@ -57,48 +69,34 @@ class Compiled:
         self._parts.append(jit(function))
         return self._parts[-1]
 
-    def require_step(self, dtype: Any, copies: int, rng: Any, params: Any) -> None:
-        """Refuse a function that cannot change `copies` states of this type in place."""
-        state = types.Array(numba.from_dtype(dtype), 1, "C")
-        result = self._compile(*[state] * copies, rng, numba.typeof(params))
-        if result.signature.return_type != types.none:
+    def require(self, params: Any, dtype: Any, rng: Any = RNG_TYPE) -> None:
+        """Refuse a function that cannot do the work of its role, on states of this type."""
+        is_step = self.role in ("step", "coupled_step")
+        state = types.Array(numba.from_dtype(dtype), 1, "C", readonly=not is_step)
+        kinds = {"x": state, "y": state, "rng": rng, "params": numba.typeof(params)}
+        result = self._compile(*(kinds[name] for name in ROLES[self.role]))
+        returned = result.signature.return_type
+        if not is_step:
+            if wanted := _wanted_instead(self.role, returned):
+                raise self._error(f"returns {returned}", f"return {wanted}")
+            return
+        if returned != types.none:
             raise self._error("returns a value", "change the state in place, and return nothing")
         if dtype == np.int64 and (place := self._truncation(result, set())):
             remedy = "write int(...) if that is meant, or keep the state fit for real numbers"
             raise self._error("stores a real number in an integer array", remedy, place)
-
-    def require_in_place(self) -> None:
-        """Refuse compiled code that assigns to an array argument, and then never reads it."""
         for part in self._parts:
-            code = part.py_func.__code__
-            arrays = {
-                name
-                for signature in part.signatures
-                for name, kind in zip(code.co_varnames, signature, strict=False)
-                if isinstance(kind, types.Array) and kind.mutable
-            }
-            for name, line in lost_assignments(part.py_func):
-                if name in arrays:
-                    place = code.co_filename, line
-                    raise self._error(f"rebinds its argument {name}", REMEDY.format(name), place)
+            self._require_in_place(part)
 
-    def require_draw(self, params: Any) -> None:
-        """Refuse a function that does not return a state."""
-        result = self._compile(RNG_TYPE, numba.typeof(params)).signature.return_type
-        if getattr(result, "ndim", 1) != 1 or not _is_number(getattr(result, "dtype", None)):
-            raise self._error(f"returns {result}", "return a 1-D array of numbers")
-
-    def require_numbers(self, dtype: Any, params: Any) -> None:
-        """Refuse a function of states that does not return a number. `h` may return several."""
-        state = types.Array(numba.from_dtype(dtype), 1, "C", readonly=True)
-        copies = 2 if self.role == "metric" else 1
-        result = self._compile(*[state] * copies, numba.typeof(params)).signature.return_type
-        if self.role == "h":
-            items = getattr(result, "types", [getattr(result, "dtype", result)])
-            if not all(map(_is_number, items)):
-                raise self._error(f"returns {result}", "return a number or a vector of numbers")
-        elif not _is_number(result):
-            raise self._error(f"returns {result}", "return one number")
+    def _require_in_place(self, part: Any) -> None:
+        """Refuse compiled code that assigns to an array argument, and then never reads it."""
+        code = part.py_func.__code__
+        for signature in part.signatures:
+            for name, kind in zip(code.co_varnames, signature, strict=False):
+                is_array = isinstance(kind, types.Array) and kind.mutable
+                if is_array and (lines := _lost_lines(part.py_func, name)):
+                    place = code.co_filename, lines[0]
+                    raise self._error(f"rebinds its argument {name}", _MEND.format(name), place)
 
     def _compile(self, *signature: Any) -> Any:
         try:
@@ -196,6 +194,18 @@ def _cause(text: str) -> str:
     return re.sub("^>>> ", "Numba has no ", cause)[:240]
 
 
+def _wanted_instead(role: str, kind: Any) -> str:
+    """What a function in this role must return, or "" if that `kind` will do."""
+    entry = getattr(kind, "dtype", None)
+    if role in ("initial", "stationary"):
+        is_state = getattr(kind, "ndim", 1) == 1 and _is_number(entry)
+        return "" if is_state else "a 1-D array of numbers"
+    if role == "h":
+        are_numbers = all(map(_is_number, getattr(kind, "types", [entry or kind])))
+        return "" if are_numbers else "a number or a vector of numbers"
+    return "" if _is_number(kind) else "one number"
+
+
 def _is_number(kind: Any) -> bool:
     return isinstance(kind, types.Integer | types.Float | types.Boolean)
 
@@ -236,3 +246,50 @@ def _truncates(statement: Any, kinds: Any) -> bool:
     name = key[-1] if isinstance(key, tuple) else getattr(key, "__name__", str(key))
     writes = str(name).rpartition(".")[2] in _WRITERS
     return writes and _holds_integers(args[0]) and any(map(_is_real, args[1:]))
+
+
+@functools.cache  # the function is frozen, and reading its code takes longer than a small job
+def _lost_lines(function: Any, name: str) -> list[int]:
+    """The lines that assign to an argument, if its new value is never read.
+
+    That leaves the caller's array as it was. No run can show it: a step that loses only a part of
+    its work still moves, and is simply another chain than the one that was meant.
+    """
+    for inner in function.__code__.co_consts:
+        if name in getattr(inner, "co_freevars", ()) and inner.co_name != "<listcomp>":
+            return []  # an inner function may read it at any time
+    blocks = compiler.run_frontend(function).blocks
+    assigned = [(each, block) for block in blocks.values() for each in block.find_insts(ir.Assign)]
+    temporaries = {each.target.name: each.value for each, _ in assigned if each.target.is_temp}
+    helper_lines = {each.loc.line for each, _ in assigned if _is_helper(each.value)}
+    lines = set()
+    suspects = []
+    for each, block in assigned:
+        if each.target.unversioned_name != name or isinstance(each.value, ir.Arg):
+            continue
+        value = temporaries.get(each.value.name) if isinstance(each.value, ir.Var) else each.value
+        op = getattr(value, "op", "")
+        if op != "inplace_binop":
+            lines.add(each.loc.line)
+            # In `x = helper(x)` the helper may have changed x in place, and returned it.
+            if op == "binop" or each.loc.line not in helper_lines:
+                suspects.append((each, block))
+
+    def reads(statement: Any) -> bool:
+        names = (var.unversioned_name for var in statement.list_vars())
+        return statement.loc.line not in lines and name in names
+
+    return [each.loc.line for each, at in suspects if not any(map(reads, _after(each, at, blocks)))]
+
+
+def _is_helper(value: Any) -> bool:
+    return isinstance(value, ir.Global | ir.FreeVar) and is_jitted(value.value)
+
+
+def _after(statement: Any, block: Any, blocks: dict[int, Any]) -> list[Any]:
+    """The statements that may run after one in this block."""
+    labels = list(block.terminator.get_targets())
+    for label in labels:
+        labels += set(blocks[label].terminator.get_targets()) - set(labels)
+    rest = itertools.dropwhile(lambda each: each is not statement, block.body)
+    return [*rest, *(each for label in labels for each in blocks[label].body)]

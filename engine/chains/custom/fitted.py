@@ -2,19 +2,17 @@
 
 import functools
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from engine._kernels.chains.custom.branches import UnlistedError
+from engine._kernels.chains.custom import scheme
 from engine.chains.base import Record, T, remembered
 from engine.chains.custom import automatic, movement, step_work
 from engine.chains.custom.automatic import AUTOMATIC
 from engine.chains.custom.branches import Branches
-from engine.chains.custom.order import OrderTest
-from engine.chains.custom.program import CompiledProgram, Program
-from engine.chains.custom.states import as_rows
-from engine.chains.protocols import HasWorstStart, Unverified, WorstStart
+from engine.chains.custom.program import Program
+from engine.chains.protocols import Unverified
 from engine.chains.slow_starts import selected
 from engine.chains.starts import RANDOM, Start
 from engine.chains.statistics import Statistic, descents, moments
@@ -26,7 +24,6 @@ from engine.support.wording import show
 if TYPE_CHECKING:
     from engine.chains.custom.chain import CustomChain
 
-_MONOTONE = "if step is monotone"
 _UNCHECKED = " (not checked, as check=False)"
 
 
@@ -97,6 +94,10 @@ class FittedChain(Unverified):
         """The `known` states, as kernels hold them."""
         return [self._read_state(name, state) for name, state in self.known.items()]
 
+    def shown(self, state: np.ndarray) -> str:
+        """A state, as a message shows it."""
+        return show(self.label(state))
+
     def read_start(self, name: str, value: Any) -> Start:
         if value is RANDOM:
             self.source.require_random_start()
@@ -113,7 +114,19 @@ class FittedChain(Unverified):
 
     def _as_rows(self, name: str, states: np.ndarray) -> np.ndarray:
         """Check a user's states, one a row, and convert them for kernels."""
-        return as_rows(name, states, self.state_size, self.state_dtype)
+        if states.shape[1] != self.state_size:
+            raise ValueError(
+                f"{name} has {states.shape[1]:,} numbers, and another start has "
+                f"{self.state_size:,}: all states must have one length"
+            )
+        with np.errstate(invalid="ignore"):
+            rows = states.astype(self.state_dtype)
+            exact = (rows.astype(states.dtype) == states).all() and (rows == states).all()
+        if not exact:
+            raise ValueError(f"{name} has a value that a state of {rows.dtype} cannot hold")
+        if rows.dtype.kind == "i" and (abs(rows.astype(float)) > scheme.LARGEST_INTEGER).any():
+            raise ValueError(f"{name} has an integer beyond 2**62: split it between two entries")
+        return rows
 
     def _draws_of(self, role: str, batch: Batch) -> np.ndarray:
         return self._as_rows(f"a draw of {role}", self.program.draw(role, batch))
@@ -139,8 +152,6 @@ class FittedChain(Unverified):
 
     def branches(self) -> Branches:
         """What lists the chain's states and transitions, for `engine.exact`."""
-        if not isinstance(self.program, CompiledProgram):
-            raise UnlistedError("the branches of a step with compile=False cannot be followed")
         return Branches(self, self.program, self.known)
 
     def distance(self, x: np.ndarray, y: np.ndarray) -> np.ndarray:
@@ -161,7 +172,7 @@ class FittedChain(Unverified):
         if self.state_dtype is np.int64 and len(np.unique(origin)) == n > 2:  # a permutation
             found.append(Statistic("the descents", functools.partial(descents, origin), 50 * n))
         if "statistic" in self.program.functions:
-            self._measure(origin[:0])  # refuses a function that returns no number
+            self.program.require("statistic", self.state_dtype)
             found.insert(0, Statistic("your statistic", self._measure, n))
         return found
 
@@ -172,9 +183,10 @@ class FittedChain(Unverified):
     def _measure(self, states: np.ndarray) -> np.ndarray:
         states = np.ascontiguousarray(states).view()
         states.setflags(write=False)
-        values = self.program.measure(states)
+        values = np.empty(len(states))
+        self.program.run("statistic", [scheme.measuring], states, values)
         if np.isnan(values).any():
-            state = show(self.label(states[np.isnan(values).argmax()]))
+            state = self.shown(states[np.isnan(values).argmax()])
             raise ValueError(f"statistic returned NaN at {state}: return a number for every state")
         return values
 
@@ -189,8 +201,7 @@ class FittedChain(Unverified):
             rule = automatic.RULES[automatic.REPLAY]  # the same runs, with nothing more to compile
         if rule is None or (is_keyed and coupling == automatic.REPLAY):
             return self.program.kernel(blank, coupling == "custom", is_keyed)
-        kernel = cast(CompiledProgram, self.program).automatic_kernel(blank, rule)
-        return automatic.with_cost(self, kernel)
+        return automatic.with_cost(self, self.program.automatic_kernel(blank, rule))
 
     def single_kernel(self) -> Kernel:
         return self.pair_kernel("custom" if "custom" in self.couplings else "replay")
@@ -238,79 +249,3 @@ class FittedChain(Unverified):
             "Both copies replay the same draws, which never couples a move that is a bijection, "
             "such as a shift or a shuffle: write a coupled_step. Or the chain may be periodic."
         )
-
-
-class MonotoneChain(FittedChain, HasWorstStart):
-    """A fitted chain with `bottom` and `top`, whose step keeps the order of coordinates.
-
-    On shared draws every copy stays between those two, so all have met when they have.
-    """
-
-    kind = "MonotoneChain"
-    worst_couplings = ("monotone",)
-    knows_slow_starts = True
-    _has_passed = False  # the test of the order; unlike `memory`, this is sent to workers
-
-    def _assumptions(self) -> tuple[str, str]:
-        given = self.program.functions
-        coupled = " and your coupling is valid" if "coupled_step" in given else ""
-        of_draws = super()._assumptions()[1] if "stationary" in given else _MONOTONE
-        return _MONOTONE + coupled, of_draws
-
-    def _as_rows(self, name: str, states: np.ndarray) -> np.ndarray:
-        rows = super()._as_rows(name, states)
-        if name not in self.source.bounds:
-            self._order.require_within(name, rows)
-        return rows
-
-    def _random(self, batch: Batch) -> np.ndarray:
-        if "initial" in self.program.functions:
-            return super()._random(batch)
-        return np.where(batch.bits(1), *self.extremes())
-
-    def extremes(self) -> tuple[np.ndarray, np.ndarray]:
-        bottom, top = (self._as_rows(name, x[None]) for name, x in self.source.bounds.items())
-        return bottom, top
-
-    def tuned_coupling(self, name: str, pairs: Callable[[Batch], Any], limit: int) -> str:
-        if name == AUTOMATIC and self.state_dtype is np.int64:  # shared draws join all its starts
-            return automatic.REPLAY
-        return super().tuned_coupling(name, pairs, limit)
-
-    def _worst_start(self, name: str) -> WorstStart:
-        method = "the monotone coupling of bottom and top"
-        return WorstStart(self.pair_kernel("replay"), *self.extremes(), method)
-
-    def branches(self) -> Branches:
-        self.require_worst_start()  # no answer rests on the order, but the bounds choose the states
-        return super().branches()
-
-    def advice(self, scope: str) -> str:
-        if scope != "worst":
-            return super().advice(scope)
-        if self.state_dtype is np.float64:
-            return (
-                "Copies meet only when exactly equal, which real numbers may never be: hold the "
-                "state in integers, or pass x0."
-            )
-        return "The chain may mix slowly, or never join bottom and top."
-
-    @functools.cached_property
-    def _order(self) -> OrderTest:
-        return OrderTest(self, *self.extremes())
-
-    def _test_step(self, name: str, start: Start) -> None:
-        super()._test_step(name, start)
-        self.require_worst_start()
-
-    def require_worst_start(self) -> None:
-        """Test the order from the known states, unless that has been done."""
-        if self.is_checked and not self._has_passed:
-            known = np.array([*{x.tobytes(): x for x in self.known_states()}.values()])
-            self.remember(("order", known.tobytes()), lambda: self._test_order(known))
-            self._set(_has_passed=True)
-
-    def _test_order(self, known: np.ndarray) -> None:
-        self.program.require_in_place("step")
-        sources = [functools.partial(self._draws_of, role) for role in self.program.sources]
-        self._order.run(known, sources)

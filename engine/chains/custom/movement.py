@@ -11,7 +11,6 @@ from engine.chains.starts import Start
 from engine.runtime.batch import LANES, Batch
 from engine.runtime.budget import PILOT_WORK
 from engine.runtime.scheduling import on_pilot
-from engine.support.wording import show
 
 if TYPE_CHECKING:
     from engine.chains.custom.fitted import FittedChain
@@ -26,16 +25,13 @@ def require_working_step(chain: "FittedChain", name: str, start: Start) -> None:
 
     A start that is merely absorbing passes, if the chain moves from another known state.
     """
-    for role in chain.program.steps:
-        chain.program.require_in_place(role)
     if first_move(chain, start, CHECK_WORK):
         return
     state = _first_state(chain, start)
     if _always_computes_nan(chain, state):
         raise ValueError(
-            f"the chain never moves from {name} = {show(chain.label(state))}, where step "
-            "computes NaN, as a log density does outside its support: start where the density is "
-            "positive"
+            f"the chain never moves from {name} = {chain.shown(state)}, where step computes NaN, "
+            "as a log density does outside its support: start where the density is positive"
         )
     others = [Start("state", other[None]) for other in chain.known_states()]
     for work in CHECK_WORK, PILOT_WORK:
@@ -47,7 +43,7 @@ def require_working_step(chain: "FittedChain", name: str, start: Start) -> None:
 def require_move(chain: "FittedChain", name: str, start: Start) -> None:
     """Refuse a start that the chain is not seen to leave."""
     if first_move(chain, start) is None:
-        state = show(chain.label(_first_state(chain, start)))
+        state = chain.shown(_first_state(chain, start))
         raise ValueError(
             f"the chain never moved from {name} = {state} in {_step_limit(chain, PILOT_WORK):,} "
             "steps, so its runs would show nothing: check that step changes x in place, as in "

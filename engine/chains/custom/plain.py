@@ -6,16 +6,16 @@ Each run gets a NumPy generator that is seeded by its key, its number and where 
 import functools
 import inspect
 import threading
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from engine._kernels.chains.custom.scheme import LARGEST_INTEGER
 from engine._kernels.driver import UNMET, Span, Work, workspace
-from engine.chains.custom.compiling import runaway
+from engine.chains.custom.compiling import ROLES, runaway
 from engine.chains.custom.freezing import digest
-from engine.chains.custom.program import ROLES, Program
-from engine.chains.custom.states import as_state
+from engine.chains.custom.program import Program, as_state
 from engine.runtime.kernel import Kernel
 from engine.runtime.seeds import PILOT_KEY
 
@@ -34,7 +34,12 @@ class _Integers(np.ndarray):
 
     def __setitem__(self, index: Any, value: Any) -> None:
         if self.dtype.kind == "i" and not isinstance(value, int | np.integer):
-            _require_whole(value)
+            numbers = np.asarray(value)
+            if numbers.dtype.kind == "f" and not _are_whole(numbers):
+                raise TruncationError(
+                    "a step stores a real number in a state of integers: pass a start of reals, "
+                    "such as [0.0], or write int(...) if that is meant"
+                )
         super().__setitem__(index, value)
 
     def fill(self, value: Any) -> None:
@@ -42,19 +47,27 @@ class _Integers(np.ndarray):
 
     def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False) -> Any:
         """What is computed from a state is an ordinary array or number."""
-        if array is self:
-            return self
-        return np.asarray(array)[()]
+        return self if array is self else np.asarray(array)[()]
 
 
 class PlainProgram(Program):
     """Any callables. One thread at a time runs them, since they need not be safe for more."""
 
+    is_compiled = False
+
     def __init__(self, functions: dict[str, Any], params: Any) -> None:
         super().__init__(functions, params)
         self.lock = threading.RLock()
+
+    @classmethod
+    def of(cls, functions: dict[str, Any], params: Any) -> Self:
         for role, function in functions.items():
-            _require_arguments(role, function)
+            wanted = f"pass a function {role}({', '.join(ROLES[role])})"
+            if not callable(function):
+                raise ValueError(f"{role} is a {type(function).__name__}: {wanted}")
+            if not takes(function, len(ROLES[role])):
+                raise ValueError(f"{role} takes {inspect.signature(function)}: {wanted}")
+        return cls(functions, params)
 
     def fingerprint(self, *more: Any) -> str:
         return digest(("plain", self.functions, self.params, *more), frozen=False)
@@ -112,20 +125,21 @@ class PlainProgram(Program):
                 if stop[0] or (x != start).any():
                     break
 
-    def measure(self, states: np.ndarray) -> np.ndarray:
+    def run(self, role: str, wrappers: Sequence[Callable[[Any], Any]], *args: Any) -> Any:
+        function = self.functions[role]
+        for wrap in wrappers:
+            function = wrap(function)
         with self.lock:
-            return np.array([float(self.functions["statistic"](x, self.params)) for x in states])
+            return function(self.params, *args)
 
 
-class Plain:
+class Plain(NamedTuple):
     """The scheme that does in Python what `Custom` does when it is compiled."""
 
-    max_runs = 1
-
-    def __init__(self, program: PlainProgram, coupled: bool, keyed: bool) -> None:
-        self.program = program
-        self.coupled = coupled
-        self.keyed = keyed
+    program: PlainProgram
+    coupled: bool
+    keyed: bool
+    max_runs: int = 1
 
     def workspace(self) -> Work:
         return workspace(notes=1)
@@ -200,16 +214,8 @@ def _guarded(state: np.ndarray) -> np.ndarray:
     return state.view(_Integers) if state.dtype.kind == "i" else state
 
 
-def _require_whole(value: Any) -> None:
-    numbers = np.asarray(value)
-    if (
-        numbers.dtype.kind == "f"
-        and not (np.isfinite(numbers) & (numbers == np.floor(numbers))).all()
-    ):
-        raise TruncationError(
-            "a step stores a real number in a state of integers: pass a start of reals, such as "
-            "[0.0], or write int(...) if that is meant"
-        )
+def _are_whole(numbers: np.ndarray) -> bool:
+    return bool((np.isfinite(numbers) & (numbers == np.floor(numbers))).all())
 
 
 def _require_in_range(*states: np.ndarray) -> None:
@@ -226,14 +232,6 @@ def _require_repeatable(role: str, first: np.ndarray, second: np.ndarray) -> Non
             "independent: take all randomness from rng, as in rvs(random_state=rng) or "
             "jax.random.key(rng.integers(2**32)), and keep all that changes in the state"
         )
-
-
-def _require_arguments(role: str, function: Any) -> None:
-    wanted = f"pass a function {role}({', '.join(ROLES[role])})"
-    if not callable(function):
-        raise ValueError(f"{role} is a {type(function).__name__}: {wanted}")
-    if not takes(function, len(ROLES[role])):
-        raise ValueError(f"{role} takes {inspect.signature(function)}: {wanted}")
 
 
 def takes(function: Any, count: int) -> bool:

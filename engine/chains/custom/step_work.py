@@ -23,6 +23,7 @@ from engine.chains.base import Chain
 from engine.chains.starts import Start
 from engine.runtime.batch import Batch
 from engine.runtime.budget import SLIGHT_WORK
+from engine.runtime.kernel import Kernel
 from engine.runtime.scheduling import on_pilot
 from engine.runtime.seeds import PILOT_KEY
 
@@ -46,18 +47,24 @@ def steps_within(chain: Chain, work: float) -> int:
     return int(work / (chain.update_work + chain.state_size))
 
 
+def notes_after(kernel: Kernel, batch: Batch, x: Any, y: Any, begin: int, end: int) -> np.ndarray:
+    """Move both copies in place through these steps, and return the scheme's notes on the last."""
+    work = kernel.scheme.workspace()
+    times = np.empty(len(batch), np.int64)
+    span = Span(batch.key, begin, end, False)
+    kernel.run(kernel.scheme, work, span, batch.runs, x, y, times, batch.stop)
+    batch.raise_if_stopped()
+    return work.notes
+
+
 def of_step(chain: Chain, state: np.ndarray) -> float:
     """Return the work of a step from `state`."""
-    kernel: Any = chain.single_kernel()
+    kernel = chain.single_kernel()
 
     def words(batch: Batch, steps: int = 1) -> int:
-        work = kernel.scheme.workspace()
+        """The last run's place in its stream."""
         x = batch.spread(state[None])
-        times = np.empty(len(batch), np.int64)
-        span = Span(batch.key, 0, steps, False)
-        kernel.run(kernel.scheme, work, span, batch.runs, x, x.copy(), times, batch.stop)
-        batch.raise_if_stopped()
-        return int(work.notes[0])  # the last run's place in its stream
+        return int(notes_after(kernel, batch, x, x.copy(), 0, steps)[0])
 
     def measure(batch: Batch) -> float:
         drawn = [words(batch.only(batch.runs == run)) for run in batch.runs]

@@ -4,20 +4,27 @@ If a bound is too low by d at time t, the laws of the two copies at time t are w
 they are compared at several times up to the length of the runs, over which a small fault adds up.
 """
 
-from dataclasses import dataclass
-from typing import NamedTuple
+import functools
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from engine.chains.base import Chain
-from engine.chains.custom.step_work import CHECK_WORK
+from engine.chains.custom.step_work import CHECK_WORK, HELD_VALUES
 from engine.chains.starts import Start
-from engine.jobs.checks.screening import Samples
-from engine.jobs.job import Job
+from engine.jobs import pilot
+from engine.jobs.checks import screening
+from engine.jobs.checks.screening import Design, Samples
+from engine.jobs.job import Job, draw_work
 from engine.runtime.batch import LANES, Batch, Stream
 from engine.runtime.budget import PILOT_WORK
+from engine.runtime.context import Context
+from engine.runtime.scheduling import Resources, on_pilot
+from engine.runtime.seeds import SHORT_SEEDS, pilot_key
 
 _RATIO = 4  # of one time to the one before
+_ROUNDS = 24  # of as many draws as its screen, in the retest of a suspect
+_LONG = 16_384  # steps that stationary draws are followed for, if that is cheap
 _MOST_DRAWS = 32_768  # at one time, unless the job's size pays for more
 _VALUE_WORK = 500  # that is charged for each number in a state that is drawn and counted
 
@@ -30,45 +37,82 @@ class Runs(NamedTuple):
     length: int = 0  # steps, that nearly all of them stay within
 
 
-@dataclass(frozen=True, eq=False)
-class Marginals:
+def require_marginals(job: Job, runs: Runs) -> None:
+    """Refuse a `coupled_step` under which a copy is seen not to move as `step` does."""
+    chain = job.chain
+    sizes = schedule(runs, runs.length or _LONG, job.work(1), counting_work(chain))
+
+    def test() -> str:
+        # Starts may be costly to draw, so all times share some.
+        work = chain.work(job.lag) + sum(draw_work(chain, start) for start in job.starts)
+        n_pairs = min(CHECK_WORK / (work + counting_work(chain)), HELD_VALUES / chain.state_size)
+        pairs = on_pilot(functools.partial(start_pairs, job), max(int(n_pairs), pilot.n_runs(job)))
+        words = "{0:.4f} after {2} of coupled_step but {1:.4f} under step"
+        samples = functools.partial(coupled_and_plain, job, pairs)
+        return _evidence(chain, "Marginals", samples, sizes, words)
+
+    if evidence := chain.remember(("coupling", job.identity, *sizes), test):
+        raise ValueError(
+            f"coupled_step is not a coupling of step, so it bounds nothing: {evidence}. Check "
+            "that it changes x and y in place, each as step would, or leave it out for the "
+            "automatic coupling. engine.check_coupling shows more."
+        )
+
+
+def start_pairs(job: Job, batch: Batch) -> np.ndarray:
+    """The starts of the runs, with the shape (pairs, 2, size)."""
+    starts = job.pairs(batch)[:2] if job.starts else (job.worst_start.x, job.worst_start.y)
+    return np.stack([batch.spread(start) for start in starts], axis=1)
+
+
+def require_stationary(chain: Chain, start: Start, runs: Runs) -> None:
+    """Refuse draws whose law the steps are seen to change."""
+    work = 2 * chain.draw_work(start) + counting_work(chain)
+    sizes = schedule(runs, max(runs.length, _LONG), chain.update_work + chain.state_size, work)
+    samples = functools.partial(_before_and_after, chain, start)
+    words = "{:.4f} in its draws but {:.4f} after {}"
+    test = functools.partial(_evidence, chain, "Stationarity", samples, sizes, words)
+    if drift := chain.remember(("drift", *sizes), test):
+        raise ValueError(
+            f"stationary= does not draw from a law that step preserves: {drift}. Mend it, or "
+            'leave it out and pass lag="auto" for an estimate.'
+        )
+
+
+def coupled_and_plain(job: Job, pairs: np.ndarray, steps: int, batch: Batch) -> list[Samples]:
     """Each copy after some coupled `steps`, and after as many plain ones.
 
     Every draw starts from a random one of the `pairs`, which have the shape (pairs, 2, size).
     """
-
-    job: Job
-    pairs: np.ndarray
-    steps: int
-    n_draws: int
-
-    def samples(self, batch: Batch) -> list[Samples]:
-        picks = batch.on(Stream.LAG).words(2) % np.uint64(len(self.pairs))
-        x, y = (self.pairs[picks[:, 0], side] for side in range(2))
-        coupled = batch.evolve(self.job.kernel, x, y, 0, self.steps)
-        apart = self.pairs[0, 0] != self.pairs[0, 1]
-        found = []
-        for side, stream in enumerate((Stream.X_START, Stream.Y_START)):
-            starts = self.pairs[picks[:, 1], side]
-            plain = self.job.chain.advance(batch.on(stream), starts, 0, self.steps)
-            found.append(Samples("xy"[side], coupled[side], plain, self.pairs[0, side], apart))
-        return found
+    picks = batch.on(Stream.LAG).words(2) % np.uint64(len(pairs))
+    x, y = (pairs[picks[:, 0], side] for side in range(2))
+    coupled = batch.evolve(job.kernel, x, y, 0, steps)
+    apart = pairs[0, 0] != pairs[0, 1]
+    found = []
+    for side, stream in enumerate((Stream.X_START, Stream.Y_START)):
+        starts = pairs[picks[:, 1], side]
+        plain = job.chain.advance(batch.on(stream), starts, 0, steps)
+        found.append(Samples("xy"[side], coupled[side], plain, pairs[0, side], apart))
+    return found
 
 
-@dataclass(frozen=True, eq=False)
-class Stationarity:
+def _before_and_after(chain: Chain, start: Start, steps: int, batch: Batch) -> list[Samples]:
     """Draws of `start`, and independent ones that have taken some `steps`."""
+    before = chain.draw(start, batch.on(Stream.X_START))
+    others = chain.draw(start, batch.on(Stream.Y_START))
+    after = chain.advance(batch, others, 0, steps)
+    return [Samples("x", before, after, before[0])]
 
-    chain: Chain
-    start: Start
-    steps: int
-    n_draws: int
 
-    def samples(self, batch: Batch) -> list[Samples]:
-        before = self.chain.draw(self.start, batch.on(Stream.X_START))
-        others = self.chain.draw(self.start, batch.on(Stream.Y_START))
-        after = self.chain.advance(batch, others, 0, self.steps)
-        return [Samples("x", before, after, before[0])]
+def _evidence(chain: Chain, name: str, samples: Any, sizes: list[Any], words: str) -> str:
+    """The first difference that is confirmed, or "". `words` takes its shares and its time."""
+    designs = [Design(samples, *size) for size in sizes]
+    context = Context(pilot_key(name) % SHORT_SEEDS, Resources(workers=1))
+    for i, _, event, found in screening.differences(chain, designs, _ROUNDS, context):
+        steps = designs[i].steps
+        shares = words.format(found.first, found.second, f"{steps:,} step{'s' * (steps > 1)}")
+        return f"the chance that {event} is {shares} {screening.strength(*found[2:])}"
+    return ""
 
 
 def counting_work(chain: Chain) -> float:

@@ -11,7 +11,7 @@ with probability at most `FALSE_ALARM`.
 import functools
 import math
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -38,15 +38,16 @@ class Samples(NamedTuple):
     apart: Any = False  # which coordinates deserve a closer look
 
 
-class Design(Protocol):
+class Design(NamedTuple):
     """A way to draw samples. Each of a chain's designs gives as many pairs of them."""
 
-    @property
-    def n_draws(self) -> int:
-        """The size of each sample in the screen."""
+    samples: Callable[[int, Batch], list[Samples]]  # to compare, after so many steps
+    steps: int
+    n_draws: int  # in each sample of the screen
 
-    def samples(self, batch: Batch) -> list[Samples]:
-        """The samples to compare."""
+    def draw(self, batch: Batch, first: int, n: int) -> list[Samples]:
+        """The samples of `n` runs, from the number `first` on."""
+        return self.samples(self.steps, Batch(batch.key, np.arange(first, first + n), batch.stop))
 
 
 class Counts(NamedTuple):
@@ -144,17 +145,12 @@ def strength(n_draws: int, p_value: float) -> str:
     return f"({n_draws:,} draws each, p < {round_up(max(p_value, 1e-300), 1)})"
 
 
-def _draws(batch: Batch, first: int, n: int) -> Batch:
-    return Batch(batch.key, np.arange(first, first + n), batch.stop)
-
-
 def _chosen_events(designs: list[Design], block: int, batch: Batch) -> list[list[EventSet]]:
     """The events of each pair of samples, for each design that the batch numbers."""
     chosen = []
     for run in batch.runs.tolist():
         n = min(max(designs[run].n_draws // 4, LANES // 2), _TRIAL_DRAWS, block)
-        trial = designs[run].samples(_draws(batch, run * block, n))
-        chosen.append([EventSet.of(*samples) for samples in trial])
+        chosen.append([EventSet.of(*each) for each in designs[run].draw(batch, run * block, n)])
     return chosen
 
 
@@ -164,6 +160,6 @@ def _hits(blocks: list[Any], block: int, batch: Batch) -> np.ndarray:
     hits = np.zeros((last + 1, len(events), 2, len(events[0])), np.int64)
     for run in batch.runs.tolist():
         i, design, events, n = blocks[run]
-        for side, samples in enumerate(design.samples(_draws(batch, run * block, n))):
+        for side, samples in enumerate(design.draw(batch, run * block, n)):
             hits[i, side] += [events[side].count(x) for x in (samples.first, samples.second)]
     return hits

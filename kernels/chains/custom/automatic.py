@@ -26,8 +26,6 @@ _NO_COST = 1 << 62
 class Automatic(Custom):
     """It runs alone, and under the rule `REPLAY`, on the same draws as `Custom`."""
 
-    __slots__ = ()
-
     def workspace(self) -> Work:
         size = len(self.blank)
         words = _TAPE_WORDS + _WORDS_A_NUMBER * (size + _count(self.params))
@@ -44,19 +42,32 @@ class Automatic(Custom):
         return tape.new_tape_rng(plain, uncounted(work.ints), room[3], len(work.cells))
 
     @method
-    def step_both(self, x: np.ndarray, y: np.ndarray, rng: Any, params: Any) -> None:
-        _by_tape(self, x, y, rng, params)
+    def step_by_tape(self, x: np.ndarray, y: np.ndarray, rng: Any, params: Any) -> None:
+        place = rng.place
+        place[tape.IS_SHARING] = self.rule == TWO_SCALE and below(rng, _TWO_SCALE_PERIOD) > 0
+        place[tape.LENGTH] = 0
+        start = place[0]
+        tape.begin_copy(rng, tape.RECORDING)
+        self.step_one(x, rng, params)
+        end = place[0]
+        if self.rule >= INDEPENDENT:
+            place[tape.LENGTH] = 0
+            place[0] = start if self.rule == REPLAY else end
+        tape.begin_copy(rng, tape.FOLLOWING)
+        self.step_one(y, rng, params)
+        place[0] = max(place[0], end)
+        place[tape.MODE] = tape.PLAIN
+
+    step_both = step_by_tape
 
 
 class LookingAhead(Automatic):
     """For integer states, which have the rules that look ahead too."""
 
-    __slots__ = ()
-
     @method
     def step_both(self, x: np.ndarray, y: np.ndarray, rng: Any, params: Any) -> None:
         if self.rule < LOOK_AHEAD:
-            _by_tape(self, x, y, rng, params)
+            self.step_by_tape(x, y, rng, params)
         else:
             _by_looking_ahead(self, x, y, rng, params)
 
@@ -69,24 +80,6 @@ class LookingAhead(Automatic):
 
 def _count(params: Any) -> int:
     return sum(map(_count, params)) if isinstance(params, tuple) else np.size(params)
-
-
-@inline
-def _by_tape(scheme: Any, x: np.ndarray, y: np.ndarray, rng: TapeRng, params: Any) -> None:
-    place = rng.place
-    place[tape.IS_SHARING] = scheme.rule == TWO_SCALE and below(rng, _TWO_SCALE_PERIOD) > 0
-    place[tape.LENGTH] = 0
-    start = place[0]
-    tape.begin_copy(rng, tape.RECORDING)
-    scheme.step_one(x, rng, params)
-    end = place[0]
-    if scheme.rule >= INDEPENDENT:
-        place[tape.LENGTH] = 0
-        place[0] = start if scheme.rule == REPLAY else end
-    tape.begin_copy(rng, tape.FOLLOWING)
-    scheme.step_one(y, rng, params)
-    place[0] = max(place[0], end)
-    place[tape.MODE] = tape.PLAIN
 
 
 @inline

@@ -1,13 +1,12 @@
 """Follows every branch of a user's function, with an `rng` that reads its draws from a script."""
 
-import functools
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ...intrinsics.scalar import uncounted
 from ...jit import inline, method
-from .scheme import copy_state, jit
+from .scheme import copy_state
 from .variates import Variates, require_outcomes
 
 MOST_DRAWS = 256  # in one branch
@@ -29,8 +28,6 @@ class _Script(NamedTuple):
 
 class ScriptedRng(_Script, Variates):
     """Replays the scripted draws. Any later draw takes its first outcome, and joins the script."""
-
-    __slots__ = ()
 
     @method
     def next_word(self) -> np.uint64:
@@ -67,15 +64,8 @@ def new_script() -> ScriptedRng:
     return ScriptedRng(picks, counts, np.zeros(5, np.int64), np.ones(1))
 
 
-@functools.cache
-def branching(function: Any, *, is_step: bool) -> Any:
-    """A loop that lists the branches of a step from each of `states`, or those of a draw.
-
-    It fills `ends` and `probs` from the top, and says in `counts` how many rows each state took.
-    """
-
-    def step(x: np.ndarray, rng: Any, params: Any) -> None:
-        function(x, rng, params)
+def as_step(function: Any) -> Any:
+    """The step to the state that `function(rng, params)` draws."""
 
     def draw(x: np.ndarray, rng: Any, params: Any) -> None:
         state = np.asarray(function(rng, params))
@@ -86,16 +76,16 @@ def branching(function: Any, *, is_step: bool) -> Any:
         if not is_held:
             raise UnlistedError("returns states of different lengths or types")
 
-    move = jit(step) if is_step else jit(draw)
+    return draw
 
-    def follow(
-        states: np.ndarray,
-        script: ScriptedRng,
-        params: Any,
-        ends: np.ndarray,
-        probs: np.ndarray,
-        counts: np.ndarray,
-    ) -> None:
+
+def branching(step: Any) -> Any:
+    """A loop that lists the branches of a step from each of `states`, and returns their number.
+
+    For each it writes its state's index to `sources`, and fills a row of `ends` and of `probs`.
+    """
+
+    def follow(params: Any, script: Any, states: Any, sources: Any, ends: Any, probs: Any) -> int:
         rng = uncounted(script)
         row = 0
         for i in range(len(states)):
@@ -104,14 +94,15 @@ def branching(function: Any, *, is_step: bool) -> Any:
                 if row == len(ends):
                     raise UnlistedError("has too many branches")
                 copy_state(states[i], ends[row])
-                move(ends[row], rng, params)
+                step(ends[row], rng, params)
                 if rng.notes[_REFUSED]:
                     raise UnlistedError("draws real numbers, or too many times, inside a try")
+                sources[row] = i
                 probs[row] = _end_branch(rng)
                 row += 1
-            counts[i] = row - first
+        return row
 
-    return jit(follow, entry=True)
+    return follow
 
 
 @inline

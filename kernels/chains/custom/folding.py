@@ -2,7 +2,7 @@
 
 As written, both copies would draw from one law, and could only share the noise. Once folded they
 draw from two, and can be given one value. `rewriting.py` replaces the draw and the arithmetic on it
-by these functions. They pass on the `parts` (loc, scale, size) of a draw that is not made yet.
+by these functions. They pass on the `parts` (loc, scale, shape) of a draw that is not made yet.
 """
 
 import operator
@@ -41,12 +41,12 @@ def _uniform(low: Any = 0.0, high: Any = 1.0, size: Any = None) -> Any:
 
 @_compilable
 def _standard(size: Any = None) -> Any:
-    return -0.0, 1.0, size
+    return -0.0, 1.0, shape_of(0, 0, size)
 
 
 @_compilable
 def _correlated(mean: Any, cov: Any) -> Any:
-    """The covariance stands in the place of the size."""
+    """The covariance stands in the place of the shape."""
     return 1.0 * np.asarray(mean), 1.0, 1.0 * np.asarray(cov)
 
 
@@ -79,8 +79,7 @@ def _drawing(law: Any, family: int) -> Any:
         return rng.variate(law(family, float(parts[0]), float(parts[1])))
 
     def vector(rng: Any, parts: Any) -> Any:
-        loc, scale, size = parts
-        n = _length(size)
+        loc, scale, (n,) = parts
         broadcast = n
         for length in np.size(loc), np.size(scale):
             if length != 1 and broadcast != 1 and length != broadcast:
@@ -109,21 +108,16 @@ def _drawing(law: Any, family: int) -> Any:
 
     @by_types
     def draw(rng: Any, parts: Any) -> Any:
-        *terms, size = parts.types
+        *terms, shape = parts.types
         is_real = all(isinstance(getattr(term, "dtype", term), types.Float) for term in terms)
         axes = max(getattr(term, "ndim", 0) for term in terms)
-        own_axes = 0 if size == types.none else getattr(size, "count", 1)
+        own_axes = 0 if shape == types.none else shape.count
         # A draw that is broadcast moves many entries by one number, and must stay as it is.
         if not is_real or axes > own_axes or own_axes > 1:
             return unfolded
         return vector if own_axes else number
 
     return draw
-
-
-@by_types
-def _length(size: Any) -> Any:
-    return (lambda size: size[0]) if isinstance(size, types.BaseTuple) else (lambda size: size)
 
 
 @by_types

@@ -57,8 +57,6 @@ class Law(NamedTuple):
 class Integers(Law):
     """Uniform on the b integers from a."""
 
-    __slots__ = ()
-
     def draw_noise(self, rng: Any) -> int:
         return self.a + rng.next_below(self.b)
 
@@ -71,8 +69,6 @@ class Integers(Law):
 class _Scaled(Law):
     """The value is a + b times the noise, where b may be negative."""
 
-    __slots__ = ()
-
     def from_noise(self, noise: float) -> float:
         return self.a + self.b * noise
 
@@ -82,8 +78,6 @@ class _Scaled(Law):
 
 class Uniform(_Scaled):
     """The noise is uniform in [0, 1)."""
-
-    __slots__ = ()
 
     def draw_noise(self, rng: Any) -> float:
         return unit(rng.next_word())
@@ -97,13 +91,9 @@ class Uniform(_Scaled):
 class Unit(Uniform):
     """Uniform in [0, 1). All such laws are equal, so no code is compiled to couple two."""
 
-    __slots__ = ()
-
 
 class Normal(_Scaled):
     """The noise is standard normal."""
-
-    __slots__ = ()
 
     def draw_noise(self, rng: Any) -> float:
         return rng.next_normal()
@@ -118,8 +108,6 @@ class Normal(_Scaled):
 class Exponential(_Scaled):
     """With mean b. Its a is -0.0."""
 
-    __slots__ = ()
-
     def draw_noise(self, rng: Any) -> float:
         return _SAMPLERS.random_standard_exponential(rng)
 
@@ -130,8 +118,6 @@ class Exponential(_Scaled):
 
 class Gamma(Law):
     """With shape a and scale b."""
-
-    __slots__ = ()
 
     def draw_noise(self, rng: Any) -> float:
         return _SAMPLERS.random_standard_gamma(rng, self.a)
@@ -153,8 +139,6 @@ class Gamma(Law):
 
 
 class Beta(Law):
-    __slots__ = ()
-
     def draw_noise(self, rng: Any) -> float:
         return _SAMPLERS.random_beta(rng, self.a, self.b)
 
@@ -168,8 +152,6 @@ class Beta(Law):
 class Poisson(Law):
     """With mean a."""
 
-    __slots__ = ()
-
     def draw_noise(self, rng: Any) -> int:
         return i64(_SAMPLERS.random_poisson(rng, self.a))
 
@@ -180,8 +162,6 @@ class Poisson(Law):
 
 class Binomial(Law):
     """The successes in a trials, each with probability b."""
-
-    __slots__ = ()
 
     def draw_noise(self, rng: Any) -> int:
         # A trial is a uniform number below p. The middle one of n has a beta law, and those on

@@ -35,8 +35,6 @@ class Buffers(NamedTuple):
 class Rng(Buffers, Variates):
     """Its places are those of the next word, the first in the buffer, and the first normal."""
 
-    __slots__ = ()
-
     @method
     def next_word(self) -> np.uint64:
         first = _take(self, 2)

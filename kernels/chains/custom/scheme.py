@@ -14,17 +14,9 @@ import numba
 import numpy as np
 
 from ...driver import DONE, UNMET, Runs, Span, Work, workspace
+from ...intrinsics import scalar
 from ...intrinsics.promises import unaliased
-from ...intrinsics.scalar import (
-    as_array,
-    load_item,
-    no_inline,
-    poll,
-    rarely,
-    stack,
-    subarray,
-    uncounted,
-)
+from ...intrinsics.scalar import as_array, load_item, poll, stack, uncounted
 from ...jit import inline, method
 from .keyed import WORDS, new_keyed, seek
 from .rewriting import StepCompiler
@@ -86,7 +78,7 @@ class Custom(NamedTuple):
 
     @method
     def take_steps(self, work: Work, span: Span, runs: Runs, cursor: int) -> int:
-        no_inline()
+        scalar.no_inline()
         unaliased("work")  # so a step of x changes nothing that y's step reads in `params`
         small = len(self.small)
         params = uncounted(self.params)
@@ -100,8 +92,8 @@ class Custom(NamedTuple):
         rng = self.generator(room, work, span.key, span.begin, runs.ids[0])
         # LLVM can now see that the copies have one positive length, so it checks an index once.
         size = max(len(work.cells), 1)
-        x = subarray(work.cells, 0, size, work.cells[0])
-        y = subarray(work.trace, 0, size, work.cells[0])
+        x = scalar.subarray(work.cells, 0, size, work.cells[0])
+        y = scalar.subarray(work.trace, 0, size, work.cells[0])
         if small:
             x, y = as_array(stack(x.dtype, _SMALL), small), as_array(stack(y.dtype, _SMALL), small)
             copy_state(work.cells, x)
@@ -114,7 +106,7 @@ class Custom(NamedTuple):
             self.begin_step(rng, step)
             self.step_both(x, y, rng, params)
             step += 1
-            if small or rarely(load_item(x, site) == load_item(y, site)):
+            if small or scalar.rarely(load_item(x, site) == load_item(y, site)):
                 site = differing(x, y, small - 1 if small else site)
                 if site < 0:
                     break
@@ -170,8 +162,6 @@ class Custom(NamedTuple):
 class Keyed(Custom):
     """Draw k of step t is the same for both copies, and in every span."""
 
-    __slots__ = ()
-
     @method
     def generator(self, room: Any, work: Work, key: int, begin: int, run: int) -> Any:
         return new_keyed(room, key, run)
@@ -199,10 +189,17 @@ def _subclass(base: type[Custom], step: Any, coupled_step: Any) -> type[Custom]:
 
 
 @functools.cache
+def wrapped(function: Any, *wrappers: Callable[[Any], Any]) -> Any:
+    """Put a function from `jit` inside each of the `wrappers` in turn, for Python to call."""
+    for wrap in wrappers:
+        function = jit(wrap(function), entry=wrap is wrappers[-1])
+    return function
+
+
 def drawing(function: Any) -> Any:
     """A loop that returns the state that `function(rng, params)` draws for each run."""
 
-    def draw(key: int, runs: np.ndarray, params: Any, stop: np.ndarray) -> np.ndarray:
+    def draw(params: Any, key: int, runs: np.ndarray, stop: np.ndarray) -> np.ndarray:
         room = stack(np.uint32, BUFFER), stack(np.float64, NORMALS), stack(np.int64, 3)
         for i in range(len(runs)):
             state = np.asarray(function(new_rng(room, key, runs[i], 0), params))
@@ -215,14 +212,13 @@ def drawing(function: Any) -> Any:
                 break
         return states
 
-    return jit(draw, entry=True)
+    return draw
 
 
-@functools.cache
 def watching(step: Any) -> Any:
     """A loop that takes up to `steps` steps from `x`, in place, and ends when `x` has changed."""
 
-    def watch(key: int, run: int, x: np.ndarray, steps: int, params: Any, stop: np.ndarray) -> None:
+    def watch(params: Any, key: int, run: int, x: np.ndarray, steps: int, stop: np.ndarray) -> None:
         room = stack(np.uint32, BUFFER), stack(np.float64, NORMALS), stack(np.int64, 3)
         rng = new_rng(room, key, run, 0)
         start = x.copy()
@@ -233,18 +229,17 @@ def watching(step: Any) -> Any:
             if differing(state, start, 0) >= 0 or poll(stop):
                 break
 
-    return jit(watch, entry=True)
+    return watch
 
 
-@functools.cache
 def measuring(function: Any) -> Any:
     """A loop that writes `function(x, params)` for each row x."""
 
-    def measure(states: np.ndarray, params: Any, values: np.ndarray) -> None:
+    def measure(params: Any, states: np.ndarray, values: np.ndarray) -> None:
         for i in range(len(states)):
             values[i] = function(states[i], params)
 
-    return jit(measure, entry=True)
+    return measure
 
 
 @inline

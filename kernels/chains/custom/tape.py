@@ -54,8 +54,6 @@ class _Fields(NamedTuple):
 class TapeRng(_Fields, Variates):
     """In the mode `PLAIN` it draws just as `Rng` does."""
 
-    __slots__ = ()
-
     next_word: Any = Rng.next_word
     next_normal: Any = Rng.next_normal
 

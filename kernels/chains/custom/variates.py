@@ -50,8 +50,6 @@ def _offered(function: Callable[..., Any]) -> Any:
 class Variates:
     """A generator is a `NamedTuple` with this as a second base."""
 
-    __slots__ = ()
-
     @method
     def next_word(self) -> np.uint64:
         """64 random bits."""
@@ -339,9 +337,8 @@ def _dirichlet(rng: Any, alpha: Any, unused: int) -> np.ndarray:
         return values / values.sum()
     left = 1.0
     for i in range(len(alpha)):
-        share = (
-            _beta(rng, alpha[i], values[i], None) if alpha[i] * values[i] else 1.0 * (alpha[i] > 0)
-        )
+        is_shared = alpha[i] * values[i] > 0
+        share = _beta(rng, alpha[i], values[i], None) if is_shared else 1.0 * (alpha[i] > 0)
         values[i] = left * share
         left *= 1 - share
     return values

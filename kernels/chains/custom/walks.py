@@ -9,7 +9,6 @@ writes to the run's row of numbers:
 `averaging` and `recording` make an observer from the user's function. It also runs uncompiled.
 """
 
-import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -17,15 +16,16 @@ import numpy as np
 from numba import types
 from numba.extending import overload, register_jitable
 
-from ...driver import UNMET
+from ...driver import UNMET, Runs, Work
 from ...intrinsics.scalar import poll, read_only, stack, uncounted
 from .elementwise import ALLOCATING
 from .keyed import WORDS
 from .rng import NORMALS
-from .scheme import PLACES, copy_state, differing, jit, require_in_range
+from .scheme import PLACES, copy_state, differing, require_in_range
 from .tape import SITES
 
 _CHECK_EVERY = 512  # observations between checks of the states' range
+_RAGGED = "it returned vectors of different lengths"
 
 Observer = Callable[..., None]
 
@@ -76,22 +76,11 @@ def weight(s: int, window: Window) -> int:
     return (s - window.k) // window.lag + -max(s - window.m, 0) // window.lag + 1
 
 
-@functools.cache
-def walking(make_observer: Callable[[Any], Observer], function: Any) -> Any:
+def walking(observe: Observer) -> Callable[..., None]:
     """A loop that takes each run of a `Custom` scheme through its whole walk."""
-    observe = jit(make_observer(function))
 
-    def walk(
-        owned: Any,
-        work: Any,
-        key: int,
-        runs: Any,
-        xs: Any,
-        ys: Any,
-        window: Window,
-        times: Any,
-        rows: Any,
-    ) -> None:
+    def walk(owned: Any, work: Work, key: int, runs: Runs, window: Window, rows: Any) -> None:
+        ids, times, xs, ys = runs
         room = (
             stack(np.uint32, WORDS),
             stack(np.float64, NORMALS),
@@ -101,8 +90,8 @@ def walking(make_observer: Callable[[Any], Observer], function: Any) -> Any:
         scheme = uncounted(owned)
         params = scheme.params
         stop = scheme.stop
-        for i in range(len(runs)):
-            rng = scheme.generator(room, work, key, 0, runs[i])
+        for i in range(len(ids)):
+            rng = scheme.generator(room, work, key, 0, ids[i])
             x = uncounted(xs[i])
             y = uncounted(ys[i])
             row = uncounted(rows[i])
@@ -136,28 +125,19 @@ def walking(make_observer: Callable[[Any], Observer], function: Any) -> Any:
                             copy_state(x, y)
                     t += 1
 
-    return jit(walk, entry=True)
+    return walk
 
 
 def observing(observe: Observer) -> Callable[..., None]:
     """A loop over the runs that `which` numbers, for chains whose runs all step together."""
 
     def observe_all(
-        which: Any, xs: Any, ys: Any, t: int, is_coupled: bool, window: Any, params: Any, rows: Any
+        params: Any, which: Any, xs: Any, ys: Any, t: int, is_coupled: bool, window: Any, rows: Any
     ) -> None:
         for i in range(len(which)):
             observe(xs[i], ys[i], t, is_coupled, window, params, rows[which[i]])
 
     return observe_all
-
-
-@functools.cache
-def compiled_observing(make_observer: Callable[[Any], Observer], function: Any) -> Any:
-    """`observing`, for a function from `jit`."""
-    return jit(observing(jit(make_observer(function))), entry=True)
-
-
-_RAGGED = "it returned vectors of different lengths"
 
 
 def _add(row: np.ndarray, factor: int, value: Any) -> None:

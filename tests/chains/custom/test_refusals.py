@@ -88,6 +88,32 @@ def test_only_a_lost_array_counts_as_rebinding():
     assert engine.sample(CustomChain(rebinds_harmlessly), 1, x0=[2.0], steps=1) == 1.5
 
 
+def rebinds_in_a_loop(x, rng, params):
+    x[0] += 1
+    for _ in range(3):
+        x = x / 2
+
+
+def rebinds_in_one_branch(x, rng, params):
+    if rng.random() < 0.5:
+        x = np.array([x[i] / 2 for i in range(len(x))])
+    else:
+        x[0] += 1
+
+
+def rebinds_before_a_helper(x, rng, params):
+    x = x + 1
+    x = halved(x)
+
+
+@pytest.mark.parametrize(
+    "step", [rebinds_in_a_loop, rebinds_in_one_branch, rebinds_before_a_helper]
+)
+def test_a_step_that_loses_only_part_of_its_work_is_refused(step):
+    with pytest.raises(ValueError, match="rebinds its argument x"):
+        engine.sample(CustomChain(step), 1, x0=[1.0], steps=1)
+
+
 def dies(x, rng, params):
     if x[0] > 0 and rng.random() < params[0]:
         x[0] -= 1

@@ -4,15 +4,15 @@ Integers that overflow lose their high bits, and real numbers that draw ever clo
 ones. The true laws of such copies need not overlap at all, as those of x / 2 + coin show.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator
 
 import numpy as np
 
-from engine.chains.base import Chain
-from engine.chains.custom.step_work import CHECK_WORK, FEW_RUNS, MANY_RUNS, steps_within
+from engine.chains.custom.step_work import CHECK_WORK, MANY_RUNS, steps_within
+from engine.jobs.checks.marginals import start_pairs
+from engine.jobs.job import Job
 from engine.runtime.batch import LANES, Batch, Stream
 from engine.runtime.kernel import Kernel
-from engine.runtime.scheduling import on_pilot
 from engine.support.errors import NoMeetingError
 from engine.support.wording import show
 
@@ -32,37 +32,31 @@ class RoundedMeetingError(NoMeetingError):
     """The copies meet, but only by rounding."""
 
 
-def refuse_overflow(
-    chain: Chain, kernel: Kernel, pairs: Callable[[Batch], Sequence[np.ndarray]]
-) -> None:
-    """Run a few `pairs` of integer states, and refuse one that meets from a huge gap."""
-
-    def run_pairs(batch: Batch) -> None:
-        xs, ys = map(batch.spread, pairs(batch)[:2])
-        times = batch.meet(kernel, xs, ys, steps_within(chain, CHECK_WORK))
-        for run in np.flatnonzero(times > 1):
-            one = batch.only(batch.runs == run)
-            (x,), (y,) = one.evolve(kernel, xs[run][None], ys[run][None], 0, int(times[run]) - 1)
-            if _gap(x, y) > _HUGE >= _gap(xs[run], ys[run]):
-                pair = f"x={show(chain.label(x))}, y={show(chain.label(y))}"
-                raise ValueError(
-                    f"copies at {pair} meet only because integers overflow: "
-                    "keep the states bounded, for instance with %"
-                )
-
-    on_pilot(run_pairs, FEW_RUNS)
+def refuse_overflow(job: Job, batch: Batch) -> None:
+    """Run a few pairs of integer states, and refuse one that meets from a huge gap."""
+    xs, ys = map(batch.spread, job.pairs(batch)[:2])
+    times = batch.meet(job.kernel, xs, ys, steps_within(job.chain, CHECK_WORK))
+    for run in np.flatnonzero(times > 1):
+        one = batch.only(batch.runs == run)
+        (x,), (y,) = one.evolve(job.kernel, xs[run][None], ys[run][None], 0, int(times[run]) - 1)
+        if _gap(x, y) > _HUGE >= _gap(xs[run], ys[run]):
+            raise ValueError(
+                f"copies at x={show(job.chain.label(x))}, y={show(job.chain.label(y))} meet only "
+                "because integers overflow: keep the states bounded, for instance with %"
+            )
 
 
-def by_rounding(chain: Chain, kernel: Kernel, batch: Batch, pairs: np.ndarray, length: int) -> str:
+def by_rounding(job: Job, length: int, batch: Batch) -> str:
     """Describe a pair whose copies merge in some coordinate by rounding, or return "".
 
     That is where a tiny gap closes and a wider one, on the same draws, does not. A true meeting,
-    at a wall or in a maximal draw, closes both. `pairs` has the shape (runs, 2, size), and they are
-    followed for up to twice the usual `length` of a run.
+    at a wall or in a maximal draw, closes both. The pairs are followed for up to twice the usual
+    `length` of a run.
     """
-    n_draws = int(np.clip(CHECK_WORK / chain.work(2, kernel), LANES, MANY_RUNS))
+    kernel = job.kernel
+    n_draws = int(np.clip(CHECK_WORK / job.work(2), LANES, MANY_RUNS))
     draws = Batch(batch.key, np.arange(n_draws), batch.stop).on(Stream.LAG)
-    for x, y, is_tiny in _tiny_merges(kernel, batch, pairs, 2 * length):
+    for x, y, is_tiny in _tiny_merges(kernel, batch, start_pairs(job, batch), 2 * length):
         widened = np.where(is_tiny, x + _WIDENING * (y - x), y)
         near = np.equal(*draws.evolve(kernel, x[None], y[None], 0, 1)) & is_tiny
         try:
@@ -71,7 +65,8 @@ def by_rounding(chain: Chain, kernel: Kernel, batch: Batch, pairs: np.ndarray, l
             continue
         # A true meeting is a little less likely from further apart, so a few misses are no proof.
         if (8 * (near & ~wide).sum(axis=0) > near.sum(axis=0)).any():
-            return f"copies near {show(chain.label(x))} meet only because real numbers are rounded"
+            place = show(job.chain.label(x))
+            return f"copies near {place} meet only because real numbers are rounded"
     return ""
 
 
