@@ -24,20 +24,36 @@ WORDS = (_PLANES + 1) * BUFFER
 # In `place`: the step's next word; a bit for each plane in the buffer; the substream there; t; and
 # the first step beyond the buffer.
 _NEXT, _MADE, _SUBSTREAM, _STEP, _BEYOND = range(5)
+# Then a bit for each of the next two that is kept: the step's first integer, with its n, and the
+# word of its second draw. The second copy takes what is kept, so the compiler sees that both
+# copies have the same numbers, and computes all that follows from them once.
+_KEPT, _FIRST_N, _FIRST_VALUE, _SECOND_WORD = range(5, 9)
+_HAS_FIRST, _HAS_SECOND = 1, 2
 
 
 class KeyedRng(Buffers, Variates):
-    """It needs room for `WORDS` words and five places. Call `seek` before each step."""
+    """It needs room for `WORDS` words and nine places. Call `seek` before each step."""
 
     @method
     def next_word(self) -> np.uint64:
         first = _take(self)
-        return np.uint64(_word(self, first) << 32 | _word(self, first + 1))
+        if first == 2 and self.place[_KEPT] & _HAS_SECOND:
+            return np.uint64(self.place[_SECOND_WORD])
+        bits = _word(self, first) << 32 | _word(self, first + 1)
+        if first == 2:
+            self.place[_KEPT] |= _HAS_SECOND
+            self.place[_SECOND_WORD] = bits
+        return np.uint64(bits)
 
     @method
     def next_below(self, n: int) -> int:
         """floor(n u) for the draw's uniform u. Rejection would decouple copies whose n differ."""
         first = _take(self)
+        if first == 0 and self.place[_KEPT] & _HAS_FIRST and n == self.place[_FIRST_N]:
+            return self.place[_FIRST_VALUE]
+        if first == 0:
+            self.place[_KEPT] |= _HAS_FIRST
+            self.place[_FIRST_N] = n
         high = _word(self, first)
         product = np.uint64(high * n)
         value = i64(product >> np.uint64(32))
@@ -46,6 +62,8 @@ class KeyedRng(Buffers, Variates):
         if rarely(i64(product) & LOW >= LOW - i64(min(np.uint64(n - 1), np.uint64(LOW)))):
             require_outcomes(n)
             value = _refined(self, first, high, n)
+        if first == 0:
+            self.place[_FIRST_VALUE] = value
         return value
 
     @method
@@ -70,6 +88,7 @@ def seek(rng: KeyedRng, step: int) -> None:
     """Go to the first draw of a step: the first one since `new_keyed`, or a later one."""
     rng.place[_NEXT] = 0
     rng.place[_SUBSTREAM] = -1
+    rng.place[_KEPT] = 0
     rng.place[_STEP] = step
     if rarely(step >= rng.place[_BEYOND]):
         rng.place[_BEYOND] = (step & -BUFFER) + BUFFER
