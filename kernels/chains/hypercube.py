@@ -6,7 +6,7 @@ import numpy as np
 
 from ..driver import DONE, UNMET, LaunchHints, Runs, Span, Work, workspace
 from ..intrinsics.scalar import i64, load_item, lowest_bit, store_item
-from ..intrinsics.simd import Vec, bitcast, floor, load, splat, store, where
+from ..intrinsics.simd import Vec, floor, load, splat, store, where
 from ..jit import Constant, constant, inline, method
 from ..rng.draws import Uniform
 from ..rng.streams import ExtraDraws, exponential, philox
@@ -109,14 +109,13 @@ class Jumps(NamedTuple):
         for j in range(len(runs.times)):
             distance = load_item(runs.x, j if len(runs.x) > 1 else 0)
             store_item(work.words, j, distance)
+            store_item(work.words, len(self.width) + j, load_item(runs.ids, j))
             farthest = max(farthest, distance)
         work.ints[0] = farthest
         store(work.reals, 0, splat(0, np.float64, self.width))
 
     @method
     def advance(self, work: Work, span: Span, runs: Runs, cursor: int) -> int:
-        for j in range(len(runs.ids)):
-            store_item(work.words, len(self.width) + j, load_item(runs.ids, j))
         distance = load(work.words, 0, self.width)
         ids = load(work.words, len(self.width), self.width)
         total = load(work.reals, 0, self.width)
@@ -133,13 +132,11 @@ class Jumps(NamedTuple):
                 waits = floor(exponential(bits) * where(is_odd, odd, even)) + 1.0
                 total += where(distance > below, waits, 0.0)
                 below += self.fall
+        store(work.reals, 0, total)
         if end < farthest:
-            store(work.reals, 0, total)
             return end
-        # Adding 2**52 leaves a whole number in the low 52 bits of the float.
-        store(work.words, 0, bitcast(total + 2.0**52, np.uint64) & ((1 << 52) - 1))
         for j in range(len(runs.ids)):
-            time = i64(load_item(work.words, j))
+            time = i64(load_item(work.reals, j))
             store_item(runs.times, j, time if time <= span.end else UNMET)
         return DONE
 
