@@ -65,8 +65,8 @@ def test_rounded_fields_decide_just_as_real_ones_do(dynamics, scan):
     kernel, low, high, _ = chain.worst_start()
     rule = kernel.scheme.rule
     limits = np.iinfo(rule.weights.dtype)
-    ends = np.resize(np.array([limits.min, limits.max], limits.dtype), len(rule.ends))
-    all_ties = rule._replace(ends=ends, paired_ends=ends.view(rule.paired_ends.dtype))
+    ends = np.tile(np.array([limits.min, limits.max], limits.dtype), len(rule.ends))
+    all_ties = rule._replace(ends=ends.view(rule.ends.dtype))
     slow = Kernel(kernel.scheme._replace(rule=all_ties))
     steps = 2000 // chain.updates_per_step
     runs = batch(300)

@@ -96,7 +96,7 @@ def test_an_edit_to_a_callee_in_another_file_is_not_hidden_by_the_cache(copy):
     before = float(run(MEAN, copy))
     assert list(copy.rglob("*.nbi"))
     rule = copy / "kernels" / "chains" / "hypercube.py"
-    rule.write_text(rule.read_text().replace(" + 1.0, 0.0)", " + 3.0, 0.0)"))
+    rule.write_text(rule.read_text().replace("even)) + 1.0", "even)) + 3.0"))
     assert float(run(MEAN, copy)) == pytest.approx(before + 2 * 5)
 
 
