@@ -8,7 +8,7 @@ from ...intrinsics import simd
 from ...intrinsics.scalar import set_bits
 from ...intrinsics.simd import Vec
 from ...jit import Constant, call, constant, inline
-from .tables import LOW, PADDING, Rows, is_dense, prob
+from .tables import LOW, PADDING, Rows, prob
 
 _SMALL = 512  # states, up to which a table with every zero in it is faster than a search
 _GOLDEN = 0x9E3779B1  # its multiples spread evenly over 32 bits
@@ -30,7 +30,7 @@ def lookup_table(matrix: Rows) -> Lookup:
     """The table for a matrix. A sieve has about a word for each entry."""
     n = len(matrix.extents)
     entries = int(matrix.starts[n])
-    if is_dense(matrix):
+    if entries == n * n:
         return Lookup(matrix.probs, np.empty(0, np.uint32), n)
     if n <= _SMALL:
         whole = np.zeros((n, n))
@@ -72,13 +72,12 @@ def probs(matrix: Rows, lookup: Lookup, x: Vec, z: Vec, searched: int) -> Vec:
     if not len(lookup.sieved):
         return simd.gather(lookup.whole, _first(lookup, x) + z)
     if simd.lanes(x) == 1:  # as on a GPU, which has no registers for a part of a row
-        return prob(matrix, x, z, 1)
+        return simd.splat(prob(matrix, simd.lane(x, 0), simd.lane(z, 0), x), np.float64, x)
     if not searched:
         places, bits = _in_sieve(lookup, x, z)
         searched = simd.bitmask((simd.gather(lookup.sieve, places) & bits) == bits)
     found = simd.splat(0, np.float64, z)
     for j in set_bits(searched):  # a search is fastest with the row, not the runs, in a vector
-        row = simd.splat(simd.lane(x, j), np.uint64, 1)
-        one = prob(matrix, row, simd.splat(simd.lane(z, j), np.uint64, 1), PADDING)
-        found = simd.with_lane(found, j, simd.lane(one, 0))
+        entry = prob(matrix, simd.lane(x, j), simd.lane(z, j), simd.iota(PADDING))
+        found = simd.with_lane(found, j, entry)
     return found

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...intrinsics import simd
-from ...intrinsics.scalar import i64, load_item, lowest_bit, popcount, rarely, scale
+from ...intrinsics.scalar import i64, load_item, lowest_bit, rarely, scale
 from ...intrinsics.simd import Vec
 from ...jit import call, inline
 from ...rng.streams import scaled
@@ -43,12 +43,6 @@ def rows(indptr: np.ndarray, indices: np.ndarray, data: np.ndarray) -> Rows:
 
 
 @inline
-def is_dense(matrix: Rows) -> bool:
-    """Whether every entry is stored, so that a column is its own place in the row."""
-    return matrix.size == len(matrix.starts) - 1
-
-
-@inline
 def extent(matrix: Rows, x: int) -> tuple[int, int]:
     """Where row x begins, and its number of entries."""
     both = i64(load_item(matrix.extents, x))
@@ -73,57 +67,34 @@ def extents(matrix: Rows, x: Vec) -> tuple[Vec, Vec]:
 
 
 @inline
-def _fetch(array: np.ndarray, places: Vec) -> Vec:
+def fetch(array: np.ndarray, places: Vec) -> Vec:
+    """Some integers of an array, as words."""
     return simd.convert(simd.gather(array, places), np.uint64)
 
 
 @inline
-def column(matrix: Rows, places: Vec) -> Vec:
-    """The columns of some entries."""
-    return _fetch(matrix.columns, places)
+def bisect(matrix: Rows, ascending: np.ndarray, x: Vec, value: Vec, most: int) -> tuple[Vec, Vec]:
+    """Narrow row x to at `most` entries, and return the first of them and their number.
 
-
-@inline
-def _narrowed(
-    matrix: Rows, ascending: np.ndarray, x: Vec, value: Vec, most: int
-) -> tuple[Vec, Vec]:
-    """Bisect until at `most` entries are left."""
+    They include the last entry where `ascending` is at most `value`, or else the row's first.
+    """
     first, size = extents(matrix, x)
     while simd.bitmask(size > most):
         half = size >> 1
-        first = simd.where(_fetch(ascending, first + half) <= value, first + half, first)
+        first = simd.where(fetch(ascending, first + half) <= value, first + half, first)
         size = size - half
     return first, size
 
 
 @inline
-def _within(mask: Vec, size: Vec) -> int:
-    """The bits of `mask` that lie in a row of that size."""
-    return simd.bitmask(mask) & ~(-1 << i64(simd.lane(size, 0)))
-
-
-@inline
-def last_at_most(matrix: Rows, ascending: np.ndarray, x: Vec, value: Vec) -> Vec:
-    """The last entry of row x where `ascending` is at most `value`, or else its first."""
-    first, size = _narrowed(matrix, ascending, x, value, PADDING if simd.lanes(x) == 1 else 1)
-    if simd.lanes(x) == 1:
-        rest = simd.load(ascending, simd.lane(first, 0), PADDING)
-        reached = _within(rest <= simd.lane(value, 0), size)
-        first += popcount(reached >> 1)
-    return first
-
-
-@inline
-def prob(matrix: Rows, x: Vec, z: Vec, at_once: int) -> Vec:
-    """P(x, z) for a single run. The search ends by comparing `at_once` entries, 1 or `PADDING`."""
-    first, size = _narrowed(matrix, matrix.columns, x, z, at_once)
-    found = simd.bitmask(column(matrix, first) == z)
-    if at_once > 1:
-        rest = simd.load(matrix.columns, simd.lane(first, 0), PADDING)
-        found = _within(rest == simd.lane(z, 0), size)
-    if not found:
-        return simd.splat(0, np.float64, z)
-    return simd.gather(matrix.probs, first + lowest_bit(found))
+def prob(matrix: Rows, x: int, z: int, at_once: Vec) -> float:
+    """P(x, z). The search ends by comparing as many entries as `at_once` has lanes."""
+    row, column = simd.splat(x, np.uint64, 1), simd.splat(z, np.uint64, 1)
+    places, sizes = bisect(matrix, matrix.columns, row, column, simd.lanes(at_once))
+    first = i64(simd.lane(places, 0))
+    found = simd.bitmask(simd.load(matrix.columns, first, at_once) == z)
+    found &= ~(-1 << i64(simd.lane(sizes, 0)))
+    return load_item(matrix.probs, first + lowest_bit(found)) if found else 0.0
 
 
 @inline
