@@ -24,8 +24,7 @@ from engine.chains.random_cluster import RandomCluster
 from engine.chains.random_walk import RandomWalk
 from engine.chains.shuffle import Shuffle
 from engine.chains.starts import RANDOM
-from engine.data.graphs import Graph
-from engine.data.simplifying import for_walk
+from engine.data.graphs import Graph, for_walk
 from engine.readers import read_graph, read_matrix, read_model
 from engine.readers.families import resolve_graph
 from engine.support import arguments, scripts

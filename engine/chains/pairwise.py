@@ -17,7 +17,7 @@ from engine.chains.from_the_past import Sampler
 from engine.chains.protocols import Moves, Pairing, WorstStart
 from engine.chains.sites import SiteChain, Step, with_value
 from engine.chains.statistics import Statistic, value_indices
-from engine.data.graphs import as_graph
+from engine.data.simplifying import as_graph
 from engine.runtime.kernel import Kernel
 from engine.support import arguments
 from engine.support.memory import require_memory

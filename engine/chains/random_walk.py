@@ -11,8 +11,8 @@ from engine.chains.base import Record, remembered
 from engine.chains.finite import FiniteChain
 from engine.data import ergodicity
 from engine.data.balance import Balance
-from engine.data.graphs import as_adjacency
 from engine.data.matrices import ROUNDOFF, TINY, Sparse
+from engine.data.simplifying import as_adjacency
 from engine.support import arguments
 
 

@@ -15,7 +15,8 @@ from engine.chains.base import Record, remembered
 from engine.chains.from_the_past import Sampler
 from engine.chains.protocols import Enumerable, HasWorstStart, Pairing
 from engine.chains.statistics import Statistic, order_parameter
-from engine.data.graphs import Graph, as_graph
+from engine.data.graphs import Graph
+from engine.data.simplifying import as_graph
 from engine.runtime.batch import LANES, Batch, pilot_run
 from engine.runtime.kernel import Kernel
 from engine.runtime.seeds import pilot_key

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-import os
-from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
+import warnings
+from collections.abc import Hashable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any
 
@@ -12,10 +14,12 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
 
-from engine.data.arcs import Arcs, networkx_arcs
-from engine.data.matrices import Sparse, square_csr
-from engine.data.simplifying import check_graph_size, from_adjacency, from_edges, from_networkx
-from engine.data.weights import Loops, Weights
+from engine.data.matrices import MAX_INDEX, Sparse, distinct_labels
+from engine.data.weights import Arcs, Loops, Weights, merged
+from engine.support.memory import require_memory
+
+DIRECTIONS = "ignored the direction of edges"
+_FOR_WALK = ContextVar("for_walk", default=False)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -53,8 +57,7 @@ class Graph:
 
     def __reduce__(self) -> tuple[Any, ...]:
         # Going through the constructor restores the read-only flags and leaves out the caches.
-        edges = self.indptr, self.indices, self.labels, self._listed_edges
-        return Graph, (*edges, self._weights, self._loops, self._listed_arcs)
+        return Graph, tuple(getattr(self, field.name) for field in fields(self))
 
     def __repr__(self) -> str:
         return (
@@ -77,7 +80,22 @@ class Graph:
         warning. It also lists `changes`, the phrases that say what the caller left out of its
         input. The weights of repeats in one direction add up, and the two directions must agree.
         """
-        return Graph(*from_edges(n, u, v, labels, changes, weights))
+        check_graph_size(n)
+        tails, heads = _endpoints("u", u, n), _endpoints("v", v, n)
+        if tails.size != heads.size:
+            raise ValueError(
+                f"u has {tails.size} entries and v has {heads.size}; give both ends of every edge"
+            )
+        if isinstance(weights, np.ndarray) and not (kept := weights != 0).all():
+            changes = [*changes, f"dropped {_count((~kept).sum(), 'edge')} of weight 0"]
+            tails, heads, weights = (column[kept] for column in (tails, heads, weights))
+        graph = simple_graph(n, tails, heads, weights, labels, weights is not None)
+        if DIRECTIONS in changes:
+            arcs = Arcs(tails.astype(np.int32), heads.astype(np.int32), weights)
+            graph = replace(graph, _listed_arcs=arcs)
+        repeats = np.count_nonzero(tails != heads) - graph.n_edges
+        report_changes(graph, changes, repeats, isinstance(weights, np.ndarray))
+        return graph
 
     @property
     def n_vertices(self) -> int:
@@ -173,78 +191,109 @@ class Graph:
         return sparse.csr_array((ones, self.indices.copy(), self.indptr.copy()), shape=shape)
 
 
-def as_graph(obj: Any, weight: str = "weight") -> Graph:
-    """Return a `Graph` for a Graph, a NetworkX graph, or a sparse or dense adjacency matrix.
-
-    Node order is kept. The weights are a matrix's entries, or NetworkX's edge attribute `weight`
-    (1 where it is missing); a weight of 0 is no edge. Directed input is symmetrised, repeated
-    edges are merged and loops are set aside, with one warning. A node's attribute ``bias``, in
-    which dimod keeps its field, counts as a loop of that weight.
-    """
-    if hasattr(obj, "is_multigraph"):
-        return Graph(*from_networkx(obj, weight))
-    _refuse_mistakes(obj, weight)
-    return obj if isinstance(obj, Graph) else Graph(*from_adjacency(obj))
-
-
-def as_adjacency(obj: Any, weight: str | None) -> tuple[Sparse, Sequence[Hashable]]:
-    """Return a new matrix of positive weights, and its labels, for what `as_graph` takes.
-
-    Directions and loops are kept. If `weight` is None, every edge has the weight 1.
-    """
-    arcs = None
-    labels: Sequence[Hashable] = ()
-    if hasattr(obj, "is_multigraph"):
-        check_graph_size(len(obj))
-        labels = tuple(obj)
-        arcs, _ = networkx_arcs(obj, weight or "weight")
-    else:
-        _refuse_mistakes(obj, weight or "weight")
-    if isinstance(obj, Graph):
-        labels = obj.labels
-        arcs = obj._listed_arcs or _undirected_arcs(obj)
-    if arcs is not None:
-        obj = (arcs if weight else arcs._replace(weights=None)).matrix(len(labels))
-    matrix, names, _ = square_csr(obj, None, "the adjacency matrix", signed=True)
-    labels = labels or names or range(matrix.shape[0])
-    if weight is None and arcs is None:
-        matrix.data[:] = 1
-    if matrix.data.min(initial=0) < 0:
-        tail, head = (labels[ends[matrix.data.argmin()]] for ends in matrix.tocoo().coords)
+def check_graph_size(n: int, n_edges: int = 0, edge_bytes: int = 64) -> None:
+    """Refuse a graph past the limits, or past memory if an edge takes `edge_bytes` to build."""
+    if not isinstance(n, int | np.integer) or not 1 <= n <= MAX_INDEX:
         raise ValueError(
-            f"the edge from {tail!r} to {head!r} has the negative weight {matrix.data.min():g}; "
-            "correct it, or pass weight=None to give every edge the weight 1"
+            f"the graph has {n!r} vertices; give it at least 1 and at most {MAX_INDEX:,}"
         )
-    return matrix, labels
+    if 2 * n_edges > MAX_INDEX:
+        raise ValueError(f"the graph has {n_edges:,} edges; give it at most {MAX_INDEX // 2:,}")
+    require_memory(f"a graph of {n:,} vertices", 24 * int(n) + edge_bytes * n_edges)
 
 
-def _undirected_arcs(graph: Graph) -> Arcs:
-    """A graph's edges and then its loops."""
-    loops = np.zeros(0, np.int32) if graph._loops is None else graph._loops.vertices
-    tails, heads = (np.append(ends, loops) for ends in graph.edges.T)
+def simple_graph(
+    n: int,
+    tails: NDArray[np.int64],
+    heads: NDArray[np.int64],
+    weights: Weights,
+    labels: Sequence[Hashable] | None,
+    weighted_loops: bool,
+) -> Graph:
+    """Return the graph of these edges, with no notice. One sort orders and merges their arcs."""
+    check_graph_size(n, tails.size // 2, edge_bytes=96)  # an edge may be listed both ways
+    proper = tails != heads
+    arcs = np.concatenate([(tails << 32 | heads)[proper], (heads << 32 | tails)[proper]])
+    arcs.sort()
+    is_first = np.ones(arcs.size, dtype=bool)
+    is_first[1:] = arcs[1:] != arcs[:-1]
+    arcs = arcs[is_first]
+    check_graph_size(n, arcs.size // 2, edge_bytes=24)
+    indptr = np.zeros(int(n) + 1, dtype=np.int64)
+    np.cumsum(np.bincount(arcs >> 32, minlength=n), out=indptr[1:])
+    indices = arcs.astype(np.int32)  # the low half of an arc is its head
+    del arcs  # to make room for the weights
+    labels = _checked_labels(labels, n)
+    loops = None
+    if not proper.all():
+        loop_weights = merged(tails, heads, weights, labels, ~proper)
+        loops = Loops(np.unique(tails[~proper]), loop_weights, weighted_loops)
+    if isinstance(weights, np.ndarray) and is_first.all() and (weights == 1).all():
+        weights = None  # with nothing to add up, the sort in `merged` is not needed
+    weights = merged(tails, heads, weights, labels, proper)
+    return Graph(indptr, indices, labels, None, weights, loops)
+
+
+@contextmanager
+def for_walk() -> Iterator[None]:
+    """Leave directions and loops out of the notices, since a random walk keeps them."""
+    token = _FOR_WALK.set(True)
     try:
-        weights = np.ones(graph.n_edges) if graph.weights is None else graph.weights
-        return Arcs(tails, heads, np.append(weights, graph.loops[loops]), one_way=False)
-    except ValueError as error:  # it is raised again if the weights are used
-        return Arcs(tails, heads, f"{error}; if edges lead one way, pass directed=True", False)
+        yield
+    finally:
+        _FOR_WALK.reset(token)
 
 
-def _refuse_mistakes(obj: Any, weight: str) -> None:
-    """Refuse what is often passed in place of a `Graph` or an adjacency matrix."""
-    if weight != "weight":
+def report_changes(
+    graph: Graph, changes: Sequence[str], repeats: Any = 0, has_weights: bool = False
+) -> None:
+    """Warn once about all that was changed to make the graph simple."""
+    is_walk = _FOR_WALK.get()
+    if is_walk and (arcs := graph._listed_arcs) and DIRECTIONS in changes:
+        keys = arcs.tails.astype(np.int64) << 32 | arcs.heads
+        repeats = np.count_nonzero(np.diff(np.sort(keys)) == 0)
+    changes = [change for change in changes if not (is_walk and change == DIRECTIONS)]
+    if repeats:
+        how = " (the weights of parallel edges add up)" if has_weights else ""
+        changes.append(f"merged {_count(repeats, 'repeated edge')}{how}")
+    if graph._loops is not None and not is_walk:
+        verb = "set aside" if graph._loops.weighted else "dropped"
+        changes.append(f"{verb} {_count(len(graph._loops.vertices), 'loop')}")
+    if changes:
+        purpose = "" if is_walk else " to get a simple graph"
+        warnings.warn(" and ".join(changes) + purpose, stacklevel=4)
+
+
+def _count(n: Any, noun: str) -> str:
+    return f"{n:,} {noun}{'s' if n > 1 else ''}"
+
+
+def _endpoints(name: str, values: ArrayLike, n: int) -> NDArray[np.int64]:
+    ends = np.asarray(values)
+    if ends.ndim != 1 or (ends.size and ends.dtype.kind not in "iu"):
         raise ValueError(
-            f"weight={weight!r} names an edge attribute, which only a NetworkX graph has; leave "
-            "it out to take a matrix's entries, and for a file pass it to read_graph"
+            f"{name} has shape {ends.shape} and type {ends.dtype}; "
+            "give a flat array of integer vertex indices"
         )
-    if isinstance(obj, str | os.PathLike):
-        raise ValueError(
-            f"graph={obj!r} is a name, not a graph; read a file with engine.read_graph(path)"
-        )
-    if hasattr(obj, "iloc") and {"source", "target"} <= set(obj.axes[-1]) - set(obj.index):
-        raise ValueError(
-            "the DataFrame lists edges, and is no adjacency matrix; "
-            "pass networkx.from_pandas_edgelist(frame, edge_attr=True)"
-        )
+    outside = np.flatnonzero((ends < 0) | (ends >= n))
+    if outside.size:
+        i = outside[0]
+        raise ValueError(f"{name}[{i}] is {ends[i]}; number the vertices from 0 to {n - 1}")
+    return ends.astype(np.int64, copy=False)
+
+
+def _checked_labels(labels: Sequence[Hashable] | None, n: int) -> Sequence[Hashable]:
+    """Return distinct labels, as a range where they are consecutive integers."""
+    if labels is None:
+        return range(n)
+    if isinstance(labels, range) and len(labels) == n:
+        return labels
+    names = distinct_labels(labels, n)
+    if all(type(name) is int for name in names):
+        consecutive = range(names[0], names[0] + n)
+        if names == tuple(consecutive):
+            return consecutive
+    return names
 
 
 def _read_only(array: NDArray[Any]) -> NDArray[Any]:

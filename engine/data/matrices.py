@@ -75,32 +75,22 @@ def transition_matrix(P: Any, labels: Iterable[Any] | None = None) -> tuple[Spar
     return matrix, names
 
 
-def normalized(counts: Any, labels: Labels | None) -> Sparse:
-    """Return a matrix of counts or weights with each row divided by its sum."""
-    matrix, names, _ = square_csr(counts, labels, "the matrix of counts")
-    sums = matrix.sum(axis=1)
+def normalized(counts: Sparse, labels: Labels | None) -> Sparse:
+    """Divide each row of a `square_csr` of counts or weights by its sum, in place."""
+    sums = counts.sum(axis=1)
     if not sums.all():
         raise ValueError(
-            f"row {_name(names, int(sums.argmin()))} has no counts, so it cannot be normalized; "
+            f"row {_name(labels, int(sums.argmin()))} has no counts, so it cannot be normalized; "
             "for a state that is never left, put 1 on the diagonal"
         )
-    last_row = matrix[[-1]].toarray().ravel()
-    last_column = matrix[:, [-1]].toarray().ravel()
-    column_sums = matrix.sum(axis=0)
-    halves = np.concatenate([last_row, last_column])
-    if sums.size > 2 and np.allclose(2 * halves, np.concatenate([column_sums, sums]), atol=0):
-        raise ValueError(
-            f"row and column {_name(names, sums.size - 1)} hold the totals of the others; remove "
-            "them, or if that is a state, move it up"
-        )
-    if np.allclose(column_sums, 1, rtol=MAX_GAP) and not np.allclose(sums, 1, rtol=MAX_GAP):
+    if np.allclose(counts.sum(axis=0), 1, rtol=MAX_GAP) and not np.allclose(sums, 1, rtol=MAX_GAP):
         warnings.warn(
             "normalized the rows, though the columns sum to 1; if steps start from the columns, "
             "use the transpose option",
             stacklevel=2,
         )
-    matrix.data /= np.repeat(sums, np.diff(matrix.indptr))
-    return matrix
+    counts.data /= np.repeat(sums, np.diff(counts.indptr))
+    return counts
 
 
 def sums_to(matrix: Any, total: float) -> bool:
@@ -177,13 +167,11 @@ def column_order(rows: Sequence[Any], columns: Sequence[Any]) -> list[int]:
         if len(position) == len(rows) == len(columns) and position.keys() == set(map(key, rows)):
             return [position[key(label)] for label in rows]
     faults = []
-    for kind, own, missing, other in (
-        ("row", rows, "column", set(columns)),
-        ("column", columns, "row", set(rows)),
+    for fault, own, other in (
+        ("row {!r} has no column", rows, set(columns)),
+        ("column {!r} has no row", columns, set(rows)),
     ):
-        unmatched = [label for label in own if label not in other]
-        if unmatched:
-            faults.append(f"{kind} {unmatched[0]!r} has no {missing}")
+        faults += [fault.format(label) for label in own if label not in other][:1]
     raise ValueError(
         f"{' and '.join(faults)}; give every state one row and one column with the same label, "
         "and leave out totals and notes"
@@ -234,11 +222,11 @@ def _clean_entries(matrix: Sparse, names: Labels | None, what: str, signed: bool
         if np.isfinite(matrix.data).all():
             _refuse_rates(matrix, what)
         k = int(valid.argmin())
-        row = int(np.searchsorted(matrix.indptr, k, side="right")) - 1
+        row, column = (_name(names, places[k]) for places in matrix.tocoo().coords)
         raise ValueError(
-            f"{what} has {'NaN' if np.isnan(matrix.data[k]) else matrix.data[k]} in row "
-            f"{_name(names, row)}, column {_name(names, matrix.indices[k])}; entries must be "
-            f"finite{'' if signed else ' and not negative'}, with 0 where there is no link"
+            f"{what} has {'NaN' if np.isnan(matrix.data[k]) else matrix.data[k]} in row {row}, "
+            f"column {column}; entries must be finite{'' if signed else ' and not negative'}, "
+            "with 0 where there is no link"
         )
     if not negative.any():
         np.maximum(matrix.data, 0.0, out=matrix.data)

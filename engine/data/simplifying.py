@@ -1,124 +1,99 @@
-"""From a list of edges, a NetworkX graph or an adjacency matrix to the arrays of a simple graph."""
+"""From a NetworkX graph or an adjacency matrix to a simple graph, or to the matrix of a walk."""
 
-import warnings
-from collections.abc import Hashable, Iterator, Sequence
-from contextlib import contextmanager
-from contextvars import ContextVar
-from typing import Any, NamedTuple
+import os
+from collections.abc import Hashable, Sequence
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
 
-from engine.data.arcs import Arcs, networkx_arcs
-from engine.data.matrices import MAX_INDEX, distinct_labels, square_csr
-from engine.data.weights import Loops, Weights, edge_keys, merged, node_biases
-from engine.support.memory import require_memory
+from engine.data.graphs import DIRECTIONS, Graph, check_graph_size, report_changes, simple_graph
+from engine.data.matrices import Sparse, square_csr
+from engine.data.weights import Arcs, as_number, attribute_weights, edge_keys
 
-DIRECTIONS = "ignored the direction of edges"
 BINARY_MODEL = (
     "this is a QUBO model, whose variables are 0 or 1 (BINARY), and not spins of -1 or 1: "
     'convert it, as with dimod\'s change_vartype("SPIN")'
 )
-_FOR_WALK = ContextVar("for_walk", default=False)
 
 
-class GraphParts(NamedTuple):
-    """The arguments of `Graph`, in order."""
+def as_graph(obj: Any, weight: str = "weight") -> Graph:
+    """Return a `Graph` for a Graph, a NetworkX graph, or a sparse or dense adjacency matrix.
 
-    indptr: NDArray[np.int64]
-    indices: NDArray[np.int32]
-    labels: Sequence[Hashable]
-    listed_edges: NDArray[np.int32] | None
-    weights: Weights
-    loops: Loops | None
-    arcs: Arcs | None = None  # where the fields above lose something that a walk needs
-
-
-@contextmanager
-def for_walk() -> Iterator[None]:
-    """Leave directions and loops out of the notices, since a random walk keeps them."""
-    token = _FOR_WALK.set(True)
-    try:
-        yield
-    finally:
-        _FOR_WALK.reset(token)
+    Node order is kept. The weights are a matrix's entries, or NetworkX's edge attribute `weight`
+    (1 where it is missing); a weight of 0 is no edge. Directed input is symmetrised, repeated
+    edges are merged and loops are set aside, with one warning. A node's attribute ``bias``, in
+    which dimod keeps its field, counts as a loop of that weight.
+    """
+    if hasattr(obj, "is_multigraph"):
+        return from_networkx(obj, weight)
+    _refuse_mistakes(obj, weight)
+    return obj if isinstance(obj, Graph) else from_adjacency(obj)
 
 
-def check_graph_size(n: int, n_edges: int = 0, edge_bytes: int = 64) -> None:
-    """Refuse a graph past the limits, or past memory if an edge takes `edge_bytes` to build."""
-    if not isinstance(n, int | np.integer) or not 1 <= n <= MAX_INDEX:
+def as_adjacency(obj: Any, weight: str | None) -> tuple[Sparse, Sequence[Hashable]]:
+    """Return a new matrix of positive weights, and its labels, for what `as_graph` takes.
+
+    Directions and loops are kept. If `weight` is None, every edge has the weight 1.
+    """
+    arcs = None
+    labels: Sequence[Hashable] = ()
+    if hasattr(obj, "is_multigraph"):
+        labels = tuple(obj)
+        arcs, _ = _networkx_arcs(obj, weight or "weight")
+    else:
+        _refuse_mistakes(obj, weight or "weight")
+    if isinstance(obj, Graph):
+        labels = obj.labels
+        arcs = obj._listed_arcs or _undirected_arcs(obj)
+    if arcs is not None:
+        obj = (arcs if weight else arcs._replace(weights=None)).matrix(len(labels))
+    matrix, names, _ = square_csr(obj, None, "the adjacency matrix", signed=True)
+    labels = labels or names or range(matrix.shape[0])
+    if weight is None and arcs is None:
+        matrix.data[:] = 1
+    if matrix.data.min(initial=0) < 0:
+        tail, head = (labels[ends[matrix.data.argmin()]] for ends in matrix.tocoo().coords)
         raise ValueError(
-            f"the graph has {n!r} vertices; give it at least 1 and at most {MAX_INDEX:,}"
+            f"the edge from {tail!r} to {head!r} has the negative weight {matrix.data.min():g}; "
+            "correct it, or pass weight=None to give every edge the weight 1"
         )
-    if 2 * n_edges > MAX_INDEX:
-        raise ValueError(f"the graph has {n_edges:,} edges; give it at most {MAX_INDEX // 2:,}")
-    require_memory(f"a graph of {n:,} vertices", 24 * int(n) + edge_bytes * n_edges)
-
-
-def from_edges(
-    n: int,
-    u: ArrayLike,
-    v: ArrayLike,
-    labels: Sequence[Hashable] | None,
-    changes: Sequence[str],
-    weights: Weights,
-) -> GraphParts:
-    """Simplify a list of edges, as `Graph.from_edges` describes."""
-    check_graph_size(n)
-    tails, heads = _endpoints("u", u, n), _endpoints("v", v, n)
-    if tails.size != heads.size:
-        raise ValueError(
-            f"u has {tails.size} entries and v has {heads.size}; give both ends of every edge"
-        )
-    if isinstance(weights, np.ndarray) and not (kept := weights != 0).all():
-        changes = [*changes, f"dropped {_count(np.count_nonzero(~kept), 'edge')} of weight 0"]
-        tails, heads, weights = (column[kept] for column in (tails, heads, weights))
-    parts = _simple(n, tails, heads, weights, labels, weights is not None)
-    if DIRECTIONS in changes:
-        parts = parts._replace(arcs=Arcs(tails.astype(np.int32), heads.astype(np.int32), weights))
-    repeats = np.count_nonzero(tails != heads) - parts.indices.size // 2
-    _report_changes(parts, changes, repeats, isinstance(weights, np.ndarray))
-    return parts
+    return matrix, labels
 
 
 def from_networkx(
     source: Any, weight: str, fallbacks: Sequence[str] = (), *, is_marked: bool = True
-) -> GraphParts:
-    """Simplify the `networkx_arcs` of a graph, with its `node_biases` as loops."""
-    n = len(source)
-    check_graph_size(n)
-    arcs, weighted_loops = networkx_arcs(source, weight, fallbacks, is_marked=is_marked)
-    biases = node_biases(source)
-    biased = np.flatnonzero([node in biases for node in source])
-    tails = np.append(arcs.tails, biased)
-    heads = np.append(arcs.heads, biased)
+) -> Graph:
+    """Simplify the `_networkx_arcs` of a graph, with its `_node_biases` as loops."""
+    arcs, weighted_loops = _networkx_arcs(source, weight, fallbacks, is_marked)
+    biases = _node_biases(source)
+    tails, heads = (np.append(ends, np.fromiter(biases, np.int64)) for ends in arcs[:2])
     listed = arcs.weights
     has_weights = isinstance(listed, np.ndarray) or bool(biases) or arcs.are_parallel
     if "BINARY" in str(getattr(source, "vartype", source.graph.get("vartype"))).upper():
         listed = BINARY_MODEL
     elif has_weights and not isinstance(listed, str):
-        listed = np.append(
-            np.ones(len(arcs.tails)) if listed is None else listed, [*biases.values()]
-        )
-    parts = _simple(n, tails, heads, listed, tuple(source), weighted_loops or bool(biases))
-    if arcs.one_way or arcs.are_parallel or biases:
-        parts = parts._replace(arcs=arcs)
+        listed = np.r_[np.ones(len(arcs.tails)) if listed is None else listed, [*biases.values()]]
+    weighted_loops |= bool(biases)
+    graph = simple_graph(len(source), tails, heads, listed, tuple(source), weighted_loops)
 
     # Put the edges, and their weights, in NetworkX's order.
     proper = np.column_stack([tails, heads])[tails != heads]
     first = np.unique(edge_keys(*proper.T), return_index=True)[1]
     order = np.argsort(first)
     edges = proper[first[order]].astype(np.int32)
-    weights = parts.weights[order] if isinstance(parts.weights, np.ndarray) else parts.weights
+    weights = graph._weights[order] if isinstance(graph._weights, np.ndarray) else graph._weights
+    for_walk = arcs if arcs.one_way or arcs.are_parallel or biases else None
+    graph = replace(graph, _listed_edges=edges, _weights=weights, _listed_arcs=for_walk)
     changes = [DIRECTIONS] if source.is_directed() else []
-    _report_changes(parts, changes, len(proper) - len(edges), has_weights)
-    return parts._replace(listed_edges=edges, weights=weights)
+    report_changes(graph, changes, len(proper) - len(edges), has_weights)
+    return graph
 
 
 def from_adjacency(
     matrix: Any, labels: Sequence[Hashable] | None = None, changes: Sequence[str] = ()
-) -> GraphParts:
+) -> Graph:
     """Simplify an adjacency matrix, with `changes` as in `Graph.from_edges`."""
     if not (sparse.issparse(matrix) or np.iterable(matrix)):
         raise ValueError(
@@ -128,93 +103,70 @@ def from_adjacency(
     adjacency, labels, _ = square_csr(matrix, labels, "the adjacency matrix", signed=True)
     tails, heads = np.array(adjacency.tocoo(copy=False).coords, np.int64)
     weights = adjacency.data if (adjacency.data != 1).any() else None
-    parts = _simple(adjacency.shape[0], tails, heads, weights, labels, weights is not None)
-    directed = np.count_nonzero(tails != heads) != parts.indices.size
-    if directed or isinstance(parts.weights, str):  # the two directions may differ in weight only
-        parts = parts._replace(arcs=Arcs(tails, heads, weights))
-    _report_changes(parts, [*changes, DIRECTIONS] if directed else changes)
-    return parts
+    graph = simple_graph(adjacency.shape[0], tails, heads, weights, labels, weights is not None)
+    directed = np.count_nonzero(tails != heads) != graph.indices.size
+    if directed or isinstance(graph._weights, str):  # the two directions may differ in weight
+        graph = replace(graph, _listed_arcs=Arcs(tails, heads, weights))
+    report_changes(graph, [*changes, DIRECTIONS] if directed else changes)
+    return graph
 
 
-def _simple(
-    n: int,
-    tails: NDArray[np.int64],
-    heads: NDArray[np.int64],
-    weights: Weights,
-    labels: Sequence[Hashable] | None,
-    weighted_loops: bool,
-) -> GraphParts:
-    """Pack each arc into one integer, so that one sort orders the rows and exposes repeats."""
-    check_graph_size(n, tails.size // 2, edge_bytes=96)  # an edge may be listed both ways
-    proper = tails != heads
-    arcs = np.concatenate([(tails << 32 | heads)[proper], (heads << 32 | tails)[proper]])
-    arcs.sort()
-    is_first = np.ones(arcs.size, dtype=bool)
-    is_first[1:] = arcs[1:] != arcs[:-1]
-    arcs = arcs[is_first]
-    check_graph_size(n, arcs.size // 2, edge_bytes=24)
-    indptr = np.zeros(int(n) + 1, dtype=np.int64)
-    np.cumsum(np.bincount(arcs >> 32, minlength=n), out=indptr[1:])
-    indices = arcs.astype(np.int32)  # the low half of an arc is its head
-    del arcs  # to make room for the weights
-    labels = _checked_labels(labels, n)
-    loops = None
-    if not proper.all():
-        loop_weights = merged(tails, heads, weights, labels, ~proper)
-        loops = Loops(np.unique(tails[~proper]), loop_weights, weighted_loops)
-    if isinstance(weights, np.ndarray) and is_first.all() and (weights == 1).all():
-        weights = None  # with nothing to add up, the sort in `merged` is not needed
-    weights = merged(tails, heads, weights, labels, proper)
-    return GraphParts(indptr, indices, labels, None, weights, loops)
+def _networkx_arcs(
+    source: Any, weight: str, fallbacks: Sequence[str] = (), is_marked: bool = True
+) -> tuple[Arcs, bool]:
+    """Return a NetworkX graph's edges, and whether any of its loops is given a weight.
+
+    The edges of a multigraph count 1 each if they have no weights. But if it comes from a file that
+    is not marked as a multigraph (`is_marked`), such repeats are copies of one edge.
+    """
+    check_graph_size(len(source))
+    index = {node: i for i, node in enumerate(source)}
+    defaults = source.graph.get("edge_default")  # GraphML's
+    attributes = [defaults | data if defaults else data for _, _, data in source.edges(data=True)]
+    weights, key = attribute_weights(attributes, weight, fallbacks)
+    ends = np.fromiter((index[end] for pair in source.edges() for end in pair), dtype=np.int64)
+    tails, heads = ends[0::2], ends[1::2]
+    listed = None if key is None and not isinstance(weights, str) else weights
+    arcs = Arcs(tails, heads, listed, source.is_directed(), source.is_multigraph() and is_marked)
+    return arcs, any(attributes[i].get(key, 0) != 0 for i in np.flatnonzero(tails == heads))
 
 
-def _endpoints(name: str, values: ArrayLike, n: int) -> NDArray[np.int64]:
-    ends = np.asarray(values)
-    if ends.ndim != 1 or (ends.size and ends.dtype.kind not in "iu"):
+def _node_biases(source: Any) -> dict[int, float]:
+    """The nodes' attribute ``bias``, in which dimod keeps fields, by index, where it is not 0."""
+    defaults = source.graph.get("node_default", {})  # GraphML's
+    return {
+        v: as_number(value)
+        for v, data in enumerate(source.nodes.values())
+        for key, value in (defaults | data).items()
+        # A word is no field.
+        if str(key).lower() == "bias" and not str(value).isalpha() and as_number(value) != 0
+    }
+
+
+def _undirected_arcs(graph: Graph) -> Arcs:
+    """A graph's edges and then its loops."""
+    loops = np.zeros(0, np.int32) if graph._loops is None else graph._loops.vertices
+    tails, heads = (np.append(ends, loops) for ends in graph.edges.T)
+    try:
+        weights = np.ones(graph.n_edges) if graph.weights is None else graph.weights
+        return Arcs(tails, heads, np.append(weights, graph.loops[loops]), one_way=False)
+    except ValueError as error:  # it is raised again if the weights are used
+        return Arcs(tails, heads, f"{error}; if edges lead one way, pass directed=True", False)
+
+
+def _refuse_mistakes(obj: Any, weight: str) -> None:
+    """Refuse what is often passed in place of a `Graph` or an adjacency matrix."""
+    if weight != "weight":
         raise ValueError(
-            f"{name} has shape {ends.shape} and type {ends.dtype}; "
-            "give a flat array of integer vertex indices"
+            f"weight={weight!r} names an edge attribute, which only a NetworkX graph has; leave "
+            "it out to take a matrix's entries, and for a file pass it to read_graph"
         )
-    outside = np.flatnonzero((ends < 0) | (ends >= n))
-    if outside.size:
-        i = outside[0]
-        raise ValueError(f"{name}[{i}] is {ends[i]}; number the vertices from 0 to {n - 1}")
-    return ends.astype(np.int64, copy=False)
-
-
-def _checked_labels(labels: Sequence[Hashable] | None, n: int) -> Sequence[Hashable]:
-    """Return distinct labels, as a range where they are consecutive integers."""
-    if labels is None:
-        return range(n)
-    if isinstance(labels, range) and len(labels) == n:
-        return labels
-    names = distinct_labels(labels, n)
-    if all(type(name) is int for name in names):
-        consecutive = range(names[0], names[0] + n)
-        if names == tuple(consecutive):
-            return consecutive
-    return names
-
-
-def _report_changes(
-    parts: GraphParts, changes: Sequence[str], repeats: Any = 0, has_weights: bool = False
-) -> None:
-    """Warn once about all that was changed to make the graph simple."""
-    is_walk = _FOR_WALK.get()
-    if is_walk and parts.arcs is not None and DIRECTIONS in changes:
-        keys = parts.arcs.tails.astype(np.int64) << 32 | parts.arcs.heads
-        repeats = np.count_nonzero(np.diff(np.sort(keys)) == 0)
-    changes = [change for change in changes if not (is_walk and change == DIRECTIONS)]
-    if repeats:
-        how = " (the weights of parallel edges add up)" if has_weights else ""
-        changes.append(f"merged {_count(repeats, 'repeated edge')}{how}")
-    if parts.loops is not None and not is_walk:
-        verb = "set aside" if parts.loops.weighted else "dropped"
-        changes.append(f"{verb} {_count(len(parts.loops.vertices), 'loop')}")
-    if changes:
-        purpose = "" if is_walk else " to get a simple graph"
-        warnings.warn(" and ".join(changes) + purpose, stacklevel=4)
-
-
-def _count(n: Any, noun: str) -> str:
-    return f"{n:,} {noun}{'s' if n > 1 else ''}"
+    if isinstance(obj, str | os.PathLike):
+        raise ValueError(
+            f"graph={obj!r} is a name, not a graph; read a file with engine.read_graph(path)"
+        )
+    if hasattr(obj, "iloc") and {"source", "target"} <= set(obj.axes[-1]) - set(obj.index):
+        raise ValueError(
+            "the DataFrame lists edges, and is no adjacency matrix; "
+            "pass networkx.from_pandas_edgelist(frame, edge_attr=True)"
+        )

@@ -1,4 +1,4 @@
-"""One weight for each edge and loop, from attributes or from a list that may repeat edges."""
+"""Edges as an input lists them, and from those one weight for each edge and loop."""
 
 import math
 import re
@@ -7,12 +7,33 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import sparse
 
 #: A number for each edge; None if all are 1; or, as text, why the weights cannot be used.
 Weights = NDArray[np.float64] | str | None
 
 _NOISE = 1e-12  # the two halves of a computed matrix may differ in their last digits
 _IDENTIFIER = re.compile(r"(.*[ _]|su|edge)?(id|key|index|label|name)", re.IGNORECASE)
+
+
+class Arcs(NamedTuple):
+    """A list of edges, each of which leads from its tail to its head, and perhaps back."""
+
+    tails: NDArray[Any]
+    heads: NDArray[Any]
+    weights: Weights
+    one_way: bool | NDArray[np.bool] = True  # for all the edges, or for each
+    are_parallel: bool = False  # whether repeats without weights count 1 each, or are copies
+
+    def matrix(self, n: int) -> sparse.csr_array:
+        """Return the weight from each vertex to each. A loop counts once, as in NetworkX."""
+        if isinstance(self.weights, str):
+            raise ValueError(f"{self.weights}; to ignore the weights, pass weight=None")
+        weights = np.ones(len(self.tails)) if self.weights is None else self.weights
+        back = (self.tails != self.heads) & np.logical_not(self.one_way)
+        ends = np.append(self.tails, self.heads[back]), np.append(self.heads, self.tails[back])
+        matrix = sparse.csr_array((np.append(weights, weights[back]), ends), shape=(n, n))
+        return matrix.sign() if self.weights is None and not self.are_parallel else matrix
 
 
 class Loops(NamedTuple):
@@ -56,18 +77,6 @@ def attribute_weights(
                 f"option --weight {key})"
             ), None
     return np.fromiter((as_number(data.get(found, 1)) for data in edges), np.float64), found
-
-
-def node_biases(source: Any) -> dict[Hashable, float]:
-    """Return the nodes' attribute ``bias``, in which dimod keeps fields, where it is not 0."""
-    defaults = source.graph.get("node_default", {})  # GraphML's
-    biases = {
-        node: as_number(value)
-        for node, data in source.nodes(data=True)
-        for key, value in (defaults | data).items()
-        if str(key).lower() == "bias" and not str(value).isalpha()  # a word is no field
-    }
-    return {node: bias for node, bias in biases.items() if bias != 0}
 
 
 def _could_be_weight(value: Any) -> bool:

@@ -13,9 +13,9 @@ import numpy as np
 
 from engine.chains.finite import FiniteChain
 from engine.chains.spin_system import SpinSystem
-from engine.data.graphs import Graph
+from engine.data.graphs import Graph, for_walk
 from engine.data.matrices import normalized, square_csr
-from engine.data.simplifying import BINARY_MODEL, for_walk
+from engine.data.simplifying import BINARY_MODEL
 from engine.readers import graph_formats, matrix_formats
 from engine.readers.edgelist import parse_edge_list
 from engine.readers.table import NO_OPTIONS, Options
@@ -185,8 +185,10 @@ def read_matrix(
             matrix, labels = parse_matrix(*_text(file, suffix, options), normalize)
         matrix = matrix.T if transpose else matrix
         if normalize:
-            refuse_totals(square_csr(matrix, labels, "the matrix of counts")[0], labels)
-        return FiniteChain(normalized(matrix, labels) if normalize else matrix, labels)
+            counts = square_csr(matrix, labels, "the matrix of counts")[0]
+            refuse_totals(counts, labels)
+            matrix = normalized(counts, labels)
+        return FiniteChain(matrix, labels)
 
 
 @shown_as("reading")

@@ -8,8 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from engine.data.graphs import Graph
-from engine.data.simplifying import DIRECTIONS, check_graph_size
+from engine.data.graphs import DIRECTIONS, Graph, check_graph_size
 from engine.data.weights import attribute_weights
 from engine.readers import lookalikes
 from engine.readers.fields import ATTRIBUTES, THOUSANDS, as_labels, attributes_in, is_text, number

@@ -8,8 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from engine.data.graphs import Graph
-from engine.data.simplifying import check_graph_size
+from engine.data.graphs import Graph, check_graph_size
 from engine.readers import read_graph
 from engine.support.files import PathLike, locate
 from engine.support.memory import require_memory

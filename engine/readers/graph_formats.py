@@ -8,10 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from engine.data.arcs import Arcs
-from engine.data.graphs import Graph
-from engine.data.simplifying import BINARY_MODEL, DIRECTIONS, check_graph_size
-from engine.data.weights import as_number
+from engine.data.graphs import DIRECTIONS, Graph, check_graph_size
+from engine.data.simplifying import BINARY_MODEL
+from engine.data.weights import Arcs, as_number
 from engine.readers.fields import as_labels
 from engine.readers.text import bad_line, line_at, lines_from, load_rows
 

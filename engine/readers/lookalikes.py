@@ -51,7 +51,7 @@ def adjacency_matrix(table: Table, columns: list[int]) -> Graph | None:
     triangular = not (np.tril(matrix).any() and np.triu(matrix).any())
     is_typical = n > 2 and (binary or triangular or (hollow and symmetric))
     if (is_labelled and labels != tuple(range(n))) or width > 4 or is_typical:
-        return Graph(*from_adjacency(matrix, labels, ["read the table as an adjacency matrix"]))
+        return from_adjacency(matrix, labels, ["read the table as an adjacency matrix"])
     if (n > 2 and (hollow or symmetric)) or (n == 2 and hollow and symmetric and not binary):
         raise _refusal(f"the {n} rows could be an unlabelled adjacency matrix or a list of edges")
     return None

@@ -73,7 +73,7 @@ def parse_market_graph(text: str) -> Graph:
         changes.append("merged repeated entries")
         # Repeated values add up, as in SciPy, but a pattern has no values.
         matrix = summed.sign() if "pattern" in text.lstrip().partition("\n")[0].lower() else summed
-    return Graph(*from_adjacency(matrix, range(1, matrix.shape[0] + 1), changes))
+    return from_adjacency(matrix, range(1, matrix.shape[0] + 1), changes)
 
 
 def parse_transitions(text: str) -> tuple[Any, Labels | None]:

@@ -36,7 +36,7 @@ def parse_network(suffix: str, text: str, weight: str, directed: bool) -> Graph:
     with parsing(f"it as {name}", "correct or export it again", json.JSONDecodeError, *_ERRORS):
         source, is_marked = parse(text)
     fallbacks = ["value"] if weight == "weight" else []
-    return Graph(*from_networkx(source, weight, fallbacks, is_marked=is_marked))
+    return from_networkx(source, weight, fallbacks, is_marked=is_marked)
 
 
 def _gml(text: str) -> Parsed:

@@ -7,7 +7,8 @@ import pandas as pd
 import pytest
 from scipy import sparse
 
-from engine.data.graphs import Graph, as_graph
+from engine.data.graphs import Graph
+from engine.data.simplifying import as_graph
 
 pytestmark = pytest.mark.filterwarnings("error")
 

@@ -9,7 +9,7 @@ from scipy import io, sparse
 
 import engine
 from engine.cli import main
-from engine.data.graphs import as_graph
+from engine.data.simplifying import as_graph
 from engine.studies.reading import read
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*simple graph")

@@ -11,7 +11,7 @@ import pytest
 from scipy.linalg import expm
 
 from engine import HardCore, Hypercube, Ising, theory
-from engine.data.graphs import as_graph
+from engine.data.simplifying import as_graph
 from engine.theory import ratios, site_classes
 
 TORUS = as_graph(nx.grid_2d_graph(32, 32, periodic=True))
