@@ -6,17 +6,15 @@ from numbers import Real
 from typing import Any, Self
 
 import numpy as np
+from scipy import sparse
 
-from engine._kernels.chains.finite import couplings as finite
-from engine._kernels.chains.finite import race
-from engine._kernels.chains.finite import tables as rows
-from engine._kernels.chains.finite.lookup import lookup_table
+from engine._kernels.chains.finite import couplings, race, tables
 from engine._kernels.chains.finite.pairs import Pairs
 from engine.chains.base import Record, remembered
 from engine.chains.protocols import HasWorstStart, WorstStart
 from engine.chains.starts import RANDOM, Start
 from engine.chains.statistics import Statistic
-from engine.data import ergodicity, state_ranking
+from engine.data import ergodicity
 from engine.data.balance import Balance, detailed_balance
 from engine.data.matrices import transition_matrix
 from engine.data.stationary_law import law_and_error
@@ -28,6 +26,7 @@ from engine.support.errors import TooLargeError
 from engine.support.memory import require_memory
 
 _LOOKUP_WORK = 10  # of an entry that the race reads
+_EARLY = 16  # steps, which show what a start favors
 
 
 class FiniteChain(HasWorstStart):
@@ -86,10 +85,8 @@ class FiniteChain(HasWorstStart):
 
     @classmethod
     def from_record(cls, settings: dict[str, Any], arrays: dict[str, np.ndarray]) -> Self:
-        from scipy.sparse import csr_array
-
         n = len(arrays["indptr"]) - 1
-        P = csr_array((arrays["data"], arrays["indices"], arrays["indptr"]), shape=(n, n))
+        P = sparse.csr_array((arrays["data"], arrays["indices"], arrays["indptr"]), shape=(n, n))
         P.check_format()
         return cls(P, settings["labels"])
 
@@ -176,37 +173,39 @@ class FiniteChain(HasWorstStart):
         return None
 
     def extremes(self) -> tuple[np.ndarray, np.ndarray]:
-        first = np.array([[state_ranking.remote_state(self.P)]], self.state_dtype)
+        # Any starts and statistics give valid lower bounds. One far from the busiest state is good.
+        busiest = int(_visits(self.P, np.ones(self.n_states)).argmax())
+        first = np.array([[_ranks(self.P.T, busiest).argmax()]], self.state_dtype)
         return first, self.opposite(first)
 
     def opposite(self, state: np.ndarray) -> np.ndarray:
-        return np.array([[state_ranking.ranks(self.P, state.item()).argmax()]], self.state_dtype)
+        return np.array([[_ranks(self.P, state.item()).argmax()]], self.state_dtype)
 
     def slow_starts(self, steps: int, work: float) -> list[np.ndarray]:
-        ends = state_ranking.slowest_mode_ends(self.P, min(4 * steps, int(work / self.P.nnz)))
+        ends = _slowest_mode_ends(self.P, min(4 * steps, int(work / self.P.nnz)))
         return [*self.extremes(), *np.array(ends, self.state_dtype).reshape(-1, 1, 1)]
 
     def statistics(self, origin: np.ndarray) -> list[Statistic]:
-        nearness = functools.partial(_look_up, state_ranking.ranks(self.P, origin.item()))
+        nearness = functools.partial(_look_up, _ranks(self.P, origin.item()))
         return [Statistic("how near the start a state is", nearness, 10)]
 
     @remembered
-    def _rows(self) -> rows.Rows:
+    def _rows(self) -> tables.Rows:
         require_memory(f"the tables of {self!r}", 45 * self.P.nnz + 8 * self.n_states)
-        return rows.rows(self.P.indptr, self.P.indices, self.P.data)
+        return tables.rows(self.P.indptr, self.P.indices, self.P.data)
 
     @remembered
-    def _aliases(self) -> rows.Aliases:
-        return rows.alias_table(self._rows())
+    def _aliases(self) -> tables.Aliases:
+        return tables.alias_table(self._rows())
 
     @remembered
     def pair_kernel(self, coupling: str) -> Kernel:
+        rows = self._rows()
         if coupling == "monotone":
-            return Kernel(Pairs(finite.Monotone(self._rows(), rows.cumulative_table(self._rows()))))
+            return Kernel(Pairs(couplings.Monotone(rows, tables.cumulative_table(rows))))
         if coupling == "independent":
-            return Kernel(Pairs(finite.Independent(self._rows(), self._aliases())))
-        lookup = lookup_table(self._rows())
-        return Kernel(Pairs(finite.Maximal(self._rows(), self._aliases(), lookup)))
+            return Kernel(Pairs(couplings.Independent(rows, self._aliases())))
+        return Kernel(Pairs(couplings.Maximal(rows, self._aliases(), tables.lookup_table(rows))))
 
     def single_kernel(self) -> Kernel:
         return self.pair_kernel("independent")
@@ -234,3 +233,37 @@ class FiniteChain(HasWorstStart):
 
 def _look_up(table: np.ndarray, states: np.ndarray) -> np.ndarray:
     return table[states[:, 0]]
+
+
+def _ranks(P: Any, origin: int) -> np.ndarray:
+    """Rank the states by hops from `origin`, and then by how much it favors them early on."""
+    hops = sparse.csgraph.dijkstra(P.copy(), indices=origin, unweighted=True)
+    favor = _visits(P, np.arange(P.shape[0]) == origin) / _visits(P, np.ones(P.shape[0]))
+    return np.lexsort((-favor, hops)).argsort()
+
+
+def _slowest_mode_ends(P: Any, steps: int) -> tuple[int, int]:
+    """Return the states at which the slowest eigenfunction is least and greatest, about.
+
+    This is power iteration on the lazy chain, until the two states settle or `steps` run out.
+    """
+    f = np.random.default_rng(0).standard_normal(P.shape[0])
+    ends = -1, -1
+    for step in range(1, steps):
+        f += P @ f
+        if step % _EARLY == 0:
+            f = (f - f.mean()) / (np.ptp(f) or 1)
+        if step >= _EARLY**2 and step.bit_count() == 1:  # a power of 2
+            earlier = ends
+            ends = int(f.argmin()), int(f.argmax())
+            if ends == earlier:
+                break
+    return int(f.argmin()), int(f.argmax())
+
+
+def _visits(P: Any, weights: np.ndarray) -> np.ndarray:
+    total = weights = weights.astype(float)
+    for _ in range(_EARLY):
+        weights = weights @ P
+        total = total + weights
+    return total

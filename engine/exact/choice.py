@@ -9,10 +9,9 @@ from engine.chains.hypercube import Hypercube
 from engine.chains.protocols import Enumerable
 from engine.chains.shuffle import Shuffle
 from engine.exact.cube import CubeModel
-from engine.exact.decks import DeckModel
 from engine.exact.enumeration import EnumeratedModel
 from engine.exact.model import MatrixModel, Model
-from engine.exact.reached import ReachedModel
+from engine.exact.reached import DeckModel, ReachedModel
 from engine.support.errors import too_large
 
 

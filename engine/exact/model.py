@@ -119,7 +119,8 @@ class Model(ABC):
         n = P.shape[0]
         if isinstance(self.chain, FiniteChain):  # it may word its own refusal
             self.chain.require_convergence()
-        ergodicity.require_convergent(P, self.labels)
+        else:
+            ergodicity.require_convergent(P, self.labels)
         stepping.require_affordable(P, 1, n if start is None else 1, max_work)
         # The relative error of exp(x) is |x| times that of x, and the least entry bounds |x|.
         roundings = self.chain.state_size + self.updates * (8 - 2 * float(np.log(P.data.min())))
@@ -192,10 +193,6 @@ class MatrixModel(Model):
 
     max_states = MAX_INDEX
 
-    def __init__(self, chain: FiniteChain) -> None:
-        super().__init__(chain)
-        self.labels = chain.labels
-
     def _list_states(self, limit: int) -> np.ndarray:
         return np.arange(self.chain.n_states)[:, None]
 
@@ -210,9 +207,6 @@ class MatrixModel(Model):
 
     def as_finite(self) -> FiniteChain:
         return self.chain
-
-    def is_reversible(self) -> bool:
-        return self.chain.balance() is not None or super().is_reversible()
 
     def _pair_stages(self, coupling: str) -> list[Sparse]:
         return [pairs.coupled_rows(coupling, self.chain.P, self.chain.P)]

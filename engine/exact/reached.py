@@ -1,4 +1,4 @@
-"""The model of a user's chain: the states that it can reach from its starts."""
+"""The model of a user's chain, or of a shuffle: the states that it can reach from its starts."""
 
 import contextlib
 import math
@@ -9,9 +9,10 @@ import numpy as np
 from scipy import sparse
 
 from engine._kernels.chains.custom.branches import UnlistedError
+from engine.chains.custom.branches import MOST_STATES
 from engine.chains.custom.fitted import FittedChain
 from engine.chains.starts import RANDOM
-from engine.data.matrices import Sparse
+from engine.data.matrices import ROUNDOFF, Sparse
 from engine.exact.model import LEAST, Model
 from engine.support.errors import too_large
 from engine.support.progress import shown_as
@@ -87,6 +88,24 @@ class ReachedModel(Model):
             rows, probabilities = np.concatenate(self.chain.extremes()), np.full(2, 0.5)
         totals = _summed(self.indices(rows), probabilities)
         return np.bincount(*totals, minlength=len(self._found.states))
+
+
+class DeckModel(ReachedModel):
+    """A `Shuffle`, which reaches every deck from the sorted one."""
+
+    start_law = Model.start_law
+
+    def __init__(self, chain: Any) -> None:
+        if np.log(np.arange(1, chain.n + 1)).sum() > np.log(MOST_STATES):
+            raise too_large(f"{chain!r} has too many states (the limit is {MOST_STATES:,})")
+        super().__init__(chain)
+        self.coverage = ""
+
+    def law_and_error(self) -> tuple[np.ndarray, float]:
+        return self._random_law("x0", len(self.states())), ROUNDOFF
+
+    def _start_or_worst(self, x0: Any) -> np.ndarray:
+        return self.start_law("x0", self.state(0) if x0 is None else x0)  # all starts are alike
 
 
 def _summed(keys: np.ndarray, probabilities: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -10,11 +10,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...intrinsics.scalar import i64, load_item, no_inline, prefetch, set_bits
-from ...intrinsics.simd import Vec, bitmask, iota, lane, to_float, where, with_lane
+from ...intrinsics.simd import Vec, bitmask, lane, to_float, where, with_lane
 from ...jit import inline, method
 from ...rng.streams import unit
-from .lookup import NO_LOOKUP, Lookup, probs
-from .tables import Rows, bisect, extent, fetch, prob, slot, successor
+from .tables import NO_LOOKUP, Lookup, Rows, bisect, extent, fetch, probs, slot, successor
 
 _RETRIES = 64  # of rejection sampling, after which the maximal coupling sums the rows
 
@@ -79,7 +78,8 @@ class Maximal(MatrixRule):
         is_first = failed == 0
         z, own, theirs = _propose(self, where(is_first, x, y), where(is_first, y, x), a, b)
         for j in set_bits(bitmask(failed > _RETRIES)):
-            z = with_lane(z, j, _residual(self, i64(lane(x, j)), i64(lane(y, j)), unit(lane(a, j))))
+            drawn = _residual(self.matrix, i64(lane(x, j)), i64(lane(y, j)), unit(lane(a, j)))
+            z = with_lane(z, j, drawn)
         return z, z, ((own >= theirs) == is_first) & (failed <= _RETRIES)
 
 
@@ -95,10 +95,9 @@ def _propose(rule: Maximal, x: Vec, y: Vec, a: Vec, b: Vec) -> tuple[Vec, Vec, V
 
 
 @inline
-def _residual(rule: Maximal, x: int, y: int, u: float) -> int:
+def _residual(matrix: Rows, x: int, y: int, u: float) -> int:
     """A draw from the excess of row y over row x. Rejection is slow when the rows nearly agree."""
     no_inline()
-    matrix = rule.matrix
     first, size = extent(matrix, y)
     total = 0.0
     z = 0
@@ -106,9 +105,15 @@ def _residual(rule: Maximal, x: int, y: int, u: float) -> int:
     for choosing in (False, True):
         goal = u * total
         total = 0.0
+        other, count = extent(matrix, x)  # it moves along row x, to the same column if there is one
+        last = other + count - 1
         for place in range(first, first + size):
             z = i64(load_item(matrix.columns, place))
-            total += max(load_item(matrix.probs, place) - prob(matrix, x, z, iota(1)), 0.0)
+            while other < last and load_item(matrix.columns, other) < z:
+                other += 1
+            is_shared = load_item(matrix.columns, other) == z
+            theirs = load_item(matrix.probs, other) if is_shared else 0.0
+            total += max(load_item(matrix.probs, place) - theirs, 0.0)
             if choosing and total > goal:
                 break
     return z

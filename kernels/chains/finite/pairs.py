@@ -57,8 +57,10 @@ class Pairs(NamedTuple):
         no_inline()
         size = _n_slots(self)
         live = cursor if cursor else load_item(work.notes, _STARTED)
+        if size == 1:
+            live = 1  # as a constant, so that a GPU has no loops over slots
         for _ in range(_ROUNDS):
-            if len(self.width) > 1 and live > _FEW:
+            if live > _FEW:
                 _draw(work.words, size, span, live, simd.iota(self.batch))
                 _prefetch(self.rule, work.words, size, live)
                 _attempt(self.rule, work.words, size, span, live, simd.iota(self.width))
@@ -117,7 +119,7 @@ def _draw(words: np.ndarray, size: int, span: Span, live: int, like: Vec) -> Non
 
 @inline
 def _prefetch(rule: Any, words: np.ndarray, size: int, live: int) -> None:
-    for j in range(live if size > 1 and len(rule.matrix.columns) > _CACHED else 0):  # not on a GPU
+    for j in range(live if len(rule.matrix.columns) > _CACHED else 0):
         x, y = i64(load_item(words, _X * size + j)), i64(load_item(words, _Y * size + j))
         if load_item(words, _FAILED * size + j):  # a further attempt draws from Y's row
             x, y = y, x
@@ -131,8 +133,8 @@ def _attempt(rule: Any, words: np.ndarray, size: int, span: Span, live: int, lik
         x, y = simd.load(words, _X * size + j, like), simd.load(words, _Y * size + j, like)
         a, b = simd.load(words, _A * size + j, like), simd.load(words, _B * size + j, like)
         failed = simd.load(words, _FAILED * size + j, like)
-        steps = simd.load(words, _STEPS * size + j, like)
         new_x, new_y, fails = rule.move(x, y, a, b, failed)
+        steps = simd.load(words, _STEPS * size + j, like)
         new_x = simd.where(failed == 0, new_x, simd.load(words, _NEXT_X * size + j, like))
         stays = fails | _has_ended(words, size, span, j, like)  # a run can end at its start
         simd.store(words, _NEXT_X * size + j, new_x)

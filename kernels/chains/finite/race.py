@@ -29,12 +29,12 @@ class Race(NamedTuple):
     n: int
     metered: bool = False  # count time in entries raced, not in steps, to measure a run's cost
     width: Constant = constant(_PAIRED)  # entries of a row that race as one vector
-    batch: Constant = constant(2 * _PAIRED)  # clocks that are drawn as one vector
+    batch: Constant = constant(2 * _PAIRED)  # entries whose clocks are drawn as one vector
     max_runs: int = 1
 
     def workspace(self) -> Work:
         # cells: the occupied states; values: a mark for each state; reals: the clocks
-        return workspace(cells=self.n, values=self.n, reals=self.n + 4 * _PAIRED, ints=2)
+        return workspace(cells=self.n, values=self.n, reals=self.n + len(self.batch) - 1, ints=2)
 
     def for_one_run(self) -> "Race":
         return self._replace(width=constant(1), batch=constant(1))
@@ -87,14 +87,14 @@ def race(matrix: Rows) -> Race:
 
 @inline
 def _draw_by_state(race: Race, clocks: np.ndarray, key: int, run: int) -> None:
-    """The clock of each state. A block of Philox serves two, so half of them are enough to ask."""
+    """The clock of each state. A block of Philox serves two of them."""
     runs = simd.splat(run, np.uint64, race.width)
     for group in range(0, race.n, 2 * _PAIRED):
         for z in range(group, min(group + _PAIRED, race.n), len(race.width)):
             a, b = philox(key, simd.iota(race.width) + z, runs)
-            simd.store(clocks, z, a)
-            simd.store(clocks, z + _PAIRED, b)
-    _to_clocks(race, clocks, race.n)
+            simd.store(clocks, z, exponential(a))
+            if z + _PAIRED < race.n:
+                simd.store(clocks, z + _PAIRED, exponential(b))
 
 
 @inline
@@ -111,16 +111,7 @@ def _draw_by_entry(race: Race, work: Work, key: int, run: int, live: int) -> Non
     for j in range(0, count, len(race.batch)):
         states = simd.bitcast(simd.load(work.reals, j, race.batch), np.uint64)
         a, b = philox(key, states & ~_PAIRED, simd.splat(run, np.uint64, states))
-        simd.store(work.reals, j, simd.where((states & _PAIRED) == 0, a, b))
-    _to_clocks(race, work.reals, count)
-
-
-@inline
-def _to_clocks(race: Race, clocks: np.ndarray, count: int) -> None:
-    """Turn random words into clocks, in place."""
-    for j in range(0, count, len(race.batch)):
-        words = simd.bitcast(simd.load(clocks, j, race.batch), np.uint64)
-        simd.store(clocks, j, exponential(words))
+        simd.store(work.reals, j, exponential(simd.where((states & _PAIRED) == 0, a, b)))
 
 
 @inline

@@ -1,18 +1,19 @@
-"""The rows of a transition matrix, as tables to draw from."""
+"""The rows of a transition matrix, as tables to draw from and to look entries up in."""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from ...intrinsics import simd
-from ...intrinsics.scalar import i64, load_item, lowest_bit, rarely, scale
+from ...intrinsics.scalar import i64, load_item, lowest_bit, rarely, scale, set_bits
 from ...intrinsics.simd import Vec
-from ...jit import call, inline
+from ...jit import Constant, call, constant, inline
 from ...rng.streams import scaled
 
-PADDING = 16  # entries past the last row, so that a vector can be read from any row
-
-LOW = 0xFFFFFFFF
+_PADDING = 16  # entries past the last row, so that a vector can be read from any row
+_LOW = 0xFFFFFFFF
+_SMALL = 512  # states, up to which a table with every zero in it is faster than a search
+_GOLDEN = 0x9E3779B1  # its multiples spread evenly over 32 bits
 
 
 class Rows(NamedTuple):
@@ -33,9 +34,21 @@ class Aliases(NamedTuple):
     bits: int  # of a column
 
 
+class Lookup(NamedTuple):
+    """The whole matrix, or a Bloom filter that avoids most searches for an entry that is 0."""
+
+    whole: np.ndarray
+    sieve: np.ndarray  # a Bloom filter of each row's columns, which lets about 1% of others pass
+    row: int  # the items that a row has in the one that is used
+    sieved: Constant = constant(0)
+
+
+NO_LOOKUP = Lookup(np.empty(0), np.empty(0, np.uint32), 0)
+
+
 def rows(indptr: np.ndarray, indices: np.ndarray, data: np.ndarray) -> Rows:
     """Copy a CSR matrix into the types that kernels use."""
-    columns, probs = (np.pad(a, (0, PADDING)) for a in (indices.astype(np.uint32), data))
+    columns, probs = (np.pad(a, (0, _PADDING)) for a in (indices.astype(np.uint32), data))
     size = 0 if np.ptp(np.diff(indptr)) else int(indptr[1])
     starts = indptr.astype(np.uint32)
     extents = starts[1:].astype(np.uint64) << 32 | starts[:-1]
@@ -46,7 +59,7 @@ def rows(indptr: np.ndarray, indices: np.ndarray, data: np.ndarray) -> Rows:
 def extent(matrix: Rows, x: int) -> tuple[int, int]:
     """Where row x begins, and its number of entries."""
     both = i64(load_item(matrix.extents, x))
-    return both & LOW, ((both >> 32) - both) & LOW
+    return both & _LOW, ((both >> 32) - both) & _LOW
 
 
 @inline
@@ -63,7 +76,7 @@ def extents(matrix: Rows, x: Vec) -> tuple[Vec, Vec]:
         first = simd.convert(simd.convert(x, np.uint32) * matrix.size, np.uint64)
         return first, simd.zeros_like(x) + matrix.size
     both = simd.gather(matrix.extents, x)
-    return both & LOW, (both >> 32) - (both & LOW)
+    return both & _LOW, (both >> 32) - (both & _LOW)
 
 
 @inline
@@ -87,7 +100,7 @@ def bisect(matrix: Rows, ascending: np.ndarray, x: Vec, value: Vec, most: int) -
 
 
 @inline
-def prob(matrix: Rows, x: int, z: int, at_once: Vec) -> float:
+def _prob(matrix: Rows, x: int, z: int, at_once: Vec) -> float:
     """P(x, z). The search ends by comparing as many entries as `at_once` has lanes."""
     row, column = simd.splat(x, np.uint64, 1), simd.splat(z, np.uint64, 1)
     places, sizes = bisect(matrix, matrix.columns, row, column, simd.lanes(at_once))
@@ -125,7 +138,7 @@ def cumulative_table(matrix: Rows) -> np.ndarray:
     units = np.rint(matrix.probs * 2.0**62).astype(np.int64)
     before = np.cumsum(units) - units  # wraps round, which the subtraction below undoes
     sizes = np.diff(matrix.starts)
-    before[:-PADDING] -= np.repeat(before[matrix.starts[:-1]], sizes)
+    before[:-_PADDING] -= np.repeat(before[matrix.starts[:-1]], sizes)
     return before
 
 
@@ -163,3 +176,60 @@ def _fill_aliases(matrix: Rows, table: Aliases, mass: np.ndarray, order: np.ndar
                 order[lights] = j
                 lights = lights + 1
                 heavy = heavy + 1
+
+
+def lookup_table(matrix: Rows) -> Lookup:
+    """The table for a matrix. A sieve has about a word for each entry."""
+    n = len(matrix.extents)
+    entries = int(matrix.starts[n])
+    if entries == n * n:
+        return Lookup(matrix.probs, np.empty(0, np.uint32), n)
+    if n <= _SMALL:
+        whole = np.zeros((n, n))
+        rows = np.repeat(np.arange(n), np.diff(matrix.starts))
+        whole[rows, matrix.columns[:entries]] = matrix.probs[:entries]
+        return Lookup(whole.ravel(), np.empty(0, np.uint32), n)
+    row = -(-entries // n)
+    lookup = Lookup(np.empty(0), np.zeros(n * row, np.uint32), row, constant(1))
+    call(_fill_sieve, matrix, lookup)
+    return lookup
+
+
+def _fill_sieve(matrix: Rows, lookup: Lookup) -> None:
+    for x in range(len(matrix.extents)):
+        for entry in range(matrix.starts[x], matrix.starts[x + 1]):
+            z = simd.splat(matrix.columns[entry], np.uint64, 1)
+            place, bits = _in_sieve(lookup, simd.splat(x, np.uint64, 1), z)
+            lookup.sieve[simd.lane(place, 0)] |= simd.lane(bits, 0)
+
+
+@inline
+def _first(lookup: Lookup, x: Vec) -> Vec:
+    return (x & _LOW) * (lookup.row & _LOW)
+
+
+@inline
+def _in_sieve(lookup: Lookup, x: Vec, z: Vec) -> tuple[Vec, Vec]:
+    """The word of the filter for P(x, z), and its two bits in that word."""
+    mixed = (z & _LOW) * _GOLDEN
+    place = (mixed & _LOW) * (lookup.row & _LOW)
+    one = simd.zeros_like(z) + 1
+    bits = one << (z & 31) | one << ((place >> 27) & 31)
+    return _first(lookup, x) + (place >> 32), simd.convert(bits, np.uint32)
+
+
+@inline
+def probs(matrix: Rows, lookup: Lookup, x: Vec, z: Vec, searched: int) -> Vec:
+    """P(x, z) in the lanes that have a bit in `searched`, or if that is 0, in all."""
+    if not len(lookup.sieved):
+        return simd.gather(lookup.whole, _first(lookup, x) + z)
+    if simd.lanes(x) == 1:  # as on a GPU, which has no registers for a part of a row
+        return simd.splat(_prob(matrix, simd.lane(x, 0), simd.lane(z, 0), x), np.float64, x)
+    if not searched:
+        places, bits = _in_sieve(lookup, x, z)
+        searched = simd.bitmask((simd.gather(lookup.sieve, places) & bits) == bits)
+    found = simd.splat(0, np.float64, z)
+    for j in set_bits(searched):  # a search is fastest with the row, not the runs, in a vector
+        entry = _prob(matrix, simd.lane(x, j), simd.lane(z, j), simd.iota(_PADDING))
+        found = simd.with_lane(found, j, entry)
+    return found
