@@ -84,8 +84,8 @@ def from_networkx(
     order = np.argsort(first)
     edges = proper[first[order]].astype(np.int32)
     weights = graph._weights[order] if isinstance(graph._weights, np.ndarray) else graph._weights
-    for_walk = arcs if arcs.one_way or arcs.are_parallel or biases else None
-    graph = replace(graph, _listed_edges=edges, _weights=weights, _listed_arcs=for_walk)
+    kept_arcs = arcs if arcs.one_way or arcs.are_parallel or biases else None
+    graph = replace(graph, _listed_edges=edges, _weights=weights, _listed_arcs=kept_arcs)
     changes = [DIRECTIONS] if source.is_directed() else []
     report_changes(graph, changes, len(proper) - len(edges), has_weights)
     return graph
