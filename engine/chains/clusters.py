@@ -1,4 +1,4 @@
-"""Pairwise models through their clusters: exact draws of ferromagnets, and Swendsen-Wang steps."""
+"""Clusters of pairwise models: perfect samples of ferromagnets, and Swendsen-Wang steps."""
 
 from __future__ import annotations
 

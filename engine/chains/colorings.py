@@ -182,7 +182,7 @@ class Colorings(SiteChain):
             raise NoScopeError(
                 "flip dynamics has no bounding chain, so no bound from the worst start: "
                 "call meeting_times(chain, n_runs, x0=...) for one start, with lag='auto' if q is "
-                "too small for exact draws"
+                "too small for perfect samples"
             )
 
     def _worst_start(self, name: str) -> WorstStart:

@@ -1,4 +1,4 @@
-"""Exact draws from the stationary law, by coupling from the past (Propp and Wilson)."""
+"""Perfect samples from the stationary law, by coupling from the past (Propp and Wilson)."""
 
 from __future__ import annotations
 
@@ -49,7 +49,7 @@ class Sampler:
     def draw(
         self, batch: Batch, first: int, last: int, sites: Any = slice(None)
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Return a state for each run, and which of them are exact draws.
+        """Return a state for each run, and which of them are perfect samples.
 
         All starts are run for `first` steps, then for twice as many, and so on up to `last`, until
         they end in one state. If only some `sites` are wanted, only they need agree, which on a

@@ -161,7 +161,7 @@ class Matchings(EdgeChain, Occupancy):
     def advice(self, scope: str) -> str:
         if scope != "worst":
             return super().advice(scope)
-        advice = "Exact draws reach a higher fugacity, and so may a pair: try x0, or x0 and y0."
+        advice = "Perfect samples reach a higher fugacity, and so may a pair: try x0, or x0 and y0."
         if self.scan == "random":
             return advice
         return f"With scan='random' the worst start reaches about 3 times the fugacity. {advice}"

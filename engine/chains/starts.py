@@ -28,7 +28,7 @@ RANDOM = Random.RANDOM
 class Start:
     """A checked start: a "state" (one row), a "law" (weights), "random" or "stationary".
 
-    Or "past": an exact draw by coupling from the past. Its `sampler` is then the name of one of
+    Or "past": a perfect sample by coupling from the past. Its `sampler` is then the name of one of
     the chain's `exact_samplers`. Saved results store these kinds.
     """
 

@@ -117,7 +117,7 @@ def run_sample(args: Namespace) -> None:
         about = {"chain": repr(chain), "exact": args.steps is None, "steps": args.steps}
         print(json.dumps({**about, "seed": args.seed, "samples": states.tolist()}, allow_nan=False))
         return
-    kind = "exact draws" if args.steps is None else f"states after {args.steps:,} {chain.unit}"
+    kind = "perfect samples" if args.steps is None else f"states after {args.steps:,} {chain.unit}"
     print(f"{args.draws:,} {kind} of {chain!r}, from seed {args.seed}", file=sys.stderr)
     rows = states.reshape(args.draws, -1)
     if rows.dtype.kind == "i" and int(rows.max()) - int(rows.min()) < rows.shape[1]:

@@ -71,7 +71,7 @@ class Count(Result):
             between = f"between {low} and {high}, with {level} confidence"
             rows["status"] = str(self.status) if is_exact else between
         if not is_exact:
-            rows["runs"] = f"{self.n_draws:,} exact draws from seed {self.seed}"
+            rows["runs"] = f"{self.n_draws:,} perfect samples from seed {self.seed}"
         if not self.on_target:
             rows["note"] = "the interval holds, but is wider than rel_error asked"
         return wording.lines(title, **rows)

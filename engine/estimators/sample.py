@@ -1,4 +1,4 @@
-"""`sample`: exact draws from the stationary law, or the states after a number of steps."""
+"""`sample`: perfect samples from the stationary law, or the states after a number of steps."""
 
 import functools
 from typing import Any
@@ -7,8 +7,8 @@ import numpy as np
 
 from engine.chains.base import Chain, as_chain
 from engine.chains.starts import RANDOM, Start
-from engine.jobs.exact_draws import all_drawn, exact_draws, uncapped
 from engine.jobs.job import draw
+from engine.jobs.perfect_samples import all_drawn, perfect_samples, uncapped
 from engine.runtime.batch import LANES, MOST_RUNS, Batch, Stream
 from engine.runtime.context import Context
 from engine.runtime.scheduling import Task
@@ -78,12 +78,12 @@ def sample(
     chain = as_chain(chain, x0, check=check)
     context = Context.of(rng, workers, executor, max_steps)
     if steps is None and x0 is not None:
-        raise ValueError("x0 would be ignored by exact draws: leave it out, or pass steps")
+        raise ValueError("x0 would be ignored by perfect samples: leave it out, or pass steps")
     if steps is not None and max_steps is not None:
-        raise ValueError("max_steps limits exact draws only: leave it out, or leave out steps")
+        raise ValueError("max_steps limits perfect samples only: leave it out, or leave out steps")
     if steps is None:
         advice = "For approximate draws, name a number of steps with steps= (--steps)."
-        start = uncapped(exact_draws(chain, context, advice, n_runs=n), context)
+        start = uncapped(perfect_samples(chain, context, advice, n_runs=n), context)
     else:
         start = chain.read_start("x0", RANDOM if x0 is None else x0)
     require_memory(f"n={n:,} states", n * chain.state_size * 8)

@@ -12,7 +12,7 @@ from engine.chains.spin_system import SpinSystem
 from engine.data.matrices import Sparse
 from engine.estimators.partition import FIRST_POINTS, PILOT_DRAWS, Interval, Request
 from engine.estimators.partition.elimination import summed
-from engine.jobs.exact_draws import exact_draws
+from engine.jobs.perfect_samples import perfect_samples
 from engine.runtime.batch import LANES, Batch, Stream
 from engine.runtime.budget import SLIGHT_WORK
 from engine.runtime.context import Context
@@ -35,9 +35,9 @@ def count_colorings(chain: Colorings, request: Request) -> Interval:
     with the product, over the new ones, of q - d over the number of colors left. So the rate r of
     success is the count before the stage, times each q - d, over the count after it.
 
-    Exact draws are made until k succeed. If that takes n draws and g is Gamma(n), then r * g is
+    Perfect samples are made until k succeed. If that takes n draws and g is Gamma(n), then r * g is
     exactly Gamma(k) (Huber), so Chernoff's bound gives an interval for the product with no
-    asymptotics. Where there are no exact draws, a small graph is summed exactly.
+    asymptotics. Where there are no perfect samples, a small graph is summed exactly.
     """
     chain._base()  # refuses a graph with no known coloring
     if chain._greedy().degeneracy >= max(chain.q - 1, 2) and (found := _summed(chain)):
@@ -63,8 +63,8 @@ def _by_stages(chain: Colorings, request: Request) -> Interval:
     _, degeneracy, order = chain._greedy()
     if chain.q <= degeneracy:
         raise NoMeetingError(
-            f"counting needs exact draws, and with q={chain.q} the neighbors of a vertex can block "
-            f"every color: use q > {degeneracy} (the degeneracy)"
+            f"counting needs perfect samples, and with q={chain.q} the neighbors of a vertex can "
+            f"block every color: use q > {degeneracy} (the degeneracy)"
         )
     # Row i lists the places in the order of the earlier neighbors of the vertex at place i.
     earlier = sparse.tril(chain.graph.adjacency()[order][:, order], format="csr")
@@ -144,7 +144,7 @@ class _Stage:
         # With blocks, a short try is costly, since a whole state must then be run through it.
         if self.chain.exact_sampler().worst_start.kernel.forward is not None:
             try:
-                start = exact_draws(self.chain, context)
+                start = perfect_samples(self.chain, context)
             except NoMeetingError:
                 raise self._no_draws("in a pilot run") from None
             self.sampler = start.sampler
@@ -152,7 +152,7 @@ class _Stage:
 
     def _no_draws(self, when: str) -> NoMeetingError:
         return NoMeetingError(
-            f"counting needs exact draws, and at {self.name} coupling from the past had not "
+            f"counting needs perfect samples, and at {self.name} coupling from the past had not "
             f"coalesced {when}. To wait longer, pass a larger max_steps."
         )
 

@@ -16,8 +16,8 @@ from engine.chains.custom.fitted import FittedChain
 from engine.chains.protocols import Unverified
 from engine.chains.starts import Start
 from engine.jobs import checks, pilot
-from engine.jobs.exact_draws import exact_draws, sweeps_in
 from engine.jobs.job import Job, scope_of, with_worst_start
+from engine.jobs.perfect_samples import perfect_samples, sweeps_in
 from engine.runtime.batch import Batch
 from engine.runtime.budget import PILOT_SHARE, PILOT_WORK
 from engine.runtime.context import Context
@@ -46,8 +46,8 @@ def plan(
 ) -> Job:
     """Check the options, and return the job that they ask for.
 
-    `wait` is that of `exact_draws`. `n_runs`, if the user has chosen it, and `bounds_tv` are those
-    of `checks.require_valid`.
+    `wait` is that of `perfect_samples`. `n_runs`, if the user has chosen it, and `bounds_tv` are
+    those of `checks.require_valid`.
     """
     chain = as_chain(chain, x0, y0)
     if x0 is None:
@@ -84,9 +84,9 @@ def plan(
         chain.require_convergence()
         job = _with_lag(job, context) if lag == "auto" else replace(job, lag=int(lag))
     elif y0 is None:
-        advice = "If distant starts meet, lag='auto' gives an estimate with no exact draws."
+        advice = "If distant starts meet, lag='auto' gives an estimate with no perfect samples."
         in_sweeps = context.limited(sweeps_in(chain, context.max_steps))
-        partner = chain.direct_draw() or exact_draws(chain, in_sweeps, advice, wait=wait)
+        partner = chain.direct_draw() or perfect_samples(chain, in_sweeps, advice, wait=wait)
         job = replace(job, starts=(start, partner))
     checks.require_valid(job, context, n_runs, bounds_tv=bounds_tv)
     return job

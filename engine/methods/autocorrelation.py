@@ -29,7 +29,7 @@ from engine.support.result import Status
 
 _CLIP = 2.5  # standard deviations, at which the statistic is cut off
 _LARGEST_BET = 0.45  # every term is at least -2, so every factor stays positive
-_NOT_SHOWN = "it needs exact draws, and a statistic whose autocorrelation they show"
+_NOT_SHOWN = "it needs perfect samples, and a statistic whose autocorrelation they show"
 
 
 def is_reversible(chain: Chain) -> bool | None:
@@ -79,7 +79,7 @@ def _chosen(pilot: Observed) -> tuple[Experiment, list[Callable]]:
 
 
 def _observe(experiment: Experiment, scores: list[Callable], batch: Batch) -> np.ndarray:
-    """The scores of exact draws, whose axes are score, time and run; NaN with no draw."""
+    """The scores of perfect samples, whose axes are score, time and run; NaN with no draw."""
     starts, draws, drawn = experiment.comparison.begin(batch)
     path = experiment.comparison.follow(batch, starts, draws, experiment.t)
     rows = [experiment.observer(y) for _, y in path]
@@ -92,7 +92,7 @@ def _bound(question: Question, rho: float, error: float, lag: int, n_runs: int) 
         return Finding(lower=None if question.eps else Figure.missing(_NOT_SHOWN))
     rate = -math.log(rho) / lag  # -ln(lambda) is at most this
     noise = error / rho / -math.log(rho)
-    method = f"the autocorrelation of exact draws, in {n_runs:,} runs"
+    method = f"the autocorrelation of perfect samples, in {n_runs:,} runs"
     caveat = question.chain.draw_caveat
     if question.eps is None:
         if is_reversible(question.chain) is None:

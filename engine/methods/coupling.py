@@ -1,4 +1,4 @@
-"""Upper bounds from the meeting times of a coupling: of all starts, or of one and an exact draw."""
+"""Upper bounds from meeting times: of all starts, or of one start and a perfect sample."""
 
 import functools
 from dataclasses import replace
@@ -26,7 +26,7 @@ _USEFUL = 100  # a theorem for all starts will do if it is within this factor of
 def couple(
     question: Question, context: Context, known: Known, x0: Any = None
 ) -> Plan | Finding | None:
-    """Couple all starts at once, which bounds the distance from any, or `x0` with an exact draw.
+    """Couple all starts at once, which bounds the distance from any, or `x0` with a perfect sample.
 
     Run a pilot of the coupling, and plan its runs unless a theorem will be better.
     """

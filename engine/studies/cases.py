@@ -51,7 +51,7 @@ class Case:
             if self.x0 is not None:
                 self._fitted.read_start("x0", self.x0)
         elif any(option is not None for option in options.values()):
-            if self.scope == "start":  # a pair has the same checks, and needs no exact draws
+            if self.scope == "start":  # a pair has the same checks, and needs no perfect samples
                 options.update(y0=self.x0, lag=None)
             plan(self.chain, Context(), **options, n_runs=_FIRST_CHECK, bounds_tv=False)
 

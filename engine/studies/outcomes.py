@@ -234,7 +234,7 @@ def _range_row(result: Any) -> dict[str, Any]:
 
 def _count_row(result: Any) -> dict[str, Any]:
     logs = result.log_low, result.log_estimate, result.log_high
-    method = f"{result.n_draws:,} exact draws" if result.n_draws else "exact computation"
+    method = f"{result.n_draws:,} perfect samples" if result.n_draws else "exact computation"
     return {
         **dict(zip(QUANTITIES, logs, strict=True)),
         **dict.fromkeys(ERRORS, result.standard_error),

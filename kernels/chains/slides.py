@@ -1,4 +1,4 @@
-"""The bounding chain of a second chain on matchings, which serves exact draws.
+"""The bounding chain of a second chain on matchings, which serves perfect samples.
 
 A sweep visits the vertices. A visit to u proposes either nothing or one of u's edges, each edge
 being `fugacity` times as likely as nothing. Unless another edge covers the far end, u drops what it

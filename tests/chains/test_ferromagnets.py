@@ -1,4 +1,4 @@
-"""Exact draws by way of the random-cluster model."""
+"""Perfect samples by way of the random-cluster model."""
 
 import math
 
@@ -13,8 +13,8 @@ from support import FALSE_ALARM, assert_law, batch, outcomes, same_counts
 import engine
 from engine import Ising, Potts, SpinSystem
 from engine.chains.starts import Start
-from engine.jobs.exact_draws import exact_draws
 from engine.jobs.job import draw
+from engine.jobs.perfect_samples import perfect_samples
 from engine.runtime.batch import Batch, Stream
 from engine.runtime.budget import Budget
 from engine.runtime.context import Context
@@ -127,7 +127,7 @@ def test_the_faster_way_is_found_with_short_pilots(monkeypatch, beta, way):
 
     monkeypatch.setattr(Batch, "_launch", record)
     chain = Ising(torus(32), beta)
-    assert exact_draws(chain, Context()).sampler == way
+    assert perfect_samples(chain, Context()).sampler == way
     assert 0 < max(lengths) < chain.exact_sampler().chain.step_limit(Budget()) / 20
 
 

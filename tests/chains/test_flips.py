@@ -25,7 +25,7 @@ def test_flip_dynamics_names_the_call_that_works():
         engine.meeting_times(engine.Colorings(HUBS, 30, "flip"), 10)
 
 
-def test_flips_offer_no_coupling_of_all_starts_but_have_exact_draws():
+def test_flips_offer_no_coupling_of_all_starts_but_have_perfect_samples():
     chain = engine.Colorings(nx.path_graph(3), 5, "flip")
     assert chain.worst_couplings == ()
     for coupling in None, "reserve":

@@ -14,7 +14,7 @@ from support import assert_law, batch, outcomes, same_counts
 import engine
 from engine.chains import forest_colorings
 from engine.chains.starts import Start
-from engine.jobs.exact_draws import exact_draws
+from engine.jobs.perfect_samples import perfect_samples
 from engine.runtime.batch import Batch, StoppedError
 from engine.runtime.context import Context
 
@@ -114,7 +114,7 @@ def test_a_draw_can_be_stopped():
 )
 def test_it_is_taken_only_where_the_usual_sampler_stalls(graph, q, sampler):
     chain = engine.Colorings(graph, q)
-    assert exact_draws(chain, Context()).sampler == sampler
+    assert perfect_samples(chain, Context()).sampler == sampler
     assert ("forest" in chain.exact_sampler().chain.memory) == (sampler == "forest")
     first, second = engine.sample(chain, 4, rng=0).T[chain.graph.edges.T]
     assert (first != second).all()
@@ -146,7 +146,7 @@ def test_a_count_whose_stages_sum_out_forests(monkeypatch):
     def only_the_forest(chain, _):
         return Start.from_past(2, 1000, "forest")
 
-    monkeypatch.setattr("engine.estimators.self_reduction.exact_draws", only_the_forest)
+    monkeypatch.setattr("engine.estimators.self_reduction.perfect_samples", only_the_forest)
     chain = engine.Colorings(PRISM, 5)
     result = engine.count(chain, 0.2, confidence_level=1 - 1e-6, rng=0)
     assert result.log_low < math.log(len(colorings(chain))) < result.log_high

@@ -145,6 +145,6 @@ def test_degree_69_is_certified_with_230_colors(dynamics):
     assert bound.steps_to(0.25) is not None
 
 
-def test_it_is_refused_for_exact_draws():
+def test_it_is_refused_for_perfect_samples():
     with pytest.raises(NoScopeError, match="cannot replay"):
         engine.Colorings(HUBS, 70).exact_sampler("pooled").draw(batch(1), 1, 100)

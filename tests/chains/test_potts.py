@@ -54,7 +54,7 @@ def test_a_reducible_model_gets_no_bound_estimate_or_draw():
         engine.exact.mixing_time(chain)
     with pytest.raises(ValueError, match="may be reducible"):
         engine.meeting_times(chain, 10, x0=0, lag=5)
-    with pytest.raises(ValueError, match="no exact draws"):
+    with pytest.raises(ValueError, match="no perfect samples"):
         engine.sample(chain, 10, max_steps=2000)
     assert (batch(100).meet(*chain.worst_start()[:3], 5000) == -1).all()
 
@@ -232,8 +232,8 @@ def test_saved_and_pickled_chains_give_the_same_runs(chain, tmp_path):
     assert same_counts(times, engine.meeting_times(twin, 500, rng=0))
 
 
-def test_a_start_of_a_reducible_model_says_that_it_has_no_exact_draws():
+def test_a_start_of_a_reducible_model_says_that_it_has_no_perfect_samples():
     chain = engine.SpinSystem(nx.cycle_graph(3), [1, 1, 1], 1 - np.eye(3))
     result = engine.mixing_time(chain, x0=[0, 1, 2], exact=False, effort=0.1, rng=0)
     assert result.upper is None
-    assert "no exact draws" in result.upper_method
+    assert "no perfect samples" in result.upper_method

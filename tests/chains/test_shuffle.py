@@ -97,7 +97,7 @@ def test_samples_and_pairs_follow_the_shuffle_itself(kind):
     assert_law(outcomes(batch(RUNS).evolve(chain.pair_kernel("replay"), x, y, 0, 2)[1]), law)
 
 
-def test_exact_draws_are_uniform():
+def test_perfect_samples_are_uniform():
     draws = engine.sample(Shuffle(4, "riffle"), RUNS, rng=0)
     assert_law(outcomes(draws), dict.fromkeys(itertools.permutations(range(4)), 1 / 24))
 

@@ -56,7 +56,7 @@ def test_unfrustrated_signs_have_the_worst_start_of_a_ferromagnet():
 
 
 def test_steps_on_a_large_graph_keep_kaufmans_energy():
-    """Both copies of a pair, from exact draws, with more draws a step than one seeding gives."""
+    """Both copies, from perfect samples, with more draws a step than one seeding gives."""
     chain = Ising(nx.disjoint_union(torus(32), torus(32)), 0.3, **SW)
     x, y = engine.sample(chain, 2000, rng=0).astype(np.int8).reshape(2, 1000, -1)
     for states in batch(1000).evolve(chain.pair_kernel("identity"), x, y, 0, 3):

@@ -84,14 +84,14 @@ def test_what_cannot_be_counted_is_refused(chain, message):
         engine.count(chain, max_steps=100)
 
 
-def test_a_stage_with_no_exact_draws_is_named():
+def test_a_stage_with_no_perfect_samples_is_named():
     graph = nx.disjoint_union(nx.path_graph(30), nx.complete_graph(10))
     graph.add_edge(29, 30)
     with pytest.raises(engine.NoMeetingError, match="at the last stage"):
         engine.count(engine.Colorings(graph, 10), 0.9, rng=0)
 
 
-def test_a_small_graph_with_no_exact_draws_is_summed():
+def test_a_small_graph_with_no_perfect_samples_is_summed():
     result = engine.count(engine.Colorings(nx.complete_graph(6), 7), max_steps=1)
     assert result.status == "exact"
     assert result.log_low <= math.log(math.perm(7, 6)) <= result.log_high

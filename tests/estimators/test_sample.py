@@ -10,7 +10,7 @@ import engine
 PETERSEN, GRID = nx.petersen_graph(), nx.grid_2d_graph(4, 4)
 
 
-def test_where_exact_draws_fail_the_error_offers_steps():
+def test_where_perfect_samples_fail_the_error_offers_steps():
     chain = engine.Matchings(nx.grid_2d_graph(12, 12, periodic=True), 100)
     with pytest.raises(engine.NoMeetingError, match="steps="):
         engine.sample(chain, 5)

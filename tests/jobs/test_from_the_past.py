@@ -1,4 +1,4 @@
-"""Exact draws by coupling from the past."""
+"""Perfect samples by coupling from the past."""
 
 import dataclasses
 
@@ -13,7 +13,7 @@ from engine.chains.from_the_past import _by_doubling, _lengths
 CUBE = engine.Hypercube(3)
 
 
-def test_the_race_gives_exact_draws_whatever_time_it_begins_from():
+def test_the_race_gives_perfect_samples_whatever_time_it_begins_from():
     P = np.array([[0.5, 0.5, 0], [0.1, 0.2, 0.7], [1, 0, 0]])
     early, drawn = engine.FiniteChain(P).exact_sampler().draw(batch(50_000), 1, 10**6)
     late, _ = engine.FiniteChain(P).exact_sampler().draw(batch(50_000), 37, 10**6)
@@ -43,14 +43,14 @@ def assert_uniform(chain, states, sites=slice(None)):
 @pytest.mark.parametrize("coupling", ["reserve", "steered"])
 @pytest.mark.parametrize("sites", [slice(None), [0, 2]])
 @pytest.mark.parametrize("graph", [nx.path_graph(3), nx.cycle_graph(4), nx.complete_graph(3)])
-def test_blocks_give_exact_draws_even_if_most_are_too_short(graph, sites, coupling):
+def test_blocks_give_perfect_samples_even_if_most_are_too_short(graph, sites, coupling):
     chain = engine.Colorings(graph, 4)
     states, drawn = chain.exact_sampler(coupling).draw(batch(30_000), 1, 10**6, sites)
     assert drawn.all()
     assert_uniform(chain, states, sites)
 
 
-def test_doubling_gives_exact_draws_with_the_bounding_chain_that_can_replay():
+def test_doubling_gives_perfect_samples_with_the_bounding_chain_that_can_replay():
     chain = engine.Colorings(nx.path_graph(3), 4)
     states, drawn = chain.exact_sampler("bounding").draw(batch(30_000), 1, 10**6)
     assert drawn.all()

@@ -87,7 +87,7 @@ def test_a_large_max_steps_reaches_every_pilot(impatient, lag):
     assert engine.meeting_times(impatient, 10, max_steps=10**12, **options).n_unmet == 0
 
 
-@pytest.mark.parametrize("call", ["exact draws", "lag", "sample", "range", "lower bound"])
+@pytest.mark.parametrize("call", ["perfect samples", "lag", "sample", "range", "lower bound"])
 def test_a_small_max_steps_reaches_every_pilot(monkeypatch, call):
     chain = engine.Ising(torus(15), -0.6)  # frustrated, so it has no draws through clusters
     lengths = []
@@ -100,7 +100,7 @@ def test_a_small_max_steps_reaches_every_pilot(monkeypatch, call):
     monkeypatch.setattr(pilot, "SLIGHT_WORK", 1)
     monkeypatch.setattr(engine.runtime.batch.Batch, "_launch", record)
     calls = {
-        "exact draws": lambda: engine.meeting_times(chain, 1, x0=engine.RANDOM, max_steps=9),
+        "perfect samples": lambda: engine.meeting_times(chain, 1, x0=engine.RANDOM, max_steps=9),
         "lag": lambda: engine.meeting_times(chain, 1, x0=[1] * 225, lag="auto", max_steps=9),
         "sample": lambda: engine.sample(chain, 1, max_steps=9),
         "range": lambda: engine.mixing_time(chain, x0=[1] * 225, max_steps=9),
@@ -114,7 +114,7 @@ def test_a_small_max_steps_reaches_every_pilot(monkeypatch, call):
     assert 0 < max(lengths) <= 9
 
 
-def test_the_work_of_a_run_counts_degrees_and_exact_draws():
+def test_the_work_of_a_run_counts_degrees_and_perfect_samples():
     def work(graph, x0=None):
         job = plan(engine.Ising(graph, 1e-3), Context(), x0)
         slowest = pilot.trial(job, Context()).values[-1]

@@ -19,7 +19,7 @@ def test_a_lag_is_refused_where_the_chain_may_be_reducible(chain, x0, message):
         engine.meeting_times(chain, 10, x0=x0, lag=5)
 
 
-def test_where_there_are_no_exact_draws_the_error_offers_a_lag():
+def test_where_there_are_no_perfect_samples_the_error_offers_a_lag():
     chain = engine.Matchings(nx.grid_2d_graph(12, 12, periodic=True), 100)
     with pytest.raises(engine.NoMeetingError, match="lag='auto'"):
         engine.meeting_times(chain, 10, x0=[], max_steps=100_000)

@@ -65,7 +65,7 @@ def test_redraws_have_the_right_law_at_every_site_of_a_block_and_are_independent
 
 
 @pytest.mark.parametrize("name", CHAINS)
-def test_a_sweep_has_the_exact_law_and_exact_draws_are_stationary(name):
+def test_a_sweep_has_the_exact_law_and_perfect_samples_are_stationary(name):
     small = CHAINS[name](nx.disjoint_union(PAW, STAR))
     chain = CHAINS[name](nx.disjoint_union_all([PAW, STAR] * COPIES + [GRID]))
     sites = COPIES * small.state_size

@@ -262,7 +262,7 @@ def test_a_custom_chain_whose_starts_differ_gives_no_estimate_for_all_of_them():
     assert result.lower <= engine.mixing_time(chain, x0=result.slowest_start, **QUICK).upper
 
 
-def test_an_estimate_with_no_exact_draws_states_its_assumption():
+def test_an_estimate_with_no_perfect_samples_states_its_assumption():
     def step(x, rng, params):
         x[0] = rng.normal(10 * np.sign(x[0]), 1.0)
 

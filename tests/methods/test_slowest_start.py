@@ -13,7 +13,7 @@ from engine.methods import coupling
 from engine.methods.base import Figure, Finding, best
 from engine.results import Status
 
-FLIP = engine.Colorings(nx.path_graph(4), 4, "flip")  # it has exact draws, and no bounding chain
+FLIP = engine.Colorings(nx.path_graph(4), 4, "flip")  # perfect samples, and no bounding chain
 OPTIONS = {"exact": False, "effort": 0.1, "confidence_level": 1 - 1e-6, "rng": 0}
 
 

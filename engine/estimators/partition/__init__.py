@@ -1,4 +1,4 @@
-"""The partition function of a pairwise model: summed exactly, or bounded from exact draws."""
+"""The partition function of a pairwise model: summed exactly, or bounded from perfect samples."""
 
 from collections.abc import Callable
 from typing import NamedTuple

@@ -1,4 +1,4 @@
-"""A finite-sample interval for ln Z, from exact draws along a path. See docs/proofs/counting.md."""
+"""An interval for ln Z, from perfect samples along a path. See docs/proofs/counting.md."""
 
 import contextlib
 import math
@@ -15,8 +15,8 @@ from engine.chains.starts import Start
 from engine.chains.statistics import value_indices
 from engine.estimators.partition import FIRST_POINTS, PILOT_DRAWS, Interval, Request
 from engine.estimators.partition.paths import Path, TermsPath, path_to
-from engine.jobs.exact_draws import all_drawn, exact_draws, uncapped
 from engine.jobs.job import draw, draw_work
+from engine.jobs.perfect_samples import all_drawn, perfect_samples, uncapped
 from engine.runtime.batch import LANES, Batch, Stream
 from engine.runtime.budget import SLIGHT_WORK
 from engine.runtime.context import Context
@@ -48,14 +48,14 @@ def simulated(chain: Pairwise | Occupancy, request: Request) -> Interval:
     except NoMeetingError:
         why = "is too large to sum exactly, so it " if isinstance(chain, Pairwise) else ""
         raise NoMeetingError(
-            f"{chain!r} {why}needs exact draws to be counted, and coupling from the past had not "
-            "coalesced in a pilot run. Its interactions or its fugacity may be too strong for "
+            f"{chain!r} {why}needs perfect samples to be counted, and coupling from the past had "
+            "not coalesced in a pilot run. Its interactions or its fugacity may be too strong for "
             "that: try weaker ones, or to wait longer, pass a larger max_steps."
         ) from None
     except NoScopeError as error:
         cause = str(error).partition(":")[0]  # its remedies are for other calls
         raise NoScopeError(
-            f"{chain!r} is too large to sum exactly, and has no exact draws: {cause}"
+            f"{chain!r} is too large to sum exactly, and has no perfect samples: {cause}"
         ) from None
     least, most = plan.path.known
     attempts = []
@@ -110,7 +110,7 @@ def _survey(path: Path, width: float, alpha: float, context: Context) -> "Survey
     plan = width / 2, _draws_a_stage(width, alpha), context
     if isinstance(path, TermsPath) and path.can_be_fitted:
         last = path.stage(1.0)
-        start = uncapped(exact_draws(last, context), context)
+        start = uncapped(perfect_samples(last, context), context)
         if start.sampler != ClusterSampler.name:
             with contextlib.suppress(NoMeetingError):
                 fitted = Survey.refined(path.fitted(_marginals(last, start, context)), *plan)
@@ -148,7 +148,7 @@ class PilotPoint(NamedTuple):
     @classmethod
     def at(cls, path: Path, t: float, context: Context) -> "PilotPoint":
         stage = path.stage(t)
-        start = uncapped(exact_draws(stage, context), context)
+        start = uncapped(perfect_samples(stage, context), context)
 
         def energies(batch: Batch) -> np.ndarray:
             return path.energies(_indices(stage, start, batch))
@@ -221,7 +221,7 @@ class Survey:
         cuts = self.cuts(width)
         if not k * cuts.sum() <= _MOST_DRAWS:
             raise ValueError(
-                f"rel_error needs about {cuts.sum():.1e} stages of {k:,} exact draws each: raise it"
+                f"rel_error needs about {cuts.sum():.1e} stages of {k:,} perfect samples: raise it"
             )
         pool = max(math.isqrt(int(cuts.sum())) // _POOLING, 1)
         cuts = np.ceil(cuts / pool)
@@ -284,5 +284,5 @@ class Stages:
 
 
 def _indices(stage: SiteChain, start: Start, batch: Batch) -> np.ndarray:
-    """An exact draw for each run, as the indices of its values."""
+    """A perfect sample for each run, as the indices of its values."""
     return value_indices(all_drawn(*draw(stage, start, batch, Stream.X_START)), stage.site_values)

@@ -1,7 +1,7 @@
 """Pilots that fix an experiment: its partners and its start, and then its events, times and size.
 
 1. A few pairs from two distant starts give the scale of time.
-2. The partners are exact draws, or older runs where draws are missing or dear.
+2. The partners are perfect samples, or older runs where draws are missing or dear.
 3. The first start is followed until it looks like its partners. Any other start that is still apart
    at that time is followed further.
 4. Events are fitted to new runs, on a fine grid of times. The runs that count are observed at all
@@ -18,8 +18,8 @@ import numpy as np
 
 from engine.chains.base import Chain
 from engine.chains.starts import Start
-from engine.jobs.exact_draws import exact_draws, sweeps_in
 from engine.jobs.job import draw_work
+from engine.jobs.perfect_samples import perfect_samples, sweeps_in
 from engine.methods.base import MIXING_EPS, Question
 from engine.methods.events.experiment import Comparison, Experiment, Observed
 from engine.methods.events.survey import FEWEST_PAIRS, Pairs, Survey
@@ -99,7 +99,7 @@ class Search:
         return max(math.ceil(min(time, self.limit)), 1)
 
     def burn_in(self, time: float) -> int:
-        """The age at which a run can stand in for an exact draw, if mixing takes `time`."""
+        """The age at which a run can stand in for a perfect sample, if mixing takes `time`."""
         return min(_BURN_IN * self._steps(time), self.limit)
 
     def _pairs(self, comparison: Comparison) -> Pairs:
@@ -112,8 +112,8 @@ class Search:
         """Choose the partners, given how long distant starts are told apart."""
         question = self.question
         chain = question.chain
-        # Runs from a distant start show nearly as much as exact draws, if the start is the worst
-        # one and eps is ordinary. If they never come close, they show more.
+        # Runs from a distant start show nearly as much as perfect samples, if the start is the
+        # worst one and eps is ordinary. If they never come close, they show more.
         older_suffice = question.x0 is None and SMALL_EPS <= (question.eps or 0) <= MIXING_EPS
         if older_suffice and time == math.inf:
             return distant
@@ -121,7 +121,7 @@ class Search:
         waited = max(4 * burn_in, SLIGHT_WORK / chain.work(1))
         context = self.context.limited(sweeps_in(chain, int(min(waited, self.limit))))
         with contextlib.suppress(NoMeetingError, NoScopeError):
-            draws = exact_draws(chain, context, wait=False)
+            draws = perfect_samples(chain, context, wait=False)
             older = max(chain.work(burn_in), SLIGHT_WORK / 100)
             if not (older_suffice and draw_work(chain, draws) > 2 * older):
                 return replace(distant, partner=draws, is_exact=True)
@@ -278,7 +278,7 @@ def _fitted(search: Search, survey: Survey) -> Observed:
 def _stuck(search: Search, survey: Survey, distant: Pairs) -> Design:
     """The design for copies that stay apart: all that shows is for how long.
 
-    Two distant starts stay apart in every run, so a few will do. Half of all exact draws may
+    Two distant starts stay apart in every run, so a few will do. Half of all perfect samples may
     share the start's mode, which takes more runs, and so shorter ones.
     """
     budget = search.context.budget

@@ -32,7 +32,7 @@ _THEIR_SHARE = 0.2  # of the error probability; few runs have only the partner i
 
 @dataclass(frozen=True, eq=False)
 class Comparison:
-    """The partner is an exact draw, or else another start that is `burn_in` steps ahead.
+    """The partner is a perfect sample, or else another start that is `burn_in` steps ahead.
 
     The coupling changes neither copy's law. It only takes the noise out of their difference.
     """
@@ -86,8 +86,8 @@ class Comparison:
     def least_distance(self, t: np.ndarray, apart: np.ndarray, *, worst: bool) -> np.ndarray:
         """Return the least distance d(t) to stationarity, if the copies' laws are so far `apart`.
 
-        That is at most the sum of the copies' distances. The partner's is 0 for an exact draw, and
-        at most d(t) otherwise. From the worst start, a partner k times as old as t is within
+        That is at most the sum of the copies' distances. The partner's is 0 for a perfect sample,
+        and at most d(t) otherwise. From the worst start, a partner k times as old as t is within
         d(t) (2 d(t))^(k-1), by submultiplicativity.
         """
         if self.is_exact:
@@ -122,7 +122,7 @@ class Experiment:
         """What is watched, and what it is compared with."""
         partners = "older runs" if self.comparison.burn_in else "a second start"
         watched = " and ".join(statistic.name for statistic in self.observer.statistics)
-        return f"{watched}, against {'exact draws' if self.comparison.is_exact else partners}"
+        return f"{watched}, against {'perfect samples' if self.comparison.is_exact else partners}"
 
     def run(self, n_runs: int, key: int, resources: Resources) -> "Observed":
         task = self.comparison.task(self._sums, key, self.work / len(self.t))

@@ -1,4 +1,4 @@
-"""A custom chain with `bottom` and `top`: its worst start, its exact draws and its refusals."""
+"""A custom chain with `bottom` and `top`: its worst start, its perfect samples and its refusals."""
 
 import itertools
 import json
@@ -82,7 +82,7 @@ def test_every_result_names_the_assumption():
     assert [str(text).count(ASSUMPTION) for text in texts] == [1] * 7
 
 
-def test_exact_draws_are_not_the_states_in_which_copies_meet():
+def test_perfect_samples_are_not_the_states_in_which_copies_meet():
     draws = engine.sample(WALK, RUNS, rng=0)  # those are only 0 and 9
     assert_law(draws[:, 0].tolist(), dict.fromkeys(range(10), 0.1))
 
@@ -213,7 +213,7 @@ def test_tilings_number_as_macmahon_says_and_are_uniform(sides):
     assert_law(outcomes(draws), dict.fromkeys(states, 1 / len(states)))
 
 
-def test_exact_draws_of_a_large_tiling_fill_half_of_the_box():
+def test_perfect_samples_of_a_large_tiling_fill_half_of_the_box():
     filled = engine.sample(examples.lozenge_tilings(8, 9, 10), 300, rng=0).sum(axis=1)
     deviation = math.sqrt(720 * 27 / 12)  # the variance is abc (a + b + c) / 12
     assert abs(filled.mean() - 360) < stats.norm.isf(FALSE_ALARM / 2) * deviation / math.sqrt(300)

@@ -51,7 +51,7 @@ def test_replayed_draws_couple_as_they_do_when_compiled():
     assert_tail(engine.meeting_times(plain(clipped), 2000, x0=[0], y0=[4], rng=0), tail)
 
 
-def test_a_monotone_chain_has_exact_draws():
+def test_a_monotone_chain_has_perfect_samples():
     draws = engine.sample(plain(clipped, bottom=[0], top=[4]), 500, rng=0)
     assert_law(draws[:, 0].tolist(), dict.fromkeys(range(5), 0.2))
 

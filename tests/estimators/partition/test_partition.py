@@ -199,7 +199,7 @@ def test_terms_that_would_overflow_are_refused():
     assert engine.count(engine.Ising(KITE, 1, 1e100)).log_estimate == pytest.approx(4e100)
 
 
-def test_too_many_values_for_exact_draws_are_refused():
+def test_too_many_values_for_perfect_samples_are_refused():
     with pytest.raises(ValueError, match=r"too large to sum exactly.*64 values"):
         engine.count(Potts(torus(6), 100, -0.1))
 

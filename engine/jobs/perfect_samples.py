@@ -16,13 +16,13 @@ from engine.support.errors import NoMeetingError, NoScopeError
 
 
 def sweeps_in(chain: Chain, steps: int | None) -> int | None:
-    """Convert a number of steps to sweeps, which are the steps of exact draws, rounding up."""
+    """Convert a number of steps to sweeps, which are the steps of perfect samples, rounding up."""
     if steps is None or isinstance(chain, Unverified):  # a user's chain draws by its own steps
         return steps
     return -(-steps * chain.updates_per_step // chain.state_size)
 
 
-def exact_draws(
+def perfect_samples(
     chain: Chain,
     context: Context,
     advice: str = "",
@@ -40,7 +40,7 @@ def exact_draws(
         return direct
     if not isinstance(chain, HasWorstStart):
         raise NoScopeError(
-            f"no exact draws from {chain!r}: build it with stationary=, or call "
+            f"no perfect samples from {chain!r}: build it with stationary=, or call "
             'meeting_times with x0 and lag="auto" for an L-lag estimate'
         )
     sweeps = context.max_steps
@@ -52,9 +52,9 @@ def exact_draws(
         if wait and sweeps is not None and sweeps > limit:
             return Start.from_past(limit, sweeps, sampler.name)
         raise NoMeetingError(
-            f"no exact draws from {chain!r}: coupling from the past had not coalesced in a pilot "
-            f"of up to {limit:,} {sampler.chain.unit}. To wait longer, pass a larger max_steps. "
-            f"{advice}"
+            f"no perfect samples from {chain!r}: coupling from the past had not coalesced in a "
+            f"pilot of up to {limit:,} {sampler.chain.unit}. To wait longer, pass a larger "
+            f"max_steps. {advice}"
         )
     # Begin a little beyond what nine runs in ten needed, so that few have to go back again.
     usual = np.quantile(np.repeat(trial.values, trial.counts), 0.9) * 1.2
@@ -63,14 +63,14 @@ def exact_draws(
 
 
 def uncapped(start: Start, context: Context) -> Start:
-    """Return the same exact draws, with no limit on their tries but the user's `max_steps`."""
+    """Return the same perfect samples, with no limit on their tries but the user's `max_steps`."""
     if start.kind != "past":
         return start
     return Start.from_past(start.tries[0], context.max_steps or arguments.LARGEST, start.sampler)
 
 
 def all_drawn(states: np.ndarray, drawn: np.ndarray) -> np.ndarray:
-    """Return the states of a batch of exact draws, and refuse them if any is unfinished."""
+    """Return the states of a batch of perfect samples, and refuse them if any is unfinished."""
     if not drawn.all():
         raise NoMeetingError(
             "coupling from the past had not coalesced within max_steps, and leaving out a slow "
