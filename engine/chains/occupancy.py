@@ -1,6 +1,5 @@
 """What matchings and independent sets have in common."""
 
-import functools
 import math
 from abc import abstractmethod
 from collections.abc import Sequence
@@ -65,7 +64,7 @@ class Occupancy(SiteChain):
         return self._packed(empty), empty
 
     def _weight_statistics(self) -> list[Statistic]:
-        return [Statistic("the size", functools.partial(np.sum, axis=1), self.state_size)]
+        return [Statistic("the size", lambda states: states.sum(axis=1), self.state_size)]
 
     def _annealing_stages(self) -> list[Self]:
         return [self._sweeps().at_fugacity(min(self.fugacity, 1e3) * 2**k) for k in range(1, 9)]
