@@ -23,7 +23,7 @@ class Coupling:
     def in_engine(self, count: int, seed: int, workers: int = 1) -> Any:
         options = self.options
         if not options:  # C has the usual coupling of all starts, so no pilot may choose another
-            options = {"coupling": self.chain.for_starts().worst_couplings[0]}
+            options = {"coupling": self.chain.worst_couplings[0]}
         return engine.meeting_times(
             self.chain, count, rng=seed, workers=workers, progress=False, **options
         )

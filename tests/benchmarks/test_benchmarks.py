@@ -78,10 +78,10 @@ def test_the_default_jobs_exist():
 
 def test_the_jobs_use_only_public_names():
     source = "".join(path.read_text() for path in (ROOT / "benchmarks").glob("*.py"))
-    assert (
-        re.findall(r"from engine\b.*|import engine\..*|\bchain\.(?!simulate_indices)\w+", source)
-        == ["from engine.exact import blocks"]  # the sparse product has no public call
-    )
+    imports = re.findall(r"from engine\b.*|import engine\..*", source)
+    assert imports == ["from engine.exact import blocks"]  # the sparse product has no public call
+    members = set(re.findall(r"\bchain\.(\w+)", source))
+    assert members <= {"worst_couplings", "simulate_indices"}  # the second is QuantEcon's
     assert set(re.findall(r"\bengine\.(\w+)", source)) <= {*engine.__all__, "__file__"}
 
 

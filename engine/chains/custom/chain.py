@@ -103,6 +103,8 @@ class CustomChain(Unverified):
             is_checked=bool(check),
         )
         self._set(kind=(MonotoneChain if self.bounds else FittedChain).kind)
+        if self.bounds:
+            self._set(worst_couplings=MonotoneChain.worst_couplings)
 
     @property
     def params(self) -> tuple[Any, ...]:

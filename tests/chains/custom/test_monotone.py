@@ -62,6 +62,11 @@ def test_the_clipped_walk_mixes_in_19_steps_and_is_certified_at_57():
     assert (times.scope, bound.certified) == ("worst", True)
 
 
+def test_only_a_chain_with_bounds_lists_a_coupling_of_all_starts():
+    assert engine.examples.exclusion(8, 4).worst_couplings == ("monotone",)
+    assert not hasattr(engine.examples.lazy_cycle(8), "worst_couplings")
+
+
 def test_every_result_names_the_assumption():
     mixing = engine.mixing_time(WALK, **SURE)
     assert mixing.lower <= 19 < 57 <= mixing.upper
