@@ -9,6 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from engine._kernels.chains.finite import couplings, race, tables
+from engine._kernels.chains.finite.lookup import lookup_table
 from engine._kernels.chains.finite.pairs import Pairs
 from engine.chains.base import Record, remembered
 from engine.chains.protocols import HasWorstStart, WorstStart
@@ -205,7 +206,7 @@ class FiniteChain(HasWorstStart):
             return Kernel(Pairs(couplings.Monotone(rows, tables.cumulative_table(rows))))
         if coupling == "independent":
             return Kernel(Pairs(couplings.Independent(rows, self._aliases())))
-        return Kernel(Pairs(couplings.Maximal(rows, self._aliases(), tables.lookup_table(rows))))
+        return Kernel(Pairs(couplings.Maximal(rows, self._aliases(), lookup_table(rows))))
 
     def single_kernel(self) -> Kernel:
         return self.pair_kernel("independent")

@@ -63,7 +63,7 @@ def test_a_sieve_gives_the_runs_of_a_whole_table(per_row, monkeypatch):
     weights[7] += 1  # a row that fills its share of the sieve
     P = weights / weights.sum(axis=1, keepdims=True)
     whole = engine.FiniteChain(P).pair_kernel("maximal")
-    monkeypatch.setattr(rows, "_SMALL", 0)
+    monkeypatch.setattr("engine._kernels.chains.finite.lookup._SMALL", 0)
     sieved = engine.FiniteChain(P).pair_kernel("maximal")
     assert len(sieved.scheme.rule.lookup.sieve) > len(whole.scheme.rule.lookup.sieve)
     x, y = np.random.default_rng(0).integers(300, size=(2, 20_000, 1), dtype=np.int32)

@@ -1,21 +1,23 @@
 """Couplings of two copies of a transition matrix: the rules that `pairs.py` runs.
 
-A rule's `move(x, y, a, b, failed)` takes vectors of states and of random words to the next states,
-and says in which lanes it failed to draw Y's. There it is called again, with fresh words and the
-count of failures, until it succeeds. X's next state is always that of the first attempt.
+A rule's `move(x, y, a, b)` takes vectors of states and of random words to the next states, and says
+in which lanes Y's is still pending. `retry` is then called with fresh words, from substreams 1 to
+`RETRIES`, until it gives one. If it never does, `residual` draws Y's state.
 """
 
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...intrinsics.scalar import i64, load_item, no_inline, prefetch, set_bits
-from ...intrinsics.simd import Vec, bitmask, lane, to_float, where, with_lane
+from ...intrinsics.scalar import i64, load_item, no_inline, prefetch
+from ...intrinsics.simd import Vec, bitmask, lane, splat, to_float, where
 from ...jit import inline, method
-from ...rng.streams import unit
-from .tables import NO_LOOKUP, Lookup, Rows, bisect, extent, fetch, probs, slot, successor
+from .lookup import NO_LOOKUP, Lookup, probs
+from .tables import Rows, column, extent, last_at_most, slot, successor
 
-_RETRIES = 64  # of rejection sampling, after which the maximal coupling sums the rows
+RETRIES = 64
+RESIDUAL_SUBSTREAM = RETRIES + 1
+_CACHED = 1 << 14  # entries of a table that stays in the nearer caches
 
 
 class MatrixRule(NamedTuple):
@@ -24,6 +26,15 @@ class MatrixRule(NamedTuple):
     matrix: Rows
     table: Any
     lookup: Lookup = NO_LOOKUP  # for the maximal coupling
+
+    @method
+    def retry(self, x: Vec, y: Vec, a: Vec, b: Vec) -> tuple[Vec, Vec]:
+        return y, y != y
+
+    @method
+    def suits_vectors(self) -> bool:
+        """Whether many runs move faster as a vector than one by one."""
+        return True
 
     @method
     def prefetch_move(self, x: int, y: int, a: np.uint64, b: np.uint64) -> None:
@@ -36,13 +47,19 @@ class Independent(MatrixRule):
     """The copies move independently until they meet. The table holds aliases."""
 
     @method
-    def move(self, x: Vec, y: Vec, a: Vec, b: Vec, failed: Vec) -> tuple[Vec, Vec, Vec]:
+    def move(self, x: Vec, y: Vec, a: Vec, b: Vec) -> tuple[Vec, Vec, Vec]:
         new_x = successor(self.matrix, self.table, x, a)
         return new_x, where(x == y, new_x, successor(self.matrix, self.table, y, b)), y != y
 
 
 class Monotone(MatrixRule):
     """Both copies invert their row's cumulative table at one uniform."""
+
+    @method
+    def suits_vectors(self) -> bool:
+        # A single run ends its search in one comparison with many entries. A vector of runs takes
+        # more rounds, which pays only if their cache misses overlap.
+        return len(self.table) > _CACHED
 
     @method
     def prefetch_move(self, x: int, y: int, a: np.uint64, b: np.uint64) -> None:
@@ -52,13 +69,13 @@ class Monotone(MatrixRule):
             prefetch(self.matrix.columns, place)
 
     @method
-    def move(self, x: Vec, y: Vec, a: Vec, b: Vec, failed: Vec) -> tuple[Vec, Vec, Vec]:
+    def move(self, x: Vec, y: Vec, a: Vec, b: Vec) -> tuple[Vec, Vec, Vec]:
         return _invert(self, x, a), _invert(self, y, a), y != y
 
 
 @inline
 def _invert(rule: Monotone, x: Vec, words: Vec) -> Vec:
-    return fetch(rule.matrix.columns, bisect(rule.matrix, rule.table, x, words >> 2, 1)[0])
+    return column(rule.matrix, last_at_most(rule.matrix, rule.table, x, words >> 2))
 
 
 class Maximal(MatrixRule):
@@ -72,15 +89,16 @@ class Maximal(MatrixRule):
             prefetch(self.lookup.sieve, (y + 1) * self.lookup.row - 1)
 
     @method
-    def move(self, x: Vec, y: Vec, a: Vec, b: Vec, failed: Vec) -> tuple[Vec, Vec, Vec]:
-        # X moves to z, and Y follows with probability min(1, P(y, z) / P(x, z)). If it does not, Y
-        # draws z from its own row, and keeps only what lies above X's.
-        is_first = failed == 0
-        z, own, theirs = _propose(self, where(is_first, x, y), where(is_first, y, x), a, b)
-        for j in set_bits(bitmask(failed > _RETRIES)):
-            drawn = _residual(self.matrix, i64(lane(x, j)), i64(lane(y, j)), unit(lane(a, j)))
-            z = with_lane(z, j, drawn)
-        return z, z, ((own >= theirs) == is_first) & (failed <= _RETRIES)
+    def move(self, x: Vec, y: Vec, a: Vec, b: Vec) -> tuple[Vec, Vec, Vec]:
+        # X moves to z, and Y follows with probability min(1, P(y, z) / P(x, z)).
+        z, own, theirs = _propose(self, x, y, a, b)
+        return z, z, own >= theirs
+
+    @method
+    def retry(self, x: Vec, y: Vec, a: Vec, b: Vec) -> tuple[Vec, Vec]:
+        # Y draws from its own row, and keeps only what lies above X's.
+        z, own, theirs = _propose(self, y, x, a, b)
+        return z, own < theirs
 
 
 @inline
@@ -95,9 +113,11 @@ def _propose(rule: Maximal, x: Vec, y: Vec, a: Vec, b: Vec) -> tuple[Vec, Vec, V
 
 
 @inline
-def _residual(matrix: Rows, x: int, y: int, u: float) -> int:
+def residual(rule: MatrixRule, x: int, y: int, u: float) -> int:
     """A draw from the excess of row y over row x. Rejection is slow when the rows nearly agree."""
     no_inline()
+    matrix = rule.matrix
+    row = splat(x, np.uint64, 1)
     first, size = extent(matrix, y)
     total = 0.0
     z = 0
@@ -105,15 +125,10 @@ def _residual(matrix: Rows, x: int, y: int, u: float) -> int:
     for choosing in (False, True):
         goal = u * total
         total = 0.0
-        other, count = extent(matrix, x)  # it moves along row x, to the same column if there is one
-        last = other + count - 1
         for place in range(first, first + size):
             z = i64(load_item(matrix.columns, place))
-            while other < last and load_item(matrix.columns, other) < z:
-                other += 1
-            is_shared = load_item(matrix.columns, other) == z
-            theirs = load_item(matrix.probs, other) if is_shared else 0.0
-            total += max(load_item(matrix.probs, place) - theirs, 0.0)
+            theirs = probs(matrix, rule.lookup, row, splat(z, np.uint64, 1), i64(0))
+            total += max(load_item(matrix.probs, place) - lane(theirs, 0), 0.0)
             if choosing and total > goal:
                 break
     return z

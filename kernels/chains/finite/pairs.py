@@ -1,171 +1,213 @@
 """The scheme that runs two copies of a transition matrix, by a rule of `couplings.py`.
 
-Each live run has a *slot*. In a *round*, every live run makes one attempt at its step, so their
-cache misses overlap and no branch depends on a draw. When a run ends, the next one takes its slot.
-A GPU's thread has a single slot, so no thread of a warp waits for another's step or run to end.
+All runs do each round together, so their cache misses overlap and no branch depends on a draw.
 """
 
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...driver import DONE, LaunchHints, Runs, Span, Work, workspace
-from ...intrinsics import simd
+from ...driver import DONE, Runs, Span, Work, workspace
 from ...intrinsics.processor import fitted
-from ...intrinsics.scalar import highest_bit, i64, load_item, no_inline, store_item
-from ...intrinsics.simd import Vec
+from ...intrinsics.scalar import highest_bit, i64, keep_serial, load_item, no_inline, store_item
+from ...intrinsics.simd import Vec, bitmask, convert, iota, lanes, load, splat, store, where
 from ...jit import Constant, constant, inline, method
-from ...rng.streams import philox
+from ...rng.streams import philox, unit, word
+from .couplings import RESIDUAL_SUBSTREAM, RETRIES, residual
 
+_MAX_RUNS = 2048
+_SECTION = _MAX_RUNS + 80  # not a power of two, or the sections would share cache sets
+_LANES = 16
+_TWICE = 32
 _CACHED = 1 << 17  # entries of a matrix that is likely to stay in the cache
 _FEW = 4  # runs, which are faster one by one
-_ROUNDS = 64  # in one call of `advance`
+_STEPS = 64  # in one call of `advance`
 
-# Sections of `work.words`, with an entry for each slot: the run's number and its row in `runs`; its
-# states, and the steps that led to them; the attempts that have failed in this step, and X's next
-# state if there are any; and two random words for this round.
-_ID, _ROW, _X, _Y, _STEPS, _FAILED, _NEXT_X, _A, _B, _SECTIONS = range(10)
-_STARTED = 0  # in `work.notes`: the number of runs that have been given a slot
+# Sections of `work.cells`. The first five have an entry for each live run: its states, its index in
+# `runs`, and its states before this step. The last three have one for each run whose Y is still
+# pending: its place in those five, and a copy of its old states.
+_X, _Y, _RUN, _OLD_X, _OLD_Y, _PLACE, _PENDING_X, _PENDING_Y = range(0, 8 * _SECTION, _SECTION)
+# Sections of `work.words`: the live runs' numbers, two random words each, and the pending numbers.
+_ID, _A, _B, _PENDING_ID = range(0, 4 * _SECTION, _SECTION)
 
 
 class Pairs(NamedTuple):
-    """Runs that move as vectors, each at a step of its own. The cursor counts the live ones."""
+    """Many runs in step with each other; those that meet drop out."""
 
     rule: Any
-    width: Constant = constant(fitted(16))  # runs in a vector, and also vectors in a section
-    batch: Constant = constant(32)  # runs that draw at once, since Philox is then fastest
-    max_runs: int = 1 << 30
+    width: Constant = constant(fitted(_LANES))  # runs that move as one vector
+    max_runs: int = _MAX_RUNS
     min_batch: int = 256
 
     def workspace(self) -> Work:
-        return workspace(words=_SECTIONS * _n_slots(self), notes=1)
-
-    def for_one_run(self) -> "Pairs":
-        return self._replace(width=constant(1), batch=constant(1))
-
-    def launch_hints(self) -> LaunchHints:
-        return LaunchHints(few_registers=True)
+        return workspace(np.uint32, cells=8 * _SECTION, words=4 * _SECTION, notes=1)
 
     @method
     def load(self, work: Work, runs: Runs) -> None:
-        store_item(work.notes, _STARTED, 0)
-        for slot in range(min(len(runs.ids), _n_slots(self))):
-            _start(work, _n_slots(self), runs, slot)
+        for j in range(0, len(runs.times), _LANES):
+            store(work.cells, _X + j, splat(load_item(runs.x, 0), np.uint32, _LANES))
+            store(work.cells, _Y + j, splat(load_item(runs.y, 0), np.uint32, _LANES))
+            store(work.cells, _RUN + j, convert(iota(_LANES), np.uint32) + j)
+        for j in range(1, len(runs.x)):  # if each run has a start of its own
+            store_item(work.cells, _X + j, load_item(runs.x, j))
+            store_item(work.cells, _Y + j, load_item(runs.y, j))
 
     @method
     def advance(self, work: Work, span: Span, runs: Runs, cursor: int) -> int:
         no_inline()
-        size = _n_slots(self)
-        live = cursor if cursor else load_item(work.notes, _STARTED)
-        if size == 1:
-            live = 1  # as a constant, so that a GPU has no loops over slots
-        for _ in range(_ROUNDS):
-            if live > _FEW:
-                _draw(work.words, size, span, live, simd.iota(self.batch))
-                _prefetch(self.rule, work.words, size, live)
-                _attempt(self.rule, work.words, size, span, live, simd.iota(self.width))
-            else:
-                _draw(work.words, size, span, live, simd.iota(1))
-                _prefetch(self.rule, work.words, size, live)
-                _attempt(self.rule, work.words, size, span, live, simd.iota(1))
-            live = _change_runs(work, size, span, runs, live, simd.iota(self.width))
-            if not live:
+        if cursor == 0:
+            for j in range(len(runs.ids)):
+                store_item(work.words, _ID + j, load_item(runs.ids, j))
+            work.notes[0] = len(runs.ids)
+        live = work.notes[0]
+        end = cursor + _STEPS
+        while cursor < end:
+            live = _retire(work, span.until_met, runs.times, live, cursor)
+            if live == 0 or cursor == span.end - span.begin:
                 return DONE
-        return live
+            position = span.begin + cursor
+            if live > _FEW and self.rule.suits_vectors():
+                _step(self.rule, work.cells, work.words, span.key, position, live, iota(self.width))
+            else:
+                _step(self.rule, work.cells, work.words, span.key, position, live, iota(1))
+            cursor += 1
+        work.notes[0] = live
+        return cursor
 
     @method
     def unload(self, work: Work, runs: Runs) -> None:
-        pass  # each run is written out as it ends
+        for j in range(len(runs.x)):
+            runs.x[j, 0] = load_item(work.cells, _X + j)
+            runs.y[j, 0] = load_item(work.cells, _Y + j)
 
 
 @inline
-def _n_slots(scheme: Pairs) -> int:
-    """The size of a section. It is known when compiling, so their places take no registers."""
-    return len(scheme.width) * len(scheme.width)
+def _draw(words: np.ndarray, key: int, position: int, ids: int, count: int) -> None:
+    """Two words for each of `count` runs. Philox is fastest with many rounds under way at once."""
+    no_inline()
+    j = 0
+    while count - j > _LANES:
+        _draw_vector(words, key, position, load(words, ids + j, _TWICE), j)
+        j += _TWICE
+    if j < count:
+        _draw_vector(words, key, position, load(words, ids + j, _LANES), j)
 
 
 @inline
-def _start(work: Work, size: int, runs: Runs, slot: int) -> None:
-    """Give a slot to the next run."""
-    row = load_item(work.notes, _STARTED)
-    store_item(work.notes, _STARTED, row + 1)
-    start = row if len(runs.x) > 1 else 0
-    store_item(work.words, _ID * size + slot, load_item(runs.ids, row))
-    store_item(work.words, _ROW * size + slot, row)
-    store_item(work.words, _X * size + slot, load_item(runs.x, start))
-    store_item(work.words, _Y * size + slot, load_item(runs.y, start))
-    store_item(work.words, _STEPS * size + slot, 0)
-    store_item(work.words, _FAILED * size + slot, 0)
+def _draw_vector(words: np.ndarray, key: int, position: int, runs: Vec, j: int) -> None:
+    a, b = philox(key, position, runs)
+    store(words, _A + j, a)
+    store(words, _B + j, b)
 
 
 @inline
-def _has_ended(words: np.ndarray, size: int, span: Span, j: int, like: Vec) -> Vec:
-    """Which of the runs from slot j on have taken all their steps, or were to meet and have."""
-    at_limit = simd.load(words, _STEPS * size + j, like) == span.end - span.begin
-    met = simd.load(words, _X * size + j, like) == simd.load(words, _Y * size + j, like)
-    return (at_limit | met) if span.until_met else at_limit
+def _prefetch(rule: Any, cells: np.ndarray, words: np.ndarray, x: int, y: int, count: int) -> None:
+    for j in range(count if len(rule.matrix.columns) > _CACHED else 0):
+        a, b = load_item(words, _A + j), load_item(words, _B + j)
+        rule.prefetch_move(i64(load_item(cells, x + j)), i64(load_item(cells, y + j)), a, b)
 
 
 @inline
-def _draw(words: np.ndarray, size: int, span: Span, live: int, like: Vec) -> None:
-    """Two words for each live run. Each attempt at a step has a substream of its own."""
-    for j in range(0, live, simd.lanes(like)):
-        key = span.key + simd.load(words, _FAILED * size + j, like)
-        position = span.begin + simd.load(words, _STEPS * size + j, like)
-        a, b = philox(key, position, simd.load(words, _ID * size + j, like))
-        simd.store(words, _A * size + j, a)
-        simd.store(words, _B * size + j, b)
+def _pad(cells: np.ndarray, x: int, y: int, like: Vec) -> None:
+    """Put the lanes after the last run, at x and y, in state 0, where they miss no cache."""
+    if lanes(like) > 1:
+        store(cells, x, splat(0, np.uint32, like))
+        store(cells, y, splat(0, np.uint32, like))
 
 
 @inline
-def _prefetch(rule: Any, words: np.ndarray, size: int, live: int) -> None:
-    for j in range(live if len(rule.matrix.columns) > _CACHED else 0):
-        x, y = i64(load_item(words, _X * size + j)), i64(load_item(words, _Y * size + j))
-        if load_item(words, _FAILED * size + j):  # a further attempt draws from Y's row
-            x, y = y, x
-        rule.prefetch_move(x, y, load_item(words, _A * size + j), load_item(words, _B * size + j))
+def _states(cells: np.ndarray, place: int, like: Vec) -> Vec:
+    return convert(load(cells, place, like), np.uint64)
 
 
 @inline
-def _attempt(rule: Any, words: np.ndarray, size: int, span: Span, live: int, like: Vec) -> None:
-    """Try to move each live run. Lanes past the last one hold states too, and do no harm."""
-    for j in range(0, live, simd.lanes(like)):
-        x, y = simd.load(words, _X * size + j, like), simd.load(words, _Y * size + j, like)
-        a, b = simd.load(words, _A * size + j, like), simd.load(words, _B * size + j, like)
-        failed = simd.load(words, _FAILED * size + j, like)
-        new_x, new_y, fails = rule.move(x, y, a, b, failed)
-        steps = simd.load(words, _STEPS * size + j, like)
-        new_x = simd.where(failed == 0, new_x, simd.load(words, _NEXT_X * size + j, like))
-        stays = fails | _has_ended(words, size, span, j, like)  # a run can end at its start
-        simd.store(words, _NEXT_X * size + j, new_x)
-        simd.store(words, _FAILED * size + j, simd.where(fails, failed + 1, 0))
-        simd.store(words, _X * size + j, simd.where(stays, x, new_x))
-        simd.store(words, _Y * size + j, simd.where(stays, y, new_y))
-        simd.store(words, _STEPS * size + j, simd.where(stays, steps, steps + 1))
+def _defer(cells: np.ndarray, count: int, j: int, x: Vec, y: Vec, pending: Vec) -> int:
+    """Add some of the runs from place j on to the `count` that are pending."""
+    bits = bitmask(pending)
+    if bits or lanes(x) == 1:
+        store(cells, _OLD_X + j, convert(x, np.uint32))
+        store(cells, _OLD_Y + j, convert(y, np.uint32))
+        for k in range(lanes(x)):
+            # Always write, but count only if pending: that takes no branch.
+            store_item(cells, _PLACE + count, j + k)
+            count += (bits >> k) & 1
+    return count
 
 
 @inline
-def _change_runs(work: Work, size: int, span: Span, runs: Runs, live: int, like: Vec) -> int:
-    """Write out the runs that have ended, and fill their slots. Return how many are then live."""
-    words = work.words
-    width = simd.lanes(like)
-    # From the end backwards, so that a live run which fills a slot is known not to have ended.
-    for first in range((live - 1) & -width, -1, -width):
-        ended = simd.bitmask(_has_ended(words, size, span, first, like) & (like + first < live))
-        while ended:
-            slot = first + highest_bit(ended)
-            ended ^= 1 << (slot - first)
-            row = load_item(words, _ROW * size + slot)
-            x, y = load_item(words, _X * size + slot), load_item(words, _Y * size + slot)
-            if not span.until_met:
-                store_item(runs.x, row, x)
-                store_item(runs.y, row, y)
-            elif x == y:
-                store_item(runs.times, row, load_item(words, _STEPS * size + slot))
-            if load_item(work.notes, _STARTED) < len(runs.ids):
-                _start(work, size, runs, slot)
-            else:
-                live = live - 1
-                for section in range(0, _A * size, size):
-                    store_item(words, section + slot, load_item(words, section + live))
+def _step(
+    rule: Any, cells: np.ndarray, words: np.ndarray, key: int, position: int, live: int, like: Vec
+) -> None:
+    """Move every live run once, as many at a time as `like` has lanes."""
+    _draw(words, key, position, i64(_ID), live)
+    _prefetch(rule, cells, words, i64(_X), i64(_Y), live)
+    _pad(cells, _X + live, _Y + live, like)
+    count = substream = i64(0)
+    for j in range(0, live, lanes(like)):
+        x = _states(cells, _X + j, like)
+        y = _states(cells, _Y + j, like)
+        a, b = load(words, _A + j, like), load(words, _B + j, like)
+        new_x, new_y, pending = rule.move(x, y, a, b)
+        store(cells, _X + j, convert(new_x, np.uint32))
+        store(cells, _Y + j, convert(new_y, np.uint32))
+        count = _defer(cells, count, j, x, y, pending)
+    while count and load_item(cells, _PLACE + count - 1) >= live:  # a lane that holds no run
+        count -= 1
+    while count and substream < RETRIES:
+        substream += 1
+        count = _retry(rule, cells, words, key + substream, position, count, like)
+    for i in range(count):
+        j = i64(load_item(cells, _PLACE + i))
+        u = unit(word(key + RESIDUAL_SUBSTREAM, position, i64(load_item(words, _ID + j))))
+        z = residual(rule, i64(load_item(cells, _OLD_X + j)), i64(load_item(cells, _OLD_Y + j)), u)
+        store_item(cells, _Y + j, z)
+
+
+@inline
+def _retry(
+    rule: Any, cells: np.ndarray, words: np.ndarray, key: int, position: int, count: int, like: Vec
+) -> int:
+    """Try again for the runs that are pending, and return how many still are."""
+    for i in range(count):
+        keep_serial()
+        j = i64(load_item(cells, _PLACE + i))
+        store_item(cells, _PENDING_X + i, load_item(cells, _OLD_X + j))
+        store_item(cells, _PENDING_Y + i, load_item(cells, _OLD_Y + j))
+        store_item(words, _PENDING_ID + i, load_item(words, _ID + j))
+    _draw(words, key, position, i64(_PENDING_ID), count)
+    _prefetch(rule, cells, words, i64(_PENDING_Y), i64(_PENDING_X), count)
+    _pad(cells, _PENDING_X + count, _PENDING_Y + count, like)
+    for i in range(0, count, lanes(like)):
+        x = _states(cells, _PENDING_X + i, like)
+        y = _states(cells, _PENDING_Y + i, like)
+        z, pending = rule.retry(x, y, load(words, _A + i, like), load(words, _B + i, like))
+        # The copies of the old states now give way to Y's draw, and to a 1 if it was rejected.
+        store(cells, _PENDING_Y + i, convert(z, np.uint32))
+        store(cells, _PENDING_X + i, where(pending, splat(1, np.uint32, like), 0))
+    left = 0
+    for i in range(count):
+        j = load_item(cells, _PLACE + i)
+        store_item(cells, _Y + j, load_item(cells, _PENDING_Y + i))
+        store_item(cells, _PLACE + left, j)
+        left += load_item(cells, _PENDING_X + i)
+    return left
+
+
+@inline
+def _retire(work: Work, until_met: bool, times: np.ndarray, live: int, t: int) -> int:
+    """Record the runs that met at time t, and move the last live runs into their places."""
+    cells = work.cells
+    # From the end backwards, so that the run which fills a place is known not to have met.
+    for first in range((live - 1) & -64 if until_met else -1, -1, -64):
+        met = bitmask(load(cells, _X + first, 64) == load(cells, _Y + first, 64))
+        if live - first < 64:
+            met &= ~(-1 << (live - first))
+        while met:
+            j = first + highest_bit(met)
+            live = live - 1
+            met ^= 1 << (j - first)
+            store_item(times, load_item(cells, _RUN + j), t)
+            for part in (_X, _Y, _RUN):
+                store_item(cells, part + j, load_item(cells, part + live))
+            store_item(work.words, _ID + j, load_item(work.words, _ID + live))
     return live

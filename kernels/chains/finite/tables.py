@@ -1,19 +1,18 @@
-"""The rows of a transition matrix, as tables to draw from and to look entries up in."""
+"""The rows of a transition matrix, as tables to draw from."""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from ...intrinsics import simd
-from ...intrinsics.scalar import i64, load_item, lowest_bit, rarely, scale, set_bits
+from ...intrinsics.scalar import i64, load_item, lowest_bit, popcount, rarely, scale
 from ...intrinsics.simd import Vec
-from ...jit import Constant, call, constant, inline
+from ...jit import call, inline
 from ...rng.streams import scaled
 
-_PADDING = 16  # entries past the last row, so that a vector can be read from any row
-_LOW = 0xFFFFFFFF
-_SMALL = 512  # states, up to which a table with every zero in it is faster than a search
-_GOLDEN = 0x9E3779B1  # its multiples spread evenly over 32 bits
+PADDING = 16  # entries past the last row, so that a vector can be read from any row
+
+LOW = 0xFFFFFFFF
 
 
 class Rows(NamedTuple):
@@ -34,21 +33,9 @@ class Aliases(NamedTuple):
     bits: int  # of a column
 
 
-class Lookup(NamedTuple):
-    """The whole matrix, or a Bloom filter that avoids most searches for an entry that is 0."""
-
-    whole: np.ndarray
-    sieve: np.ndarray  # a Bloom filter of each row's columns, which lets about 1% of others pass
-    row: int  # the items that a row has in the one that is used
-    sieved: Constant = constant(0)
-
-
-NO_LOOKUP = Lookup(np.empty(0), np.empty(0, np.uint32), 0)
-
-
 def rows(indptr: np.ndarray, indices: np.ndarray, data: np.ndarray) -> Rows:
     """Copy a CSR matrix into the types that kernels use."""
-    columns, probs = (np.pad(a, (0, _PADDING)) for a in (indices.astype(np.uint32), data))
+    columns, probs = (np.pad(a, (0, PADDING)) for a in (indices.astype(np.uint32), data))
     size = 0 if np.ptp(np.diff(indptr)) else int(indptr[1])
     starts = indptr.astype(np.uint32)
     extents = starts[1:].astype(np.uint64) << 32 | starts[:-1]
@@ -56,10 +43,16 @@ def rows(indptr: np.ndarray, indices: np.ndarray, data: np.ndarray) -> Rows:
 
 
 @inline
+def is_dense(matrix: Rows) -> bool:
+    """Whether every entry is stored, so that a column is its own place in the row."""
+    return matrix.size == len(matrix.starts) - 1
+
+
+@inline
 def extent(matrix: Rows, x: int) -> tuple[int, int]:
     """Where row x begins, and its number of entries."""
     both = i64(load_item(matrix.extents, x))
-    return both & _LOW, ((both >> 32) - both) & _LOW
+    return both & LOW, ((both >> 32) - both) & LOW
 
 
 @inline
@@ -76,38 +69,61 @@ def extents(matrix: Rows, x: Vec) -> tuple[Vec, Vec]:
         first = simd.convert(simd.convert(x, np.uint32) * matrix.size, np.uint64)
         return first, simd.zeros_like(x) + matrix.size
     both = simd.gather(matrix.extents, x)
-    return both & _LOW, (both >> 32) - (both & _LOW)
+    return both & LOW, (both >> 32) - (both & LOW)
 
 
 @inline
-def fetch(array: np.ndarray, places: Vec) -> Vec:
-    """Some integers of an array, as words."""
+def _fetch(array: np.ndarray, places: Vec) -> Vec:
     return simd.convert(simd.gather(array, places), np.uint64)
 
 
 @inline
-def bisect(matrix: Rows, ascending: np.ndarray, x: Vec, value: Vec, most: int) -> tuple[Vec, Vec]:
-    """Narrow row x to at `most` entries, and return the first of them and their number.
+def column(matrix: Rows, places: Vec) -> Vec:
+    """The columns of some entries."""
+    return _fetch(matrix.columns, places)
 
-    They include the last entry where `ascending` is at most `value`, or else the row's first.
-    """
+
+@inline
+def _narrowed(
+    matrix: Rows, ascending: np.ndarray, x: Vec, value: Vec, most: int
+) -> tuple[Vec, Vec]:
+    """Bisect until at `most` entries are left."""
     first, size = extents(matrix, x)
     while simd.bitmask(size > most):
         half = size >> 1
-        first = simd.where(fetch(ascending, first + half) <= value, first + half, first)
+        first = simd.where(_fetch(ascending, first + half) <= value, first + half, first)
         size = size - half
     return first, size
 
 
 @inline
-def _prob(matrix: Rows, x: int, z: int, at_once: Vec) -> float:
-    """P(x, z). The search ends by comparing as many entries as `at_once` has lanes."""
-    row, column = simd.splat(x, np.uint64, 1), simd.splat(z, np.uint64, 1)
-    places, sizes = bisect(matrix, matrix.columns, row, column, simd.lanes(at_once))
-    first = i64(simd.lane(places, 0))
-    found = simd.bitmask(simd.load(matrix.columns, first, at_once) == z)
-    found &= ~(-1 << i64(simd.lane(sizes, 0)))
-    return load_item(matrix.probs, first + lowest_bit(found)) if found else 0.0
+def _within(mask: Vec, size: Vec) -> int:
+    """The bits of `mask` that lie in a row of that size."""
+    return simd.bitmask(mask) & ~(-1 << i64(simd.lane(size, 0)))
+
+
+@inline
+def last_at_most(matrix: Rows, ascending: np.ndarray, x: Vec, value: Vec) -> Vec:
+    """The last entry of row x where `ascending` is at most `value`, or else its first."""
+    first, size = _narrowed(matrix, ascending, x, value, PADDING if simd.lanes(x) == 1 else 1)
+    if simd.lanes(x) == 1:
+        rest = simd.load(ascending, simd.lane(first, 0), PADDING)
+        reached = _within(rest <= simd.lane(value, 0), size)
+        first += popcount(reached >> 1)
+    return first
+
+
+@inline
+def prob(matrix: Rows, x: Vec, z: Vec, at_once: int) -> Vec:
+    """P(x, z) for a single run. The search ends by comparing `at_once` entries, 1 or `PADDING`."""
+    first, size = _narrowed(matrix, matrix.columns, x, z, at_once)
+    found = simd.bitmask(column(matrix, first) == z)
+    if at_once > 1:
+        rest = simd.load(matrix.columns, simd.lane(first, 0), PADDING)
+        found = _within(rest == simd.lane(z, 0), size)
+    if not found:
+        return simd.splat(0, np.float64, z)
+    return simd.gather(matrix.probs, first + lowest_bit(found))
 
 
 @inline
@@ -138,7 +154,7 @@ def cumulative_table(matrix: Rows) -> np.ndarray:
     units = np.rint(matrix.probs * 2.0**62).astype(np.int64)
     before = np.cumsum(units) - units  # wraps round, which the subtraction below undoes
     sizes = np.diff(matrix.starts)
-    before[:-_PADDING] -= np.repeat(before[matrix.starts[:-1]], sizes)
+    before[:-PADDING] -= np.repeat(before[matrix.starts[:-1]], sizes)
     return before
 
 
@@ -176,60 +192,3 @@ def _fill_aliases(matrix: Rows, table: Aliases, mass: np.ndarray, order: np.ndar
                 order[lights] = j
                 lights = lights + 1
                 heavy = heavy + 1
-
-
-def lookup_table(matrix: Rows) -> Lookup:
-    """The table for a matrix. A sieve has about a word for each entry."""
-    n = len(matrix.extents)
-    entries = int(matrix.starts[n])
-    if entries == n * n:
-        return Lookup(matrix.probs, np.empty(0, np.uint32), n)
-    if n <= _SMALL:
-        whole = np.zeros((n, n))
-        rows = np.repeat(np.arange(n), np.diff(matrix.starts))
-        whole[rows, matrix.columns[:entries]] = matrix.probs[:entries]
-        return Lookup(whole.ravel(), np.empty(0, np.uint32), n)
-    row = -(-entries // n)
-    lookup = Lookup(np.empty(0), np.zeros(n * row, np.uint32), row, constant(1))
-    call(_fill_sieve, matrix, lookup)
-    return lookup
-
-
-def _fill_sieve(matrix: Rows, lookup: Lookup) -> None:
-    for x in range(len(matrix.extents)):
-        for entry in range(matrix.starts[x], matrix.starts[x + 1]):
-            z = simd.splat(matrix.columns[entry], np.uint64, 1)
-            place, bits = _in_sieve(lookup, simd.splat(x, np.uint64, 1), z)
-            lookup.sieve[simd.lane(place, 0)] |= simd.lane(bits, 0)
-
-
-@inline
-def _first(lookup: Lookup, x: Vec) -> Vec:
-    return (x & _LOW) * (lookup.row & _LOW)
-
-
-@inline
-def _in_sieve(lookup: Lookup, x: Vec, z: Vec) -> tuple[Vec, Vec]:
-    """The word of the filter for P(x, z), and its two bits in that word."""
-    mixed = (z & _LOW) * _GOLDEN
-    place = (mixed & _LOW) * (lookup.row & _LOW)
-    one = simd.zeros_like(z) + 1
-    bits = one << (z & 31) | one << ((place >> 27) & 31)
-    return _first(lookup, x) + (place >> 32), simd.convert(bits, np.uint32)
-
-
-@inline
-def probs(matrix: Rows, lookup: Lookup, x: Vec, z: Vec, searched: int) -> Vec:
-    """P(x, z) in the lanes that have a bit in `searched`, or if that is 0, in all."""
-    if not len(lookup.sieved):
-        return simd.gather(lookup.whole, _first(lookup, x) + z)
-    if simd.lanes(x) == 1:  # as on a GPU, which has no registers for a part of a row
-        return simd.splat(_prob(matrix, simd.lane(x, 0), simd.lane(z, 0), x), np.float64, x)
-    if not searched:
-        places, bits = _in_sieve(lookup, x, z)
-        searched = simd.bitmask((simd.gather(lookup.sieve, places) & bits) == bits)
-    found = simd.splat(0, np.float64, z)
-    for j in set_bits(searched):  # a search is fastest with the row, not the runs, in a vector
-        entry = _prob(matrix, simd.lane(x, j), simd.lane(z, j), simd.iota(_PADDING))
-        found = simd.with_lane(found, j, entry)
-    return found
