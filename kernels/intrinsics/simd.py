@@ -195,8 +195,10 @@ def where(code: Emitter, mask: Value, yes: Value, no: Value) -> Value:
 def packed(code: Emitter, mask: Value, first: int, count: int) -> Value:
     """Emit the `bitmask` of `count` lanes from `first` on."""
     if code.on_cpu:
-        bits = code.bitcast(mask, ir.IntType(mask.type.count))
-        return code.zext(code.trunc(code.lshr(bits, bits.type(first)), ir.IntType(count)), I64)
+        # The bits are cut out of a whole word, or LLVM would shift them in a mask register.
+        word = ir.IntType(max(mask.type.count, 64))
+        bits = code.zext(code.bitcast(mask, ir.IntType(mask.type.count)), word)
+        return code.trunc(code.and_(code.lshr(bits, word(first)), word((1 << count) - 1)), I64)
     # A GPU keeps a lane of a mask in a byte, and its compiler can mistake a cast between a mask and
     # packed bits for a cast of those bytes. So there the lanes are taken one by one.
     word = I32 if count <= 32 else I64
