@@ -3,7 +3,7 @@
 import numba
 import numpy as np
 import pytest
-from engine._kernels.intrinsics import scalar, simd
+from engine._kernels.intrinsics import processor, scalar, simd
 from engine._kernels.rng import streams
 from support import assert_law, batch
 
@@ -35,7 +35,10 @@ def test_philox_gives_the_published_answers(vector):
     assert list(philox(key, position, run)) == answer
 
 
-def test_philox_gives_the_same_words_in_each_lane():
+@pytest.mark.parametrize("register_bits", [256, 512])
+def test_philox_gives_the_same_words_in_each_lane_on_every_processor(register_bits, monkeypatch):
+    monkeypatch.setattr(processor, "REGISTER_BITS", register_bits)
+
     @numba.njit
     def in_place(lanes):
         keys, positions = simd.load(lanes, 0, 32), simd.load(lanes, 32, 32)
