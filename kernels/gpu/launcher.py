@@ -18,10 +18,9 @@ from ..intrinsics.scalar import i64
 from ..jit import Constant, constant
 from .card import ALIGNMENT, Card, cuda
 from .deferred import Deferred
-from .layout import MOST_SHARED, Pool, lay_out, own_work
-from .registers import i32
+from .layout import MOST_SHARED, WARP, Pool, lay_out, own_work
+from .registers import i32, rows
 from .schemes import per_thread
-from .striped import WARP, rows
 
 MOST_THREADS = 1 << 18  # if each can take many runs; they fill any card
 _BLOCK = 4 * WARP  # threads, at most
@@ -88,17 +87,6 @@ def tile(source: np.ndarray, target: np.ndarray) -> None:
     """Fill `target` with copies of `source`."""
     for i in range(cuda.grid(1), len(target), cuda.gridsize(1)):
         target[i] = source[i % len(source)]
-
-
-def fit(run_bytes: int, memory: float) -> int:
-    """How many runs to launch at once in `memory` bytes. They are a whole number of warps."""
-    if memory < WARP * run_bytes:
-        raise ValueError(
-            f"{WARP} runs, the fewest that a GPU takes, need {WARP * run_bytes / 1e6:,.1f} MB on "
-            f"it, and it can spare {max(memory, 0) / 1e6:,.1f} MB: free some of its memory, or "
-            "use device='cpu'"
-        )
-    return WARP * int(memory // (WARP * run_bytes))
 
 
 def _whole_warps(threads: int) -> int:
@@ -179,7 +167,15 @@ class Resident:
     ) -> Iterator[tuple[slice, Any]]:
         """Do as many runs at a time as fit, and yield which they are with their finished launch."""
         fixed = self._bytes(0, span, x, y)
-        size = fit(self._bytes(1, span, x, y) - fixed, self._card.pool.size - fixed)
+        warp_bytes = self._bytes(WARP, span, x, y) - fixed
+        spare = max(self._card.pool.size - fixed, 0)
+        if spare < warp_bytes:
+            raise ValueError(
+                f"{WARP} runs, the fewest that a GPU takes, need {warp_bytes / 1e6:,.1f} MB on it, "
+                f"and it can spare {spare / 1e6:,.1f} MB: free some of its memory, or use "
+                "device='cpu'"
+            )
+        size = WARP * (spare // warp_bytes)
         for lo in range(0, max(len(runs), 1), size):  # a launch of no runs compiles the kernel
             part = slice(lo, lo + size)
             self._card.clear()

@@ -2,16 +2,25 @@
 
 Shared memory is fast, but what each thread takes of it decides how many can run at once. So the
 small arrays go there, while they fit in `MOST_SHARED` bytes, and the others go to main memory.
+
+A *stripe* holds a few adjacent items of each of the 32 threads in turn. In main memory, threads
+that read the same item then touch a few sectors between them, and not 32. In shared memory each
+thread keeps to banks of its own, whichever items it reads.
 """
 
 from typing import Any, NamedTuple
 
 import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import models, register_model
 
 from ..driver import Work
+from ..intrinsics.emit import I64, Emitter, Value, operation
 from ..jit import Constant, constant, inline
-from .striped import WARP, zeros_at
 
+WARP = 32
 # Every card lets a block have 48 KB, which is this much for each thread of one warp. A
 # multiprocessor of an A100 then holds three warps, and one of an H100 four.
 MOST_SHARED = (48 << 10) // WARP
@@ -79,11 +88,60 @@ def lay_out(work: Work, stripes: dict[str, int], in_step: bool) -> Layout:
     return Layout(Work(**parts), taken[True], taken[False])
 
 
+class Striped(types.Array):
+    """One thread's items, of which `together` are adjacent.
+
+    Only the operations of `intrinsics/` that take an index know this layout. Numba's own indexing
+    and slicing do not, so only the arrays of code that does without them are striped.
+    """
+
+    def __init__(self, dtype: Any, together: int) -> None:
+        self.together = together
+        super().__init__(dtype, 1, "C", name=f"Striped({dtype}, {together})")
+
+    @property
+    def key(self) -> Any:
+        return self.dtype, self.together
+
+    @property
+    def mangling_args(self) -> Any:
+        return "Striped", self.key
+
+    def place(self, builder: Any, index: Any, count: int) -> Any:
+        """Emit how far item `index`, the first of `count`, lies from the thread's first."""
+        # Items that are not adjacent are no error yet: a rule emits its branch for a dense graph
+        # even where that is never taken.
+        if count > self.together:
+            builder.asm(ir.FunctionType(ir.VoidType(), []), "trap;", "", [], side_effect=True)
+        stripe = builder.and_(index, I64(-self.together))
+        within = builder.and_(index, I64(self.together - 1))
+        return builder.add(builder.mul(stripe, I64(WARP)), within)
+
+
+register_model(Striped)(models.ArrayModel)
+
+
+def _zeros_signature(pool: Any, offset: Any, length: Any, like: Any, together: Any) -> Any:
+    result = Striped(like, len(together)) if len(together) else types.Array(like, 1, "C")
+    return result(pool, types.int64, types.int64, like, together)
+
+
+@operation(_zeros_signature)
+def _zeros_at(
+    code: Emitter, pool: Value, offset: Value, length: Value, like: Value, together: Value
+) -> Value:
+    """Zeros of the type of `like` from byte `offset` on, in stripes of `len(together)` if any."""
+    array = code.array_at(code.address(pool, offset), length)
+    with cgutils.for_range(code.builder, length) as loop:
+        code.store(like.type(0), code.address(array, loop.index, kind=code.result))
+    return array
+
+
 @inline
 def _locate(
     part: Placement, shared: Pool, main: Pool
 ) -> tuple[np.ndarray, int, int, Any, Constant]:
-    """The arguments of `zeros_at` for a thread's array."""
+    """The arguments of `_zeros_at` for a thread's array."""
     pool = shared if len(part.on_chip) else main
     lane = pool.place & (WARP - 1)
     first = pool.sharers * part.offset + (pool.place - lane) * part.stride + lane * part.gap
@@ -94,12 +152,12 @@ def _locate(
 def own_work(parts: Any, shared: Pool, main: Pool) -> Work:
     """The workspace of one thread."""
     return Work(
-        zeros_at(*_locate(parts.cells, shared, main)),
-        zeros_at(*_locate(parts.trace, shared, main)),
-        zeros_at(*_locate(parts.sites, shared, main)),
-        zeros_at(*_locate(parts.values, shared, main)),
-        zeros_at(*_locate(parts.words, shared, main)),
-        zeros_at(*_locate(parts.ints, shared, main)),
-        zeros_at(*_locate(parts.reals, shared, main)),
-        zeros_at(*_locate(parts.notes, shared, main)),
+        _zeros_at(*_locate(parts.cells, shared, main)),
+        _zeros_at(*_locate(parts.trace, shared, main)),
+        _zeros_at(*_locate(parts.sites, shared, main)),
+        _zeros_at(*_locate(parts.values, shared, main)),
+        _zeros_at(*_locate(parts.words, shared, main)),
+        _zeros_at(*_locate(parts.ints, shared, main)),
+        _zeros_at(*_locate(parts.reals, shared, main)),
+        _zeros_at(*_locate(parts.notes, shared, main)),
     )

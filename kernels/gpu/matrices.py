@@ -1,20 +1,18 @@
-"""The schemes of `chains/finite/` for a GPU thread: one run, and one number, at a time."""
+"""The scheme of `chains/finite/pairs.py` for a GPU thread: one run, and one number, at a time."""
 
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..chains.finite.couplings import RESIDUAL_SUBSTREAM, RETRIES, residual
-from ..chains.finite.race import ENTRIES, LIVE, Race, merge_copies
-from ..chains.finite.tables import LOW, extent
-from ..driver import DONE, UNMET, LaunchHints, Runs, Span, Work, workspace
+from ..chains.finite.tables import LOW
+from ..driver import DONE, LaunchHints, Runs, Span, Work, workspace
 from ..intrinsics.scalar import i64, load_item, store_item
 from ..intrinsics.simd import Vec, bitmask, join, lane, load, splat, store
 from ..jit import inline, method
-from ..rng.streams import exponential, philox, unit, word
+from ..rng.streams import philox, unit, word
 from .registers import i32, opaque
 
-_PAIRED = 8  # states that differ in this bit alone take the two words of one Philox block
 _STEPS = 256  # in one call of `advance`
 
 
@@ -91,54 +89,3 @@ def _step(rule: Any, x: Vec, y: Vec, key: int, position: int, run: int) -> tuple
         u = unit(word(key + RESIDUAL_SUBSTREAM, opaque(position), opaque(run)))
         new_y = splat(residual(rule, i64(lane(x, 0)), i64(lane(y, 0)), u), np.uint64, 1)
     return new_x, new_y
-
-
-class ThreadRace(Race):
-    """The exponential race, with one clock at a time. A call of `advance` takes one step."""
-
-    def workspace(self) -> Work:
-        cell = np.min_scalar_type(max(self.n, 1 << 8))
-        return workspace(cell, cells=self.n, values=self.n, reals=self.n, ints=2)
-
-    def launch_hints(self) -> LaunchHints:
-        return LaunchHints(True, {"cells": 1, "values": 1, "reals": 1}, in_step=True)
-
-    @method
-    def advance(self, work: Work, span: Span, runs: Runs, cursor: int) -> int:
-        live = work.ints[LIVE]
-        entries = work.ints[ENTRIES]
-        if cursor >= span.end - span.begin or (live == 1 and span.until_met):
-            store_item(runs.times, 0, cursor if live == 1 else UNMET)
-            return DONE
-        key = span.key + span.begin + cursor
-        run = load_item(runs.ids, 0)
-        tabled = entries > self.n  # else most clocks would go unread
-        for state in range(self.n if tabled else 0):
-            store_item(work.reals, state, _clock(key, run, state))
-        for i in range(live):
-            state = i64(load_item(work.cells, i))
-            store_item(work.cells, i, _winner(self, work, key, run, state, tabled))
-        work.ints[LIVE], work.ints[ENTRIES] = merge_copies(self.matrix, work, live)
-        return cursor + (entries if self.metered else 1)
-
-
-@inline
-def _clock(key: int, run: int, state: int) -> float:
-    a, b = philox(key, state & ~_PAIRED, splat(run, np.uint64, 1))
-    return lane(exponential(b if state & _PAIRED else a), 0)
-
-
-@inline
-def _winner(race: Race, work: Work, key: int, run: int, state: int, tabled: bool) -> int:
-    """The state with the least score in a row."""
-    first, size = extent(race.matrix, state)
-    winner = i64(load_item(race.matrix.columns, first))
-    best = np.inf
-    for entry in range(first, first + size):
-        z = i64(load_item(race.matrix.columns, entry))
-        clock = load_item(work.reals, z) if tabled else _clock(key, run, z)
-        score = clock * load_item(race.inverses, entry)
-        if score < best:
-            best = score
-            winner = z
-    return winner

@@ -6,7 +6,6 @@ import numpy as np
 
 from ..chains.colorings.reserve import UPDATES, Reserve, visit
 from ..chains.finite.pairs import Pairs
-from ..chains.finite.race import Race
 from ..driver import DONE, UNMET, LaunchHints, Runs, Span, Work, locate
 from ..intrinsics.scalar import i64, load_item, store_item
 from ..intrinsics.simd import lane, splat
@@ -15,7 +14,7 @@ from ..rng.streams import below, philox, xoroshiro
 from ..sites.lanes import Lanes
 from ..sites.serial import SiteScan
 from ..sites.sliced import Sliced
-from .matrices import ThreadPairs, ThreadRace
+from .matrices import ThreadPairs
 from .registers import i32
 from .scans import thread_scan
 from .sliced import thread_sliced
@@ -72,8 +71,6 @@ def per_thread(scheme: Any) -> Any:
         return thread_sliced(scheme)
     if isinstance(scheme, Pairs):
         return ThreadPairs(scheme.rule)
-    if isinstance(scheme, Race):
-        return ThreadRace(*scheme)
     if isinstance(scheme, Reserve):
         return ThreadReserve(*scheme._replace(width=constant(1), max_runs=1))
     return scheme

@@ -50,7 +50,7 @@ class Emitter:
         if self.context.enable_boundscheck:
             for end in index, self.add(index, I64(count - 1)):
                 cgutils.do_boundscheck(self.context, self.builder, end, fields.nitems)
-        if hasattr(kind, "place"):  # its items are not side by side: see `gpu/striped.py`
+        if hasattr(kind, "place"):  # its items are not side by side: see `gpu/layout.py`
             index = kind.place(self.builder, index, count)
         return self.gep(fields.data, [index])
 

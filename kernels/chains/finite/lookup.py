@@ -8,7 +8,7 @@ from ...intrinsics import simd
 from ...intrinsics.scalar import set_bits
 from ...intrinsics.simd import Vec
 from ...jit import Constant, call, constant, inline
-from .tables import LOW, PADDING, Rows, is_dense, prob
+from .tables import LOW, PADDING, Rows, prob
 
 _SMALL = 512  # states, up to which a table with every zero in it is faster than a search
 _GOLDEN = 0x9E3779B1  # its multiples spread evenly over 32 bits
@@ -30,7 +30,7 @@ def lookup_table(matrix: Rows) -> Lookup:
     """The table for a matrix. A sieve has about a word for each entry."""
     n = len(matrix.extents)
     entries = int(matrix.starts[n])
-    if is_dense(matrix):
+    if entries == n * n:
         return Lookup(matrix.probs, np.empty(0, np.uint32), n)
     if n <= _SMALL:
         whole = np.zeros((n, n))

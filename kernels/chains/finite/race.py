@@ -8,20 +8,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...driver import DONE, UNMET, Runs, Span, Work, workspace
+from ...driver import DONE, UNMET, LaunchHints, Runs, Span, Work, workspace
 from ...intrinsics import simd
 from ...intrinsics.argmin import smallest
 from ...intrinsics.scalar import i64, load_item, lowest_bit, prefetch, store_item
 from ...intrinsics.simd import Vec
-from ...jit import inline, method
+from ...jit import Constant, constant, inline, method
 from ...rng.streams import exponential, lesser, philox
 from .tables import Rows, extent
 
-_LANES = 8
-_TWICE = 16
-_WIDE = 32  # blocks of Philox at once
-_STRETCH = 1 << 16  # entries raced in one call of `advance`
-LIVE, ENTRIES = range(2)  # the number of occupied states, and of the entries in their rows
+_PAIRED = 8  # states that differ in this bit alone take the two words of one Philox block
+_LIVE, _ENTRIES = range(2)  # the number of occupied states, and of the entries in their rows
 
 
 class Race(NamedTuple):
@@ -31,44 +28,55 @@ class Race(NamedTuple):
     inverses: np.ndarray  # 1 / P(x, z), entry by entry
     n: int
     metered: bool = False  # count time in entries raced, not in steps, to measure a run's cost
+    width: Constant = constant(_PAIRED)  # entries of a row that race as one vector
+    batch: Constant = constant(2 * _PAIRED)  # entries whose clocks are drawn as one vector
     max_runs: int = 1
 
     def workspace(self) -> Work:
-        # cells: the occupied states; values: a mark for each state; ints: see `LIVE` and `ENTRIES`
-        room = self.n + 2 * _WIDE + _LANES
-        return workspace(cells=self.n, values=self.n, sites=room, reals=room, ints=2)
+        # cells: the occupied states; values: a mark for each state; reals: the clocks
+        return workspace(cells=self.n, values=self.n, reals=self.n + len(self.batch) - 1, ints=2)
+
+    def for_one_run(self) -> "Race":
+        return self._replace(width=constant(1), batch=constant(1))
+
+    def launch_hints(self) -> LaunchHints:
+        return LaunchHints(True, {"cells": 1, "values": 1, "reals": 1}, in_step=True)
 
     @method
     def load(self, work: Work, runs: Runs) -> None:
         for state in range(self.n):
             store_item(work.cells, state, state)
-        work.ints[LIVE] = self.n
-        work.ints[ENTRIES] = self.matrix.starts[self.n]
-        runs.times[0] = UNMET if self.n > 1 else 0
+        work.ints[_LIVE] = self.n
+        work.ints[_ENTRIES] = self.matrix.starts[self.n]
 
     @method
     def advance(self, work: Work, span: Span, runs: Runs, cursor: int) -> int:
-        live = work.ints[LIVE]
-        entries = work.ints[ENTRIES]
-        done = 0
-        while cursor < span.end - span.begin and (live > 1 or not span.until_met):
-            if done > _STRETCH:
-                work.ints[LIVE] = live
-                work.ints[ENTRIES] = entries
-                return cursor
-            done += entries
-            length = entries if self.metered else 1
-            run = runs.ids[0]
-            live, entries = _step(self, work, span.key, span.begin + cursor, run, live, entries)
-            cursor += length
-        work.ints[LIVE] = live
-        runs.times[0] = cursor if live == 1 else UNMET
-        return DONE
+        live = work.ints[_LIVE]
+        entries = work.ints[_ENTRIES]
+        if cursor >= span.end - span.begin or (live == 1 and span.until_met):
+            store_item(runs.times, 0, cursor if live == 1 else UNMET)
+            return DONE
+        # The state takes the position's place in Philox's counter, so the step is the substream.
+        key = span.key + span.begin + cursor
+        by_state = 2 * entries >= self.n  # else most clocks would go unread
+        if by_state:
+            _draw_by_state(self, work.reals, key, load_item(runs.ids, 0))
+        else:
+            _draw_by_entry(self, work, key, load_item(runs.ids, 0), live)
+        count = 0
+        for i in range(live):
+            first, size = extent(self.matrix, i64(load_item(work.cells, i)))
+            # Clocks by state are in the order of a full row. Other rows must gather theirs.
+            own = (0 if size == self.n else -1) if by_state else count
+            store_item(work.cells, i, _winner(self, work.reals, own, first, size))
+            count += size
+        _merge_copies(self.matrix, work, live)
+        return cursor + (entries if self.metered else 1)
 
     @method
     def unload(self, work: Work, runs: Runs) -> None:
         store_item(runs.x, 0, load_item(work.cells, 0))
-        store_item(runs.y, 0, load_item(work.cells, work.ints[LIVE] - 1))
+        store_item(runs.y, 0, load_item(work.cells, work.ints[_LIVE] - 1))
 
 
 def race(matrix: Rows) -> Race:
@@ -78,91 +86,57 @@ def race(matrix: Rows) -> Race:
 
 
 @inline
-def _clock_words(key: int, position: int, run: int, states: Vec) -> tuple[Vec, Vec]:
-    """The words of the two states that differ from each of `states` at most in bit 3.
-
-    The state takes the position's place in Philox's counter, so the step selects the substream.
-    Thus a state has the same clock in `_draw_all` and in `_draw_some`.
-    """
-    return philox(key + position, states & ~_LANES, simd.splat(run, np.uint64, states))
-
-
-@inline
-def _draw_all(race: Race, clocks: np.ndarray, key: int, position: int, run: int) -> None:
-    """The clock of each state."""
-    # Each block of Philox serves two states, so the first eight of every sixteen are enough.
-    firsts = (simd.iota(_WIDE) & -_LANES) + simd.iota(_WIDE)
-    z = 0
-    while race.n - z > _TWICE:
-        a, b = _clock_words(key, position, run, firsts + z)
-        _interleave(clocks, z, simd.halves(a)[0], simd.halves(b)[0])
-        _interleave(clocks, z + _WIDE, simd.halves(a)[1], simd.halves(b)[1])
-        z += 2 * _WIDE
-    for rest in range(z, race.n, _TWICE):
-        a, b = _clock_words(key, position, run, simd.iota(_LANES) + rest)
-        simd.store(clocks, rest, simd.bitcast(simd.join(a, b), np.float64))
-    _to_clocks(clocks, race.n)
+def _draw_by_state(race: Race, clocks: np.ndarray, key: int, run: int) -> None:
+    """The clock of each state. A block of Philox serves two of them."""
+    runs = simd.splat(run, np.uint64, race.width)
+    for group in range(0, race.n, 2 * _PAIRED):
+        for z in range(group, min(group + _PAIRED, race.n), len(race.width)):
+            a, b = philox(key, simd.iota(race.width) + z, runs)
+            simd.store(clocks, z, exponential(a))
+            if z + _PAIRED < race.n:
+                simd.store(clocks, z + _PAIRED, exponential(b))
 
 
 @inline
-def _interleave(clocks: np.ndarray, z: int, a: Vec, b: Vec) -> None:
-    """Put the words of 32 states in their order."""
-    for k in range(2):
-        words = simd.join(simd.halves(a)[k], simd.halves(b)[k])
-        simd.store(clocks, z + k * _TWICE, simd.bitcast(words, np.float64))
-
-
-@inline
-def _to_clocks(clocks: np.ndarray, count: int) -> None:
-    """Turn random words into clocks, in place."""
-    for j in range(0, count, _TWICE):
-        simd.store(clocks, j, exponential(simd.bitcast(simd.load(clocks, j, _TWICE), np.uint64)))
-
-
-@inline
-def _draw_some(race: Race, work: Work, key: int, position: int, run: int, live: int) -> None:
-    """The clock of each entry in the occupied rows."""
+def _draw_by_entry(race: Race, work: Work, key: int, run: int, live: int) -> None:
+    """The clock of each entry in the occupied rows. Each place first holds the entry's state."""
     count = 0
     for i in range(live):
         first, size = extent(race.matrix, i64(load_item(work.cells, i)))
         prefetch(race.inverses, first + size - 1)
-        for j in range(0, size, _LANES):
+        for j in range(0, size, len(race.width)):
             prefetch(race.inverses, first + j)
-            simd.store(work.sites, count + j, simd.load(race.matrix.columns, first + j, _LANES))
+            simd.store(work.reals, count + j, _states(race, first + j))
         count += size
-    j = 0
-    while count - j > _TWICE:
-        _own_words(work.reals, j, key, position, run, simd.load(work.sites, j, _WIDE))
-        j += _WIDE
-    for rest in range(j, count, _TWICE):
-        _own_words(work.reals, rest, key, position, run, simd.load(work.sites, rest, _TWICE))
-    _to_clocks(work.reals, count)
+    for j in range(0, count, len(race.batch)):
+        states = simd.bitcast(simd.load(work.reals, j, race.batch), np.uint64)
+        a, b = philox(key, states & ~_PAIRED, simd.splat(run, np.uint64, states))
+        simd.store(work.reals, j, exponential(simd.where((states & _PAIRED) == 0, a, b)))
 
 
 @inline
-def _own_words(clocks: np.ndarray, j: int, key: int, position: int, run: int, states: Vec) -> None:
-    """Put the words of some states at j and on."""
-    wide = simd.convert(states, np.uint64)
-    a, b = _clock_words(key, position, run, wide)
-    simd.store(clocks, j, simd.bitcast(simd.where((wide & _LANES) == 0, a, b), np.float64))
+def _states(race: Race, entry: int) -> Vec:
+    """The columns of the entries from this one on."""
+    return simd.convert(simd.load(race.matrix.columns, entry, race.width), np.uint64)
 
 
 @inline
 def _scores(race: Race, clocks: np.ndarray, own: int, first: int, j: int) -> Vec:
     """The scores of a row from entry j on. Its clocks lie from `own` on, or else by state."""
+    inverses = simd.load(race.inverses, first + j, race.width)
     if own >= 0:
-        return simd.load(clocks, own + j, _LANES) * simd.load(race.inverses, first + j, _LANES)
-    states = simd.convert(simd.load(race.matrix.columns, first + j, _LANES), np.uint64)
-    return simd.gather(clocks, states) * simd.load(race.inverses, first + j, _LANES)
+        return simd.load(clocks, own + j, race.width) * inverses
+    return simd.gather(clocks, _states(race, first + j)) * inverses
 
 
 @inline
 def _winner(race: Race, clocks: np.ndarray, own: int, first: int, size: int) -> int:
     """The state with the least score in a row. Each lane keeps its best, and where that was."""
-    best = simd.where(simd.iota(_LANES) < size, _scores(race, clocks, own, first, i64(0)), np.inf)
-    places = simd.zeros_like(simd.iota(_LANES))
-    for step in range(_LANES, size, _LANES):
-        j = min(step, size - _LANES)  # the last vector overlaps the one before
+    lanes = simd.iota(race.width)
+    best = simd.where(lanes < size, _scores(race, clocks, own, first, i64(0)), np.inf)
+    places = simd.zeros_like(lanes)
+    for step in range(len(race.width), size, len(race.width)):
+        j = min(step, size - len(race.width))  # the last vector overlaps the one before
         scores = _scores(race, clocks, own, first, j)
         places = simd.where(scores < best, j, places)
         best = lesser(scores, best)
@@ -171,30 +145,8 @@ def _winner(race: Race, clocks: np.ndarray, own: int, first: int, size: int) -> 
 
 
 @inline
-def _step(
-    race: Race, work: Work, key: int, position: int, run: int, live: int, entries: int
-) -> tuple[int, int]:
-    """Move the `live` occupied states. Return how many are left, and the entries in their rows."""
-    cells = work.cells
-    matrix = race.matrix
-    tabled = 2 * entries >= race.n  # else most clocks would go unread
-    if tabled:
-        _draw_all(race, work.reals, key, position, run)
-    else:
-        _draw_some(race, work, key, position, run, live)
-    count = 0
-    for i in range(live):
-        first, size = extent(matrix, i64(load_item(cells, i)))
-        # Clocks that lie by state are in the order of a full row. Other rows must gather theirs.
-        own = (0 if size == race.n else -1) if tabled else count
-        store_item(cells, i, _winner(race, work.reals, own, first, size))
-        count += size
-    return merge_copies(matrix, work, live)
-
-
-@inline
-def merge_copies(matrix: Rows, work: Work, live: int) -> tuple[int, int]:
-    """Drop repeats from the first `live` cells. Return how many are left, and their rows' size."""
+def _merge_copies(matrix: Rows, work: Work, live: int) -> None:
+    """Drop repeats from the first `live` cells, and count those that are left."""
     kept = entries = 0
     for i in range(live):
         z = i64(load_item(work.cells, i))
@@ -205,4 +157,5 @@ def merge_copies(matrix: Rows, work: Work, live: int) -> tuple[int, int]:
         entries += new * extent(matrix, z)[1]
     for i in range(kept):
         store_item(work.values, load_item(work.cells, i), 0)
-    return kept, entries
+    work.ints[_LIVE] = kept
+    work.ints[_ENTRIES] = entries

@@ -43,12 +43,6 @@ def rows(indptr: np.ndarray, indices: np.ndarray, data: np.ndarray) -> Rows:
 
 
 @inline
-def is_dense(matrix: Rows) -> bool:
-    """Whether every entry is stored, so that a column is its own place in the row."""
-    return matrix.size == len(matrix.starts) - 1
-
-
-@inline
 def extent(matrix: Rows, x: int) -> tuple[int, int]:
     """Where row x begins, and its number of entries."""
     both = i64(load_item(matrix.extents, x))
