@@ -10,6 +10,7 @@ from .intrinsics import scalar, simd
 from .jit import Constant, inline
 
 WIDTH = 16  # columns in a full block, whose rows are two cache lines long
+SLICE = 8  # rows of the matrix that a Lanczos step takes together
 _LINE = 8  # numbers in a cache line
 _AHEAD = 160  # entries of the matrix between asking for a row and using it
 
@@ -67,11 +68,19 @@ def clenshaw_step(
         simd.store(target, first, simd.fma(simd.load(block, first, width), coefficient, total))
 
 
+@inline
+def _lane_sum(vec: simd.Vec) -> float:
+    total = 0.0
+    for j in range(simd.lanes(vec)):
+        total += simd.lane(vec, j)
+    return total
+
+
 def lanczos_step(
-    indptr: np.ndarray,
+    starts: np.ndarray,
     indices: np.ndarray,
     data: np.ndarray,
-    width: Constant,
+    diagonal: np.ndarray,
     top: np.ndarray,
     vector: np.ndarray,
     older: np.ndarray,
@@ -79,25 +88,40 @@ def lanczos_step(
 ) -> tuple[float, float, float]:
     """Replace `older` by the Lanczos vector that follows `vector`, with `top` projected out.
 
+    The matrix is its `diagonal` and the rest in sliced ELLPACK form: a slice of rows begins at each
+    of `starts`, and holds the first entry of each row, then the second of each, and so on.
     Return the multiples of `vector` and of `top` that were subtracted, and the norm that was left.
     """
-    alpha = 0.0
-    overlap = 0.0
-    stray = 0.0  # the part of `vector` along `top`, which would grow if it were left
+    zeros = simd.splat(0.0, np.float64, SLICE)
+    alphas = zeros
+    overlaps = zeros
+    strays = zeros  # the part of `vector` along `top`, which would grow if it were left
+    for i in range(len(starts) - 1):
+        x = i * SLICE
+        own = simd.load(vector, x, SLICE)
+        total = simd.load(diagonal, x, SLICE) * own - simd.load(older, x, SLICE) * beta
+        for k in range(starts[i], starts[i + 1], SLICE):
+            later = min(k + _AHEAD, len(indices) - SLICE)
+            for j in range(SLICE):
+                scalar.prefetch(vector, scalar.load_item(indices, later + j))
+            neighbors = simd.gather(vector, simd.load(indices, k, SLICE))
+            total = simd.fma(neighbors, simd.load(data, k, SLICE), total)
+        simd.store(older, x, total)
+        alphas = simd.fma(total, own, alphas)
+        overlaps = simd.fma(total, simd.load(top, x, SLICE), overlaps)
+        strays = simd.fma(own, simd.load(top, x, SLICE), strays)
+    alpha = _lane_sum(alphas)
+    overlap = _lane_sum(overlaps) - alpha * _lane_sum(strays)
+    squares = zeros
+    for x in range(0, len(vector), SLICE):
+        known = simd.load(vector, x, SLICE) * alpha + simd.load(top, x, SLICE) * overlap
+        left = simd.load(older, x, SLICE) - known
+        simd.store(older, x, left)
+        squares = simd.fma(left, left, squares)
+    # The squares of a shorter vector may have underflowed.
+    norm = max(np.sqrt(_lane_sum(squares)), 1e-100)
     for x in range(len(vector)):
-        product = simd.lane(_row_product(indptr, indices, data, x, vector, width), 0)
-        older[x] = product - beta * older[x]
-        alpha += older[x] * vector[x]
-        overlap += older[x] * top[x]
-        stray += vector[x] * top[x]
-    overlap -= alpha * stray
-    squares = 0.0
-    for x in range(len(vector)):
-        older[x] -= alpha * vector[x] + overlap * top[x]
-        squares += older[x] * older[x]
-    norm = max(np.sqrt(squares), 1e-100)  # the squares of a shorter vector may have underflowed
-    for x in range(len(vector)):
-        older[x] /= norm
+        older[x] *= 1 / norm
     return alpha, overlap, norm
 
 

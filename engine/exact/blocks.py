@@ -171,6 +171,12 @@ def transposed(chain: FiniteChain) -> Sparse:
     return chain.remember("transposed", lambda: chain.P.T.tocsr())
 
 
+def symmetrized(P: Sparse) -> Sparse:
+    """Return the matrix sqrt(P(x, y) P(y, x)), which is similar to a reversible P."""
+    P = P if P.has_sorted_indices else P.sorted_indices()
+    return sparse.csr_array((np.sqrt(P.data) * np.sqrt(P.T.tocsr().data), P.indices, P.indptr))
+
+
 def csr_arrays(matrix: Sparse) -> tuple[np.ndarray, ...]:
     """Return a matrix as the kernels take it. All have the same types, so each compiles once."""
     indices = sparse.safely_cast_index_arrays(matrix, np.int32)[::-1]

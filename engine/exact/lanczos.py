@@ -5,19 +5,18 @@ is a Rayleigh quotient. The upper one holds if the first vector has some least o
 eigenvector, which a random one has with a known probability. See docs/proofs/large-matrices.md.
 """
 
-import bisect
 import itertools
 import math
 from collections.abc import Iterator
-from typing import NamedTuple
 
 import numpy as np
 from scipy import linalg
 
-from engine._kernels import products
-from engine._kernels.jit import compiled, constant
+from engine._kernels.jit import compiled
+from engine._kernels.products import SLICE, lanczos_step
 from engine.data.matrices import ROUNDOFF, Sparse
-from engine.exact.blocks import csr_arrays
+from engine.data.stationary_law import off_diagonal
+from engine.exact.blocks import symmetrized
 from engine.support.memory import require_memory
 from engine.support.progress import Progress
 
@@ -35,17 +34,20 @@ class Lanczos:
     """
 
     def __init__(self, P: Sparse, law: np.ndarray, accuracy: float, seed: int) -> None:
-        require_memory("the Lanczos iteration", 40 * P.nnz + 48 * len(law))
-        # With the rows in order of length, the processor can predict where each one ends.
-        order = np.argsort(np.diff(P.indptr), kind="stable")
-        roots = P[order][:, order].sqrt().sorted_indices()
-        self.matrix = roots.multiply(roots.T.tocsr())
-        self.top = np.sqrt(law[order])
+        require_memory("the Lanczos iteration", 56 * P.nnz + 160 * len(law))
+        self.matrix = symmetrized(P)
+        self.places, self.sliced = _sliced(self.matrix)
+        self.top = self._placed(np.sqrt(law))
         self.accuracy = accuracy
-        self.first = np.random.default_rng(seed).standard_normal(len(law))
+        self.first = self._placed(np.random.default_rng(seed).standard_normal(len(law)))
         self.first_norm = self._normalize(self.first)
         self.rows: list[tuple[float, float, float]] = []  # what each step returned
+        self.ritz = 1.0  # the estimate of the modulus, from the steps so far
         self.steps = self._iterate()
+
+    def _placed(self, values: np.ndarray) -> np.ndarray:
+        """Return a value for each state as the kernel holds them."""
+        return np.bincount(self.places, values, minlength=len(self.sliced[-1]))
 
     def _normalize(self, vector: np.ndarray) -> float:
         """Project out the top eigenvector, and divide by the norm that is left. Return that."""
@@ -56,11 +58,11 @@ class Lanczos:
 
     def _iterate(self) -> Iterator[tuple[np.ndarray, tuple[float, float, float]]]:
         """Yield each vector, with the coefficients of the step from it to the next."""
-        shared = *csr_arrays(self.matrix), constant(1), self.top
+        shared = *self.sliced, self.top
         vector = self.first.copy()
         older = np.zeros_like(vector)
         beta = 0.0
-        step = compiled(products.lanczos_step, *shared, vector, older, beta)
+        step = compiled(lanczos_step, *shared, vector, older, beta)
         while True:
             alpha, overlap, beta = step(*shared, vector, older, beta)
             if beta < _BREAKDOWN:  # what is left is mostly rounding, and may lie along `top`
@@ -71,44 +73,33 @@ class Lanczos:
     def run(self, alpha: float, tolerance: float, max_steps: int) -> bool:
         """Go on until the gap is known to this relative tolerance. Return whether it is."""
         with Progress(None, "Lanczos steps", None) as bar:
-            while not self.rows or not self.is_within(alpha, tolerance):
-                if len(self.rows) >= max_steps:
+            while not self.is_within(alpha, tolerance):
+                if len(self.rows) >= max(max_steps, 1):
                     return False
                 for _, row in itertools.islice(self.steps, len(self.rows) // 12 + 8):
                     self.rows.append(row)
                     bar.update(1)
+                self.ritz = _ritz_pair(self.rows)[0]
         return True
 
     def exact(self, max_steps: int) -> float | None:
         """Return the modulus, if so many steps converge to its gap to six digits."""
         if not self.run(_NEGLIGIBLE, _SIX_DIGITS, max_steps):
             return None
-        ritz = abs(self.ritz().value)
-        slack = _SIX_DIGITS * (1 - ritz)
-        return ritz if self.lower(ritz + slack) >= ritz - slack else None
+        slack = _SIX_DIGITS * (1 - self.ritz)
+        return self.ritz if self.lower(self.ritz + slack) >= self.ritz - slack else None
 
     def is_within(self, alpha: float, tolerance: float) -> bool:
         """Whether, rounding apart, the upper bound is within this tolerance of the Ritz value."""
-        ritz = abs(self.ritz().value)
-        near = ritz + _UPPER_SHARE * tolerance * (1 - ritz)
-        return ritz < 1 and self._excludes(near, alpha / 2, rounding=0)
-
-    def ritz(self, m: int | None = None) -> "_Ritz":
-        """Return the eigenvalue of largest modulus of the first m steps' tridiagonal matrix."""
-        alphas, _, betas = np.array(self.rows[:m]).T
-        ends = (
-            linalg.eigh_tridiagonal(alphas, betas[:-1], select="i", select_range=(i, i))
-            for i in (0, len(alphas) - 1)
-        )
-        values, vectors = max(ends, key=lambda end: abs(end[0][0]))
-        return _Ritz(float(values[0]), vectors[:, 0])
+        near = self.ritz + _UPPER_SHARE * tolerance * (1 - self.ritz)
+        return self.ritz < 1 and self._excludes(near, alpha / 2, rounding=0)
 
     def upper(self, alpha: float) -> float:
         """Return a bound that fails with probability `alpha` at most, or 1 if there is none.
 
         The same event covers every number of steps, so it does not matter when they were stopped.
         """
-        low = min(abs(self.ritz().value), 1.0)
+        low = min(self.ritz, 1.0)
         high = 1.0
         for _ in range(24):  # which leaves a ten-millionth of the gap
             middle = (low + high) / 2
@@ -139,18 +130,50 @@ class Lanczos:
 
         The steps are taken again, to build the Ritz vector as it was when it first got that near.
         """
-        best = abs(self.ritz().value)
-        enough = best - min(upper - best, (1 - best) / 10) / 3
-        counts = range(1, len(self.rows))
-        m = 1 + bisect.bisect_left(counts, enough, key=lambda m: abs(self.ritz(m).value))
+        enough = self.ritz - min(upper - self.ritz, (1 - self.ritz) / 10) / 3
+        # A Cholesky factorization fails at the first step that has a Ritz value beyond `enough`.
+        alphas, _, betas = np.array(self.rows).T
+        failures = (linalg.lapack.dpttrf(enough - sign * alphas, betas[:-1])[2] for sign in (1, -1))
+        weights = _ritz_pair(self.rows[: min(filter(None, failures), default=None)])[1]
         mode = np.zeros_like(self.first)
-        for weight, (vector, _) in zip(self.ritz(m).vector, self._iterate(), strict=False):
+        for weight, (vector, _) in zip(weights, self._iterate(), strict=False):
             mode += weight * vector
-        form = np.sum(mode * (self.matrix @ mode)) - np.sum(mode * self.top) ** 2
+        image = self._placed(self.matrix @ mode[self.places])
+        form = np.sum(mode * image) - np.sum(mode * self.top) ** 2
         quotient = float(abs(form) / (np.sum(mode**2) or 1))
         return max(quotient - 8 * (self.accuracy + _SUM_TERMS * ROUNDOFF), 0.0)
 
 
-class _Ritz(NamedTuple):
-    value: float
-    vector: np.ndarray
+def _ritz_pair(rows: list[tuple[float, float, float]]) -> tuple[float, np.ndarray]:
+    """The largest modulus of an eigenvalue of these steps' tridiagonal matrix, and its vector."""
+    alphas, _, betas = np.array(rows).T
+    ends = (
+        linalg.eigh_tridiagonal(alphas, betas[:-1], select="i", select_range=(i, i))
+        for i in (0, len(alphas) - 1)
+    )
+    values, vectors = max(ends, key=lambda end: abs(end[0][0]))
+    return abs(float(values[0])), vectors[:, 0]
+
+
+def _sliced(matrix: Sparse) -> tuple[np.ndarray, tuple[np.ndarray, ...]]:
+    """The place of each state in the kernel's vectors, and the matrix as the kernel takes it.
+
+    Zeros fill up the shorter rows of a slice, so the rows are put in order of length.
+    """
+    rest = off_diagonal(matrix)
+    lengths = np.diff(rest.indptr)
+    n = len(lengths)
+    places = np.empty(n, np.uint32)
+    places[np.argsort(lengths, kind="stable")] = np.arange(n)
+    longest = np.maximum.reduceat(np.sort(lengths), np.arange(0, n, SLICE))
+    starts = np.append(0, np.cumsum(longest, dtype=np.int64)) * SLICE
+    # A row begins in its own lane of its slice, and its entries are a slice's height apart.
+    firsts = starts[places // SLICE] + places % SLICE
+    positions = np.repeat(firsts - rest.indptr[:-1].astype(np.int64) * SLICE, lengths)
+    positions += np.arange(0, rest.nnz * SLICE, SLICE)
+    indices = np.zeros(starts[-1], np.uint32)
+    indices[positions] = places[rest.indices]
+    data = np.zeros(starts[-1])
+    data[positions] = rest.data
+    diagonal = np.bincount(places, matrix.diagonal(), minlength=len(longest) * SLICE)
+    return places, (starts, indices, data, diagonal)

@@ -60,7 +60,7 @@ def _relaxation_time(lanczos: Lanczos, alpha: float) -> Finding:
     if lanczos.is_within(alpha, _ROUGH):
         if high == 1:
             upper = Figure.missing("rounding could hide an eigenvalue: lower the confidence_level")
-        estimate = Figure(1 / (1 - abs(lanczos.ritz().value)), Status.ESTIMATE, "the Ritz value")
+        estimate = Figure(1 / (1 - lanczos.ritz), Status.ESTIMATE, "the Ritz value")
     return Finding(lower, estimate, upper)
 
 
