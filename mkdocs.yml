@@ -92,6 +92,7 @@ nav:
       - docs/how-it-works.md
       - docs/mathematics.md
       - docs/proofs/large-matrices.md
+      - docs/proofs/slow-modes.md
       - docs/proofs/automatic-coupling.md
       - docs/proofs/reserve-colors.md
       - docs/proofs/pooled-colors.md

@@ -1,4 +1,4 @@
-"""Exact answers from a chain's transition matrix, by sparse steps or by dense squaring."""
+"""Exact answers from a chain's transition matrix, by sparse steps, slow modes or dense squaring."""
 
 import contextlib
 import math
@@ -13,7 +13,7 @@ from engine.chains.finite import FiniteChain
 from engine.data import ergodicity, stationary_law
 from engine.data.balance import detailed_balance
 from engine.data.matrices import MAX_DENSE, MAX_INDEX, ROUNDOFF, Labels, Sparse
-from engine.exact import pairs, powers, spectrum, stepping
+from engine.exact import modes, pairs, powers, spectrum, stepping
 from engine.exact.rounding import Crossing, Problem
 from engine.support.errors import TooLargeError, too_large
 
@@ -142,6 +142,8 @@ class Model(ABC):
             dense = (8 if start is None else 1) * n**3
             with contextlib.suppress(TooLargeError):
                 return stepping.mixing_time(problem, eps, _stepping_work(dense, work))
+            with contextlib.suppress(TooLargeError):
+                return modes.mixing_time(problem, eps)
             if not stepping.is_seen_unmixed(problem, eps, 1 << squarings):
                 return powers.mixing_time(problem, eps)
             if start is None:
@@ -207,6 +209,9 @@ class MatrixModel(Model):
 
     def as_finite(self) -> FiniteChain:
         return self.chain
+
+    def is_reversible(self) -> bool:
+        return self.chain.balance() is not None or super().is_reversible()
 
     def _pair_stages(self, coupling: str) -> list[Sparse]:
         return [pairs.coupled_rows(coupling, self.chain.P, self.chain.P)]
