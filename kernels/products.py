@@ -65,7 +65,9 @@ def clenshaw_step(
         first = x * len(width)
         total = _row_product(indptr, indices, data, x, source, width)
         total = total - simd.load(target, first, width)
-        simd.store(target, first, simd.fma(simd.load(block, first, width), coefficient, total))
+        if coefficient:  # every other one is 0, unless the chain is lazy
+            total = simd.fma(simd.load(block, first, width), coefficient, total)
+        simd.store(target, first, total)
 
 
 @inline
@@ -142,28 +144,79 @@ def column_norms(block: np.ndarray, scales: np.ndarray, width: Constant, norms: 
     simd.store(norms, 2 * len(width), simd.sqrt(squares))
 
 
-def row_products(block: np.ndarray, center: np.ndarray, products: np.ndarray) -> None:
-    """For each row of a full block: the modulus of the product of its differences from `center`."""
-    for x in range(len(products)):
-        product = 1.0
-        for j in range(WIDTH):
-            product *= scalar.load_item(block, x * WIDTH + j) - center[j]
-        products[x] = abs(product)
+@inline
+def _size(row: simd.Vec) -> float:
+    """Half the geometric mean of 16 moduli. For Cauchy numbers, that estimates half their scale."""
+    product = 1.0
+    for j in range(WIDTH):
+        product *= simd.lane(row, j)
+    return np.sqrt(np.sqrt(np.sqrt(np.sqrt(abs(product))))) / 2
+
+
+def row_sizes(block: np.ndarray, sizes: np.ndarray) -> None:
+    """Write the size of each row of a full block."""
+    for x in range(len(sizes)):
+        sizes[x] = _size(simd.load(block, x * WIDTH, WIDTH))
+
+
+def try_anchor(
+    block: np.ndarray,
+    weights: np.ndarray,
+    anchors: np.ndarray,
+    new: int,
+    pairs: np.ndarray,
+    shares: np.ndarray,
+    misfits: np.ndarray,
+) -> None:
+    """Fit each row of a full block by a mixture of its nearer anchor and the `new` one.
+
+    `anchors` is a small block. Row x has the anchors `pairs[x]`, with the nearer first, and
+    `shares[x]` of the second. The fit is by least squares, with `weights` for the columns. It is
+    kept if it lowers the row's misfit, which is the size of what is left.
+    """
+    for x in range(len(misfits)):
+        old = pairs[x, 0]
+        origin = simd.load(anchors, old * WIDTH, WIDTH)
+        row = simd.load(block, x * WIDTH, WIDTH) - origin
+        direction = simd.load(anchors, new * WIDTH, WIDTH) - origin
+        weighted = direction * simd.load(weights, 0, WIDTH)
+        share = _lane_sum(weighted * row) / (_lane_sum(weighted * direction) + 1e-300)
+        share = min(max(share, 0.0), 1.0)
+        misfit = _size(row - direction * share)
+        if misfit < misfits[x]:
+            misfits[x] = misfit
+            pairs[x, 0] = old if share <= 0.5 else new
+            pairs[x, 1] = new if share <= 0.5 else old
+            shares[x] = min(share, 1 - share)
+
+
+@inline
+def _mixture(rows: np.ndarray, first: int, second: int, share: float) -> simd.Vec:
+    origin = simd.load(rows, first * WIDTH, WIDTH)
+    return simd.fma(simd.load(rows, second * WIDTH, WIDTH) - origin, share, origin)
+
+
+@inline
+def _count_within(row: simd.Vec, radius: simd.Vec) -> int:
+    return scalar.popcount(simd.bitmask((row <= radius) & (0.0 - row <= radius)))
 
 
 def count_near(
     block: np.ndarray,
-    centers: np.ndarray,
+    radius: np.ndarray,
+    anchors: np.ndarray,
     radii: np.ndarray,
-    choices: np.ndarray,
+    pairs: np.ndarray,
+    shares: np.ndarray,
     counts: np.ndarray,
 ) -> None:
-    """For each row of a full block: count its entries that are within a radius of a center.
+    """For each row of a full block: count its entries that are near 0, and near its mixture.
 
-    `centers` and `radii` are small blocks, of which row x takes the row `choices[x]`.
+    `radius` is a row, for the first count. `anchors` and their `radii` are small blocks, which are
+    mixed alike for the second.
     """
-    for x in range(len(counts)):
-        chosen = choices[x] * WIDTH
-        gap = simd.load(block, x * WIDTH, WIDTH) - simd.load(centers, chosen, WIDTH)
-        radius = simd.load(radii, chosen, WIDTH)
-        counts[x] += scalar.popcount(simd.bitmask((gap <= radius) & (0.0 - gap <= radius)))
+    for x in range(len(shares)):
+        row = simd.load(block, x * WIDTH, WIDTH)
+        counts[0, x] += _count_within(row, simd.load(radius, 0, WIDTH))
+        rest = row - _mixture(anchors, pairs[x, 0], pairs[x, 1], shares[x])
+        counts[1, x] += _count_within(rest, _mixture(radii, pairs[x, 0], pairs[x, 1], shares[x]))

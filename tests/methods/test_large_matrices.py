@@ -13,6 +13,7 @@ from support import FALSE_ALARM, assert_continuous_law, batch
 
 import engine
 from engine import FiniteChain, exact
+from engine._kernels import jit, products
 from engine.exact import blocks
 from engine.exact.lanczos import Lanczos
 from engine.methods.matrices import laws, sketch
@@ -57,6 +58,15 @@ def two_wells(n=120):
     return FiniteChain(P + np.diag(1 - P.sum(axis=1)))
 
 
+def four_wells(side=24):
+    """Metropolis on a grid. A start between two wells soon has a mixture of their laws."""
+    x = np.linspace(-1.5, 1.5, side)
+    energy = np.add.outer(3 * (x**2 - 1) ** 2 + x / 5, 3 * (x**2 - 1) ** 2).ravel()
+    adjacency = nx.to_numpy_array(nx.grid_2d_graph(side, side))
+    P = adjacency * np.minimum(1, np.exp(energy[:, None] - energy)) / 5
+    return FiniteChain(P + np.diag(1 - P.sum(axis=1)))
+
+
 def nearly_bipartite():
     return walk(nx.grid_2d_graph(10, 12, periodic=True), hold=0.01)
 
@@ -94,22 +104,23 @@ def test_the_sketch_has_its_coverage_with_nothing_computed(build):
     eps = exact.tv(chain, t) * (1 - 1e-6)
     n_states = chain.n_states
     distances = [exact.tv(chain, t, x) for x in range(n_states)]
-    anchors = np.array([np.argmin(distances)])
+    anchors = np.argsort(distances)[[0, n_states // 4]]
+    pairs = np.tile(np.array([0, 1], np.uint8), (n_states, 1))
     law = exact.stationary(chain)
     propagator = blocks.Propagator(chain, False, 1e-6)
     followed = laws.Laws(propagator, laws.Center(law, math.inf, 1e-12), eps, t, math.inf)
     design = sketch.Sketch(
         propagator,
         followed,
-        sketch.Anchors(anchors, np.zeros(n_states, np.uint8), t, ""),
-        {t: np.array([min(distances)])},
+        sketch.Anchors(anchors, pairs, np.full(n_states, 0.3), 1.0, t, ""),
+        {t: np.take(distances, anchors)},
     )
     alpha, trials = 0.3, 200
     cleared = [design.clear(1, 0, alpha, key, Resources(1))[0] for key in range(trials)]
     assert_rare(cleared.count(t), trials, alpha)
 
 
-@pytest.mark.parametrize("build", [one_trap, nearly_periodic, tiny_weights, torus])
+@pytest.mark.parametrize("build", [one_trap, nearly_periodic, tiny_weights, torus, four_wells])
 def test_coverage_over_many_seeds(build):
     chain = build()
     truth = exact.mixing_time(chain)
@@ -117,6 +128,34 @@ def test_coverage_over_many_seeds(build):
     results = [engine.mixing_time(chain, rng=seed, **options) for seed in range(25)]
     assert max(result.lower for result in results) <= truth
     assert_rare(sum(result.upper < truth for result in results), len(results), 0.3)
+
+
+def test_starts_between_wells_are_mixtures_of_anchors():
+    chain = four_wells()
+    law = exact.stationary(chain)
+    anchors = sketch.find_anchors(blocks.Propagator(chain, False, 1e-6), law, 0.25, 0, math.inf)
+    rows = np.linalg.matrix_power(chain.P.toarray(), anchors.t)
+    nearer, farther = rows[anchors.states[anchors.pairs.T]]
+    mixtures = nearer + anchors.shares[:, None] * (farther - nearer)
+    to_nearest = np.abs(rows[:, None] - rows[anchors.states]).sum(axis=2).min(axis=1)
+    assert np.abs(rows - mixtures).sum(axis=1).mean() < to_nearest.mean() / 2
+
+
+def test_the_counts_of_a_sketch_are_those_of_its_definition():
+    rng = np.random.default_rng(0)
+    block = rng.standard_cauchy((200, 16))
+    radii = rng.normal(1, 1, (5, 16))
+    radius = rng.normal(1, 1, 16)
+    pairs = rng.integers(5, size=(200, 2), dtype=np.uint8)
+    shares = rng.random(200)
+    counts = np.ones((2, 200), np.uint16)
+    tests = radius, block[:5].ravel(), radii.ravel(), pairs, shares
+    jit.call(products.count_near, block.ravel(), *tests, counts)
+    weights = (1 - shares[:, None]) * np.eye(5)[pairs[:, 0]] + shares[:, None] * np.eye(5)[
+        pairs[:, 1]
+    ]
+    within = np.abs(block) <= radius, np.abs(block - weights @ block[:5]) <= weights @ radii
+    np.testing.assert_array_equal(counts, 1 + np.sum(within, axis=2))
 
 
 def test_an_entry_of_the_sketch_is_cauchy_with_twice_the_distance_as_its_scale():

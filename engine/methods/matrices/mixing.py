@@ -156,7 +156,7 @@ def _run(question: Question, pilot: _Pilot, alpha: float, context: Context) -> F
 
 
 def _n_blocks(pilot: _Pilot, block: Block, budget: Budget) -> int:
-    """The blocks of a sketch: more if the distance falls slowly, or if they take little time."""
+    """The blocks of a sketch: more if its noise would cost many steps, or if they are cheap."""
     followed = pilot.followed
     later = followed.propagator.advance(block, block.t + block.t // 64 + 1)
     distances = followed.at_most(block).max(), followed.at_most(later).max()
@@ -164,7 +164,8 @@ def _n_blocks(pilot: _Pilot, block: Block, budget: Budget) -> int:
     flatness = laws.share_of_fall(distances[0], distances[0] / math.e, distances[1])
     flatness *= (later.t - block.t) / later.t
     fewest, most = _BLOCKS
-    wanted = fewest * (1 + 2 * min(flatness, 1)) + PILOT_SHARE * PILOT_WORK / (block.work + 1)
+    need = min(flatness, 2 * pilot.anchors.unexplained, 1)
+    wanted = fewest * (1 + 2 * need) + PILOT_SHARE * PILOT_WORK / (block.work + 1)
     return int(np.clip(min(wanted, most) * budget.effort, fewest, _MOST_BLOCKS))
 
 

@@ -2,8 +2,9 @@
 
 Take a column of independent standard Cauchy numbers, center it, and multiply it by P^t. Its entry
 at x is then a Cauchy number whose scale is twice the distance from x, and so is within that scale
-with probability 1/2. The difference of two entries measures the distance between two starts' laws
-in the same way. docs/proofs/large-matrices.md shows why no union bound over the starts is needed.
+with probability 1/2. In the same way, a difference of entries measures the distance from one
+start's law to a mixture of others, the anchors. docs/proofs/large-matrices.md shows why no union
+bound over the starts is needed.
 """
 
 import functools
@@ -16,7 +17,7 @@ from scipy import special
 
 from engine._kernels import products
 from engine._kernels.jit import call
-from engine.data.matrices import ROUNDOFF
+from engine.data.matrices import ROUNDOFF, TINY
 from engine.exact import blocks
 from engine.exact.blocks import WIDTH, Block, Propagator
 from engine.methods.matrices import laws
@@ -24,7 +25,7 @@ from engine.methods.matrices.laws import Laws
 from engine.runtime.batch import Batch
 from engine.runtime.scheduling import Resources
 
-TOLERANCE = 0.02  # of an entry of the sketch, as a share of eps
+TOLERANCE = 0.004  # of an entry of the sketch, as a share of eps
 _GRID = 7  # times, after the first
 _SPARE = 1.2  # the distance falls by this factor more than the noise of the counts needs
 _OVERSHOT = 4  # a pilot goes back if the distance has fallen this far below its level
@@ -35,7 +36,9 @@ class Anchors(NamedTuple):
     """A few slow starts whose laws differ, as a pilot sketch shows them."""
 
     states: np.ndarray
-    nearest: np.ndarray  # for each state, the place in `states` of the one whose law is most alike
+    pairs: np.ndarray  # for each state, the places in `states` of two that mix to about its law
+    shares: np.ndarray  # of the second in that mixture
+    unexplained: float  # the most that the sketch must measure, as a share of the largest distance
     t: int  # at which the pilot ended
     obstacle: str  # why it ended before all starts seemed near stationarity, if it did
 
@@ -66,10 +69,10 @@ def find_anchors(
     while readings[-1][1] > level:
         t = min(laws.next_time(propagator, readings, level / _SPARE), latest)
         if (t := laws.affordable_time(propagator, block, t, max_work)) == block.t:
-            return Anchors(*_chosen(block), t, "work")
+            return _chosen(block, "work")
         later = propagator.advance(block, t)
         if not np.median(later.error) <= _MOST_ROUNDING * level:
-            return Anchors(*_chosen(block), block.t, "rounding")
+            return _chosen(block, "rounding")
         size = float(_sizes(later).max())
         if (
             size < level / _OVERSHOT and t > block.t + 1
@@ -80,39 +83,39 @@ def find_anchors(
         block = later
         readings.append((t, size))
         latest = latest if t < latest else propagator.last_time
-    return Anchors(*_chosen(block), block.t, "")
+    return _chosen(block)
 
 
-def _chosen(block: Block) -> tuple[np.ndarray, np.ndarray]:
-    """Choose anchors in turn, each the start that the sketch would be the last to clear.
+def _chosen(block: Block, obstacle: str = "") -> Anchors:
+    """Choose anchors in turn, each the start that those before it explain the least.
 
-    A start is cleared by its own distance, or by an anchor's and its distance from that anchor.
-    Whatever the sketch measures counts double, for its noise.
+    The sketch's noise is in proportion to what it measures. That is a start's own distance, or its
+    distance from a mixture of two anchors, whichever is less.
     """
     sizes = _sizes(block)
-    alone = 2 * sizes
-    beside = np.full(len(sizes), np.inf)
-    nearest = np.zeros(len(sizes), np.uint8)
-    states = []
-    for place in range(min(WIDTH, len(sizes))):
-        anchor = int(np.minimum(alone, beside).argmax())
-        bounds = sizes[anchor] + 2 * _sizes(block, anchor)
-        nearest[bounds < beside] = place
-        np.minimum(beside, bounds, out=beside)
-        alone[anchor] = -1
-        states.append(anchor)
-    return np.array(states), nearest
+    n = len(sizes)
+    largest = sizes.max() + TINY
+    misfits = np.full(n, np.inf)
+    pairs = np.zeros((n, 2), np.uint8)
+    shares = np.zeros(n)
+    weights = 1 / (np.einsum("xj,xj->j", block.values, block.values) + TINY)
+    states: list[int] = []
+    # In a second round, each start can pair the anchor that proved nearest with any other.
+    for place in 2 * list(range(min(WIDTH, n))):
+        if place == len(states):
+            states.append(int(np.minimum(sizes, misfits).argmax()))
+            sizes[states[-1]] = -1  # so that it is not chosen again
+        fit = weights, block.values[states].ravel(), place, pairs, shares, misfits
+        call(products.try_anchor, block.values.ravel(), *fit)
+    unexplained = float(np.minimum(sizes, misfits).max(initial=0) / largest)
+    return Anchors(np.array(states), pairs, shares, unexplained, block.t, obstacle)
 
 
-def _sizes(block: Block, anchor: int | None = None) -> np.ndarray:
-    """About each start's distance to stationarity, or to the law from `anchor`.
-
-    The geometric mean of the moduli of Cauchy numbers estimates their scale.
-    """
-    center = np.zeros(WIDTH) if anchor is None else block.values[anchor]
+def _sizes(block: Block) -> np.ndarray:
+    """About each start's distance to stationarity."""
     sizes = np.empty(len(block.values))
-    call(products.row_products, block.values.ravel(), center, sizes)
-    return sizes ** (1 / WIDTH) / 2
+    call(products.row_sizes, block.values.ravel(), sizes)
+    return sizes
 
 
 def noise_factor(n_states: int, n_columns: int, alpha: float) -> float:
@@ -192,18 +195,22 @@ class Sketch:
         law = followed.center.law
         counts = np.zeros((len(self.grid), 2, len(law)), np.uint16)
         level = followed.eps - followed.center.margin(followed.horizon, followed.eps)
-        first_row = np.zeros(len(law), np.uint8)
+        states = self.anchors.states
         for i in range(len(batch)):
             block = cauchy_block(batch.only(np.array([i])), law)
-            for (t, distances), (alone, beside) in zip(self.grid.items(), counts, strict=True):
+            for (t, distances), found in zip(self.grid.items(), counts, strict=True):
                 block = self.propagator.advance(block, t, batch.raise_if_stopped)
-                values = block.values.ravel()
-                # The factor covers the rounding of these few operations.
+                anchors = block.values[states]
+                # The terms in ROUNDOFF cover these few operations, and the mixing.
                 radius = 2 * level * (1 - 8 * ROUNDOFF) - block.error
-                call(products.count_near, values, np.zeros(WIDTH), radius, first_row, alone)
-                centers = block.values[self.anchors.states].ravel()
-                radii = 2 * (level * (1 - 8 * ROUNDOFF) - distances[:, None] - block.error)
-                radii[distances >= level] = -1
-                nearest = self.anchors.nearest
-                call(products.count_near, values, centers, radii.ravel(), nearest, beside)
+                error = block.error + 32 * ROUNDOFF * (1 + np.abs(anchors).max(axis=0))
+                radii = radius - 2 * distances[: len(states), None] - error
+                tests = (
+                    radius,
+                    anchors.ravel(),
+                    radii.ravel(),
+                    self.anchors.pairs,
+                    self.anchors.shares,
+                )
+                call(products.count_near, block.values.ravel(), *tests, found)
         return counts
