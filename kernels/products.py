@@ -23,14 +23,16 @@ def _row_product(
     x: int,
     source: np.ndarray,
     width: Constant,
+    is_cached: bool = False,
 ) -> simd.Vec:
     """Row x of the matrix, times the block `source`."""
     total = simd.splat(0.0, np.float64, width)
     for k in range(scalar.load_item(indptr, x), scalar.load_item(indptr, x + 1)):
         # On a large network nearly every row misses the cache, so many are fetched at once.
-        later = scalar.load_item(indices, min(k + _AHEAD, len(indices) - 1))
-        for offset in range(0, len(width), _LINE):
-            scalar.prefetch(source, later * len(width) + offset)
+        if not is_cached:
+            later = scalar.load_item(indices, min(k + _AHEAD, len(indices) - 1))
+            for offset in range(0, len(width), _LINE):
+                scalar.prefetch(source, later * len(width) + offset)
         scalar.keep_serial()
         row = simd.load(source, scalar.load_item(indices, k) * len(width), width)
         total = simd.fma(row, scalar.load_item(data, k), total)
@@ -50,24 +52,35 @@ def multiply(
         simd.store(target, x * len(width), _row_product(indptr, indices, data, x, source, width))
 
 
-def clenshaw_step(
+def clenshaw_steps(
     indptr: np.ndarray,
     indices: np.ndarray,
     data: np.ndarray,
     width: Constant,
-    source: np.ndarray,
-    target: np.ndarray,
+    bandwidth: int,
+    buffers: np.ndarray,
     block: np.ndarray,
-    coefficient: float,
+    coefficients: np.ndarray,
 ) -> None:
-    """Replace `target` by the matrix times `source`, less `target`, plus a multiple of `block`."""
-    for x in range(len(indptr) - 1):
-        first = x * len(width)
-        total = _row_product(indptr, indices, data, x, source, width)
-        total = total - simd.load(target, first, width)
-        if coefficient:  # every other one is 0, unless the chain is lazy
-            total = simd.fma(simd.load(block, first, width), coefficient, total)
-        simd.store(target, first, total)
+    """Take a step of Clenshaw's recurrence for each coefficient. The two buffers take turns.
+
+    A step replaces one buffer by the matrix times the other, less itself, plus a multiple of
+    `block`. No entry is further than `bandwidth` from the diagonal. So all steps pass down the rows
+    together, each that far behind the last, and use the rows while they are still in the cache.
+    """
+    n = len(indptr) - 1
+    for front in range(0, n + len(coefficients) * bandwidth, bandwidth):
+        for step, coefficient in enumerate(coefficients):
+            source = buffers[step % 2]
+            target = buffers[1 - step % 2]
+            low = front - step * bandwidth
+            for x in range(max(low, 0), min(low + bandwidth, n)):
+                first = x * len(width)
+                total = _row_product(indptr, indices, data, x, source, width, bandwidth < n)
+                total = total - simd.load(target, first, width)
+                if coefficient:  # every other one is 0, unless the chain is lazy
+                    total = simd.fma(simd.load(block, first, width), coefficient, total)
+                simd.store(target, first, total)
 
 
 @inline

@@ -25,6 +25,8 @@ from engine.runtime.budget import PILOT_SHARE, PILOT_WORK
 WIDTH = products.WIDTH
 _CALL_WORK = 3000  # of calling a kernel from Python
 _SETTLED = 48  # times sqrt(n); see `_settling`
+_TOGETHER = 8  # steps of a jump that share a pass through memory; an even number
+_LEAST_BAND = 64  # rows, which are worth a turn of the kernel's loop
 _FIRST_HOP = 64  # a jump from time 0 begins with one that is this many times shorter
 _LEAST_TAIL = 1e-30  # of an expansion; the proof needs some limit on the number of terms
 _MOST_DRIFT = 1e-4  # the relative error that all steps together may put into an entry of P^t
@@ -43,10 +45,16 @@ class _Expansion(NamedTuple):
     """What the jumps of a reversible chain need."""
 
     doubled: Sparse  # 2 M, where M is P, or 2 P - I for a lazy chain
+    order: np.ndarray  # of the states in `doubled`, which keeps its entries near the diagonal
+    bandwidth: int  # they are no further from it than this
     is_lazy: bool
     scales: np.ndarray  # of the rows, in the L2 norm for which P is symmetric
     settling: int  # the plain steps that each jump includes
     gain: float  # after those, an error is at most this many times its L2 norm
+
+    def cost(self, n_terms: int) -> int:
+        """Return the plain steps that cost as much as a jump. Terms that share rows cost half."""
+        return self.settling + n_terms // (2 if self.bandwidth < len(self.order) else 1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,12 +95,12 @@ class Propagator:
 
     def work(self, block: Block, t: int) -> float:
         """Return about the work that `block` will have cost on reaching time t."""
-        steps = t - block.t
+        steps = n_products = t - block.t
         if self.expansion is not None:
             tail = max(self.tolerance / self.expansion.gain**2, _LEAST_TAIL)
             terms = _degree(steps, self.expansion.is_lazy, tail)
-            steps = min(steps, terms + self.expansion.settling)
-        return block.work + steps * product_work(self.chain, block.values.shape[1])
+            n_products = min(steps, self.expansion.cost(terms))
+        return block.work + n_products * product_work(self.chain, block.values.shape[1])
 
     def advance(self, block: Block, t: int, poll: Callable[[], Any] = lambda: None) -> Block:
         """Return the block at the later time t. `poll` is called after every product."""
@@ -115,12 +123,12 @@ class Propagator:
             if self.on_laws:
                 values = _stepped(matrix, values, expansion.settling, poll)
                 weighted = self.norms(values)[2] + total
-            values = _expanded(expansion.doubled, values, coefficients, poll)
+            values = _expanded(expansion, values, coefficients, poll)
             if not self.on_laws:
                 values = _stepped(matrix, values, expansion.settling, poll)
                 weighted = weighted * expansion.gain
             error = (32 * drift + 2 * tail) * weighted
-            n_products = len(coefficients) + expansion.settling
+            n_products = expansion.cost(len(coefficients))
         work = block.work + (n_products + 1) * product_work(self.chain, values.shape[1])
         return Block(t, values, block.error + error + TINY, work)
 
@@ -226,23 +234,24 @@ def _stepped(matrix: Sparse, values: np.ndarray, steps: int, poll: Callable[[], 
 
 
 def _expanded(
-    doubled: Sparse, values: np.ndarray, coefficients: np.ndarray, poll: Callable[[], Any]
+    expansion: _Expansion, values: np.ndarray, coefficients: np.ndarray, poll: Callable[[], Any]
 ) -> np.ndarray:
     """The sum of c_j T_j(M) times `values`, by Clenshaw's recurrence."""
-    shared = *csr_arrays(doubled), constant(values.shape[1])
-    block = values.ravel()
-    newer = empty_block(*values.shape).ravel()
-    older = empty_block(*values.shape).ravel()
-    np.multiply(block, coefficients[-1], out=newer)
-    older.fill(0)
-    step = compiled(products.clenshaw_step, *shared, newer, older, block, 0.0)
-    for degree in reversed(range(len(coefficients) - 1)):
-        if degree == 0:  # the last step takes M, and not 2 M
-            newer /= 2
-        step(*shared, newer, older, block, float(coefficients[degree]))
-        newer, older = older, newer
+    n, width = values.shape
+    shared = *csr_arrays(expansion.doubled), constant(width), expansion.bandwidth
+    block = np.take(values, expansion.order, axis=0, out=empty_block(n, width), mode="clip")
+    buffers = empty_block(2 * n, width).reshape(2, -1)
+    buffers.fill(0)
+    # With a 0 in front if need be, the steps before the last are even in number.
+    falling = np.append(np.zeros((len(coefficients) - 1) % 2), coefficients[:0:-1])
+    steps = compiled(products.clenshaw_steps, *shared, buffers, block.ravel(), falling)
+    for first in range(0, len(falling), _TOGETHER):
+        steps(*shared, buffers, block.ravel(), falling[first : first + _TOGETHER])
         poll()
-    return newer.reshape(values.shape)
+    buffers[0] /= 2  # the last step takes M, and not 2 M
+    steps(*shared, buffers, block.ravel(), coefficients[:1])
+    block[expansion.order] = buffers[1].reshape(n, width)
+    return block
 
 
 def _expansion(chain: FiniteChain, on_laws: bool) -> _Expansion | None:
@@ -255,7 +264,23 @@ def _expansion(chain: FiniteChain, on_laws: bool) -> _Expansion | None:
     matrix = transposed(chain) if on_laws else chain.P
     is_lazy = bool(matrix.diagonal().min() >= (1 - accuracy(chain)) / 2)
     doubled = 4 * matrix - 2 * sparse.eye_array(len(roots)) if is_lazy else 2 * matrix
-    return _Expansion(doubled.tocsr(), is_lazy, 1 / roots if on_laws else roots, settling, gain)
+    scales = 1 / roots if on_laws else roots
+    return _Expansion(*_banded(doubled.tocsr()), is_lazy, scales, settling, gain)
+
+
+def _banded(matrix: Sparse) -> tuple[Sparse, np.ndarray, int]:
+    """The matrix with its states in an order that gives a narrow band, that order and the width.
+
+    An expander has no band that is narrow enough for steps to share, and keeps its order.
+    """
+    n = matrix.shape[0]
+    order = sparse.csgraph.reverse_cuthill_mckee(matrix, symmetric_mode=True)
+    places = np.argsort(order)
+    rows, columns = matrix.tocoo(copy=False).coords
+    bandwidth = int(np.abs(places[rows] - places[columns]).max(initial=_LEAST_BAND))
+    if bandwidth * _TOGETHER > n:
+        return matrix, np.arange(n), n
+    return matrix[order][:, order], order, bandwidth
 
 
 def _settling(chain: FiniteChain, limits: np.ndarray) -> tuple[int, float]:

@@ -190,6 +190,25 @@ def test_the_error_of_a_block_is_within_its_bound(hold, on_laws, tolerance):
     assert (block.work < steps * blocks.product_work(propagator.chain, 1)) == bool(tolerance)
 
 
+@pytest.mark.parametrize("hold", [0.5, 0.1])
+@pytest.mark.parametrize("on_laws", [False, True])
+@pytest.mark.parametrize("width", [1, blocks.WIDTH])
+def test_a_jump_in_a_band_is_that_of_plain_steps(hold, on_laws, width):
+    """The vertices of a grid are shuffled, so the band has to be found."""
+    rng = np.random.default_rng(0)
+    grid = nx.to_scipy_sparse_array(nx.grid_2d_graph(70, 77))
+    order = rng.permutation(grid.shape[0])
+    chain = engine.RandomWalk(grid[order][:, order], laziness=hold)
+    jumping = blocks.Propagator(chain, on_laws, 1e-12)
+    assert jumping.expansion.bandwidth < 100
+    first = blocks.Block(1, rng.random((chain.n_states, width)), np.zeros(width))
+    for t in 300, 333, 401:
+        jumped = jumping.advance(first, t)
+        stepped = blocks.Propagator(chain, on_laws, 0).advance(first, t)
+        assert jumped.work < stepped.work / 2
+        np.testing.assert_allclose(jumped.values, stepped.values, rtol=0, atol=1e-11)
+
+
 @pytest.mark.parametrize("build", REVERSIBLE)
 def test_lanczos_has_its_coverage_after_few_steps_and_many(build):
     chain = build()

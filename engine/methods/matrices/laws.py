@@ -20,7 +20,7 @@ from engine.support.errors import TooLargeError
 
 TOLERANCE = 1e-7  # of a computed distance, as a share of eps
 _DRIFT = 1e-6  # how far an iterated law may move in as many steps again, as a share of eps
-BLOCKS_HELD = 6  # at most, by one thread
+BLOCKS_HELD = 7  # at most, by one thread
 _LEAN = 0.9  # a search aims this far towards the crossing, so that it seldom has to go back
 
 

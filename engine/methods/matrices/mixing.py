@@ -14,7 +14,7 @@ from engine.exact.model import MatrixModel
 from engine.methods.base import Curve, Figure, Finding, Known, Plan, Question, best
 from engine.methods.matrices import gap, laws, sketch
 from engine.methods.matrices.laws import Laws, Passage
-from engine.runtime.budget import PILOT_SHARE, PILOT_WORK, Budget
+from engine.runtime.budget import PILOT_WORK, Budget
 from engine.runtime.context import Context
 from engine.runtime.seeds import pilot_key
 from engine.support.curves import as_steps, never_zero
@@ -24,6 +24,7 @@ from engine.support.progress import Progress
 from engine.support.result import Status
 
 _BLOCKS = 6, 64  # of a sketch, at the least and where they are cheap
+_CHEAP_WORK = PILOT_WORK / 8  # that is spent on more blocks than are needed
 _MOST_BLOCKS = 4000  # counts have 16 bits
 _LATER = 4  # laws are followed for this many times the pilot's work, and its square times as long
 _EXACT_WORK = 4 * PILOT_WORK  # that it is worth to follow every start
@@ -164,8 +165,8 @@ def _n_blocks(pilot: _Pilot, block: Block, budget: Budget) -> int:
     flatness = laws.share_of_fall(distances[0], distances[0] / math.e, distances[1])
     flatness *= (later.t - block.t) / later.t
     fewest, most = _BLOCKS
-    need = min(flatness, 2 * pilot.anchors.unexplained, 1)
-    wanted = fewest * (1 + 2 * need) + PILOT_SHARE * PILOT_WORK / (block.work + 1)
+    need = min(flatness, 3 * pilot.anchors.unexplained, 1)
+    wanted = fewest * (1 + 2 * need) + _CHEAP_WORK / (block.work + 1)
     return int(np.clip(min(wanted, most) * budget.effort, fewest, _MOST_BLOCKS))
 
 

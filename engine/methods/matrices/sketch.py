@@ -26,7 +26,7 @@ from engine.runtime.batch import Batch
 from engine.runtime.scheduling import Resources
 
 TOLERANCE = 0.004  # of an entry of the sketch, as a share of eps
-_GRID = 7  # times, after the first
+_GRID = 10  # times, after the first
 _SPARE = 1.2  # the distance falls by this factor more than the noise of the counts needs
 _OVERSHOT = 4  # a pilot goes back if the distance has fallen this far below its level
 _MOST_ROUNDING = 0.25  # of a typical column, as a share of eps
@@ -47,8 +47,10 @@ def cauchy_block(batch: Batch, law: np.ndarray) -> Block:
     """Return the columns of a batch of one run, less their means under `law`."""
     n = len(law)
     values = blocks.empty_block(n, WIDTH)
+    # The run's stream seeds NumPy's generator, which is several times as fast on one long stream.
+    words = np.random.PCG64(batch.words(4).ravel()).random_raw((n, WIDTH))
     # An angle near 0 keeps its digits, so the cotangent is accurate far into the tails.
-    np.add(batch.words(n * WIDTH).view(np.int64).reshape(n, WIDTH), 0.5, out=values)
+    np.add(words.view(np.int64), 0.5, out=values)
     values *= math.pi / 2.0**64
     np.reciprocal(np.tan(values, out=values), out=values)
     moduli = np.abs(values)
@@ -128,13 +130,13 @@ def grid_for(followed: Laws, block: Block, factor: float) -> dict[int, np.ndarra
     """Return the times of a sketch, with bounds on the anchors' distances at each.
 
     It begins where `block`, the anchors' laws, is first within eps. It ends when they have fallen
-    by `factor`, and is finest at first, where a chain with few slow starts is settled.
+    by `factor`, which they do in equal stages.
     """
     propagator = followed.propagator
     grid = {block.t: followed.at_most(block)}
     readings = [(block.t, float(grid[block.t].max()))]
     for j in range(2 * _GRID):  # more times are taken only if the fall slows down
-        target = followed.eps / factor ** min(j / _GRID, 1) ** 1.5
+        target = followed.eps / factor ** min(j / _GRID, 1)
         if j > _GRID and readings[-1][1] < target * _SPARE**0.5:
             break
         if j and readings[-1][1] <= target:
