@@ -95,15 +95,15 @@ class Propagator:
 
     def work(self, block: Block, t: int) -> float:
         """Return about the work that `block` will have cost on reaching time t."""
-        steps = n_products = t - block.t
+        steps = t - block.t
         if self.expansion is not None:
             tail = max(self.tolerance / self.expansion.gain**2, _LEAST_TAIL)
             terms = _degree(steps, self.expansion.is_lazy, tail)
-            n_products = min(steps, self.expansion.cost(terms))
-        return block.work + n_products * product_work(self.chain, block.values.shape[1])
+            steps = min(steps, self.expansion.cost(terms))
+        return block.work + steps * product_work(self.chain, block.values.shape[1])
 
     def advance(self, block: Block, t: int, poll: Callable[[], Any] = lambda: None) -> Block:
-        """Return the block at the later time t. `poll` is called after every product."""
+        """Return the block at the later time t. `poll` is called after every few products."""
         if block.t == 0 and t >= _FIRST_HOP:
             # Errors are in proportion to a block's norm, which falls most in the first steps.
             block = self.advance(block, t // _FIRST_HOP, poll)
@@ -239,6 +239,7 @@ def _expanded(
     """The sum of c_j T_j(M) times `values`, by Clenshaw's recurrence."""
     n, width = values.shape
     shared = *csr_arrays(expansion.doubled), constant(width), expansion.bandwidth
+    # No index is out of range, but in its default mode `take` would write through a buffer.
     block = np.take(values, expansion.order, axis=0, out=empty_block(n, width), mode="clip")
     buffers = empty_block(2 * n, width).reshape(2, -1)
     buffers.fill(0)

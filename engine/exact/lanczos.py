@@ -34,7 +34,7 @@ class Lanczos:
     """
 
     def __init__(self, P: Sparse, law: np.ndarray, accuracy: float, seed: int) -> None:
-        require_memory("the Lanczos iteration", 56 * P.nnz + 160 * len(law))
+        require_memory("the Lanczos iteration", 56 * P.nnz + 64 * len(law))
         self.matrix = symmetrized(P)
         self.places, self.sliced = _sliced(self.matrix)
         self.top = self._placed(np.sqrt(law))

@@ -13,7 +13,7 @@ from support import FALSE_ALARM, assert_continuous_law, batch
 
 import engine
 from engine import FiniteChain, exact
-from engine._kernels import jit, products
+from engine._kernels import jit, sketching
 from engine.exact import blocks
 from engine.exact.lanczos import Lanczos
 from engine.methods.matrices import laws, sketch
@@ -150,7 +150,7 @@ def test_the_counts_of_a_sketch_are_those_of_its_definition():
     shares = rng.random(200)
     counts = np.ones((2, 200), np.uint16)
     tests = radius, block[:5].ravel(), radii.ravel(), pairs, shares
-    jit.call(products.count_near, block.ravel(), *tests, counts)
+    jit.call(sketching.count_near, block.ravel(), *tests, counts)
     weights = (1 - shares[:, None]) * np.eye(5)[pairs[:, 0]] + shares[:, None] * np.eye(5)[
         pairs[:, 1]
     ]

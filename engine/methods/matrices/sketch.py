@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from engine._kernels import products
+from engine._kernels import sketching
 from engine._kernels.jit import call
 from engine.data.matrices import ROUNDOFF, TINY
 from engine.exact import blocks
@@ -108,7 +108,7 @@ def _chosen(block: Block, obstacle: str = "") -> Anchors:
             states.append(int(np.minimum(sizes, misfits).argmax()))
             sizes[states[-1]] = -1  # so that it is not chosen again
         fit = weights, block.values[states].ravel(), place, pairs, shares, misfits
-        call(products.try_anchor, block.values.ravel(), *fit)
+        call(sketching.try_anchor, block.values.ravel(), *fit)
     unexplained = float(np.minimum(sizes, misfits).max(initial=0) / largest)
     return Anchors(np.array(states), pairs, shares, unexplained, block.t, obstacle)
 
@@ -116,7 +116,7 @@ def _chosen(block: Block, obstacle: str = "") -> Anchors:
 def _sizes(block: Block) -> np.ndarray:
     """About each start's distance to stationarity."""
     sizes = np.empty(len(block.values))
-    call(products.row_sizes, block.values.ravel(), sizes)
+    call(sketching.row_sizes, block.values.ravel(), sizes)
     return sizes
 
 
@@ -198,6 +198,7 @@ class Sketch:
         counts = np.zeros((len(self.grid), 2, len(law)), np.uint16)
         level = followed.eps - followed.center.margin(followed.horizon, followed.eps)
         states = self.anchors.states
+        mixtures = self.anchors.pairs, self.anchors.shares
         for i in range(len(batch)):
             block = cauchy_block(batch.only(np.array([i])), law)
             for (t, distances), found in zip(self.grid.items(), counts, strict=True):
@@ -207,12 +208,6 @@ class Sketch:
                 radius = 2 * level * (1 - 8 * ROUNDOFF) - block.error
                 error = block.error + 32 * ROUNDOFF * (1 + np.abs(anchors).max(axis=0))
                 radii = radius - 2 * distances[: len(states), None] - error
-                tests = (
-                    radius,
-                    anchors.ravel(),
-                    radii.ravel(),
-                    self.anchors.pairs,
-                    self.anchors.shares,
-                )
-                call(products.count_near, block.values.ravel(), *tests, found)
+                tests = radius, anchors.ravel(), radii.ravel(), *mixtures
+                call(sketching.count_near, block.values.ravel(), *tests, found)
         return counts
