@@ -6,17 +6,18 @@ modes are faster. docs/proofs/slow-modes.md derives the bound.
 """
 
 import bisect
+import functools
 import math
 
 import numpy as np
-from scipy import linalg, sparse
+from scipy import sparse
 from scipy.sparse.linalg import ArpackNoConvergence, eigsh
 
 from engine.data.balance import Balance, detailed_balance
 from engine.data.matrices import ROUNDOFF, Sparse
 from engine.data.stationary_law import off_diagonal
 from engine.exact.blocks import accuracy_of, symmetrized
-from engine.exact.rounding import Crossing, Distance, Problem, verified_time
+from engine.exact.rounding import Crossing, Distance, Problem, interruptibly, verified_time
 from engine.support.errors import too_large
 
 MODES = 128
@@ -96,14 +97,17 @@ class Modes:
         """Whether all that is orthogonal to the modes surely shrinks by `rest_rate` in a step."""
         n = len(self.law)
         vectors = self.functions * np.sqrt(self.law)[:, None]
-        rest = (vectors * (self.rates - 1)) @ vectors.T
-        rest += self.symmetric
-        # The last term covers the rounding of that product and of the factorizations.
+        entries = self.symmetric.tocoo()
+        # The last term covers the rounding of the product below and of the factorizations.
         modulus = 1 - self.rest_rate - 2 * self.accuracy - 4 * (n + MODES) ** 2 * ROUNDOFF
+        shifted = np.empty((n, n))
         for sign in 1, -1:
-            shifted = sign * rest
+            np.matmul(sign * (self.rates - 1) * vectors, vectors.T, out=shifted)
+            shifted[entries.coords] += sign * entries.data
             shifted[np.diag_indices(n)] += modulus
-            if linalg.lapack.dpotrf(shifted.T, overwrite_a=True, clean=False)[1]:
+            try:
+                interruptibly(np.linalg.cholesky, shifted.T)
+            except np.linalg.LinAlgError:
                 return False
         return True
 
@@ -135,6 +139,8 @@ def _search(modes: Modes, rows: np.ndarray, eps: float) -> Crossing:
         row = rows[[after.start]]
         t = _first_within(modes, row, eps, t + 1)
         before = modes.farthest(row, t - 1)._replace(start=after.start)
+    if after.ties(eps):
+        raise too_large("the modes have too few digits to tell a tie from a near miss")
     return verified_time(t, before, after, eps)
 
 
@@ -147,8 +153,9 @@ def _first_within(modes: Modes, row: np.ndarray, eps: float, since: int) -> int:
 def _eigenfunctions(symmetric: Sparse, law: np.ndarray) -> np.ndarray:
     """The constant 1 and the next modes, by Lanczos iteration on the inverse of I - P."""
     first = np.random.default_rng(0).standard_normal(len(law))
+    solve = functools.partial(eigsh, k=MODES, sigma=1 + _SHIFT, v0=first, maxiter=_RESTARTS)
     try:
-        _, vectors = eigsh(symmetric, MODES, sigma=1 + _SHIFT, v0=first, maxiter=_RESTARTS)
+        _, vectors = interruptibly(solve, symmetric)
     except ArpackNoConvergence as partial:  # the slowest converge first, and may be enough
         vectors = partial.eigenvectors
     except RuntimeError as error:

@@ -8,7 +8,10 @@ error of P's own entries, and bounds the total variation error of a row of each 
 
 import itertools
 import math
-from typing import NamedTuple
+import threading
+from collections.abc import Callable
+from concurrent import futures
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -96,6 +99,24 @@ def _occupied(rows: np.ndarray) -> slice:
     """The columns from the first that is not all zeros to the last."""
     used = np.asarray(rows.any(axis=0))
     return slice(int(used.argmax()), len(used) - int(used[::-1].argmax()))
+
+
+def interruptibly(solve: Callable[[Any], Any], matrix: np.ndarray | Sparse) -> Any:
+    """Make a long call to a solver on a thread of its own, so that Ctrl-C still works."""
+    if matrix.shape[0] < 500:
+        return solve(matrix)
+    future: futures.Future[Any] = futures.Future()
+
+    def run() -> None:
+        try:
+            future.set_result(solve(matrix))
+        except Exception as error:
+            future.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()  # a pool would be waited for at exit
+    while not futures.wait([future], timeout=0.2).done:
+        pass  # on some systems, a wait with no timeout ignores Ctrl-C
+    return future.result()
 
 
 def noise(terms: int) -> float:

@@ -5,10 +5,7 @@ They are found as eigenvalues of I - P, whose diagonal is the probability of mov
 1 - P(x, x) and 1 - lambda would both cancel.
 """
 
-import threading
 from collections.abc import Callable
-from concurrent import futures
-from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -19,6 +16,7 @@ from engine.data.matrices import MAX_SPECTRAL, ROUNDOFF, Sparse
 from engine.data.stationary_law import off_diagonal
 from engine.exact.blocks import accuracy_of
 from engine.exact.lanczos import Lanczos
+from engine.exact.rounding import interruptibly
 from engine.runtime.budget import PILOT_WORK
 from engine.support.errors import too_large
 
@@ -61,7 +59,7 @@ def _symmetric(block: Sparse, leaving: np.ndarray, closed: bool) -> tuple[float,
     forth, back = np.sqrt(rates.data), np.sqrt(rates.T.tocsr().data)
     generator = np.diag(rates.sum(axis=1) + leaving)
     generator[sources, targets] = -forth * back
-    values = _interruptibly(np.linalg.eigvalsh, generator)
+    values = interruptibly(np.linalg.eigvalsh, generator)
     norm = values[-1]
     found = []
     # Take the eigenvalues nearest 1, then -1. `own` is the diagonal term of the Dirichlet form.
@@ -74,7 +72,7 @@ def _symmetric(block: Sparse, leaving: np.ndarray, closed: bool) -> tuple[float,
             found.append((ends[skipped], _NOISE * norm))
             continue
         # The Dirichlet form is a sum of squares, so on the slow eigenvectors it keeps its digits.
-        V = _interruptibly(np.linalg.eigh, generator)[1][:, ::sign][:, :near]
+        V = interruptibly(np.linalg.eigh, generator)[1][:, ::sign][:, :near]
         slopes = forth[:, None] * V[sources] - sign * back[:, None] * V[targets]
         refined = np.linalg.eigvalsh(slopes.T @ slopes / 2 + (V.T * own) @ V)
         separation = (ends[near] if near < len(ends) else np.inf) - refined[skipped]
@@ -96,7 +94,7 @@ def _general(block: Sparse, moving: np.ndarray, pi: np.ndarray | None) -> tuple[
     gaps = []
     for scale in 0, size, size:
         perturbed = generator + scale * rng.normal(size=generator.shape)
-        values = _interruptibly(np.linalg.eigvals, perturbed)
+        values = interruptibly(np.linalg.eigvals, perturbed)
         if pi is not None:
             values = np.delete(values, np.abs(values).argmin())
         # This is 1 - |lambda| for lambda = 1 - values, written so that nothing cancels.
@@ -115,21 +113,3 @@ def _by_lanczos(block: Sparse, closed: bool) -> tuple[float, float]:
     if (modulus := lanczos.exact(max_steps=int(PILOT_WORK / (block.nnz + n)))) is None:
         raise too_large(f"the second eigenvalue of {n:,} states was not isolated")
     return 1 - modulus, 0.0
-
-
-def _interruptibly(solve: Callable[[np.ndarray], Any], matrix: np.ndarray) -> Any:
-    """Make a long call to LAPACK on a thread of its own, so that Ctrl-C still works."""
-    if len(matrix) < 500:
-        return solve(matrix)
-    future: futures.Future[Any] = futures.Future()
-
-    def run() -> None:
-        try:
-            future.set_result(solve(matrix))
-        except Exception as error:
-            future.set_exception(error)
-
-    threading.Thread(target=run, daemon=True).start()  # a pool would be waited for at exit
-    while not futures.wait([future], timeout=0.2).done:
-        pass  # on some systems, a wait with no timeout ignores Ctrl-C
-    return future.result()

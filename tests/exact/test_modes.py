@@ -8,6 +8,7 @@ from scipy import sparse
 
 import engine
 from engine import FiniteChain, RandomWalk, exact
+from engine.data.balance import detailed_balance
 from engine.exact import modes, powers
 from engine.exact.choice import exact_model
 
@@ -93,6 +94,14 @@ def test_a_slow_mode_that_the_eigensolver_lost_is_noticed(monkeypatch, lost):
     monkeypatch.setattr(modes, "_eigenfunctions", lambda *a: np.delete(found(*a), lost, axis=1))
     with pytest.raises(exact.TooLargeError):
         modes.mixing_time(problem_of(CHAINS["path"]()), 0.25)
+
+
+def test_modes_call_no_tie():
+    problem = problem_of(RandomWalk(nx.cycle_graph(800), laziness=0.25), np.eye(800)[0])
+    found = modes.Modes(problem, detailed_balance(problem.P))
+    eps = found.farthest(found.functions[:1], 43_390).value
+    with pytest.raises(exact.TooLargeError, match="tie"):
+        modes.mixing_time(problem, eps)
 
 
 def test_what_modes_cannot_settle_is_squared():
