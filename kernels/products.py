@@ -12,6 +12,7 @@ from .jit import Constant, inline
 WIDTH = 16  # columns in a full block, whose rows are two cache lines long
 SLICE = 8  # rows of the matrix that a Lanczos step takes together
 _LINE = 8  # numbers in a cache line
+_CACHED = 1 << 19  # numbers that stay in the cache, and need not be asked for
 _AHEAD = 160  # entries of the matrix between asking for a row and using it
 
 
@@ -117,9 +118,10 @@ def lanczos_step(
         own = simd.load(vector, x, SLICE)
         total = simd.load(diagonal, x, SLICE) * own - simd.load(older, x, SLICE) * beta
         for k in range(starts[i], starts[i + 1], SLICE):
-            later = min(k + _AHEAD, len(indices) - SLICE)
-            for j in range(SLICE):
-                scalar.prefetch(vector, scalar.load_item(indices, later + j))
+            if len(vector) > _CACHED:
+                later = min(k + _AHEAD, len(indices) - SLICE)
+                for j in range(SLICE):
+                    scalar.prefetch(vector, scalar.load_item(indices, later + j))
             neighbors = simd.gather(vector, simd.load(indices, k, SLICE))
             total = simd.fma(neighbors, simd.load(data, k, SLICE), total)
         simd.store(older, x, total)
