@@ -10,7 +10,7 @@ from .intrinsics import scalar, simd
 from .jit import Constant, inline
 
 WIDTH = 16  # columns in a full block, whose rows are two cache lines long
-SLICE = 8  # rows of the matrix that a Lanczos step takes together
+SLICE = 16  # rows of the matrix that a Lanczos step takes together
 _LINE = 8  # numbers in a cache line
 _CACHED = 1 << 19  # numbers that stay in the cache, and need not be asked for
 _AHEAD = 160  # entries of the matrix between asking for a row and using it

@@ -16,7 +16,7 @@ from engine._kernels.jit import compiled
 from engine._kernels.products import SLICE, lanczos_step
 from engine.data.matrices import ROUNDOFF, Sparse
 from engine.data.stationary_law import off_diagonal
-from engine.exact.blocks import symmetrized
+from engine.exact.blocks import empty_block, symmetrized
 from engine.support.memory import require_memory
 from engine.support.progress import Progress
 
@@ -34,20 +34,17 @@ class Lanczos:
     """
 
     def __init__(self, P: Sparse, law: np.ndarray, accuracy: float, seed: int) -> None:
-        require_memory("the Lanczos iteration", 56 * P.nnz + 64 * len(law))
+        entries = P.nnz + SLICE * int(np.diff(P.indptr).max()) // 4  # a hub's slice is mostly zeros
+        require_memory("the Lanczos iteration", 56 * entries + 64 * len(law))
         self.matrix = symmetrized(P)
         self.places, self.sliced = _sliced(self.matrix)
-        self.top = self._placed(np.sqrt(law))
+        self.top = _placed(np.sqrt(law), self.places)
         self.accuracy = accuracy
-        self.first = self._placed(np.random.default_rng(seed).standard_normal(len(law)))
+        self.first = _placed(np.random.default_rng(seed).standard_normal(len(law)), self.places)
         self.first_norm = self._normalize(self.first)
         self.rows: list[tuple[float, float, float]] = []  # what each step returned
         self.ritz = 1.0  # the estimate of the modulus, from the steps so far
         self.steps = self._iterate()
-
-    def _placed(self, values: np.ndarray) -> np.ndarray:
-        """Return a value for each state as the kernel holds them."""
-        return np.bincount(self.places, values, minlength=len(self.sliced[-1]))
 
     def _normalize(self, vector: np.ndarray) -> float:
         """Project out the top eigenvector, and divide by the norm that is left. Return that."""
@@ -59,8 +56,9 @@ class Lanczos:
     def _iterate(self) -> Iterator[tuple[np.ndarray, tuple[float, float, float]]]:
         """Yield each vector, with the coefficients of the step from it to the next."""
         shared = *self.sliced, self.top
-        vector = self.first.copy()
-        older = np.zeros_like(vector)
+        vector = _zeros(len(self.first))
+        vector += self.first
+        older = _zeros(len(vector))
         beta = 0.0
         step = compiled(lanczos_step, *shared, vector, older, beta)
         while True:
@@ -138,7 +136,7 @@ class Lanczos:
         mode = np.zeros_like(self.first)
         for weight, (vector, _) in zip(weights, self._iterate(), strict=False):
             mode += weight * vector
-        image = self._placed(self.matrix @ mode[self.places])
+        image = _placed(self.matrix @ mode[self.places], self.places)
         form = np.sum(mode * image) - np.sum(mode * self.top) ** 2
         quotient = float(abs(form) / (np.sum(mode**2) or 1))
         return max(quotient - 8 * (self.accuracy + _SUM_TERMS * ROUNDOFF), 0.0)
@@ -173,7 +171,20 @@ def _sliced(matrix: Sparse) -> tuple[np.ndarray, tuple[np.ndarray, ...]]:
     positions += np.arange(0, rest.nnz * SLICE, SLICE)
     indices = np.zeros(starts[-1], np.uint32)
     indices[positions] = places[rest.indices]
-    data = np.zeros(starts[-1])
+    data = _zeros(starts[-1])
     data[positions] = rest.data
-    diagonal = np.bincount(places, matrix.diagonal(), minlength=len(longest) * SLICE)
-    return places, (starts, indices, data, diagonal)
+    return places, (starts, indices, data, _placed(matrix.diagonal(), places))
+
+
+def _placed(values: np.ndarray, places: np.ndarray) -> np.ndarray:
+    """A value for each state, as the kernel holds them."""
+    placed = _zeros(len(values))
+    placed[places] = values
+    return placed
+
+
+def _zeros(least: int) -> np.ndarray:
+    """At least so many zeros, in whole slices that begin at cache lines."""
+    zeros = empty_block(-(-least // SLICE), SLICE).ravel()
+    zeros.fill(0)
+    return zeros
