@@ -265,23 +265,25 @@ def _expansion(chain: FiniteChain, on_laws: bool) -> _Expansion | None:
     matrix = transposed(chain) if on_laws else chain.P
     is_lazy = bool(matrix.diagonal().min() >= (1 - accuracy(chain)) / 2)
     doubled = 4 * matrix - 2 * sparse.eye_array(len(roots)) if is_lazy else 2 * matrix
+    doubled = doubled.tocsr()
+    order, bandwidth = chain.remember("band", lambda: _band(chain.P))
+    if bandwidth < len(order):
+        doubled = doubled[order][:, order]
     scales = 1 / roots if on_laws else roots
-    return _Expansion(*_banded(doubled.tocsr()), is_lazy, scales, settling, gain)
+    return _Expansion(doubled, order, bandwidth, is_lazy, scales, settling, gain)
 
 
-def _banded(matrix: Sparse) -> tuple[Sparse, np.ndarray, int]:
-    """The matrix with its states in an order that gives a narrow band, that order and the width.
+def _band(P: Sparse) -> tuple[np.ndarray, int]:
+    """An order of the states that gives a reversible P a narrow band, and the band's width.
 
     An expander has no band that is narrow enough for steps to share, and keeps its order.
     """
-    n = matrix.shape[0]
-    order = sparse.csgraph.reverse_cuthill_mckee(matrix, symmetric_mode=True)
+    n = P.shape[0]
+    order = sparse.csgraph.reverse_cuthill_mckee(P, symmetric_mode=True)
     places = np.argsort(order)
-    rows, columns = matrix.tocoo(copy=False).coords
+    rows, columns = P.tocoo(copy=False).coords
     bandwidth = int(np.abs(places[rows] - places[columns]).max(initial=_LEAST_BAND))
-    if bandwidth * _TOGETHER > n:
-        return matrix, np.arange(n), n
-    return matrix[order][:, order], order, bandwidth
+    return (order, bandwidth) if bandwidth * _TOGETHER <= n else (np.arange(n), n)
 
 
 def _settling(chain: FiniteChain, limits: np.ndarray) -> tuple[int, float]:
